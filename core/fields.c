@@ -1,0 +1,190 @@
+#include "core/fields.h"
+
+#include "core/dtype.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const void *address_in(const void *record, const vo_field *field) {
+    return (const char *)record + field->offset;
+}
+
+static int extent_count(const vo_field *field) {
+    return (int)(field->size / sizeof(int64_t));
+}
+
+static int64_t integer_in(const void *record, const vo_field *field) {
+    const void *address = address_in(record, field);
+    return field->size == sizeof(int32_t) ? *(const int32_t *)address : *(const int64_t *)address;
+}
+
+static bool allows_integer(const vo_field *field, int64_t value) {
+    if (field->kind == VO_FIELD_FLAG)
+        return value == 0 || value == 1;
+    if (field->kind == VO_FIELD_DTYPE)
+        return value >= 0 && value < VO_DTYPE_COUNT && field->allowed >> value & 1;
+    return value >= field->low && value <= field->high &&
+           !(field->flags & VO_POWER_OF_TWO && value & (value - 1));
+}
+
+static bool holds_allowed_value(const vo_field *field, const void *record) {
+    if (field->kind == VO_FIELD_POSITIVE) {
+        const double value = *(const double *)address_in(record, field);
+        return isfinite(value) && value > 0;
+    }
+    if (field->kind != VO_FIELD_EXTENTS)
+        return allows_integer(field, integer_in(record, field));
+    const int64_t *extents = address_in(record, field);
+    for (int i = 0; i < extent_count(field); i++)
+        if (!allows_integer(field, extents[i]))
+            return false;
+    return true;
+}
+
+// The word for a value of a choice or a dtype; NULL if there is none.
+static const char *word_for(const vo_field *field, int64_t value) {
+    if (field->kind == VO_FIELD_DTYPE)
+        return visops_dtype_name((visops_dtype)value);
+    return field->kind == VO_FIELD_CHOICE && allows_integer(field, value) ? field->names[value]
+                                                                          : NULL;
+}
+
+static int64_t last_word(const vo_field *field) {
+    return field->kind == VO_FIELD_DTYPE ? VO_DTYPE_COUNT - 1 : field->high;
+}
+
+void vo_field_print_allowed(const vo_field *field, vo_text *text) {
+    switch (field->kind) {
+    case VO_FIELD_EXTENTS:
+        vo_append(text, "%d numbers joined by x, each ", extent_count(field));
+        __attribute__((fallthrough));
+    case VO_FIELD_INTEGER:
+        vo_append(text, "%s from %" PRId64 " to %" PRId64,
+                  field->flags & VO_POWER_OF_TWO ? "a power of two" : "an integer", field->low,
+                  field->high);
+        break;
+    case VO_FIELD_FLAG:
+        vo_append(text, "0 or 1");
+        break;
+    case VO_FIELD_POSITIVE:
+        vo_append(text, "a finite number above 0");
+        break;
+    case VO_FIELD_CHOICE:
+    case VO_FIELD_DTYPE:
+        for (int64_t value = 0, listed = 0; value <= last_word(field); value++)
+            if (allows_integer(field, value))
+                vo_append(text, "%s%s", listed++ ? ", " : "one of ", word_for(field, value));
+    }
+}
+
+void vo_field_print(const vo_field *field, const void *record, vo_text *text) {
+    if (field->kind == VO_FIELD_POSITIVE)
+        vo_append_real(text, *(const double *)address_in(record, field));
+    else if (field->kind == VO_FIELD_EXTENTS)
+        vo_append_extents(text, address_in(record, field), extent_count(field));
+    else if (word_for(field, integer_in(record, field)))
+        vo_append(text, "%s", word_for(field, integer_in(record, field)));
+    else
+        vo_append(text, "%" PRId64, integer_in(record, field));
+}
+
+static visops_status refuse(const vo_field *field, const char *value) {
+    char allowed[256];
+    vo_text text = VO_TEXT(allowed);
+    vo_field_print_allowed(field, &text);
+    return vo_invalid("%s=%s: must be %s", field->name, value, allowed);
+}
+
+static bool parse_word(const vo_field *field, const char *word, int64_t *value) {
+    const bool is_dtype = field->kind == VO_FIELD_DTYPE;
+    if (is_dtype && !strncmp(word, "torch.", strlen("torch.")))
+        word += strlen("torch.");
+    for (*value = 0; *value <= last_word(field); ++*value)
+        if (allows_integer(field, *value) &&
+            (!strcmp(word, word_for(field, *value)) ||
+             (is_dtype && !strcmp(word, vo_dtypes[*value].torch_name))))
+            return true;
+    return false;
+}
+
+static bool parse_scalar(const vo_field *field, const char *word, int64_t *value) {
+    if (field->kind == VO_FIELD_CHOICE || field->kind == VO_FIELD_DTYPE)
+        return parse_word(field, word, value);
+    if (field->kind == VO_FIELD_FLAG && (!strcmp(word, "true") || !strcmp(word, "false"))) {
+        *value = word[0] == 't';
+        return true;
+    }
+    return vo_parse_integer(word, value) && allows_integer(field, *value);
+}
+
+static bool parse_extents(const vo_field *field, char *words, int64_t *extents) {
+    int count = 0;
+    for (const char *word; (word = strsep(&words, "x")); count++)
+        if (count == extent_count(field) || !parse_scalar(field, word, &extents[count]))
+            return false;
+    for (int i = 1; count == 1 && i < extent_count(field); i++)
+        extents[i] = extents[0];
+    return count == 1 || count == extent_count(field);
+}
+
+static bool parse(const vo_field *field, char *value, void *record) {
+    void *address = (char *)record + field->offset;
+    if (field->kind == VO_FIELD_POSITIVE)
+        return vo_parse_real(value, address) && holds_allowed_value(field, record);
+    if (field->kind == VO_FIELD_EXTENTS)
+        return parse_extents(field, value, address);
+    int64_t integer;
+    if (!parse_scalar(field, value, &integer))
+        return false;
+    if (field->size == sizeof(int32_t))
+        *(int32_t *)address = (int32_t)integer;
+    else
+        *(int64_t *)address = integer;
+    return true;
+}
+
+visops_status vo_field_parse(const vo_field *field, char *value, void *record) {
+    char given[64] = "";
+    strncat(given, value, sizeof given - 1);
+    return parse(field, value, record) ? VISOPS_OK : refuse(field, given);
+}
+
+const vo_field *vo_field_find(const vo_field *table, const char *name) {
+    for (; table->name; table++)
+        if (!strcmp(table->name, name))
+            return table;
+    return NULL;
+}
+
+static bool holds(const vo_field *field, const void *record, const void *value) {
+    return !memcmp(address_in(record, field), value, field->size);
+}
+
+visops_status vo_fields_settle(const vo_field *table, const void *defaults, void *record) {
+    for (const vo_field *field = table; field->name; field++) {
+        if (field->follows && holds(field, record, address_in(defaults, field)))
+            memcpy((char *)record + field->offset,
+                   address_in(record, vo_field_find(table, field->follows)), field->size);
+        if (!holds_allowed_value(field, record)) {
+            char value[128];
+            vo_text text = VO_TEXT(value);
+            vo_field_print(field, record, &text);
+            return refuse(field, value);
+        }
+    }
+    return VISOPS_OK;
+}
+
+void vo_fields_print(const vo_field *table, const void *defaults, const void *record,
+                     unsigned omitted, vo_text *text) {
+    for (const vo_field *field = table; field->name; field++) {
+        const void *usual = field->follows
+                                ? address_in(record, vo_field_find(table, field->follows))
+                                : address_in(defaults, field);
+        if (field->flags & omitted ||
+            (!(field->flags & VO_REQUIRED) && holds(field, record, usual)))
+            continue;
+        vo_append(text, " %s=", field->name);
+        vo_field_print(field, record, text);
+    }
+}

@@ -1,0 +1,52 @@
+// Field tables: one description of a struct drives parsing, checking, printing and help.
+#pragma once
+
+#include "core/text.h"
+
+typedef enum vo_field_kind {
+    VO_FIELD_INTEGER, // int32_t or int64_t, from `low` to `high`
+    VO_FIELD_EXTENTS, // an array of int64_t, each from `low` to `high`; one number fills it
+    VO_FIELD_FLAG,    // int32_t, 0 or 1
+    VO_FIELD_CHOICE,  // int32_t, a position from `low` to `high` in `names`
+    VO_FIELD_DTYPE,   // visops_dtype, one of the bits in `allowed`
+    VO_FIELD_POSITIVE // double, finite and above 0
+} vo_field_kind;
+
+enum {
+    VO_REQUIRED = 1,     // a line must give it
+    VO_NOT_IN_KEY = 2,   // cannot affect speed
+    VO_POWER_OF_TWO = 4, // for an integer
+    VO_LIVE = 8          // a maximum; each call takes it from a tensor's extent
+};
+
+typedef struct vo_field {
+    const char *name; // NULL ends a table
+    size_t offset, size;
+    vo_field_kind kind;
+    unsigned flags;
+    int64_t low, high;
+    const char *const *names;
+    unsigned allowed;
+    const char *follows; // an earlier field whose value replaces this one's default
+    int live_operand, live_axis;
+    const char *help;
+} vo_field;
+
+#define VO_FIELD(type, member, field_kind)                                                         \
+    .name = #member, .offset = offsetof(type, member), .size = sizeof(((type *)0)->member),        \
+    .kind = (field_kind)
+
+VO_BEGIN_C
+const vo_field *vo_field_find(const vo_field *table, const char *name);
+// `value` is in lower case, and is taken apart.
+visops_status vo_field_parse(const vo_field *field, char *value, void *record);
+void vo_field_print(const vo_field *field, const void *record, vo_text *text);
+void vo_field_print_allowed(const vo_field *field, vo_text *text);
+
+// Settles the fields that follow others, and checks every value.
+visops_status vo_fields_settle(const vo_field *table, const void *defaults, void *record);
+// Appends " key=value" for each field that is required or not at its default, and has no flag among
+// `omitted`.
+void vo_fields_print(const vo_field *table, const void *defaults, const void *record,
+                     unsigned omitted, vo_text *text);
+VO_END_C

@@ -1,0 +1,57 @@
+/* A context holds one device, its tuning rows and a cache of plans. Threads may share it. */
+#ifndef VISOPS_CONTEXT_H
+#define VISOPS_CONTEXT_H
+
+#include "visops/status.h"
+
+typedef struct visops_context visops_context;
+
+/* Calls task(argument, i) once for each i below `count`, in any order and on any threads, and
+ * returns when all have returned. Tasks never wait for one another. */
+typedef void (*visops_parallel_for_fn)(void *user, int32_t count,
+                                       void (*task)(void *argument, int32_t index), void *argument);
+
+typedef struct visops_context_options {
+    uint64_t struct_size;
+    /* "cpu", "cuda" or "cuda:N". NULL is cuda:0 where it works, else the CPU. */
+    const char *device;
+    /* Tuned databases, earlier ones first. NULL reads the colon-separated list in VISOPS_DB. */
+    const char *const *databases;
+    int32_t database_count;
+    /* CPU threads. 0 reads VISOPS_THREADS, else takes one for each core the process may use. */
+    int32_t threads;
+    /* Forces "avx512", "avx2" or "portable". NULL reads VISOPS_ISA, else takes the best. */
+    const char *isa;
+    /* Replaces OpenMP. */
+    visops_parallel_for_fn parallel_for;
+    void *parallel_for_user;
+    /* The most plans that the cache holds. */
+    int64_t cache_capacity;
+} visops_context_options;
+
+/* clang-format off */
+#define VISOPS_CONTEXT_OPTIONS_INIT {sizeof(visops_context_options), 0, 0, 0, 0, 0, 0, 0, 1024}
+/* clang-format on */
+
+typedef int32_t visops_device_kind;
+enum { VISOPS_DEVICE_CPU = 1, VISOPS_DEVICE_CUDA = 2 };
+
+typedef struct visops_device_info {
+    uint64_t struct_size;
+    visops_device_kind kind;
+    int32_t ordinal;
+    const char *model;
+    const char *architecture; /* "sm_90", "avx2" */
+    const char *identity;     /* what databases know the device by */
+    int64_t units;            /* multiprocessors, or threads */
+} visops_device_info;
+
+/* `options` may be NULL. The databases are read here, read-only, and closed again. */
+VISOPS_API visops_status visops_context_create(const visops_context_options *options,
+                                               visops_context **context);
+/* Gives up the handle, once no thread selects from it. Its plans stay valid. NULL is ignored. */
+VISOPS_API void visops_context_release(visops_context *context);
+/* Valid as long as the context or one of its plans. */
+VISOPS_API const visops_device_info *visops_context_device(const visops_context *context);
+
+#endif
