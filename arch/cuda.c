@@ -1,0 +1,143 @@
+// A CUDA device's identity, memory and clock.
+#include "arch/cuda.h"
+
+#include "core/text.h"
+
+#include <string.h>
+
+enum { OLDEST_CAPABILITY = 75 };
+
+visops_status vo_cuda_status(cudaError_t error, const char *call) {
+    if (error == cudaSuccess)
+        return VISOPS_OK;
+    (void)cudaGetLastError(); // reported here, so a later call must not find it again
+    return vo_fail(error == cudaErrorMemoryAllocation ? VISOPS_OUT_OF_MEMORY : VISOPS_DEVICE_ERROR,
+                   "%.*s: %s", (int)strcspn(call, "("), call, cudaGetErrorString(error));
+}
+
+visops_status vo_device_enter(const vo_device *device, int *previous) {
+    *previous = device->ordinal;
+    if (device->identity.kind != VISOPS_DEVICE_CUDA)
+        return VISOPS_OK;
+    VO_TRY_CUDA(cudaGetDevice(previous));
+    if (*previous != device->ordinal)
+        VO_TRY_CUDA(cudaSetDevice(device->ordinal));
+    return VISOPS_OK;
+}
+
+void vo_device_leave(const vo_device *device, int previous) {
+    if (previous != device->ordinal)
+        (void)cudaSetDevice(previous);
+}
+
+static visops_status allocate(int64_t bytes, void **memory) {
+    return vo_cuda_status(cudaMalloc(memory, (size_t)vo_max(bytes, 1)), "cudaMalloc");
+}
+
+static void release(void *memory) {
+    (void)cudaFree(memory);
+}
+
+static visops_status copy(void *to, const void *from, int64_t bytes, void *stream) {
+    VO_TRY_CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, stream));
+    return VISOPS_OK;
+}
+
+static visops_status fill(void *memory, int byte, int64_t bytes) {
+    return vo_cuda_status(cudaMemset(memory, byte, (size_t)bytes), "cudaMemset");
+}
+
+static visops_status finish(void) {
+    return vo_cuda_status(cudaDeviceSynchronize(), "the device's work");
+}
+
+static visops_status capture(vo_timer *timer) {
+    cudaGraph_t graph = NULL;
+    VO_TRY_CUDA(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+    visops_status status = timer->work(timer->argument, cudaStreamPerThread);
+    const cudaError_t ended = cudaStreamEndCapture(cudaStreamPerThread, &graph);
+    if (status == VISOPS_OK)
+        status = vo_cuda_status(ended, "cudaStreamEndCapture");
+    if (status == VISOPS_OK)
+        status = vo_cuda_status(cudaGraphInstantiate((cudaGraphExec_t *)&timer->graph, graph, 0),
+                                "cudaGraphInstantiate");
+    if (status == VISOPS_OK)
+        status =
+            vo_cuda_status(cudaGraphUpload(timer->graph, cudaStreamPerThread), "cudaGraphUpload");
+    if (graph)
+        (void)cudaGraphDestroy(graph);
+    return status;
+}
+
+static visops_status time_graph(vo_timer *timer, double *seconds) {
+    // Only the tuner times, on one device and from one thread.
+    static cudaEvent_t start, stop;
+    if (!stop) {
+        VO_TRY_CUDA(cudaEventCreate(&start));
+        VO_TRY_CUDA(cudaEventCreate(&stop));
+    }
+    if (!timer->graph)
+        VO_TRY(capture(timer));
+    float milliseconds;
+    VO_TRY_CUDA(cudaEventRecord(start, cudaStreamPerThread));
+    VO_TRY_CUDA(cudaGraphLaunch(timer->graph, cudaStreamPerThread));
+    VO_TRY_CUDA(cudaEventRecord(stop, cudaStreamPerThread));
+    VO_TRY_CUDA(cudaEventSynchronize(stop));
+    VO_TRY_CUDA(cudaEventElapsedTime(&milliseconds, start, stop));
+    *seconds = 1e-3 * milliseconds;
+    return VISOPS_OK;
+}
+
+static void release_timer(vo_timer *timer) {
+    if (timer->graph)
+        (void)cudaGraphExecDestroy(timer->graph);
+    timer->graph = NULL;
+}
+
+static const vo_device_ops cuda_ops = {allocate, release,    copy,         fill,
+                                       finish,   time_graph, release_timer};
+
+int vo_cuda_device_count(void) {
+    int count;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+static visops_status find_device(int ordinal, int *driver_version) {
+    int count = 0;
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    VO_TRY_CUDA(cudaDriverGetVersion(driver_version));
+    if (!*driver_version)
+        return vo_fail(VISOPS_NO_DEVICE, "no CUDA device: no NVIDIA driver is installed");
+    if (error != cudaSuccess)
+        return vo_fail(VISOPS_NO_DEVICE, "no CUDA device: %s", cudaGetErrorString(error));
+    if (ordinal >= count)
+        return vo_fail(VISOPS_NO_DEVICE, "no CUDA device %d: this machine has %d", ordinal, count);
+    return VISOPS_OK;
+}
+
+visops_status vo_cuda_open(int ordinal, vo_device *device) {
+    vo_identity identity = {.kind = VISOPS_DEVICE_CUDA};
+    struct cudaDeviceProp properties;
+    VO_TRY(find_device(ordinal, &identity.driver_version));
+    VO_TRY_CUDA(cudaGetDeviceProperties(&properties, ordinal));
+    const int capability = 10 * properties.major + properties.minor;
+    if (capability < OLDEST_CAPABILITY)
+        return vo_fail(VISOPS_NO_DEVICE, "CUDA device %d is sm_%d; visops needs sm_%d or later",
+                       ordinal, capability, OLDEST_CAPABILITY);
+
+    vo_text text = VO_TEXT(identity.model);
+    vo_append(&text, "%s", properties.name);
+    text = VO_TEXT(identity.architecture);
+    vo_append(&text, "sm_%d", capability);
+    identity.units = properties.multiProcessorCount;
+    identity.cache_bytes[1] = properties.l2CacheSize;
+    vo_identity_name(&identity);
+
+    device->identity = identity;
+    device->ops = &cuda_ops;
+    device->memory_bytes = (int64_t)properties.totalGlobalMem;
+    device->ordinal = ordinal;
+    device->compute_capability = capability;
+    device->shared_bytes = (int)properties.sharedMemPerBlockOptin;
+    return VISOPS_OK;
+}

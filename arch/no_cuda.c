@@ -1,0 +1,24 @@
+// Takes the place of cuda.c and cublaslt.c in a build without nvcc.
+#include "arch/device.h"
+
+int vo_cuda_device_count(void) {
+    return 0;
+}
+
+visops_status vo_cuda_open(int ordinal, vo_device *device) {
+    (void)ordinal, (void)device;
+    return vo_fail(VISOPS_NO_DEVICE, "no CUDA device: visops was built without CUDA");
+}
+
+visops_status vo_device_enter(const vo_device *device, int *previous) {
+    *previous = device->ordinal;
+    return VISOPS_OK;
+}
+
+void vo_device_leave(const vo_device *device, int previous) {
+    (void)device, (void)previous;
+}
+
+int vo_cublaslt_loaded_version(void) {
+    return 0;
+}

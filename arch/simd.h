@@ -1,0 +1,190 @@
+// Thin SIMD wrappers. The build compiles each CPU kernel once for each instruction set, and again
+// with VO_F64 where a kernel has a double form. Vectors take C's arithmetic operators.
+#pragma once
+
+#include "arch/device.h"
+#include "core/dtype.h"
+
+#if defined(VO_AVX512)
+#define VO_ISA VO_ISA_AVX512
+#define VO_ISA_NAME(name) name##_avx512
+#define VO_VECTOR_BYTES 64
+#elif defined(VO_AVX2)
+#define VO_ISA VO_ISA_AVX2
+#define VO_ISA_NAME(name) name##_avx2
+#define VO_VECTOR_BYTES 32
+#else
+#define VO_ISA VO_ISA_PORTABLE
+#define VO_ISA_NAME(name) name##_portable
+#define VO_VECTOR_BYTES 16
+#endif
+
+#if VO_VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
+
+#ifdef VO_F64
+typedef double real;
+#define VO_REAL VISOPS_F64
+#define VO_REAL_SUFFIX "_f64"
+#define VO_SIMD_NAME(name) VO_ISA_NAME(name##_f64)
+#define VO_REAL_INTRINSIC(name) name##_pd
+#else
+typedef float real;
+#define VO_REAL VISOPS_F32
+#define VO_REAL_SUFFIX ""
+#define VO_SIMD_NAME(name) VO_ISA_NAME(name)
+#define VO_REAL_INTRINSIC(name) name##_ps
+#endif
+
+#define VO_UNROLL _Pragma("GCC unroll 32")
+
+enum { VO_LANES = VO_VECTOR_BYTES / sizeof(real), VO_CACHE_LINE = 64 };
+
+typedef real vo_vec __attribute__((vector_size(VO_VECTOR_BYTES)));
+
+VO_INLINE vo_vec vo_splat(real value) {
+    return value - (vo_vec){0};
+}
+
+// a * b + c; fused except in portable C, where a processor may lack the instruction.
+VO_INLINE vo_vec vo_fma(vo_vec a, vo_vec b, vo_vec c) {
+#if defined(VO_AVX512)
+    return VO_REAL_INTRINSIC(_mm512_fmadd)(a, b, c);
+#elif defined(VO_AVX2)
+    return VO_REAL_INTRINSIC(_mm256_fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+// Runs `statement` with `constant` bound to the value of `dtype`, so that inlined loads and stores
+// lose their branches.
+#ifdef VO_F64
+#define VO_WITH_CONSTANT_DTYPE(dtype, constant, statement)                                         \
+    do {                                                                                           \
+        enum { constant = VISOPS_F64 };                                                            \
+        (void)(dtype);                                                                             \
+        statement;                                                                                 \
+    } while (0)
+#else
+#define VO_WITH_CONSTANT_DTYPE(dtype, constant, statement)                                         \
+    do {                                                                                           \
+        if ((dtype) == VISOPS_F32) {                                                               \
+            enum { constant = VISOPS_F32 };                                                        \
+            statement;                                                                             \
+        } else if ((dtype) == VISOPS_F16) {                                                        \
+            enum { constant = VISOPS_F16 };                                                        \
+            statement;                                                                             \
+        } else {                                                                                   \
+            enum { constant = VISOPS_BF16 };                                                       \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
+#endif
+
+VO_INLINE int64_t vo_element_bytes(visops_dtype dtype) {
+    return dtype == VO_REAL ? (int64_t)sizeof(real) : 2;
+}
+
+VO_INLINE real vo_scalar_load(visops_dtype dtype, const void *data, int64_t index) {
+    if (dtype == VO_REAL)
+        return ((const real *)data)[index];
+    const uint16_t bits = ((const uint16_t *)data)[index];
+    return dtype == VISOPS_F16 ? vo_f16_to_float(bits) : vo_bf16_to_float(bits);
+}
+
+VO_INLINE void vo_scalar_store(visops_dtype dtype, void *data, int64_t index, real value) {
+    if (dtype == VO_REAL)
+        ((real *)data)[index] = value;
+    else
+        ((uint16_t *)data)[index] =
+            dtype == VISOPS_F16 ? vo_float_to_f16((float)value) : vo_float_to_bf16((float)value);
+}
+
+#if VO_VECTOR_BYTES > 16 && !defined(VO_F64)
+#include "arch/simd_x86.h"
+#else
+
+VO_INLINE vo_vec vo_widen(visops_dtype dtype, const uint16_t *halves) {
+    vo_vec vector;
+    for (int lane = 0; lane < VO_LANES; lane++)
+        vector[lane] = vo_scalar_load(dtype, halves, lane);
+    return vector;
+}
+
+VO_INLINE void vo_narrow(visops_dtype dtype, uint16_t *halves, vo_vec vector) {
+    for (int lane = 0; lane < VO_LANES; lane++)
+        vo_scalar_store(dtype, halves, lane, vector[lane]);
+}
+
+VO_INLINE void vo_transpose(vo_vec rows[VO_LANES]) {
+    vo_vec columns[VO_LANES];
+    VO_UNROLL for (int i = 0; i < VO_LANES * VO_LANES; i++) {
+        columns[i / VO_LANES][i % VO_LANES] = rows[i % VO_LANES][i / VO_LANES];
+    }
+    memcpy(rows, columns, sizeof columns);
+}
+
+#endif
+
+// Loads and stores convert between `dtype` and `real`, and need only an element's alignment.
+VO_INLINE vo_vec vo_vec_load(visops_dtype dtype, const void *data, int64_t index) {
+    if (dtype != VO_REAL)
+        return vo_widen(dtype, (const uint16_t *)data + index);
+    vo_vec vector;
+    memcpy(&vector, (const real *)data + index, sizeof vector);
+    return vector;
+}
+
+VO_INLINE void vo_vec_store(visops_dtype dtype, void *data, int64_t index, vo_vec vector) {
+    if (dtype == VO_REAL)
+        memcpy((real *)data + index, &vector, sizeof vector);
+    else
+        vo_narrow(dtype, (uint16_t *)data + index, vector);
+}
+
+// These touch at most `count` elements, which may be any number. Lanes beyond load as zeros.
+VO_INLINE vo_vec vo_vec_load_some(visops_dtype dtype, const void *data, int64_t index,
+                                  int64_t count) {
+    if (__builtin_expect(count >= VO_LANES, 1))
+        return vo_vec_load(dtype, data, index);
+    real staged[VO_LANES] = {0};
+    if (count > 0)
+        memcpy(staged, (const char *)data + index * vo_element_bytes(dtype),
+               (size_t)(count * vo_element_bytes(dtype)));
+    return vo_vec_load(dtype, staged, 0);
+}
+
+VO_INLINE void vo_vec_store_some(visops_dtype dtype, void *data, int64_t index, vo_vec vector,
+                                 int64_t count) {
+    if (__builtin_expect(count >= VO_LANES, 1)) {
+        vo_vec_store(dtype, data, index, vector);
+    } else if (count > 0) {
+        real staged[VO_LANES] = {0};
+        vo_vec_store(dtype, staged, 0, vector);
+        memcpy((char *)data + index * vo_element_bytes(dtype), staged,
+               (size_t)(count * vo_element_bytes(dtype)));
+    }
+}
+
+// Declines a dtype that belongs to the kernel's other compilation.
+static inline visops_status vo_accept_real(visops_dtype dtype) {
+    if ((dtype == VISOPS_F64) != (VO_REAL == VISOPS_F64))
+        return vo_decline("it does not take %s", vo_dtypes[dtype].name);
+    return VISOPS_OK;
+}
+
+// Hands out scratch in whole cache lines. Without a base, it only counts the bytes.
+typedef struct vo_arena {
+    char *base;
+    int64_t used;
+} vo_arena;
+
+#define VO_CARVE(arena, type, count) ((type *)vo_carve(arena, (int64_t)sizeof(type) * (count)))
+
+static inline void *vo_carve(vo_arena *arena, int64_t bytes) {
+    char *start = arena->base ? arena->base + arena->used : NULL;
+    arena->used += vo_round_up(bytes, VO_CACHE_LINE);
+    return start;
+}
