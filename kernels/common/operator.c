@@ -1,0 +1,30 @@
+#include "kernels/common/operator.h"
+
+const char *const vo_layout_names[VISOPS_NHWC + 1] = {"none", "nchw", "nhwc"};
+
+int vo_operand_count(const vo_operator *op) {
+    int count = 0;
+    while (count < VO_MAX_OPERANDS && op->operands[count].name)
+        count++;
+    return count;
+}
+
+visops_status vo_problem_settle(vo_problem *problem) {
+    const vo_operator *op = problem->op;
+    VO_TRY(vo_fields_settle(op->fields, op->defaults, &problem->desc));
+    if (op->validate)
+        VO_TRY(op->validate(&problem->desc));
+
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    op->describe(&problem->desc, tensors);
+    for (int i = 0; i < vo_operand_count(op); i++) {
+        if (vo_tensor_fits(&tensors[i]))
+            continue;
+        char shape[192];
+        vo_text text = VO_TEXT(shape);
+        vo_append_extents(&text, tensors[i].shape, tensors[i].rank);
+        return vo_invalid("%s would be %s, above the limit of 2^48 bytes", op->operands[i].name,
+                          shape);
+    }
+    return VISOPS_OK;
+}

@@ -1,0 +1,167 @@
+// What an operator and its variants provide. Plans, the tuner and the tests know nothing else.
+#pragma once
+
+#include "arch/device.h"
+#include "core/fields.h"
+#include "core/random.h"
+#include "visops/plan.h"
+
+enum {
+    VO_MAX_OPERANDS = 12,
+    VO_MAX_DESC_BYTES = 256,
+    VO_MAX_KNOBS = 12,
+    VO_MAX_KNOB_VALUES = 8,
+    VO_MAX_STATE_BYTES = 256,
+    VO_BUFFER_ALIGNMENT = 256 // of the workspace and the packed weights that kernels get
+};
+
+typedef struct vo_operator vo_operator;
+typedef struct vo_variant vo_variant;
+
+// The start of every descriptor.
+typedef struct vo_desc {
+    uint64_t struct_size;
+    visops_dtype dtype;
+    int32_t align;
+} vo_desc;
+
+typedef struct vo_problem {
+    const vo_operator *op;
+    union {
+        vo_desc common;
+        uint64_t words[VO_MAX_DESC_BYTES / sizeof(uint64_t)];
+    } desc;
+} vo_problem;
+
+// A value for each of a variant's knobs.
+typedef struct vo_config {
+    int32_t values[VO_MAX_KNOBS];
+} vo_config;
+
+// A variant in one configuration, prepared for one problem on one device.
+typedef struct vo_kernel {
+    const vo_problem *problem;
+    const vo_device *device;
+    const vo_variant *variant;
+    vo_config config;
+
+    // What `prepare` sets. The guarantee starts as deterministic, bit-stable and at full precision.
+    visops_guarantee guarantee;
+    int64_t workspace_bytes;
+    char packed_layout[32]; // empty if packing only copies the weights
+    int64_t packed_bytes;
+    uint64_t state[VO_MAX_STATE_BYTES / sizeof(uint64_t)];
+} vo_kernel;
+
+// One checked call. At least one output is not empty.
+typedef struct vo_call {
+    const void *desc; // with the live counts in place of the maxima
+    void *data[VO_MAX_OPERANDS];
+    const void *packed; // in the kernel's packed_layout; the weights' data is then NULL
+    void *workspace;
+    void *stream;
+} vo_call;
+
+typedef struct vo_knob {
+    const char *name; // NULL ends a list
+    // The values that the tuner tries and that a stored row may hold. With a count of 0, the
+    // variant's `search` lists the configurations and its `prepare` checks them.
+    int count;
+    int32_t values[VO_MAX_KNOB_VALUES];
+} vo_knob;
+
+// What a variant answers when nothing is tuned. The cheapest one that qualifies is the default.
+typedef struct vo_proposal {
+    vo_config config;
+    double cost; // the expected time, in floors
+} vo_proposal;
+
+// The functions fail, with VISOPS_UNSUPPORTED and a reason, where the variant does not apply.
+struct vo_variant {
+    const char *name; // permanent: databases and pins hold it
+    int revision;     // raised when speed or bits change, which makes stored rows stale
+    visops_backend backend;
+    vo_isa isa; // a CPU variant serves only a device with this instruction set
+    vo_knob knobs[VO_MAX_KNOBS];
+
+    visops_status (*propose)(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal);
+    // Optional. Returns how many configurations it wrote; repeats are harmless.
+    int (*search)(const vo_problem *problem, const vo_device *device,
+                  const visops_preference *preference, vo_config *configs, int capacity);
+    visops_status (*prepare)(vo_kernel *kernel);
+    // Needed if `prepare` names a packed_layout. Reads the weights' data alone.
+    visops_status (*pack)(const vo_kernel *kernel, const vo_call *call, void *packed);
+    visops_status (*run)(const vo_kernel *kernel, const vo_call *call);
+};
+
+typedef struct vo_operand {
+    const char *name; // NULL ends a list
+    visops_role role;
+} vo_operand;
+
+// What no implementation can avoid.
+typedef struct vo_cost {
+    double bytes, flops;
+} vo_cost;
+
+// An output element by the reference, and the scale of its error bound.
+typedef struct vo_expected {
+    int64_t offset;
+    double value, scale;
+} vo_expected;
+
+struct vo_operator {
+    const char *name;
+    const char *category;
+    const char *summary;
+    const void *defaults; // a descriptor as its _INIT macro leaves it
+    size_t first_desc_size;
+    const vo_field *fields;
+    vo_operand operands[VO_MAX_OPERANDS];
+    const vo_variant *const *variants; // NULL ends the list
+
+    // Optional: the rules that tie fields together.
+    visops_status (*validate)(const void *desc);
+    // The dtype, shape and strides of each operand.
+    void (*describe)(const void *desc, visops_tensor *tensors);
+    // Optional: the SKU's auxiliary dtype, layout and epilogue.
+    void (*classify)(const void *desc, visops_sku *sku);
+
+    // The rest work on host tensors, for the tuner and the tests.
+    // Optional: replaces random values with structured ones, such as boxes.
+    void (*generate)(const void *desc, const visops_tensor *tensors, vo_random *random);
+    // Fills in `count` elements of output `operand` from their offsets.
+    void (*reference)(const void *desc, const visops_tensor *tensors, int operand,
+                      vo_expected *elements, int64_t count);
+    vo_cost (*cost)(const void *desc, const visops_tensor *tensors);
+};
+
+// The fields of vo_desc, for the start of a table.
+#define VO_COMMON_FIELDS(dtypes)                                                                   \
+    {VO_FIELD(vo_desc, dtype, VO_FIELD_DTYPE), .flags = VO_REQUIRED, .allowed = (dtypes),          \
+     .help = "element type"},                                                                      \
+    {                                                                                              \
+        VO_FIELD(vo_desc, align, VO_FIELD_INTEGER),                                                \
+            .flags = VO_POWER_OF_TWO, .low = 1, .high = 256,                                       \
+            .help = "bytes that every pointer is aligned to"                                       \
+    }
+#define VO_FLOAT_DTYPES (1U << VISOPS_F32 | 1U << VISOPS_F16 | 1U << VISOPS_BF16)
+#define VO_LAYOUT_CHOICES .names = vo_layout_names, .low = VISOPS_NCHW, .high = VISOPS_NHWC
+
+// A CPU variant exists once for each instruction set. These declare and list them all.
+#ifdef __x86_64__
+#define VO_EACH_ISA(prefix, name) prefix name##_avx512, prefix name##_avx2, prefix name##_portable
+#else
+#define VO_EACH_ISA(prefix, name) prefix name##_portable
+#endif
+#define VO_DECLARE_CPU_VARIANT(name) extern const vo_variant VO_EACH_ISA(, name)
+#define VO_CPU_VARIANT(name) VO_EACH_ISA(&, name)
+
+VO_BEGIN_C
+extern const char *const vo_layout_names[VISOPS_NHWC + 1];
+
+int vo_operand_count(const vo_operator *op);
+// Settles a descriptor's defaults, and checks its fields and the size of its operands.
+visops_status vo_problem_settle(vo_problem *problem);
+VO_END_C

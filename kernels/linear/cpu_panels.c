@@ -1,0 +1,61 @@
+// The linear layer on the shared CPU GEMM.
+#include "kernels/common/cpu_gemm.h"
+#include "kernels/linear/linear.h"
+
+enum { DEPTH, L2_PERCENT }; // knobs
+
+static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
+    return (vo_gemm){.dtype = desc->dtype,
+                     .rows = desc->rows,
+                     .columns = desc->out,
+                     .depth = desc->in,
+                     .input = call->data[LINEAR_INPUT],
+                     .weight = call->data[LINEAR_WEIGHT],
+                     .packed = call->packed,
+                     .output = call->data[LINEAR_OUTPUT]};
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)problem, (void)device, (void)preference;
+    *proposal = (vo_proposal){{{[DEPTH] = 384, [L2_PERCENT] = 50}}, 1.1};
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const visops_linear_desc *desc = linear_desc_of(kernel->problem);
+    const vo_gemm gemm = gemm_of(desc, &(vo_call){0});
+    vo_gemm_blocks *blocks = (vo_gemm_blocks *)kernel->state;
+    *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
+                            kernel->config.values[L2_PERCENT]);
+    kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
+    kernel->guarantee.error_bound = vo_linear_error_bound(desc, vo_gemm_roundings(&gemm, blocks));
+    kernel->packed_bytes = vo_gemm_packed_bytes(&gemm);
+    vo_text layout = VO_TEXT(kernel->packed_layout);
+    vo_append(&layout, "%s panels", vo_isa_names[VO_ISA]);
+    return VISOPS_OK;
+}
+
+static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    const vo_gemm gemm = gemm_of(call->desc, call);
+    vo_gemm_pack(&gemm, kernel->device, packed);
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const vo_gemm gemm = gemm_of(call->desc, call);
+    vo_gemm_run(&gemm, (const vo_gemm_blocks *)kernel->state, kernel->device, call->workspace);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_linear_panels) = {
+    .name = "panels",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {{"depth", 3, {192, 384, 768}}, {"l2_percent", 2, {25, 50}}},
+    .propose = propose,
+    .prepare = prepare,
+    .pack = pack,
+    .run = run,
+};

@@ -1,0 +1,77 @@
+#include "kernels/linear/linear.h"
+
+#include "core/dtype.h"
+
+#include <math.h>
+
+#define EXTENT(member)                                                                             \
+    VO_FIELD(visops_linear_desc, member, VO_FIELD_INTEGER), .high = INT64_C(1) << 40
+
+static const vo_field fields[] = {
+    VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
+    {EXTENT(rows), .flags = VO_REQUIRED | VO_LIVE, .live_operand = LINEAR_INPUT,
+     .help = "most rows in a call"},
+    {EXTENT(in), .flags = VO_REQUIRED, .help = "input features"},
+    {EXTENT(out), .flags = VO_REQUIRED, .help = "output features"},
+    {0},
+};
+
+static void describe(const void *untyped, visops_tensor *tensors) {
+    const visops_linear_desc *desc = untyped;
+    tensors[LINEAR_INPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->in);
+    tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->dtype, desc->out, desc->in);
+    tensors[LINEAR_OUTPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->out);
+}
+
+static void reference(const void *untyped, const visops_tensor *tensors, int operand,
+                      vo_expected *elements, int64_t count) {
+    (void)operand;
+    const visops_linear_desc *desc = untyped;
+    for (vo_expected *element = elements; element < elements + count; element++) {
+        const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
+        element->value = element->scale = 0;
+        for (int64_t k = 0; k < desc->in; k++) {
+            const double term =
+                vo_load(desc->dtype, tensors[LINEAR_INPUT].data, row * desc->in + k) *
+                vo_load(desc->dtype, tensors[LINEAR_WEIGHT].data, column * desc->in + k);
+            element->value += term;
+            element->scale += fabs(term);
+        }
+    }
+}
+
+static vo_cost cost(const void *untyped, const visops_tensor *tensors) {
+    const visops_linear_desc *desc = untyped;
+    return (vo_cost){.bytes = (double)(vo_tensor_bytes(&tensors[LINEAR_INPUT]) +
+                                       vo_tensor_bytes(&tensors[LINEAR_WEIGHT]) +
+                                       vo_tensor_bytes(&tensors[LINEAR_OUTPUT])),
+                     .flops = 2.0 * (double)desc->rows * (double)desc->in * (double)desc->out};
+}
+
+double vo_linear_error_bound(const visops_linear_desc *desc, int64_t roundings) {
+    const double sums = (double)roundings * vo_dtypes[VISOPS_F32].roundoff;
+    return sums + (1 + sums) * vo_dtypes[desc->dtype].roundoff;
+}
+
+static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_linear_cublaslt,
+    &vo_linear_tiled_cuda,
+#endif
+    VO_CPU_VARIANT(vo_linear_panels),
+    NULL,
+};
+
+const vo_operator vo_linear = {
+    .name = "linear",
+    .category = "matrix",
+    .summary = "multiplies rows of features by a transposed weight",
+    .defaults = &(const visops_linear_desc)VISOPS_LINEAR_DESC_INIT,
+    .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, out),
+    .fields = fields,
+    .operands = {{"input", VISOPS_INPUT}, {"weight", VISOPS_WEIGHT}, {"output", VISOPS_OUTPUT}},
+    .variants = variants,
+    .describe = describe,
+    .reference = reference,
+    .cost = cost,
+};

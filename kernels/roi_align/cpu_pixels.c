@@ -1,0 +1,98 @@
+// RoIAlign straight from a channels-last map. A task tabulates one box and pools a run of its
+// channels, four vectors at a time. The latency of the pixels' cache lines limits it.
+#include "kernels/roi_align/cpu_pool.h"
+
+enum { STEP = MAX_VECTORS * VO_LANES, TASK_CHANNELS = 512 };
+
+// Asks for the lines that the next step will read, which lie too far apart for the hardware.
+static void prefetch_pixels(const roi_shape *shape, const pool_scratch *scratch, const char *first,
+                            int64_t element_bytes) {
+    int32_t done = -1;
+    const roi_span last = scratch->spans_y[shape->bins_y - 1];
+    for (int32_t t = 0; t < last.first + last.count; t++) {
+        if (scratch->taps_y[t].pixel <= done)
+            continue;
+        done = scratch->taps_y[t].pixel;
+        for (int32_t column = 0; column < scratch->column_count; column++) {
+            const int64_t pixel = (int64_t)done * shape->w + scratch->columns[column];
+            for (int64_t byte = 0; byte < STEP * element_bytes; byte += VO_CACHE_LINE)
+                __builtin_prefetch(first + pixel * shape->c * element_bytes + byte, 0, 2);
+        }
+    }
+}
+
+VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scratch *scratch,
+                         int64_t first, int64_t channels) {
+    const roi_shape *shape = &job->shape;
+    const void *input = job->call->data[ROI_INPUT];
+    if (channels >= STEP)
+        pool_box((pool_source){dtype, input, first, shape->c, STEP}, MAX_VECTORS, shape, scratch);
+    else
+        pool_box((pool_source){dtype, input, first, shape->c, channels}, MAX_VECTORS, shape,
+                 scratch);
+}
+
+static void pool_task(const void *argument, int64_t task, int worker) {
+    const pool_job *job = argument;
+    const roi_shape *shape = &job->shape;
+    vo_arena arena = arena_of(job, worker);
+    pool_scratch scratch = carve_pool_scratch(&arena, shape, MAX_VECTORS);
+    const int64_t index = task % shape->rois, start = task / shape->rois * TASK_CHANNELS;
+    const int64_t end = vo_min(start + TASK_CHANNELS, shape->c);
+    const int64_t element_bytes = vo_element_bytes(job->dtype);
+    const struct roi_box box = roi_box_of(shape, job->call->data[ROI_BOXES], index);
+    tabulate(&box, &scratch);
+
+    for (int64_t channel = start; channel < end; channel += STEP) {
+        const int64_t first = box.image * shape->input_image + channel;
+        if (scratch.column_count && channel + STEP <= end)
+            prefetch_pixels(shape, &scratch,
+                            (const char *)job->call->data[ROI_INPUT] + first * element_bytes,
+                            element_bytes);
+        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE,
+                               pool_step(DTYPE, job, &scratch, first, end - channel));
+        write_tile(job->dtype, shape, scratch.tile, MAX_VECTORS, index, channel,
+                   job->call->data[ROI_OUTPUT]);
+    }
+}
+
+static int64_t scratch_bytes(const roi_shape *shape) {
+    vo_arena arena = {0};
+    carve_pool_scratch(&arena, shape, MAX_VECTORS);
+    return arena.used;
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)problem, (void)device, (void)preference;
+    proposal->cost = 2;
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
+    const roi_shape shape = vo_roi_shape(desc);
+    VO_TRY(vo_accept_real(desc->dtype));
+    VO_TRY(vo_roi_accept_tables(desc, VISOPS_NHWC));
+    return prepare_workers(kernel, scratch_bytes(&shape));
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    pool_job job = {.shape = vo_roi_shape(call->desc),
+                    .dtype = kernel->problem->desc.common.dtype,
+                    .call = call};
+    job.scratch_bytes = scratch_bytes(&job.shape);
+    vo_parallel(kernel->device, (int)(kernel->workspace_bytes / job.scratch_bytes),
+                job.shape.rois * vo_ceil_div(job.shape.c, TASK_CHANNELS), pool_task, &job);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_roi_align_pixels) = {
+    .name = "pixels" VO_REAL_SUFFIX,
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,0 +1,86 @@
+// RoIAlign without tables, shared memory or workspace, for any layout and size. A thread takes a
+// few channels of one bin and walks its taps on the way. Instructions and scattered loads limit it.
+#include "kernels/roi_align/cuda_taps.cuh"
+
+namespace vo {
+namespace {
+
+constexpr int kThreads = 128, kChannels = 4;
+
+VO_INLINE int64_t item_count(const roi_shape &shape) {
+    return shape.rois * vo_ceil_div(shape.c, kChannels) * shape.bins_y * shape.bins_x;
+}
+
+template <typename T>
+__device__ auto pool_bin(const Pooling &pooling, int64_t index, int channel, int64_t bin) {
+    using real = Real<T>;
+    const roi_shape &shape = pooling.shape;
+    const roi_box<real> box = pooling.box<real>(index);
+    const T *input = static_cast<const T *>(pooling.input) + box.image * shape.input_image +
+                     channel * shape.input_channel;
+    const roi_walk<real> first_column = roi_walk_bin(&box.x, int(bin % shape.bins_x));
+    roi_walk<real> rows = roi_walk_bin(&box.y, int(bin / shape.bins_x));
+    Pack<real, kChannels> sums = {};
+    for (roi_tap<real> y, x; roi_next_tap(&rows, &y);) {
+        Pack<real, kChannels> across = {};
+        for (roi_walk<real> columns = first_column; roi_next_tap(&columns, &x);) {
+            const T *pixel = input + (int64_t(y.pixel) * shape.w + x.pixel) * shape.input_pixel;
+            Pack<T, kChannels> values;
+#pragma unroll
+            for (int i = 0; i < kChannels; i++)
+                values[i] = pixel[channel + i < shape.c ? i * shape.input_channel : 0];
+            accumulate(across, x.weight, values);
+        }
+        accumulate(sums, y.weight, across);
+    }
+    return sums;
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
+    const roi_shape &shape = pooling.shape;
+    const int64_t bins = int64_t(shape.bins_y) * shape.bins_x;
+    const int64_t groups = vo_ceil_div(shape.c, kChannels);
+    for (int64_t item = int64_t(blockIdx.x) * kThreads + threadIdx.x; item < item_count(shape);
+         item += int64_t(gridDim.x) * kThreads) {
+        // Neighbouring threads read neighbouring memory: channels if those come last, else bins.
+        const int64_t box = item / (groups * bins), within = item % (groups * bins);
+        const bool channels_last = shape.input_channel == 1;
+        const int64_t inner = channels_last ? groups : bins;
+        const int64_t slow = within / inner, fast = within % inner;
+        const int channel = int(channels_last ? fast : slow) * kChannels;
+        const int64_t bin = channels_last ? slow : fast;
+        store_channels<T>(pooling, box, channel, bin, pool_bin<T>(pooling, box, channel, bin));
+    }
+}
+
+visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+                      vo_proposal *proposal) {
+    proposal->cost = 8;
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
+    kernel->guarantee.error_bound = vo_roi_error_bound(desc);
+    const auto function = with_type(desc->dtype, [](auto zero) { return &direct<decltype(zero)>; });
+    return state_of<Launch<Pooling>>(kernel).load(kernel->device, function, kThreads, 0);
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const Pooling pooling(call);
+    return state_of<Launch<Pooling>>(kernel)(
+        strided_grid(vo_ceil_div(item_count(pooling.shape), kThreads)), call->stream, pooling);
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_roi_align_direct_cuda = {
+    .name = "direct",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};
