@@ -1,0 +1,193 @@
+#include "plans/arguments.h"
+
+#include "core/dtype.h"
+
+#include <inttypes.h>
+
+static const visops_tensor *given_tensor(const visops_args *args, int index) {
+    return index < args->tensor_count ? args->tensors[index] : NULL;
+}
+
+static visops_status import_args(const visops_plan *plan, const visops_args *given,
+                                 visops_args *args) {
+    if (!plan)
+        return vo_invalid("the plan is NULL");
+    *args = (visops_args)VISOPS_ARGS_INIT;
+    VO_TRY(vo_import_struct("args", given, VO_SIZE_THROUGH(visops_args, tensor_count), args,
+                            sizeof *args));
+    if (args->tensor_count < 0 || args->tensor_count > plan->operand_count)
+        return vo_invalid("tensor_count is %" PRId64 ", but %s has %d operands", args->tensor_count,
+                          plan->problem.op->name, plan->operand_count);
+    if (args->tensor_count && !args->tensors)
+        return vo_invalid("tensors is NULL");
+    for (int i = 0; i < args->tensor_count; i++) {
+        const visops_tensor *tensor = args->tensors[i];
+        if (!tensor)
+            continue;
+        if (tensor->struct_size != sizeof *tensor)
+            return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
+                              plan->operands[i].name, tensor->struct_size, sizeof *tensor);
+        if (tensor->rank != plan->tensors[i].rank)
+            return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32, plan->operands[i].name,
+                              tensor->rank, plan->tensors[i].rank);
+    }
+    return VISOPS_OK;
+}
+
+visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
+                              vo_checked *checked) {
+    VO_TRY(import_args(plan, args, &checked->args));
+    const vo_operator *op = plan->problem.op;
+    checked->live = plan->problem;
+    for (const vo_field *field = op->fields; field->name; field++) {
+        const visops_tensor *tensor =
+            field->flags & VO_LIVE ? given_tensor(&checked->args, field->live_operand) : NULL;
+        if (!tensor)
+            continue;
+        int64_t *count = (int64_t *)((char *)&checked->live.desc + field->offset);
+        const int64_t extent = tensor->shape[field->live_axis];
+        if (extent < 0 || extent > *count)
+            return vo_invalid("%s has %" PRId64 " along axis %d, but the plan is for %s from 0 to "
+                              "%" PRId64,
+                              op->operands[field->live_operand].name, extent, field->live_axis,
+                              field->name, *count);
+        *count = extent;
+    }
+    op->describe(&checked->live.desc, checked->expected);
+    checked->call = (vo_call){.desc = &checked->live.desc, .stream = checked->args.stream};
+    return VISOPS_OK;
+}
+
+static visops_status refuse_numbers(const char *name, const char *what, const int64_t *given,
+                                    const int64_t *expected, int rank) {
+    char message[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(message);
+    for (int list = 0; list < 2; list++) {
+        vo_append(&text, list ? "], expected [" : "[");
+        for (int axis = 0; axis < rank; axis++)
+            vo_append(&text, "%s%" PRId64, axis ? ", " : "", (list ? expected : given)[axis]);
+    }
+    return vo_invalid("%s has %s %s]", name, what, message);
+}
+
+visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
+    const char *name = plan->operands[index].name;
+    const visops_tensor *given = given_tensor(&checked->args, index);
+    const visops_tensor *expected = &checked->expected[index];
+    if (!given)
+        return vo_invalid("%s is missing", name);
+    if (given->dtype != expected->dtype)
+        return vo_invalid("%s has dtype %s, expected %s", name,
+                          visops_dtype_name(given->dtype) ? visops_dtype_name(given->dtype)
+                                                          : "none",
+                          vo_dtypes[expected->dtype].name);
+    for (int axis = 0; axis < given->rank; axis++)
+        if (given->shape[axis] != expected->shape[axis])
+            return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank);
+    if (!vo_tensor_elements(expected))
+        return VISOPS_OK;
+
+    for (int axis = 0; axis < given->rank; axis++)
+        if (given->shape[axis] > 1 && given->strides[axis] != expected->strides[axis])
+            return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank);
+    if (!given->data)
+        return vo_invalid("%s has no data", name);
+    const int64_t alignment = vo_max(plan->problem.desc.common.align, vo_dtypes[given->dtype].size);
+    if ((uintptr_t)given->data & (uintptr_t)(alignment - 1))
+        return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64
+                          " (align=1 takes any element's address)",
+                          name, 1 << __builtin_ctzll((uintptr_t)given->data), alignment);
+    checked->call.data[index] = given->data;
+    return VISOPS_OK;
+}
+
+visops_status vo_check_buffer(const char *name, const void *buffer, uint64_t size,
+                              uint64_t needed) {
+    if (size < needed)
+        return vo_invalid("%s has %" PRIu64 " bytes, expected %" PRIu64, name, size, needed);
+    if (needed && !buffer)
+        return vo_invalid("%s is NULL, expected %" PRIu64 " bytes", name, needed);
+    return VISOPS_OK;
+}
+
+visops_status vo_check_apart(const char *name, const void *data, uint64_t bytes,
+                             const char *other_name, const void *other, uint64_t other_bytes) {
+    const uintptr_t start = (uintptr_t)data, other_start = (uintptr_t)other;
+    if (bytes && other_bytes && start < other_start + other_bytes && other_start < start + bytes)
+        return vo_invalid("%s (%" PRIu64 " bytes at %p) overlaps %s (%" PRIu64 " bytes at %p)",
+                          name, bytes, data, other_name, other_bytes, other);
+    return VISOPS_OK;
+}
+
+static visops_status check_packed(const visops_plan *plan, vo_checked *checked) {
+    const visops_packed *packed = checked->args.packed;
+    if (packed->struct_size != sizeof *packed)
+        return vo_invalid("packed has struct_size %" PRIu64 ", expected %zu", packed->struct_size,
+                          sizeof *packed);
+    if (strncmp(packed->layout, plan->packed_layout, sizeof packed->layout) != 0)
+        return vo_invalid("packed has the layout '%.*s', expected '%s'", (int)sizeof packed->layout,
+                          packed->layout, plan->packed_layout);
+    if (plan->packed_bytes && (!packed->data || (uintptr_t)packed->data % VO_BUFFER_ALIGNMENT))
+        return vo_invalid("packed has data at %p, which visops_pack did not set", packed->data);
+    if (plan->kernel.packed_layout[0])
+        checked->call.packed = packed->data;
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (plan->operands[i].role != VISOPS_WEIGHT)
+            continue;
+        if (given_tensor(&checked->args, i))
+            return vo_invalid("%s is given as a tensor and packed too", plan->operands[i].name);
+        if (!plan->kernel.packed_layout[0] && plan->packed_bytes)
+            checked->call.data[i] = (char *)packed->data + plan->packed_offsets[i];
+    }
+    return VISOPS_OK;
+}
+
+// Nothing that a run writes may overlap anything else that it touches.
+static visops_status check_overlaps(const visops_plan *plan, const vo_checked *checked) {
+    const visops_args *args = &checked->args;
+    struct {
+        const char *name;
+        const void *data;
+        uint64_t bytes;
+        bool written;
+    } ranges[VO_MAX_OPERANDS + 2] = {
+        {"workspace", args->workspace, visops_plan_workspace_size(plan), true},
+        {"packed", args->packed ? args->packed->data : NULL,
+         args->packed ? (uint64_t)plan->packed_bytes : 0, false},
+    };
+    for (int i = 0, count = 2; i < plan->operand_count; i++, count++) {
+        ranges[count].name = plan->operands[i].name;
+        ranges[count].data = checked->call.data[i];
+        ranges[count].bytes =
+            checked->call.data[i] ? (uint64_t)vo_tensor_bytes(&checked->expected[i]) : 0;
+        ranges[count].written = plan->operands[i].role == VISOPS_OUTPUT;
+    }
+    for (int i = 1; i < plan->operand_count + 2; i++)
+        for (int j = 0; j < i; j++)
+            if (ranges[i].written || ranges[j].written)
+                VO_TRY(vo_check_apart(ranges[i].name, ranges[i].data, ranges[i].bytes,
+                                      ranges[j].name, ranges[j].data, ranges[j].bytes));
+    return VISOPS_OK;
+}
+
+visops_status vo_check_call(const visops_plan *plan, const visops_args *given,
+                            vo_checked *checked) {
+    VO_TRY(vo_check_counts(plan, given, checked));
+    const visops_args *args = &checked->args;
+    bool has_work = false;
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (!args->packed || plan->operands[i].role != VISOPS_WEIGHT)
+            VO_TRY(vo_check_operand(plan, i, checked));
+        has_work |= plan->operands[i].role == VISOPS_OUTPUT && checked->call.data[i];
+    }
+    if (args->packed)
+        VO_TRY(check_packed(plan, checked));
+    if (!has_work) {
+        checked->call.desc = NULL;
+        return VISOPS_OK;
+    }
+    VO_TRY(vo_check_buffer("workspace", args->workspace, args->workspace_size,
+                           visops_plan_workspace_size(plan)));
+    checked->call.workspace = vo_align_up(args->workspace, VO_BUFFER_ALIGNMENT);
+    return check_overlaps(plan, checked);
+}

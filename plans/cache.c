@@ -1,0 +1,113 @@
+#include "plans/cache.h"
+
+#include "core/random.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+typedef struct entry {
+    LIST_ENTRY(entry) in_bucket;
+    TAILQ_ENTRY(entry) by_age;
+    visops_plan *plan;
+    size_t words;
+    uint64_t key[];
+} entry;
+
+LIST_HEAD(bucket, entry);
+
+struct vo_cache {
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, entry) oldest_first;
+    int64_t count, capacity;
+    size_t bucket_mask;
+    struct bucket buckets[];
+};
+
+vo_cache *vo_cache_create(int64_t capacity) {
+    size_t buckets = 1;
+    while (buckets < (size_t)capacity)
+        buckets *= 2;
+    vo_cache *cache = calloc(1, sizeof *cache + buckets * sizeof *cache->buckets);
+    if (!cache)
+        return NULL;
+    pthread_mutex_init(&cache->lock, NULL);
+    TAILQ_INIT(&cache->oldest_first);
+    cache->capacity = capacity;
+    cache->bucket_mask = buckets - 1;
+    return cache;
+}
+
+static void free_entry(entry *item) {
+    if (item)
+        visops_plan_release(item->plan);
+    free(item);
+}
+
+void vo_cache_destroy(vo_cache *cache) {
+    if (!cache)
+        return;
+    for (entry *item = TAILQ_FIRST(&cache->oldest_first), *next; item; item = next) {
+        next = TAILQ_NEXT(item, by_age);
+        free_entry(item);
+    }
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+static struct bucket *bucket_of(vo_cache *cache, const uint64_t *key, size_t words) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < words; i++)
+        hash = ((hash << 23 | hash >> 41) ^ key[i]) * 0x9e3779b97f4a7c15;
+    return &cache->buckets[vo_mix(hash) & cache->bucket_mask];
+}
+
+static entry *search(struct bucket *bucket, const uint64_t *key, size_t words) {
+    entry *item = LIST_FIRST(bucket);
+    while (item && (item->words != words || memcmp(item->key, key, words * sizeof *key) != 0))
+        item = LIST_NEXT(item, in_bucket);
+    return item;
+}
+
+visops_plan *vo_cache_find(vo_cache *cache, const uint64_t *key, size_t words) {
+    struct bucket *bucket = bucket_of(cache, key, words);
+    visops_plan *plan = NULL;
+    pthread_mutex_lock(&cache->lock);
+    entry *item = search(bucket, key, words);
+    if (item) {
+        TAILQ_REMOVE(&cache->oldest_first, item, by_age);
+        TAILQ_INSERT_TAIL(&cache->oldest_first, item, by_age);
+        plan = visops_plan_retain(item->plan);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return plan;
+}
+
+void vo_cache_insert(vo_cache *cache, const uint64_t *key, size_t words, visops_plan *plan) {
+    entry *item = malloc(sizeof *item + words * sizeof *key);
+    if (!item)
+        return;
+    item->plan = visops_plan_retain(plan);
+    item->words = words;
+    memcpy(item->key, key, words * sizeof *key);
+
+    struct bucket *bucket = bucket_of(cache, key, words);
+    entry *dropped = NULL;
+    pthread_mutex_lock(&cache->lock);
+    if (search(bucket, key, words)) {
+        dropped = item;
+    } else {
+        LIST_INSERT_HEAD(bucket, item, in_bucket);
+        TAILQ_INSERT_TAIL(&cache->oldest_first, item, by_age);
+        cache->count++;
+    }
+    if (cache->count > cache->capacity) {
+        dropped = TAILQ_FIRST(&cache->oldest_first);
+        LIST_REMOVE(dropped, in_bucket);
+        TAILQ_REMOVE(&cache->oldest_first, dropped, by_age);
+        cache->count--;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    free_entry(dropped);
+}

@@ -1,0 +1,188 @@
+#include "plans/candidates.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1] = {"any", "cpu", "cuda",
+                                                                   "cublaslt"};
+
+static int knob_count(const vo_variant *variant) {
+    int count = 0;
+    while (count < VO_MAX_KNOBS && variant->knobs[count].name)
+        count++;
+    return count;
+}
+
+bool vo_variant_serves(const vo_variant *variant, const vo_device *device) {
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return variant->backend == VISOPS_BACKEND_CPU && variant->isa == device->isa;
+    return variant->backend != VISOPS_BACKEND_CPU;
+}
+
+bool vo_same_candidate(const vo_candidate *a, const vo_candidate *b) {
+    return a->variant == b->variant && !memcmp(&a->config, &b->config, sizeof a->config);
+}
+
+void vo_print_config(const vo_candidate *candidate, char config[VO_MAX_CONFIG_TEXT]) {
+    vo_text text = vo_text_over(config, VO_MAX_CONFIG_TEXT);
+    for (int i = 0; i < knob_count(candidate->variant); i++)
+        vo_append(&text, "%s%s:%" PRId32, i ? "," : "", candidate->variant->knobs[i].name,
+                  candidate->config.values[i]);
+    if (!text.length)
+        vo_append(&text, "-");
+}
+
+static bool knob_takes(const vo_knob *knob, int64_t value) {
+    for (int i = 0; i < knob->count; i++)
+        if (knob->values[i] == value)
+            return true;
+    return !knob->count && value == (int32_t)value;
+}
+
+static bool parse_config(const char *given, vo_candidate *candidate) {
+    char copy[VO_MAX_CONFIG_TEXT] = "", *rest = copy;
+    strncat(copy, given, sizeof copy - 1);
+    candidate->config = (vo_config){{0}};
+    for (int i = 0; i < knob_count(candidate->variant); i++) {
+        char *setting = strsep(&rest, ",");
+        int64_t value;
+        strsep(&setting, ":");
+        if (!setting || !vo_parse_integer(setting, &value) ||
+            !knob_takes(&candidate->variant->knobs[i], value))
+            return false;
+        candidate->config.values[i] = (int32_t)value;
+    }
+    // Printing it again checks the knobs' names, and that nothing follows them.
+    vo_print_config(candidate, copy);
+    return !strcmp(copy, given);
+}
+
+visops_status vo_find_candidate(const vo_request *request, const char *variant, int64_t revision,
+                                const char *config, vo_candidate *candidate) {
+    const vo_operator *op = request->problem->op;
+    const vo_variant *const *found = op->variants;
+    while (*found &&
+           !(vo_variant_serves(*found, request->device) && !strcmp((*found)->name, variant)))
+        found++;
+    if (!*found)
+        return vo_decline("%s has no variant '%.64s' for %s", op->name, variant,
+                          request->device->identity.architecture);
+    if ((*found)->revision != revision)
+        return vo_decline("%s is at revision %d, not %" PRId64, variant, (*found)->revision,
+                          revision);
+    candidate->variant = *found;
+    if (!parse_config(config, candidate))
+        return vo_decline("%s has no configuration '%.200s'", variant, config);
+    return VISOPS_OK;
+}
+
+// Every combination of the knobs' values.
+static int combine_knobs(const vo_variant *variant, vo_config *configs, int capacity) {
+    int combinations = 1;
+    for (int knob = 0; knob < knob_count(variant); knob++)
+        combinations *= variant->knobs[knob].count;
+    combinations = (int)vo_min(combinations, capacity);
+    for (int i = 0; i < combinations; i++) {
+        configs[i] = (vo_config){{0}};
+        for (int k = knob_count(variant) - 1, digits = i; k >= 0; k--) {
+            configs[i].values[k] = variant->knobs[k].values[digits % variant->knobs[k].count];
+            digits /= variant->knobs[k].count;
+        }
+    }
+    return combinations;
+}
+
+static int add_distinct(vo_candidate *candidates, int count, vo_candidate candidate) {
+    for (int i = 0; i < count; i++)
+        if (vo_same_candidate(&candidates[i], &candidate))
+            return count;
+    if (count < VO_MAX_CANDIDATES)
+        candidates[count++] = candidate;
+    return count;
+}
+
+int vo_list_candidates(const vo_request *request, vo_candidate *candidates) {
+    int count = 0;
+    for (const vo_variant *const *entry = request->problem->op->variants; *entry; entry++) {
+        const vo_variant *variant = *entry;
+        if (!vo_variant_serves(variant, request->device))
+            continue;
+        vo_config configs[VO_MAX_CANDIDATES / 2];
+        const int found = variant->search
+                              ? variant->search(request->problem, request->device,
+                                                request->preference, configs, VO_COUNT(configs))
+                              : combine_knobs(variant, configs, VO_COUNT(configs));
+        for (int i = 0; i < found; i++)
+            count = add_distinct(candidates, count, (vo_candidate){variant, configs[i]});
+    }
+    return count;
+}
+
+visops_status vo_prepare(const vo_request *request, const vo_candidate *candidate,
+                         vo_kernel *kernel) {
+    const bool is_f64 = request->problem->desc.common.dtype == VISOPS_F64;
+    *kernel = (vo_kernel){.problem = request->problem,
+                          .device = request->device,
+                          .variant = candidate->variant,
+                          .config = candidate->config,
+                          .guarantee = {.struct_size = sizeof(visops_guarantee),
+                                        .math = VISOPS_MATH_FULL,
+                                        .accumulator = is_f64 ? VISOPS_F64 : VISOPS_F32,
+                                        .deterministic = 1,
+                                        .bit_stable_on_same_hardware = 1}};
+    return candidate->variant->prepare(kernel);
+}
+
+static visops_status admit_backend(const visops_preference *preference, const vo_variant *variant) {
+    if (preference->backend != VISOPS_BACKEND_ANY && preference->backend != variant->backend)
+        return vo_decline("its backend is %s, not %s", vo_backend_names[variant->backend],
+                          vo_backend_names[preference->backend]);
+    return VISOPS_OK;
+}
+
+visops_status vo_admit(const visops_preference *preference, const vo_kernel *kernel) {
+    VO_TRY(admit_backend(preference, kernel->variant));
+    if (vo_with_slack(kernel->workspace_bytes) > preference->max_workspace)
+        return vo_decline("it needs %" PRIu64 " bytes of workspace, above the limit of %" PRIu64,
+                          vo_with_slack(kernel->workspace_bytes), preference->max_workspace);
+    if (kernel->guarantee.math > preference->math)
+        return vo_decline("it needs math=tf32");
+    if (kernel->guarantee.deterministic < preference->deterministic)
+        return vo_decline("it needs deterministic=0");
+    return VISOPS_OK;
+}
+
+static visops_status prepare_proposal(const vo_request *request, const vo_variant *variant,
+                                      vo_kernel *kernel, double *cost) {
+    vo_proposal proposal = {{{0}}, 0};
+    VO_TRY(admit_backend(request->preference, variant));
+    VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
+    VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
+    *cost = proposal.cost;
+    return vo_admit(request->preference, kernel);
+}
+
+visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
+    char reasons[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(reasons);
+    double least = INFINITY;
+    for (const vo_variant *const *entry = request->problem->op->variants; *entry; entry++) {
+        vo_kernel proposed;
+        double cost;
+        if (!vo_variant_serves(*entry, request->device))
+            continue;
+        const visops_status status = prepare_proposal(request, *entry, &proposed, &cost);
+        if (status == VISOPS_UNSUPPORTED) {
+            vo_append(&text, "; %s: %s", (*entry)->name, visops_last_error());
+        } else if (status != VISOPS_OK) {
+            return status;
+        } else if (cost < least) {
+            least = cost;
+            *kernel = proposed;
+        }
+    }
+    if (isinf(least))
+        return vo_decline("no %s kernel qualifies%s", request->problem->op->name, reasons);
+    return VISOPS_OK;
+}

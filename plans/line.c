@@ -1,0 +1,165 @@
+#include "plans/line.h"
+
+#include <string.h>
+
+#define BLANKS " \t\r\n\v\f"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+const char *const vo_math_names[VISOPS_MATH_TF32 + 1] = {"full", "tf32"};
+const visops_preference vo_default_preference = VISOPS_PREFERENCE_INIT;
+
+const vo_field vo_preference_fields[] = {
+    {VO_FIELD(visops_preference, math, VO_FIELD_CHOICE), .names = vo_math_names,
+     .high = VISOPS_MATH_TF32, .help = "tf32 admits kernels that round factors to TF32"},
+    {VO_FIELD(visops_preference, deterministic, VO_FIELD_FLAG),
+     .help = "0 admits kernels whose bits vary from run to run"},
+    {0},
+};
+
+static void blank_out(char *text, const char *sequence) {
+    while ((text = strstr(text, sequence)))
+        memset(text, ' ', strlen(sequence));
+}
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+// Whether blanks between `before` and `after` lie inside one key=value, as in "pooled = 7 x 7".
+static bool joins(const char *before, const char *after) {
+    const bool after_times = before[0] == 'x' && is_digit(before[-1]) && is_digit(after[0]);
+    const bool before_times =
+        is_digit(before[0]) && after[0] == 'x' && is_digit(after[1 + strspn(after + 1, BLANKS)]);
+    return *before == '=' || *after == '=' || after_times || before_times;
+}
+
+// Leaves single spaces between words and none inside them. `text` starts with a word.
+static void close_gaps(char *text) {
+    char *out = text;
+    for (const char *in = text; *in;) {
+        const size_t gap = strspn(in, BLANKS);
+        in += gap;
+        if (!gap)
+            *out++ = *in++;
+        else if (out - text < 2 || !joins(out - 1, in))
+            *out++ = ' ';
+    }
+    *out = '\0';
+}
+
+// Moves `*text` past the label, if there is one.
+static visops_status take_label(char **text, char label[VO_MAX_LABEL]) {
+    char *start = *text + strspn(*text, BLANKS), *end = start + strcspn(start, ":=");
+    label[0] = '\0';
+    if (*end != ':')
+        return VISOPS_OK;
+    *text = end + 1;
+    while (end > start && strchr(BLANKS, end[-1]))
+        end--;
+    if (end - start >= VO_MAX_LABEL)
+        return vo_invalid("the label is longer than %d bytes", VO_MAX_LABEL - 1);
+    strncat(label, start, (size_t)(end - start));
+    return vo_is_utf8(label) ? VISOPS_OK : vo_invalid("the label is not UTF-8 text");
+}
+
+static visops_status find_operator(const char *name, const vo_operator **found) {
+    char known[VO_MAX_KEY];
+    vo_text text = VO_TEXT(known);
+    for (const vo_operator *const *op = vo_operators; *op; op++) {
+        if (!strcmp((*op)->name, name)) {
+            *found = *op;
+            return VISOPS_OK;
+        }
+        vo_append(&text, "%s%s", text.length ? ", " : "", (*op)->name);
+    }
+    return vo_invalid("unknown operator '%.64s': must be one of %s", name, known);
+}
+
+static visops_status refuse_key(const vo_operator *op, const char *key) {
+    char known[VO_MAX_KEY];
+    vo_text text = VO_TEXT(known);
+    const vo_field *const tables[] = {op->fields, vo_preference_fields};
+    for (int i = 0; i < VO_COUNT(tables); i++)
+        for (const vo_field *field = tables[i]; field->name; field++)
+            vo_append(&text, " %s", field->name);
+    return vo_invalid("unknown key '%.64s': %s takes%s", key, op->name, known);
+}
+
+// Each mask has a bit for each field of its table that the line has given.
+typedef struct given_keys {
+    uint64_t desc, preference;
+} given_keys;
+
+static visops_status parse_pair(char *pair, vo_line *line, given_keys *given) {
+    const vo_operator *op = line->problem.op;
+    const char *key = strsep(&pair, "=");
+    if (!pair)
+        return vo_invalid("'%.64s' is not of the form key=value", key);
+    const bool in_desc = vo_field_find(op->fields, key) != NULL;
+    const vo_field *table = in_desc ? op->fields : vo_preference_fields;
+    const vo_field *field = vo_field_find(table, key);
+    if (!field)
+        return refuse_key(op, key);
+
+    uint64_t *mask = in_desc ? &given->desc : &given->preference;
+    if (*mask >> (field - table) & 1)
+        return vo_invalid("%s is given twice", key);
+    *mask |= UINT64_C(1) << (field - table);
+    return vo_field_parse(field, pair, in_desc ? (void *)&line->problem.desc : &line->preference);
+}
+
+static visops_status require_keys(const vo_operator *op, uint64_t given) {
+    char missing[VO_MAX_KEY];
+    vo_text text = VO_TEXT(missing);
+    for (const vo_field *field = op->fields; field->name; field++, given >>= 1)
+        if (field->flags & VO_REQUIRED && !(given & 1))
+            vo_append(&text, "%s%s", text.length ? ", " : "", field->name);
+    return text.length ? vo_invalid("%s needs a value for %s", op->name, missing) : VISOPS_OK;
+}
+
+visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line) {
+    char copy[VO_MAX_LINE + 1], *rest = copy;
+    const size_t length = strcspn(text, "#");
+    if (length > VO_MAX_LINE)
+        return vo_invalid("the line is longer than %d bytes", VO_MAX_LINE);
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+    blank_out(copy, BYTE_ORDER_MARK);
+    blank_out(copy, NO_BREAK_SPACE);
+
+    *line = (vo_line){.preference = *preference};
+    VO_TRY(take_label(&rest, line->label));
+    rest += strspn(rest, BLANKS);
+    if (!*rest)
+        return *line->label ? vo_invalid("no problem follows the label") : VISOPS_OK;
+    vo_to_lower_case(rest);
+    close_gaps(rest);
+
+    const vo_operator *op;
+    VO_TRY(find_operator(strsep(&rest, " "), &op));
+    line->problem.op = op;
+    memcpy(&line->problem.desc, op->defaults, ((const vo_desc *)op->defaults)->struct_size);
+    given_keys given = {0, 0};
+    for (char *pair; (pair = strsep(&rest, " ")) && *pair;)
+        VO_TRY(parse_pair(pair, line, &given));
+    VO_TRY(require_keys(op, given.desc));
+    return vo_problem_settle(&line->problem);
+}
+
+static void print_desc(const vo_problem *problem, unsigned omitted, vo_text *text) {
+    vo_append(text, "%s", problem->op->name);
+    vo_fields_print(problem->op->fields, problem->op->defaults, &problem->desc, omitted, text);
+}
+
+void vo_print_problem(const vo_problem *problem, const visops_preference *preference,
+                      char canonical[VO_MAX_KEY]) {
+    vo_text text = vo_text_over(canonical, VO_MAX_KEY);
+    print_desc(problem, 0, &text);
+    vo_fields_print(vo_preference_fields, &vo_default_preference, preference, 0, &text);
+}
+
+void vo_print_key(const vo_problem *problem, char key[VO_MAX_KEY]) {
+    vo_text text = vo_text_over(key, VO_MAX_KEY);
+    print_desc(problem, VO_NOT_IN_KEY, &text);
+}

@@ -1,0 +1,108 @@
+// Making plans, their lifetime, and what they answer.
+#include "plans/plan.h"
+
+#include "core/dtype.h"
+
+#include <stdlib.h>
+
+static void describe_operands(visops_plan *plan) {
+    const vo_operator *op = plan->problem.op;
+    plan->operand_count = vo_operand_count(op);
+    op->describe(&plan->problem.desc, plan->tensors);
+    for (int i = 0; i < plan->operand_count; i++)
+        plan->operands[i] = (visops_operand){.struct_size = sizeof(visops_operand),
+                                             .name = op->operands[i].name,
+                                             .tensor = &plan->tensors[i],
+                                             .role = op->operands[i].role};
+}
+
+// The layout's text holds all that the packed bytes depend on, and where they lie.
+static void describe_packing(visops_plan *plan) {
+    const vo_kernel *kernel = &plan->kernel;
+    const bool is_copy = !kernel->packed_layout[0];
+    vo_text text = VO_TEXT(plan->packed_layout);
+    vo_append(&text, "%s %s on %s:%d,", plan->problem.op->name,
+              is_copy ? "plain" : kernel->packed_layout,
+              kernel->device->identity.kind == VISOPS_DEVICE_CUDA ? "cuda" : "cpu",
+              kernel->device->ordinal);
+    plan->packed_bytes = kernel->packed_bytes;
+    for (int i = 0; i < plan->operand_count; i++) {
+        const visops_tensor *tensor = &plan->tensors[i];
+        if (plan->operands[i].role != VISOPS_WEIGHT)
+            continue;
+        vo_append(&text, " %s ", vo_dtypes[tensor->dtype].name);
+        vo_append_extents(&text, tensor->shape, tensor->rank);
+        if (is_copy) {
+            plan->packed_offsets[i] = plan->packed_bytes;
+            plan->packed_bytes += vo_round_up(vo_tensor_bytes(tensor), VO_BUFFER_ALIGNMENT);
+        }
+    }
+}
+
+visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
+                             const visops_preference *preference, visops_source source,
+                             const vo_row *row, visops_plan **plan) {
+    static const char *const source_names[] = {[VISOPS_SOURCE_DEFAULT] = "default",
+                                               [VISOPS_SOURCE_TUNED] = "tuned",
+                                               [VISOPS_SOURCE_PINNED] = "pinned"};
+    visops_plan *made = calloc(1, sizeof *made);
+    if (!made)
+        return vo_out_of_memory();
+    atomic_fetch_add(&context->references, 1);
+    made->references = 1;
+    made->context = context;
+    made->problem = *kernel->problem;
+    made->kernel = *kernel;
+    made->kernel.problem = &made->problem;
+    describe_operands(made);
+    describe_packing(made);
+    vo_sku_describe(&made->kernel, &made->sku);
+    vo_print_problem(&made->problem, preference, made->problem_text);
+    made->choice =
+        (visops_choice){.struct_size = sizeof made->choice,
+                        .problem = made->problem_text,
+                        .source_name = source_names[source],
+                        .source = source,
+                        .database = row ? row->database : -1,
+                        .time_us = row && row->median_us > 0 ? row->median_us : 0,
+                        .default_time_us = row && row->default_us > 0 ? row->default_us : 0};
+    *plan = made;
+    return VISOPS_OK;
+}
+
+visops_plan *visops_plan_retain(visops_plan *plan) {
+    if (plan)
+        atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
+    return plan;
+}
+
+void visops_plan_release(visops_plan *plan) {
+    if (!plan || atomic_fetch_sub(&plan->references, 1) != 1)
+        return;
+    vo_context_drop_reference(plan->context);
+    free(plan);
+}
+
+uint64_t visops_plan_workspace_size(const visops_plan *plan) {
+    return plan ? vo_with_slack(plan->kernel.workspace_bytes) : 0;
+}
+
+uint64_t visops_plan_packed_size(const visops_plan *plan) {
+    return plan ? vo_with_slack(plan->packed_bytes) : 0;
+}
+
+const visops_sku *visops_plan_sku(const visops_plan *plan) {
+    return plan ? &plan->sku.fields : NULL;
+}
+
+const visops_guarantee *visops_plan_precision_guarantee(const visops_plan *plan) {
+    return plan ? &plan->kernel.guarantee : NULL;
+}
+
+const visops_choice *visops_plan_choice(const visops_plan *plan) {
+    return plan ? &plan->choice : NULL;
+}
+
+const visops_operand *visops_plan_operand(const visops_plan *plan, int32_t index) {
+    return plan && index >= 0 && index < plan->operand_count ? &plan->operands[index] : NULL;
+}

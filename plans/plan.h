@@ -1,0 +1,53 @@
+#pragma once
+
+#include "plans/context.h"
+#include "plans/line.h"
+#include "plans/sku.h"
+
+struct visops_plan {
+    atomic_long references;
+    visops_context *context;
+    vo_problem problem;
+    vo_kernel kernel;
+
+    int operand_count;
+    visops_operand operands[VO_MAX_OPERANDS];
+    visops_tensor tensors[VO_MAX_OPERANDS];
+
+    int64_t packed_bytes;
+    int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them
+    char packed_layout[sizeof((visops_packed *)0)->layout];
+
+    vo_sku sku;
+    visops_choice choice;
+    char problem_text[VO_MAX_KEY];
+};
+
+// `row` is the one that was chosen, if the source is tuned.
+visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
+                             const visops_preference *preference, visops_source source,
+                             const vo_row *row, visops_plan **plan);
+
+// Selects for a settled problem, without the cache.
+visops_status vo_select(visops_context *context, const vo_problem *problem,
+                        const visops_preference *preference, visops_plan **plan);
+
+// The typed entry points of every operator come down to the rest.
+visops_status vo_select_typed(visops_context *context, const vo_operator *op, const void *desc,
+                              const visops_preference *preference, visops_plan **plan);
+
+// An operator's argument struct: the fields of visops_args, then its operands in order.
+typedef struct vo_typed_args {
+    uint64_t struct_size;
+    void *workspace;
+    uint64_t workspace_size;
+    void *stream;
+    const visops_packed *packed;
+    const visops_tensor *tensors[VO_MAX_OPERANDS];
+} vo_typed_args;
+
+// Gives `generic` a view of a caller's typed arguments, through `storage`.
+visops_status vo_import_typed_args(const visops_plan *plan, const vo_operator *op,
+                                   const void *given, vo_typed_args *storage, visops_args *generic);
+visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),
+                            const visops_plan *plan, const vo_operator *op, const void *args);

@@ -1,0 +1,106 @@
+// The entry points that take arguments: running, checking and packing.
+#include "plans/arguments.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+visops_status visops_can_implement(const visops_plan *plan, const visops_args *args) {
+    vo_checked checked;
+    return vo_check_call(plan, args, &checked);
+}
+
+visops_status visops_run(const visops_plan *plan, const visops_args *args) {
+    vo_checked checked;
+    VO_TRY(vo_check_call(plan, args, &checked));
+    if (!checked.call.desc)
+        return VISOPS_OK;
+    int previous;
+    VO_TRY(vo_device_enter(plan->kernel.device, &previous));
+    const visops_status status = plan->kernel.variant->run(&plan->kernel, &checked.call);
+    vo_device_leave(plan->kernel.device, previous);
+    return status;
+}
+
+visops_status visops_describe_output(const visops_plan *plan, const visops_args *args,
+                                     int32_t index, visops_tensor *output) {
+    vo_checked checked;
+    VO_TRY(vo_check_counts(plan, args, &checked));
+    const visops_operand *operand = visops_plan_operand(plan, index);
+    if (!operand || operand->role != VISOPS_OUTPUT)
+        return vo_invalid("operand %" PRId32 " of %s is no output", index, plan->problem.op->name);
+    if (!output || output->struct_size != sizeof *output)
+        return vo_invalid("the tensor for %s is not set up with VISOPS_TENSOR_INIT", operand->name);
+    checked.expected[index].data = output->data;
+    *output = checked.expected[index];
+    return VISOPS_OK;
+}
+
+static visops_status write_packed(const visops_plan *plan, const vo_call *call, char *data) {
+    const vo_kernel *kernel = &plan->kernel;
+    if (!plan->packed_bytes)
+        return VISOPS_OK;
+    if (kernel->packed_layout[0])
+        return kernel->variant->pack(kernel, call, data);
+    for (int i = 0; i < plan->operand_count; i++)
+        if (call->data[i])
+            VO_TRY(kernel->device->ops->copy(data + plan->packed_offsets[i], call->data[i],
+                                             vo_tensor_bytes(&plan->tensors[i]), call->stream));
+    return VISOPS_OK;
+}
+
+visops_status visops_pack(const visops_plan *plan, const visops_args *args, void *memory,
+                          uint64_t size, visops_packed *packed) {
+    vo_checked checked;
+    VO_TRY(vo_check_counts(plan, args, &checked));
+    if (!packed || packed->struct_size != sizeof *packed)
+        return vo_invalid("packed is not set up with VISOPS_PACKED_INIT");
+    const uint64_t needed = visops_plan_packed_size(plan);
+    VO_TRY(vo_check_buffer("the memory to pack into", memory, size, needed));
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (plan->operands[i].role != VISOPS_WEIGHT)
+            continue;
+        VO_TRY(vo_check_operand(plan, i, &checked));
+        VO_TRY(vo_check_apart("the memory to pack into", memory, needed, plan->operands[i].name,
+                              checked.call.data[i], (uint64_t)vo_tensor_bytes(&plan->tensors[i])));
+    }
+
+    char *data = vo_align_up(memory, VO_BUFFER_ALIGNMENT);
+    int previous;
+    VO_TRY(vo_device_enter(plan->kernel.device, &previous));
+    const visops_status status = write_packed(plan, &checked.call, data);
+    vo_device_leave(plan->kernel.device, previous);
+    VO_TRY(status);
+    packed->data = data;
+    memcpy(packed->layout, plan->packed_layout, sizeof packed->layout);
+    return VISOPS_OK;
+}
+
+visops_status vo_import_typed_args(const visops_plan *plan, const vo_operator *op,
+                                   const void *given, vo_typed_args *storage,
+                                   visops_args *generic) {
+    if (!plan)
+        return vo_invalid("the plan is NULL");
+    if (plan->problem.op != op)
+        return vo_invalid("the plan is for %s, not %s", plan->problem.op->name, op->name);
+    // Operands that an older caller's struct lacks stay NULL.
+    const size_t head = offsetof(vo_typed_args, tensors);
+    *storage = (vo_typed_args){0};
+    VO_TRY(vo_import_struct("args", given, head, storage,
+                            head + (size_t)plan->operand_count * sizeof(void *)));
+    *generic = (visops_args){.struct_size = sizeof *generic,
+                             .workspace = storage->workspace,
+                             .workspace_size = storage->workspace_size,
+                             .stream = storage->stream,
+                             .packed = storage->packed,
+                             .tensors = storage->tensors,
+                             .tensor_count = plan->operand_count};
+    return VISOPS_OK;
+}
+
+visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),
+                            const visops_plan *plan, const vo_operator *op, const void *args) {
+    vo_typed_args storage;
+    visops_args generic;
+    VO_TRY(vo_import_typed_args(plan, op, args, &storage, &generic));
+    return entry(plan, &generic);
+}
