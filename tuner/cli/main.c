@@ -1,0 +1,140 @@
+// visops-tune: options, usage and the choice of command.
+#include "tuner/cli/cli.h"
+
+#include "core/text.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char usage[] =
+    "usage: visops-tune COMMAND [OPTION]...\n"
+    "\n"
+    "  tune WORKLOAD... --db FILE     check and time every kernel for each line (- is stdin)\n"
+    "      --only REGEX               only lines whose label or problem matches\n"
+    "      --force                    also those that the database has up to date\n"
+    "      --timeout SECONDS          after which a kernel counts as hung (120)\n"
+    "  list --db FILE                 the winners, with gain over the default and floors\n"
+    "  explain 'LINE' [--db FILE]...  what select() picks, and why the others lost\n"
+    "  ops                            the operators with their keys\n"
+    "  devices                        the devices with their identity\n"
+    "\n"
+    "  --device cpu|cuda[:N]          for tune and explain (CUDA if there is one, else cpu)\n"
+    "  --threads N, --isa NAME        of the CPU (one a core; avx512, avx2 or portable)\n"
+    "  --json                         results as JSON\n"
+    "  --help, --version\n"
+    "\n"
+    "Exit status: 0 done, 1 failed, 2 wrong usage.\n";
+
+static const struct option options[] = {
+    {"db", required_argument, NULL, 'b'},
+    {"device", required_argument, NULL, 'd'},
+    {"threads", required_argument, NULL, 't'},
+    {"isa", required_argument, NULL, 'i'},
+    {"only", required_argument, NULL, 'o'},
+    {"timeout", required_argument, NULL, 'w'},
+    {"force", no_argument, NULL, 'f'},
+    {"json", no_argument, NULL, 'j'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {0},
+};
+
+typedef struct command {
+    const char *name;
+    int (*run)(const command_line *cli);
+    const char *options; // their letters in the table above
+    int least_arguments, most_arguments, least_databases, most_databases;
+    const char *form;
+} command;
+
+static const command commands[] = {
+    {"tune", command_tune, "bdtiowfj", 1, INT_MAX, 1, 1, "tune WORKLOAD... --db FILE"},
+    {"list", command_list, "bj", 0, 0, 1, 1, "list --db FILE"},
+    {"explain", command_explain, "bdtij", 1, 1, 0, MAX_DATABASES, "explain 'LINE' [--db FILE]..."},
+    {"ops", command_ops, "j", 0, 0, 0, 0, "ops"},
+    {"devices", command_devices, "tij", 0, 0, 0, 0, "devices"},
+};
+
+static int take_option(int letter, const char *value, command_line *cli) {
+    static const char *databases[MAX_DATABASES];
+    int64_t threads;
+    switch (letter) {
+    case 'b':
+        if (cli->context.database_count == MAX_DATABASES)
+            return complain(EXIT_USAGE, "--db can be given %d times at most", MAX_DATABASES);
+        databases[cli->context.database_count++] = value;
+        cli->context.databases = databases;
+        break;
+    case 'd':
+        cli->context.device = value;
+        break;
+    case 't':
+        if (!vo_parse_integer(value, &threads) || threads < 1 || threads > INT32_MAX)
+            return complain(EXIT_USAGE, "--threads %s: must be a count above 0", value);
+        cli->context.threads = (int32_t)threads;
+        break;
+    case 'i':
+        cli->context.isa = value;
+        break;
+    case 'o':
+        cli->only = value;
+        break;
+    case 'w':
+        if (!vo_parse_real(value, &cli->timeout_seconds) || !(cli->timeout_seconds > 0))
+            return complain(EXIT_USAGE, "--timeout %s: must be a number of seconds above 0", value);
+        break;
+    case 'f':
+        cli->force = true;
+        break;
+    default:
+        cli->json = true;
+    }
+    return EXIT_DONE;
+}
+
+static int run_command(const char *name, const command_line *cli, const bool *given) {
+    for (const command *c = commands; c < commands + VO_COUNT(commands); c++) {
+        if (strcmp(c->name, name) != 0)
+            continue;
+        for (int i = 0; options[i].name; i++)
+            if (given[i] && !strchr(c->options, options[i].val))
+                return complain(EXIT_USAGE, "%s takes no --%s", name, options[i].name);
+        const int databases = cli->context.database_count;
+        if (cli->argument_count < c->least_arguments || cli->argument_count > c->most_arguments ||
+            databases < c->least_databases || databases > c->most_databases)
+            return complain(EXIT_USAGE, "usage: visops-tune %s", c->form);
+        return c->run(cli);
+    }
+    return complain(EXIT_USAGE, "unknown command '%s'; try --help", name);
+}
+
+static int run(int count, char **words) {
+    command_line cli = {.context = VISOPS_CONTEXT_OPTIONS_INIT, .timeout_seconds = 120};
+    bool given[VO_COUNT(options)] = {false};
+    for (int letter, index = 0; (letter = getopt_long(count, words, "h", options, &index)) != -1;) {
+        if (letter == 'h' || letter == 'v') {
+            fputs(letter == 'h' ? usage : "visops-tune " VISOPS_VERSION "\n", stdout);
+            return EXIT_DONE;
+        }
+        if (letter == '?' || take_option(letter, optarg, &cli) != EXIT_DONE)
+            return EXIT_USAGE;
+        given[index] = true;
+    }
+    if (optind == count) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    cli.arguments = words + optind + 1;
+    cli.argument_count = count - optind - 1;
+    return run_command(words[optind], &cli, given);
+}
+
+int main(int count, char **words) {
+    const int status = run(count, words);
+    if (fflush(stdout) || ferror(stdout))
+        return complain(EXIT_FAILED, "cannot write the results: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,170 @@
+#include "tuner/fixture.h"
+
+#include "core/dtype.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { FILL_CHUNK = 1 << 16, REFERENCE_CHUNK = 256, CACHE_FLUSHES = 4, MAX_SETS = 256 };
+
+typedef struct fill_job {
+    const visops_tensor *tensor;
+    uint64_t seed;
+} fill_job;
+
+static void fill_chunk(const void *argument, int64_t chunk, int worker) {
+    (void)worker;
+    const fill_job *job = argument;
+    const visops_dtype dtype = job->tensor->dtype;
+    vo_random random = {vo_mix(job->seed + (uint64_t)chunk)};
+    const int64_t end = vo_min((chunk + 1) * FILL_CHUNK, vo_tensor_elements(job->tensor));
+    for (int64_t i = chunk * FILL_CHUNK; i < end; i++)
+        vo_store(dtype, job->tensor->data, i,
+                 vo_dtypes[dtype].exponent_bits ? vo_random_normal(&random)
+                                                : (double)vo_random_below(&random, 256));
+}
+
+// A skewed operand has the alignment that the problem promises and no more.
+static void lay_out(vo_fixture *fixture, bool skewed) {
+    fixture->set_bytes = VO_GUARD_BYTES;
+    for (int i = 0; i < fixture->operand_count; i++) {
+        const visops_tensor *tensor = &fixture->host[i];
+        const int64_t skew =
+            vo_max(fixture->problem.desc.common.align, vo_dtypes[tensor->dtype].size);
+        fixture->offsets[i] = fixture->set_bytes + (skewed ? skew : 0);
+        fixture->set_bytes = vo_round_up(
+            fixture->offsets[i] + vo_tensor_bytes(tensor) + 2 * VO_GUARD_BYTES, VO_GUARD_BYTES);
+    }
+}
+
+visops_status vo_fixture_create(const vo_device *device, const vo_problem *problem, uint64_t seed,
+                                vo_fixture *fixture) {
+    const vo_operator *op = problem->op;
+    *fixture =
+        (vo_fixture){.device = device, .problem = *problem, .operand_count = vo_operand_count(op)};
+    op->describe(&problem->desc, fixture->host);
+    lay_out(fixture, true);
+    // Linux would grant the memory, and end the process once it is touched.
+    if (fixture->set_bytes > device->memory_bytes / 10 * 9)
+        return vo_fail(VISOPS_OUT_OF_MEMORY,
+                       "its operands need %" PRId64 " MiB, and the device has %" PRId64 " MiB",
+                       fixture->set_bytes / VO_MIB, device->memory_bytes / VO_MIB);
+
+    vo_random random = {seed};
+    for (int i = 0; i < fixture->operand_count; i++) {
+        visops_tensor *tensor = &fixture->host[i];
+        if (vo_is_output(fixture, i))
+            continue;
+        VO_TRY(vo_host_ops.allocate(vo_tensor_bytes(tensor), &tensor->data));
+        vo_parallel(device, device->threads, vo_ceil_div(vo_tensor_elements(tensor), FILL_CHUNK),
+                    fill_chunk, &(fill_job){tensor, vo_random_bits(&random)});
+    }
+    if (op->generate)
+        op->generate(&problem->desc, fixture->host, &random);
+    return VISOPS_OK;
+}
+
+void vo_fixture_destroy(vo_fixture *fixture) {
+    for (int i = 0; i < fixture->operand_count; i++) {
+        vo_host_ops.release(fixture->host[i].data);
+        free(fixture->expected[i]);
+    }
+    if (fixture->memory)
+        fixture->device->ops->release(fixture->memory);
+    *fixture = (vo_fixture){0};
+}
+
+// An eighth each from the start and the end of memory, a quarter where some axes end, and the rest
+// from anywhere.
+static int64_t sample_offset(const visops_tensor *tensor, int64_t sample, vo_random *random) {
+    if (sample % 8 < 2)
+        return sample % 8 ? vo_tensor_elements(tensor) - 1 - sample / 8 : sample / 8;
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int64_t last = tensor->shape[axis] - 1, edge = vo_random_below(random, 4);
+        const bool at_edge = sample % 8 < 4 && edge < 2;
+        offset +=
+            tensor->strides[axis] * (at_edge ? edge * last : vo_random_below(random, last + 1));
+    }
+    return offset;
+}
+
+typedef struct reference_job {
+    const vo_fixture *fixture;
+    int operand;
+} reference_job;
+
+static void reference_chunk(const void *argument, int64_t chunk, int worker) {
+    (void)worker;
+    const reference_job *job = argument;
+    const vo_fixture *fixture = job->fixture;
+    const int64_t first = chunk * REFERENCE_CHUNK;
+    fixture->problem.op->reference(
+        &fixture->problem.desc, fixture->host, job->operand,
+        fixture->expected[job->operand] + first,
+        vo_min(REFERENCE_CHUNK, fixture->expected_count[job->operand] - first));
+}
+
+visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
+    vo_random random = {0};
+    for (int i = 0; i < fixture->operand_count; i++) {
+        if (!vo_is_output(fixture, i))
+            continue;
+        const int64_t elements = vo_tensor_elements(&fixture->host[i]),
+                      count = vo_min(elements, limit);
+        free(fixture->expected[i]);
+        if (!(fixture->expected[i] = calloc((size_t)count + 1, sizeof(vo_expected))))
+            return vo_out_of_memory();
+        fixture->expected_count[i] = count;
+        for (int64_t k = 0; k < count; k++)
+            fixture->expected[i][k].offset =
+                count == elements ? k : sample_offset(&fixture->host[i], k, &random);
+        vo_parallel(fixture->device, fixture->device->threads, vo_ceil_div(count, REFERENCE_CHUNK),
+                    reference_chunk, &(reference_job){fixture, i});
+    }
+    return VISOPS_OK;
+}
+
+static visops_status place(vo_fixture *fixture, int sets) {
+    const vo_device_ops *ops = fixture->device->ops;
+    if (fixture->memory)
+        ops->release(fixture->memory);
+    fixture->memory = NULL;
+    fixture->sets = sets;
+    VO_TRY(ops->allocate(sets * fixture->set_bytes, (void **)&fixture->memory));
+    // All ones is NaN in every float type, so reading outside an input spoils the result.
+    VO_TRY(ops->fill(fixture->memory, 0xff, fixture->set_bytes));
+    for (int i = 0; i < fixture->operand_count; i++)
+        if (!vo_is_output(fixture, i))
+            VO_TRY(ops->copy(fixture->memory + fixture->offsets[i], fixture->host[i].data,
+                             vo_tensor_bytes(&fixture->host[i]), NULL));
+    for (int set = 1; set < sets; set++)
+        VO_TRY(ops->copy(fixture->memory + set * fixture->set_bytes, fixture->memory,
+                         fixture->set_bytes, NULL));
+    return ops->finish();
+}
+
+visops_status vo_fixture_place_for_checking(vo_fixture *fixture) {
+    lay_out(fixture, true);
+    return place(fixture, 1);
+}
+
+visops_status vo_fixture_place_for_timing(vo_fixture *fixture) {
+    lay_out(fixture, false);
+    const int64_t wanted = CACHE_FLUSHES * vo_last_level_cache(fixture->device);
+    return place(fixture, (int)vo_clamp(vo_ceil_div(wanted, fixture->set_bytes), 1, MAX_SETS));
+}
+
+void vo_fixture_bind(const vo_fixture *fixture, int set, const visops_packed *packed,
+                     vo_bound_args *bound) {
+    bound->args = (visops_args){.struct_size = sizeof(visops_args),
+                                .packed = packed,
+                                .tensors = bound->pointers,
+                                .tensor_count = fixture->operand_count};
+    for (int i = 0; i < fixture->operand_count; i++) {
+        bound->tensors[i] = fixture->host[i];
+        bound->tensors[i].data = fixture->memory + set * fixture->set_bytes + fixture->offsets[i];
+        const bool is_packed = packed && fixture->problem.op->operands[i].role == VISOPS_WEIGHT;
+        bound->pointers[i] = is_packed ? NULL : &bound->tensors[i];
+    }
+}
