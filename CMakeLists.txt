@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.22)
+file(STRINGS include/visops/status.h version_line REGEX "define VISOPS_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(visops VERSION ${version} LANGUAGES C)
+
+option(VISOPS_CUDA "Build the CUDA kernels if nvcc is found" ON)
+option(VISOPS_ONE_ARCHITECTURE "Compile only for this machine's GPU, or for sm_90 without one" OFF)
+option(VISOPS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VISOPS_WERROR "Treat warnings as errors" OFF)
+option(VISOPS_TOOLS "Build visops-tune and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(VISOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Toolchain.cmake)
+include(cmake/Kernels.cmake)
+
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(SQLite3 3.37 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
+
+# The library's objects. The tuner and the tests link them directly, to reach the internals.
+file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*/operator.c kernels/*/reference.c)
+add_library(visops_objects OBJECT ${sources} arch/cpu.c arch/device.c arch/host.c)
+target_link_libraries(visops_objects PUBLIC visops_internal OpenMP::OpenMP_C Threads::Threads
+                      SQLite::SQLite3 PkgConfig::hwloc m ${CMAKE_DL_LIBS})
+
+file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/*/cpu_*.c)
+file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/roi_align/cpu_*.c)
+visops_cpu_kernels(cpu_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
+
+if(VISOPS_WITH_CUDA)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/*/cuda_*.cu kernels/*/cublaslt.c)
+  target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
+  target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
+else()
+  target_sources(visops_objects PRIVATE arch/no_cuda.c)
+endif()
+
+add_library(visops SHARED ${cpu_objects})
+add_library(visops::visops ALIAS visops)
+target_link_libraries(visops PRIVATE visops_objects)
+target_include_directories(visops PUBLIC include)
+target_link_options(visops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+set_target_properties(visops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(VISOPS_TOOLS OR VISOPS_TESTS)
+  pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
+  file(GLOB tuner_sources CONFIGURE_DEPENDS tuner/*.c)
+  add_library(visops_tuner STATIC ${tuner_sources} ${cpu_objects})
+  target_link_libraries(visops_tuner PUBLIC visops_objects)
+  if(VISOPS_WITH_CUDA)
+    target_sources(visops_tuner PRIVATE tuner/probe_cuda.cu)
+  endif()
+
+  file(GLOB cli_sources CONFIGURE_DEPENDS tuner/cli/*.c)
+  add_executable(visops-tune ${cli_sources})
+  target_link_libraries(visops-tune PRIVATE visops_tuner PkgConfig::cjson)
+
+  # add_subdirectory(examples)
+  # add_subdirectory(bench)
+endif()
+
+if(VISOPS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,68 @@
+# Finds CUDA, and defines the flags: visops_warnings for all code, visops_internal for the code that
+# sees past the public headers.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+set(VISOPS_WITH_CUDA OFF)
+if(VISOPS_CUDA)
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(CMAKE_CUDA_COMPILER)
+    set(VISOPS_WITH_CUDA ON)
+  else()
+    message(STATUS "No nvcc: building for the CPU only")
+  endif()
+endif()
+
+if(VISOPS_WITH_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND VISOPS_ONE_ARCHITECTURE)
+    execute_process(COMMAND nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE capability ERROR_QUIET)
+    if(capability MATCHES "^([0-9]+)\\.([0-9])")
+      set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
+    else()
+      set(CMAKE_CUDA_ARCHITECTURES 90-real)
+    endif()
+  elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  endif()
+  set(CMAKE_CUDA_STANDARD 17)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  # cuBLASLt is opened by name at run time; in the build tree, the toolkit's own copy is found.
+  list(APPEND CMAKE_BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
+endif()
+
+add_library(visops_warnings INTERFACE)
+target_compile_options(visops_warnings INTERFACE
+  "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-Wmissing-prototypes>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>")
+if(VISOPS_WERROR)
+  target_compile_options(visops_warnings INTERFACE
+    "$<$<COMPILE_LANGUAGE:C>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
+endif()
+
+if(VISOPS_SANITIZE)
+  set(sanitizers -fsanitize=address -fsanitize=undefined -fsanitize=float-cast-overflow
+                 -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
+  add_link_options(${sanitizers})
+endif()
+
+# No contraction: results must not depend on where a compiler chooses to fuse. No strict
+# aliasing: descriptors and kernel states are stored as words and read as structs.
+add_library(visops_internal INTERFACE)
+target_link_libraries(visops_internal INTERFACE visops_warnings)
+target_include_directories(visops_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(visops_internal INTERFACE _GNU_SOURCE $<$<BOOL:${VISOPS_WITH_CUDA}>:VO_WITH_CUDA>)
+target_compile_options(visops_internal INTERFACE
+  "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-Xcompiler=-fno-exceptions,-fno-strict-aliasing>")

@@ -1,0 +1,158 @@
+"""The C library's structs and functions, as include/visops declares them."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
+from typing import Any
+
+MAX_RANK = 8
+DEVICE_CUDA = 2
+ROLES = ("input", "weight", "output")
+MATHS = ("full", "tf32")
+BACKENDS = ("any", "cpu", "cuda", "cublaslt")
+# By visops_dtype, in the spelling that NumPy and PyTorch share.
+DTYPES = ("none", "float32", "float16", "bfloat16", "float64", "uint8", "int32", "int64")
+
+
+class Error(Exception):
+    """A failed call. `status` is the C status's name, such as "invalid argument"."""
+
+    def __init__(self, message: str, status: str = "invalid argument") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Sized(ctypes.Structure):
+    _fields_ = (("struct_size", c_uint64),)
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(struct_size=ctypes.sizeof(self), **fields)
+
+
+class Tensor(Sized):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+        ("strides", c_int64 * MAX_RANK),
+    )
+
+
+class ContextOptions(Sized):
+    _fields_ = (
+        ("device", c_char_p),
+        ("databases", POINTER(c_char_p)),
+        ("database_count", c_int32),
+        ("threads", c_int32),
+        ("isa", c_char_p),
+        ("parallel_for", c_void_p),
+        ("parallel_for_user", c_void_p),
+        ("cache_capacity", c_int64),
+    )
+
+
+class DeviceInfo(Sized):
+    _fields_ = (
+        ("kind", c_int32),
+        ("ordinal", c_int32),
+        ("model", c_char_p),
+        ("architecture", c_char_p),
+        ("identity", c_char_p),
+        ("units", c_int64),
+    )
+
+
+class Preference(Sized):
+    _fields_ = (
+        ("max_workspace", c_uint64),
+        ("backend", c_int32),
+        ("math", c_int32),
+        ("deterministic", c_int32),
+        ("strict", c_int32),
+        ("pin", c_char_p),
+    )
+
+
+class Guarantee(Sized):
+    _fields_ = (
+        ("math", c_int32),
+        ("accumulator", c_int32),
+        ("deterministic", c_int32),
+        ("bit_stable_on_same_hardware", c_int32),
+        ("error_bound", c_double),
+    )
+
+
+class SkuStart(Sized):
+    _fields_ = (("text", c_char_p),)
+
+
+class ChoiceStart(Sized):
+    _fields_ = (("problem", c_char_p), ("source_name", c_char_p))
+
+
+class Packed(Sized):
+    _fields_ = (("data", c_void_p), ("layout", c_char * 240))
+
+
+class Args(Sized):
+    _fields_ = (
+        ("workspace", c_void_p),
+        ("workspace_size", c_uint64),
+        ("stream", c_void_p),
+        ("packed", POINTER(Packed)),
+        ("tensors", POINTER(POINTER(Tensor))),
+        ("tensor_count", c_int64),
+    )
+
+
+class Operand(Sized):
+    _fields_ = (("name", c_char_p), ("tensor", POINTER(Tensor)), ("role", c_int32))
+
+
+_STATUS = object()
+# Each function's result, then its parameters.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "status_name": (c_char_p, c_int32),
+    "dtype_name": (c_char_p, c_int32),
+    "context_create": (_STATUS, POINTER(ContextOptions), POINTER(c_void_p)),
+    "context_release": (None, c_void_p),
+    "context_device": (POINTER(DeviceInfo), c_void_p),
+    "select": (_STATUS, c_void_p, c_char_p, POINTER(Preference), POINTER(c_void_p)),
+    "run": (_STATUS, c_void_p, POINTER(Args)),
+    "describe_output": (_STATUS, c_void_p, POINTER(Args), c_int32, POINTER(Tensor)),
+    "pack": (_STATUS, c_void_p, POINTER(Args), c_void_p, c_uint64, POINTER(Packed)),
+    "plan_release": (None, c_void_p),
+    "plan_workspace_size": (c_uint64, c_void_p),
+    "plan_packed_size": (c_uint64, c_void_p),
+    "plan_sku": (POINTER(SkuStart), c_void_p),
+    "plan_precision_guarantee": (POINTER(Guarantee), c_void_p),
+    "plan_choice": (POINTER(ChoiceStart), c_void_p),
+    "plan_operand": (POINTER(Operand), c_void_p, c_int32),
+}
+
+
+def _raise_on_failure(status: int, _function: Callable[..., Any], _arguments: Any) -> None:
+    if status:
+        message = library().visops_last_error().decode(errors="replace")
+        raise Error(message, library().visops_status_name(status).decode())
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    path = os.environ.get("VISOPS_LIBRARY", "libvisops.so.0")
+    try:
+        loaded = ctypes.CDLL(path)
+    except OSError as error:
+        raise Error(f"{error}; set VISOPS_LIBRARY to the path of libvisops.so") from None
+    for name, (result, *parameters) in _SIGNATURES.items():
+        function = getattr(loaded, f"visops_{name}")
+        function.argtypes = parameters
+        function.restype = c_int32 if result is _STATUS else result
+        if result is _STATUS:
+            function.errcheck = _raise_on_failure
+    return loaded

@@ -1,0 +1,23 @@
+# One program holds all the C suites, so that the kernels are linked once.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(visops-tests ${sources})
+target_link_libraries(visops-tests PRIVATE visops_tuner PkgConfig::cmocka PkgConfig::cjson)
+set_target_properties(visops-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# A suite whose device is not there is reported as skipped.
+function(visops_suite)
+  string(JOIN . name ${ARGN})
+  add_test(NAME ${name} COMMAND visops-tests ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+foreach(suite dtypes lines references arguments contexts database selection tuner)
+  visops_suite(${suite})
+endforeach()
+foreach(device portable avx2 avx512 cuda)
+  foreach(suite variants roi_align linear sharing)
+    visops_suite(${suite} ${device})
+  endforeach()
+endforeach()
+visops_suite(capture cuda)

@@ -1,0 +1,67 @@
+// visops-tests SUITE [cuda|avx512|avx2|portable]
+#include "tests/support.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_SKIPPED = 77 };
+
+visops_context_options test_options = VISOPS_CONTEXT_OPTIONS_INIT;
+visops_context *test_context;
+
+static const struct {
+    const char *name;
+    int (*run)(void);
+    bool needs_context; // the suites that fork must start neither CUDA nor OpenMP
+} suites[] = {
+    {"dtypes", test_dtypes, false},        {"lines", test_lines, false},
+    {"references", test_references, true}, {"arguments", test_arguments, true},
+    {"contexts", test_contexts, false},    {"database", test_database, false},
+    {"selection", test_selection, false},  {"tuner", test_tuner, false},
+    {"variants", test_variants, true},     {"roi_align", test_roi_align, true},
+    {"linear", test_linear, true},         {"sharing", test_sharing, true},
+    {"capture", test_capture, false},
+};
+
+static char scratch[] = "/tmp/visops-tests-XXXXXX";
+
+const char *scratch_path(const char *name) {
+    return format("%s/%s", scratch, name);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *at) {
+    (void)status, (void)kind, (void)at;
+    return remove(path);
+}
+
+static int run_suite(int suite) {
+    const visops_status status = suites[suite].needs_context
+                                     ? visops_context_create(&test_options, &test_context)
+                                     : VISOPS_OK;
+    if (status != VISOPS_OK) {
+        fprintf(stderr, "%s\n", visops_last_error());
+        return status == VISOPS_NO_DEVICE ? EXIT_SKIPPED : EXIT_FAILURE;
+    }
+    if (!mkdtemp(scratch))
+        return EXIT_FAILURE;
+    const int result = suites[suite].run();
+    nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    visops_context_release(test_context);
+    return result;
+}
+
+int main(int count, char **words) {
+    unsetenv("VISOPS_DB");
+    unsetenv("VISOPS_ISA");
+    unsetenv("VISOPS_THREADS");
+    const bool on_cuda = count > 2 && !strcmp(words[2], "cuda");
+    test_options.device = on_cuda ? "cuda" : "cpu";
+    test_options.isa = count > 2 && !on_cuda ? words[2] : NULL;
+    for (int i = 0; count > 1 && i < VO_COUNT(suites); i++)
+        if (!strcmp(words[1], suites[i].name))
+            return run_suite(i);
+    fputs("usage: visops-tests SUITE [cuda|avx512|avx2|portable]\n", stderr);
+    return 2;
+}

@@ -1,0 +1,4 @@
+#include "tests/support.h"
+int test_arguments(void) {
+    return 1;
+}

@@ -1,0 +1,4 @@
+#include "tests/support.h"
+int test_contexts(void) {
+    return 1;
+}

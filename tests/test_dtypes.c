@@ -1,0 +1,4 @@
+#include "tests/support.h"
+int test_dtypes(void) {
+    return 1;
+}

@@ -1,0 +1,4 @@
+#include "tests/support.h"
+int test_lines(void) {
+    return 1;
+}

@@ -1,0 +1,161 @@
+// One plan among many threads, and one SKU among many thread counts.
+#include "tests/support.h"
+
+#include "tuner/verify.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { THREADS = 8, OUTPUT = 2 };
+#define PER_THREAD_STREAM ((void *)0x2) // cudaStreamPerThread
+
+static const char *const lines[] = {
+    "roi_align dtype=f32 n=2 c=40 h=20 w=24 rois=30 sampling=2",
+    "roi_align dtype=bf16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
+    "linear dtype=bf16 rows=100 in=1000 out=264",
+};
+
+typedef struct caller {
+    const visops_plan *plan;
+    vo_fixture fixture;
+    vo_bound_args bound;
+    visops_status status;
+} caller;
+
+static void *call_often(void *argument) {
+    caller *c = argument;
+    for (int i = 0; i < 4 && c->status == VISOPS_OK; i++)
+        c->status = visops_run(c->plan, &c->bound.args);
+    return NULL;
+}
+
+static void *serial_result(const vo_fixture *fixture, const visops_plan *plan) {
+    vo_finding finding;
+    assert_ok(vo_verify(fixture, plan, &finding));
+    assert_string_equal(finding.fault, "");
+    return download(fixture, 0, OUTPUT);
+}
+
+static void share(const visops_plan *plan) {
+    const vo_device_ops *ops = test_context->device.ops;
+    const int64_t bytes = vo_tensor_bytes(&plan->tensors[OUTPUT]);
+    caller callers[THREADS];
+    pthread_t threads[THREADS];
+    void *serial[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        caller *c = &callers[i];
+        *c = (caller){.plan = plan};
+        assert_ok(
+            vo_fixture_create(&test_context->device, &plan->problem, (uint64_t)i, &c->fixture));
+        assert_ok(vo_fixture_place_for_checking(&c->fixture));
+        serial[i] = serial_result(&c->fixture, plan);
+        vo_fixture_bind(&c->fixture, 0, NULL, &c->bound);
+        c->bound.args.stream = PER_THREAD_STREAM;
+        c->bound.args.workspace_size = visops_plan_workspace_size(plan);
+        assert_ok(ops->allocate((int64_t)c->bound.args.workspace_size, &c->bound.args.workspace));
+        assert_ok(ops->fill(c->bound.tensors[OUTPUT].data, 0xff, bytes));
+    }
+    assert_ok(ops->finish());
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, call_often, &callers[i]), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_ok(ops->finish());
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(callers[i].status, VISOPS_OK);
+        void *result = download(&callers[i].fixture, 0, OUTPUT);
+        assert_memory_equal(result, serial[i], (size_t)bytes);
+        free(result);
+        free(serial[i]);
+        ops->release(callers[i].bound.args.workspace);
+        vo_fixture_destroy(&callers[i].fixture);
+    }
+}
+
+static void threads_with_their_own_streams_get_the_serial_results(void **state) {
+    (void)state;
+    for (int i = 0; i < VO_COUNT(lines); i++) {
+        visops_plan **plans = plan_all(lines[i]);
+        for (visops_plan **plan = plans; *plan; plan++)
+            if (plan == plans || (*plan)->kernel.variant != plan[-1]->kernel.variant)
+                share(*plan);
+        release_all(plans);
+    }
+}
+
+static void run_backwards(void *calls, int32_t count, void (*task)(void *, int32_t),
+                          void *argument) {
+    ++*(int *)calls;
+    while (count--)
+        task(argument, count);
+}
+
+static void a_sku_gives_the_same_bits_on_any_threads(void **state) {
+    (void)state;
+    if (test_context->info.kind != VISOPS_DEVICE_CPU)
+        skip();
+    int calls = 0;
+    visops_context_options options = test_options;
+    options.threads = 7;
+    options.parallel_for = run_backwards;
+    options.parallel_for_user = &calls;
+    visops_context *other;
+    assert_ok(visops_context_create(&options, &other));
+    for (int i = 0; i < VO_COUNT(lines); i++) {
+        visops_plan **plans = plan_all(lines[i]);
+        vo_fixture fixture;
+        assert_ok(vo_fixture_create(&test_context->device, &plans[0]->problem, 1, &fixture));
+        assert_ok(vo_fixture_place_for_checking(&fixture));
+        for (visops_plan **plan = plans; *plan; plan++) {
+            visops_preference preference = VISOPS_PREFERENCE_INIT;
+            visops_plan *pinned;
+            preference.pin = visops_plan_sku(*plan)->text;
+            assert_ok(visops_select(other, lines[i], &preference, &pinned));
+            const int calls_before = calls;
+            void *ours = serial_result(&fixture, *plan), *theirs = serial_result(&fixture, pinned);
+            assert_memory_equal(ours, theirs, (size_t)vo_tensor_bytes(&fixture.host[OUTPUT]));
+            assert_true(calls > calls_before);
+            free(ours);
+            free(theirs);
+            visops_plan_release(pinned);
+        }
+        vo_fixture_destroy(&fixture);
+        release_all(plans);
+    }
+    visops_context_release(other);
+}
+
+static void *select_often(void *failures) {
+    for (int rows = 1; rows <= 2000; rows++) {
+        char line[64];
+        vo_text text = VO_TEXT(line);
+        vo_append(&text, "roi_align dtype=f32 n=1 c=8 h=8 w=8 rois=%d", rows);
+        visops_plan *plan;
+        *(int *)failures += visops_select(test_context, line, NULL, &plan) != VISOPS_OK ||
+                            strcmp(visops_plan_choice(plan)->problem, line) != 0;
+        visops_plan_release(plan);
+    }
+    return NULL;
+}
+
+static void threads_select_while_the_cache_turns_over(void **state) {
+    (void)state;
+    pthread_t threads[THREADS];
+    int failures[THREADS] = {0};
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, select_often, &failures[i]), 0);
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(failures[i], 0);
+    }
+}
+
+int test_sharing(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_with_their_own_streams_get_the_serial_results),
+        cmocka_unit_test(a_sku_gives_the_same_bits_on_any_threads),
+        cmocka_unit_test(threads_select_while_the_cache_turns_over),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
