@@ -1,0 +1,27 @@
+# The examples see what an engine sees: the public headers and libvisops.so.
+add_library(visops_example_support OBJECT support.c)
+target_link_libraries(visops_example_support PUBLIC visops::visops visops_warnings m)
+target_compile_definitions(visops_example_support PUBLIC _POSIX_C_SOURCE=200809L)
+if(VISOPS_WITH_CUDA)
+  target_compile_definitions(visops_example_support PRIVATE WITH_CUDA)
+  target_link_libraries(visops_example_support PUBLIC CUDA::cudart_static)
+endif()
+
+foreach(name example replay)
+  add_executable(visops-${name} ${name}.c)
+  target_link_libraries(visops-${name} PRIVATE visops_example_support)
+endforeach()
+
+# The whole path, from process to process, on the GPU if there is one.
+if(VISOPS_TESTS)
+  set(database ${CMAKE_CURRENT_BINARY_DIR}/tuned.db)
+  set(workload ${CMAKE_CURRENT_SOURCE_DIR}/workload.txt)
+  add_test(NAME examples.tune COMMAND visops-tune tune ${workload} --db ${database})
+  add_test(NAME examples.example COMMAND visops-example ${database})
+  add_test(NAME examples.replay COMMAND visops-replay ${database} ${workload})
+  add_test(NAME examples.clean COMMAND ${CMAKE_COMMAND} -E rm -f ${database})
+  set_tests_properties(examples.tune PROPERTIES FIXTURES_SETUP tuned)
+  set_tests_properties(examples.example examples.replay PROPERTIES FIXTURES_REQUIRED tuned)
+  set_tests_properties(examples.example PROPERTIES FAIL_REGULAR_EXPRESSION "source: +default")
+  set_tests_properties(examples.clean PROPERTIES FIXTURES_CLEANUP tuned)
+endif()

@@ -1,0 +1,55 @@
+# Set-up that the other scripts share. Source it: it moves to the repository's root.
+# shellcheck shell=bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+announce() {
+    printf '\n== %s\n' "$*"
+}
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+# install_packages NAME...: installs those that are missing.
+install_packages() {
+    local name missing=() as_root=()
+    command -v apt-get >/dev/null ||
+        fail "this needs Debian or Ubuntu; elsewhere, install $* and use cmake --preset quick"
+    for name; do
+        [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$name" 2>&1) == installed ]] ||
+            missing+=("$name")
+    done
+    ((${#missing[@]})) || return 0
+
+    announce "Installing ${missing[*]}"
+    if ((EUID)); then
+        command -v sudo >/dev/null || fail "there is no sudo: as root, apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "${missing[@]}"
+}
+
+# install_python EXTRA: puts the package in .venv, with one of the extras in pyproject.toml.
+install_python() {
+    local installed=.venv/installed-$1
+    cmp --silent pyproject.toml "$installed" && return
+    install_packages python3 python3-venv
+    announce "Installing the Python $1 tools in .venv"
+    [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".[$1]"
+    cp pyproject.toml "$installed"
+}
+
+# configure PRESET [CMAKE_OPTION]...: also sets build_dir to the preset's folder.
+configure() {
+    install_packages build-essential cmake ninja-build pkg-config \
+        libhwloc-dev libsqlite3-dev libcjson-dev libcmocka-dev
+    build_dir=build-$1
+    [[ $1 != quick ]] || build_dir=build
+    announce "Configuring the $1 preset in $build_dir"
+    cmake --preset "$@"
+}
