@@ -22,6 +22,9 @@ visops_status vo_device_enter(const vo_device *device, int *previous) {
     VO_TRY_CUDA(cudaGetDevice(previous));
     if (*previous != device->ordinal)
         VO_TRY_CUDA(cudaSetDevice(device->ordinal));
+    // A new thread has no current context, and cuBLASLt makes none. Unlike cudaSetDevice, this
+    // query gives it the primary one and leaves a caller's own context in place.
+    VO_TRY_CUDA(cudaStreamIsCapturing(cudaStreamPerThread, &(enum cudaStreamCaptureStatus){0}));
     return VISOPS_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "tuner/verify.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,12 +22,14 @@ typedef struct caller {
     vo_fixture fixture;
     vo_bound_args bound;
     visops_status status;
+    char error[256]; // messages belong to the thread
 } caller;
 
 static void *call_often(void *argument) {
     caller *c = argument;
     for (int i = 0; i < 4 && c->status == VISOPS_OK; i++)
         c->status = visops_run(c->plan, &c->bound.args);
+    snprintf(c->error, sizeof c->error, "%s", visops_last_error());
     return NULL;
 }
 
@@ -63,7 +66,8 @@ static void share(const visops_plan *plan) {
         pthread_join(threads[i], NULL);
     assert_ok(ops->finish());
     for (int i = 0; i < THREADS; i++) {
-        assert_int_equal(callers[i].status, VISOPS_OK);
+        if (callers[i].status != VISOPS_OK)
+            fail_msg("%s\n%s", plan->sku.text, callers[i].error);
         void *result = download(&callers[i].fixture, 0, OUTPUT);
         assert_memory_equal(result, serial[i], (size_t)bytes);
         free(result);

@@ -30,8 +30,9 @@ using Bits = std::conditional_t<
     kBytes == 16, uint4,
     std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
 
+// By value: a memcpy straight from memory is compiled to a load for each byte.
 template <typename To, typename From>
-__device__ __forceinline__ To bit_cast(const From &from) {
+__device__ __forceinline__ To bit_cast(From from) {
     static_assert(sizeof(To) == sizeof(From));
     To to;
     memcpy(static_cast<void *>(&to), &from, sizeof to);

@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
             const auto [group, y] = divide(first_line + line, a.bins_y);
             const Channels *const row = slots + line * lines.loads.value;
             const roi_span span = table.across[x];
-            Channels sums[kParts] = {};
+            Pack<Channels, kParts> sums = {};
 #pragma unroll 1
             for (int t = 0; t < span.count; t++) {
                 const roi_tap<real> tap = table.taps[span.first + t];
