@@ -65,4 +65,5 @@ endif()
 
 if(VISOPS_TOOLS)
   add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()

@@ -1,0 +1,46 @@
+"""Errors against PyTorch in f64, and how large ours may be."""
+
+import math
+
+import torch
+
+from bench.peers import Inputs, Peer
+from bench.timing import Outputs, as_outputs
+
+HALF_FACTOR = 1.1  # of PyTorch's error, for a 16-bit result
+SINGLE_FACTOR = 10  # the same order, for f32
+ROUNDED_ONCE_FACTOR = 4
+DOUBLE_LIMIT = 1e-11  # the reference is no more precise than an f64 result
+
+
+def _run_in(dtype: torch.dtype, peer: Peer, inputs: Inputs) -> Outputs:
+    widened = {name: t.to(dtype) if t.is_floating_point() else t for name, t in inputs.items()}
+    return as_outputs(peer.run(**peer.convert(widened)))
+
+
+class Reference:
+    def __init__(self, peer: Peer, inputs: Inputs) -> None:
+        self._peer, self._inputs = peer, inputs
+        self._expected = _run_in(torch.float64, peer, inputs)
+
+    def error(self, outputs: Outputs) -> float:
+        """The largest relative L2 error among the outputs; infinite if one holds a NaN."""
+        worst = 0.0
+        for output, expected in zip(outputs, self._expected, strict=True):
+            if output.shape != expected.shape:
+                return math.inf
+            distance = float(torch.linalg.vector_norm(output.double() - expected))
+            error = distance / (float(torch.linalg.vector_norm(expected.double())) or 1)
+            worst = max(worst, math.inf if math.isnan(error) else error)
+        return worst
+
+    def limit(self, dtype: str, peer_error: float) -> float:
+        if dtype == "f64":
+            return DOUBLE_LIMIT
+        if dtype not in ("f16", "bf16"):
+            return SINGLE_FACTOR * peer_error
+        # A peer that takes every step in 16 bits can be so far off that a wrong result would pass.
+        half = torch.float16 if dtype == "f16" else torch.bfloat16
+        precise = _run_in(torch.float32, self._peer, self._inputs)
+        rounded = tuple(t.to(half) if t.is_floating_point() else t for t in precise)
+        return min(HALF_FACTOR * peer_error, ROUNDED_ONCE_FACTOR * self.error(rounded))

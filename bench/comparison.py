@@ -1,0 +1,136 @@
+"""One case from start to end: its operands, the four contenders, the check and the race."""
+
+import functools
+import gc
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+import visops
+from bench import peers
+from bench.accuracy import Reference
+from bench.peers import Inputs, Peer
+from bench.programs import Case, Device
+from bench.timing import Call, Stopwatch, count_sets, make_stopwatch, race
+
+PEERS = ("eager", "compiled")
+
+
+@dataclass
+class Outcome:
+    """Figures by contender: "tuned", "default", "eager" and "compiled"."""
+
+    case: Case
+    skus: dict[str, str] = field(default_factory=dict)
+    workspace_bytes: dict[str, int] = field(default_factory=dict)
+    errors: dict[str, float | None] = field(default_factory=dict)  # None if not finite
+    error_limit: float | None = None
+    times_us: dict[str, float] = field(default_factory=dict)  # empty if the check failed
+    failures: list[str] = field(default_factory=list)
+
+
+def _allocate(operand: visops.Operand, device: Device) -> torch.Tensor:
+    dtype = getattr(torch, operand.dtype)
+    return torch.empty_strided(operand.shape, operand.strides, dtype=dtype, device=device.name)
+
+
+def _draw_inputs(plan: visops.Plan, peer: Peer, device: Device) -> Inputs:
+    torch.manual_seed(0)
+    inputs = {o.name: _allocate(o, device) for o in plan.operands if o.role != "output"}
+    for tensor in inputs.values():
+        if tensor.is_floating_point():
+            tensor.normal_()
+        else:
+            tensor.random_(256)
+    peer.structure(inputs)
+    return inputs
+
+
+def _make_sets(plan: visops.Plan, inputs: Inputs, device: Device) -> list[Inputs]:
+    set_bytes = sum(math.prod(o.shape) * getattr(torch, o.dtype).itemsize for o in plan.operands)
+    copies = range(count_sets(device, set_bytes) - 1)
+    return [inputs, *({name: t.clone() for name, t in inputs.items()} for _ in copies)]
+
+
+def _plan_call(plan: visops.Plan, inputs: Inputs, device: Device) -> Call:
+    """As an engine would make it: with packed weights, into outputs of its own."""
+    weights = {o.name: inputs[o.name] for o in plan.operands if o.role == "weight"}
+    others = {name: tensor for name, tensor in inputs.items() if name not in weights}
+    outputs = {o.name: _allocate(o, device) for o in plan.operands if o.role == "output"}
+    return functools.partial(plan.bind(**weights), **others, **outputs)
+
+
+def _check(outcome: Outcome, stopwatches: dict[str, Stopwatch], reference: Reference) -> bool:
+    errors = {name: reference.error(watch.fresh_outputs()) for name, watch in stopwatches.items()}
+    outcome.errors = {name: e if math.isfinite(e) else None for name, e in errors.items()}
+    if broken := [name for name, error in outcome.errors.items() if error is None]:
+        outcome.failures += [f"{name} has NaN, infinity or a wrong shape" for name in broken]
+        return False
+    limit = outcome.error_limit = reference.limit(outcome.case.keys["dtype"], errors["eager"])
+    wrong = [name for name, error in errors.items() if name not in PEERS and error > limit]
+    outcome.failures += [
+        f"{name} has an L2 error of {errors[name]:.3g}, above the limit of {limit:.3g}"
+        for name in wrong
+    ]
+    return not wrong
+
+
+@dataclass(frozen=True)
+class Comparison:
+    tuned: visops.Context
+    untuned: visops.Context
+    device: Device
+    rounds: int
+    with_compiled: bool
+
+    def compare(self, case: Case) -> Outcome:
+        """A failure is recorded, and leaves the other cases to go on."""
+        outcome = Outcome(case)
+        if case.failure:
+            outcome.failures.append(f"tuning failed: {case.failure}")
+            return outcome
+        try:
+            self._measure(case, outcome)
+        except (visops.Error, RuntimeError) as error:
+            outcome.failures.append(str(error))
+        # Graphs must go now: freeing one during a later capture would break that capture.
+        torch.compiler.reset()
+        gc.collect()
+        return outcome
+
+    def _measure(self, case: Case, outcome: Outcome) -> None:
+        peer = peers.load(case.operator, case.keys)
+        with_tf32 = case.keys["math"] == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = with_tf32
+        plans = {
+            "tuned": self.tuned.select(case.problem, strict=True),
+            "default": self.untuned.select(case.problem),
+        }
+        outcome.skus = {name: plan.sku for name, plan in plans.items()}
+        outcome.workspace_bytes = {name: plan.workspace_size for name, plan in plans.items()}
+        inputs = _draw_inputs(plans["tuned"], peer, self.device)
+        sets = _make_sets(plans["tuned"], inputs, self.device)
+        peer_sets = [peer.convert(each) for each in sets]
+
+        def watch_plan(plan: visops.Plan) -> Stopwatch:
+            calls = [_plan_call(plan, each, self.device) for each in sets]
+            return make_stopwatch(self.device, calls, case.tuned_us)
+
+        def watch_peer(function: Callable[..., torch.Tensor]) -> Stopwatch:
+            calls = [functools.partial(function, **each) for each in peer_sets]
+            return make_stopwatch(self.device, calls, case.tuned_us)
+
+        stopwatches = {name: watch_plan(plan) for name, plan in plans.items()}
+        stopwatches["eager"] = watch_peer(peer.run)
+        if self.with_compiled:
+            options = {"coordinate_descent_tuning": True}
+            compiled = torch.compile(peer.run, fullgraph=True, dynamic=False, options=options)
+            try:
+                stopwatches["compiled"] = watch_peer(compiled)
+            except Exception as error:  # the compiler's failures have no common type
+                outcome.failures.append(f"torch.compile failed, so the peer is eager: {error}")
+
+        if _check(outcome, stopwatches, Reference(peer, inputs)):
+            outcome.times_us = race(stopwatches, self.rounds)
