@@ -118,6 +118,23 @@ static void every_width_and_channel_count(void **state) {
     }
 }
 
+// Boxes that cross from one part of a map to the next, some with bins far larger than usual.
+static void a_map_larger_than_shared_memory(void **state) {
+    (void)state;
+    for (int i = 0; i < 4; i++)
+        check_kernels(&(kernel_case){
+            .line = format("roi_align dtype=%s n=2 c=21 h=150 w=211 rois=60 pooled=7x5 sampling=%d",
+                           i / 2 ? "bf16" : "f32", i % 2 * 2),
+            VALUES(ROI_BOXES, 1, 0, 0, 211, 150, /**/ 0, 200, 140, 9, 3, /**/ 1, -90, 70, 400, 75,
+                   /**/ 0, 100, -50, 104, 300, /**/ 2, 50, 50, 60, 60)});
+}
+
+static void thousands_of_boxes_in_one_place(void **state) {
+    (void)state;
+    check_line("roi_align dtype=f32 n=1 c=8 h=6 w=8 rois=70000 pooled=1x2");
+    check_line("roi_align dtype=f32 n=2 c=2200 h=6 w=8 rois=2500 pooled=1x1");
+}
+
 static void any_one_extent_beyond_a_grid(void **state) {
     (void)state;
     for (int i = 0; i < 14; i++) {
@@ -233,6 +250,8 @@ int test_roi_align(void) {
         cmocka_unit_test(a_huge_box_costs_what_the_map_costs),
         cmocka_unit_test(nan_reaches_only_the_bins_that_read_it),
         cmocka_unit_test(every_width_and_channel_count),
+        cmocka_unit_test(a_map_larger_than_shared_memory),
+        cmocka_unit_test(thousands_of_boxes_in_one_place),
         cmocka_unit_test(any_one_extent_beyond_a_grid),
         cmocka_unit_test(counts_below_the_maximum),
         cmocka_unit_test(every_dtype_and_layout_runs_without_workspace),

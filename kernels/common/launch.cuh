@@ -4,10 +4,10 @@
 #include "arch/cuda.h"
 #include "kernels/common/operator.h"
 #include "kernels/common/pack.cuh"
+#include "kernels/common/warp.cuh"
 
 namespace vo {
 
-constexpr int kWarp = 32;
 constexpr int kMaxGridY = 65535;
 
 // Division by a multiplication. Exact while dividend * divisor < 2^31.
@@ -34,11 +34,26 @@ inline dim3 strided_grid(int64_t blocks) {
     return dim3(unsigned(vo_min(blocks, 1 << 30)));
 }
 
+// From sm_90 on, a kernel launched by `after_previous` may start once all blocks of the one before
+// have allowed it. It must wait before it touches what that one writes.
+__device__ __forceinline__ void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ __forceinline__ void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+#endif
+}
+
 // A kernel that takes one struct, with the size of its blocks.
 template <typename Arguments>
 struct Launch {
     void (*function)(Arguments);
     int threads, shared_bytes;
+    bool starts_early; // whether its code has wait_for_previous_kernel
 
     // Also makes CUDA load the code now, and not in the first run.
     visops_status load(const vo_device *device, void (*chosen)(Arguments), int block_threads,
@@ -56,7 +71,7 @@ struct Launch {
         // Plans share the function, so its limit is the device's and not this plan's need.
         VO_TRY_CUDA(
             cudaFuncSetAttribute(address, cudaFuncAttributeMaxDynamicSharedMemorySize, available));
-        *this = {chosen, block_threads, int(block_shared_bytes)};
+        *this = {chosen, block_threads, int(block_shared_bytes), attributes.ptxVersion >= 90};
         return VISOPS_OK;
     }
 
@@ -64,6 +79,16 @@ struct Launch {
         void *parameters[] = {&arguments};
         VO_TRY_CUDA(cudaLaunchKernel(reinterpret_cast<const void *>(function), grid, dim3(threads),
                                      parameters, shared_bytes, static_cast<cudaStream_t>(stream)));
+        return VISOPS_OK;
+    }
+
+    visops_status after_previous(dim3 grid, void *stream, Arguments arguments) const {
+        cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+        early.val.programmaticStreamSerializationAllowed = 1;
+        const cudaLaunchConfig_t config = {grid, dim3(threads), size_t(shared_bytes),
+                                           static_cast<cudaStream_t>(stream), &early, starts_early};
+        void *parameters[] = {&arguments};
+        VO_TRY_CUDA(cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(function), parameters));
         return VISOPS_OK;
     }
 };

@@ -51,6 +51,19 @@ __device__ __forceinline__ void store_streaming(P *address, const P &value) {
     __stcs(reinterpret_cast<Bits<sizeof(P)> *>(address), bit_cast<Bits<sizeof(P)>>(value));
 }
 
+__device__ __forceinline__ void prefetch_to_l1(const void *address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
+template <int kCount, typename T, int N>
+__device__ __forceinline__ Pack<T, kCount> slice(const Pack<T, N> &pack, int first) {
+    Pack<T, kCount> part;
+#pragma unroll
+    for (int i = 0; i < kCount; i++)
+        part[i] = pack[first + i];
+    return part;
+}
+
 template <typename To, typename From, int N>
 __device__ __forceinline__ Pack<To, N> convert(const Pack<From, N> &from) {
     Pack<To, N> to;
@@ -58,6 +71,15 @@ __device__ __forceinline__ Pack<To, N> convert(const Pack<From, N> &from) {
     for (int i = 0; i < N; i++)
         to[i] = To(from[i]);
     return to;
+}
+
+template <typename real, typename T, int N>
+__device__ __forceinline__ Pack<real, N> scale(real weight, const Pack<T, N> &values) {
+    Pack<real, N> products;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        products[i] = weight * real(values[i]);
+    return products;
 }
 
 // sums += weight * values

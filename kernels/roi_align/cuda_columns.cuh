@@ -1,120 +1,125 @@
-// Pooling from channels-last pixels, in global or in shared memory.
+// Pooling from packs of channels, in global or in shared memory.
 //
-// A thread takes one pack of channels down a column of bins. Its taps across stay in registers, and
-// so do the sums of the last two rows, which is all that neighbouring bins can share. Each row of
-// the window is therefore read once for a column, however many bins lie on it.
+// A thread takes one pack down a column of bins. Its taps across stay in registers, and so do the
+// sums of the last two rows, which is all that neighbouring bins can share. Each row of the window
+// is therefore read once for a column, and the next row's loads are always in flight.
 #pragma once
 
-#include "kernels/roi_align/cuda_taps.cuh"
+#include "kernels/roi_align/cuda_output.cuh"
+#include "kernels/roi_align/cuda_table.cuh"
 
 namespace vo {
 
-template <int kTaps, typename T, int N, typename Emit>
-__device__ __forceinline__ void pool_column_with(const Pack<T, N> *pixels,
-                                                 const TapTable<Real<T>> &table, int x, int first_y,
-                                                 int end_y, Emit emit) {
-    using real = Real<T>;
-    using Sums = Pack<real, N>;
-    const roi_span across = table.across[x];
-    roi_tap<real> held[kTaps];
-#pragma unroll
-    for (int t = 0; t < kTaps; t++)
-        held[t] = t < across.count ? table.taps[across.first + t] : roi_tap<real>{};
-
-    const auto sum_row = [&](int row) {
-        Pack<T, N> values[kTaps];
-#pragma unroll
-        for (int t = 0; t < kTaps; t++)
-            values[t] = t < across.count ? load(pixels + (row + held[t].pixel)) : Pack<T, N>{};
-        Sums sums = {};
-#pragma unroll
-        for (int t = 0; t < kTaps; t++)
-            accumulate(sums, held[t].weight, values[t]);
-#pragma unroll 1
-        for (int t = kTaps; t < across.count; t++) {
-            const roi_tap<real> tap = table.taps[across.first + t];
-            accumulate(sums, tap.weight, load(pixels + (row + tap.pixel)));
-        }
-        return sums;
-    };
-
-    int older_row = -1, newer_row = -1;
-    Sums older = {}, newer = {};
-#pragma unroll 1
-    for (int y = first_y; y < end_y; y++) {
-        const roi_span down = table.down[y];
-        Sums sums = {};
-#pragma unroll 1
-        for (int t = 0; t < down.count; t++) {
-            const roi_tap<real> tap = table.taps[down.first + t];
-            if (tap.pixel == older_row) {
-                accumulate(sums, tap.weight, older);
-                continue;
-            }
-            if (tap.pixel != newer_row) {
-                older = newer, older_row = newer_row;
-                newer = sum_row(tap.pixel), newer_row = tap.pixel;
-            }
-            accumulate(sums, tap.weight, newer);
-        }
-        emit(y, sums);
-    }
-}
-
-// How many taps across are worth holding for a box. More than that are only slower.
 template <typename real>
-__device__ int taps_to_hold(const roi_axis<real> &x) {
-    return x.grid <= 1 ? 2 : x.bin <= 2 ? 3 : 4;
-}
+struct ColumnTable : Table<real, Step<real>> {
+    using Base = Table<real, Step<real>>;
 
-// Calls emit(y, sums) for the bins of column `x` from `first_y` to before `end_y`.
-template <typename T, int N, typename Emit>
-__device__ __forceinline__ void pool_column(int taps, const Pack<T, N> *pixels,
-                                            const TapTable<Real<T>> &table, int x, int first_y,
-                                            int end_y, Emit emit) {
-    if (taps == 2)
-        pool_column_with<2>(pixels, table, x, first_y, end_y, emit);
-    else if (taps == 3)
-        pool_column_with<3>(pixels, table, x, first_y, end_y, emit);
-    else
-        pool_column_with<4>(pixels, table, x, first_y, end_y, emit);
-}
+    __device__ ColumnTable(const roi_shape &shape, void *memory) : Base(shape, memory, shape.h) {}
 
-// Planar output goes through shared memory, as a column of bins is scattered in it. A pack's
-// channels take one 16-byte vector for each bin, and an odd pitch keeps packs off each other's
-// banks.
-template <typename T>
-struct OutputTile {
-    uint4 *vectors;
-    Divisor bins;
+    static int64_t bytes(const roi_shape &shape) { return Base::bytes(shape, shape.h, shape.w); }
 
-    VO_INLINE int pitch(int bins) { return bins | 1; }
-
-    __device__ void put(int pack, int bin, const Pack<Real<T>, kVector<T>> &sums) const {
-        T *values = reinterpret_cast<T *>(vectors + pack * pitch(bins.value)) + bin;
-#pragma unroll
-        for (int i = 0; i < kVector<T>; i++)
-            values[i * bins.value] = T(sums[i]);
-    }
-
-    __device__ void write(const Pooling &pooling, int64_t box, int channel, int packs, int thread,
-                          int threads) const {
-        uint4 *output = reinterpret_cast<uint4 *>(static_cast<T *>(pooling.output) +
-                                                  box * pooling.shape.output_box +
-                                                  int64_t(channel) * bins.value);
-        const int padding = pitch(bins.value) - bins.value;
-#pragma unroll 4
-        for (int i = thread; i < packs * bins.value; i += threads)
-            store_streaming(output + i, vectors[i + divide(i, bins).quotient * padding]);
+    // For two whole warps, of which one says `is_down`.
+    __device__ void fill(const roi_box<real> &box, bool is_down) const {
+        const auto as_it_is = [](auto entry) { return entry; };
+        if (is_down)
+            tabulate(box.y, this->bins_down, this->down, as_it_is);
+        else
+            tabulate(box.x, this->bins_across, this->across, as_it_is);
     }
 };
 
-inline int64_t tile_bytes(const visops_roi_align_desc *desc, int packs) {
-    return int64_t(packs) * OutputTile<float>::pitch(int(desc->pooled[0] * desc->pooled[1])) * 16;
+// Some consecutive bins of one column.
+template <typename real>
+struct Column {
+    const roi_tap<real> *taps;
+    int tap_count;
+    const Step<real> *steps;
+    int step_count;
+    int last_row;
+
+    __device__ Column(const ColumnTable<real> &table, Bin across, Bin top, Bin bottom)
+        : taps(table.across + across.first), tap_count(across.count), steps(table.down + top.first),
+          step_count(bottom.first + bottom.count - top.first),
+          last_row(max(top.high, bottom.high)) {}
+};
+
+// read(row, x) gives a pixel's N channels as plain words, and emit(sums) takes each bin in turn.
+template <int kHeld, typename T, int N, typename Read, typename Emit>
+__device__ __forceinline__ void pool_column_holding(const Column<Real<T>> &column, Read read,
+                                                    Emit emit) {
+    using real = Real<T>;
+    using Sums = Pack<real, N>;
+    roi_tap<real> held[kHeld];
+#pragma unroll
+    for (int t = 0; t < kHeld; t++)
+        held[t] = t < column.tap_count ? column.taps[t] : roi_tap<real>{};
+
+    // Words without a tap stay zero. At the map's edge, the last row stands in for the next.
+    Bits<sizeof(Pack<T, N>)> fetched[kHeld] = {};
+    const auto fetch = [&](int row) {
+#pragma unroll
+        for (int t = 0; t < kHeld; t++)
+            if (t < column.tap_count && row <= column.last_row)
+                fetched[t] = read(row, held[t].pixel);
+    };
+    const auto sum_fetched = [&](int row) {
+        Sums sums = scale(held[0].weight, bit_cast<Pack<T, N>>(fetched[0]));
+#pragma unroll
+        for (int t = 1; t < kHeld; t++)
+            accumulate(sums, held[t].weight, bit_cast<Pack<T, N>>(fetched[t]));
+        if constexpr (kHeld == 4) {
+#pragma unroll 1
+            for (int t = kHeld; t < column.tap_count; t++) {
+                const roi_tap<real> tap = column.taps[t];
+                accumulate(sums, tap.weight,
+                           bit_cast<Pack<T, N>>(read(min(row, column.last_row), tap.pixel)));
+            }
+        }
+        fetch(row + 1);
+        return sums;
+    };
+
+    int row = kNoRow;
+    Sums lower = {}, upper = {}, sums = {};
+    Step<real> next = column.steps[0];
+#pragma unroll 1
+    for (int i = 1; i <= column.step_count; i++) {
+        const Step<real> step = next;
+        if (i < column.step_count)
+            next = column.steps[i];
+        if (step.row != row) {
+            if (step.row == kNoRow) {
+                lower = upper = {};
+            } else {
+                if (step.row != row + 1) {
+                    if (step.row != row + 2)
+                        fetch(step.row);
+                    upper = sum_fetched(step.row);
+                }
+                lower = upper;
+                upper = sum_fetched(step.row + 1);
+            }
+            row = step.row;
+        }
+        accumulate(sums, step.lower, lower);
+        accumulate(sums, step.upper, upper);
+        if (step.ends_bin) {
+            emit(sums);
+            sums = {};
+        }
+    }
 }
 
-inline bool can_use_tile(const visops_roi_align_desc *desc) {
-    return desc->out_layout == VISOPS_NCHW && vo_roi_shape(desc).output_in_vectors;
+// Holds as many taps as the warp needs. The choice does not change the result.
+template <typename T, int N, typename Read, typename Emit>
+__device__ __forceinline__ void pool_column(const Column<Real<T>> &column, Read read, Emit emit) {
+    const unsigned lanes = __activemask();
+    if (__all_sync(lanes, column.tap_count <= 2))
+        pool_column_holding<2, T, N>(column, read, emit);
+    else if (__all_sync(lanes, column.tap_count <= 3))
+        pool_column_holding<3, T, N>(column, read, emit);
+    else
+        pool_column_holding<4, T, N>(column, read, emit);
 }
 
 } // namespace vo

@@ -1,6 +1,6 @@
 // RoIAlign without tables, shared memory or workspace, for any layout and size. A thread takes a
 // few channels of one bin and walks its taps on the way. Instructions and scattered loads limit it.
-#include "kernels/roi_align/cuda_taps.cuh"
+#include "kernels/roi_align/cuda_output.cuh"
 
 namespace vo {
 namespace {
@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
         const int64_t slow = within / inner, fast = within % inner;
         const int channel = int(channels_last ? fast : slow) * kChannels;
         const int64_t bin = channels_last ? slow : fast;
-        store_channels<T>(pooling, box, channel, bin, pool_bin<T>(pooling, box, channel, bin));
+        const auto write = ChannelWriter<T, kChannels, int64_t>::to_output(pooling, box, channel, bin);
+write(pool_bin<T>(pooling, box, channel, bin));
     }
 }
 

@@ -16,54 +16,74 @@ struct Arguments {
     Pooling pooling;
     int packs_in_pixel;
     Divisor packs; // of a block
-    Divisor bins_x, bins;
+    Divisor bins_x;
     int bands, band_height;
     int table_bytes;
+    Staging staging;
+    int flags, runs;
 };
 
-template <typename T, int N, bool kTiled>
-__global__ void __launch_bounds__(kMaxThreads) pixels(const Arguments a) {
+template <typename T, int N>
+__global__ void __launch_bounds__(kMaxThreads, 3) pixels(const Arguments a) {
     using real = Real<T>;
+    using Words = Bits<sizeof(Pack<T, N>)>;
     extern __shared__ uint4 shared[];
-    __shared__ int image, taps;
+    __shared__ int image;
     const roi_shape &shape = a.pooling.shape;
-    const TapTable<real> table(shape, shared);
-    const OutputTile<T> tile = {shared + a.table_bytes / 16, a.bins};
+    const ColumnTable<real> table(shape, shared);
+    uint4 *const stage = shared + a.table_bytes / 16;
+    const int run = a.flags & 2 ? blockIdx.x % a.runs : blockIdx.x / shape.rois, index = a.flags & 2 ? blockIdx.x / a.runs : blockIdx.x % shape.rois;
+    const int first_pack = run * a.packs.value;
+    const int packs = min(a.packs.value, a.packs_in_pixel - first_pack);
 
-    if (threadIdx.x < shape.bins_y + shape.bins_x) {
-        const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
-        table.fill(shape, box, {0, shape.h}, {0, shape.w}, threadIdx.x, blockDim.x,
-                   shape.w * a.packs_in_pixel, [&](int x) { return x * a.packs_in_pixel; });
+    if (threadIdx.x < 2 * kWarp) {
+        const roi_box<real> box = a.pooling.box<real>(index);
+        table.fill(box, threadIdx.x < kWarp);
         if (threadIdx.x == 0)
-            image = box.image, taps = taps_to_hold(box.x);
+            image = box.image;
+    } else if (a.flags & 1) {
+        const roi_box<real> box = a.pooling.box<real>(index);
+        const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
+        const Words *window = static_cast<const Words *>(a.pooling.input) + first_pack +
+                               ((int64_t(box.image) * shape.h + rows.first) * shape.w + columns.first) * a.packs_in_pixel;
+#if __CUDA_ARCH__ >= 900
+        const int t = threadIdx.x - 64;
+        if (N > 1 && t < rows.count && columns.count < 48 && rows.count < 48)
+          if (packs == a.packs_in_pixel)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(window + t * shape.w * a.packs_in_pixel), "r"(columns.count * packs * 16));
+          else for (int x = 0; x < columns.count; x++) for (int p = 0; p < packs; p += 8)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(window + (t * shape.w + x) * a.packs_in_pixel + p));
+#endif
     }
     __syncthreads();
 
-    const int first_pack = blockIdx.y * a.packs.value;
-    const int packs = min(a.packs.value, a.packs_in_pixel - first_pack);
-    const Pack<T, N> *const input = static_cast<const Pack<T, N> *>(a.pooling.input) +
-                                    int64_t(image) * shape.h * shape.w * a.packs_in_pixel +
-                                    first_pack;
+    const Words *const input = static_cast<const Words *>(a.pooling.input) +
+                               int64_t(image) * shape.h * shape.w * a.packs_in_pixel + first_pack;
+    const int row_pitch = shape.w * a.packs_in_pixel;
+    const int row_stride = shape.bins_x * int(shape.output_bin);
     for (int item = threadIdx.x; item < a.bands * shape.bins_x * a.packs.value;
          item += blockDim.x) {
-        const Division column = divide(item, a.packs), band = divide(column.quotient, a.bins_x);
-        const int pack = column.remainder, x = band.remainder,
-                  first_y = band.quotient * a.band_height;
+        const Division place = divide(item, a.packs), band = divide(place.quotient, a.bins_x);
+        const int pack = place.remainder, x = band.remainder, y = band.quotient * a.band_height;
         if (pack >= packs)
             continue;
-        pool_column(taps, input + pack, table, x, first_y,
-                    min(first_y + a.band_height, shape.bins_y),
-                    [&](int y, const Pack<real, N> &sums) {
-                        if constexpr (kTiled)
-                            tile.put(pack, y * shape.bins_x + x, sums);
-                        else
-                            store_channels<T>(a.pooling, blockIdx.x, (first_pack + pack) * N,
-                                              y * shape.bins_x + x, sums);
-                    });
+        const Column<real> column(table, table.bins_across[x], table.bins_down[y],
+                                  table.bins_down[min(y + a.band_height, shape.bins_y) - 1]);
+        const int bin = y * shape.bins_x + x;
+        auto write = a.staging.pitch ? a.staging.writer<T, N>(stage, pack, bin)
+                                     : ChannelWriter<T, N>::to_output(a.pooling, index,
+                                                                      (first_pack + pack) * N, bin);
+        pool_column<T, N>(
+            column,
+            [&](int row, int pixel) {
+                return __ldg(input + unsigned(row * row_pitch + (pixel * a.packs_in_pixel + pack)));
+            },
+            [&](const Pack<real, N> &sums) { write(sums), write.at += row_stride; });
     }
-    if constexpr (kTiled) {
+    if (a.staging.pitch) {
         __syncthreads();
-        tile.write(a.pooling, blockIdx.x, first_pack * N, packs, threadIdx.x, blockDim.x);
+        a.staging.flush(stage, a.pooling.output_at<T>(index, first_pack * N, 0), packs,
+                        threadIdx.x, blockDim.x);
     }
 }
 
@@ -127,23 +147,18 @@ visops_status prepare_pooling(vo_kernel *kernel, bool in_vectors) {
     const int bins_y = int(desc->pooled[0]), bins_x = int(desc->pooled[1]);
     const int band_height = int(vo_ceil_div(bins_y, kernel->config.values[BANDS]));
     const int bands = int(vo_ceil_div(bins_y, band_height)), items = bands * bins_x * packs;
-    const int threads =
-        int(vo_round_up(vo_ceil_div(items, vo_ceil_div(items, kMaxThreads)), kWarp));
-    const bool tiled = in_vectors && can_use_tile(desc) && tile_bytes(desc, packs) <= kMaxTileBytes;
+    const int threads = int(vo_max(
+        vo_round_up(vo_ceil_div(items, vo_ceil_div(items, kMaxThreads)), kWarp), 2 * kWarp));
+    // An odd pitch keeps packs off each other's banks.
+    const int pitch = bins_y * bins_x | 1;
+    const bool is_staged = in_vectors && Staging::suits(desc) && pitch * packs * 16 <= kMaxTileBytes;
+    const Staging staging = {Divisor(bins_y * bins_x), is_staged ? pitch : 0};
+    const int64_t table_bytes = ColumnTable<Real<T>>::bytes(vo_roi_shape(desc));
     State &state = state_of<State>(kernel);
-    VO_TRY(state.pool.load(kernel->device,
-                           tiled        ? pixels<T, kVector<T>, true>
-                           : in_vectors ? pixels<T, kVector<T>, false>
-                                        : pixels<T, 1, false>,
-                           threads, table_bytes(desc) + (tiled ? tile_bytes(desc, packs) : 0)));
-    state.arguments = {{},
-                       int(packs_in_pixel),
-                       Divisor(packs),
-                       Divisor(bins_x),
-                       Divisor(bins_y * bins_x),
-                       bands,
-                       band_height,
-                       int(table_bytes(desc))};
+    VO_TRY(state.pool.load(kernel->device, in_vectors ? pixels<T, kVector<T>> : pixels<T, 1>,
+                           threads, table_bytes + staging.pitch * packs * 16));
+    state.arguments = {{},    int(packs_in_pixel), Divisor(packs),   Divisor(bins_x),
+                       bands, band_height,         int(table_bytes), staging, kernel->config.values[2], int(vo_ceil_div(packs_in_pixel, packs))};
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
     return VISOPS_OK;
 }
@@ -153,8 +168,7 @@ visops_status pool(const vo_kernel *kernel, const vo_call *call, const void *inp
     Arguments arguments = state.arguments;
     arguments.pooling = Pooling(call);
     arguments.pooling.input = input;
-    const dim3 grid(arguments.pooling.shape.rois,
-                    unsigned(vo_ceil_div(arguments.packs_in_pixel, arguments.packs.value)));
+    const dim3 grid(arguments.pooling.shape.rois * arguments.runs);
     return state.pool(grid, call->stream, arguments);
 }
 
@@ -218,7 +232,7 @@ extern "C" const vo_variant vo_roi_align_pixels_cuda = {
     .name = "pixels",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 3, {8, 16, 32}}, {"bands", 4, {1, 2, 4, 7}}},
+    .knobs = {{"packs", 3, {8, 16, 32}}, {"bands", 3, {1, 2, 4}}, {"flags", 4, {0,1,2,3}}},
     .propose = vo::propose_pixels,
     .prepare = vo::prepare_pixels,
     .run = vo::run_pixels,
@@ -228,8 +242,8 @@ extern "C" const vo_variant vo_roi_align_transposed_cuda = {
     .name = "transposed",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 3, {8, 16, 32}}, {"bands", 3, {1, 2, 4}}},
-    .propose = vo::propose_transposed,
+    .knobs = {{"packs", 3, {8, 16, 32}}, {"bands", 2, {1, 2}}, {"flags", 1, {0}}},
+.propose = vo::propose_transposed,
     .prepare = vo::prepare_transposed,
     .run = vo::run_transposed,
 };

@@ -6,25 +6,28 @@
 //
 // Blocks go through all boxes before the next channels, so each plane comes from DRAM once. The
 // windows' traffic from L2 limits it.
-#include "kernels/roi_align/cuda_taps.cuh"
+#include "kernels/roi_align/cuda_output.cuh"
+#include "kernels/roi_align/cuda_table.cuh"
 
 namespace vo {
 namespace {
 
-enum { THREADS, CHANNELS, FORM, PREFETCH }; // knobs
+enum { THREADS, CHANNELS, FORM }; // knobs
 constexpr int kMaxThreads = 256;
+
+template <typename real>
+using TapTable = Table<real, roi_tap<real>>;
 
 struct Arguments {
     Pooling pooling;
     Divisor bins_y, bins_x;
     int channels; // of a block
     int shared_bytes;
-    int prefetch;
 };
 
 // Where a box's lines lie in shared memory, which is whatever its table leaves.
 struct Lines {
-    int image, first_column;
+    int image, first_column, rows;
     Divisor loads;     // across the window
     int start, stride; // in 16 bytes
 };
@@ -46,43 +49,32 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
     extern __shared__ uint4 shared[];
     __shared__ Lines published;
     const roi_shape &shape = a.pooling.shape;
-    const TapTable<real> table(shape, shared);
     const int first_channel = blockIdx.y * a.channels;
 
-#if __CUDA_ARCH__ >= 900
-    if (a.prefetch && threadIdx.x == blockDim.x - 1 && kWidth > 1) {
-        const int next = first_channel + a.prefetch * a.channels;
-        if (next < shape.c && shape.n == 1) {
-            const int64_t bytes = min(a.channels, shape.c - next) * shape.input_channel * sizeof(T);
-            const int64_t share = (bytes / gridDim.x + 128) & ~127;
-            const int64_t size = vo_min(share, bytes - blockIdx.x * share) & ~15;
-            const char *from =
-                reinterpret_cast<const char *>(static_cast<const T *>(a.pooling.input) +
-                                               next * shape.input_channel) +
-                blockIdx.x * share;
-            if (size > 0 && uintptr_t(from) % 16 == 0)
-                asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from),
-                             "r"(int(size)));
-        }
-    }
-#endif
-    if (threadIdx.x < shape.bins_y + shape.bins_x) {
+    if (threadIdx.x < 2 * kWarp) {
         const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
         const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
+        const TapTable<real> table(shape, shared, rows.count);
         const int first_column = columns.first & -kWidth;
         const int start = int(table.bytes(shape, rows.count, columns.count)) / 16;
         const int stride = stride_within((a.shared_bytes / 16 - start) / (kWidth * kParts));
-        table.fill(
-            shape, box, rows, columns, threadIdx.x, blockDim.x, shape.w / kWidth, [&](int x) {
-                return (x & (kWidth - 1)) * stride + int(unsigned(x - first_column) / kWidth);
-            });
+        const bool is_down = threadIdx.x < kWarp;
+        // A tap down becomes an offset in the plane, and a tap across one among the slots.
+        tabulate(is_down ? box.y : box.x, is_down ? table.bins_down : table.bins_across,
+                 is_down ? table.down : table.across, [&](roi_tap<real> tap) {
+                     const int x = tap.pixel - first_column;
+                     tap.pixel = is_down ? tap.pixel * (shape.w / kWidth)
+                                         : (x & (kWidth - 1)) * stride + int(unsigned(x) / kWidth);
+                     return tap;
+                 });
         const int loads = (columns.first + columns.count - first_column + kWidth - 1) / kWidth;
         if (threadIdx.x == 0)
-            published = {box.image, first_column, Divisor(max(loads, 1)), start, stride};
+            published = {box.image, first_column, rows.count, Divisor(max(loads, 1)), start, stride};
     }
     __syncthreads();
 
     const Lines lines = published;
+    const TapTable<real> table(shape, shared, lines.rows);
     Channels *const slots = reinterpret_cast<Channels *>(shared + lines.start);
     const int plane = int(shape.input_channel) / kWidth;
     const Pixels *const window =
@@ -105,7 +97,7 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
             const auto [line, x] = divide(slot, lines.loads);
             const auto [group, y] = divide(first_line + line, a.bins_y);
             const Pixels *const top = window + int64_t(channel_of(group)) * plane + x;
-            const roi_span span = table.down[y];
+            const Bin span = table.bins_down[y];
             Pack<real, kWidth> sums[kGroup] = {};
 #pragma unroll 1
             for (int first = 0; first < span.count; first += kTaps) {
@@ -114,7 +106,7 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
 #pragma unroll
                 for (int t = 0; t < kTaps; t++) {
                     if (t == 0 || first + t < span.count) {
-                        taps[t] = table.taps[span.first + first + t];
+                        taps[t] = table.down[span.first + first + t];
 #pragma unroll
                         for (int i = 0; i < kGroup; i++)
                             pixels[t][i] = load(top + (taps[t].pixel + i * plane));
@@ -142,25 +134,25 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
             const auto [line, x] = divide(item, a.bins_x);
             const auto [group, y] = divide(first_line + line, a.bins_y);
             const Channels *const row = slots + line * lines.loads.value;
-            const roi_span span = table.across[x];
+            const Bin span = table.bins_across[x];
             Pack<Channels, kParts> sums = {};
 #pragma unroll 1
             for (int t = 0; t < span.count; t++) {
-                const roi_tap<real> tap = table.taps[span.first + t];
+                const roi_tap<real> tap = table.across[span.first + t];
 #pragma unroll
                 for (int part = 0; part < kParts; part++)
                     accumulate(sums[part], tap.weight,
                                load(row + part * kWidth * lines.stride + tap.pixel));
             }
-            store_channels<T>(a.pooling, blockIdx.x, channel_of(group), y * shape.bins_x + x,
-                              bit_cast<Pack<real, kGroup>>(sums));
+            const auto write = ChannelWriter<T, kGroup>::to_output(a.pooling, blockIdx.x, channel_of(group), y * shape.bins_x + x);
+write(bit_cast<Pack<real, kGroup>>(sums));
         }
     }
 }
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{128, 32, 42, 0}}, 2};
+    *proposal = {{{128, 32, 41}}, 2};
     return VISOPS_OK;
 }
 
@@ -176,7 +168,7 @@ visops_status load_kernel(vo_kernel *kernel) {
     const int threads = kernel->config.values[THREADS];
     const int64_t usual = TapTable<Real<T>>::bytes(vo_roi_shape(desc), 32, 32);
     const int64_t shared_bytes = vo_max(usual + (threads + 2) * slot_bytes * (kWidth == 1 ? 4 : 1),
-                                        table_bytes(desc) + (desc->w / kWidth + 10) * slot_bytes);
+                                        TapTable<Real<T>>::bytes(vo_roi_shape(desc), int(desc->h), int(desc->w)) + (desc->w / kWidth + 10) * slot_bytes);
     return state_of<Launch<Arguments>>(kernel).load(kernel->device,
                                                     separable<T, kWidth, kGroup, kTaps>, threads,
                                                     vo_round_up(shared_bytes, 16));
@@ -221,7 +213,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int channels = kernel->config.values[CHANNELS];
     return launch(dim3(shape.rois, unsigned(vo_ceil_div(shape.c, channels))), call->stream,
                   {pooling, Divisor(shape.bins_y), Divisor(shape.bins_x), channels,
-                   launch.shared_bytes, kernel->config.values[PREFETCH]});
+                   launch.shared_bytes});
 }
 
 } // namespace
@@ -233,8 +225,7 @@ extern "C" const vo_variant vo_roi_align_separable_cuda = {
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"threads", 3, {64, 128, 256}},
               {"channels", 3, {16, 32, 64}},
-              {"form", 5, {41, 42, 44, 81, 82}},
-              {"prefetch", 2, {0, 1}}},
+              {"form", 5, {41, 42, 44, 81, 82}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
