@@ -4,11 +4,11 @@
 #include "arch/cuda.h"
 #include "kernels/common/operator.h"
 #include "kernels/common/pack.cuh"
-#include "kernels/common/warp.cuh"
+
 
 namespace vo {
 
-constexpr int kMaxGridY = 65535;
+constexpr int kWarp = 32, kMaxGridY = 65535;
 
 // Division by a multiplication. Exact while dividend * divisor < 2^31.
 struct Divisor {
@@ -34,17 +34,12 @@ inline dim3 strided_grid(int64_t blocks) {
     return dim3(unsigned(vo_min(blocks, 1 << 30)));
 }
 
-// From sm_90 on, a kernel launched by `after_previous` may start once all blocks of the one before
-// have allowed it. It must wait before it touches what that one writes.
-__device__ __forceinline__ void allow_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-    cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
-__device__ __forceinline__ void wait_for_previous_kernel() {
+// Every kernel calls this before it touches global memory. From sm_90 on, its blocks start while
+// the stream's previous kernel is ending, which hides the gap between the two.
+__device__ __forceinline__ void await_turn() {
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 
@@ -53,7 +48,7 @@ template <typename Arguments>
 struct Launch {
     void (*function)(Arguments);
     int threads, shared_bytes;
-    bool starts_early; // whether its code has wait_for_previous_kernel
+    bool starts_early; // whether await_turn was compiled to anything
 
     // Also makes CUDA load the code now, and not in the first run.
     visops_status load(const vo_device *device, void (*chosen)(Arguments), int block_threads,
@@ -76,13 +71,6 @@ struct Launch {
     }
 
     visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {
-        void *parameters[] = {&arguments};
-        VO_TRY_CUDA(cudaLaunchKernel(reinterpret_cast<const void *>(function), grid, dim3(threads),
-                                     parameters, shared_bytes, static_cast<cudaStream_t>(stream)));
-        return VISOPS_OK;
-    }
-
-    visops_status after_previous(dim3 grid, void *stream, Arguments arguments) const {
         cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
         early.val.programmaticStreamSerializationAllowed = 1;
         const cudaLaunchConfig_t config = {grid, dim3(threads), size_t(shared_bytes),

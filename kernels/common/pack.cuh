@@ -45,14 +45,17 @@ __device__ __forceinline__ P load(const P *address) {
     return bit_cast<P>(*reinterpret_cast<const Bits<sizeof(P)> *>(address));
 }
 
+// Keeps a pointer in registers, where the compiler would compute it anew for each use.
+template <typename T>
+__device__ __forceinline__ T *opaque(T *pointer) {
+    asm("" : "+l"(pointer));
+    return pointer;
+}
+
 // For a result that this kernel will not read: it should not push inputs out of L2.
 template <typename P>
 __device__ __forceinline__ void store_streaming(P *address, const P &value) {
     __stcs(reinterpret_cast<Bits<sizeof(P)> *>(address), bit_cast<Bits<sizeof(P)>>(value));
-}
-
-__device__ __forceinline__ void prefetch_to_l1(const void *address) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
 template <int kCount, typename T, int N>

@@ -173,22 +173,11 @@ static int search(const vo_problem *problem, const vo_device *device,
     (void)suggest(lt, desc, tf32, 0, configs, capacity, &count);
     if (tf32)
         (void)suggest(lt, desc, false, UINT64_MAX, configs, capacity, &count);
-    const int own = count;
     for (int i = 0; i < VO_COUNT(row_factors); i++) {
         visops_linear_desc nearby = *desc;
         nearby.rows = vo_clamp((int64_t)(row_factors[i] * (double)desc->rows), 1, INT32_MAX);
         (void)suggest(lt, &nearby, tf32, UINT64_MAX, configs, capacity, &count);
     }
-    // EXPERIMENT
-    for (int i = 0; i < own && i < 8; i++)
-        for (int cluster = 2; cluster <= 8; cluster++)
-            for (int custom = 0; custom < 3 && count < capacity; custom++) {
-                if (cluster == 7)
-                    continue;
-                configs[count] = configs[i];
-                configs[count].values[CUSTOM] = custom;
-                configs[count++].values[CLUSTER] = cluster;
-            }
     return count;
 }
 

@@ -33,6 +33,7 @@ __device__ void load_slice(Slice &slice, const void *matrix, int64_t rows, int64
 template <typename T>
 __global__ void __launch_bounds__(kThreads) tiled(const Arguments a) {
     __shared__ Slice inputs, weights;
+    await_turn();
     const int y = threadIdx.x / kAcross, x = threadIdx.x % kAcross;
     const int64_t across = vo_ceil_div(a.out, kTile);
     for (int64_t tile = blockIdx.x; tile < vo_ceil_div(a.rows, kTile) * across; tile += gridDim.x) {

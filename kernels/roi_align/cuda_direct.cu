@@ -1,6 +1,6 @@
 // RoIAlign without tables, shared memory or workspace, for any layout and size. A thread takes a
 // few channels of one bin and walks its taps on the way. Instructions and scattered loads limit it.
-#include "kernels/roi_align/cuda_output.cuh"
+#include "kernels/roi_align/cuda_pooling.cuh"
 
 namespace vo {
 namespace {
@@ -41,6 +41,7 @@ __global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
     const roi_shape &shape = pooling.shape;
     const int64_t bins = int64_t(shape.bins_y) * shape.bins_x;
     const int64_t groups = vo_ceil_div(shape.c, kChannels);
+    await_turn();
     for (int64_t item = int64_t(blockIdx.x) * kThreads + threadIdx.x; item < item_count(shape);
          item += int64_t(gridDim.x) * kThreads) {
         // Neighbouring threads read neighbouring memory: channels if those come last, else bins.
@@ -50,8 +51,7 @@ __global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
         const int64_t slow = within / inner, fast = within % inner;
         const int channel = int(channels_last ? fast : slow) * kChannels;
         const int64_t bin = channels_last ? slow : fast;
-        const auto write = ChannelWriter<T, kChannels, int64_t>::to_output(pooling, box, channel, bin);
-write(pool_bin<T>(pooling, box, channel, bin));
+        store_elements(pooling.output_at<T>(box, channel, bin), shape.output_channel, pool_bin<T>(pooling, box, channel, bin), shape.c - channel);
     }
 }
 

@@ -6,7 +6,7 @@
 //
 // Blocks go through all boxes before the next channels, so each plane comes from DRAM once. The
 // windows' traffic from L2 limits it.
-#include "kernels/roi_align/cuda_output.cuh"
+#include "kernels/roi_align/cuda_pooling.cuh"
 #include "kernels/roi_align/cuda_table.cuh"
 
 namespace vo {
@@ -15,19 +15,19 @@ namespace {
 enum { THREADS, CHANNELS, FORM }; // knobs
 constexpr int kMaxThreads = 256;
 
-template <typename real>
-using TapTable = Table<real, roi_tap<real>>;
+
 
 struct Arguments {
     Pooling pooling;
     Divisor bins_y, bins_x;
     int channels; // of a block
     int shared_bytes;
+    bool in_vectors; // whether a bin's channels are written together
 };
 
 // Where a box's lines lie in shared memory, which is whatever its table leaves.
 struct Lines {
-    int image, first_column, rows;
+    int image, first_column;
     Divisor loads;     // across the window
     int start, stride; // in 16 bytes
 };
@@ -51,35 +51,32 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
     const roi_shape &shape = a.pooling.shape;
     const int first_channel = blockIdx.y * a.channels;
 
-    if (threadIdx.x < 2 * kWarp) {
+    const TapTable<real> table(shape, shared);
+
+    await_turn();
+    if (threadIdx.x < shape.bins_y + shape.bins_x) {
         const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
         const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
-        const TapTable<real> table(shape, shared, rows.count);
         const int first_column = columns.first & -kWidth;
         const int start = int(table.bytes(shape, rows.count, columns.count)) / 16;
         const int stride = stride_within((a.shared_bytes / 16 - start) / (kWidth * kParts));
-        const bool is_down = threadIdx.x < kWarp;
-        // A tap down becomes an offset in the plane, and a tap across one among the slots.
-        tabulate(is_down ? box.y : box.x, is_down ? table.bins_down : table.bins_across,
-                 is_down ? table.down : table.across, [&](roi_tap<real> tap) {
-                     const int x = tap.pixel - first_column;
-                     tap.pixel = is_down ? tap.pixel * (shape.w / kWidth)
-                                         : (x & (kWidth - 1)) * stride + int(unsigned(x) / kWidth);
-                     return tap;
-                 });
+        // A row becomes an offset in the plane, and a column one among the slots.
+        table.fill(shape, box, rows, columns, [&](bool is_down, unsigned pixel) {
+            return int(is_down ? pixel * (shape.w / kWidth) : pixel % kWidth * stride + (pixel - first_column) / kWidth);
+        });
         const int loads = (columns.first + columns.count - first_column + kWidth - 1) / kWidth;
         if (threadIdx.x == 0)
-            published = {box.image, first_column, rows.count, Divisor(max(loads, 1)), start, stride};
+            published = {box.image, first_column, Divisor(max(loads, 1)), start, stride};
     }
     __syncthreads();
 
     const Lines lines = published;
-    const TapTable<real> table(shape, shared, lines.rows);
     Channels *const slots = reinterpret_cast<Channels *>(shared + lines.start);
     const int plane = int(shape.input_channel) / kWidth;
     const Pixels *const window =
         reinterpret_cast<const Pixels *>(static_cast<const T *>(a.pooling.input) +
                                          lines.image * shape.input_image + lines.first_column);
+    T *const output = a.pooling.output_at<T>(blockIdx.x, 0, 0);
     // The last group steps back over the one before, so that every group is whole.
     const auto channel_of = [&](int group) {
         return min(first_channel + group * kGroup, shape.c - kGroup);
@@ -97,7 +94,7 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
             const auto [line, x] = divide(slot, lines.loads);
             const auto [group, y] = divide(first_line + line, a.bins_y);
             const Pixels *const top = window + int64_t(channel_of(group)) * plane + x;
-            const Bin span = table.bins_down[y];
+            const roi_span span = table.down[y];
             Pack<real, kWidth> sums[kGroup] = {};
 #pragma unroll 1
             for (int first = 0; first < span.count; first += kTaps) {
@@ -106,7 +103,7 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
 #pragma unroll
                 for (int t = 0; t < kTaps; t++) {
                     if (t == 0 || first + t < span.count) {
-                        taps[t] = table.down[span.first + first + t];
+                        taps[t] = table.taps[span.first + first + t];
 #pragma unroll
                         for (int i = 0; i < kGroup; i++)
                             pixels[t][i] = load(top + (taps[t].pixel + i * plane));
@@ -134,18 +131,21 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
             const auto [line, x] = divide(item, a.bins_x);
             const auto [group, y] = divide(first_line + line, a.bins_y);
             const Channels *const row = slots + line * lines.loads.value;
-            const Bin span = table.bins_across[x];
+            const roi_span span = table.across[x];
             Pack<Channels, kParts> sums = {};
 #pragma unroll 1
             for (int t = 0; t < span.count; t++) {
-                const roi_tap<real> tap = table.across[span.first + t];
+                const roi_tap<real> tap = table.taps[span.first + t];
 #pragma unroll
                 for (int part = 0; part < kParts; part++)
                     accumulate(sums[part], tap.weight,
                                load(row + part * kWidth * lines.stride + tap.pixel));
             }
-            const auto write = ChannelWriter<T, kGroup>::to_output(a.pooling, blockIdx.x, channel_of(group), y * shape.bins_x + x);
-write(bit_cast<Pack<real, kGroup>>(sums));
+            T *const at = output + (channel_of(group) * int(shape.output_channel) + (y * shape.bins_x + x) * int(shape.output_bin));
+            if (a.in_vectors)
+                store_vectors(at, bit_cast<Pack<real, kGroup>>(sums));
+            else
+                store_elements(at, int(shape.output_channel), bit_cast<Pack<real, kGroup>>(sums));
         }
     }
 }
@@ -161,8 +161,8 @@ visops_status load_kernel(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     if (desc->c < kGroup)
         return vo_decline("it needs %d channels or more", kGroup);
-    if (desc->h * desc->w * kGroup > INT32_MAX)
-        return vo_decline("its planes are too large for 32-bit offsets");
+    if (vo_max(desc->h * desc->w * kGroup, vo_roi_shape(desc).output_box) > INT32_MAX)
+        return vo_decline("a plane or a box's output is too large for 32-bit offsets");
     // A slot for each thread beside a usual table, and at least one line beside the largest.
     constexpr int64_t slot_bytes = kWidth * kGroup * sizeof(Real<T>);
     const int threads = kernel->config.values[THREADS];
@@ -213,7 +213,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int channels = kernel->config.values[CHANNELS];
     return launch(dim3(shape.rois, unsigned(vo_ceil_div(shape.c, channels))), call->stream,
                   {pooling, Divisor(shape.bins_y), Divisor(shape.bins_x), channels,
-                   launch.shared_bytes});
+                   launch.shared_bytes, shape.output_channel == 1 && shape.output_in_vectors});
 }
 
 } // namespace

@@ -66,11 +66,10 @@ roi_shape vo_roi_shape(const visops_roi_align_desc *d) {
     };
 }
 
-// One rounding for each product that a bin sums (a pixel may come twice, once for the samples on
-// either side), one for each sample merged into a weight, and a few to make the weight. Adaptive
-// samples are over half a pixel apart, so few of them meet at a pixel.
+// One rounding for each tap of a bin, one for each sample merged into a tap, and a few to make the
+// weight. Adaptive samples are over half a pixel apart, so few of them meet at a pixel.
 static int64_t roundings_along(int64_t size, int64_t sampling) {
-    return (sampling ? 2 * vo_min(sampling, size) + sampling : 2 * size + 6) + 5;
+    return (sampling ? vo_min(2 * sampling, size) + sampling : size + 6) + 5;
 }
 
 double vo_roi_error_bound(const visops_roi_align_desc *d) {
@@ -97,7 +96,6 @@ visops_status vo_roi_accept_tables(const visops_roi_align_desc *d, visops_layout
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_roi_align_separable_cuda,
-    &vo_roi_align_tiles_cuda,
     &vo_roi_align_pixels_cuda,
     &vo_roi_align_transposed_cuda,
     &vo_roi_align_direct_cuda,
