@@ -14,6 +14,7 @@ endfunction()
 
 foreach(suite dtypes lines references arguments contexts database selection tuner)
   visops_suite(${suite})
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()
 foreach(device portable avx2 avx512 cuda)
   foreach(suite variants roi_align linear sharing)

@@ -56,6 +56,7 @@ int main(int count, char **words) {
     unsetenv("VISOPS_DB");
     unsetenv("VISOPS_ISA");
     unsetenv("VISOPS_THREADS");
+    unsetenv("VISOPS_LOG");
     const bool on_cuda = count > 2 && !strcmp(words[2], "cuda");
     test_options.device = on_cuda ? "cuda" : "cpu";
     test_options.isa = count > 2 && !on_cuda ? words[2] : NULL;

@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 
 static vo_candidate exercised[4 * VO_MAX_CANDIDATES];
 static int exercised_count;
@@ -35,6 +37,55 @@ vo_line parse(const char *line) {
     vo_line parsed;
     assert_ok(vo_line_parse(line, &vo_default_preference, &parsed));
     return parsed;
+}
+
+void check_contains(const char *text, const char *words, const char *file, int line) {
+    if (strstr(text, words))
+        return;
+    print_error("expected '%s' in '%s'\n", words, text);
+    _fail(file, line);
+}
+
+void write_file(const char *path, const void *bytes, size_t size) {
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+}
+
+char *read_file(const char *path, size_t *size) {
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    *size = (size_t)status.st_size;
+    char *bytes = calloc(*size + 1, 1);
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    assert_int_equal(fread(bytes, 1, *size, file), *size);
+    fclose(file);
+    return bytes;
+}
+
+static char log_buffer[8192];
+static vo_text log_text;
+
+static void collect(void *text, visops_log_level level, const char *message) {
+    vo_append(text, "%s: %s\n", level == VISOPS_LOG_WARNING ? "warning" : "info", message);
+}
+
+void start_log(void) {
+    log_text = VO_TEXT(log_buffer);
+    visops_set_log_callback(collect, &log_text);
+}
+
+const char *stop_log(void) {
+    visops_set_log_callback(NULL, NULL);
+    return log_buffer;
+}
+
+int await_child(pid_t child) {
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 bool was_exercised(const vo_candidate *candidate) {

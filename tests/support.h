@@ -5,6 +5,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/types.h>
 
 #include <cmocka.h>
 
@@ -24,6 +25,21 @@ VO_PRINTF(1) const char *format(const char *pattern, ...);
 // A path in a folder that is removed when the suite ends.
 const char *scratch_path(const char *name);
 vo_line parse(const char *line);
+
+#define assert_contains(text, words) check_contains(text, words, __FILE__, __LINE__)
+void check_contains(const char *text, const char *words, const char *file, int line);
+
+void write_file(const char *path, const void *bytes, size_t size);
+// With a zero byte after its `size` bytes. The caller frees it.
+char *read_file(const char *path, size_t *size);
+
+// Collects the library's log. Stopping returns it, a message on each line after "warning: " or
+// "info: ".
+void start_log(void);
+const char *stop_log(void);
+
+// The exit status of a child process, or minus the signal that ended it.
+int await_child(pid_t child);
 
 typedef struct kernel_case {
     const char *line;

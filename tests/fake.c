@@ -1,0 +1,204 @@
+#include "tests/fake.h"
+
+#include <math.h>
+#include <sqlite3.h>
+#include <string.h>
+
+enum { MAX_VARIANTS = 24 };
+
+static fake_variant scripts[MAX_VARIANTS];
+static vo_variant variants[MAX_VARIANTS];
+static const vo_variant *table[MAX_VARIANTS + 1];
+
+double fake_jitter;
+static double clock_seconds;
+static bool clock_is_running;
+
+visops_status fake_multiply(const fake_run *run) {
+    for (int64_t i = 0; i < run->count; i++)
+        run->output[i] = run->input[i] * run->weight;
+    return VISOPS_OK;
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)problem, (void)device, (void)preference;
+    proposal->cost = 1; // the first of equals is the default
+    return VISOPS_OK;
+}
+
+static visops_status propose_tile(const vo_problem *problem, const vo_device *device,
+                                  const visops_preference *preference, vo_proposal *proposal) {
+    proposal->config.values[0] = 8;
+    return propose(problem, device, preference, proposal);
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const fake_variant *script = &scripts[kernel->variant - variants];
+    kernel->workspace_bytes = script->workspace;
+    kernel->guarantee.math = script->in_tf32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+    kernel->guarantee.deterministic = !script->nondeterministic;
+    kernel->guarantee.error_bound = 1e-6;
+    return script->declines ? vo_decline("it is not in the mood") : VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const fake_variant *script = &scripts[kernel->variant - variants];
+    const float *weight = call->data[FAKE_WEIGHT];
+    clock_seconds += 1e-6 * script->us;
+    return (script->run ? script->run : fake_multiply)(
+        &(fake_run){.input = call->data[FAKE_INPUT],
+                    .output = call->data[FAKE_OUTPUT],
+                    .workspace = call->workspace,
+                    .weight = *weight,
+                    .count = ((const fake_desc *)call->desc)->count,
+                    // The tuner keeps plain weights at 16 bytes past a wider alignment.
+                    .has_packed_weights = (uintptr_t)weight % VO_BUFFER_ALIGNMENT == 0,
+                    .is_timed = clock_is_running});
+}
+
+void set_fake_variants(const fake_variant *given) {
+    int count = 0;
+    for (; given[count].name; count++) {
+        assert_true(count < MAX_VARIANTS);
+        scripts[count] = given[count];
+        variants[count] = (vo_variant){.name = given[count].name,
+                                       .revision = given[count].revision,
+                                       .backend = VISOPS_BACKEND_CPU,
+                                       .isa = VO_ISA_PORTABLE,
+                                       .propose = given[count].has_tiles ? propose_tile : propose,
+                                       .prepare = prepare,
+                                       .run = run};
+        if (given[count].has_tiles)
+            variants[count].knobs[0] = (vo_knob){"tile", 2, {8, 16}};
+        table[count] = &variants[count];
+    }
+    table[count] = NULL;
+}
+
+static void describe(const void *untyped, visops_tensor *tensors) {
+    const fake_desc *desc = untyped;
+    tensors[FAKE_INPUT] = tensors[FAKE_OUTPUT] = visops_dense(NULL, desc->dtype, 1, &desc->count);
+    tensors[FAKE_WEIGHT] = visops_dense(NULL, desc->dtype, 1, &(const int64_t){1});
+}
+
+static void reference(const void *desc, const visops_tensor *tensors, int operand,
+                      vo_expected *elements, int64_t count) {
+    (void)desc, (void)operand;
+    const float *input = tensors[FAKE_INPUT].data, *weight = tensors[FAKE_WEIGHT].data;
+    for (vo_expected *element = elements; element < elements + count; element++) {
+        element->value = (double)input[element->offset] * *weight;
+        element->scale = fabs(element->value);
+    }
+}
+
+static vo_cost cost(const void *desc, const visops_tensor *tensors) {
+    (void)desc;
+    return (vo_cost){.bytes = 2 * (double)vo_tensor_bytes(&tensors[FAKE_INPUT])};
+}
+
+static const fake_desc defaults = {sizeof(fake_desc), VISOPS_F32, 16, 0, 1e-5};
+
+const vo_operator fake_operator = {
+    .name = "fake",
+    .category = "test",
+    .defaults = &defaults,
+    .first_desc_size = VO_SIZE_THROUGH(fake_desc, count),
+    .fields =
+        (const vo_field[]){VO_COMMON_FIELDS(1U << VISOPS_F32),
+                           {VO_FIELD(fake_desc, count, VO_FIELD_INTEGER), .high = INT64_MAX,
+                            .flags = VO_REQUIRED | VO_LIVE, .live_operand = FAKE_INPUT},
+                           {VO_FIELD(fake_desc, eps, VO_FIELD_POSITIVE), .flags = VO_NOT_IN_KEY},
+                           {0}},
+    .operands = {{"input", VISOPS_INPUT}, {"weight", VISOPS_WEIGHT}, {"output", VISOPS_OUTPUT}},
+    .variants = table,
+    .describe = describe,
+    .reference = reference,
+    .cost = cost,
+};
+
+vo_line fake_line(int64_t count) {
+    vo_line line = {.problem.op = &fake_operator, .preference = VISOPS_PREFERENCE_INIT};
+    fake_desc desc = defaults;
+    desc.count = count;
+    memcpy(&line.problem.desc, &desc, sizeof desc);
+    return line;
+}
+
+visops_status fake_select(visops_context *context, const vo_line *line, visops_plan **plan) {
+    return vo_select_typed(context, line->problem.op, &line->problem.desc, &line->preference, plan);
+}
+
+// Work that has no script takes a millisecond.
+static visops_status read_scripted_clock(vo_timer *timer, double *seconds) {
+    static vo_random random = {1};
+    clock_seconds = 0;
+    clock_is_running = true;
+    const visops_status status = timer->work(timer->argument, NULL);
+    clock_is_running = false;
+    *seconds = (clock_seconds > 0 ? clock_seconds : 1e-3) *
+               (1 + fake_jitter * (2 * vo_random_uniform(&random) - 1));
+    return status;
+}
+
+static visops_status open_fake_device(const visops_context_options *options, vo_device *device) {
+    (void)options;
+    static vo_device_ops ops;
+    ops = vo_host_ops;
+    ops.time = read_scripted_clock;
+    *device = (vo_device){.identity = {.kind = VISOPS_DEVICE_CPU,
+                                       .model = "Fake",
+                                       .architecture = "portable",
+                                       .units = 1,
+                                       .cache_bytes = {16 * VO_KIB, 32 * VO_KIB}},
+                          .ops = &ops,
+                          .memory_bytes = 256 * VO_MIB,
+                          .isa = VO_ISA_PORTABLE,
+                          .threads = 1};
+    vo_identity_name(&device->identity);
+    return VISOPS_OK;
+}
+
+const vo_worker_options fake_worker = {VISOPS_CONTEXT_OPTIONS_INIT, open_fake_device, 60};
+
+visops_context *fake_context(const char *first, const char *second) {
+    visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
+    const char *const paths[] = {first, second};
+    options.databases = paths;
+    options.database_count = (first != NULL) + (second != NULL);
+    vo_device device;
+    visops_context *context;
+    assert_ok(open_fake_device(&options, &device));
+    assert_ok(vo_context_create(&device, &options, &context));
+    return context;
+}
+
+void tune_into(const char *path, const vo_line *line) {
+    vo_tuner tuner;
+    bool was_current;
+    assert_ok(vo_tuner_open(&fake_worker, path, &tuner));
+    assert_ok(vo_tune(&tuner, line, true, &was_current));
+    vo_tuner_close(&tuner);
+}
+
+static int keep_first_value(void *kept, int count, char **values, char **names) {
+    (void)count, (void)names;
+    const char **value = kept;
+    if (!*value)
+        *value = format("%s", values[0] ? values[0] : "NULL");
+    return 0;
+}
+
+const char *ask_sql(const char *path, const char *query) {
+    sqlite3 *db;
+    const char *value = NULL;
+    assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
+    if (sqlite3_exec(db, query, keep_first_value, &value, NULL) != SQLITE_OK)
+        fail_msg("%s: %s", query, sqlite3_errmsg(db));
+    sqlite3_close(db);
+    return value ? value : "no rows";
+}
+
+void run_sql(const char *path, const char *script) {
+    ask_sql(path, script);
+}

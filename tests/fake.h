@@ -1,0 +1,56 @@
+// An operator whose variants do as a test says, and a device with a scripted clock.
+#pragma once
+
+#include "tests/support.h"
+#include "tuner/tuner.h"
+
+// output [count] = input [count] * weight [1]
+typedef struct fake_desc {
+    uint64_t struct_size;
+    visops_dtype dtype;
+    int32_t align;
+    int64_t count;
+    double eps; // not in the tuning key, and not in the descriptor's first release
+} fake_desc;
+
+enum { FAKE_INPUT, FAKE_WEIGHT, FAKE_OUTPUT };
+
+typedef struct fake_run {
+    float *input, *output, *workspace;
+    float weight;
+    int64_t count;
+    bool has_packed_weights, is_timed;
+} fake_run;
+
+typedef struct fake_variant {
+    const char *name; // NULL ends a list
+    double us;        // of a call, on the scripted clock
+    int revision;
+    bool has_tiles; // a knob, "tile", of 8 or 16
+    bool declines, in_tf32, nondeterministic;
+    int64_t workspace;
+    visops_status (*run)(const fake_run *run); // NULL is fake_multiply
+} fake_variant;
+
+extern const vo_operator fake_operator;
+
+// Replaces the variants of fake_operator. The operator's own estimate favours earlier ones.
+void set_fake_variants(const fake_variant *variants);
+#define FAKE_VARIANTS(...) set_fake_variants((const fake_variant[]){__VA_ARGS__, {0}})
+visops_status fake_multiply(const fake_run *run);
+
+vo_line fake_line(int64_t count);
+visops_status fake_select(visops_context *context, const vo_line *line, visops_plan **plan);
+
+// Each lap on the scripted clock is off by up to this share, either way.
+extern double fake_jitter;
+extern const vo_worker_options fake_worker;
+// A context on the fake device, with these databases.
+visops_context *fake_context(const char *first, const char *second);
+
+// Tunes one line on the fake device, which must succeed.
+void tune_into(const char *path, const vo_line *line);
+// Runs a script on a database, behind visops's back.
+void run_sql(const char *path, const char *script);
+// The first value that a query gives, as text.
+const char *ask_sql(const char *path, const char *query);
