@@ -52,7 +52,7 @@ typedef struct vo_db_query {
     enum { VO_DB_ALL, VO_DB_PASSED, VO_DB_WINNERS } candidates;
 } vo_db_query;
 
-// Needs no write access and creates nothing.
+// Needs no write access and creates nothing. It writes only to undo the commit of a killed tuner.
 visops_status vo_db_open(const char *path, vo_db **db);
 // Creates the file if there is none. A file that is not a sound visops database stays untouched.
 visops_status vo_db_open_for_writing(const char *path, vo_db **db);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -90,8 +91,12 @@ static visops_status vet_contents(vo_db *db, const char *path) {
                        path, version, FORMAT_VERSION);
     if (file.st_size < bytes)
         return refuse(path, "the database is truncated");
-    VO_TRY(vo_sql_run(db, &sound, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", ""));
-    return sound ? VISOPS_OK : refuse(path, "the database is damaged");
+    // quick_check would miss an index that has lost rows.
+    VO_TRY(
+        vo_sql_run(db, &sound, "SELECT integrity_check = 'ok' FROM pragma_integrity_check(1)", ""));
+    if (!sound)
+        return refuse(path, "the database is damaged");
+    return vo_sql_execute(db, "SELECT 1 FROM devices, runs, problems, candidates LIMIT 0");
 }
 
 static visops_status vet(vo_db *db, const char *path) {
@@ -101,8 +106,21 @@ static visops_status vet(vo_db *db, const char *path) {
     return vo_sql_execute(db, "COMMIT");
 }
 
-static visops_status open_existing(const char *path, int flags, vo_db **db) {
+// A commit also writes a journal beside the file. Better to hear of that before tuning than after.
+static visops_status vet_write_access(vo_db *db, const char *path) {
+    if (sqlite3_db_readonly(db, "main"))
+        return refuse(path, "the file is read-only");
+    char resolved[PATH_MAX];
+    snprintf(resolved, sizeof resolved, "%s", sqlite3_db_filename(db, "main"));
+    if (faccessat(AT_FDCWD, dirname(resolved), W_OK, AT_EACCESS))
+        return refuse(path, "its folder is read-only");
+    return VISOPS_OK;
+}
+
+// `half_committed` tells that a writer died in a commit, which only write access can undo.
+static visops_status open_existing(const char *path, int flags, vo_db **db, bool *half_committed) {
     *db = NULL;
+    *half_committed = false;
     struct stat file;
     if (stat(path, &file))
         return refuse(path, strerror(errno));
@@ -111,9 +129,10 @@ static visops_status open_existing(const char *path, int flags, vo_db **db) {
     visops_status status = connect(path, flags, db);
     if (status == VISOPS_OK)
         status = vet(*db, path);
-    if (status == VISOPS_OK && flags == SQLITE_OPEN_READWRITE && sqlite3_db_readonly(*db, "main"))
-        status = refuse(path, "the file is read-only");
+    if (status == VISOPS_OK && flags == SQLITE_OPEN_READWRITE)
+        status = vet_write_access(*db, path);
     if (status != VISOPS_OK) {
+        *half_committed = sqlite3_extended_errcode(*db) == SQLITE_READONLY_ROLLBACK;
         vo_db_close(*db);
         *db = NULL;
     }
@@ -146,19 +165,28 @@ static visops_status create(const char *path) {
     if (status == VISOPS_OK)
         status = write_schema(db);
     vo_db_close(db);
-    if (status == VISOPS_OK && link(draft, path) && errno != EEXIST)
+    // Some file systems lack hard links, and others this kind of renaming.
+    if (status == VISOPS_OK && link(draft, path) && errno != EEXIST &&
+        renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) && errno != EEXIST)
         status = refuse(path, strerror(errno));
     unlink(draft);
     return status;
 }
 
 visops_status vo_db_open(const char *path, vo_db **db) {
-    return open_existing(path, SQLITE_OPEN_READONLY, db);
+    bool half_committed;
+    const visops_status status = open_existing(path, SQLITE_OPEN_READONLY, db, &half_committed);
+    if (!half_committed)
+        return status;
+    if (open_existing(path, SQLITE_OPEN_READWRITE, db, &half_committed) == VISOPS_OK)
+        return VISOPS_OK;
+    return refuse(path, "a tuner was stopped in a commit; to undo that, run `visops-tune list` on "
+                        "it with write access to the file and its folder");
 }
 
 visops_status vo_db_open_for_writing(const char *path, vo_db **db) {
     *db = NULL;
     if (*path && access(path, F_OK) && errno == ENOENT)
         VO_TRY(create(path));
-    return open_existing(path, SQLITE_OPEN_READWRITE, db);
+    return open_existing(path, SQLITE_OPEN_READWRITE, db, &(bool){false});
 }

@@ -46,7 +46,8 @@ typedef struct visops_device_info {
     int64_t units;            /* multiprocessors, or threads */
 } visops_device_info;
 
-/* `options` may be NULL. The databases are read here, read-only, and closed again. */
+/* `options` may be NULL. The databases are read here, and closed again. That needs no write
+ * access, except to undo a commit in which a tuner was killed. */
 VISOPS_API visops_status visops_context_create(const visops_context_options *options,
                                                visops_context **context);
 /* Gives up the handle, once no thread selects from it. Its plans stay valid. NULL is ignored. */
