@@ -8,6 +8,12 @@ static const visops_tensor *given_tensor(const visops_args *args, int index) {
     return index < args->tensor_count ? args->tensors[index] : NULL;
 }
 
+// A weight matrix may keep the axes that a checkpoint gives its rows, as a patch embedding's does.
+static bool is_to_be_flattened(const visops_plan *plan, int index, const visops_tensor *given) {
+    return plan->operands[index].role == VISOPS_WEIGHT && plan->tensors[index].rank == 2 &&
+           given->rank > 2 && given->rank <= VISOPS_MAX_RANK;
+}
+
 static visops_status import_args(const visops_plan *plan, const visops_args *given,
                                  visops_args *args) {
     if (!plan)
@@ -27,7 +33,7 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
         if (tensor->struct_size != sizeof *tensor)
             return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);
-        if (tensor->rank != plan->tensors[i].rank)
+        if (tensor->rank != plan->tensors[i].rank && !is_to_be_flattened(plan, i, tensor))
             return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32, plan->operands[i].name,
                               tensor->rank, plan->tensors[i].rank);
     }
@@ -58,22 +64,46 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
     return VISOPS_OK;
 }
 
+static void append_list(vo_text *text, const int64_t *numbers, int count) {
+    for (int i = 0; i < count; i++)
+        vo_append(text, "%s%" PRId64, i ? ", " : "[", numbers[i]);
+    vo_append(text, "]");
+}
+
 static visops_status refuse_numbers(const char *name, const char *what, const int64_t *given,
                                     const int64_t *expected, int rank) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
-    for (int list = 0; list < 2; list++) {
-        vo_append(&text, list ? "], expected [" : "[");
-        for (int axis = 0; axis < rank; axis++)
-            vo_append(&text, "%s%" PRId64, axis ? ", " : "", (list ? expected : given)[axis]);
+    append_list(&text, given, rank);
+    vo_append(&text, ", expected ");
+    append_list(&text, expected, rank);
+    return vo_invalid("%s has %s %s", name, what, message);
+}
+
+// Gives the expected matrix the axes of the given weight.
+static visops_status unflatten(const char *name, const visops_tensor *given,
+                               visops_tensor *matrix) {
+    int64_t columns = 1;
+    bool fits = given->shape[0] == matrix->shape[0];
+    for (int axis = 1; axis < given->rank && fits; axis++)
+        fits = given->shape[axis] >= 0 &&
+               !__builtin_mul_overflow(columns, given->shape[axis], &columns);
+    if (fits && columns == matrix->shape[1] && vo_tensor_fits(given)) {
+        *matrix = visops_dense(NULL, matrix->dtype, given->rank, given->shape);
+        return VISOPS_OK;
     }
-    return vo_invalid("%s has %s %s]", name, what, message);
+    char message[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(message);
+    append_list(&text, given->shape, given->rank);
+    vo_append(&text, ", which does not flatten to ");
+    append_list(&text, matrix->shape, 2);
+    return vo_invalid("%s has shape %s", name, message);
 }
 
 visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
     const char *name = plan->operands[index].name;
     const visops_tensor *given = given_tensor(&checked->args, index);
-    const visops_tensor *expected = &checked->expected[index];
+    visops_tensor *expected = &checked->expected[index];
     if (!given)
         return vo_invalid("%s is missing", name);
     if (given->dtype != expected->dtype)
@@ -81,6 +111,8 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
                           visops_dtype_name(given->dtype) ? visops_dtype_name(given->dtype)
                                                           : "none",
                           vo_dtypes[expected->dtype].name);
+    if (is_to_be_flattened(plan, index, given))
+        VO_TRY(unflatten(name, given, expected));
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != expected->shape[axis])
             return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank);

@@ -2,8 +2,14 @@
 
 #include "plans/line.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+visops_status vo_check_stored_time(const char *variant, double median_us) {
+    return isfinite(median_us) && median_us >= 0 ? VISOPS_OK
+                                                 : vo_decline("%.64s has no valid time", variant);
+}
 
 static visops_status add_row(void *user, const vo_db_row *stored) {
     vo_rows *rows = user;

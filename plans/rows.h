@@ -26,6 +26,9 @@ typedef struct vo_rows {
     int databases;
 } vo_rows;
 
+// Fails with a reason unless a passed row's time is one that the tuner could have stored.
+visops_status vo_check_stored_time(const char *variant, double median_us);
+
 // Adds a database, which ranks below those added before.
 visops_status vo_rows_load(vo_rows *rows, const char *path, const char *device);
 // The first of `*count` rows with this key.

@@ -25,6 +25,7 @@ static bool same_tuning(const vo_row *a, const vo_row *b) {
 
 static visops_status prepare_row(const vo_request *request, const vo_row *row, vo_kernel *kernel) {
     vo_candidate candidate;
+    VO_TRY(vo_check_stored_time(row->variant, row->median_us));
     VO_TRY(vo_find_candidate(request, row->variant, row->revision, row->config, &candidate));
     return vo_prepare(request, &candidate, kernel);
 }

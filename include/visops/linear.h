@@ -1,5 +1,5 @@
 /* A linear layer: input [rows, in], weight [out, in] -> output [rows, out], summed in f32 and
- * rounded once. */
+ * rounded once. A contiguous weight [out, ...] whose other extents multiply to `in` serves too. */
 #ifndef VISOPS_LINEAR_H
 #define VISOPS_LINEAR_H
 
