@@ -17,6 +17,9 @@ typedef struct runner {
     bool racing;
     int lap_count;
     double laps[MAX_ROUNDS]; // in rising order
+    // For one that was dropped: who beat it, and by what factor in the rounds that both ran.
+    const struct runner *beaten_by;
+    double beaten_by_factor;
 } runner;
 
 typedef struct race {
@@ -70,11 +73,26 @@ static bool asks_no_more(const vo_trial *a, const vo_trial *b) {
 static void drop_losers(race *all, double margin) {
     for (runner *r = all->runners; r < all->runners + all->count; r++) {
         for (const runner *other = all->runners; other < all->runners + all->count; other++) {
-            if (!r->racing || r->trial->is_default || !other->lap_count)
+            if (!r->racing || r->trial->is_default || !other->racing)
                 continue;
             const double ratio = 1e6 * r->laps[0] / other->trial->median_us;
-            r->racing = !(ratio > (asks_no_more(other->trial, r->trial) ? margin : HOPELESS));
+            if (ratio > (asks_no_more(other->trial, r->trial) ? margin : HOPELESS)) {
+                r->racing = false;
+                r->beaten_by = other;
+                r->beaten_by_factor = r->trial->median_us / other->trial->median_us;
+            }
         }
+    }
+}
+
+// The device may have slowed down since a loser left, so its own laps could make it the winner.
+static void rescale_losers(race *all) {
+    for (runner *r = all->runners; r < all->runners + all->count; r++) {
+        const runner *finisher = r;
+        double factor = 1;
+        for (; finisher->beaten_by; finisher = finisher->beaten_by)
+            factor *= finisher->beaten_by_factor;
+        r->trial->median_us = factor * finisher->trial->median_us;
     }
 }
 
@@ -137,6 +155,7 @@ static visops_status run_rounds(race *all, int *rounds) {
         ++*rounds;
         drop_losers(all, *rounds < 3 ? 1.5 : 1.1);
     }
+    rescale_losers(all);
     return VISOPS_OK;
 }
 

@@ -86,7 +86,11 @@ static visops_status match_stored(void *user, const vo_db_row *row) {
     listing *list = user;
     const vo_db_candidate *stored = &row->candidate;
     list->stored++;
-    list->has_winner |= !strcmp(stored->verdict, vo_verdict_names[VO_PASSED]);
+    if (!strcmp(stored->verdict, vo_verdict_names[VO_PASSED])) {
+        if (vo_check_stored_time(stored->variant, stored->median_us) != VISOPS_OK)
+            return VISOPS_OK;
+        list->has_winner = true;
+    }
     for (const vo_db_candidate *c = list->candidates; c < list->candidates + list->count; c++)
         list->matched += c->revision == stored->revision && !strcmp(c->variant, stored->variant) &&
                          !strcmp(c->config, stored->config);

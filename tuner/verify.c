@@ -21,6 +21,7 @@ typedef struct inspection {
     const visops_plan *plan;
     vo_finding *finding;
     vo_text fault;
+    vo_text wrong_value; // reported only if no fault explains it
     // The workspace, the memory to pack into, and the outputs.
     guarded written[VO_MAX_OPERANDS + 2];
     int written_count;
@@ -30,7 +31,7 @@ typedef struct inspection {
 enum { WORKSPACE, PACKED };
 
 // Keeps the first fault, which tends to explain the others.
-#define REPORT(in, ...) ((in)->fault.length ? (void)0 : vo_append(&(in)->fault, __VA_ARGS__))
+#define REPORT(text, ...) ((text).length ? (void)0 : vo_append(&(text), __VA_ARGS__))
 
 static vo_elements elements_of(const vo_fixture *fixture, int operand) {
     return (vo_elements){fixture->memory + fixture->offsets[operand],
@@ -52,7 +53,7 @@ static visops_status check_guards(inspection *in, const guarded *buffer, int poi
             band, after ? buffer->data + buffer->bytes : buffer->data - VO_GUARD_BYTES, sizeof band,
             NULL));
         if (band[0] != poison || memcmp(band, band + 1, sizeof band - 1) != 0)
-            REPORT(in, "it wrote %s %s", after ? "past the end of" : "before", buffer->name);
+            REPORT(in->fault, "it wrote %s %s", after ? "past the end of" : "before", buffer->name);
     }
     return VISOPS_OK;
 }
@@ -92,12 +93,12 @@ static void compare_censuses(inspection *in, const vo_census *before) {
         const vo_census *first = &in->censuses[0][i], *second = &in->censuses[1][i];
         if (!vo_is_output(in->fixture, i)) {
             if (first->hash != before[i].hash || second->hash != before[i].hash)
-                REPORT(in, "it changed %s", name);
+                REPORT(in->fault, "it changed %s", name);
         } else if (first->hash != second->hash && first->poisoned && second->poisoned) {
-            REPORT(in, "it left %" PRIu64 " elements of %s unwritten",
+            REPORT(in->fault, "it left %" PRIu64 " elements of %s unwritten",
                    first->poisoned < second->poisoned ? first->poisoned : second->poisoned, name);
         } else if (first->hash != second->hash && in->plan->kernel.guarantee.deterministic) {
-            REPORT(in, "%s differs between runs", name);
+            REPORT(in->fault, "%s differs between runs", name);
         }
     }
 }
@@ -111,7 +112,7 @@ static double error_of(double value, const vo_expected *expected, visops_dtype d
     return isnan(error) ? INFINITY : error;
 }
 
-static void compare_picks(inspection *in, int operand, const uint64_t *picks) {
+static void compare_picks(inspection *in, int round, int operand, const uint64_t *picks) {
     const vo_fixture *fixture = in->fixture;
     const char *name = in->plan->operands[operand].name;
     const visops_dtype dtype = fixture->host[operand].dtype;
@@ -127,18 +128,18 @@ static void compare_picks(inspection *in, int operand, const uint64_t *picks) {
         expects_finite &= isfinite(expected->value) != 0;
         in->finding->error = fmax(in->finding->error, error);
         if (error > in->plan->kernel.guarantee.error_bound)
-            REPORT(in,
+            REPORT(in->wrong_value,
                    "%s[%" PRId64
                    "] is %.9g, expected %.9g: an error of %.3g, above its bound of %.3g",
                    name, expected->offset, value, expected->value, error,
                    in->plan->kernel.guarantee.error_bound);
     }
-    if (expects_finite && in->censuses[1][operand].not_finite)
-        REPORT(in, "%" PRIu64 " elements of %s are not finite", in->censuses[1][operand].not_finite,
-               name);
+    if (expects_finite && in->censuses[round][operand].not_finite)
+        REPORT(in->wrong_value, "%" PRIu64 " elements of %s are not finite",
+               in->censuses[round][operand].not_finite, name);
 }
 
-static visops_status compare_values(inspection *in, int operand) {
+static visops_status compare_values(inspection *in, int round, int operand) {
     const vo_fixture *fixture = in->fixture;
     const int64_t count = fixture->expected_count[operand];
     uint64_t *picks = calloc((size_t)count + 1, sizeof *picks);
@@ -149,7 +150,7 @@ static visops_status compare_values(inspection *in, int operand) {
     const visops_status status =
         vo_pick(fixture->device, elements_of(fixture, operand), picks, count);
     if (status == VISOPS_OK)
-        compare_picks(in, operand, picks);
+        compare_picks(in, round, operand, picks);
     free(picks);
     return status;
 }
@@ -157,22 +158,26 @@ static visops_status compare_values(inspection *in, int operand) {
 static visops_status inspect(inspection *in) {
     vo_census before[VO_MAX_OPERANDS];
     VO_TRY(take_censuses(in->fixture, 0, before));
-    for (int round = 0; round < VO_COUNT(poisons); round++)
+    for (int round = 0; round < VO_COUNT(poisons); round++) {
         VO_TRY(run_poisoned(in, round));
+        for (int i = 0; i < in->fixture->operand_count; i++)
+            if (vo_is_output(in->fixture, i))
+                VO_TRY(compare_values(in, round, i));
+    }
     compare_censuses(in, before);
-    for (int i = 0; i < in->fixture->operand_count; i++)
-        if (vo_is_output(in->fixture, i))
-            VO_TRY(compare_values(in, i));
+    REPORT(in->fault, "%s", in->wrong_value.data);
     return VISOPS_OK;
 }
 
 visops_status vo_verify(const vo_fixture *fixture, const visops_plan *plan, vo_finding *finding) {
     *finding = (vo_finding){.seconds = INFINITY};
+    char wrong_value[sizeof finding->fault];
     inspection in = {
         .fixture = fixture,
         .plan = plan,
         .finding = finding,
         .fault = VO_TEXT(finding->fault),
+        .wrong_value = VO_TEXT(wrong_value),
         .written = {{"the workspace", NULL, (int64_t)visops_plan_workspace_size(plan)},
                     {"the packed weights", NULL, (int64_t)visops_plan_packed_size(plan)}},
         .written_count = 2};

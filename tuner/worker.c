@@ -75,12 +75,15 @@ static visops_status report_death(vo_worker *worker) {
 static visops_status await_answer(vo_worker *worker, vo_verdict *blame) {
     vo_board *board = worker->board;
     unsigned steps = board->steps;
-    double last_step = vo_seconds();
-    while (poll(&(struct pollfd){worker->socket, POLLIN, 0}, 1, POLL_MILLISECONDS) <= 0) {
+    // Counted in polls, since the clock also runs while the tuner is suspended.
+    double stalled_seconds = 0;
+    for (int ready;
+         (ready = poll(&(struct pollfd){worker->socket, POLLIN, 0}, 1, POLL_MILLISECONDS)) <= 0;) {
+        stalled_seconds += ready == 0 ? 1e-3 * POLL_MILLISECONDS : 0;
         if (board->steps != steps || board->running < 0) {
             steps = board->steps;
-            last_step = vo_seconds();
-        } else if (vo_seconds() - last_step > worker->options.timeout_seconds) {
+            stalled_seconds = 0;
+        } else if (stalled_seconds > worker->options.timeout_seconds) {
             stop(worker);
             *blame = VO_HUNG;
             return vo_fail(VISOPS_DEVICE_ERROR, "it did not finish in %g s",

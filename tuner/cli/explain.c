@@ -14,6 +14,9 @@ typedef struct explanation {
     vo_request request;
     cJSON *candidates;
     bool as_text;
+    // Several tunings may hold one candidate. These passes show the row that counts for select().
+    enum { CHOSEN_ROW, PASSED_ROWS, OTHER_ROWS } pass;
+    int database;
 } explanation;
 
 static bool is_chosen(const explanation *e, const vo_candidate *candidate) {
@@ -50,7 +53,8 @@ static void judge_row(const explanation *e, const vo_db_candidate *stored, vo_te
     const double chosen_us = e->plan->choice.time_us;
     if (strcmp(stored->verdict, vo_verdict_names[VO_PASSED]) != 0)
         vo_append(why, "%s: %s", stored->verdict, stored->reason);
-    else if (vo_find_candidate(&e->request, stored->variant, stored->revision, stored->config,
+    else if (vo_check_stored_time(stored->variant, stored->median_us) != VISOPS_OK ||
+             vo_find_candidate(&e->request, stored->variant, stored->revision, stored->config,
                                &candidate) != VISOPS_OK ||
              vo_prepare(&e->request, &candidate, &kernel) != VISOPS_OK)
         vo_append(why, "stale: %s", visops_last_error());
@@ -66,7 +70,20 @@ static void judge_row(const explanation *e, const vo_db_candidate *stored, vo_te
         vo_append(why, "ahead of the default only within the noise, or in another tuning");
 }
 
+static bool is_due(const explanation *e, const vo_db_candidate *stored) {
+    const visops_plan *plan = e->plan;
+    const bool passed = !strcmp(stored->verdict, vo_verdict_names[VO_PASSED]);
+    if (e->pass != CHOSEN_ROW)
+        return passed == (e->pass == PASSED_ROWS);
+    return passed && e->database == plan->choice.database &&
+           stored->median_us == plan->choice.time_us &&
+           !strcmp(stored->variant, plan->sku.fields.variant) &&
+           !strcmp(stored->config, plan->sku.configuration);
+}
+
 static visops_status show_row(void *user, const vo_db_row *row) {
+    if (!is_due(user, &row->candidate))
+        return VISOPS_OK;
     char why[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(why);
     judge_row(user, &row->candidate, &text);
@@ -122,14 +139,16 @@ static void show_plan(const explanation *e, cJSON *document) {
 
 static visops_status explain(const command_line *cli, const visops_context *context,
                              const visops_plan *plan, vo_board *board, cJSON *document) {
-    explanation e = {
-        plan, {&plan->problem, &context->device, &board->line.preference}, NULL, !cli->json};
+    explanation e = {.plan = plan,
+                     .request = {&plan->problem, &context->device, &board->line.preference},
+                     .as_text = !cli->json};
     show_plan(&e, document);
     e.candidates = cJSON_AddArrayToObject(document, "candidates");
     int previous;
     VO_TRY(vo_device_enter(&context->device, &previous));
-    for (int i = 0; i < context->rows.databases; i++)
-        VO_TRY(show_stored(&e, context->rows.paths[i]));
+    for (e.pass = CHOSEN_ROW; e.pass <= OTHER_ROWS; e.pass++)
+        for (e.database = 0; e.database < context->rows.databases; e.database++)
+            VO_TRY(show_stored(&e, context->rows.paths[e.database]));
     VO_TRY(vo_board_list(board, &context->device));
     for (int i = 0; i < board->trial_count; i++)
         show_untuned(&e, &board->trials[i]);
