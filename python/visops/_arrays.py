@@ -1,5 +1,6 @@
-"""Viewing and allocating NumPy arrays and PyTorch tensors. PyTorch is imported only by its users."""
+"""Viewing and allocating NumPy arrays and PyTorch tensors. This never imports PyTorch."""
 
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +20,11 @@ def view(name: str, array: Array, device: str) -> Tensor:
     if is_torch(array):
         place, data, strides = str(array.device), array.data_ptr(), array.stride()
     elif isinstance(array, np.ndarray):
-        if any(stride % array.itemsize for stride in array.strides):
+        itemsize = array.itemsize or 1
+        if any(stride % itemsize for stride in array.strides):
             raise Error(f"{name} has strides that are not whole elements")
         place, data = "cpu", array.ctypes.data
-        strides = tuple(stride // array.itemsize for stride in array.strides)
+        strides = tuple(stride // itemsize for stride in array.strides)
     else:
         raise Error(f"{name} is a {type(array).__name__}, not a NumPy array or a PyTorch tensor")
 
@@ -64,7 +66,10 @@ class Memory:
             array = torch.empty_strided(shape, strides, dtype=dtype, device=self.device)
             tensor.data = array.data_ptr()
         else:
-            flat = np.empty(np.prod(shape), DTYPES[tensor.dtype])
+            try:
+                flat = np.empty(math.prod(shape), DTYPES[tensor.dtype])
+            except TypeError:
+                raise Error(f"NumPy has no {DTYPES[tensor.dtype]}: pass PyTorch tensors") from None
             array = np.ndarray(shape, flat.dtype, flat, 0, [s * flat.itemsize for s in strides])
             tensor.data = array.ctypes.data
         return array

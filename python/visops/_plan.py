@@ -70,7 +70,7 @@ class Context:
     ) -> None:
         options = _native.ContextOptions(
             device=None if device is None else _encode("device", str(device)),
-            threads=threads,
+            threads=max(-1, min(threads, 2**31 - 1)),  # ctypes would wrap it around
             isa=_encode("isa", isa),
             cache_capacity=1024,
         )
@@ -147,6 +147,10 @@ class Plan:
     def __repr__(self) -> str:
         return f"<visops.Plan {self.problem} ({self.source})>"
 
+    def _with_bound(self, operands: dict[str, Array]) -> dict[str, Array]:
+        """None stands for an operand that is not given."""
+        return self._bound | {name: array for name, array in operands.items() if array is not None}
+
     def _arguments(self, given: dict[str, Array]) -> tuple[_native.Args, Memory]:
         names = [operand.name for operand in self.operands]
         if unknown := [name for name in given if name not in names]:
@@ -160,7 +164,7 @@ class Plan:
 
     def __call__(self, **operands: Array) -> Array:
         """Outputs that are not given are allocated like the inputs."""
-        given = {name: a for name, a in (self._bound | operands).items() if a is not None}
+        given = self._with_bound(operands)
         if not given:
             raise Error(f"{self.operands[0].name} is missing")
         args, memory = self._arguments(given)
@@ -187,7 +191,7 @@ class Plan:
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed."""
         bound = copy.copy(self)
-        bound._bound = self._bound | constants
+        bound._bound = self._with_bound(constants)
         args, memory = self._arguments(bound._bound) if bound._bound else (None, None)
         weights = [operand.name for operand in self.operands if operand.role == "weight"]
         if memory and weights and all(name in bound._bound for name in weights):
