@@ -10,7 +10,8 @@ static fake_variant scripts[MAX_VARIANTS];
 static vo_variant variants[MAX_VARIANTS];
 static const vo_variant *table[MAX_VARIANTS + 1];
 
-double fake_jitter;
+double fake_jitter, fake_drift;
+int fake_laps;
 static double clock_seconds;
 static bool clock_is_running;
 
@@ -136,7 +137,7 @@ static visops_status read_scripted_clock(vo_timer *timer, double *seconds) {
     clock_is_running = true;
     const visops_status status = timer->work(timer->argument, NULL);
     clock_is_running = false;
-    *seconds = (clock_seconds > 0 ? clock_seconds : 1e-3) *
+    *seconds = (clock_seconds > 0 ? clock_seconds : 1e-3) * (1 + fake_drift * fake_laps++) *
                (1 + fake_jitter * (2 * vo_random_uniform(&random) - 1));
     return status;
 }
@@ -171,6 +172,26 @@ visops_context *fake_context(const char *first, const char *second) {
     assert_ok(open_fake_device(&options, &device));
     assert_ok(vo_context_create(&device, &options, &context));
     return context;
+}
+
+const char *fake_choice(const char *path, const vo_line *line) {
+    visops_context *context = fake_context(path, NULL);
+    visops_plan *plan;
+    assert_ok(fake_select(context, line, &plan));
+    const char *choice = format("%s %s", plan->choice.source_name, plan->sku.fields.variant);
+    visops_plan_release(plan);
+    visops_context_release(context);
+    return choice;
+}
+
+char test_database_path[256];
+
+int use_new_database(void **state) {
+    (void)state;
+    static int count;
+    vo_text path = VO_TEXT(test_database_path);
+    vo_append(&path, "%s", scratch_path(format("%d.db", count++)));
+    return 0;
 }
 
 void tune_into(const char *path, const vo_line *line) {

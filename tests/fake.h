@@ -44,10 +44,20 @@ visops_status fake_select(visops_context *context, const vo_line *line, visops_p
 
 // Each lap on the scripted clock is off by up to this share, either way.
 extern double fake_jitter;
+// Each lap makes all later ones slower by this share of their scripted time.
+extern double fake_drift;
+// The laps that this process has timed.
+extern int fake_laps;
 extern const vo_worker_options fake_worker;
 // A context on the fake device, with these databases.
 visops_context *fake_context(const char *first, const char *second);
 
+// The source and variant that a new context picks, as in "tuned fast". `path` may be NULL.
+const char *fake_choice(const char *path, const vo_line *line);
+
+// A cmocka set-up: test_database_path names a file that is not there yet.
+int use_new_database(void **state);
+extern char test_database_path[];
 // Tunes one line on the fake device, which must succeed.
 void tune_into(const char *path, const vo_line *line);
 // Runs a script on a database, behind visops's back.
