@@ -1,4 +1,4 @@
-// Copies that the copy engine of sm_90 makes while the threads do other work, or nothing.
+// Copies by the bulk copy engine of sm_90, which older GPUs make with their threads.
 // Addresses and sizes are multiples of 16 bytes.
 #pragma once
 

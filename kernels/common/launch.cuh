@@ -5,7 +5,6 @@
 #include "kernels/common/operator.h"
 #include "kernels/common/pack.cuh"
 
-
 namespace vo {
 
 constexpr int kWarp = 32, kMaxGridY = 65535;
@@ -73,10 +72,12 @@ struct Launch {
     visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {
         cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
         early.val.programmaticStreamSerializationAllowed = 1;
-        const cudaLaunchConfig_t config = {grid, dim3(threads), size_t(shared_bytes),
-                                           static_cast<cudaStream_t>(stream), &early, starts_early};
+        const cudaLaunchConfig_t config = {
+            grid,   dim3(threads), size_t(shared_bytes), static_cast<cudaStream_t>(stream),
+            &early, starts_early};
         void *parameters[] = {&arguments};
-        VO_TRY_CUDA(cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(function), parameters));
+        VO_TRY_CUDA(
+            cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(function), parameters));
         return VISOPS_OK;
     }
 };

@@ -11,7 +11,7 @@ enum {
     VO_MAX_DESC_BYTES = 256,
     VO_MAX_KNOBS = 12,
     VO_MAX_KNOB_VALUES = 8,
-    VO_MAX_STATE_BYTES = 384,
+    VO_MAX_STATE_BYTES = 256,
     VO_BUFFER_ALIGNMENT = 256 // of the workspace and the packed weights that kernels get
 };
 

@@ -20,7 +20,8 @@ struct alignas(16) Step {
 // `above` is empty for the bin where a walk starts.
 template <typename real>
 __device__ Step<real> step_to(const roi_tap<real> *taps, roi_span bin, roi_span above) {
-    const roi_tap<real> *const own = taps + bin.first, *const after = taps + above.first + above.count;
+    const roi_tap<real> *const own = taps + bin.first, *const after =
+                                                           taps + above.first + above.count;
     const int most = min(bin.count, above.count), end = bin.first + bin.count;
     if (most >= 2 && own[0].pixel == after[-2].pixel && own[1].pixel == after[-1].pixel)
         return {own[0].weight, own[1].weight, bin.first + 2, end};
@@ -37,7 +38,7 @@ class Column {
     using Words = Bits<sizeof(Pack<T, N>)>;
 
     const Words *corner;
-    
+
     const roi_tap<real> *taps;
     int count;
     roi_tap<real> held[kHeld];
@@ -45,11 +46,11 @@ class Column {
 
   public:
     // Taps down and across hold offsets from `origin`, in packs.
-    __device__ Column(const Words *origin,  const roi_tap<real> *first, int tap_count)
+    __device__ Column(const Words *origin, const roi_tap<real> *first, int tap_count)
         : corner(opaque(origin)), taps(first), count(tap_count) {
 #pragma unroll
-        for (int t = 0; t < kHeld; t++) 
-held[t] = t < count ? taps[t] : roi_tap<real>{};
+        for (int t = 0; t < kHeld; t++)
+            held[t] = t < count ? taps[t] : roi_tap<real>{};
     }
 
     __device__ Pack<real, N> sum_across(int row) {
@@ -63,9 +64,15 @@ held[t] = t < count ? taps[t] : roi_tap<real>{};
             accumulate(sums, held[t].weight, bit_cast<Pack<T, N>>(words[t]));
         if constexpr (kHeld == kMaxHeld) {
 #pragma unroll 1
-            for (int t = kHeld; t < count; t++) {
-                words[0] = __ldg(corner + unsigned(row + taps[t].pixel));
-                accumulate(sums, taps[t].weight, bit_cast<Pack<T, N>>(words[0]));
+            for (int first = kHeld; first < count; first += kHeld) {
+#pragma unroll
+                for (int t = 0; t < kHeld; t++)
+                    if (first + t < count)
+                        words[t] = __ldg(corner + unsigned(row + taps[first + t].pixel));
+#pragma unroll
+                for (int t = 0; t < kHeld; t++)
+                    if (first + t < count)
+                        accumulate(sums, taps[first + t].weight, bit_cast<Pack<T, N>>(words[t]));
             }
         }
         return sums;
@@ -73,7 +80,8 @@ held[t] = t < count ? taps[t] : roi_tap<real>{};
 
     // emit(sums) takes each bin in turn. There is at least one.
     template <typename Emit>
-    __device__ void walk(const Step<real> *steps, int step_count, const roi_tap<real> *down, Emit emit) {
+    __device__ void walk(const Step<real> *steps, int step_count, const roi_tap<real> *down,
+                         Emit emit) {
         Pack<real, N> before_last = {}, last = {};
         const Step<real> *const end = steps + step_count;
 #pragma unroll 1

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
         const int64_t slow = within / inner, fast = within % inner;
         const int channel = int(channels_last ? fast : slow) * kChannels;
         const int64_t bin = channels_last ? slow : fast;
-        store_elements(pooling.output_at<T>(box, channel, bin), shape.output_channel, pool_bin<T>(pooling, box, channel, bin), shape.c - channel);
+        store_elements(pooling.output_at<T>(box, channel, bin), shape.output_channel,
+                       pool_bin<T>(pooling, box, channel, bin), shape.c - channel);
     }
 }
 

@@ -5,13 +5,13 @@
 // `pixels` reads a channels-last input in place. `transposed` first copies a planar one to the
 // workspace, which pays when boxes cover the map many times over.
 #include "kernels/common/bulk.cuh"
+#include "kernels/common/transpose.cuh"
 #include "kernels/roi_align/cuda_column.cuh"
-#include "kernels/roi_align/cuda_pooling.cuh"
 
 namespace vo {
 namespace {
 
-enum { PACKS, BANDS, FLAGS }; // knobs
+enum { PACKS, BANDS }; // knobs
 constexpr int kMaxThreads = 256, kMaxStagedBytes = 64 * 1024;
 
 // How sums reach the output. A column of bins is scattered in planar output, so there a block's
@@ -25,8 +25,29 @@ struct Arguments {
     Divisor bins_x, band_height;
     int bands, bins, output_row;
     int stage_start, stage_pitch; // in 16 bytes
-    int flags;
 };
+
+// Odd, which keeps packs off each other's banks.
+int stage_pitch_for(int bins) {
+    return bins | 1;
+}
+
+// A staged pack is a row of whole planes, as the output has them.
+template <typename T>
+__device__ void flush(const Arguments &a, const uint4 *stage, int first_pack, int packs) {
+    constexpr int N = kVector<T>;
+    const roi_shape &shape = a.pooling.shape;
+    T *const output = a.pooling.output_at<T>(blockIdx.x, first_pack * N, 0);
+    if (shape.output_in_vectors)
+        return flush_rows(reinterpret_cast<uint4 *>(output), stage, packs, a.bins, a.stage_pitch);
+    __syncthreads();
+    for (int pack = threadIdx.x / kWarp; pack < packs; pack += blockDim.x / kWarp) {
+        const T *const row = reinterpret_cast<const T *>(stage + pack * a.stage_pitch);
+        const int count = min(N, shape.c - (first_pack + pack) * N) * a.bins;
+        for (int i = threadIdx.x % kWarp; i < count; i += kWarp)
+            store_streaming(output + pack * N * a.bins + i, row[i]);
+    }
+}
 
 template <typename T, int N, Route kRoute>
 __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
@@ -42,38 +63,27 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
     const int packs = min(a.packs.value, a.packs_in_pixel - first_pack);
 
     await_turn();
-    if (threadIdx.x < shape.bins_y + shape.bins_x) {
-        const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
-        table.fill(shape, box, {0, shape.h}, {0, shape.w}, [&](bool is_down, int pixel) {
-            return pixel * (is_down ? row_pitch : a.packs_in_pixel);
+    if (Side<real>::is_wanted(shape)) {
+        const Side<real> side(a.pooling, blockIdx.x);
+        table.fill(shape, side, {0, side.axis.size}, shape.h, [&](int pixel) {
+            return pixel * (side.is_down ? row_pitch : a.packs_in_pixel);
         });
         if (threadIdx.x == 0)
-            image = box.image;
-    } else if (a.flags & 1 && threadIdx.x >= 32) {
-        const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
-        const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
-        const Words *window = static_cast<const Words *>(a.pooling.input) + first_pack +
-                               ((int64_t(box.image) * shape.h + rows.first) * shape.w + columns.first) * a.packs_in_pixel;
-#if __CUDA_ARCH__ >= 900
-        const int t = threadIdx.x - 32;
-        if (N > 1 && t < rows.count && columns.count < 48 && rows.count < 48)
-          if (packs == a.packs_in_pixel)
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(window + t * shape.w * a.packs_in_pixel), "r"(columns.count * packs * 16));
-          else for (int x = 0; x < columns.count; x++) for (int p = 0; p < packs; p += 8)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(window + (t * shape.w + x) * a.packs_in_pixel + p));
-#endif
+            image = side.image;
     }
     __syncthreads();
     for (int y = threadIdx.x; y < shape.bins_y; y += blockDim.x)
-        steps[y] = step_to(table.taps, table.down[y], divide(y, a.band_height).remainder ? table.down[y - 1] : roi_span{});
+        steps[y] = step_to(table.taps, table.down[y],
+                           divide(y, a.band_height).remainder ? table.down[y - 1] : roi_span{});
     __syncthreads();
 
-    
     const Words *const input = static_cast<const Words *>(a.pooling.input) +
                                int64_t(image) * shape.h * row_pitch + first_pack;
-    for (int item = threadIdx.x; item < a.bands * shape.bins_x * a.packs.value; item += blockDim.x) {
+    for (int item = threadIdx.x; item < a.bands * shape.bins_x * a.packs.value;
+         item += blockDim.x) {
         const Division place = divide(item, a.packs), band = divide(place.quotient, a.bins_x);
-        const int pack = place.remainder, x = band.remainder, y = band.quotient * a.band_height.value;
+        const int pack = place.remainder, x = band.remainder,
+                  y = band.quotient * a.band_height.value;
         if (pack >= packs)
             continue;
         const int channel = (first_pack + pack) * N, bin = y * shape.bins_x + x;
@@ -93,7 +103,8 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
         };
         const roi_span across = table.across[x];
         const auto pool_holding = [&](auto held) {
-            Column<T, N, decltype(held)::value>(input + pack,  table.taps + across.first, across.count)
+            Column<T, N, decltype(held)::value>(input + pack, table.taps + across.first,
+                                                across.count)
                 .walk(steps + y, min(a.band_height.value, shape.bins_y - y), table.taps, emit);
         };
         // As many taps as the warp needs. The choice does not change the result.
@@ -106,46 +117,7 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
             pool_holding(std::integral_constant<int, kMaxHeld>());
     }
     if constexpr (kRoute == Route::kStaged)
-        flush_rows(reinterpret_cast<uint4 *>(a.pooling.output_at<T>(blockIdx.x, first_pack * N, 0)),
-                   stage, packs, a.bins, a.stage_pitch);
-}
-
-struct Transposition {
-    const void *input;
-    void *output;
-    int channels, pixels, packs_in_pixel;
-};
-
-constexpr int kTilePacks = 8, kTilePixels = 64;
-
-// A block turns 64 pixels of 8 packs. Channels that only fill the last pack repeat the last one.
-template <typename T>
-__global__ void __launch_bounds__(kMaxThreads) transpose(const Transposition a) {
-    constexpr int N = kVector<T>;
-    __shared__ uint4 tile[kTilePixels][kTilePacks + 1];
-    const int first_pixel = blockIdx.x * kTilePixels, first_pack = blockIdx.y * kTilePacks;
-    const T *input = static_cast<const T *>(a.input) + int64_t(blockIdx.z) * a.channels * a.pixels;
-    uint4 *output =
-        static_cast<uint4 *>(a.output) + int64_t(blockIdx.z) * a.pixels * a.packs_in_pixel;
-    await_turn();
-#pragma unroll
-    for (int step = 0; step < kTilePixels * kTilePacks; step += kMaxThreads) {
-        const int pixel = threadIdx.x % kTilePixels, pack = (step + threadIdx.x) / kTilePixels;
-        Pack<T, N> values;
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            values[i] = input[int64_t(min((first_pack + pack) * N + i, a.channels - 1)) * a.pixels +
-                              min(first_pixel + pixel, a.pixels - 1)];
-        tile[pixel][pack] = bit_cast<uint4>(values);
-    }
-    __syncthreads();
-#pragma unroll
-    for (int step = 0; step < kTilePixels * kTilePacks; step += kMaxThreads) {
-        const int pack = threadIdx.x % kTilePacks, pixel = (step + threadIdx.x) / kTilePacks;
-        if (first_pixel + pixel < a.pixels && first_pack + pack < a.packs_in_pixel)
-            output[(first_pixel + pixel) * a.packs_in_pixel + first_pack + pack] =
-                tile[pixel][pack];
-    }
+        flush<T>(a, stage, first_pack, packs);
 }
 
 struct State {
@@ -154,42 +126,59 @@ struct State {
     Arguments arguments; // all but the pooling
 };
 
+// Divides a box among blocks, and a block among threads.
+template <typename T>
+Arguments divide_work(const vo_kernel *kernel, int packs_in_pixel, int most_packs) {
+    const roi_shape shape = vo_roi_shape(roi_desc_of(kernel->problem));
+    const int bins = shape.bins_y * shape.bins_x;
+    const int band_height = int(vo_ceil_div(shape.bins_y, kernel->config.values[BANDS]));
+    const int64_t table_bytes =
+        shape.bins_y * sizeof(Step<Real<T>>) + TapTable<Real<T>>::bytes(shape, shape.h, shape.w);
+    return {.packs_in_pixel = packs_in_pixel,
+            .packs = Divisor(int(vo_clamp(packs_in_pixel, 1, most_packs))),
+            .bins_x = Divisor(shape.bins_x),
+            .band_height = Divisor(band_height),
+            .bands = int(vo_ceil_div(shape.bins_y, band_height)),
+            .bins = bins,
+            .output_row = int(shape.bins_x * shape.output_bin),
+            .stage_start = int(table_bytes / 16),
+            .stage_pitch = stage_pitch_for(bins)};
+}
+
 // `in_vectors` says whether the pixels can be read 16 bytes at a time.
 template <typename T>
 visops_status prepare_pooling(vo_kernel *kernel, bool in_vectors) {
+    constexpr int N = kVector<T>;
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    const int64_t packs_in_pixel = in_vectors ? vo_ceil_div(desc->c, kVector<T>) : desc->c;
-    const int packs = int(
-        vo_clamp(packs_in_pixel, 1, kernel->config.values[PACKS] * (in_vectors ? 1 : kVector<T>)));
-    if (vo_max(desc->h * desc->w * packs_in_pixel, vo_roi_shape(desc).output_box) > INT32_MAX - kTilePixels)
- return vo_decline("an image or a box's output is too large for 32-bit offsets");
+    const roi_shape shape = vo_roi_shape(desc);
+    const int64_t packs_in_pixel = in_vectors ? vo_ceil_div(desc->c, N) : desc->c;
+    if (vo_max(desc->h * desc->w * packs_in_pixel, shape.output_box) > INT32_MAX - kTilePixels)
+        return vo_decline("an image or a box's output is too large for 32-bit offsets");
+    if (vo_max(shape.bins_y, shape.bins_x) > 1024)
+        return vo_decline("it takes up to 1024 bins a side");
+
+    const int pack_bytes = stage_pitch_for(shape.bins_y * shape.bins_x) * 16;
+    const bool is_staged =
+        in_vectors && desc->out_layout == VISOPS_NCHW && pack_bytes <= kMaxStagedBytes;
+    int packs = kernel->config.values[PACKS] * (in_vectors ? 1 : N);
+    while (is_staged && packs * pack_bytes > kMaxStagedBytes)
+        packs /= 2;
     if (vo_ceil_div(packs_in_pixel, vo_min(packs, kTilePacks)) > kMaxGridY)
         return vo_decline("its grid has no room for so many channels");
-    if (desc->pooled[1] > 1024)
-        return vo_decline("it takes up to 1024 bins across");
 
-    const int bins_y = int(desc->pooled[0]), bins_x = int(desc->pooled[1]);
-    const int band_height = int(vo_ceil_div(bins_y, kernel->config.values[BANDS]));
-    const int bands = int(vo_ceil_div(bins_y, band_height)), items = bands * bins_x * packs;
-    const int threads = int(vo_max(
-        vo_round_up(vo_ceil_div(items, vo_ceil_div(items, kMaxThreads)), kWarp), 2 * kWarp));
-    // An odd pitch keeps packs off each other's banks.
-    const int pitch = bins_y * bins_x | 1;
-    const roi_shape shape = vo_roi_shape(desc);
-    const bool is_whole = in_vectors && shape.output_in_vectors;
-    const bool is_staged = is_whole && desc->out_layout == VISOPS_NCHW && pitch * packs * 16 <= kMaxStagedBytes;
-    constexpr int N = kVector<T>;
-    const auto function = !in_vectors ? pixels<T, 1, Route::kElements>
-                          : is_staged ? pixels<T, N, Route::kStaged>
-                          : is_whole && desc->out_layout == VISOPS_NHWC ? pixels<T, N, Route::kVectors>
-                          : pixels<T, N, Route::kElements>;
-    const int64_t table_bytes = bins_y * sizeof(Step<Real<T>>) + TapTable<Real<T>>::bytes(shape, shape.h, shape.w);
     State &state = state_of<State>(kernel);
-    VO_TRY(state.pool.load(kernel->device, function, threads, table_bytes + is_staged * pitch * packs * 16));
-    state.pool.starts_early &= !(kernel->config.values[FLAGS] & 2);
-    state.arguments = {{}, int(packs_in_pixel), Divisor(packs), Divisor(bins_x), Divisor(band_height), bands, bins_y * bins_x, int(bins_x * shape.output_bin), int(table_bytes / 16), pitch, kernel->config.values[FLAGS]};
+    const Arguments &a = state.arguments = divide_work<T>(kernel, int(packs_in_pixel), packs);
+    const int items = a.bands * shape.bins_x * a.packs.value;
+    const int64_t rounds = vo_ceil_div(items, kMaxThreads);
+    const bool writes_vectors = desc->out_layout == VISOPS_NHWC && shape.output_in_vectors;
+    const auto function = !in_vectors      ? pixels<T, 1, Route::kElements>
+                          : is_staged      ? pixels<T, N, Route::kStaged>
+                          : writes_vectors ? pixels<T, N, Route::kVectors>
+                                           : pixels<T, N, Route::kElements>;
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
-    return VISOPS_OK;
+    return state.pool.load(kernel->device, function,
+                           int(vo_round_up(vo_ceil_div(items, rounds), kWarp)),
+                           a.stage_start * 16 + (is_staged ? a.packs.value * pack_bytes : 0));
 }
 
 visops_status pool(const vo_kernel *kernel, const vo_call *call, const void *input) {
@@ -197,13 +186,24 @@ visops_status pool(const vo_kernel *kernel, const vo_call *call, const void *inp
     Arguments arguments = state.arguments;
     arguments.pooling = Pooling(call);
     arguments.pooling.input = input;
-    const dim3 grid(arguments.pooling.shape.rois, unsigned(vo_ceil_div(arguments.packs_in_pixel, arguments.packs.value)));
+    const dim3 grid(arguments.pooling.shape.rois,
+                    unsigned(vo_ceil_div(arguments.packs_in_pixel, arguments.packs.value)));
     return state.pool(grid, call->stream, arguments);
 }
 
-visops_status propose_pixels(const vo_problem *, const vo_device *, const visops_preference *,
-                             vo_proposal *proposal) {
-    *proposal = {{{16, 2}}, 1.5};
+// Large boxes make a long tail unless blocks are many and their walks short.
+vo_config usual_config(const visops_roi_align_desc *desc, const vo_device *device) {
+    const int64_t packs_in_pixel = vo_ceil_div(desc->c * visops_dtype_size(desc->dtype), 16);
+    const int packs = desc->rois * packs_in_pixel < 8 * device->identity.units * 16 ? 8 : 16;
+    int bands = 2;
+    while (bands < 8 && bands * desc->pooled[1] * vo_min(packs, packs_in_pixel) < 3 * kWarp)
+        bands *= 2;
+    return {{packs, bands}};
+}
+
+visops_status propose_pixels(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *, vo_proposal *proposal) {
+    *proposal = {usual_config(roi_desc_of(problem), device), 1.7};
     return VISOPS_OK;
 }
 
@@ -219,9 +219,17 @@ visops_status run_pixels(const vo_kernel *kernel, const vo_call *call) {
     return pool(kernel, call, call->data[ROI_INPUT]);
 }
 
-visops_status propose_transposed(const vo_problem *, const vo_device *, const visops_preference *,
-                                 vo_proposal *proposal) {
-    *proposal = {{{8, 2}}, 3};
+// Measured against `separable`, in the bytes that DRAM moves meanwhile: what pooling from pixels
+// saves for each box and channel, and what one more launch costs.
+constexpr double kSavedBytes = 450, kLaunchBytes = 9e6;
+
+visops_status propose_transposed(const vo_problem *problem, const vo_device *device,
+                                 const visops_preference *, vo_proposal *proposal) {
+    const visops_roi_align_desc *desc = roi_desc_of(problem);
+    const double input_bytes =
+        double(desc->n * desc->c * desc->h * desc->w * visops_dtype_size(desc->dtype));
+    const bool pays = 2 * input_bytes + kLaunchBytes < kSavedBytes * double(desc->rois * desc->c);
+    *proposal = {usual_config(desc, device), pays ? 2 : 9.0};
     return VISOPS_OK;
 }
 
@@ -237,20 +245,17 @@ visops_status prepare_transposed(vo_kernel *kernel) {
         kernel->workspace_bytes = desc->n * desc->h * desc->w * state.arguments.packs_in_pixel * 16;
         if (kernel->workspace_bytes > vo_roi_workspace_budget(desc))
             return vo_decline("padding the channels would exceed the input's size by over 32 MiB");
-        return state.transpose.load(kernel->device, transpose<T>, kMaxThreads, 0);
+        return state.transpose.load(kernel->device, transpose<T>, kTransposeThreads, 0);
     });
 }
 
 visops_status run_transposed(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const auto *desc = static_cast<const visops_roi_align_desc *>(call->desc);
-    const int pixels = int(desc->h * desc->w), packs = state.arguments.packs_in_pixel;
-    const dim3 grid(unsigned(vo_ceil_div(pixels, kTilePixels)),
-                    unsigned(vo_ceil_div(packs, kTilePacks)), unsigned(desc->n));
+    const Transposition transposition = {call->data[ROI_INPUT], call->workspace, int(desc->c),
+                                         int(desc->h * desc->w), state.arguments.packs_in_pixel};
     if (desc->n)
-        VO_TRY(
-            state.transpose(grid, call->stream,
-                            {call->data[ROI_INPUT], call->workspace, int(desc->c), pixels, packs}));
+        VO_TRY(state.transpose(transposition.grid(int(desc->n)), call->stream, transposition));
     return pool(kernel, call, call->workspace);
 }
 
@@ -261,7 +266,7 @@ extern "C" const vo_variant vo_roi_align_pixels_cuda = {
     .name = "pixels",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 3, {8, 16, 32}}, {"bands", 3, {1, 2, 4}}, {"flags", 3, {0,1,2}}},
+    .knobs = {{"packs", 2, {8, 16}}, {"bands", 4, {1, 2, 4, 8}}},
     .propose = vo::propose_pixels,
     .prepare = vo::prepare_pixels,
     .run = vo::run_pixels,
@@ -271,8 +276,8 @@ extern "C" const vo_variant vo_roi_align_transposed_cuda = {
     .name = "transposed",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 3, {4, 8, 16}}, {"bands", 2, {1, 2}}, {"flags", 2, {0,2}}},
-.propose = vo::propose_transposed,
+    .knobs = {{"packs", 2, {8, 16}}, {"bands", 4, {1, 2, 4, 8}}},
+    .propose = vo::propose_transposed,
     .prepare = vo::prepare_transposed,
     .run = vo::run_transposed,
 };

@@ -1,21 +1,20 @@
 // RoIAlign from a planar map in two passes. A block takes one box and a run of channels.
 //
-// Down: a thread reads a few neighbouring pixels, in one load for each row and channel, and sums
-// them over the taps of one row of bins. That leaves a line in shared memory for each row of bins.
+// Down: a thread takes one column of the window in 8 channels, and sums it over the taps of one row
+// of bins. That leaves a line in shared memory for each row of bins and group of channels.
 // Across: a thread sums one bin from its line, and neighbouring threads write neighbouring outputs.
 //
-// Blocks go through all boxes before the next channels, so each plane comes from DRAM once. The
-// windows' traffic from L2 limits it.
-#include "kernels/roi_align/cuda_pooling.cuh"
+// Blocks go through all boxes before the next channels, so each plane comes from DRAM once. Every
+// row of a window in every channel is a request to L2, and their rate limits it. Wider loads do not
+// make them fewer.
 #include "kernels/roi_align/cuda_table.cuh"
 
 namespace vo {
 namespace {
 
-enum { THREADS, CHANNELS, FORM }; // knobs
-constexpr int kMaxThreads = 256;
-
-
+enum { THREADS, CHANNELS, TAPS }; // knobs
+constexpr int kMaxThreads = 256, kGroup = 8;
+constexpr int kUsualWindow = 32, kSharedBytesForThread = 128;
 
 struct Arguments {
     Pooling pooling;
@@ -25,123 +24,126 @@ struct Arguments {
     bool in_vectors; // whether a bin's channels are written together
 };
 
-// Where a box's lines lie in shared memory, which is whatever its table leaves.
+// A box's lines take whatever shared memory its table leaves. A slot holds one column's sums, as
+// 16-byte vectors that lie `slots` apart.
 struct Lines {
     int image, first_column;
-    Divisor loads;     // across the window
-    int start, stride; // in 16 bytes
+    Divisor columns;
+    int start, slots; // in 16 bytes
 };
 
-// A slot holds what one thread sums down: kWidth pixels of kGroup channels, as 16-byte vectors of
-// channels that lie `stride` apart. With a stride of 2 modulo 8, neither writing neighbouring slots
-// nor reading neighbouring pixels meets a bank twice.
-VO_INLINE int stride_within(int slots) {
-    return ((slots - 2) & ~7) + 2;
+template <typename real>
+constexpr int kVectorsInSlot = kGroup / kVector<real>;
+
+// For the warps that Side wants.
+template <typename real>
+__device__ Lines lay_out(const Arguments &a, const TapTable<real> &table) {
+    const roi_shape &shape = a.pooling.shape;
+    const Side<real> side(a.pooling, blockIdx.x);
+    const roi_span own = roi_window(&side.axis);
+    const int rows = __shfl_sync(~0U, own.count, 0), columns = __shfl_sync(~0U, own.count, 1);
+    table.fill(shape, side, own, rows,
+               [&](int pixel) { return side.is_down ? pixel * shape.w : pixel - own.first; });
+    const int start = int(table.bytes(shape, rows, columns)) / 16;
+    return {side.image, __shfl_sync(~0U, own.first, 1), Divisor(max(columns, 1)), start,
+            (a.shared_bytes / 16 - start) / kVectorsInSlot<real>};
 }
 
-template <typename T, int kWidth, int kGroup, int kTaps>
-__global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
-    using real = Real<T>;
-    using Pixels = Pack<T, kWidth>;
-    using Channels = Pack<real, kVector<real>>;
-    constexpr int kParts = kGroup / kVector<real>;
+// The loads of kTaps taps are in flight together.
+template <int kTaps, typename T>
+__device__ __forceinline__ Pack<Real<T>, kGroup> sum_down(const T *top, int plane,
+                                                          const roi_tap<Real<T>> *taps, int count) {
+    Pack<Real<T>, kGroup> sums = {};
+#pragma unroll 1
+    for (; count > 0; count -= kTaps, taps += kTaps) {
+        Pack<T, kGroup> pixels[kTaps];
+        roi_tap<Real<T>> held[kTaps];
+#pragma unroll
+        for (int t = 0; t < kTaps; t++) {
+            if (t < count) {
+                held[t] = taps[t];
+#pragma unroll
+                for (int i = 0; i < kGroup; i++)
+                    pixels[t][i] = __ldg(top + unsigned(held[t].pixel + i * plane));
+            }
+        }
+#pragma unroll
+        for (int t = 0; t < kTaps; t++)
+            if (t < count)
+                accumulate(sums, held[t].weight, pixels[t]);
+    }
+    return sums;
+}
 
+// Left to choose, the compiler saves registers by issuing a tap's loads in two rounds.
+constexpr int least_blocks(int bytes_in_flight) {
+    return bytes_in_flight <= 64 ? 4 : bytes_in_flight <= 128 ? 3 : 2;
+}
+
+template <typename T, int kTaps>
+__global__ void __launch_bounds__(kMaxThreads, least_blocks(kTaps *kGroup * sizeof(Real<T>)))
+    separable(const Arguments a) {
+    using real = Real<T>;
+    using Vector = Pack<real, kVector<real>>;
+    using Slot = Pack<Vector, kVectorsInSlot<real>>;
     extern __shared__ uint4 shared[];
     __shared__ Lines published;
     const roi_shape &shape = a.pooling.shape;
-    const int first_channel = blockIdx.y * a.channels;
-
     const TapTable<real> table(shape, shared);
 
     await_turn();
-    if (threadIdx.x < shape.bins_y + shape.bins_x) {
-        const roi_box<real> box = a.pooling.box<real>(blockIdx.x);
-        const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
-        const int first_column = columns.first & -kWidth;
-        const int start = int(table.bytes(shape, rows.count, columns.count)) / 16;
-        const int stride = stride_within((a.shared_bytes / 16 - start) / (kWidth * kParts));
-        // A row becomes an offset in the plane, and a column one among the slots.
-        table.fill(shape, box, rows, columns, [&](bool is_down, unsigned pixel) {
-            return int(is_down ? pixel * (shape.w / kWidth) : pixel % kWidth * stride + (pixel - first_column) / kWidth);
-        });
-        const int loads = (columns.first + columns.count - first_column + kWidth - 1) / kWidth;
-        if (threadIdx.x == 0)
-            published = {box.image, first_column, Divisor(max(loads, 1)), start, stride};
-    }
+    if (Side<real>::is_wanted(shape))
+        if (const Lines lines = lay_out(a, table); threadIdx.x == 0)
+            published = lines;
     __syncthreads();
 
     const Lines lines = published;
-    Channels *const slots = reinterpret_cast<Channels *>(shared + lines.start);
-    const int plane = int(shape.input_channel) / kWidth;
-    const Pixels *const window =
-        reinterpret_cast<const Pixels *>(static_cast<const T *>(a.pooling.input) +
-                                         lines.image * shape.input_image + lines.first_column);
-    T *const output = a.pooling.output_at<T>(blockIdx.x, 0, 0);
+    Vector *const slots = reinterpret_cast<Vector *>(shared + lines.start);
+    const int plane = int(shape.input_channel), first_channel = blockIdx.y * a.channels;
+    const T *const window = static_cast<const T *>(a.pooling.input) +
+                            lines.image * shape.input_image + lines.first_column;
+    T *const output = opaque(a.pooling.output_at<T>(blockIdx.x, 0, 0));
     // The last group steps back over the one before, so that every group is whole.
     const auto channel_of = [&](int group) {
         return min(first_channel + group * kGroup, shape.c - kGroup);
     };
     const int line_count =
         (min(a.channels, shape.c - first_channel) + kGroup - 1) / kGroup * shape.bins_y;
-    const int lines_at_once = divide(lines.stride, lines.loads).quotient;
+    const int lines_at_once = divide(lines.slots, lines.columns).quotient;
 
     for (int first_line = 0; first_line < line_count; first_line += lines_at_once) {
         const int count = min(lines_at_once, line_count - first_line);
         if (first_line)
             __syncthreads();
 
-        for (int slot = threadIdx.x; slot < count * lines.loads.value; slot += blockDim.x) {
-            const auto [line, x] = divide(slot, lines.loads);
+        for (int slot = threadIdx.x; slot < count * lines.columns.value; slot += blockDim.x) {
+            const auto [line, x] = divide(slot, lines.columns);
             const auto [group, y] = divide(first_line + line, a.bins_y);
-            const Pixels *const top = window + int64_t(channel_of(group)) * plane + x;
             const roi_span span = table.down[y];
-            Pack<real, kWidth> sums[kGroup] = {};
-#pragma unroll 1
-            for (int first = 0; first < span.count; first += kTaps) {
-                Pixels pixels[kTaps][kGroup];
-                roi_tap<real> taps[kTaps];
+            const Slot sums = bit_cast<Slot>(
+                sum_down<kTaps>(opaque(window + int64_t(channel_of(group)) * plane + x), plane,
+                                table.taps + span.first, span.count));
 #pragma unroll
-                for (int t = 0; t < kTaps; t++) {
-                    if (t == 0 || first + t < span.count) {
-                        taps[t] = table.taps[span.first + first + t];
-#pragma unroll
-                        for (int i = 0; i < kGroup; i++)
-                            pixels[t][i] = load(top + (taps[t].pixel + i * plane));
-                    }
-                }
-#pragma unroll
-                for (int t = 0; t < kTaps; t++)
-#pragma unroll
-                    for (int i = 0; i < kGroup; i++)
-                        if (t == 0 || first + t < span.count)
-                            accumulate(sums[i], taps[t].weight, pixels[t][i]);
-            }
-#pragma unroll
-            for (int vector = 0; vector < kParts * kWidth; vector++) {
-                Channels channels;
-#pragma unroll
-                for (int i = 0; i < kVector<real>; i++)
-                    channels[i] = sums[vector / kWidth * kVector<real> + i][vector % kWidth];
-                slots[vector * lines.stride + slot] = channels;
-            }
+            for (int i = 0; i < kVectorsInSlot<real>; i++)
+                slots[i * lines.slots + slot] = sums[i];
         }
         __syncthreads();
 
         for (int item = threadIdx.x; item < count * shape.bins_x; item += blockDim.x) {
             const auto [line, x] = divide(item, a.bins_x);
             const auto [group, y] = divide(first_line + line, a.bins_y);
-            const Channels *const row = slots + line * lines.loads.value;
+            const Vector *const row = slots + line * lines.columns.value;
             const roi_span span = table.across[x];
-            Pack<Channels, kParts> sums = {};
+            Slot sums = {};
 #pragma unroll 1
-            for (int t = 0; t < span.count; t++) {
-                const roi_tap<real> tap = table.taps[span.first + t];
+            for (int t = span.first; t < span.first + span.count; t++) {
+                const roi_tap<real> tap = table.taps[t];
 #pragma unroll
-                for (int part = 0; part < kParts; part++)
-                    accumulate(sums[part], tap.weight,
-                               load(row + part * kWidth * lines.stride + tap.pixel));
+                for (int i = 0; i < kVectorsInSlot<real>; i++)
+                    accumulate(sums[i], tap.weight, load(row + i * lines.slots + tap.pixel));
             }
-            T *const at = output + (channel_of(group) * int(shape.output_channel) + (y * shape.bins_x + x) * int(shape.output_bin));
+            T *const at = output + (channel_of(group) * int(shape.output_channel) +
+                                    (y * shape.bins_x + x) * int(shape.output_bin));
             if (a.in_vectors)
                 store_vectors(at, bit_cast<Pack<real, kGroup>>(sums));
             else
@@ -150,60 +152,48 @@ __global__ void __launch_bounds__(kMaxThreads) separable(const Arguments a) {
     }
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{128, 32, 41}}, 2};
+    const visops_roi_align_desc *desc = roi_desc_of(problem);
+    // More channels spread a table's cost, but large boxes make a long tail unless blocks are many.
+    int channels = 32;
+    while (channels > kGroup && desc->rois * desc->c < 16 * device->identity.units * channels)
+        channels /= 2;
+    const int threads = channels / kGroup * desc->pooled[0] < 8 ? 64 : 128;
+    // 16-bit taps cost their conversions even where a bin has fewer.
+    *proposal = {{{threads, channels, visops_dtype_size(desc->dtype) == 2 ? 2 : 4}}, 2.2};
     return VISOPS_OK;
 }
 
-template <typename T, int kWidth, int kGroup, int kTaps>
+template <typename T>
 visops_status load_kernel(vo_kernel *kernel) {
-    const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    if (desc->c < kGroup)
-        return vo_decline("it needs %d channels or more", kGroup);
-    if (vo_max(desc->h * desc->w * kGroup, vo_roi_shape(desc).output_box) > INT32_MAX)
-        return vo_decline("a plane or a box's output is too large for 32-bit offsets");
-    // A slot for each thread beside a usual table, and at least one line beside the largest.
-    constexpr int64_t slot_bytes = kWidth * kGroup * sizeof(Real<T>);
-    const int threads = kernel->config.values[THREADS];
-    const int64_t usual = TapTable<Real<T>>::bytes(vo_roi_shape(desc), 32, 32);
-    const int64_t shared_bytes = vo_max(usual + (threads + 2) * slot_bytes * (kWidth == 1 ? 4 : 1),
-                                        TapTable<Real<T>>::bytes(vo_roi_shape(desc), int(desc->h), int(desc->w)) + (desc->w / kWidth + 10) * slot_bytes);
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device,
-                                                    separable<T, kWidth, kGroup, kTaps>, threads,
-                                                    vo_round_up(shared_bytes, 16));
-}
-
-template <typename T, int kWidth>
-visops_status load_form(vo_kernel *kernel) {
-    switch (kernel->config.values[FORM]) {
-    case 41:
-        return load_kernel<T, kWidth, 4, 1>(kernel);
-    case 42:
-        return load_kernel<T, kWidth, 4, 2>(kernel);
-    case 44:
-        return load_kernel<T, kWidth, 4, 4>(kernel);
-    case 81:
-        return load_kernel<T, kWidth, 8, 1>(kernel);
-    default:
-        return load_kernel<T, kWidth, 8, 2>(kernel);
-    }
+    using Table = TapTable<Real<T>>;
+    const roi_shape shape = vo_roi_shape(roi_desc_of(kernel->problem));
+    const int threads = kernel->config.values[THREADS], taps = kernel->config.values[TAPS];
+    // Even the largest table must leave room for one line.
+    const int64_t shared_bytes =
+        vo_max(Table::bytes(shape, kUsualWindow, kUsualWindow) + threads * kSharedBytesForThread,
+               Table::bytes(shape, shape.h, shape.w) + shape.w * kGroup * sizeof(Real<T>));
+    const auto function = taps == 1   ? separable<T, 1>
+                          : taps == 2 ? separable<T, 2>
+                                      : separable<T, 4>;
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, threads,
+                                                    shared_bytes);
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     VO_TRY(vo_roi_accept_tables(desc, VISOPS_NCHW));
+    if (desc->c < kGroup)
+        return vo_decline("it needs %d channels or more", kGroup);
     if (desc->pooled[0] > 1024 || desc->pooled[1] > 256)
         return vo_decline("it takes up to 1024x256 bins");
     if (vo_ceil_div(desc->c, kernel->config.values[CHANNELS]) > kMaxGridY)
         return vo_decline("its grid has no room for so many channels");
+    if (vo_max(desc->h * desc->w * kGroup, vo_roi_shape(desc).output_box) > INT32_MAX)
+        return vo_decline("a plane or a box's output is too large for 32-bit offsets");
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
-    return with_type(desc->dtype, [&](auto zero) {
-        using T = decltype(zero);
-        constexpr int kWidth = kVector<Real<T>>;
-        const bool is_wide = desc->w % kWidth == 0 && desc->align >= int(kWidth * sizeof(T));
-        return is_wide ? load_form<T, kWidth>(kernel) : load_form<T, 1>(kernel);
-    });
+    return with_type(desc->dtype, [&](auto zero) { return load_kernel<decltype(zero)>(kernel); });
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -224,8 +214,8 @@ extern "C" const vo_variant vo_roi_align_separable_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"threads", 3, {64, 128, 256}},
-              {"channels", 3, {16, 32, 64}},
-              {"form", 5, {41, 42, 44, 81, 82}}},
+              {"channels", 4, {8, 16, 32, 64}},
+              {"taps", 3, {1, 2, 4}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

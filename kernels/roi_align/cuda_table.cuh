@@ -1,10 +1,34 @@
 // One box's taps as a table in shared memory, which all channels share.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/roi_align/geometry.h"
+#include "kernels/roi_align/cuda_pooling.cuh"
 
 namespace vo {
+
+// A block waits for its table, so each thread works out only one axis of the box: even threads go
+// down and odd ones across. An axis without taps makes the box give zeros, whatever the other
+// holds.
+template <typename real>
+struct Side {
+    bool is_down = threadIdx.x % 2 == 0;
+    int image;
+    roi_axis<real> axis;
+
+    // True for whole warps.
+    __device__ static bool is_wanted(const roi_shape &shape) {
+        return int(threadIdx.x / kWarp) * (kWarp / 2) < max(shape.bins_y, shape.bins_x);
+    }
+
+    __device__ Side(const Pooling &pooling, int64_t box) {
+        const roi_shape &shape = pooling.shape;
+        const real *const row = static_cast<const real *>(pooling.rois) + box * ROI_BOX_VALUES;
+        const int named = roi_image_of(&shape, row);
+        axis = roi_axis_of(&shape, row[1 + is_down], row[3 + is_down],
+                           is_down ? shape.bins_y : shape.bins_x, is_down ? shape.h : shape.w);
+        axis.grid = named < 0 ? 0 : axis.grid;
+        image = max(named, 0);
+    }
+};
 
 // A span for each bin, those down before those across, and then the taps.
 template <typename real>
@@ -29,30 +53,20 @@ struct TapTable {
         return (span_count(shape) * sizeof(roi_span) + room * sizeof(Tap) + 15) & ~15;
     }
 
-    // Each of the block's first threads takes a bin of one axis. The window must hold the box's
-    // taps, whose pixels are entered as place(is_down, pixel) gives them.
+    // `window` holds the side's taps, and `rows` is the extent of the one down. Pixels are entered
+    // as place(pixel) gives them.
     template <typename Place>
-    __device__ void fill(const roi_shape &shape, const roi_box<real> &box, roi_span rows,
-                         roi_span columns, Place place) const {
-        const int room_down =
-            int(roi_table_room(shape.sampling, shape.bins_y, shape.h, rows.count));
-        for (int span = threadIdx.x; span < shape.bins_y + shape.bins_x; span += blockDim.x) {
-            const bool is_down = span < shape.bins_y;
-            const int bin = is_down ? span : span - shape.bins_y;
-            // Member by member, or both axes would go to local memory.
-            const roi_axis<real> axis = {
-                is_down ? box.y.start : box.x.start, is_down ? box.y.bin : box.x.bin,
-                is_down ? box.y.grid : box.x.grid, is_down ? shape.bins_y : shape.bins_x,
-                is_down ? shape.h : shape.w};
-            const roi_span window = {is_down ? rows.first : columns.first,
-                                     is_down ? rows.count : columns.count};
-            roi_walk<real> walk = roi_walk_bin(&axis, bin);
-            const int first =
-                (is_down ? 0 : room_down) + roi_table_place(&walk, shape.sampling, window, bin);
+    __device__ void fill(const roi_shape &shape, const Side<real> &side, roi_span window, int rows,
+                         Place place) const {
+        const int start =
+            side.is_down ? 0 : int(roi_table_room(shape.sampling, shape.bins_y, shape.h, rows));
+        for (int bin = threadIdx.x / 2; bin < side.axis.bins; bin += blockDim.x / 2) {
+            roi_walk<real> walk = roi_walk_bin(&side.axis, bin);
+            const int first = start + roi_table_place(&walk, shape.sampling, window, bin);
             int count = 0;
             for (Tap tap; roi_next_tap(&walk, &tap);)
-                taps[first + count++] = {place(is_down, tap.pixel), tap.weight};
-            down[span] = {first, count};
+                taps[first + count++] = {place(tap.pixel), tap.weight};
+            (side.is_down ? down : across)[bin] = {first, count};
         }
     }
 };

@@ -67,18 +67,20 @@ ROI_GENERIC VO_INLINE ROI_TYPE(roi_axis)
     return axis;
 }
 
+// -1 if the row names no image.
+ROI_GENERIC VO_INLINE int32_t roi_image_of(const roi_shape *shape, const real *row) {
+    const real image = row[0];
+    return image > -1 && image < (real)INT32_MAX && (int32_t)image < shape->n ? (int32_t)image : -1;
+}
+
 ROI_GENERIC VO_INLINE ROI_TYPE(roi_box)
     roi_box_of(const roi_shape *shape, const real *rois, int64_t index) {
     const real *row = rois + index * ROI_BOX_VALUES;
-    const real image = row[0];
     ROI_TYPE(roi_box)
-    box = {0, roi_axis_of(shape, row[2], row[4], shape->bins_y, shape->h),
+    box = {roi_image_of(shape, row), roi_axis_of(shape, row[2], row[4], shape->bins_y, shape->h),
            roi_axis_of(shape, row[1], row[3], shape->bins_x, shape->w)};
-    if (image > -1 && image < (real)INT32_MAX && (int32_t)image < shape->n && box.y.grid &&
-        box.x.grid)
-        box.image = (int32_t)image;
-    else
-        box.y.grid = box.x.grid = 0;
+    if (box.image < 0 || !box.y.grid || !box.x.grid)
+        box.image = box.y.grid = box.x.grid = 0;
     return box;
 }
 

@@ -32,7 +32,7 @@ VO_DECLARE_CPU_VARIANT(vo_roi_align_pixels_f64);
 VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs);
 VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs_f64);
 extern const vo_variant vo_roi_align_direct_cuda, vo_roi_align_separable_cuda,
-     vo_roi_align_pixels_cuda, vo_roi_align_transposed_cuda;
+    vo_roi_align_pixels_cuda, vo_roi_align_transposed_cuda;
 
 roi_shape vo_roi_shape(const visops_roi_align_desc *desc);
 // Holds for every variant, as each sums along one axis and then along the other.
