@@ -13,7 +13,7 @@
 #define VO_INLINE static inline __attribute__((always_inline))
 #endif
 
-#define VO_COUNT(array) ((int)(sizeof(array) / sizeof(*(array))))
+#define VO_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define VO_KIB INT64_C(1024)
 #define VO_MIB (1024 * VO_KIB)
 // No tensor is larger, so sums and small multiples of sizes cannot overflow.

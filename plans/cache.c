@@ -84,6 +84,14 @@ visops_plan *vo_cache_find(vo_cache *cache, const uint64_t *key, size_t words) {
     return plan;
 }
 
+static entry *take_oldest(vo_cache *cache) {
+    entry *oldest = TAILQ_FIRST(&cache->oldest_first);
+    LIST_REMOVE(oldest, in_bucket);
+    TAILQ_REMOVE(&cache->oldest_first, oldest, by_age);
+    cache->count--;
+    return oldest;
+}
+
 void vo_cache_insert(vo_cache *cache, const uint64_t *key, size_t words, visops_plan *plan) {
     entry *item = malloc(sizeof *item + words * sizeof *key);
     if (!item)
@@ -100,13 +108,8 @@ void vo_cache_insert(vo_cache *cache, const uint64_t *key, size_t words, visops_
     } else {
         LIST_INSERT_HEAD(bucket, item, in_bucket);
         TAILQ_INSERT_TAIL(&cache->oldest_first, item, by_age);
-        cache->count++;
-    }
-    if (cache->count > cache->capacity) {
-        dropped = TAILQ_FIRST(&cache->oldest_first);
-        LIST_REMOVE(dropped, in_bucket);
-        TAILQ_REMOVE(&cache->oldest_first, dropped, by_age);
-        cache->count--;
+        if (++cache->count > cache->capacity)
+            dropped = take_oldest(cache);
     }
     pthread_mutex_unlock(&cache->lock);
     free_entry(dropped);

@@ -41,8 +41,9 @@ static bool knob_takes(const vo_knob *knob, int64_t value) {
 }
 
 static bool parse_config(const char *given, vo_candidate *candidate) {
-    char copy[VO_MAX_CONFIG_TEXT] = "", *rest = copy;
-    strncat(copy, given, sizeof copy - 1);
+    char copy[VO_MAX_CONFIG_TEXT], *rest = copy;
+    vo_text text = VO_TEXT(copy);
+    vo_append(&text, "%s", given);
     candidate->config = (vo_config){{0}};
     for (int i = 0; i < knob_count(candidate->variant); i++) {
         char *setting = strsep(&rest, ",");

@@ -1,7 +1,12 @@
 // Descriptors, preferences and arguments: each bad one is refused by name, and nothing runs.
-#include "tests/fake.h"
 
+// Public structs have no implicit padding, which the plan cache would compare.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
 #include "visops/visops.h"
+#pragma GCC diagnostic pop
+
+#include "tests/fake.h"
 
 #include <math.h>
 #include <stdlib.h>

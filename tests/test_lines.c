@@ -45,8 +45,7 @@ static void spelling_makes_no_difference(void **state) {
         "\troi_align\tdtype=bfloat16\t\tlayout=nhwc %s pooled=5 scale=.25 aligned=1\r\n",
         "\xef\xbb\xbfroi_align dtype=torch.bfloat16 layout=nhwc %s pooled=5 scale=.25 aligned=1",
         "box: roi_align dtype = bf16 layout= nhwc %s pooled = 5 x 5 scale =0.250 aligned=1 # c=9",
-        "roi_align\xc2\xa0"
-        "dtype=bf16 layout=nhwc %s pooled=05x5 scale=0.25 aligned=1#:",
+        "roi_align\xc2\xa0layout=nhwc dtype=bf16 %s pooled=05x5 scale=0.25 aligned=1#:",
         ("roi_align dtype=bf16 layout=nhwc out_layout=nhwc %s pooled=5x5 scale=0.25 aligned=1 "
          "sampling=0 align=16 math=full deterministic=1"),
     };

@@ -156,7 +156,7 @@ static visops_status compare_values(inspection *in, int round, int operand) {
 }
 
 static visops_status inspect(inspection *in) {
-    vo_census before[VO_MAX_OPERANDS];
+    vo_census before[VO_MAX_OPERANDS] = {{0, 0, 0}};
     VO_TRY(take_censuses(in->fixture, 0, before));
     for (int round = 0; round < VO_COUNT(poisons); round++) {
         VO_TRY(run_poisoned(in, round));

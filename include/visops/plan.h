@@ -28,7 +28,7 @@ typedef struct visops_preference {
     visops_math math;      /* VISOPS_MATH_TF32 admits TF32 kernels too */
     int32_t deterministic; /* 0 admits kernels whose bits vary from run to run */
     int32_t strict;        /* 1 fails with VISOPS_NOT_TUNED in place of taking the default */
-    const char *pin;       /* a SKU's text; it overrides `math` and `deterministic` */
+    const char *pin;       /* a SKU's text; it overrides the three fields above */
 } visops_preference;
 
 /* clang-format off */

@@ -3,9 +3,9 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
-from typing import Any
+from typing import Any, ClassVar
 
 MAX_RANK = 8
 DEVICE_CUDA = 2
@@ -25,7 +25,7 @@ class Error(Exception):
 
 
 class Sized(ctypes.Structure):
-    _fields_ = (("struct_size", c_uint64),)
+    _fields_: ClassVar[Sequence[Any]] = (("struct_size", c_uint64),)
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **fields)

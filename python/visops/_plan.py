@@ -204,7 +204,7 @@ class Plan:
 
 
 @functools.lru_cache(maxsize=16)
-def _shared_context(device: str | None, db: tuple[Path, ...] | None, _stamp: object) -> Context:
+def _shared_context(device: str | None, db: tuple[str, ...] | None, _stamp: object) -> Context:
     return Context(device, db)
 
 
@@ -212,7 +212,7 @@ def select(
     problem: str, device: object = None, db: Path | Sequence[Path] | None = None, **preference: Any
 ) -> Plan:
     """Context.select on a context that is kept until its files or its settings change."""
-    paths = None if db is None else tuple(_paths(db))
+    paths = None if db is None else tuple(os.fspath(path) for path in _paths(db))
     settings = tuple(os.environ.get(f"VISOPS_{name}", "") for name in ("DB", "ISA", "THREADS"))
     files = settings[0].split(":") if paths is None else paths
     stamp = settings, tuple(os.path.exists(f) and os.stat(f).st_ctime_ns for f in files)
