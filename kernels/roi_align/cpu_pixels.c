@@ -8,8 +8,7 @@ enum { STEP = MAX_VECTORS * VO_LANES, TASK_CHANNELS = 512 };
 static void prefetch_pixels(const roi_shape *shape, const pool_scratch *scratch, const char *first,
                             int64_t element_bytes) {
     int32_t done = -1;
-    const roi_span last = scratch->spans_y[shape->bins_y - 1];
-    for (int32_t t = 0; t < last.first + last.count; t++) {
+    for (int32_t t = 0; t < scratch->tap_count_y; t++) {
         if (scratch->taps_y[t].pixel <= done)
             continue;
         done = scratch->taps_y[t].pixel;
@@ -22,14 +21,15 @@ static void prefetch_pixels(const roi_shape *shape, const pool_scratch *scratch,
 }
 
 VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scratch *scratch,
-                         int64_t first, int64_t channels) {
-    const roi_shape *shape = &job->shape;
+                         int64_t first, int64_t box, int64_t channel) {
+    const int64_t c = job->shape.c, row = job->shape.w * c;
     const void *input = job->call->data[ROI_INPUT];
-    if (channels >= STEP)
-        pool_box((pool_source){dtype, input, first, shape->c, STEP}, MAX_VECTORS, shape, scratch);
+    if (c - channel >= STEP)
+        pool_box((pool_source){dtype, input, first, c, row, STEP}, MAX_VECTORS, job, scratch, box,
+                 channel);
     else
-        pool_box((pool_source){dtype, input, first, shape->c, channels}, MAX_VECTORS, shape,
-                 scratch);
+        pool_box((pool_source){dtype, input, first, c, row, c - channel}, MAX_VECTORS, job, scratch,
+                 box, channel);
 }
 
 static void pool_task(const void *argument, int64_t task, int worker) {
@@ -50,9 +50,7 @@ static void pool_task(const void *argument, int64_t task, int worker) {
                             (const char *)job->call->data[ROI_INPUT] + first * element_bytes,
                             element_bytes);
         VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE,
-                               pool_step(DTYPE, job, &scratch, first, end - channel));
-        write_tile(job->dtype, shape, scratch.tile, MAX_VECTORS, index, channel,
-                   job->call->data[ROI_OUTPUT]);
+                               pool_step(DTYPE, job, &scratch, first, index, channel));
     }
 }
 

@@ -13,7 +13,7 @@ typedef struct pool_scratch {
     roi_span *spans_y, *spans_x;
     struct roi_tap *taps_y, *taps_x; // a tap across holds a position in `columns`
     int32_t *columns;
-    int32_t column_count;
+    int32_t tap_count_y, column_count;
     vo_vec *line, *tile;
 } pool_scratch;
 
@@ -59,7 +59,7 @@ static inline int32_t tabulate_axis(const struct roi_axis *axis, roi_span *spans
 }
 
 static inline void tabulate(const struct roi_box *box, pool_scratch *scratch) {
-    tabulate_axis(&box->y, scratch->spans_y, scratch->taps_y);
+    scratch->tap_count_y = tabulate_axis(&box->y, scratch->spans_y, scratch->taps_y);
     const int32_t taps = tabulate_axis(&box->x, scratch->spans_x, scratch->taps_x);
     // A bin shares at most its first two columns with the bins before it.
     int32_t count = 0;
@@ -79,12 +79,12 @@ static inline void tabulate(const struct roi_box *box, pool_scratch *scratch) {
 typedef struct pool_source {
     visops_dtype dtype;
     const void *data;
-    int64_t first;    // the first channel's offset
-    int64_t pixel;    // the stride between pixels
-    int64_t channels; // that may be read
+    int64_t first;      // the first channel's offset
+    int64_t pixel, row; // strides
+    int64_t channels;   // that may be read
 } pool_source;
 
-VO_INLINE void sum_down(pool_source source, int vectors, int64_t width, const pool_scratch *scratch,
+VO_INLINE void sum_down(pool_source source, int vectors, const pool_scratch *scratch,
                         const struct roi_tap *restrict taps, int count) {
     vo_vec *restrict line = scratch->line;
     const int32_t *restrict columns = scratch->columns;
@@ -92,7 +92,7 @@ VO_INLINE void sum_down(pool_source source, int vectors, int64_t width, const po
         vo_vec sums[MAX_VECTORS] = {{0}};
         const int64_t top = source.first + columns[column] * source.pixel;
         _Pragma("GCC unroll 4") for (int t = 0; t < count; t++) {
-            const int64_t at = top + taps[t].pixel * width * source.pixel;
+            const int64_t at = top + taps[t].pixel * source.row;
             VO_UNROLL for (int64_t v = 0; v < vectors; v++) {
                 const vo_vec values = vo_vec_load_some(source.dtype, source.data, at + v * VO_LANES,
                                                        source.channels - v * VO_LANES);
@@ -116,27 +116,6 @@ VO_INLINE void sum_across(int vectors, const pool_scratch *scratch, roi_span spa
     }
     VO_UNROLL for (int v = 0; v < vectors; v++) {
         bin[v] = sums[v];
-    }
-}
-
-// Fills the tile for the box that was tabulated last.
-VO_INLINE void pool_box(pool_source source, int vectors, const roi_shape *shape,
-                        const pool_scratch *scratch) {
-    vo_vec *bin = scratch->tile;
-    for (int y = 0; y < shape->bins_y; y++) {
-        const struct roi_tap *taps = scratch->taps_y + scratch->spans_y[y].first;
-        // The usual counts get loops of their own, with rows and weights in registers.
-        const int count = scratch->spans_y[y].count;
-        if (count == 2)
-            sum_down(source, vectors, shape->w, scratch, taps, 2);
-        else if (count == 3)
-            sum_down(source, vectors, shape->w, scratch, taps, 3);
-        else if (count == 4)
-            sum_down(source, vectors, shape->w, scratch, taps, 4);
-        else
-            sum_down(source, vectors, shape->w, scratch, taps, count);
-        for (int x = 0; x < shape->bins_x; x++, bin += vectors)
-            sum_across(vectors, scratch, scratch->spans_x[x], bin);
     }
 }
 
@@ -189,6 +168,39 @@ typedef struct pool_job {
     int64_t scratch_bytes;
     int64_t parts; // that the boxes are divided into
 } pool_job;
+
+// Pools the box that was tabulated last into the output, from `channel` on.
+VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
+                        const pool_scratch *scratch, int64_t box, int64_t channel) {
+    const roi_shape *shape = &job->shape;
+    char *output = job->call->data[ROI_OUTPUT];
+    // Each bin asks for its share of the output's lines, so that they arrive while sums are made.
+    const int64_t size = vo_element_bytes(job->dtype);
+    const int64_t share = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES) * size;
+    const int64_t stride = shape->output_channel == 1 ? shape->c * size : share;
+    const char *wanted =
+        output + (box * shape->output_box + channel * shape->output_channel) * size;
+    vo_vec *bin = scratch->tile;
+    for (int y = 0; y < shape->bins_y; y++) {
+        const struct roi_tap *taps = scratch->taps_y + scratch->spans_y[y].first;
+        // The usual counts get loops of their own, with rows and weights in registers.
+        const int count = scratch->spans_y[y].count;
+        if (count == 2)
+            sum_down(source, vectors, scratch, taps, 2);
+        else if (count == 3)
+            sum_down(source, vectors, scratch, taps, 3);
+        else if (count == 4)
+            sum_down(source, vectors, scratch, taps, 4);
+        else
+            sum_down(source, vectors, scratch, taps, count);
+        for (int x = 0; x < shape->bins_x; x++, bin += vectors, wanted += stride) {
+            for (int64_t byte = 0; byte < share; byte += VO_CACHE_LINE)
+                __builtin_prefetch(wanted + byte, 1, 3);
+            sum_across(vectors, scratch, scratch->spans_x[x], bin);
+        }
+    }
+    write_tile(job->dtype, shape, scratch->tile, vectors, box, channel, output);
+}
 
 static inline vo_arena arena_of(const pool_job *job, int worker) {
     return (vo_arena){(char *)job->call->workspace + worker * job->scratch_bytes, 0};

@@ -1,84 +1,129 @@
-// RoIAlign from a planar map. A task takes a few channels of one image, transposes the pixels that
-// its boxes touch into a channels-last slab, and pools the boxes from there. The input is read at
-// most once and the slab stays in cache, so memory and the pooling's loads limit it about equally.
+// RoIAlign from a planar map. A task takes a few channels of one image and sweeps down it. It
+// transposes the pixels that boxes touch into a channels-last slab, and pools each box as soon as
+// its last row is there. The input is read at most once, and the slab is a ring only as tall as the
+// tallest box, so it stays in cache. Memory and the pooling's loads limit it about equally.
 #include "kernels/roi_align/cpu_pool.h"
 
 enum { VECTORS };               // knobs
-enum { PREFETCH_DISTANCE = 6 }; // in runs
+enum { PREFETCH_DISTANCE = 5 }; // in runs
+enum { NO_BOX = -1 };
 
-// A run is VO_LANES pixels of a plane, whatever rows they lie in.
-typedef struct slab_scratch {
+// VO_LANES pixels of a row.
+typedef struct pixel_run {
+    int32_t y, x;
+} pixel_run;
+
+typedef struct sweep {
+    int64_t image, channel;
     pool_scratch pool;
+    int64_t runs_in_row;
+    bool *touched;   // for each run of the map
+    pixel_run *runs; // those that are touched, in memory order
     int64_t run_count;
-    bool *touched;
-    int32_t *runs;
+    int32_t *ending_at, *next_box; // for each row, a linked list of the boxes that end there
+    int32_t ring_rows;
     vo_vec *slab;
-} slab_scratch;
+} sweep;
 
-static slab_scratch carve(vo_arena *arena, const roi_shape *shape, int vectors) {
-    slab_scratch scratch = {.pool = carve_pool_scratch(arena, shape, vectors),
-                            .run_count = vo_ceil_div((int64_t)shape->h * shape->w, VO_LANES)};
-    scratch.touched = VO_CARVE(arena, bool, scratch.run_count);
-    scratch.runs = VO_CARVE(arena, int32_t, scratch.run_count + 1);
-    scratch.slab = VO_CARVE(arena, vo_vec, scratch.run_count * VO_LANES * vectors);
-    return scratch;
+static sweep carve(vo_arena *arena, const roi_shape *shape, int vectors) {
+    sweep s = {.pool = carve_pool_scratch(arena, shape, vectors),
+               .runs_in_row = vo_ceil_div(shape->w, VO_LANES)};
+    const int64_t runs = shape->h * s.runs_in_row;
+    s.touched = VO_CARVE(arena, bool, runs);
+    s.runs = VO_CARVE(arena, pixel_run, runs + 1);
+    s.ending_at = VO_CARVE(arena, int32_t, shape->h);
+    s.slab = VO_CARVE(arena, vo_vec, runs * VO_LANES * vectors);
+    s.next_box = VO_CARVE(arena, int32_t, shape->rois);
+    return s;
 }
 
-typedef struct task {
-    int64_t image, channel, first_box, end_box;
-} task;
-
-// Lists the runs under the task's boxes, in memory order.
-static int64_t list_runs(const pool_job *job, const task *at, const slab_scratch *scratch) {
-    memset(scratch->touched, 0, (size_t)scratch->run_count);
-    for (int64_t index = at->first_box; index < at->end_box; index++) {
+static void enter_boxes(const pool_job *job, int32_t first_box, int32_t end_box, sweep *s) {
+    memset(s->touched, 0, (size_t)(job->shape.h * s->runs_in_row));
+    for (int32_t y = 0; y < job->shape.h; y++)
+        s->ending_at[y] = NO_BOX;
+    s->ring_rows = 1;
+    for (int32_t index = first_box; index < end_box; index++) {
         const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
-        if (box.image != at->image)
+        if (box.image != s->image)
             continue;
         const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
-        for (int64_t y = rows.first; y < rows.first + rows.count; y++) {
-            const int64_t first = y * job->shape.w + columns.first;
-            for (int64_t run = first / VO_LANES; run * VO_LANES < first + columns.count; run++)
-                scratch->touched[run] = true;
-        }
+        for (int64_t y = rows.first; y < rows.first + rows.count; y++)
+            for (int64_t run = columns.first / VO_LANES;
+                 run * VO_LANES < columns.first + columns.count; run++)
+                s->touched[y * s->runs_in_row + run] = true;
+        int32_t *list = &s->ending_at[vo_max(rows.first + rows.count - 1, 0)];
+        s->next_box[index] = *list;
+        *list = index;
+        s->ring_rows = (int32_t)vo_max(s->ring_rows, rows.count);
     }
-    int64_t count = 0;
-    for (int32_t run = 0; run < scratch->run_count; run++) {
-        scratch->runs[count] = run;
-        count += scratch->touched[run];
-    }
-    return count;
 }
 
-VO_INLINE void transpose_runs(visops_dtype dtype, const pool_job *job, const task *at,
-                              const slab_scratch *scratch, int64_t count) {
-    const int64_t plane = job->shape.input_channel, vectors = job->vectors;
-    const char *input = job->call->data[ROI_INPUT];
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t pixel = (int64_t)scratch->runs[i] * VO_LANES;
-        const int64_t ahead =
-            (int64_t)scratch->runs[vo_min(i + PREFETCH_DISTANCE, count - 1)] * VO_LANES;
-        for (int64_t v = 0; v < vectors; v++) {
+static void list_runs(const roi_shape *shape, sweep *s) {
+    const bool *touched = s->touched;
+    int64_t count = 0;
+    for (int32_t y = 0; y < shape->h; y++) {
+        for (int32_t x = 0; x < shape->w; x += VO_LANES) {
+            // A row's last run steps back over the one before, so that it is whole.
+            s->runs[count] = (pixel_run){y, (int32_t)vo_clamp(shape->w - VO_LANES, 0, x)};
+            count += *touched++;
+        }
+    }
+    s->run_count = count;
+}
+
+// The listed runs from `first` to `end`, which lie in row `y`.
+VO_INLINE void transpose_runs(visops_dtype dtype, const pool_job *job, const sweep *s, int64_t y,
+                              int64_t first, int64_t end) {
+    const int64_t width = job->shape.w, vectors = job->vectors;
+    vo_vec *row = s->slab + y % s->ring_rows * s->runs_in_row * VO_LANES * vectors;
+    for (int64_t v = 0; v < vectors; v++) {
+        const char *planes[VO_LANES];
+        VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
+            // Lanes past the last channel repeat it, and are never written.
+            const int64_t channel = vo_min(s->channel + v * VO_LANES + lane, job->shape.c - 1);
+            planes[lane] =
+                (const char *)job->call->data[ROI_INPUT] +
+                (s->image * job->shape.input_image + channel * job->shape.input_channel) *
+                    vo_element_bytes(dtype);
+        }
+        for (int64_t i = first; i < end; i++) {
+            const pixel_run run = s->runs[i],
+                            ahead = s->runs[vo_min(i + PREFETCH_DISTANCE, s->run_count - 1)];
             vo_vec block[VO_LANES];
             VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
-                // Lanes past the last channel repeat it, and are never written.
-                const int64_t channel = vo_min(at->channel + v * VO_LANES + lane, job->shape.c - 1);
-                const int64_t first = at->image * job->shape.input_image + channel * plane;
-                __builtin_prefetch(input + (first + ahead) * vo_element_bytes(dtype), 0, 2);
-                block[lane] = vo_vec_load_some(dtype, input, first + pixel, plane - pixel);
+                __builtin_prefetch(planes[lane] + (ahead.y * width + ahead.x + VO_LANES - 1) *
+                                                      vo_element_bytes(dtype),
+                                   0, 2);
+                block[lane] = vo_vec_load_some(dtype, planes[lane], y * width + run.x, width);
             }
             vo_transpose(block);
             VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
-                scratch->slab[(pixel + lane) * vectors + v] = block[lane];
+                row[(run.x + lane) * vectors + v] = block[lane];
             }
         }
     }
 }
 
-VO_INLINE void pool_from_slab(int vectors, const roi_shape *shape, const slab_scratch *scratch) {
+VO_INLINE void pool_from_slab(int vectors, const pool_job *job, const sweep *s, int32_t index) {
     const int64_t channels = (int64_t)vectors * VO_LANES;
-    pool_box((pool_source){VO_REAL, scratch->slab, 0, channels, channels}, vectors, shape,
-             &scratch->pool);
+    const pool_source slab = {VO_REAL, s->slab, 0, channels, s->runs_in_row * VO_LANES * channels,
+                              channels};
+    pool_box(slab, vectors, job, &s->pool, index, s->channel);
+}
+
+static void pool_entered_box(const pool_job *job, sweep *s, int32_t index) {
+    const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
+    tabulate(&box, &s->pool);
+    // From rows of the map to rows of the ring.
+    const int32_t top = roi_window(&box.y).first / s->ring_rows * s->ring_rows;
+    for (struct roi_tap *tap = s->pool.taps_y; tap < s->pool.taps_y + s->pool.tap_count_y; tap++)
+        tap->pixel -= tap->pixel - top < s->ring_rows ? top : top + s->ring_rows;
+    if (job->vectors == 1)
+        pool_from_slab(1, job, s, index);
+    else if (job->vectors == 2)
+        pool_from_slab(2, job, s, index);
+    else
+        pool_from_slab(MAX_VECTORS, job, s, index);
 }
 
 static int64_t slab_count(const roi_shape *shape, int vectors) {
@@ -89,27 +134,21 @@ static void pool_task(const void *argument, int64_t number, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
     vo_arena arena = arena_of(job, worker);
-    slab_scratch scratch = carve(&arena, shape, job->vectors);
+    sweep s = carve(&arena, shape, job->vectors);
     const int64_t part = number % job->parts, slab = number / job->parts;
     const int64_t slabs = slab_count(shape, job->vectors);
-    const task at = {slab / slabs, slab % slabs * job->vectors * VO_LANES,
-                     shape->rois * part / job->parts, shape->rois * (part + 1) / job->parts};
+    s.image = slab / slabs;
+    s.channel = slab % slabs * job->vectors * VO_LANES;
+    enter_boxes(job, (int32_t)(shape->rois * part / job->parts),
+                (int32_t)(shape->rois * (part + 1) / job->parts), &s);
+    list_runs(shape, &s);
 
-    const int64_t runs = list_runs(job, &at, &scratch);
-    VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE, transpose_runs(DTYPE, job, &at, &scratch, runs));
-    for (int64_t index = at.first_box; index < at.end_box; index++) {
-        const struct roi_box box = roi_box_of(shape, job->call->data[ROI_BOXES], index);
-        if (box.image != at.image)
-            continue;
-        tabulate(&box, &scratch.pool);
-        if (job->vectors == 1)
-            pool_from_slab(1, shape, &scratch);
-        else if (job->vectors == 2)
-            pool_from_slab(2, shape, &scratch);
-        else
-            pool_from_slab(MAX_VECTORS, shape, &scratch);
-        write_tile(job->dtype, shape, scratch.pool.tile, job->vectors, index, at.channel,
-                   job->call->data[ROI_OUTPUT]);
+    for (int64_t y = 0, first = 0, end = 0; y < shape->h; y++, first = end) {
+        while (end < s.run_count && s.runs[end].y == y)
+            end++;
+        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE, transpose_runs(DTYPE, job, &s, y, first, end));
+        for (int32_t index = s.ending_at[y]; index != NO_BOX; index = s.next_box[index])
+            pool_entered_box(job, &s, index);
     }
 }
 
@@ -149,7 +188,9 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
                     .dtype = kernel->problem->desc.common.dtype,
                     .call = call,
                     .vectors = kernel->config.values[VECTORS]};
-    job.scratch_bytes = scratch_bytes(&job.shape, job.vectors);
+
+    const roi_shape largest = vo_roi_shape(roi_desc_of(kernel->problem));
+    job.scratch_bytes = scratch_bytes(&largest, job.vectors);
     const int workers = (int)(kernel->workspace_bytes / job.scratch_bytes);
     // Image 0's tasks also write the zeros of bad boxes, so they run even without an image.
     const int64_t slabs = vo_max(job.shape.n, 1) * slab_count(&job.shape, job.vectors);
