@@ -97,6 +97,20 @@ static void tf32_needs_asking_for(void **state) {
     }
 }
 
+// Here cuBLASLt first suggests algorithms that do not serve every use of a plan.
+static void cublaslt_is_the_default_for_few_rows(void **state) {
+    (void)state;
+    if (test_context->info.kind != VISOPS_DEVICE_CUDA)
+        skip();
+    for (int rows = 1; rows <= 64; rows *= 2) {
+        visops_plan *plan;
+        assert_ok(visops_select(
+            test_context, format("linear dtype=f32 rows=%d in=4096 out=4096", rows), NULL, &plan));
+        assert_int_equal(visops_plan_sku(plan)->backend, VISOPS_BACKEND_CUBLASLT);
+        visops_plan_release(plan);
+    }
+}
+
 static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     (void)state;
     if (test_context->info.kind != VISOPS_DEVICE_CUDA)
@@ -128,6 +142,7 @@ int test_linear(void) {
         cmocka_unit_test(nan_and_infinity_stay_in_their_row),
         cmocka_unit_test(results_round_to_nearest_even),
         cmocka_unit_test(tf32_needs_asking_for),
+        cmocka_unit_test(cublaslt_is_the_default_for_few_rows),
         cmocka_unit_test(a_damaged_cublaslt_configuration_is_declined),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

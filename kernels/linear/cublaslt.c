@@ -24,6 +24,7 @@ enum {
 
 #define MAX_WORKSPACE (32 * VO_MIB - VO_BUFFER_ALIGNMENT)
 enum { SUGGESTIONS = 16, ROW_ALIGNMENT = 128 };
+enum { OUTPUTS_FOR_SM = 2 * 128 * 128, LEAST_SPLIT_DEPTH = 128, MOST_PARTS = 32 };
 
 static const struct {
     cublasLtMatmulAlgoConfigAttributes_t name;
@@ -43,6 +44,7 @@ static const struct {
 typedef struct state {
     const vo_cublaslt *lt;
     cublasLtMatmulAlgo_t algorithm;
+
 } state;
 
 // Built on the stack for each call, so that threads share no descriptor and nothing is allocated.
@@ -66,6 +68,12 @@ static int64_t packed_pitch(const visops_linear_desc *desc) {
 
 static uint32_t pointer_alignment(const visops_linear_desc *desc) {
     return (uint32_t)vo_max(desc->align, vo_dtypes[desc->dtype].size);
+}
+
+// The other schemes keep partial sums in the output's type.
+static uint32_t allowed_reductions(const visops_linear_desc *desc) {
+    return desc->dtype == VISOPS_F32 ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                     : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 }
 
 static visops_status describe(const vo_cublaslt *lt, const visops_linear_desc *desc, bool tf32,
@@ -98,8 +106,7 @@ static visops_status open_for(const visops_linear_desc *desc, const vo_device *d
 static visops_status set_limits(const vo_cublaslt *lt, const visops_linear_desc *desc,
                                 uint64_t max_workspace, cublasLtMatmulPreference_t limits) {
     // Left alone, the heuristic assumes 256-byte pointers and may keep partial sums in 16 bits.
-    const uint32_t alignment = pointer_alignment(desc),
-                   scheme = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    const uint32_t alignment = pointer_alignment(desc), scheme = allowed_reductions(desc);
     uint64_t workspace =
         max_workspace > VO_BUFFER_ALIGNMENT ? max_workspace - VO_BUFFER_ALIGNMENT : 0;
     workspace = workspace < MAX_WORKSPACE ? workspace : MAX_WORKSPACE;
@@ -146,49 +153,14 @@ static bool wants_tf32(const visops_linear_desc *desc, const vo_device *device,
            device->compute_capability >= 80;
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    const visops_linear_desc *desc = linear_desc_of(problem);
-    const vo_cublaslt *lt;
-    int count = 0;
-    VO_TRY(open_for(desc, device, &lt));
-    VO_TRY(suggest(lt, desc, wants_tf32(desc, device, preference), preference->max_workspace,
-                   &proposal->config, 1, &count));
-    proposal->cost = 1.4;
-    return count ? VISOPS_OK : vo_decline("cuBLASLt suggests no algorithm");
-}
-
-// The heuristic is weakest on how tiles divide a shape, so its ideas for nearby shapes compete too.
-static int search(const vo_problem *problem, const vo_device *device,
-                  const visops_preference *preference, vo_config *configs, int capacity) {
-    static const double row_factors[] = {0.5, 0.75, 0.9, 1.1, 1.25, 1.5, 2};
-    const visops_linear_desc *desc = linear_desc_of(problem);
-    const bool tf32 = wants_tf32(desc, device, preference);
-    const vo_cublaslt *lt;
-    int count = 0;
-    if (open_for(desc, device, &lt) != VISOPS_OK)
-        return 0;
-    // A query that fails only adds nothing.
-    (void)suggest(lt, desc, tf32, UINT64_MAX, configs, capacity, &count);
-    (void)suggest(lt, desc, tf32, 0, configs, capacity, &count);
-    if (tf32)
-        (void)suggest(lt, desc, false, UINT64_MAX, configs, capacity, &count);
-    for (int i = 0; i < VO_COUNT(row_factors); i++) {
-        visops_linear_desc nearby = *desc;
-        nearby.rows = vo_clamp((int64_t)(row_factors[i] * (double)desc->rows), 1, INT32_MAX);
-        (void)suggest(lt, &nearby, tf32, UINT64_MAX, configs, capacity, &count);
-    }
-    return count;
-}
-
 static visops_status build_algorithm(const vo_cublaslt *lt, const visops_linear_desc *desc,
                                      const int32_t *values, cublasLtMatmulAlgo_t *algorithm) {
     if (values[VERSION] != lt->version)
         return vo_decline("it is for cuBLASLt %d, but %d is loaded", values[VERSION], lt->version);
     if (values[TF32] < 0 || values[TF32] > (desc->dtype == VISOPS_F32))
         return vo_decline("tf32:%d does not suit %s", values[TF32], vo_dtypes[desc->dtype].name);
-    if (values[REDUCTION] != CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE &&
-        (values[REDUCTION] != CUBLASLT_REDUCTION_SCHEME_NONE || values[SPLIT_K] > 1))
+    if ((uint32_t)values[REDUCTION] & ~allowed_reductions(desc) ||
+        (values[REDUCTION] == CUBLASLT_REDUCTION_SCHEME_NONE && values[SPLIT_K] > 1))
         return vo_decline("its partial sums are not kept in f32");
 
     const cudaDataType_t type = type_of(desc->dtype);
@@ -252,6 +224,83 @@ static visops_status prepare(vo_kernel *kernel) {
         kernel->packed_bytes = desc->out * packed_pitch(desc) * vo_dtypes[desc->dtype].size;
     }
     return VISOPS_OK;
+}
+
+static bool serves(const vo_problem *problem, const vo_device *device, vo_config config) {
+    return prepare(&(vo_kernel){.problem = problem, .device = device, .config = config}) ==
+           VISOPS_OK;
+}
+
+// Into how many parts each sum must be split to fill the GPU, which the heuristic leaves mostly
+// idle for strict f32. Only there may splits be added: Hopper's tensor-core kernels accept any
+// count, but with some they drop terms.
+static int64_t filling_parts(const visops_linear_desc *desc, const vo_device *device, bool tf32) {
+    if (desc->dtype != VISOPS_F32 || tf32 || desc->rows == 1)
+        return 1;
+    const int64_t outputs = vo_round_up(desc->rows, 64) * vo_round_up(desc->out, 64);
+    return vo_clamp(
+        vo_min(OUTPUTS_FOR_SM * device->identity.units / outputs, desc->in / LEAST_SPLIT_DEPTH), 1,
+        MOST_PARTS);
+}
+
+// Appends the kernels that suit the parts of a split product when these lie side by side.
+static visops_status suggest_split(const vo_cublaslt *lt, const visops_linear_desc *desc,
+                                   int64_t parts, vo_config *configs, int capacity, int *count) {
+    visops_linear_desc wide = *desc;
+    wide.out *= parts;
+    const int first = *count;
+    VO_TRY(suggest(lt, &wide, false, 0, configs, capacity, count));
+    for (int i = first; i < *count; i++) {
+        configs[i].values[SPLIT_K] = (int32_t)parts;
+        configs[i].values[REDUCTION] = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    }
+    return VISOPS_OK;
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    const visops_linear_desc *desc = linear_desc_of(problem);
+    const bool tf32 = wants_tf32(desc, device, preference);
+    const vo_cublaslt *lt;
+    vo_config configs[2 * SUGGESTIONS];
+    int count = 0;
+    VO_TRY(open_for(desc, device, &lt));
+    const int64_t parts = filling_parts(desc, device, tf32);
+    if (parts > 1 && preference->max_workspace >= 32 * VO_MIB)
+        VO_TRY(suggest_split(lt, desc, parts, configs, VO_COUNT(configs), &count));
+    VO_TRY(suggest(lt, desc, tf32, preference->max_workspace, configs, VO_COUNT(configs), &count));
+    // A suggestion need not serve every row count.
+    for (int i = 0; i < count; i++) {
+        *proposal = (vo_proposal){configs[i], 1.4};
+        if (serves(problem, device, configs[i]))
+            return VISOPS_OK;
+    }
+    return vo_decline("cuBLASLt suggests no algorithm that serves");
+}
+
+// The heuristic is weakest on how tiles divide a shape, so its ideas for nearby shapes compete too.
+static int search(const vo_problem *problem, const vo_device *device,
+                  const visops_preference *preference, vo_config *configs, int capacity) {
+    static const double row_factors[] = {0.5, 0.75, 0.9, 1.1, 1.25, 1.5, 2};
+    const visops_linear_desc *desc = linear_desc_of(problem);
+    const bool tf32 = wants_tf32(desc, device, preference);
+    const vo_cublaslt *lt;
+    int count = 0;
+    if (open_for(desc, device, &lt) != VISOPS_OK)
+        return 0;
+    // A query that fails only adds nothing.
+    (void)suggest(lt, desc, tf32, UINT64_MAX, configs, capacity, &count);
+    (void)suggest(lt, desc, tf32, 0, configs, capacity, &count);
+    for (int64_t parts = filling_parts(desc, device, tf32); parts > 1; parts = parts * 2 / 3)
+        (void)suggest_split(lt, desc, parts, configs, capacity, &count);
+    if (tf32)
+        (void)suggest(lt, desc, false, UINT64_MAX, configs, capacity, &count);
+    for (int i = 0; i < VO_COUNT(row_factors); i++) {
+        visops_linear_desc nearby = *desc;
+        nearby.rows = vo_clamp((int64_t)(row_factors[i] * (double)desc->rows), 1, INT32_MAX);
+        (void)suggest(lt, &nearby, tf32, UINT64_MAX, configs, capacity, &count);
+    }
+    return count;
 }
 
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {

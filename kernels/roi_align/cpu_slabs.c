@@ -6,6 +6,7 @@
 
 enum { VECTORS };               // knobs
 enum { PREFETCH_DISTANCE = 5 }; // in runs
+enum { SPARSE_PIXELS = 400 };   // of the map for each box
 enum { NO_BOX = -1 };
 
 // VO_LANES pixels of a row.
@@ -158,12 +159,15 @@ static int64_t scratch_bytes(const roi_shape *shape, int vectors) {
     return arena.used;
 }
 
-// Wide slabs spread the cost of a box's taps, as long as every thread gets a slab of its own.
+// Wide slabs spread the cost of a box's taps, as long as every thread gets a slab of its own. Where
+// boxes are sparse the transposition counts most, and it is fastest with few planes at a time.
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const roi_shape shape = vo_roi_shape(roi_desc_of(problem));
-    int vectors = MAX_VECTORS;
+    const bool is_sparse =
+        (int64_t)shape.rois * SPARSE_PIXELS < (int64_t)shape.n * shape.h * shape.w;
+    int vectors = (int)vo_min((is_sparse ? 1 : 2) * VO_CACHE_LINE / VO_VECTOR_BYTES, MAX_VECTORS);
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||
                            device->threads * scratch_bytes(&shape, vectors) >
