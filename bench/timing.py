@@ -17,6 +17,7 @@ CACHE_FLUSHES = 4
 MAX_SETS = 256
 MAX_CALLS = 512
 LAP_US = 2000  # of the tuned plan; long enough that starting a graph does not count
+SHORT_LAP_S = 0.25
 
 
 def prepare_device(device: Device) -> None:
@@ -48,6 +49,7 @@ class Stopwatch:
         self._lap_length = min(math.ceil(LAP_US / max(rough_us, 1)), MAX_CALLS)
         self._results: list[Outputs] = [()] * len(calls)
         self._next_set = 0
+        self._last_lap_s = 0.0
         self._rotate(len(calls))
 
     def _rotate(self, count: int) -> None:
@@ -60,9 +62,13 @@ class Stopwatch:
 
     def lap_us(self) -> float:
         """The mean time of a call."""
+        # Threads fall asleep during another contender's lap. A short lap must not pay for that.
+        if self._last_lap_s < SHORT_LAP_S:
+            self._rotate(self._lap_length)
         start = time.perf_counter()
         self._rotate(self._lap_length)
-        return 1e6 * (time.perf_counter() - start) / self._lap_length
+        self._last_lap_s = time.perf_counter() - start
+        return 1e6 * self._last_lap_s / self._lap_length
 
     def fresh_outputs(self) -> Outputs:
         """What a lap itself writes over spoiled outputs, so that an idle one cannot pass."""

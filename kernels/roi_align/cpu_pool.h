@@ -119,45 +119,55 @@ VO_INLINE void sum_across(int vectors, const pool_scratch *scratch, roi_span spa
     }
 }
 
-// Writes one vector's worth of the tile's channels as planes.
+// Writes VO_LANES bins of one vector's channels as planes, which have `bins` elements.
+VO_INLINE void write_block(visops_dtype dtype, const vo_vec *tile, int vectors, int64_t channels,
+                           int64_t count, int64_t bins, char *output) {
+    vo_vec block[VO_LANES];
+    VO_UNROLL for (int64_t i = 0; i < VO_LANES; i++) {
+        block[i] = tile[i * vectors];
+    }
+    vo_transpose(block);
+    VO_UNROLL for (int i = 0; i < VO_LANES; i++, output += bins * vo_element_bytes(dtype)) {
+        if (i < channels)
+            vo_vec_store_some(dtype, output, 0, block[i], count);
+    }
+}
+
 VO_INLINE void write_planes(visops_dtype dtype, const vo_vec *tile, int vectors, int64_t bins,
-                            int64_t channels, void *output, int64_t first) {
+                            int64_t channels, char *output) {
+    const bool is_whole = channels >= VO_LANES && bins >= VO_LANES;
     for (int64_t next = 0; next < bins; next += VO_LANES) {
         // The last block steps back over the one before, so that it is whole.
         const int64_t bin = vo_clamp(bins - VO_LANES, 0, next);
-        vo_vec block[VO_LANES];
-        VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-            block[i] = tile[(bin + i) * vectors];
-        }
-        vo_transpose(block);
-        VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-            if (i < channels)
-                vo_vec_store_some(dtype, output, first + i * bins + bin, block[i], bins);
-        }
+        char *at = output + bin * vo_element_bytes(dtype);
+        if (__builtin_expect(is_whole, 1))
+            write_block(dtype, tile + bin * vectors, vectors, VO_LANES, VO_LANES, bins, at);
+        else
+            write_block(dtype, tile + bin * vectors, vectors, channels, bins, bins, at);
     }
 }
 
+// `output` is the first bin's first channel.
 VO_INLINE void write_tile_as(visops_dtype dtype, const roi_shape *shape, const vo_vec *tile,
-                             int vectors, int64_t box, int64_t channel, void *output) {
-    const int64_t bins = (int64_t)shape->bins_y * shape->bins_x;
-    const int64_t first = box * shape->output_box + channel * shape->output_channel;
-    const int64_t channels = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES);
+                             int vectors, int64_t channels, char *output) {
+    const int64_t bins = (int64_t)shape->bins_y * shape->bins_x, stride = shape->output_bin;
     if (shape->output_channel == 1) {
         for (int64_t bin = 0; bin < bins; bin++)
             for (int64_t i = 0; i < channels; i += VO_LANES)
-                vo_vec_store_some(dtype, output, first + bin * shape->output_bin + i,
+                vo_vec_store_some(dtype, output, bin * stride + i,
                                   tile[bin * vectors + i / VO_LANES], channels - i);
     } else {
         for (int64_t i = 0; i < channels; i += VO_LANES)
-            write_planes(dtype, tile + i / VO_LANES, vectors, bins, channels - i, output,
-                         first + i * bins);
+            write_planes(dtype, tile + i / VO_LANES, vectors, bins, channels - i,
+                         output + i * bins * vo_element_bytes(dtype));
     }
 }
 
-static void write_tile(visops_dtype dtype, const roi_shape *shape, const vo_vec *tile, int vectors,
-                       int64_t box, int64_t channel, void *output) {
+static __attribute__((noinline)) void write_tile(visops_dtype dtype, const roi_shape *shape,
+                                                 const vo_vec *tile, int vectors, int64_t channels,
+                                                 char *output) {
     VO_WITH_CONSTANT_DTYPE(dtype, DTYPE,
-                           write_tile_as(DTYPE, shape, tile, vectors, box, channel, output));
+                           write_tile_as(DTYPE, shape, tile, vectors, channels, output));
 }
 
 typedef struct pool_job {
@@ -171,15 +181,18 @@ typedef struct pool_job {
 
 // Pools the box that was tabulated last into the output, from `channel` on.
 VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
-                        const pool_scratch *scratch, int64_t box, int64_t channel) {
+                        const pool_scratch *shared, int64_t box, int64_t channel) {
+    // A copy stays in registers, where the stores might otherwise change it.
+    const pool_scratch copy = *shared, *scratch = &copy;
     const roi_shape *shape = &job->shape;
-    char *output = job->call->data[ROI_OUTPUT];
-    // Each bin asks for its share of the output's lines, so that they arrive while sums are made.
     const int64_t size = vo_element_bytes(job->dtype);
-    const int64_t share = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES) * size;
-    const int64_t stride = shape->output_channel == 1 ? shape->c * size : share;
-    const char *wanted =
-        output + (box * shape->output_box + channel * shape->output_channel) * size;
+    const int64_t channels = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES);
+    char *output = (char *)job->call->data[ROI_OUTPUT] +
+                   (box * shape->output_box + channel * shape->output_channel) * size;
+    // Each bin asks for its share of the output's lines, so that they arrive while sums are made.
+    const int64_t stride = (shape->output_channel == 1 ? shape->c : channels) * size;
+    const char *wanted = output;
+    const int bins_x = shape->bins_x;
     vo_vec *bin = scratch->tile;
     for (int y = 0; y < shape->bins_y; y++) {
         const struct roi_tap *taps = scratch->taps_y + scratch->spans_y[y].first;
@@ -193,13 +206,14 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
             sum_down(source, vectors, scratch, taps, 4);
         else
             sum_down(source, vectors, scratch, taps, count);
-        for (int x = 0; x < shape->bins_x; x++, bin += vectors, wanted += stride) {
-            for (int64_t byte = 0; byte < share; byte += VO_CACHE_LINE)
+        for (int x = 0; x < bins_x; x++, bin += vectors, wanted += stride) {
+            VO_UNROLL for (int byte = 0; byte < vectors * VO_VECTOR_BYTES; byte += VO_CACHE_LINE) {
                 __builtin_prefetch(wanted + byte, 1, 3);
+            }
             sum_across(vectors, scratch, scratch->spans_x[x], bin);
         }
     }
-    write_tile(job->dtype, shape, scratch->tile, vectors, box, channel, output);
+    write_tile(job->dtype, shape, scratch->tile, vectors, channels, output);
 }
 
 static inline vo_arena arena_of(const pool_job *job, int worker) {

@@ -6,8 +6,7 @@
 
 enum { VECTORS };               // knobs
 enum { PREFETCH_DISTANCE = 5 }; // in runs
-enum { SPARSE_PIXELS = 400 };   // of the map for each box
-enum { NO_BOX = -1 };
+enum { USUAL_RING_ROWS = 32, NO_BOX = -1 };
 
 // VO_LANES pixels of a row.
 typedef struct pixel_run {
@@ -72,35 +71,43 @@ static void list_runs(const roi_shape *shape, sweep *s) {
     s->run_count = count;
 }
 
+// Lanes past the last channel load as zeros, and are never written.
+VO_INLINE void transpose_run(visops_dtype dtype, const char *pixels, const char *upcoming,
+                             int64_t plane_bytes, int64_t channels, int64_t width, vo_vec *slab,
+                             int64_t vectors) {
+    vo_vec block[VO_LANES];
+    VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
+        __builtin_prefetch(upcoming + lane * plane_bytes, 0, 2);
+        block[lane] =
+            vo_vec_load_some(dtype, pixels + lane * plane_bytes, 0, lane < channels ? width : 0);
+    }
+    vo_transpose(block);
+    VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++, slab += vectors) {
+        *slab = block[lane];
+    }
+}
+
 // The listed runs from `first` to `end`, which lie in row `y`.
 VO_INLINE void transpose_runs(visops_dtype dtype, const pool_job *job, const sweep *s, int64_t y,
                               int64_t first, int64_t end) {
-    const int64_t width = job->shape.w, vectors = job->vectors;
+    const int64_t width = job->shape.w, vectors = job->vectors, size = vo_element_bytes(dtype);
+    const int64_t plane_bytes = job->shape.input_channel * size, last = s->run_count - 1;
+    const pixel_run *runs = s->runs;
     vo_vec *row = s->slab + y % s->ring_rows * s->runs_in_row * VO_LANES * vectors;
     for (int64_t v = 0; v < vectors; v++) {
-        const char *planes[VO_LANES];
-        VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
-            // Lanes past the last channel repeat it, and are never written.
-            const int64_t channel = vo_min(s->channel + v * VO_LANES + lane, job->shape.c - 1);
-            planes[lane] =
-                (const char *)job->call->data[ROI_INPUT] +
-                (s->image * job->shape.input_image + channel * job->shape.input_channel) *
-                    vo_element_bytes(dtype);
-        }
+        const int64_t channel = s->channel + v * VO_LANES, channels = job->shape.c - channel;
+        const char *plane = (const char *)job->call->data[ROI_INPUT] +
+                            (s->image * job->shape.c + channel) * plane_bytes;
         for (int64_t i = first; i < end; i++) {
-            const pixel_run run = s->runs[i],
-                            ahead = s->runs[vo_min(i + PREFETCH_DISTANCE, s->run_count - 1)];
-            vo_vec block[VO_LANES];
-            VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
-                __builtin_prefetch(planes[lane] + (ahead.y * width + ahead.x + VO_LANES - 1) *
-                                                      vo_element_bytes(dtype),
-                                   0, 2);
-                block[lane] = vo_vec_load_some(dtype, planes[lane], y * width + run.x, width);
-            }
-            vo_transpose(block);
-            VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
-                row[(run.x + lane) * vectors + v] = block[lane];
-            }
+            const pixel_run ahead = runs[vo_min(i + PREFETCH_DISTANCE, last)];
+            const char *upcoming = plane + (ahead.y * width + ahead.x + VO_LANES - 1) * size;
+            const char *pixels = plane + (y * width + runs[i].x) * size;
+            vo_vec *slab = row + runs[i].x * vectors + v;
+            if (__builtin_expect(channels >= VO_LANES && width >= VO_LANES, 1))
+                transpose_run(dtype, pixels, upcoming, plane_bytes, VO_LANES, VO_LANES, slab,
+                              vectors);
+            else
+                transpose_run(dtype, pixels, upcoming, plane_bytes, channels, width, slab, vectors);
         }
     }
 }
@@ -159,15 +166,15 @@ static int64_t scratch_bytes(const roi_shape *shape, int vectors) {
     return arena.used;
 }
 
-// Wide slabs spread the cost of a box's taps, as long as every thread gets a slab of its own. Where
-// boxes are sparse the transposition counts most, and it is fastest with few planes at a time.
+// Pixels of two cache lines spread the cost of a box's taps. One line is better if only then the
+// ring fits half of L2, and every thread should get a slab of its own.
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const roi_shape shape = vo_roi_shape(roi_desc_of(problem));
-    const bool is_sparse =
-        (int64_t)shape.rois * SPARSE_PIXELS < (int64_t)shape.n * shape.h * shape.w;
-    int vectors = (int)vo_min((is_sparse ? 1 : 2) * VO_CACHE_LINE / VO_VECTOR_BYTES, MAX_VECTORS);
+    const int64_t lines =
+        device->identity.cache_bytes[1] / 2 / ((int64_t)USUAL_RING_ROWS * shape.w * VO_CACHE_LINE);
+    int vectors = (int)vo_min((lines == 1 ? 1 : 2) * VO_CACHE_LINE / VO_VECTOR_BYTES, MAX_VECTORS);
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||
                            device->threads * scratch_bytes(&shape, vectors) >
