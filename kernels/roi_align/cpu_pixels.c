@@ -1,12 +1,15 @@
 // RoIAlign straight from a channels-last map. A task tabulates one box and pools a run of its
-// channels, four vectors at a time. The latency of the pixels' cache lines limits it.
+// channels, up to eight vectors at a time. The latency of the pixels' cache lines limits it.
 #include "kernels/roi_align/cpu_pool.h"
 
-enum { STEP = MAX_VECTORS * VO_LANES, TASK_CHANNELS = 512 };
+enum { WIDE = MAX_VECTORS * VO_LANES, NARROW = 2 * VO_LANES }; // steps, in channels
+enum { TASK_CHANNELS = 512 };
 
 // Asks for the lines that the next step will read, which lie too far apart for the hardware.
-static void prefetch_pixels(const roi_shape *shape, const pool_scratch *scratch, const char *first,
-                            int64_t element_bytes) {
+static void prefetch_pixels(const pool_job *job, const pool_scratch *scratch, int64_t offset) {
+    const roi_shape *shape = &job->shape;
+    const int64_t element_bytes = vo_element_bytes(job->dtype);
+    const char *first = (const char *)job->call->data[ROI_INPUT] + offset * element_bytes;
     int32_t done = -1;
     for (int32_t t = 0; t < scratch->tap_count_y; t++) {
         if (scratch->taps_y[t].pixel <= done)
@@ -14,22 +17,24 @@ static void prefetch_pixels(const roi_shape *shape, const pool_scratch *scratch,
         done = scratch->taps_y[t].pixel;
         for (int32_t column = 0; column < scratch->column_count; column++) {
             const int64_t pixel = (int64_t)done * shape->w + scratch->columns[column];
-            for (int64_t byte = 0; byte < STEP * element_bytes; byte += VO_CACHE_LINE)
+            for (int64_t byte = 0; byte < WIDE * element_bytes; byte += VO_CACHE_LINE)
                 __builtin_prefetch(first + pixel * shape->c * element_bytes + byte, 0, 2);
         }
     }
 }
 
 VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scratch *scratch,
-                         int64_t first, int64_t box, int64_t channel) {
+                         int64_t first, int64_t box, int64_t channel, int64_t count) {
     const int64_t c = job->shape.c, row = job->shape.w * c;
     const void *input = job->call->data[ROI_INPUT];
-    if (c - channel >= STEP)
-        pool_box((pool_source){dtype, input, first, c, row, STEP}, MAX_VECTORS, job, scratch, box,
-                 channel);
-    else
-        pool_box((pool_source){dtype, input, first, c, row, c - channel}, MAX_VECTORS, job, scratch,
+    if (count == WIDE)
+        pool_box((pool_source){dtype, input, first, c, row, WIDE}, WIDE / VO_LANES, job, scratch,
                  box, channel);
+    else if (count == NARROW)
+        pool_box((pool_source){dtype, input, first, c, row, NARROW}, NARROW / VO_LANES, job,
+                 scratch, box, channel);
+    else
+        pool_box((pool_source){dtype, input, first, c, row, count}, 1, job, scratch, box, channel);
 }
 
 static void pool_task(const void *argument, int64_t task, int worker) {
@@ -39,18 +44,16 @@ static void pool_task(const void *argument, int64_t task, int worker) {
     pool_scratch scratch = carve_pool_scratch(&arena, shape, MAX_VECTORS);
     const int64_t index = task % shape->rois, start = task / shape->rois * TASK_CHANNELS;
     const int64_t end = vo_min(start + TASK_CHANNELS, shape->c);
-    const int64_t element_bytes = vo_element_bytes(job->dtype);
     const struct roi_box box = roi_box_of(shape, job->call->data[ROI_BOXES], index);
     tabulate(&box, &scratch);
 
-    for (int64_t channel = start; channel < end; channel += STEP) {
-        const int64_t first = box.image * shape->input_image + channel;
-        if (scratch.column_count && channel + STEP <= end)
-            prefetch_pixels(shape, &scratch,
-                            (const char *)job->call->data[ROI_INPUT] + first * element_bytes,
-                            element_bytes);
+    for (int64_t channel = start, count; channel < end; channel += count) {
+        const int64_t first = box.image * shape->input_image + channel, left = end - channel;
+        count = left >= WIDE ? WIDE : left >= NARROW ? NARROW : vo_min(left, VO_LANES);
+        if (scratch.column_count && count == WIDE)
+            prefetch_pixels(job, &scratch, first);
         VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE,
-                               pool_step(DTYPE, job, &scratch, first, index, channel));
+                               pool_step(DTYPE, job, &scratch, first, index, channel, count));
     }
 }
 

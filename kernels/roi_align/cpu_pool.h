@@ -6,7 +6,7 @@
 
 #include "kernels/roi_align/geometry.h"
 
-enum { MAX_VECTORS = 4 };
+enum { MAX_VECTORS = 8 };
 
 // One worker's share of the workspace.
 typedef struct pool_scratch {

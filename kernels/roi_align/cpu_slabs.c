@@ -1,85 +1,99 @@
 // RoIAlign from a planar map. A task takes a few channels of one image and sweeps down it. It
 // transposes the pixels that boxes touch into a channels-last slab, and pools each box as soon as
-// its last row is there. The input is read at most once, and the slab is a ring only as tall as the
-// tallest box, so it stays in cache. Memory and the pooling's loads limit it about equally.
+// its last row is there. The input is read at most once. The slab is a ring that holds only touched
+// pixels, of as many rows as the tallest box has, so it stays in cache. Memory and instructions
+// limit it about equally.
 #include "kernels/roi_align/cpu_pool.h"
 
 enum { VECTORS };               // knobs
 enum { PREFETCH_DISTANCE = 5 }; // in runs
 enum { USUAL_RING_ROWS = 32, NO_BOX = -1 };
 
-// VO_LANES pixels of a row.
-typedef struct pixel_run {
-    int32_t y, x;
-} pixel_run;
-
+// A run is VO_LANES pixels from a multiple of that in a row. A row's last one may spill into the
+// next.
 typedef struct sweep {
     int64_t image, channel;
     pool_scratch pool;
-    int64_t runs_in_row;
-    bool *touched;   // for each run of the map
-    pixel_run *runs; // those that are touched, in memory order
-    int64_t run_count;
     int32_t *ending_at, *next_box; // for each row, a linked list of the boxes that end there
-    int32_t ring_rows;
+    int32_t tallest;
+    int32_t runs_in_row;
+    int32_t *slots;      // for each run of the map: first whether it is touched, then where it goes
+    int32_t *runs;       // the first pixels of those that are touched, in memory order
+    int32_t *row_starts; // in `runs`, for each row and the end
+    int32_t *row_slots;  // where each row's runs start in the slab
     vo_vec *slab;
 } sweep;
 
 static sweep carve(vo_arena *arena, const roi_shape *shape, int vectors) {
     sweep s = {.pool = carve_pool_scratch(arena, shape, vectors),
-               .runs_in_row = vo_ceil_div(shape->w, VO_LANES)};
-    const int64_t runs = shape->h * s.runs_in_row;
-    s.touched = VO_CARVE(arena, bool, runs);
-    s.runs = VO_CARVE(arena, pixel_run, runs + 1);
+               .runs_in_row = (int32_t)vo_ceil_div(shape->w, VO_LANES)};
+    const int64_t runs = (int64_t)shape->h * s.runs_in_row;
     s.ending_at = VO_CARVE(arena, int32_t, shape->h);
+    s.slots = VO_CARVE(arena, int32_t, runs);
+    s.runs = VO_CARVE(arena, int32_t, runs + 1);
+    s.row_starts = VO_CARVE(arena, int32_t, shape->h + 1);
+    s.row_slots = VO_CARVE(arena, int32_t, shape->h);
     s.slab = VO_CARVE(arena, vo_vec, runs * VO_LANES * vectors);
     s.next_box = VO_CARVE(arena, int32_t, shape->rois);
     return s;
 }
 
 static void enter_boxes(const pool_job *job, int32_t first_box, int32_t end_box, sweep *s) {
-    memset(s->touched, 0, (size_t)(job->shape.h * s->runs_in_row));
+    memset(s->slots, 0, (size_t)job->shape.h * (size_t)s->runs_in_row * sizeof *s->slots);
     for (int32_t y = 0; y < job->shape.h; y++)
         s->ending_at[y] = NO_BOX;
-    s->ring_rows = 1;
+    s->tallest = 1;
     for (int32_t index = first_box; index < end_box; index++) {
         const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
         if (box.image != s->image)
             continue;
         const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
+        const int64_t end = vo_ceil_div(columns.first + columns.count, VO_LANES);
         for (int64_t y = rows.first; y < rows.first + rows.count; y++)
-            for (int64_t run = columns.first / VO_LANES;
-                 run * VO_LANES < columns.first + columns.count; run++)
-                s->touched[y * s->runs_in_row + run] = true;
+            for (int64_t run = columns.first / VO_LANES; run < end; run++)
+                s->slots[y * s->runs_in_row + run] = true;
         int32_t *list = &s->ending_at[vo_max(rows.first + rows.count - 1, 0)];
         s->next_box[index] = *list;
         *list = index;
-        s->ring_rows = (int32_t)vo_max(s->ring_rows, rows.count);
+        s->tallest = (int32_t)vo_max(s->tallest, rows.count);
     }
 }
 
-static void list_runs(const roi_shape *shape, sweep *s) {
-    const bool *touched = s->touched;
-    int64_t count = 0;
+// Leaves in each slot the run's place in the list.
+static void list_runs(const roi_shape *shape, const sweep *s) {
+    int32_t *slot = s->slots, count = 0;
     for (int32_t y = 0; y < shape->h; y++) {
-        for (int32_t x = 0; x < shape->w; x += VO_LANES) {
-            // A row's last run steps back over the one before, so that it is whole.
-            s->runs[count] = (pixel_run){y, (int32_t)vo_clamp(shape->w - VO_LANES, 0, x)};
-            count += *touched++;
+        s->row_starts[y] = count;
+        for (int32_t x = 0, width = shape->w; x < width; x += VO_LANES, slot++) {
+            const int32_t is_touched = *slot;
+            s->runs[count] = y * width + x;
+            *slot = count;
+            count += is_touched;
         }
     }
-    s->run_count = count;
+    s->row_starts[shape->h] = count;
+}
+
+// A row stays in one piece, so the ring wraps only after the row that fills it.
+static void place_rows(const roi_shape *shape, const sweep *s) {
+    int64_t needed = 0;
+    for (int64_t y = 1; y <= shape->h; y++)
+        needed = vo_max(needed, s->row_starts[y] - s->row_starts[vo_max(y - s->tallest, 0)]);
+    for (int32_t y = 0, slot = 0; y < shape->h; y++) {
+        s->row_slots[y] = slot = slot < needed ? slot : 0;
+        slot += s->row_starts[y + 1] - s->row_starts[y];
+    }
 }
 
 // Lanes past the last channel load as zeros, and are never written.
 VO_INLINE void transpose_run(visops_dtype dtype, const char *pixels, const char *upcoming,
-                             int64_t plane_bytes, int64_t channels, int64_t width, vo_vec *slab,
+                             int64_t plane_bytes, int64_t channels, int64_t count, vo_vec *slab,
                              int64_t vectors) {
     vo_vec block[VO_LANES];
     VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++) {
         __builtin_prefetch(upcoming + lane * plane_bytes, 0, 2);
         block[lane] =
-            vo_vec_load_some(dtype, pixels + lane * plane_bytes, 0, lane < channels ? width : 0);
+            vo_vec_load_some(dtype, pixels + lane * plane_bytes, 0, lane < channels ? count : 0);
     }
     vo_transpose(block);
     VO_UNROLL for (int lane = 0; lane < VO_LANES; lane++, slab += vectors) {
@@ -87,49 +101,53 @@ VO_INLINE void transpose_run(visops_dtype dtype, const char *pixels, const char 
     }
 }
 
-// The listed runs from `first` to `end`, which lie in row `y`.
-VO_INLINE void transpose_runs(visops_dtype dtype, const pool_job *job, const sweep *s, int64_t y,
-                              int64_t first, int64_t end) {
-    const int64_t width = job->shape.w, vectors = job->vectors, size = vo_element_bytes(dtype);
-    const int64_t plane_bytes = job->shape.input_channel * size, last = s->run_count - 1;
-    const pixel_run *runs = s->runs;
-    vo_vec *row = s->slab + y % s->ring_rows * s->runs_in_row * VO_LANES * vectors;
-    for (int64_t v = 0; v < vectors; v++) {
+VO_INLINE void transpose_row(visops_dtype dtype, const pool_job *job, const sweep *s, int64_t y) {
+    const int64_t plane = job->shape.input_channel, vectors = job->vectors,
+                  size = vo_element_bytes(dtype);
+    const int32_t *runs = s->runs;
+    const int64_t first = s->row_starts[y], end = s->row_starts[y + 1],
+                  last = s->row_starts[job->shape.h] - 1;
+    for (int64_t v = 0; v < vectors && first < end; v++) {
         const int64_t channel = s->channel + v * VO_LANES, channels = job->shape.c - channel;
-        const char *plane = (const char *)job->call->data[ROI_INPUT] +
-                            (s->image * job->shape.c + channel) * plane_bytes;
-        for (int64_t i = first; i < end; i++) {
-            const pixel_run ahead = runs[vo_min(i + PREFETCH_DISTANCE, last)];
-            const char *upcoming = plane + (ahead.y * width + ahead.x + VO_LANES - 1) * size;
-            const char *pixels = plane + (y * width + runs[i].x) * size;
-            vo_vec *slab = row + runs[i].x * vectors + v;
-            if (__builtin_expect(channels >= VO_LANES && width >= VO_LANES, 1))
-                transpose_run(dtype, pixels, upcoming, plane_bytes, VO_LANES, VO_LANES, slab,
+        const char *planes = (const char *)job->call->data[ROI_INPUT] +
+                             (s->image * job->shape.c + channel) * plane * size;
+        vo_vec *slab = s->slab + s->row_slots[y] * vectors * VO_LANES + v;
+        for (int64_t i = first; i < end; i++, slab += vectors * VO_LANES) {
+            const char *upcoming =
+                planes + (runs[vo_min(i + PREFETCH_DISTANCE, last)] + VO_LANES - 1) * size;
+            const char *pixels = planes + runs[i] * size;
+            if (__builtin_expect(channels >= VO_LANES && plane - runs[i] >= VO_LANES, 1))
+                transpose_run(dtype, pixels, upcoming, plane * size, VO_LANES, VO_LANES, slab,
                               vectors);
             else
-                transpose_run(dtype, pixels, upcoming, plane_bytes, channels, width, slab, vectors);
+                transpose_run(dtype, pixels, upcoming, plane * size, channels, plane - runs[i],
+                              slab, vectors);
         }
     }
 }
 
 VO_INLINE void pool_from_slab(int vectors, const pool_job *job, const sweep *s, int32_t index) {
     const int64_t channels = (int64_t)vectors * VO_LANES;
-    const pool_source slab = {VO_REAL, s->slab, 0, channels, s->runs_in_row * VO_LANES * channels,
-                              channels};
+    const pool_source slab = {VO_REAL, s->slab, 0, channels, channels * VO_LANES, channels};
     pool_box(slab, vectors, job, &s->pool, index, s->channel);
 }
 
 static void pool_entered_box(const pool_job *job, sweep *s, int32_t index) {
     const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
     tabulate(&box, &s->pool);
-    // From rows of the map to rows of the ring.
-    const int32_t top = roi_window(&box.y).first / s->ring_rows * s->ring_rows;
-    for (struct roi_tap *tap = s->pool.taps_y; tap < s->pool.taps_y + s->pool.tap_count_y; tap++)
-        tap->pixel -= tap->pixel - top < s->ring_rows ? top : top + s->ring_rows;
+    // In each row, the box's runs follow each other. A tap down becomes the slot that the row's
+    // first run would have if all before them were there too.
+    const int32_t run = roi_window(&box.x).first / VO_LANES;
+    for (struct roi_tap *tap = s->pool.taps_y; tap < s->pool.taps_y + s->pool.tap_count_y; tap++) {
+        const int32_t y = tap->pixel;
+        tap->pixel = s->row_slots[y] + s->slots[y * s->runs_in_row + run] - s->row_starts[y] - run;
+    }
     if (job->vectors == 1)
         pool_from_slab(1, job, s, index);
     else if (job->vectors == 2)
         pool_from_slab(2, job, s, index);
+    else if (job->vectors == 4)
+        pool_from_slab(4, job, s, index);
     else
         pool_from_slab(MAX_VECTORS, job, s, index);
 }
@@ -150,11 +168,10 @@ static void pool_task(const void *argument, int64_t number, int worker) {
     enter_boxes(job, (int32_t)(shape->rois * part / job->parts),
                 (int32_t)(shape->rois * (part + 1) / job->parts), &s);
     list_runs(shape, &s);
+    place_rows(shape, &s);
 
-    for (int64_t y = 0, first = 0, end = 0; y < shape->h; y++, first = end) {
-        while (end < s.run_count && s.runs[end].y == y)
-            end++;
-        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE, transpose_runs(DTYPE, job, &s, y, first, end));
+    for (int64_t y = 0; y < shape->h; y++) {
+        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE, transpose_row(DTYPE, job, &s, y));
         for (int32_t index = s.ending_at[y]; index != NO_BOX; index = s.next_box[index])
             pool_entered_box(job, &s, index);
     }
@@ -189,7 +206,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const roi_shape shape = vo_roi_shape(desc);
     VO_TRY(vo_accept_real(desc->dtype));
     VO_TRY(vo_roi_accept_tables(desc, VISOPS_NCHW));
-    if (desc->h * desc->w > INT32_MAX)
+    if (desc->h * desc->w > INT32_MAX - VO_LANES)
         return vo_decline("it takes planes of under 2^31 pixels");
     return prepare_workers(kernel, scratch_bytes(&shape, kernel->config.values[VECTORS]));
 }
@@ -215,7 +232,7 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_slabs) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = {{"vectors", 3, {1, 2, MAX_VECTORS}}},
+    .knobs = {{"vectors", 4, {1, 2, 4, MAX_VECTORS}}},
     .propose = propose,
     .prepare = prepare,
     .run = run,
