@@ -7,7 +7,7 @@
 
 enum { VECTORS };               // knobs
 enum { PREFETCH_DISTANCE = 5 }; // in runs
-enum { USUAL_RING_ROWS = 32, NO_BOX = -1 };
+enum { NO_BOX = -1 };
 
 // A run is VO_LANES pixels from a multiple of that in a row. A row's last one may spill into the
 // next.
@@ -183,15 +183,13 @@ static int64_t scratch_bytes(const roi_shape *shape, int vectors) {
     return arena.used;
 }
 
-// Pixels of two cache lines spread the cost of a box's taps. One line is better if only then the
-// ring fits half of L2, and every thread should get a slab of its own.
+// Pixels of two cache lines spread the cost of a box's taps, as long as every thread gets a slab of
+// its own.
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const roi_shape shape = vo_roi_shape(roi_desc_of(problem));
-    const int64_t lines =
-        device->identity.cache_bytes[1] / 2 / ((int64_t)USUAL_RING_ROWS * shape.w * VO_CACHE_LINE);
-    int vectors = (int)vo_min((lines == 1 ? 1 : 2) * VO_CACHE_LINE / VO_VECTOR_BYTES, MAX_VECTORS);
+    int vectors = 2 * VO_CACHE_LINE / VO_VECTOR_BYTES;
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||
                            device->threads * scratch_bytes(&shape, vectors) >
