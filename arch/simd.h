@@ -58,26 +58,26 @@ VO_INLINE vo_vec vo_fma(vo_vec a, vo_vec b, vo_vec c) {
 #endif
 }
 
-// Runs `statement` with `constant` bound to the value of `dtype`, so that inlined loads and stores
+// Runs `statement` with DTYPE bound to the value of `dtype`, so that inlined loads and stores
 // lose their branches.
 #ifdef VO_F64
-#define VO_WITH_CONSTANT_DTYPE(dtype, constant, statement)                                         \
+#define VO_WITH_CONSTANT_DTYPE(dtype, statement)                                                   \
     do {                                                                                           \
-        enum { constant = VISOPS_F64 };                                                            \
+        enum { DTYPE = VISOPS_F64 };                                                               \
         (void)(dtype);                                                                             \
         statement;                                                                                 \
     } while (0)
 #else
-#define VO_WITH_CONSTANT_DTYPE(dtype, constant, statement)                                         \
+#define VO_WITH_CONSTANT_DTYPE(dtype, statement)                                                   \
     do {                                                                                           \
         if ((dtype) == VISOPS_F32) {                                                               \
-            enum { constant = VISOPS_F32 };                                                        \
+            enum { DTYPE = VISOPS_F32 };                                                           \
             statement;                                                                             \
         } else if ((dtype) == VISOPS_F16) {                                                        \
-            enum { constant = VISOPS_F16 };                                                        \
+            enum { DTYPE = VISOPS_F16 };                                                           \
             statement;                                                                             \
         } else {                                                                                   \
-            enum { constant = VISOPS_BF16 };                                                       \
+            enum { DTYPE = VISOPS_BF16 };                                                          \
             statement;                                                                             \
         }                                                                                          \
     } while (0)
@@ -170,7 +170,7 @@ VO_INLINE void vo_vec_store_some(visops_dtype dtype, void *data, int64_t index, 
 
 // Declines a dtype that belongs to the kernel's other compilation.
 static inline visops_status vo_accept_real(visops_dtype dtype) {
-    if ((dtype == VISOPS_F64) != (VO_REAL == VISOPS_F64))
+    if ((dtype == VISOPS_F64) != (sizeof(real) == sizeof(double)))
         return vo_decline("it does not take %s", vo_dtypes[dtype].name);
     return VISOPS_OK;
 }
@@ -180,6 +180,13 @@ typedef struct vo_arena {
     char *base;
     int64_t used;
 } vo_arena;
+
+static inline vo_arena vo_worker_arena(void *workspace, int worker, int64_t bytes_each) {
+    char *base = (char *)workspace + worker * bytes_each;
+    if (!base) // a plan that needs a workspace refuses a call without one
+        __builtin_unreachable();
+    return (vo_arena){base, 0};
+}
 
 #define VO_CARVE(arena, type, count) ((type *)vo_carve(arena, (int64_t)sizeof(type) * (count)))
 

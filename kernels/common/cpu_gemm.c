@@ -41,7 +41,7 @@ typedef struct scratch {
 static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
     scratch parts;
     parts.input = VO_CARVE(arena, float, blocks->rows * blocks->depth);
-    parts.panel = VO_CARVE(arena, float, blocks->depth *PANEL);
+    parts.panel = VO_CARVE(arena, float, PANEL * blocks->depth);
     parts.partial = VO_CARVE(arena, float, blocks->rows * blocks->columns);
     return parts;
 }
@@ -92,7 +92,7 @@ VO_INLINE void pack_panel_as(visops_dtype dtype, const vo_gemm *gemm, int64_t co
 }
 
 static void pack_panel(const vo_gemm *gemm, int64_t column, range depth, float *panel) {
-    VO_WITH_CONSTANT_DTYPE(gemm->dtype, DTYPE, pack_panel_as(DTYPE, gemm, column, depth, panel));
+    VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_panel_as(DTYPE, gemm, column, depth, panel));
 }
 
 // Adds the product of `rows` rows and a panel to `tile`, or with `fresh` overwrites it. One line
@@ -171,7 +171,7 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
                       (const char *)next + fetched, depth.first == 0, tile);
         fetched = vo_min(fetched + step_bytes, panel_bytes - step_bytes);
         if (is_last)
-            VO_WITH_CONSTANT_DTYPE(gemm->dtype, DTYPE,
+            VO_WITH_CONSTANT_DTYPE(gemm->dtype,
                                    write_tile_as(DTYPE, gemm, tile, tile_rows, column));
     }
 }
@@ -187,8 +187,8 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
     const job *work = argument;
     const vo_gemm *gemm = work->gemm;
     const vo_gemm_blocks *blocks = &work->blocks;
-    const scratch parts =
-        carve(&(vo_arena){work->memory + worker * work->scratch_bytes, 0}, blocks);
+    vo_arena arena = vo_worker_arena(work->memory, worker, work->scratch_bytes);
+    const scratch parts = carve(&arena, blocks);
     const int64_t row_blocks = vo_ceil_div(gemm->rows, blocks->rows);
     const int64_t row = task % row_blocks * blocks->rows,
                   first = task / row_blocks * blocks->columns;
@@ -197,8 +197,7 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
     // With no depth at all, one pass still writes the zeros.
     for (int64_t k = 0; k < vo_max(gemm->depth, 1); k += blocks->depth) {
         const range depth = {k, vo_min(blocks->depth, padded_depth(gemm) - k)};
-        VO_WITH_CONSTANT_DTYPE(gemm->dtype, DTYPE,
-                               pack_input_as(DTYPE, gemm, rows, depth, parts.input));
+        VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_input_as(DTYPE, gemm, rows, depth, parts.input));
         // A product of one block keeps no sums, so its panels share their tiles.
         const int64_t kept_rows = gemm->depth > blocks->depth ? blocks->rows : 0;
         for (int64_t i = 0; i < vo_min(blocks->columns, gemm->columns - first); i += PANEL)

@@ -115,7 +115,7 @@ static visops_status set_limits(const vo_cublaslt *lt, const visops_linear_desc 
                     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace);
     VO_TRY_CUBLASLT(lt, MatmulPreferenceSetAttribute, limits,
                     CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &scheme, sizeof scheme);
-    for (int matrix = 0; matrix < 4; matrix++)
+    for (unsigned matrix = 0; matrix < 4; matrix++)
         VO_TRY_CUBLASLT(lt, MatmulPreferenceSetAttribute, limits,
                         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + matrix, &alignment,
                         sizeof alignment);
@@ -170,7 +170,7 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const visops_linear_
         VO_TRY_CUBLASLT(lt, MatmulAlgoConfigSetAttribute, algorithm, attributes[knob].name,
                         &values[knob], attributes[knob].size);
     // cublasLtMatmulAlgoCheck does not look at pointers.
-    for (int matrix = 0; matrix < 4; matrix++) {
+    for (unsigned matrix = 0; matrix < 4; matrix++) {
         uint32_t needed;
         VO_TRY_CUBLASLT(lt, MatmulAlgoCapGetAttribute, algorithm,
                         CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES + matrix, &needed, sizeof needed,

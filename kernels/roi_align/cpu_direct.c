@@ -48,7 +48,7 @@ static void pool_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const job *work = argument;
     const int64_t box = task % work->shape.rois, channel = task / work->shape.rois * CHANNELS;
-    VO_WITH_CONSTANT_DTYPE(work->dtype, DTYPE, pool_channels(DTYPE, work, box, channel));
+    VO_WITH_CONSTANT_DTYPE(work->dtype, pool_channels(DTYPE, work, box, channel));
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,

@@ -40,7 +40,7 @@ VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scr
 static void pool_task(const void *argument, int64_t task, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
-    vo_arena arena = arena_of(job, worker);
+    vo_arena arena = vo_worker_arena(job->call->workspace, worker, job->scratch_bytes);
     pool_scratch scratch = carve_pool_scratch(&arena, shape, MAX_VECTORS);
     const int64_t index = task % shape->rois, start = task / shape->rois * TASK_CHANNELS;
     const int64_t end = vo_min(start + TASK_CHANNELS, shape->c);
@@ -52,7 +52,7 @@ static void pool_task(const void *argument, int64_t task, int worker) {
         count = left >= WIDE ? WIDE : left >= NARROW ? NARROW : vo_min(left, VO_LANES);
         if (scratch.column_count && count == WIDE)
             prefetch_pixels(job, &scratch, first);
-        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE,
+        VO_WITH_CONSTANT_DTYPE(job->dtype,
                                pool_step(DTYPE, job, &scratch, first, index, channel, count));
     }
 }

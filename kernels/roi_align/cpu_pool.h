@@ -166,8 +166,7 @@ VO_INLINE void write_tile_as(visops_dtype dtype, const roi_shape *shape, const v
 static __attribute__((noinline)) void write_tile(visops_dtype dtype, const roi_shape *shape,
                                                  const vo_vec *tile, int vectors, int64_t channels,
                                                  char *output) {
-    VO_WITH_CONSTANT_DTYPE(dtype, DTYPE,
-                           write_tile_as(DTYPE, shape, tile, vectors, channels, output));
+    VO_WITH_CONSTANT_DTYPE(dtype, write_tile_as(DTYPE, shape, tile, vectors, channels, output));
 }
 
 typedef struct pool_job {
@@ -214,8 +213,4 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
         }
     }
     write_tile(job->dtype, shape, scratch->tile, vectors, channels, output);
-}
-
-static inline vo_arena arena_of(const pool_job *job, int worker) {
-    return (vo_arena){(char *)job->call->workspace + worker * job->scratch_bytes, 0};
 }

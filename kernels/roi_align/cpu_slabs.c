@@ -159,7 +159,7 @@ static int64_t slab_count(const roi_shape *shape, int vectors) {
 static void pool_task(const void *argument, int64_t number, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
-    vo_arena arena = arena_of(job, worker);
+    vo_arena arena = vo_worker_arena(job->call->workspace, worker, job->scratch_bytes);
     sweep s = carve(&arena, shape, job->vectors);
     const int64_t part = number % job->parts, slab = number / job->parts;
     const int64_t slabs = slab_count(shape, job->vectors);
@@ -171,7 +171,7 @@ static void pool_task(const void *argument, int64_t number, int worker) {
     place_rows(shape, &s);
 
     for (int64_t y = 0; y < shape->h; y++) {
-        VO_WITH_CONSTANT_DTYPE(job->dtype, DTYPE, transpose_row(DTYPE, job, &s, y));
+        VO_WITH_CONSTANT_DTYPE(job->dtype, transpose_row(DTYPE, job, &s, y));
         for (int32_t index = s.ending_at[y]; index != NO_BOX; index = s.next_box[index])
             pool_entered_box(job, &s, index);
     }

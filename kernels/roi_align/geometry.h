@@ -178,8 +178,10 @@ VO_INLINE int32_t roi_taps_in_bin(int32_t sampling, int32_t size) {
 }
 
 VO_INLINE int64_t roi_table_room(int32_t sampling, int32_t bins, int32_t size, int32_t extent) {
-    return sampling ? (int64_t)bins * roi_taps_in_bin(sampling, size)
-                    : 2 * (extent + 3 * ((bins + 1) / 2));
+    if (sampling)
+        return (int64_t)bins * roi_taps_in_bin(sampling, size);
+    const int32_t both_halves = 2 * (extent + 3 * ((bins + 1) / 2));
+    return both_halves;
 }
 
 ROI_GENERIC VO_INLINE int32_t roi_table_place(const ROI_TYPE(roi_walk) * walk, int32_t sampling,
