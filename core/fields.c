@@ -27,18 +27,29 @@ static bool allows_integer(const vo_field *field, int64_t value) {
            !(field->flags & VO_POWER_OF_TWO && value & (value - 1));
 }
 
+static bool allows_integers(const vo_field *field, const int64_t *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (!allows_integer(field, values[i]))
+            return false;
+    return true;
+}
+
+static bool has_allowed_count(const vo_list *list) {
+    return list->count >= 1 && list->count <= VO_COUNT(list->values);
+}
+
 static bool holds_allowed_value(const vo_field *field, const void *record) {
     if (field->kind == VO_FIELD_POSITIVE) {
         const double value = *(const double *)address_in(record, field);
-        return isfinite(value) && value > 0;
+        return isfinite(value) && !signbit(value) && (value > 0 || field->flags & VO_OR_ZERO);
     }
-    if (field->kind != VO_FIELD_EXTENTS)
-        return allows_integer(field, integer_in(record, field));
-    const int64_t *extents = address_in(record, field);
-    for (int i = 0; i < extent_count(field); i++)
-        if (!allows_integer(field, extents[i]))
-            return false;
-    return true;
+    if (field->kind == VO_FIELD_LIST) {
+        const vo_list *list = address_in(record, field);
+        return has_allowed_count(list) && allows_integers(field, list->values, list->count);
+    }
+    if (field->kind == VO_FIELD_EXTENTS)
+        return allows_integers(field, address_in(record, field), extent_count(field));
+    return allows_integer(field, integer_in(record, field));
 }
 
 // The word for a value of a choice or a dtype; NULL if there is none.
@@ -54,10 +65,13 @@ static int64_t last_word(const vo_field *field) {
 }
 
 void vo_field_print_allowed(const vo_field *field, vo_text *text) {
+    if (field->kind == VO_FIELD_EXTENTS)
+        vo_append(text, "%d numbers joined by x, each ", extent_count(field));
+    if (field->kind == VO_FIELD_LIST)
+        vo_append(text, "1 to %d numbers joined by '%s', each ", VISOPS_MAX_RANK, field->separator);
     switch (field->kind) {
     case VO_FIELD_EXTENTS:
-        vo_append(text, "%d numbers joined by x, each ", extent_count(field));
-        __attribute__((fallthrough));
+    case VO_FIELD_LIST:
     case VO_FIELD_INTEGER:
         vo_append(text, "%s from %" PRId64 " to %" PRId64,
                   field->flags & VO_POWER_OF_TWO ? "a power of two" : "an integer", field->low,
@@ -67,7 +81,7 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text) {
         vo_append(text, "0 or 1");
         break;
     case VO_FIELD_POSITIVE:
-        vo_append(text, "a finite number above 0");
+        vo_append(text, "a finite number %s", field->flags & VO_OR_ZERO ? "from 0" : "above 0");
         break;
     case VO_FIELD_CHOICE:
     case VO_FIELD_DTYPE:
@@ -77,11 +91,20 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text) {
     }
 }
 
+static void print_list(const vo_field *field, const vo_list *list, vo_text *text) {
+    if (!has_allowed_count(list))
+        vo_append(text, "(%" PRId64 " numbers)", list->count);
+    for (int i = 0; has_allowed_count(list) && i < list->count; i++)
+        vo_append(text, "%s%" PRId64, i ? field->separator : "", list->values[i]);
+}
+
 void vo_field_print(const vo_field *field, const void *record, vo_text *text) {
     if (field->kind == VO_FIELD_POSITIVE)
         vo_append_real(text, *(const double *)address_in(record, field));
     else if (field->kind == VO_FIELD_EXTENTS)
         vo_append_extents(text, address_in(record, field), extent_count(field));
+    else if (field->kind == VO_FIELD_LIST)
+        print_list(field, address_in(record, field), text);
     else if (word_for(field, integer_in(record, field)))
         vo_append(text, "%s", word_for(field, integer_in(record, field)));
     else
@@ -117,14 +140,27 @@ static bool parse_scalar(const vo_field *field, const char *word, int64_t *value
     return vo_parse_integer(word, value) && allows_integer(field, *value);
 }
 
-static bool parse_extents(const vo_field *field, char *words, int64_t *extents) {
+// How many numbers there were; 0 if one is bad or there are too many.
+static int parse_numbers(const vo_field *field, char *words, const char *separator, int64_t *values,
+                         int capacity) {
     int count = 0;
-    for (const char *word; (word = strsep(&words, "x")); count++)
-        if (count == extent_count(field) || !parse_scalar(field, word, &extents[count]))
-            return false;
+    for (const char *word; (word = strsep(&words, separator)); count++)
+        if (count == capacity || !parse_scalar(field, word, &values[count]))
+            return 0;
+    return count;
+}
+
+static bool parse_extents(const vo_field *field, char *words, int64_t *extents) {
+    const int count = parse_numbers(field, words, "x", extents, extent_count(field));
     for (int i = 1; count == 1 && i < extent_count(field); i++)
         extents[i] = extents[0];
     return count == 1 || count == extent_count(field);
+}
+
+static bool parse_list(const vo_field *field, char *words, vo_list *list) {
+    list->count =
+        parse_numbers(field, words, field->separator, list->values, VO_COUNT(list->values));
+    return list->count > 0;
 }
 
 static bool parse(const vo_field *field, char *value, void *record) {
@@ -133,6 +169,8 @@ static bool parse(const vo_field *field, char *value, void *record) {
         return vo_parse_real(value, address) && holds_allowed_value(field, record);
     if (field->kind == VO_FIELD_EXTENTS)
         return parse_extents(field, value, address);
+    if (field->kind == VO_FIELD_LIST)
+        return parse_list(field, value, address);
     int64_t integer;
     if (!parse_scalar(field, value, &integer))
         return false;

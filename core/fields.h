@@ -6,6 +6,7 @@
 typedef enum vo_field_kind {
     VO_FIELD_INTEGER, // int32_t or int64_t, from `low` to `high`
     VO_FIELD_EXTENTS, // an array of int64_t, each from `low` to `high`; one number fills it
+    VO_FIELD_LIST,    // a vo_list of numbers from `low` to `high`, joined by `separator`
     VO_FIELD_FLAG,    // int32_t, 0 or 1
     VO_FIELD_CHOICE,  // int32_t, a position from `low` to `high` in `names`
     VO_FIELD_DTYPE,   // visops_dtype, one of the bits in `allowed`
@@ -16,8 +17,15 @@ enum {
     VO_REQUIRED = 1,     // a line must give it
     VO_NOT_IN_KEY = 2,   // cannot affect speed
     VO_POWER_OF_TWO = 4, // for an integer
-    VO_LIVE = 8          // a maximum; each call takes it from a tensor's extent
+    VO_LIVE = 8,         // a maximum; each call takes it from a tensor's extent
+    VO_OR_ZERO = 16      // for a positive number
 };
+
+// A descriptor spells it out as two members. Where it is live, that is its first number.
+typedef struct vo_list {
+    int64_t values[VISOPS_MAX_RANK];
+    int64_t count; // 1 or more
+} vo_list;
 
 typedef struct vo_field {
     const char *name; // NULL ends a table
@@ -27,6 +35,7 @@ typedef struct vo_field {
     int64_t low, high;
     const char *const *names;
     unsigned allowed;
+    const char *separator;
     const char *follows; // an earlier field whose value replaces this one's default
     int live_operand, live_axis;
     const char *help;
@@ -35,6 +44,9 @@ typedef struct vo_field {
 #define VO_FIELD(type, member, field_kind)                                                         \
     .name = #member, .offset = offsetof(type, member), .size = sizeof(((type *)0)->member),        \
     .kind = (field_kind)
+#define VO_LIST_FIELD(type, member)                                                                \
+    .name = #member, .offset = offsetof(type, member), .size = sizeof(vo_list),                    \
+    .kind = VO_FIELD_LIST
 
 VO_BEGIN_C
 const vo_field *vo_field_find(const vo_field *table, const char *name);

@@ -22,6 +22,13 @@ int64_t vo_tensor_bytes(const visops_tensor *tensor) {
     return vo_tensor_elements(tensor) * (int64_t)visops_dtype_size(tensor->dtype);
 }
 
+int64_t vo_tensor_span(const visops_tensor *tensor) {
+    int64_t last = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        last += (tensor->shape[axis] - 1) * tensor->strides[axis];
+    return (last + 1) * (int64_t)visops_dtype_size(tensor->dtype);
+}
+
 void vo_tensor_position(const visops_tensor *tensor, int64_t offset, int64_t *position) {
     for (int axis = 0; axis < tensor->rank; axis++)
         position[axis] = offset / tensor->strides[axis] % tensor->shape[axis];

@@ -49,6 +49,8 @@ VO_BEGIN_C
 bool vo_tensor_fits(const visops_tensor *tensor);
 int64_t vo_tensor_elements(const visops_tensor *tensor);
 int64_t vo_tensor_bytes(const visops_tensor *tensor);
+// The bytes from the first element to the end of the last, gaps included. It must not be empty.
+int64_t vo_tensor_span(const visops_tensor *tensor);
 // The logical position of the element at `offset` in a dense tensor's memory.
 void vo_tensor_position(const visops_tensor *tensor, int64_t offset, int64_t *position);
 

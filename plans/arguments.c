@@ -51,16 +51,25 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
         if (!tensor)
             continue;
         int64_t *count = (int64_t *)((char *)&checked->live.desc + field->offset);
+        const char *name = op->operands[field->live_operand].name;
         const int64_t extent = tensor->shape[field->live_axis];
-        if (extent < 0 || extent > *count)
+        const int64_t most = plan->tensors[field->live_operand].shape[field->live_axis];
+        if (extent < 0 || extent > most)
             return vo_invalid("%s has %" PRId64 " along axis %d, but the plan is for %s from 0 to "
                               "%" PRId64,
-                              op->operands[field->live_operand].name, extent, field->live_axis,
-                              field->name, *count);
-        *count = extent;
+                              name, extent, field->live_axis, field->name, *count);
+        if (extent == most)
+            continue;
+        // The axis may hold several entries for each one counted, such as the views of a frame.
+        const int64_t each = most / *count;
+        if (extent % each)
+            return vo_invalid("%s has %" PRId64 " along axis %d, expected a multiple of %" PRId64,
+                              name, extent, field->live_axis, each);
+        *count = extent / each;
     }
     op->describe(&checked->live.desc, checked->expected);
-    checked->call = (vo_call){.desc = &checked->live.desc, .stream = checked->args.stream};
+    checked->call = (vo_call){
+        .desc = &checked->live.desc, .tensors = checked->expected, .stream = checked->args.stream};
     return VISOPS_OK;
 }
 
@@ -100,12 +109,32 @@ static visops_status unflatten(const char *name, const visops_tensor *given,
     return vo_invalid("%s has shape %s", name, message);
 }
 
+// Gives the expected frames the given row and image pitches.
+static visops_status take_pitches(const char *name, const visops_tensor *given,
+                                  visops_tensor *frames) {
+    static const char *const parts[] = {"an image", "a row"};
+    int64_t span = frames->strides[1];
+    for (int axis = 1; axis >= 0; axis--) {
+        const int64_t steps = frames->shape[axis] - 1, pitch = steps ? given->strides[axis] : span;
+        if (pitch < span)
+            return vo_invalid("%s has %s pitch of %" PRId64 " elements, expected at least %" PRId64,
+                              name, parts[axis], pitch, span);
+        if (steps && pitch > VO_MAX_TENSOR_BYTES / steps)
+            return vo_invalid("%s has %s pitch of %" PRId64
+                              " elements, which takes it past the limit of 2^48",
+                              name, parts[axis], pitch);
+        frames->strides[axis] = pitch;
+        span += steps * pitch;
+    }
+    return VISOPS_OK;
+}
+
 visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
     const char *name = plan->operands[index].name;
     const visops_tensor *given = given_tensor(&checked->args, index);
     visops_tensor *expected = &checked->expected[index];
     if (!given)
-        return vo_invalid("%s is missing", name);
+        return plan->operands[index].optional ? VISOPS_OK : vo_invalid("%s is missing", name);
     if (given->dtype != expected->dtype)
         return vo_invalid("%s has dtype %s, expected %s", name,
                           visops_dtype_name(given->dtype) ? visops_dtype_name(given->dtype)
@@ -119,6 +148,8 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
     if (!vo_tensor_elements(expected))
         return VISOPS_OK;
 
+    if (plan->problem.op->operands[index].pitched)
+        VO_TRY(take_pitches(name, given, expected));
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] > 1 && given->strides[axis] != expected->strides[axis])
             return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank);
@@ -168,7 +199,7 @@ static visops_status check_packed(const visops_plan *plan, vo_checked *checked) 
             continue;
         if (given_tensor(&checked->args, i))
             return vo_invalid("%s is given as a tensor and packed too", plan->operands[i].name);
-        if (!plan->kernel.packed_layout[0] && plan->packed_bytes)
+        if (!plan->kernel.packed_layout[0] && plan->packed_bytes && !(packed->absent >> i & 1))
             checked->call.data[i] = (char *)packed->data + plan->packed_offsets[i];
     }
     return VISOPS_OK;
@@ -191,8 +222,12 @@ static visops_status check_overlaps(const visops_plan *plan, const vo_checked *c
         ranges[count].name = plan->operands[i].name;
         ranges[count].data = checked->call.data[i];
         ranges[count].bytes =
-            checked->call.data[i] ? (uint64_t)vo_tensor_bytes(&checked->expected[i]) : 0;
+            checked->call.data[i] ? (uint64_t)vo_tensor_span(&checked->expected[i]) : 0;
         ranges[count].written = plan->operands[i].role == VISOPS_OUTPUT;
+        // In place, the output's range stands for the input's too.
+        if (plan->problem.op->operands[i].in_place &&
+            checked->call.data[i] == checked->call.data[0])
+            ranges[2].bytes = 0;
     }
     for (int i = 1; i < plan->operand_count + 2; i++)
         for (int j = 0; j < i; j++)

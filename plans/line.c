@@ -31,7 +31,7 @@ static bool joins(const char *before, const char *after) {
     const bool after_times = before[0] == 'x' && is_digit(before[-1]) && is_digit(after[0]);
     const bool before_times =
         is_digit(before[0]) && after[0] == 'x' && is_digit(after[1 + strspn(after + 1, BLANKS)]);
-    return *before == '=' || *after == '=' || after_times || before_times;
+    return strchr("=,", *before) || (*after && strchr("=,", *after)) || after_times || before_times;
 }
 
 // Leaves single spaces between words and none inside them. `text` starts with a word.

@@ -16,8 +16,5 @@ visops_status visops_linear_run(const visops_plan *plan, const visops_linear_arg
 
 visops_status visops_linear_pack(const visops_plan *plan, const visops_linear_args *args,
                                  void *memory, uint64_t size, visops_packed *packed) {
-    vo_typed_args storage;
-    visops_args generic;
-    VO_TRY(vo_import_typed_args(plan, &vo_linear, args, &storage, &generic));
-    return visops_pack(plan, &generic, memory, size, packed);
+    return vo_pack_typed(plan, &vo_linear, args, memory, size, packed);
 }

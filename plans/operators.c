@@ -1,5 +1,16 @@
+#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/gelu/gelu.h"
 #include "kernels/linear/linear.h"
+#include "kernels/norm/norm.h"
+#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/reverse/reverse.h"
+#include "kernels/rgb/rgb.h"
 #include "kernels/roi_align/roi_align.h"
 #include "plans/line.h"
 
-const vo_operator *const vo_operators[] = {&vo_linear, &vo_roi_align, NULL};
+const vo_operator *const vo_operators[] = {
+    &vo_arg_reduce,   &vo_gelu,       &vo_group_norm,
+    &vo_layer_norm2d, &vo_linear,     &vo_resize_nearest2x,
+    &vo_reverse,      &vo_rgb_decode, &vo_rgb_encode,
+    &vo_roi_align,    NULL,
+};

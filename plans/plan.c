@@ -13,7 +13,8 @@ static void describe_operands(visops_plan *plan) {
         plan->operands[i] = (visops_operand){.struct_size = sizeof(visops_operand),
                                              .name = op->operands[i].name,
                                              .tensor = &plan->tensors[i],
-                                             .role = op->operands[i].role};
+                                             .role = op->operands[i].role,
+                                             .optional = op->operands[i].optional};
 }
 
 // The layout's text holds all that the packed bytes depend on, and where they lie.

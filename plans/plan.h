@@ -46,8 +46,7 @@ typedef struct vo_typed_args {
     const visops_tensor *tensors[VO_MAX_OPERANDS];
 } vo_typed_args;
 
-// Gives `generic` a view of a caller's typed arguments, through `storage`.
-visops_status vo_import_typed_args(const visops_plan *plan, const vo_operator *op,
-                                   const void *given, vo_typed_args *storage, visops_args *generic);
 visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),
                             const visops_plan *plan, const vo_operator *op, const void *args);
+visops_status vo_pack_typed(const visops_plan *plan, const vo_operator *op, const void *args,
+                            void *memory, uint64_t size, visops_packed *packed);

@@ -56,10 +56,15 @@ visops_status visops_pack(const visops_plan *plan, const visops_args *args, void
         return vo_invalid("packed is not set up with VISOPS_PACKED_INIT");
     const uint64_t needed = visops_plan_packed_size(plan);
     VO_TRY(vo_check_buffer("the memory to pack into", memory, size, needed));
+    uint64_t absent = 0;
     for (int i = 0; i < plan->operand_count; i++) {
         if (plan->operands[i].role != VISOPS_WEIGHT)
             continue;
         VO_TRY(vo_check_operand(plan, i, &checked));
+        if (!checked.call.data[i]) {
+            absent |= UINT64_C(1) << i;
+            continue;
+        }
         VO_TRY(vo_check_apart("the memory to pack into", memory, needed, plan->operands[i].name,
                               checked.call.data[i], (uint64_t)vo_tensor_bytes(&plan->tensors[i])));
     }
@@ -71,20 +76,22 @@ visops_status visops_pack(const visops_plan *plan, const visops_args *args, void
     vo_device_leave(plan->kernel.device, previous);
     VO_TRY(status);
     packed->data = data;
+    packed->absent = absent;
     memcpy(packed->layout, plan->packed_layout, sizeof packed->layout);
     return VISOPS_OK;
 }
 
-visops_status vo_import_typed_args(const visops_plan *plan, const vo_operator *op,
-                                   const void *given, vo_typed_args *storage,
-                                   visops_args *generic) {
+// Gives `generic` a view of a caller's typed arguments, through `storage`.
+static visops_status import_typed_args(const visops_plan *plan, const vo_operator *op,
+                                       const void *given, vo_typed_args *storage,
+                                       visops_args *generic) {
     if (!plan)
         return vo_invalid("the plan is NULL");
     if (plan->problem.op != op)
         return vo_invalid("the plan is for %s, not %s", plan->problem.op->name, op->name);
     // Operands that an older caller's struct lacks stay NULL.
-    const size_t head = offsetof(vo_typed_args, tensors);
-    *storage = (vo_typed_args){0};
+    const size_t head = offsetof(typed_args, tensors);
+    *storage = (typed_args){0};
     VO_TRY(vo_import_struct("args", given, head, storage,
                             head + (size_t)plan->operand_count * sizeof(void *)));
     *generic = (visops_args){.struct_size = sizeof *generic,
@@ -101,6 +108,14 @@ visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const vi
                             const visops_plan *plan, const vo_operator *op, const void *args) {
     vo_typed_args storage;
     visops_args generic;
-    VO_TRY(vo_import_typed_args(plan, op, args, &storage, &generic));
+    VO_TRY(import_typed_args(plan, op, args, &storage, &generic));
     return entry(plan, &generic);
+}
+
+visops_status vo_pack_typed(const visops_plan *plan, const vo_operator *op, const void *args,
+                            void *memory, uint64_t size, visops_packed *packed) {
+    vo_typed_args storage;
+    visops_args generic;
+    VO_TRY(import_typed_args(plan, op, args, &storage, &generic));
+    return visops_pack(plan, &generic, memory, size, packed);
 }

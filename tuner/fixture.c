@@ -12,6 +12,16 @@ typedef struct fill_job {
     uint64_t seed;
 } fill_job;
 
+// Integers use all their bits, as far as a double holds them.
+static double draw_value(visops_dtype dtype, vo_random *random) {
+    if (vo_dtypes[dtype].exponent_bits)
+        return vo_random_normal(random);
+    if (dtype == VISOPS_U8)
+        return (double)vo_random_below(random, 256);
+    const int64_t half = INT64_C(1) << (dtype == VISOPS_I32 ? 31 : 53);
+    return (double)(vo_random_below(random, 2 * half) - half);
+}
+
 static void fill_chunk(const void *argument, int64_t chunk, int worker) {
     (void)worker;
     const fill_job *job = argument;
@@ -19,9 +29,7 @@ static void fill_chunk(const void *argument, int64_t chunk, int worker) {
     vo_random random = {vo_mix(job->seed + (uint64_t)chunk)};
     const int64_t end = vo_min((chunk + 1) * FILL_CHUNK, vo_tensor_elements(job->tensor));
     for (int64_t i = chunk * FILL_CHUNK; i < end; i++)
-        vo_store(dtype, job->tensor->data, i,
-                 vo_dtypes[dtype].exponent_bits ? vo_random_normal(&random)
-                                                : (double)vo_random_below(&random, 256));
+        vo_store(dtype, job->tensor->data, i, draw_value(dtype, &random));
 }
 
 // A skewed operand has the alignment that the problem promises and no more.
@@ -94,15 +102,35 @@ typedef struct reference_job {
     int operand;
 } reference_job;
 
+static int64_t cohort_of(const vo_problem *problem, const vo_expected *element) {
+    return problem->op->cohort ? problem->op->cohort(&problem->desc, element->offset)
+                               : element->offset;
+}
+
+static int compare_cohorts(const void *left, const void *right, void *problem) {
+    const int64_t a = cohort_of(problem, left), b = cohort_of(problem, right);
+    return (a > b) - (a < b);
+}
+
+// The first element from `index` on that starts a cohort.
+static int64_t next_cohort(const reference_job *job, int64_t index) {
+    const vo_expected *elements = job->fixture->expected[job->operand];
+    const vo_problem *problem = &job->fixture->problem;
+    const int64_t count = job->fixture->expected_count[job->operand];
+    while (index && index < count &&
+           cohort_of(problem, &elements[index]) == cohort_of(problem, &elements[index - 1]))
+        index++;
+    return vo_min(index, count);
+}
+
 static void reference_chunk(const void *argument, int64_t chunk, int worker) {
     (void)worker;
     const reference_job *job = argument;
     const vo_fixture *fixture = job->fixture;
-    const int64_t first = chunk * REFERENCE_CHUNK;
-    fixture->problem.op->reference(
-        &fixture->problem.desc, fixture->host, job->operand,
-        fixture->expected[job->operand] + first,
-        vo_min(REFERENCE_CHUNK, fixture->expected_count[job->operand] - first));
+    const int64_t first = next_cohort(job, chunk * REFERENCE_CHUNK);
+    const int64_t end = next_cohort(job, vo_max(first, (chunk + 1) * REFERENCE_CHUNK));
+    fixture->problem.op->reference(&fixture->problem.desc, fixture->host, job->operand,
+                                   fixture->expected[job->operand] + first, end - first);
 }
 
 visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
@@ -119,6 +147,9 @@ visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
         for (int64_t k = 0; k < count; k++)
             fixture->expected[i][k].offset =
                 count == elements ? k : sample_offset(&fixture->host[i], k, &random);
+        if (fixture->problem.op->cohort)
+            qsort_r(fixture->expected[i], (size_t)count, sizeof(vo_expected), compare_cohorts,
+                    &fixture->problem);
         vo_parallel(fixture->device, fixture->device->threads, vo_ceil_div(count, REFERENCE_CHUNK),
                     reference_chunk, &(reference_job){fixture, i});
     }

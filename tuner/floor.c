@@ -94,7 +94,7 @@ static visops_status measure_matrix_rate(visops_context *context, visops_dtype d
 
 visops_status vo_floor_seconds(visops_context *context, const vo_fixture *fixture, visops_math math,
                                vo_rates *rates, double *seconds) {
-    const vo_cost cost = fixture->problem.op->cost(&fixture->problem.desc, fixture->host);
+    const vo_cost cost = vo_problem_cost(&fixture->problem, fixture->host);
     if (rates->copy == 0)
         VO_TRY(measure_copy_rate(&context->device, &rates->copy));
     *seconds = cost.bytes / rates->copy;

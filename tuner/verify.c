@@ -155,6 +155,21 @@ static visops_status compare_values(inspection *in, int round, int operand) {
     return status;
 }
 
+// Runs once more, on a copy of the first operand that lies in the output.
+static visops_status check_in_place(inspection *in, int operand) {
+    const vo_fixture *fixture = in->fixture;
+    vo_bound_args bound;
+    vo_fixture_bind(fixture, 0, NULL, &bound);
+    visops_tensor *input = &bound.tensors[0], *output = &bound.tensors[operand];
+    VO_TRY(fixture->device->ops->copy(output->data, input->data, vo_tensor_bytes(input), NULL));
+    input->data = output->data;
+    bound.args.workspace = in->written[WORKSPACE].data;
+    bound.args.workspace_size = (uint64_t)in->written[WORKSPACE].bytes;
+    VO_TRY(visops_run(in->plan, &bound.args));
+    VO_TRY(fixture->device->ops->finish());
+    return compare_values(in, 0, operand);
+}
+
 static visops_status inspect(inspection *in) {
     vo_census before[VO_MAX_OPERANDS] = {{0, 0, 0}};
     VO_TRY(take_censuses(in->fixture, 0, before));
@@ -166,6 +181,12 @@ static visops_status inspect(inspection *in) {
     }
     compare_censuses(in, before);
     REPORT(in->fault, "%s", in->wrong_value.data);
+    for (int i = 0; i < in->fixture->operand_count && !in->fault.length; i++) {
+        if (in->fixture->problem.op->operands[i].in_place)
+            VO_TRY(check_in_place(in, i));
+        if (in->wrong_value.length)
+            REPORT(in->fault, "in place, %s", in->wrong_value.data);
+    }
     return VISOPS_OK;
 }
 

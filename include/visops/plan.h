@@ -84,11 +84,12 @@ typedef struct visops_choice {
 typedef struct visops_packed {
     uint64_t struct_size;
     const void *data;
-    char layout[240];
+    uint64_t absent; /* a bit for each operand that was an optional weight and left out */
+    char layout[232];
 } visops_packed;
 
 /* clang-format off */
-#define VISOPS_PACKED_INIT {sizeof(visops_packed), 0, {0}}
+#define VISOPS_PACKED_INIT {sizeof(visops_packed), 0, 0, {0}}
 /* clang-format on */
 
 /* The arguments of any plan. Each operator's own argument struct starts with the same fields. */
@@ -114,7 +115,7 @@ typedef struct visops_operand {
     const char *name;
     const visops_tensor *tensor; /* dtype, shape and strides at the largest counts; no data */
     visops_role role;
-    int32_t reserved;
+    int32_t optional; /* 1 if a call may leave it NULL */
 } visops_operand;
 
 /* Selects a plan for a problem line, whose `math` and `deterministic` override the preference's. */

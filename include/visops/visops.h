@@ -8,7 +8,15 @@
 #include "visops/status.h"
 #include "visops/tensor.h"
 
+#include "visops/arg_reduce.h"
+#include "visops/gelu.h"
+#include "visops/group_norm.h"
+#include "visops/layer_norm2d.h"
 #include "visops/linear.h"
+#include "visops/resize_nearest2x.h"
+#include "visops/reverse.h"
+#include "visops/rgb_decode.h"
+#include "visops/rgb_encode.h"
 #include "visops/roi_align.h"
 
 #endif

@@ -1,5 +1,7 @@
 #include "kernels/common/operator.h"
 
+#include "core/dtype.h"
+
 const char *const vo_layout_names[VISOPS_NHWC + 1] = {"none", "nchw", "nhwc"};
 
 int vo_operand_count(const vo_operator *op) {
@@ -9,11 +11,25 @@ int vo_operand_count(const vo_operator *op) {
     return count;
 }
 
+double vo_error_bound(visops_dtype dtype, int64_t roundings) {
+    const double before = (double)roundings * vo_dtypes[VISOPS_F32].roundoff;
+    return before + (1 + before) * vo_dtypes[dtype].roundoff;
+}
+
+vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors) {
+    if (problem->op->cost)
+        return problem->op->cost(&problem->desc, tensors);
+    vo_cost cost = {0, 0};
+    for (int i = 0; i < vo_operand_count(problem->op); i++)
+        cost.bytes += (double)vo_tensor_bytes(&tensors[i]);
+    return cost;
+}
+
 visops_status vo_problem_settle(vo_problem *problem) {
     const vo_operator *op = problem->op;
     VO_TRY(vo_fields_settle(op->fields, op->defaults, &problem->desc));
-    if (op->validate)
-        VO_TRY(op->validate(&problem->desc));
+    if (op->settle)
+        VO_TRY(op->settle(&problem->desc));
 
     visops_tensor tensors[VO_MAX_OPERANDS];
     op->describe(&problem->desc, tensors);

@@ -55,9 +55,10 @@ typedef struct vo_kernel {
 
 // One checked call. At least one output is not empty.
 typedef struct vo_call {
-    const void *desc; // with the live counts in place of the maxima
-    void *data[VO_MAX_OPERANDS];
-    const void *packed; // in the kernel's packed_layout; the weights' data is then NULL
+    const void *desc;             // with the live counts in place of the maxima
+    void *data[VO_MAX_OPERANDS];  // NULL for an optional operand that is left out
+    const visops_tensor *tensors; // without data: the live shapes, and the pitches of frames
+    const void *packed;           // in the kernel's packed_layout; the weights' data is then NULL
     void *workspace;
     void *stream;
 } vo_call;
@@ -98,6 +99,9 @@ struct vo_variant {
 typedef struct vo_operand {
     const char *name; // NULL ends a list
     visops_role role;
+    bool optional;
+    bool in_place; // an output that may be the first operand's very memory
+    bool pitched;  // frames [n, h, w, 3] that may have gaps between rows and between images
 } vo_operand;
 
 // What no implementation can avoid.
@@ -121,8 +125,8 @@ struct vo_operator {
     vo_operand operands[VO_MAX_OPERANDS];
     const vo_variant *const *variants; // NULL ends the list
 
-    // Optional: the rules that tie fields together.
-    visops_status (*validate)(const void *desc);
+    // Optional: checks the rules that tie fields together, and spells equal problems alike.
+    visops_status (*settle)(void *desc);
     // The dtype, shape and strides of each operand.
     void (*describe)(const void *desc, visops_tensor *tensors);
     // Optional: the SKU's auxiliary dtype, layout and epilogue.
@@ -134,6 +138,10 @@ struct vo_operator {
     // Fills in `count` elements of output `operand` from their offsets.
     void (*reference)(const void *desc, const visops_tensor *tensors, int operand,
                       vo_expected *elements, int64_t count);
+    // Optional: elements with the same number share costly work, such as a group's statistics. The
+    // reference gets them side by side, in one call.
+    int64_t (*cohort)(const void *desc, int64_t offset);
+    // Optional: without it, the cost is moving each operand once.
     vo_cost (*cost)(const void *desc, const visops_tensor *tensors);
 };
 
@@ -146,6 +154,9 @@ struct vo_operator {
             .flags = VO_POWER_OF_TWO, .low = 1, .high = 256,                                       \
             .help = "bytes that every pointer is aligned to"                                       \
     }
+// An extent that only the size of the tensors limits.
+#define VO_EXTENT(type, member)                                                                    \
+    VO_FIELD(type, member, VO_FIELD_INTEGER), .high = VO_MAX_TENSOR_BYTES
 #define VO_FLOAT_DTYPES (1U << VISOPS_F32 | 1U << VISOPS_F16 | 1U << VISOPS_BF16)
 #define VO_LAYOUT_CHOICES .names = vo_layout_names, .low = VISOPS_NCHW, .high = VISOPS_NHWC
 
@@ -162,6 +173,9 @@ VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 
 int vo_operand_count(const vo_operator *op);
+// For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.
+double vo_error_bound(visops_dtype dtype, int64_t roundings);
+vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors);
 // Settles a descriptor's defaults, and checks its fields and the size of its operands.
 visops_status vo_problem_settle(vo_problem *problem);
 VO_END_C

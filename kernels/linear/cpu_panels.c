@@ -29,7 +29,7 @@ static visops_status prepare(vo_kernel *kernel) {
     *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
                             kernel->config.values[L2_PERCENT]);
     kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
-    kernel->guarantee.error_bound = vo_linear_error_bound(desc, vo_gemm_roundings(&gemm, blocks));
+    kernel->guarantee.error_bound = vo_error_bound(desc->dtype, vo_gemm_roundings(&gemm, blocks));
     kernel->packed_bytes = vo_gemm_packed_bytes(&gemm);
     vo_text layout = VO_TEXT(kernel->packed_layout);
     vo_append(&layout, "%s panels", vo_isa_names[VO_ISA]);

@@ -213,7 +213,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const bool tf32 = kernel->config.values[TF32];
     const bool truncates = tf32 || desc->dtype != VISOPS_F32;
     kernel->guarantee.error_bound =
-        vo_linear_error_bound(desc, (desc->in + 1) * (truncates ? 2 : 1));
+        vo_error_bound(desc->dtype, (desc->in + 1) * (truncates ? 2 : 1));
     if (tf32) {
         kernel->guarantee.math = VISOPS_MATH_TF32;
         kernel->guarantee.error_bound += 2 * 0x1p-10; // both factors, cut to 10 bits

@@ -11,9 +11,6 @@ extern const vo_operator vo_linear;
 
 VO_DECLARE_CPU_VARIANT(vo_linear_panels);
 extern const vo_variant vo_linear_cublaslt, vo_linear_tiled_cuda;
-
-// For products that each take up to `roundings` f32 roundings, and a last one to the output.
-double vo_linear_error_bound(const visops_linear_desc *desc, int64_t roundings);
 VO_END_C
 
 static inline const visops_linear_desc *linear_desc_of(const vo_problem *problem) {

@@ -48,11 +48,6 @@ static vo_cost cost(const void *untyped, const visops_tensor *tensors) {
                      .flops = 2.0 * (double)desc->rows * (double)desc->in * (double)desc->out};
 }
 
-double vo_linear_error_bound(const visops_linear_desc *desc, int64_t roundings) {
-    const double sums = (double)roundings * vo_dtypes[VISOPS_F32].roundoff;
-    return sums + (1 + sums) * vo_dtypes[desc->dtype].roundoff;
-}
-
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_linear_cublaslt,
@@ -69,7 +64,9 @@ const vo_operator vo_linear = {
     .defaults = &(const visops_linear_desc)VISOPS_LINEAR_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, out),
     .fields = fields,
-    .operands = {{"input", VISOPS_INPUT}, {"weight", VISOPS_WEIGHT}, {"output", VISOPS_OUTPUT}},
+    .operands = {{"input", .role = VISOPS_INPUT},
+                 {"weight", .role = VISOPS_WEIGHT},
+                 {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
     .describe = describe,
     .reference = reference,

@@ -95,7 +95,7 @@ class ChoiceStart(Sized):
 
 
 class Packed(Sized):
-    _fields_ = (("data", c_void_p), ("layout", c_char * 240))
+    _fields_ = (("data", c_void_p), ("absent", c_uint64), ("layout", c_char * 232))
 
 
 class Args(Sized):

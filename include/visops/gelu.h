@@ -1,0 +1,41 @@
+/* GELU: input [count] -> output [count]. `output` may be `input`. */
+#ifndef VISOPS_GELU_H
+#define VISOPS_GELU_H
+
+#include "visops/plan.h"
+
+typedef int32_t visops_gelu_form;
+enum { VISOPS_GELU_ERF = 0, VISOPS_GELU_TANH = 1 };
+
+typedef struct visops_gelu_desc {
+    uint64_t struct_size;
+    visops_dtype dtype; /* f32, f16 or bf16 */
+    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int64_t count;      /* the most elements in a call */
+    visops_gelu_form form;
+    int32_t reserved;
+} visops_gelu_desc;
+
+typedef struct visops_gelu_args {
+    uint64_t struct_size;
+    void *workspace;
+    uint64_t workspace_size;
+    void *stream;
+    const visops_packed *packed; /* NULL: there are no weights */
+    const visops_tensor *input, *output;
+} visops_gelu_args;
+
+/* clang-format off */
+#define VISOPS_GELU_DESC_INIT \
+    {sizeof(visops_gelu_desc), VISOPS_F32, 16, 0, VISOPS_GELU_ERF, 0}
+#define VISOPS_GELU_ARGS_INIT {sizeof(visops_gelu_args), 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+VISOPS_API visops_status visops_gelu_select(visops_context *context, const visops_gelu_desc *desc,
+                                            const visops_preference *preference,
+                                            visops_plan **plan);
+VISOPS_API visops_status visops_gelu_can_implement(const visops_plan *plan,
+                                                   const visops_gelu_args *args);
+VISOPS_API visops_status visops_gelu_run(const visops_plan *plan, const visops_gelu_args *args);
+
+#endif

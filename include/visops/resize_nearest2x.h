@@ -1,0 +1,41 @@
+/* Nearest-neighbour upscaling: input [n, c, h, w] -> output [n, c, 2h, 2w]. Exact. */
+#ifndef VISOPS_RESIZE_NEAREST2X_H
+#define VISOPS_RESIZE_NEAREST2X_H
+
+#include "visops/plan.h"
+
+typedef struct visops_resize_nearest2x_desc {
+    uint64_t struct_size;
+    visops_dtype dtype; /* f32, f16 or bf16 */
+    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int64_t n;          /* the most images in a call */
+    int64_t c, h, w;
+    visops_layout layout;
+    int32_t reserved;
+} visops_resize_nearest2x_desc;
+
+typedef struct visops_resize_nearest2x_args {
+    uint64_t struct_size;
+    void *workspace;
+    uint64_t workspace_size;
+    void *stream;
+    const visops_packed *packed; /* NULL: there are no weights */
+    const visops_tensor *input, *output;
+} visops_resize_nearest2x_args;
+
+/* clang-format off */
+#define VISOPS_RESIZE_NEAREST2X_DESC_INIT \
+    {sizeof(visops_resize_nearest2x_desc), VISOPS_F32, 16, 0, 0, 0, 0, VISOPS_NCHW, 0}
+#define VISOPS_RESIZE_NEAREST2X_ARGS_INIT {sizeof(visops_resize_nearest2x_args), 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+VISOPS_API visops_status visops_resize_nearest2x_select(visops_context *context,
+                                                        const visops_resize_nearest2x_desc *desc,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
+VISOPS_API visops_status visops_resize_nearest2x_can_implement(
+    const visops_plan *plan, const visops_resize_nearest2x_args *args);
+VISOPS_API visops_status visops_resize_nearest2x_run(const visops_plan *plan,
+                                                     const visops_resize_nearest2x_args *args);
+
+#endif

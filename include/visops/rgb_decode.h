@@ -1,0 +1,46 @@
+/* The inverse of rgb_encode: input [n f f, 3, h / f, w / f] -> output [n, h, w, 3], on the scale of
+ * bytes. The output may have a row and an image pitch. Exact to the bit. */
+#ifndef VISOPS_RGB_DECODE_H
+#define VISOPS_RGB_DECODE_H
+
+#include "visops/frame.h"
+#include "visops/plan.h"
+
+typedef struct visops_rgb_decode_desc {
+    uint64_t struct_size;
+    visops_dtype dtype; /* of the views: f32, f16 or bf16 */
+    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int64_t n;          /* the most frames in a call */
+    int64_t h, w;       /* of a frame; multiples of `factor` */
+    int32_t factor;     /* f, from 1 to 256 */
+    visops_encoding encoding;
+    visops_dtype out; /* f32; or u8, which rounds half to even, saturates and makes NaN 0 */
+    int32_t reserved;
+} visops_rgb_decode_desc;
+
+typedef struct visops_rgb_decode_args {
+    uint64_t struct_size;
+    void *workspace;
+    uint64_t workspace_size;
+    void *stream;
+    const visops_packed *packed; /* NULL: there are no weights */
+    const visops_tensor *input, *output;
+} visops_rgb_decode_args;
+
+/* clang-format off */
+#define VISOPS_RGB_DECODE_DESC_INIT \
+    {sizeof(visops_rgb_decode_desc), VISOPS_F32, 16, 0, 0, 0, 1, VISOPS_ENCODING_UNIT, \
+     VISOPS_F32, 0}
+#define VISOPS_RGB_DECODE_ARGS_INIT {sizeof(visops_rgb_decode_args), 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+VISOPS_API visops_status visops_rgb_decode_select(visops_context *context,
+                                                  const visops_rgb_decode_desc *desc,
+                                                  const visops_preference *preference,
+                                                  visops_plan **plan);
+VISOPS_API visops_status visops_rgb_decode_can_implement(const visops_plan *plan,
+                                                         const visops_rgb_decode_args *args);
+VISOPS_API visops_status visops_rgb_decode_run(const visops_plan *plan,
+                                               const visops_rgb_decode_args *args);
+
+#endif

@@ -1,0 +1,24 @@
+// What the variants of arg-reduce share.
+#pragma once
+
+#include "kernels/common/operator.h"
+#include "visops/arg_reduce.h"
+
+enum { ARG_INPUT, ARG_OUTPUT };
+
+VO_BEGIN_C
+extern const vo_operator vo_arg_reduce;
+VO_END_C
+
+static inline const visops_arg_reduce_desc *arg_desc_of(const vo_problem *problem) {
+    return (const visops_arg_reduce_desc *)&problem->desc;
+}
+
+VO_INLINE void arg_store(visops_dtype dtype, void *output, int64_t offset, int64_t index) {
+    if (dtype == VISOPS_I64)
+        ((int64_t *)output)[offset] = index;
+    else if (dtype == VISOPS_I32)
+        ((int32_t *)output)[offset] = (int32_t)index;
+    else
+        ((float *)output)[offset] = (float)(int32_t)index;
+}

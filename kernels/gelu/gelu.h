@@ -1,0 +1,22 @@
+// What GELU's variants share.
+#pragma once
+
+#include "kernels/common/activation.h"
+#include "kernels/common/operator.h"
+#include "visops/gelu.h"
+
+enum { GELU_INPUT, GELU_OUTPUT };
+
+VO_BEGIN_C
+extern const vo_operator vo_gelu;
+
+double vo_gelu_error_bound(const visops_gelu_desc *desc);
+VO_END_C
+
+static inline const visops_gelu_desc *gelu_desc_of(const vo_problem *problem) {
+    return (const visops_gelu_desc *)&problem->desc;
+}
+
+static inline visops_activation gelu_activation(const visops_gelu_desc *desc) {
+    return desc->form == VISOPS_GELU_TANH ? VISOPS_ACT_GELU_TANH : VISOPS_ACT_GELU;
+}

@@ -1,0 +1,19 @@
+// What the variants of nearest-neighbour upscaling share.
+#pragma once
+
+#include "kernels/common/operator.h"
+#include "visops/resize_nearest2x.h"
+
+enum { NEAREST_INPUT, NEAREST_OUTPUT };
+
+// The input in either layout: `rows` rows of `width` pixels, each of `depth` adjacent elements.
+// Row r becomes the output's rows 2r and 2r + 1.
+typedef struct nearest_shape {
+    int64_t rows, width, depth;
+} nearest_shape;
+
+VO_BEGIN_C
+extern const vo_operator vo_resize_nearest2x;
+
+nearest_shape vo_nearest_shape(const void *desc);
+VO_END_C
