@@ -39,6 +39,14 @@ VO_INLINE int64_t vo_round_up(int64_t value, int64_t multiple) {
     return vo_ceil_div(value, multiple) * multiple;
 }
 
+// The least power of two that is at least `value`.
+VO_INLINE int64_t vo_power_of_two(int64_t value) {
+    int64_t power = 1;
+    while (power < value)
+        power *= 2;
+    return power;
+}
+
 // `alignment` is a power of two.
 VO_INLINE void *vo_align_up(void *pointer, uintptr_t alignment) {
     return pointer ? (char *)pointer + (-(uintptr_t)pointer & (alignment - 1)) : pointer;

@@ -8,6 +8,9 @@ enum { ARG_INPUT, ARG_OUTPUT };
 
 VO_BEGIN_C
 extern const vo_operator vo_arg_reduce;
+
+extern const vo_variant vo_arg_reduce_rows_cuda, vo_arg_reduce_cluster_cuda,
+    vo_arg_reduce_parts_cuda, vo_arg_reduce_columns_cuda;
 VO_END_C
 
 static inline const visops_arg_reduce_desc *arg_desc_of(const vo_problem *problem) {

@@ -69,6 +69,12 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
 }
 
 static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_arg_reduce_rows_cuda,
+    &vo_arg_reduce_cluster_cuda,
+    &vo_arg_reduce_parts_cuda,
+    &vo_arg_reduce_columns_cuda,
+#endif
     NULL,
 };
 

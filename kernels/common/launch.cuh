@@ -1,36 +1,26 @@
-// Preparing and launching kernels, and the index arithmetic that they share.
+// Preparing and launching kernels.
 #pragma once
 
 #include "arch/cuda.h"
+#include "kernels/common/divisor.cuh"
 #include "kernels/common/operator.h"
 #include "kernels/common/pack.cuh"
 
 namespace vo {
 
-constexpr int kWarp = 32, kMaxGridY = 65535;
-
-// Division by a multiplication. Exact while dividend * divisor < 2^31.
-struct Divisor {
-    int value;
-    uint32_t reciprocal;
-
-    Divisor() = default;
-    __host__ __device__ explicit Divisor(int divisor)
-        : value(divisor), reciprocal(0x80000000U / uint32_t(divisor) + 1) {}
-};
-
-struct Division {
-    int quotient, remainder;
-};
-
-__device__ __forceinline__ Division divide(int dividend, Divisor divisor) {
-    const int quotient = int(__umulhi(2 * uint32_t(dividend), divisor.reciprocal));
-    return {quotient, dividend - quotient * divisor.value};
-}
+constexpr int kWarp = 32, kMaxThreads = 1024, kMaxGridY = 65535;
 
 // For a kernel that strides through its blocks of work.
 inline dim3 strided_grid(int64_t blocks) {
     return dim3(unsigned(vo_min(blocks, 1 << 30)));
+}
+
+// For a kernel that takes one block of work in each block.
+inline visops_status accept_blocks(int64_t blocks) {
+    if (blocks > INT32_MAX)
+        return vo_decline("it needs %lld blocks, and a grid holds 2^31 - 1",
+                          static_cast<long long>(blocks));
+    return VISOPS_OK;
 }
 
 // Every kernel calls this before it touches global memory. From sm_90 on, its blocks start while
@@ -48,13 +38,15 @@ struct Launch {
     void (*function)(Arguments);
     int threads, shared_bytes;
     bool starts_early; // whether await_turn was compiled to anything
+    bool cooperates;   // all blocks are resident at once, and may wait for each other
+    int cluster_blocks;
 
     // Also makes CUDA load the code now, and not in the first run.
     visops_status load(const vo_device *device, void (*chosen)(Arguments), int block_threads,
                        int64_t block_shared_bytes) {
-        const void *address = reinterpret_cast<const void *>(chosen);
+        function = chosen;
         cudaFuncAttributes attributes;
-        const cudaError_t error = cudaFuncGetAttributes(&attributes, address);
+        const cudaError_t error = cudaFuncGetAttributes(&attributes, address());
         if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction)
             return vo_decline("this build has no code for %s", device->identity.architecture);
         VO_TRY(vo_cuda_status(error, "cudaFuncGetAttributes"));
@@ -63,22 +55,57 @@ struct Launch {
             return vo_decline("it needs %lld bytes of shared memory, and a block has %d",
                               static_cast<long long>(block_shared_bytes), available);
         // Plans share the function, so its limit is the device's and not this plan's need.
-        VO_TRY_CUDA(
-            cudaFuncSetAttribute(address, cudaFuncAttributeMaxDynamicSharedMemorySize, available));
+        VO_TRY_CUDA(cudaFuncSetAttribute(address(), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         available));
         *this = {chosen, block_threads, int(block_shared_bytes), attributes.ptxVersion >= 90};
         return VISOPS_OK;
     }
 
-    visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {
-        cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-        early.val.programmaticStreamSerializationAllowed = 1;
-        const cudaLaunchConfig_t config = {
-            grid,   dim3(threads), size_t(shared_bytes), static_cast<cudaStream_t>(stream),
-            &early, starts_early};
-        void *parameters[] = {&arguments};
+    // After `load`.
+    visops_status form_clusters(int blocks) {
+        if (blocks == 1)
+            return VISOPS_OK;
+        if (!starts_early)
+            return vo_decline("clusters need code for sm_90 or later");
         VO_TRY_CUDA(
-            cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(function), parameters));
+            cudaFuncSetAttribute(address(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+        cluster_blocks = blocks;
+        cudaLaunchAttribute attributes[kMaxAttributes];
+        const cudaLaunchConfig_t config = configure(dim3(blocks), nullptr, attributes);
+        int clusters = 0;
+        if (cudaOccupancyMaxActiveClusters(&clusters, address(), &config) != cudaSuccess)
+            (void)cudaGetLastError(); // a size that the device lacks
+        return clusters ? VISOPS_OK
+                        : vo_decline("the device cannot hold its cluster of %d blocks", blocks);
+    }
+
+    visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {
+        cudaLaunchAttribute attributes[kMaxAttributes];
+        const cudaLaunchConfig_t config = configure(grid, stream, attributes);
+        void *parameters[] = {&arguments};
+        VO_TRY_CUDA(cudaLaunchKernelExC(&config, address(), parameters));
         return VISOPS_OK;
+    }
+
+  private:
+    static constexpr int kMaxAttributes = 3;
+
+    const void *address() const { return reinterpret_cast<const void *>(function); }
+
+    cudaLaunchConfig_t configure(dim3 grid, void *stream, cudaLaunchAttribute *attributes) const {
+        unsigned count = 0;
+        const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue & {
+            return (attributes[count++] = {.id = id}).val;
+        };
+        if (starts_early)
+            add(cudaLaunchAttributeProgrammaticStreamSerialization)
+                .programmaticStreamSerializationAllowed = 1;
+        if (cooperates)
+            add(cudaLaunchAttributeCooperative).cooperative = 1;
+        if (cluster_blocks)
+            add(cudaLaunchAttributeClusterDimension).clusterDim = {unsigned(cluster_blocks), 1, 1};
+        return {grid,       dim3(threads), size_t(shared_bytes), static_cast<cudaStream_t>(stream),
+                attributes, count};
     }
 };
 

@@ -76,6 +76,42 @@ __device__ __forceinline__ Pack<To, N> convert(const Pack<From, N> &from) {
     return to;
 }
 
+// The values of 16 bytes of T, to compute with.
+template <typename T>
+using Floats = Pack<float, kVector<T>>;
+
+// Unlike `convert`, these two take 16-bit values in pairs, which halves the instructions.
+template <typename T>
+__device__ __forceinline__ Floats<T> widen(uint4 bits) {
+    const auto words = bit_cast<Pack<uint32_t, 4>>(bits);
+    Floats<T> values;
+#pragma unroll
+    for (int i = 0; i < kVector<T>; i++) {
+        if constexpr (std::is_same_v<T, float>)
+            values[i] = __uint_as_float(words[i]);
+        else if constexpr (std::is_same_v<T, __half>)
+            values[i] = bit_cast<Pack<T, 2>>(words[i / 2])[i % 2];
+        else
+            values[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
+    }
+    return values;
+}
+
+template <typename T>
+__device__ __forceinline__ uint4 narrow(const Floats<T> &values) {
+    Pack<uint32_t, 4> words;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        if constexpr (std::is_same_v<T, float>)
+            words[i] = __float_as_uint(values[i]);
+        else if constexpr (std::is_same_v<T, __half>)
+            words[i] = bit_cast<uint32_t>(__floats2half2_rn(values[2 * i], values[2 * i + 1]));
+        else
+            words[i] = bit_cast<uint32_t>(__floats2bfloat162_rn(values[2 * i], values[2 * i + 1]));
+    }
+    return bit_cast<uint4>(words);
+}
+
 template <typename real, typename T, int N>
 __device__ __forceinline__ Pack<real, N> scale(real weight, const Pack<T, N> &values) {
     Pack<real, N> products;
@@ -94,19 +130,17 @@ __device__ __forceinline__ void accumulate(Pack<real, N> &sums, real weight,
         sums[i] = fma(weight, real(values[i]), sums[i]);
 }
 
-// Calls `function` with a value of the type that `dtype` names.
+// These call `function` with a value of the type that their first argument names.
+template <typename Function>
+auto with_float_type(visops_dtype dtype, Function function) {
+    if (dtype == VISOPS_F32)
+        return function(float());
+    return dtype == VISOPS_F16 ? function(__half()) : function(__nv_bfloat16());
+}
+
 template <typename Function>
 auto with_type(visops_dtype dtype, Function function) {
-    switch (dtype) {
-    case VISOPS_F16:
-        return function(__half());
-    case VISOPS_BF16:
-        return function(__nv_bfloat16());
-    case VISOPS_F64:
-        return function(double());
-    default:
-        return function(float());
-    }
+    return dtype == VISOPS_F64 ? function(double()) : with_float_type(dtype, function);
 }
 
 } // namespace vo

@@ -10,6 +10,8 @@ enum { GELU_INPUT, GELU_OUTPUT };
 VO_BEGIN_C
 extern const vo_operator vo_gelu;
 
+extern const vo_variant vo_gelu_packs_cuda;
+
 double vo_gelu_error_bound(const visops_gelu_desc *desc);
 VO_END_C
 

@@ -40,6 +40,9 @@ double vo_gelu_error_bound(const visops_gelu_desc *desc) {
 }
 
 static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_gelu_packs_cuda,
+#endif
     NULL,
 };
 

@@ -69,9 +69,8 @@ visops_status propose(const vo_problem *, const vo_device *, const visops_prefer
 visops_status prepare(vo_kernel *kernel) {
     const visops_linear_desc *desc = linear_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_error_bound(desc->dtype, desc->in);
-    const auto function = desc->dtype == VISOPS_F32   ? tiled<float>
-                          : desc->dtype == VISOPS_F16 ? tiled<__half>
-                                                      : tiled<__nv_bfloat16>;
+    const auto function =
+        with_float_type(desc->dtype, [](auto zero) { return &tiled<decltype(zero)>; });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
 }
 

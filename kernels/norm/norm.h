@@ -27,6 +27,9 @@ typedef struct norm_shape {
 VO_BEGIN_C
 extern const vo_operator vo_group_norm, vo_layer_norm2d;
 
+extern const vo_variant vo_norm_rows_cuda, vo_norm_cluster_cuda, vo_norm_grid_cuda,
+    vo_norm_passes_cuda, vo_norm_direct_cuda, vo_norm_columns_cuda;
+
 // Without a call, the images are as many as the plan allows. Only their number depends on the call.
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call);
 // Declines the other forms.

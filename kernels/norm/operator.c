@@ -100,10 +100,22 @@ int64_t vo_norm_workspace_budget(const vo_problem *problem) {
 }
 
 static const vo_variant *const group_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_norm_rows_cuda,
+    &vo_norm_cluster_cuda,
+    &vo_norm_grid_cuda,
+    &vo_norm_passes_cuda,
+    &vo_norm_direct_cuda,
+#endif
     NULL,
 };
 
 static const vo_variant *const layer_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_norm_rows_cuda,
+    &vo_norm_columns_cuda,
+    &vo_norm_direct_cuda,
+#endif
     NULL,
 };
 

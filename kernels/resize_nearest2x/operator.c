@@ -50,6 +50,10 @@ nearest_shape vo_nearest_shape(const void *untyped) {
 }
 
 static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_resize_nearest2x_direct_cuda,
+    &vo_resize_nearest2x_tiles_cuda,
+#endif
     NULL,
 };
 

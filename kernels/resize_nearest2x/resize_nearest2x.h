@@ -15,5 +15,7 @@ typedef struct nearest_shape {
 VO_BEGIN_C
 extern const vo_operator vo_resize_nearest2x;
 
+extern const vo_variant vo_resize_nearest2x_direct_cuda, vo_resize_nearest2x_tiles_cuda;
+
 nearest_shape vo_nearest_shape(const void *desc);
 VO_END_C

@@ -131,10 +131,16 @@ rgb_shape vo_rgb_shape(const vo_problem *problem, const vo_call *call) {
 }
 
 static const vo_variant *const encode_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_rgb_tiles_cuda,
+#endif
     NULL,
 };
 
 static const vo_variant *const decode_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_rgb_tiles_cuda,
+#endif
     NULL,
 };
 

@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
                                int64_t(image) * shape.h * row_pitch + first_pack;
     for (int item = threadIdx.x; item < a.bands * shape.bins_x * a.packs.value;
          item += blockDim.x) {
-        const Division place = divide(item, a.packs), band = divide(place.quotient, a.bins_x);
+        const auto place = divide(item, a.packs), band = divide(place.quotient, a.bins_x);
         const int pack = place.remainder, x = band.remainder,
                   y = band.quotient * a.band_height.value;
         if (pack >= packs)

@@ -1,0 +1,136 @@
+// Arg-reduce along a strided axis. A thread takes a pack of columns and every `lanes`-th row. The
+// winners meet in shared memory, from where the indices are stored in order. DRAM limits it.
+#include "kernels/arg_reduce/cuda_search.cuh"
+
+namespace vo {
+namespace {
+
+enum { LANES, BATCH }; // knobs
+constexpr int kThreads = 256;
+
+struct Arguments {
+    Search search;
+    WideDivisor row_packs;
+    int across; // packs of columns in a block; a power of two
+};
+
+template <typename T, bool kAligned, int kBatch>
+__global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
+    constexpr int N = kVector<T>;
+    __shared__ Winner winners[N][kThreads + 1];
+    __shared__ int64_t offsets[kThreads];
+    __shared__ int widths[kThreads];
+    const Search &search = a.search;
+    const int x = threadIdx.x & (a.across - 1), lane = threadIdx.x / a.across,
+              lanes = kThreads / a.across;
+    const int block = blockIdx.x / search.parts, part = blockIdx.x % search.parts;
+    const auto [outer, pack] = divide(int64_t(block) * a.across + x, a.row_packs);
+    const int64_t offset = outer * search.inner + pack * N;
+    const int length = offset < search.outputs ? search.length_of(part) : 0;
+    const T *start = reinterpret_cast<const T *>(search.input.begin) +
+                     (outer * search.reduced + int64_t(part) * search.part_length) * search.inner +
+                     pack * N;
+
+    float best[N];
+    int best_row[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        best[i] = -INFINITY;
+        best_row[i] = lane;
+    }
+    await_turn();
+    for_each_pack<kAligned, kBatch>(
+        lane, length, lanes, search.input, [&](int row) { return start + row * search.inner; },
+        [&](int row, uint4 bits) {
+            const Floats<T> values = search.values<T>(bits);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                best_row[i] = beats(values[i], best[i]) ? row : best_row[i];
+                best[i] = max_or_nan(best[i], values[i]);
+            }
+        });
+
+    // A thread without rows reports -inf at a row past the end, which loses every tie.
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        winners[i][threadIdx.x] = Winner::of(best[i], best_row[i]);
+    offsets[threadIdx.x] = offset;
+    widths[threadIdx.x] = length ? int(vo_min(N, search.inner - pack * N)) : 0;
+    __syncthreads();
+    for (unsigned column = threadIdx.x; column < a.across * N; column += kThreads) {
+        const int owner = column / N, i = column % N;
+        Winner winner = winners[i][owner];
+        for (int other = owner + a.across; other < kThreads; other += a.across)
+            winner = merge(winner, winners[i][other]);
+        if (i < widths[owner])
+            search.report(offsets[owner] + i, part, winner);
+    }
+}
+
+struct State : SearchLaunches<Arguments> {
+    int across;
+};
+
+int64_t row_packs(const visops_arg_reduce_desc *desc) {
+    return vo_ceil_div(desc->inner * visops_dtype_size(desc->dtype), kPackBytes);
+}
+
+int64_t column_blocks(const visops_arg_reduce_desc *desc, int across) {
+    return vo_ceil_div(desc->outer * row_packs(desc), across);
+}
+
+// More lanes until the device is full, while each has some rows and a warp reads whole cache lines.
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
+                      vo_proposal *proposal) {
+    const visops_arg_reduce_desc *desc = arg_desc_of(problem);
+    int lanes = 1;
+    while (lanes < 32 && 8 * lanes <= desc->reduced &&
+           column_blocks(desc, kThreads / lanes) < 8 * device->identity.units)
+        lanes *= 2;
+    *proposal = {{{lanes, 4}}, 1};
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    // Parts this long keep the workspace under a hundredth of the input.
+    constexpr int kPartGrain = 512;
+    const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
+    if (desc->inner == 1)
+        return vo_decline("it needs inner above 1");
+    State &state = state_of<State>(kernel);
+    state.across = int(vo_min(kThreads / kernel->config.values[LANES],
+                              vo_power_of_two(desc->outer * row_packs(desc))));
+    const int64_t blocks = column_blocks(desc, state.across);
+    state.search =
+        Search::plan(desc, 4 * kernel->device->identity.units / vo_max(blocks, 1), kPartGrain);
+    VO_TRY(accept_blocks(blocks * state.search.parts));
+    const auto function = with_float_type(desc->dtype, [&](auto zero) {
+        using T = decltype(zero);
+        const bool deep = kernel->config.values[BATCH] == 8;
+        return desc->align >= kPackBytes && desc->inner % kVector<T> == 0
+                   ? (deep ? columns<T, true, 8> : columns<T, true, 4>)
+               : deep ? columns<T, false, 4>
+                      : columns<T, false, 2>;
+    });
+    return state.load(kernel, function, kThreads);
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const auto *desc = static_cast<const visops_arg_reduce_desc *>(call->desc);
+    const State &state = state_of<State>(kernel);
+    return state(column_blocks(desc, state.across) * state.search.parts, call->stream,
+                 {state.search.bind(call), WideDivisor(row_packs(desc)), state.across});
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_arg_reduce_columns_cuda = {
+    .name = "columns",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"lanes", 6, {1, 2, 4, 8, 16, 32}}, {"batch", 2, {4, 8}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

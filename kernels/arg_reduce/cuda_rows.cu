@@ -1,0 +1,185 @@
+// Arg-reduce along contiguous rows. A team of threads reads a row in aligned packs. Each thread
+// keeps the pack with its best value, and looks inside it only at the end. The variants differ in
+// the team: part of a block, a cluster, or a block for each part of a row. DRAM limits them, and
+// latency where there are few rows.
+#include "kernels/arg_reduce/cuda_search.cuh"
+
+namespace vo {
+namespace {
+
+enum { LANES };           // knobs of `rows`
+enum { BLOCKS, THREADS }; // of `cluster`; `parts` has the first, for each multiprocessor
+constexpr int kThreads = 256, kBatch = 4;
+
+struct Arguments {
+    Search search;
+    int lanes;  // of a team in each block
+    int blocks; // of a team
+};
+
+template <typename T>
+__device__ Winner scan(const Search &search, const T *row, int length, int lane, int lanes) {
+    const Span span(row, length);
+    const uint4 *packs = reinterpret_cast<const uint4 *>(row + span.head);
+    Winner winner = {};
+    const auto edge_value = [&](int edge) { return row[span.edge(edge)]; };
+    T edge = lane < span.edges ? edge_value(lane) : T(); // in flight during the packs
+
+    float best = -INFINITY;
+    uint4 best_bits = {};
+    int best_pack = lane;
+    for_each_pack<true, kBatch>(
+        lane, int(span.packs), lanes, {}, [&](int pack) { return packs + pack; },
+        [&](int pack, uint4 bits) {
+            const Floats<T> values = search.values<T>(bits);
+            float largest = values[0];
+#pragma unroll
+            for (int i = 1; i < kVector<T>; i++)
+                largest = max_or_nan(largest, values[i]);
+            if (pack == lane || beats(largest, best)) {
+                best = largest;
+                best_bits = bits;
+                best_pack = pack;
+            }
+        });
+    if (lane < span.packs) {
+        const Floats<T> values = search.values<T>(best_bits);
+        int within = 0;
+#pragma unroll
+        for (int i = kVector<T> - 1; i >= 0; i--)
+            within = values[i] < best || (best != best && values[i] == values[i]) ? within : i;
+        winner = Winner::of(best, int(span.pack(best_pack)) + within);
+    }
+    for (int index = lane; index < span.edges; index += lanes) {
+        const float value = index == lane ? edge : edge_value(index);
+        winner = merge(winner, Winner::of(search.negates ? -value : value, int(span.edge(index))));
+    }
+    return winner;
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
+    const Search &search = a.search;
+    const int lanes = a.lanes * a.blocks;
+    const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    const int64_t team = thread >> (__ffs(lanes) - 1);
+    const int lane = int(thread) & (lanes - 1);
+    const int64_t row = search.parts == 1 ? team : unsigned(team) / unsigned(search.parts);
+    const int part = int(team - row * search.parts);
+    const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
+                     int64_t(part) * search.part_length;
+    if (a.blocks > 1)
+        cluster::arrive();
+    await_turn();
+    Winner winner =
+        row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};
+    winner = reduce_in_block(winner, a.lanes);
+    if (a.blocks > 1)
+        winner = reduce_in_cluster(winner, blockIdx.x & (a.blocks - 1), a.blocks);
+    if (lane == 0 && row < search.outputs)
+        search.report(row, part, winner);
+}
+
+struct State : SearchLaunches<Arguments> {
+    int lanes, blocks;
+
+    int64_t block_count(const Search &live) const {
+        return vo_ceil_div(live.outputs * live.parts * lanes, scan.threads) * blocks;
+    }
+};
+
+visops_status prepare_teams(vo_kernel *kernel, int threads, int lanes, int blocks, int64_t parts) {
+    const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
+    if (desc->inner != 1)
+        return vo_decline("it needs inner=1");
+    State &state = state_of<State>(kernel);
+    state.search =
+        Search::plan(desc, parts, kThreads * kPackBytes / int(visops_dtype_size(desc->dtype)));
+    state.lanes = lanes;
+    state.blocks = blocks;
+    VO_TRY(state.load(kernel,
+                      with_float_type(desc->dtype, [](auto zero) { return &rows<decltype(zero)>; }),
+                      threads));
+    VO_TRY(accept_blocks(state.block_count(state.search)));
+    return state.scan.form_clusters(blocks);
+}
+
+int64_t row_packs(const vo_problem *problem) {
+    const visops_arg_reduce_desc *desc = arg_desc_of(problem);
+    return vo_ceil_div(desc->reduced * visops_dtype_size(desc->dtype), kPackBytes);
+}
+
+visops_status propose_rows(const vo_problem *problem, const vo_device *device,
+                           const visops_preference *, vo_proposal *proposal) {
+    const int64_t packs = row_packs(problem), rows = arg_desc_of(problem)->outer;
+    const int lanes = int(vo_min(vo_power_of_two(vo_ceil_div(packs, 2 * kBatch)), kThreads));
+    const bool starves = rows < 2 * device->identity.units && packs > 2 * kBatch * kThreads;
+    *proposal = {{{lanes == 128 ? 256 : lanes}}, starves ? 10.0 : 1.0};
+    return VISOPS_OK;
+}
+
+visops_status prepare_rows(vo_kernel *kernel) {
+    return prepare_teams(kernel, kThreads, kernel->config.values[LANES], 1, 1);
+}
+
+visops_status propose_cluster(const vo_problem *problem, const vo_device *,
+                              const visops_preference *, vo_proposal *proposal) {
+    *proposal = {{{8, 512}}, row_packs(problem) * kPackBytes <= VO_MIB ? 2.0 : 20.0};
+    return VISOPS_OK;
+}
+
+visops_status prepare_cluster(vo_kernel *kernel) {
+    const int32_t *knobs = kernel->config.values;
+    return prepare_teams(kernel, knobs[THREADS], knobs[THREADS], knobs[BLOCKS], 1);
+}
+
+visops_status propose_parts(const vo_problem *, const vo_device *, const visops_preference *,
+                            vo_proposal *proposal) {
+    *proposal = {{{8}}, 3};
+    return VISOPS_OK;
+}
+
+visops_status prepare_parts(vo_kernel *kernel) {
+    const int64_t blocks = kernel->config.values[BLOCKS] * kernel->device->identity.units;
+    return prepare_teams(kernel, kThreads, kThreads, 1,
+                         blocks / vo_max(arg_desc_of(kernel->problem)->outer, 1));
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const State &state = state_of<State>(kernel);
+    const Search search = state.search.bind(call);
+    return state(state.block_count(search), call->stream, {search, state.lanes, state.blocks});
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_arg_reduce_rows_cuda = {
+    .name = "rows",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"lanes", 8, {1, 2, 4, 8, 16, 32, 64, 256}}},
+    .propose = vo::propose_rows,
+    .prepare = vo::prepare_rows,
+    .run = vo::run,
+};
+
+extern "C" const vo_variant vo_arg_reduce_cluster_cuda = {
+    .name = "cluster",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"blocks", 4, {2, 4, 8, 16}}, {"threads", 3, {256, 512, 1024}}},
+    .propose = vo::propose_cluster,
+    .prepare = vo::prepare_cluster,
+    .run = vo::run,
+};
+
+extern "C" const vo_variant vo_arg_reduce_parts_cuda = {
+    .name = "parts",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"blocks", 3, {1, 4, 8}}},
+    .propose = vo::propose_parts,
+    .prepare = vo::prepare_parts,
+    .run = vo::run,
+};

@@ -1,0 +1,131 @@
+// What the CUDA kernels of arg-reduce share. They always look for a maximum, and negate the values
+// for a minimum. An axis that is too long for one block or cluster is cut into parts, whose winners
+// go through the workspace to a second, small kernel.
+#pragma once
+
+#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/common/activation.cuh"
+#include "kernels/common/ragged.cuh"
+#include "kernels/common/reduce.cuh"
+
+namespace vo {
+
+// A value and its position, as one number that is larger for the better of two.
+struct Winner {
+    uint64_t key;
+
+    Winner() = default;
+    __device__ Winner(uint32_t rank, uint32_t position) : key(uint64_t(rank) << 32 | ~position) {}
+
+    __device__ static Winner of(float value, int position) {
+        const uint32_t bits = __float_as_uint(value + 0); // -0 ties with +0
+        return {value != value ? ~0U : bits ^ (int(bits) >> 31 | 0x80000000), uint32_t(position)};
+    }
+
+    __device__ uint32_t rank() const { return uint32_t(key >> 32); }
+    __device__ uint32_t position() const { return ~uint32_t(key); }
+};
+
+__device__ __forceinline__ Winner merge(Winner a, Winner b) {
+    return a.key > b.key ? a : b;
+}
+
+// Whether a later value takes the place of the best so far.
+__device__ __forceinline__ bool beats(float value, float best) {
+    return !(value <= best) && best == best;
+}
+
+struct Search {
+    static constexpr int64_t kLongestPart = 1 << 30;
+
+    Bounds input;
+    void *output;
+    Winner *winners; // [outputs, parts], if there are several parts
+    int64_t outputs, reduced, inner;
+    int parts, part_length;
+    visops_dtype index;
+    bool negates;
+
+    // Cuts the axis into about `wanted` parts, in multiples of `grain`. The pointers stay empty.
+    static Search plan(const visops_arg_reduce_desc *d, int64_t wanted, int grain) {
+        const int64_t length =
+            vo_min(vo_round_up(vo_ceil_div(d->reduced, vo_max(wanted, 1)), grain), kLongestPart);
+        return {.outputs = d->outer * d->inner,
+                .reduced = d->reduced,
+                .inner = d->inner,
+                .parts = int(vo_ceil_div(d->reduced, length)),
+                .part_length = int(length),
+                .index = d->index,
+                .negates = d->mode == VISOPS_ARG_MIN};
+    }
+
+    Search bind(const vo_call *call) const {
+        Search bound = *this;
+        bound.input = {call->data[ARG_INPUT], vo_tensor_bytes(&call->tensors[ARG_INPUT])};
+        bound.output = call->data[ARG_OUTPUT];
+        bound.winners = static_cast<Winner *>(call->workspace);
+        bound.outputs = vo_tensor_elements(&call->tensors[ARG_OUTPUT]);
+        return bound;
+    }
+
+    __device__ int length_of(int part) const {
+        return int(vo_min(part_length, reduced - int64_t(part) * part_length));
+    }
+
+    template <typename T>
+    __device__ __forceinline__ Floats<T> values(uint4 bits) const {
+        const uint32_t signs = !negates ? 0 : sizeof(T) == 2 ? 0x80008000 : 0x80000000;
+        return widen<T>({bits.x ^ signs, bits.y ^ signs, bits.z ^ signs, bits.w ^ signs});
+    }
+
+    __device__ void report(int64_t offset, int part, Winner winner) const {
+        if (parts == 1)
+            arg_store(index, output, offset, winner.position());
+        else
+            winners[offset * parts + part] = winner;
+    }
+};
+
+constexpr int kFinishThreads = 256;
+
+// A block takes one output.
+static __global__ void __launch_bounds__(kFinishThreads) finish_search(const Search search) {
+    const Winner *winners = search.winners + int64_t(blockIdx.x) * search.parts;
+    Winner own = {};
+    uint32_t position = 0;
+    await_turn();
+    for (int part = threadIdx.x; part < search.parts; part += kFinishThreads) {
+        const Winner winner = winners[part];
+        if (winner.rank() > own.rank()) {
+            own = {winner.rank(), uint32_t(part)};
+            position = winner.position();
+        }
+    }
+    if (reduce_in_block(own, kFinishThreads).key == own.key)
+        arg_store(search.index, search.output, blockIdx.x,
+                  int64_t(own.position()) * search.part_length + position);
+}
+
+// A variant's own kernel, and the finishing one if it is needed.
+template <typename Arguments>
+struct SearchLaunches {
+    Search search;
+    Launch<Arguments> scan;
+    Launch<Search> finish;
+
+    visops_status load(vo_kernel *kernel, void (*function)(Arguments), int threads) {
+        VO_TRY(scan.load(kernel->device, function, threads, 0));
+        if (search.parts == 1)
+            return VISOPS_OK;
+        kernel->workspace_bytes = search.outputs * search.parts * sizeof(Winner);
+        return finish.load(kernel->device, finish_search, kFinishThreads, 0);
+    }
+
+    visops_status operator()(int64_t blocks, void *stream, const Arguments &arguments) const {
+        VO_TRY(scan(blocks, stream, arguments));
+        return search.parts == 1 ? VISOPS_OK
+                                 : finish(arguments.search.outputs, stream, arguments.search);
+    }
+};
+
+} // namespace vo

@@ -1,0 +1,116 @@
+// Reductions from thread to cluster, in a fixed order. A value's type has merge(a, b), and its zero
+// bits stand for nothing.
+#pragma once
+
+#include "kernels/common/launch.cuh"
+
+#include <cooperative_groups.h>
+
+namespace vo {
+
+template <typename Value, typename Shuffle>
+__device__ __forceinline__ Value shuffle_words(Value value, Shuffle shuffle) {
+    struct Words {
+        uint32_t at[sizeof(Value) / sizeof(uint32_t)];
+    } words = bit_cast<Words>(value);
+#pragma unroll
+    for (uint32_t &word : words.at)
+        word = shuffle(word);
+    return bit_cast<Value>(words);
+}
+
+// Each lane gets the result of its own `lanes` lanes, a power of two.
+template <typename Value>
+__device__ __forceinline__ Value reduce_in_warp(Value value, int lanes) {
+    for (int distance = 1; distance < lanes; distance *= 2)
+        value = merge(value, shuffle_words(value, [=](uint32_t word) {
+                          return __shfl_xor_sync(~0U, word, distance);
+                      }));
+    // Rounding can make merge(a, b) differ from merge(b, a).
+    return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(~0U, word, 0, lanes); });
+}
+
+// The same for up to a whole block. All of its threads must call.
+template <typename Value>
+__device__ __forceinline__ Value reduce_in_block(Value value, int lanes) {
+    __shared__ Value of_warp[kMaxThreads / kWarp];
+    value = reduce_in_warp(value, min(lanes, kWarp));
+    if (lanes <= kWarp)
+        return value;
+    const int warps = lanes / kWarp, warp = threadIdx.x / kWarp;
+    __syncthreads(); // an earlier call may still be reading
+    if (threadIdx.x % kWarp == 0)
+        of_warp[warp] = value;
+    __syncthreads();
+    return reduce_in_warp(of_warp[(warp & -warps) + (threadIdx.x & (warps - 1))], warps);
+}
+
+// For a whole block: merges entry(set, 0), ... entry(set, count - 1) for each set, and has one
+// thread call finish(set, result). Each set gets as many threads as there are to spare.
+template <typename Entry, typename Finish>
+__device__ __forceinline__ void reduce_sets(int sets, int count, Entry entry, Finish finish) {
+    constexpr int kBatch = 4;
+    using Value = decltype(entry(0, 0));
+    const int shift = max(0, min(__clz(sets - 1) - __clz(blockDim.x - 1), 32 - __clz(count - 1)));
+    const int lanes = 1 << shift, lane = threadIdx.x & (lanes - 1);
+    for (int first = 0; first < sets; first += blockDim.x >> shift) {
+        const int set = first + (threadIdx.x >> shift);
+        Value value = {};
+        for (int index = lane; set < sets && index < count; index += kBatch * lanes) {
+            Value batch[kBatch];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                batch[i] = index + i * lanes < count ? entry(set, index + i * lanes) : Value();
+            value = merge(value, merge(merge(batch[0], batch[1]), merge(batch[2], batch[3])));
+        }
+        value = reduce_in_block(value, lanes);
+        if (set < sets && lane == 0)
+            finish(set, value);
+    }
+}
+
+// The blocks of a cluster, which can read each other's shared memory. Before sm_90 a block is
+// alone.
+namespace cluster {
+
+// A barrier in two halves, so that a block can work while the others arrive.
+__device__ __forceinline__ void arrive() {
+#if __CUDA_ARCH__ >= 900
+    cooperative_groups::this_cluster().barrier_arrive();
+#endif
+}
+
+__device__ __forceinline__ void wait() {
+#if __CUDA_ARCH__ >= 900
+    cooperative_groups::this_cluster().barrier_wait();
+#endif
+}
+
+// Where `shared` lies in another block, which must not end before it has been accessed.
+template <typename T>
+__device__ __forceinline__ T *in_block(T *shared, [[maybe_unused]] int block) {
+#if __CUDA_ARCH__ >= 900
+    return cooperative_groups::this_cluster().map_shared_rank(shared, block);
+#else
+    return shared;
+#endif
+}
+
+} // namespace cluster
+
+// Merges one value from each of a cluster's `blocks` blocks, for the first warp of block 0 alone.
+// Every thread must have called cluster::arrive as it started, and must call this once.
+template <typename Value>
+__device__ __forceinline__ Value reduce_in_cluster(Value value, int block, int blocks) {
+    __shared__ Value of_block[kWarp];
+    cluster::wait(); // block 0 has started
+    if (threadIdx.x == 0)
+        cluster::in_block(of_block, 0)[block] = value;
+    cluster::arrive();
+    cluster::wait();
+    if (block || threadIdx.x >= kWarp)
+        return {};
+    return reduce_in_warp(of_block[threadIdx.x & (blocks - 1)], blocks);
+}
+
+} // namespace vo

@@ -1,0 +1,89 @@
+// GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
+// once, and the blocks read each other's moments in place. DRAM limits it if there are several
+// waves of clusters; in a single wave, it idles between the reads and the writes.
+#include "kernels/norm/cuda_slices.cuh"
+
+namespace vo {
+namespace {
+
+enum { BLOCKS, THREADS }; // knobs
+
+template <typename Layout>
+__global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant__ Sliced a) {
+    const int parts = a.slicing.parts, region = blockIdx.x / parts;
+    const Slice<typename Layout::Element> slice(a, region, blockIdx.x % parts);
+    const Scratch scratch(a.slicing);
+    await_turn();
+    measure<Layout, true>(a, slice, scratch);
+    if (parts > 1)
+        cluster::arrive();
+    Layout layout(a, slice, region);
+    if (parts > 1)
+        cluster::wait();
+    gather(a, scratch, [&](int set, int part) {
+        return (parts > 1 ? cluster::in_block(scratch.moments, part) : scratch.moments)[set];
+    });
+    if (parts > 1)
+        cluster::arrive();
+    write_held(a, layout, slice, scratch);
+    if (parts > 1)
+        cluster::wait(); // until the others have read this block's moments
+}
+
+struct State {
+    Launch<Sliced> launch;
+    Slicing slicing;
+};
+
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
+                      vo_proposal *proposal) {
+    const int64_t bytes = Slicing::region_bytes(problem),
+                  regions = Slicing::region_count(vo_norm_shape(problem, nullptr));
+    int blocks = 1;
+    while (device->compute_capability >= 90 && blocks < 8 &&
+           bytes > blocks * (regions * blocks < device->identity.units ? 8 : 48) * VO_KIB)
+        blocks *= 2;
+    const int64_t slice = bytes / blocks;
+    const int threads = int(
+        vo_clamp(vo_power_of_two(vo_max(slice / 192, Slicing::period(problem))), 128, kMaxThreads));
+    *proposal = {{{blocks, threads}},
+                 slice > 96 * VO_KIB ||
+                         2 * regions * blocks < device->identity.units && slice > 32 * VO_KIB
+                     ? 1.5
+                     : 1.1};
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const int32_t *knobs = kernel->config.values;
+    State &state = state_of<State>(kernel);
+    VO_TRY(state.slicing.cut(kernel->problem, knobs[THREADS], knobs[BLOCKS]));
+    VO_TRY(accept_blocks(Slicing::region_count(vo_norm_shape(kernel->problem, nullptr)) *
+                         knobs[BLOCKS]));
+    kernel->guarantee.error_bound = state.slicing.error_bound(kernel->problem);
+    const auto function = with_layout(kernel->problem, state.slicing, [](auto *layout) {
+        return &in_cluster<std::remove_pointer_t<decltype(layout)>>;
+    });
+    VO_TRY(state.launch.load(kernel->device, function, knobs[THREADS],
+                             state.slicing.resident_bytes()));
+    return state.launch.form_clusters(knobs[BLOCKS]);
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const State &state = state_of<State>(kernel);
+    const Sliced a(kernel, call, state.slicing);
+    return state.launch(a.regions * a.slicing.parts, call->stream, a);
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_norm_cluster_cuda = {
+    .name = "cluster",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}}, {"threads", 4, {128, 256, 512, 1024}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

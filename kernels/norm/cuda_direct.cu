@@ -1,0 +1,79 @@
+// Either norm in any form and size, for what the other variants decline. A block takes a set and
+// reads it twice, one element at a time.
+#include "kernels/norm/cuda_norm.cuh"
+
+namespace vo {
+namespace {
+
+constexpr int kThreads = 512;
+
+VO_INLINE int64_t set_count(const norm_shape &s) {
+    return s.images * (s.form == NORM_COLUMNS ? s.pixels : s.groups);
+}
+
+VO_INLINE int64_t set_length(const norm_shape &s) {
+    return s.width * (s.form == NORM_COLUMNS ? 1 : s.pixels);
+}
+
+struct Place {
+    int64_t offset, channel;
+};
+
+__device__ Place locate(const norm_shape &s, int64_t set, int64_t member) {
+    if (s.form == NORM_COLUMNS)
+        return {(set / s.pixels * s.width + member) * s.pixels + set % s.pixels, member};
+    const int64_t first_channel = set % s.groups * s.width;
+    if (s.form == NORM_ROWS)
+        return {set * set_length(s) + member, first_channel + member / s.pixels};
+    const int64_t channel = first_channel + member % s.width;
+    return {(set / s.groups * s.pixels + member / s.width) * s.groups * s.width + channel, channel};
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
+    const norm_shape &shape = norm.shape;
+    await_turn();
+    for (int64_t set = blockIdx.x; set < set_count(shape); set += gridDim.x) {
+        Moments moments = {};
+        for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads)
+            moments = merge(moments, {1, *norm.input_at<T>(locate(shape, set, member).offset), 0});
+        const Statistics statistics = norm.statistics(reduce_in_block(moments, kThreads));
+        for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads) {
+            const auto [offset, channel] = locate(shape, set, member);
+            *norm.output_at<T>(offset) =
+                norm.finish<T>(*norm.input_at<T>(offset), statistics, channel);
+        }
+    }
+}
+
+visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+                      vo_proposal *proposal) {
+    proposal->cost = 50;
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const int64_t length = set_length(vo_norm_shape(kernel->problem, nullptr));
+    kernel->guarantee.error_bound =
+        vo_norm_error_bound(kernel->problem, length / kThreads + kMergeSteps);
+    const auto function = with_float_type(kernel->problem->desc.common.dtype,
+                                          [](auto zero) { return &direct<decltype(zero)>; });
+    return state_of<Launch<Norm>>(kernel).load(kernel->device, function, kThreads, 0);
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const Norm norm(kernel, call);
+    return state_of<Launch<Norm>>(kernel)(strided_grid(set_count(norm.shape)), call->stream, norm);
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_norm_direct_cuda = {
+    .name = "direct",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

@@ -1,0 +1,93 @@
+// GroupNorm of any size, in two kernels: one measures the slices, and one reads them again to write
+// them. That costs 1.5 floors, and less where the input stays in L2.
+#include "kernels/norm/cuda_slices.cuh"
+
+namespace vo {
+namespace {
+
+enum { THREADS, BLOCKS }; // knobs; the blocks are for each multiprocessor
+
+template <typename Layout>
+__global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
+    const int region = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
+    const Slice<typename Layout::Element> slice(a, region, part);
+    const Scratch scratch(a.slicing);
+    await_turn();
+    measure<Layout, false>(a, slice, scratch);
+    publish(a, scratch, region, part);
+}
+
+// It goes backwards, as L2 holds what the first pass read last.
+template <typename Layout>
+__global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
+    using T = typename Layout::Element;
+    const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.parts;
+    const Slice<T> slice(a, region, block % a.slicing.parts);
+    const Scratch scratch(a.slicing);
+    await_turn();
+    Layout layout(a, slice, region);
+    gather_published(a, scratch, region);
+    layout.begin(slice, scratch);
+    slice.read(a.norm.input, [&](int pack, uint4 bits) {
+        slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(bits)));
+    });
+}
+
+struct State {
+    Launch<Sliced> first, second;
+    Slicing slicing;
+};
+
+visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+                      vo_proposal *proposal) {
+    const bool planar = vo_norm_shape(problem, nullptr).form == NORM_ROWS;
+    *proposal = {planar ? vo_config{{256, 4}} : vo_config{{1024, 1}}, 1.6};
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const vo_problem *problem = kernel->problem;
+    const norm_shape shape = vo_norm_shape(problem, nullptr);
+    const int threads = kernel->config.values[THREADS];
+    const int64_t regions = vo_max(Slicing::region_count(shape), 1);
+    const int64_t part_bytes =
+        vo_max(shape.images * shape.groups, 1) * sizeof(Moments); // in the workspace
+    const int64_t most = vo_min(vo_norm_workspace_budget(problem) / part_bytes,
+                                vo_ceil_div(Slicing::region_bytes(problem), threads * kPackBytes));
+    if (!most)
+        return vo_decline("its groups are too small for its workspace");
+    const int64_t parts =
+        vo_clamp(kernel->config.values[BLOCKS] * kernel->device->identity.units / regions, 1, most);
+    State &state = state_of<State>(kernel);
+    VO_TRY(state.slicing.cut(problem, threads, parts));
+    VO_TRY(accept_blocks(regions * parts));
+    kernel->workspace_bytes = parts * part_bytes;
+    kernel->guarantee.error_bound = state.slicing.error_bound(problem);
+    return with_layout(problem, state.slicing, [&](auto *layout) {
+        using Layout = std::remove_pointer_t<decltype(layout)>;
+        VO_TRY(state.first.load(kernel->device, first_pass<Layout>, threads,
+                                state.slicing.scratch_bytes));
+        return state.second.load(kernel->device, second_pass<Layout>, threads,
+                                 state.slicing.scratch_bytes);
+    });
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const State &state = state_of<State>(kernel);
+    const Sliced a(kernel, call, state.slicing);
+    VO_TRY(state.first(a.regions * a.slicing.parts, call->stream, a));
+    return state.second(a.regions * a.slicing.parts, call->stream, a);
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_norm_passes_cuda = {
+    .name = "passes",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"threads", 3, {256, 512, 1024}}, {"blocks", 4, {1, 2, 4, 16}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

@@ -1,0 +1,127 @@
+// Nearest-neighbour upscaling from registers. A thread loads a unit, the most bytes of a pixel that
+// are aligned, and stores it four times. Where a pixel is one element, it loads half a pack and
+// stores it doubled, twice. DRAM limits it if the stores are whole packs.
+#include "kernels/common/launch.cuh"
+#include "kernels/common/ragged.cuh"
+#include "kernels/resize_nearest2x/resize_nearest2x.h"
+
+namespace vo {
+namespace {
+
+enum { UNITS }; // knobs
+constexpr int kThreads = 256;
+
+struct Arguments {
+    const void *input;
+    void *output;
+    int64_t units;
+    WideDivisor row, pixel; // in units
+};
+
+// kDoubled is the size of the elements that lie side by side in a unit, or 0 if it is part of a
+// pixel.
+template <typename Unit, int kDoubled, int kUnits>
+__global__ void __launch_bounds__(kThreads) direct(const Arguments a) {
+    const int64_t first = int64_t(blockIdx.x) * kThreads * kUnits + threadIdx.x;
+    Unit units[kUnits];
+    await_turn();
+#pragma unroll
+    for (int i = 0; i < kUnits; i++)
+        units[i] = static_cast<const Unit *>(a.input)[vo_min(first + i * kThreads, a.units - 1)];
+#pragma unroll
+    for (int i = 0; i < kUnits; i++) {
+        const int64_t index = first + i * kThreads;
+        if (index >= a.units)
+            return;
+        const int64_t row_start = index - divide(index, a.row).remainder;
+        if constexpr (kDoubled) {
+            const auto elements = bit_cast<Pack<Bits<kDoubled>, sizeof(Unit) / kDoubled>>(units[i]);
+            Pack<Bits<kDoubled>, kPackBytes / kDoubled> doubled;
+#pragma unroll
+            for (int k = 0; k < kPackBytes / kDoubled; k++)
+                doubled[k] = elements[k / 2];
+            uint4 *output = static_cast<uint4 *>(a.output) + row_start + index;
+            output[0] = output[a.row.value] = bit_cast<uint4>(doubled);
+        } else {
+            const int64_t pixel_start = index - divide(index, a.pixel).remainder;
+            Unit *upper = static_cast<Unit *>(a.output) + 2 * row_start + pixel_start + index;
+            Unit *lower = upper + 2 * a.row.value;
+            upper[0] = upper[a.pixel.value] = lower[0] = lower[a.pixel.value] = units[i];
+        }
+    }
+}
+
+struct Units {
+    int element_bytes, bytes;
+    bool doubled;
+
+    explicit Units(const vo_problem *problem) {
+        const nearest_shape shape = vo_nearest_shape(&problem->desc);
+        const vo_desc &desc = problem->desc.common;
+        element_bytes = int(visops_dtype_size(desc.dtype));
+        doubled = shape.depth == 1 && desc.align >= kPackBytes &&
+                  shape.width * element_bytes % sizeof(uint2) == 0;
+        const int64_t limits =
+            shape.depth * element_bytes | vo_max(desc.align, element_bytes) | kPackBytes;
+        bytes = doubled ? sizeof(uint2) : int(limits & -limits);
+    }
+
+    int64_t count(const nearest_shape &shape) const {
+        return shape.rows * shape.width * shape.depth * element_bytes / bytes;
+    }
+
+    template <int kUnits>
+    auto function() const {
+        if (doubled)
+            return element_bytes == 2 ? direct<uint2, 2, kUnits> : direct<uint2, 4, kUnits>;
+        return bytes == 16  ? direct<uint4, 0, kUnits>
+               : bytes == 8 ? direct<uint2, 0, kUnits>
+               : bytes == 4 ? direct<uint32_t, 0, kUnits>
+                            : direct<uint16_t, 0, kUnits>;
+    }
+};
+
+visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+                      vo_proposal *proposal) {
+    const Units units(problem);
+    const bool is_wide =
+        units.doubled || (units.bytes == kPackBytes &&
+                          vo_nearest_shape(&problem->desc).depth * units.element_bytes % 32 == 0);
+    *proposal = {{{is_wide ? 1 : 4}}, is_wide ? 1.0 : 2.0};
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const Units units(kernel->problem);
+    const int count = kernel->config.values[UNITS];
+    VO_TRY(accept_blocks(
+        vo_ceil_div(units.count(vo_nearest_shape(&kernel->problem->desc)), kThreads * count)));
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device,
+                                                    count == 1   ? units.function<1>()
+                                                    : count == 2 ? units.function<2>()
+                                                                 : units.function<4>(),
+                                                    kThreads, 0);
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const nearest_shape shape = vo_nearest_shape(call->desc);
+    const Units units(kernel->problem);
+    const int64_t count = units.count(shape), row = count / shape.rows;
+    return state_of<Launch<Arguments>>(kernel)(
+        vo_ceil_div(count, kThreads * kernel->config.values[UNITS]), call->stream,
+        {call->data[NEAREST_INPUT], call->data[NEAREST_OUTPUT], count, WideDivisor(row),
+         WideDivisor(vo_max(row / shape.width, 1))});
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_resize_nearest2x_direct_cuda = {
+    .name = "direct",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"units", 3, {1, 2, 4}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};
