@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
                      int64_t(part) * search.part_length;
     if (a.blocks > 1)
-        cluster::arrive();
+        cluster::arrive<false>();
     await_turn();
     Winner winner =
         row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};

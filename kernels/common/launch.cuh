@@ -79,6 +79,17 @@ struct Launch {
                         : vo_decline("the device cannot hold its cluster of %d blocks", blocks);
     }
 
+    // After `load`. Every multiprocessor must be able to hold so many blocks.
+    visops_status cooperate(int blocks) {
+        int resident;
+        VO_TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, address(), threads,
+                                                                  shared_bytes));
+        cooperates = true;
+        return resident >= blocks ? VISOPS_OK
+                                  : vo_decline("a multiprocessor holds %d of its blocks, not %d",
+                                               resident, blocks);
+    }
+
     visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {
         cudaLaunchAttribute attributes[kMaxAttributes];
         const cudaLaunchConfig_t config = configure(grid, stream, attributes);

@@ -7,6 +7,11 @@
 namespace vo {
 
 constexpr int kPackBytes = 16;
+constexpr int kLinePacks = 8; // in a cache line, and in a row of shared memory's banks
+
+VO_INLINE int packs_for(int64_t bytes) {
+    return int(uint64_t(bytes + kPackBytes - 1) / kPackBytes);
+}
 
 // How far an address lies past the start of its pack.
 VO_INLINE int phase_of(const void *address) {
@@ -30,6 +35,16 @@ struct Span {
         return index < head ? index : packs * kVector<T> + index;
     }
 };
+
+// Stores the elements of a pack from `first` to before `end`.
+template <typename T>
+__device__ __forceinline__ void store_part(T *address, uint4 bits, int first, int end) {
+    const auto elements = bit_cast<Pack<T, kVector<T>>>(bits);
+#pragma unroll
+    for (int i = 0; i < kVector<T>; i++)
+        if (i >= first && i < end)
+            address[i] = elements[i];
+}
 
 // A tensor's bytes. A wide load may take more than its thread needs, but nothing outside these.
 struct Bounds {
@@ -57,11 +72,13 @@ __device__ __forceinline__ uint4 realign(uint4 low, uint4 high, int phase) {
 
 // Bytes outside the bounds read as zeros.
 __device__ __noinline__ inline uint4 load_clipped(const char *address, Bounds bounds) {
-    Pack<char, kPackBytes> bytes;
-#pragma unroll
-    for (int i = 0; i < kPackBytes; i++)
-        bytes[i] = address + i >= bounds.begin && address + i < bounds.end ? address[i] : 0;
-    return bit_cast<uint4>(bytes);
+    uint4 bits = {};
+#pragma unroll 1
+    for (int i = 0; i < kPackBytes; i++) {
+        const bool inside = address + i >= bounds.begin && address + i < bounds.end;
+        bits = realign(bits, {inside ? uint8_t(address[i]) : 0U}, 1);
+    }
+    return bits;
 }
 
 // A load of 16 bytes at any address, as the two packs that they lie in; L1 serves the neighbour's

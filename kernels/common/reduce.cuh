@@ -4,8 +4,6 @@
 
 #include "kernels/common/launch.cuh"
 
-#include <cooperative_groups.h>
-
 namespace vo {
 
 template <typename Value, typename Shuffle>
@@ -49,20 +47,17 @@ __device__ __forceinline__ Value reduce_in_block(Value value, int lanes) {
 // thread call finish(set, result). Each set gets as many threads as there are to spare.
 template <typename Entry, typename Finish>
 __device__ __forceinline__ void reduce_sets(int sets, int count, Entry entry, Finish finish) {
-    constexpr int kBatch = 4;
     using Value = decltype(entry(0, 0));
     const int shift = max(0, min(__clz(sets - 1) - __clz(blockDim.x - 1), 32 - __clz(count - 1)));
     const int lanes = 1 << shift, lane = threadIdx.x & (lanes - 1);
     for (int first = 0; first < sets; first += blockDim.x >> shift) {
         const int set = first + (threadIdx.x >> shift);
-        Value value = {};
-        for (int index = lane; set < sets && index < count; index += kBatch * lanes) {
-            Value batch[kBatch];
-#pragma unroll
-            for (int i = 0; i < kBatch; i++)
-                batch[i] = index + i * lanes < count ? entry(set, index + i * lanes) : Value();
-            value = merge(value, merge(merge(batch[0], batch[1]), merge(batch[2], batch[3])));
-        }
+        if (lanes <= kWarp && first + ((threadIdx.x / kWarp * kWarp) >> shift) >= sets)
+            return;
+        Value value = set < sets && lane < count ? entry(set, lane) : Value();
+#pragma unroll 4
+        for (int index = lane + lanes; index < (set < sets ? count : 0); index += lanes)
+            value = merge(value, entry(set, index));
         value = reduce_in_block(value, lanes);
         if (set < sets && lane == 0)
             finish(set, value);
@@ -74,15 +69,20 @@ __device__ __forceinline__ void reduce_sets(int sets, int count, Entry entry, Fi
 namespace cluster {
 
 // A barrier in two halves, so that a block can work while the others arrive.
+// Only with kPublishes do the others then see its writes; that takes a fence.
+template <bool kPublishes>
 __device__ __forceinline__ void arrive() {
 #if __CUDA_ARCH__ >= 900
-    cooperative_groups::this_cluster().barrier_arrive();
+    if (kPublishes)
+        asm volatile("barrier.cluster.arrive;" ::: "memory");
+    else
+        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
 }
 
 __device__ __forceinline__ void wait() {
 #if __CUDA_ARCH__ >= 900
-    cooperative_groups::this_cluster().barrier_wait();
+    asm volatile("barrier.cluster.wait;" ::: "memory");
 #endif
 }
 
@@ -90,7 +90,7 @@ __device__ __forceinline__ void wait() {
 template <typename T>
 __device__ __forceinline__ T *in_block(T *shared, [[maybe_unused]] int block) {
 #if __CUDA_ARCH__ >= 900
-    return cooperative_groups::this_cluster().map_shared_rank(shared, block);
+    return static_cast<T *>(__cluster_map_shared_rank(shared, block));
 #else
     return shared;
 #endif
@@ -106,7 +106,7 @@ __device__ __forceinline__ Value reduce_in_cluster(Value value, int block, int b
     cluster::wait(); // block 0 has started
     if (threadIdx.x == 0)
         cluster::in_block(of_block, 0)[block] = value;
-    cluster::arrive();
+    cluster::arrive<true>();
     cluster::wait();
     if (block || threadIdx.x >= kWarp)
         return {};

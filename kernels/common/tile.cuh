@@ -1,90 +1,118 @@
-// Moves rows between global memory, where they start and end anywhere, and a block's shared memory,
-// where each starts on a pack. What a kernel does in between is then the same for every size.
+// Moves rows between global memory, where they start and end anywhere, and a block's shared memory.
+// A row keeps its phase there, so the copies are aligned packs on both sides.
 #pragma once
 
-#include "kernels/common/divisor.cuh"
 #include "kernels/common/ragged.cuh"
 
 #include <cuda_pipeline_primitives.h>
 
 namespace vo {
 
-struct Tile {
-    uint4 *packs; // in shared memory
-    int pitch;    // in packs
-    int rows, row_bytes;
+// A block's threads, whose number is a power of two, shared among rows.
+struct Teams {
+    int lanes, lane;
+    int count, own;
 
-    // Whether each row is whole packs in global memory too.
-    __device__ bool is_aligned_at(const void *global, int64_t pitch_bytes) const {
-        return (phase_of(global) | row_bytes | (rows > 1 ? int(pitch_bytes) : 0)) % kPackBytes == 0;
-    }
-
-    template <typename T>
-    __device__ T *row(int index) const {
-        return reinterpret_cast<T *>(packs + index * pitch);
+    __device__ Teams(int rows, int fewest_lanes) {
+        const int shift = max(__clz(rows - 1) - __clz(blockDim.x - 1), __ffs(fewest_lanes) - 1);
+        lanes = 1 << shift;
+        lane = threadIdx.x & (lanes - 1);
+        count = blockDim.x >> shift;
+        own = threadIdx.x >> shift;
     }
 };
 
-VO_INLINE int packs_for(int64_t bytes) {
-    return int(uint64_t(bytes + kPackBytes - 1) / kPackBytes);
+__device__ __noinline__ inline void copy_packs(uint4 *to, int stride, const char *from,
+                                               int64_t step, int count, Bounds bounds) {
+#pragma unroll 1
+    for (int i = 0; i < count; i++, to += stride, from += step)
+        *to = Window(from, bounds).bits(bounds);
 }
 
-// For a whole block; the tile is ready on return. A row's last pack may end in stray bytes.
-template <typename T>
-__device__ __forceinline__ void load_tile(const Tile &tile, const T *global, int64_t pitch,
-                                          Bounds bounds) {
-    constexpr int kBatch = 2;
-    const Divisor width(packs_for(tile.row_bytes));
-    const int count = tile.rows * width.value;
-    const auto source = [&](int index) {
-        const auto [row, pack] = divide(index, width);
-        return global + row * pitch + pack * kVector<T>;
-    };
-    const auto target = [&](int index) {
-        const auto [row, pack] = divide(index, width);
-        return tile.row<uint4>(row) + pack;
-    };
-    if (tile.is_aligned_at(global, pitch * sizeof(T))) {
-        for (int index = threadIdx.x; index < count; index += blockDim.x)
-            __pipeline_memcpy_async(target(index), source(index), kPackBytes);
-        __pipeline_commit();
-        __pipeline_wait_prior(0);
-    } else {
-        for_each_pack<false, kBatch>(threadIdx.x, count, blockDim.x, bounds, source,
-                                     [&](int index, uint4 bits) { *target(index) = bits; });
-    }
-    __syncthreads();
-}
-
-// For a whole block; first waits for its writes to the tile.
-template <typename T>
-__device__ __forceinline__ void store_tile(const Tile &tile, T *global, int64_t pitch) {
-    constexpr int N = kVector<T>;
-    const Divisor width(packs_for(tile.row_bytes));
-    const int length = tile.row_bytes / int(sizeof(T)), count = tile.rows * width.value;
-    __syncthreads();
-    if (tile.is_aligned_at(global, pitch * sizeof(T))) {
-        for (int index = threadIdx.x; index < count; index += blockDim.x) {
-            const auto [row, pack] = divide(index, width);
-            reinterpret_cast<uint4 *>(global + row * pitch)[pack] = tile.row<uint4>(row)[pack];
-        }
+// Starts copying packs to shared memory: the `count` at `from`, `from + step`, ... go to `to`,
+// `to + stride`, ... With kAnywhere, they may be out of phase or overhang the bounds.
+template <bool kAnywhere>
+__device__ __forceinline__ void fetch_packs(uint4 *to, int stride, const char *from, int64_t step,
+                                            int count, Bounds bounds) {
+    if (kAnywhere && count > 0 &&
+        (phase_of(from) || from < bounds.begin ||
+         from + (count - 1) * step + kPackBytes > bounds.end)) {
+        copy_packs(to, stride, from, step, count, bounds);
         return;
     }
-    for (int index = threadIdx.x; index < count; index += blockDim.x) {
-        const auto [row, pack] = divide(index, width);
-        T *start = global + row * pitch;
-        const int head = (kPackBytes - phase_of(start)) % kPackBytes;
-        const uint4 *packs = tile.row<uint4>(row) + pack;
-        if (head + (pack + 1) * kPackBytes <= tile.row_bytes)
-            reinterpret_cast<uint4 *>(start + head / sizeof(T))[pack] =
-                realign(packs[0], packs[head > 0], head);
-    }
-    for (unsigned index = threadIdx.x; index < tile.rows * 2 * N; index += blockDim.x) {
-        const int row = index / (2 * N), edge = index % (2 * N);
-        const Span span(global + row * pitch, length);
-        if (edge < span.edges)
-            global[row * pitch + span.edge(edge)] = tile.row<T>(row)[span.edge(edge)];
-    }
+#pragma unroll 2
+    for (int i = 0; i < count; i++, to += stride, from += step)
+        __pipeline_memcpy_async(to, from, kPackBytes);
 }
+
+// Until this thread's own packs have arrived.
+__device__ __forceinline__ void await_packs() {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+}
+
+// The packs that a row of a tile needs at any phase, and that the next row stays clear of.
+VO_INLINE int row_room(int64_t bytes) {
+    return packs_for(bytes) + 2;
+}
+
+template <typename T>
+class Tile {
+  public:
+    // `memory` holds `room` packs for each row. `length` and `pitch` are in elements.
+    __device__ Tile(uint4 *memory, int room, const T *global, int64_t pitch, int rows, int length)
+        : start_(reinterpret_cast<char *>(memory) + phase_of(global)),
+          global_(const_cast<T *>(global)), pitch_(pitch),
+          shared_pitch_((room - 1) * kPackBytes + int(pitch * sizeof(T) % kPackBytes)), rows_(rows),
+          length_(length) {}
+
+    // One row.
+    __device__ Tile(uint4 *memory, const T *global, int length)
+        : Tile(memory, 1, global, 0, 1, length) {}
+
+    __device__ T *row(int index) const {
+        return reinterpret_cast<T *>(start_ + index * shared_pitch_);
+    }
+
+    // For a whole block; the tile is ready on return.
+    __device__ __forceinline__ void load(Bounds bounds) const {
+        const Teams teams(rows_, kLinePacks);
+        for (int index = teams.own; index < rows_; index += teams.count) {
+            const char *from = reinterpret_cast<const char *>(global_ + index * pitch_);
+            const int phase = phase_of(from), packs = packs_for(phase + length_ * int(sizeof(T)));
+            uint4 *to = reinterpret_cast<uint4 *>(reinterpret_cast<char *>(row(index)) - phase);
+            fetch_packs<true>(to + teams.lane, teams.lanes, from - phase + teams.lane * kPackBytes,
+                              teams.lanes * kPackBytes,
+                              (packs - teams.lane + teams.lanes - 1) >> (__ffs(teams.lanes) - 1),
+                              bounds);
+        }
+        await_packs();
+        __syncthreads();
+    }
+
+    // For a whole block; first waits for its writes to the tile.
+    __device__ __forceinline__ void store() const {
+        const Teams teams(rows_, kLinePacks);
+        __syncthreads();
+        for (int index = teams.own; index < rows_; index += teams.count) {
+            T *to = global_ + index * pitch_;
+            const Span span(to, length_);
+#pragma unroll 2
+            for (int pack = teams.lane; pack < int(span.packs); pack += teams.lanes)
+                reinterpret_cast<uint4 *>(to + span.head)[pack] =
+                    reinterpret_cast<const uint4 *>(row(index) + span.head)[pack];
+#pragma unroll 1
+            for (int edge = teams.lane; edge < span.edges; edge += teams.lanes)
+                to[int(span.edge(edge))] = row(index)[int(span.edge(edge))];
+        }
+    }
+
+  private:
+    char *start_;
+    T *global_;
+    int64_t pitch_;
+    int shared_pitch_; // in bytes
+    int rows_, length_;
+};
 
 } // namespace vo

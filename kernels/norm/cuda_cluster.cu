@@ -1,6 +1,7 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
 // once, and the blocks read each other's moments in place. DRAM limits it if there are several
 // waves of clusters; in a single wave, it idles between the reads and the writes.
+#include "kernels/common/tile.cuh"
 #include "kernels/norm/cuda_slices.cuh"
 
 namespace vo {
@@ -10,22 +11,36 @@ enum { BLOCKS, THREADS }; // knobs
 
 template <typename Layout>
 __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant__ Sliced a) {
-    const int parts = a.slicing.parts, region = blockIdx.x / parts;
-    const Slice<typename Layout::Element> slice(a, region, blockIdx.x % parts);
+    using T = typename Layout::Element;
+    const int parts = a.slicing.parts, region = blockIdx.x >> (__ffs(parts) - 1);
+    const Slice<T> slice(a, region, blockIdx.x & (parts - 1));
     const Scratch scratch(a.slicing);
+    const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
     await_turn();
-    measure<Layout, true>(a, slice, scratch);
-    if (parts > 1)
-        cluster::arrive();
+    fetch_packs<true>(
+        scratch.held + slice.first, slice.step,
+        reinterpret_cast<const char *>(slice.input + slice.start + slice.first * kVector<T>),
+        slice.step * kPackBytes, count, a.norm.input);
     Layout layout(a, slice, region);
-    if (parts > 1)
+    await_packs();
+
+    typename Layout::Meter meter;
+    for (int pack = slice.first; pack < slice.packs; pack += slice.step)
+        meter.add(widen<T>(scratch.held[pack]));
+    meter.conclude(a, slice, scratch);
+    if (parts > 1) {
+        cluster::arrive<true>();
         cluster::wait();
+    }
     gather(a, scratch, [&](int set, int part) {
         return (parts > 1 ? cluster::in_block(scratch.moments, part) : scratch.moments)[set];
     });
     if (parts > 1)
-        cluster::arrive();
-    write_held(a, layout, slice, scratch);
+        cluster::arrive<false>();
+
+    layout.begin(slice, scratch);
+    for (int pack = slice.first; pack < slice.packs; pack += slice.step)
+        slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(scratch.held[pack])));
     if (parts > 1)
         cluster::wait(); // until the others have read this block's moments
 }

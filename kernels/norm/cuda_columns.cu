@@ -1,68 +1,98 @@
-// layer_norm2d in NCHW. A block loads all channels of a few packs of pixels into shared memory. A
-// thread keeps to one pack of pixels and takes some of its channels. DRAM limits it.
+// layer_norm2d in NCHW. A block holds all channels of a few packs of pixels in shared memory, and a
+// thread keeps to one column of packs and to every `down`-th channel. Planes of odd sizes start at
+// different phases, but those repeat within `down` channels: a thread's aligned packs then still
+// hold the same pixels in all its channels, and only a row's two ends are ragged. DRAM limits it.
 #include "kernels/common/tile.cuh"
 #include "kernels/norm/cuda_norm.cuh"
+
+#include <numeric>
 
 namespace vo {
 namespace {
 
 enum { THREADS, ACROSS }; // knobs; packs in a row of the tile
 
-struct Arguments {
-    Norm norm;
-    WideDivisor tiles; // of an image
-    int across;
+struct Tiling {
+    Divisor across, down; // the block's threads
+    int pixels;           // of a tile
+    WideDivisor tiles;    // of an image
 };
 
-template <typename T>
+struct Arguments {
+    Norm norm;
+    Tiling tiling;
+};
+
+// kAligned: the tensors and their planes are whole packs.
+template <typename T, bool kAligned>
 __global__ void __launch_bounds__(512) columns(const Arguments a) {
     constexpr int N = kVector<T>;
     extern __shared__ uint4 shared[];
     const Norm &norm = a.norm;
-    const int channels = int(norm.shape.width), across = a.across;
-    const auto [image, index] = divide(blockIdx.x, a.tiles);
-    const int64_t pixels = norm.shape.pixels, first_pixel = index * across * N;
-    const int64_t offset = image * channels * pixels + first_pixel;
-    const int count = int(vo_min(across * N, pixels - first_pixel));
-    const Tile tile = {shared, across, channels, count * int(sizeof(T))};
-    auto *statistics = reinterpret_cast<Statistics *>(shared + channels * across);
-    const int down = blockDim.x / across, y = threadIdx.x / across, x = threadIdx.x % across;
-    const int first_channel = y < down && x * N < count ? y : channels;
+    const int channels = int(norm.shape.width), across = a.tiling.across.value,
+              down = a.tiling.down.value;
+    const auto [image, index] = divide(blockIdx.x, a.tiling.tiles);
+    const int64_t plane = norm.shape.pixels, first_pixel = index * a.tiling.pixels;
+    const int64_t origin = image * channels * plane + first_pixel;
+    const int pixels = int(vo_min(a.tiling.pixels, plane - first_pixel));
+    const auto lead =
+        [&](int channel) { // the elements of a row's first pack that lie before the tile
+            return kAligned ? 0
+                            : (phase_of(norm.output_at<T>(origin)) / int(sizeof(T)) +
+                               channel * int(plane % N)) &
+                                  (N - 1);
+        };
+    const auto [y, x] = divide(threadIdx.x, a.tiling.across);
+    const int pixel = x * N - lead(y);
+    const int packs =
+        y < down && pixel < pixels ? divide(channels - y + down - 1, a.tiling.down).quotient : 0;
+    const int64_t offset = origin + y * plane + pixel;
 
+    uint4 *held = shared + threadIdx.x;
+    auto *statistics = reinterpret_cast<Statistics *>(shared + channels * across) + N;
+    auto *affines = reinterpret_cast<Affine *>(statistics + across * N + blockDim.x * N);
     await_turn();
-    load_tile(tile, norm.input_at<T>(offset), pixels, norm.input);
+    fetch_packs<!kAligned>(held, down * across,
+                           reinterpret_cast<const char *>(norm.input_at<T>(offset)),
+                           down * plane * sizeof(T), packs, norm.input);
+#pragma unroll 1
+    for (int channel = threadIdx.x; channel < channels; channel += blockDim.x)
+        affines[channel] = norm.affine<T>(channel);
+    await_packs();
+
     LaneMoments<N> moments;
-    for (int channel = first_channel; channel < channels; channel += down)
-        moments.add(widen<T>(tile.row<uint4>(channel)[x]));
-    const LaneTable<N> table(statistics + across * N, moments, down * across, channels * across);
+    for (int i = 0; i < packs; i++)
+        moments.add(widen<T>(held[i * down * across]));
+    const auto [even_share, longer_rows] = divide(channels, a.tiling.down);
+    const LaneTable<N> table(statistics + across * N, moments, {even_share, longer_rows * across});
     reduce_sets(
-        count, min(down, channels),
-        [&](int pixel, int row) { return table[row * across * N + pixel]; },
-        [&](int pixel, Moments whole) { statistics[pixel] = norm.statistics(whole); });
+        pixels, min(down, channels),
+        [&](int set, int row) { return table[row * across * N + lead(row) + set]; },
+        [&](int set, Moments whole) { statistics[set] = norm.statistics(whole); });
     __syncthreads();
 
-    T *output = norm.output_at<T>(offset);
-    const bool stores_directly = tile.is_aligned_at(output, pixels * sizeof(T));
-    uint4 *results = (stores_directly ? reinterpret_cast<uint4 *>(output) : shared) + x;
-    const int64_t pitch = stores_directly ? pixels / N : across;
-    const auto own = reinterpret_cast<const Pack<Statistics, N> *>(statistics)[x];
-#pragma unroll 2
-    for (int channel = first_channel; channel < channels; channel += down) {
-        const Affine affine = norm.affine<T>(channel);
-        Floats<T> values = widen<T>(tile.row<uint4>(channel)[x]);
+    Statistics own[N];
 #pragma unroll
-        for (int i = 0; i < N; i++)
-            values[i] = normalise(values[i], own[i], affine);
-        results[channel * pitch] = narrow<T>(activate(norm.shape.act, values));
+    for (int i = 0; i < N; i++)
+        own[i] = statistics[pixel + i];
+    T *output = norm.output_at<T>(offset);
+    for (int i = 0; i < packs; i++, output += down * plane) {
+        const Affine affine = affines[y + i * down];
+        Floats<T> values = widen<T>(held[i * down * across]);
+#pragma unroll
+        for (int k = 0; k < N; k++)
+            values[k] = normalise(values[k], own[k], affine);
+        const uint4 bits = narrow<T>(activate(norm.shape.act, values));
+        if (kAligned || (pixel >= 0 && pixel + N <= pixels))
+            *reinterpret_cast<uint4 *>(output) = bits;
+        else
+            store_part(output, bits, -pixel, pixels - pixel);
     }
-    if (!stores_directly)
-        store_tile(tile, output, pixels);
 }
 
 struct State {
     Launch<Arguments> launch;
-    int across;
-    int64_t tiles;
+    Tiling tiling;
 };
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -78,32 +108,40 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     return VISOPS_OK;
 }
 
+template <typename T>
+visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
+    constexpr int N = kVector<T>;
+    const int threads = kernel->config.values[THREADS];
+    const bool aligned = kernel->problem->desc.common.align >= kPackBytes && shape.pixels % N == 0;
+    const int period = N / int(std::gcd(shape.pixels, N));
+    const int spare = aligned ? 0 : 1; // a pack for the lead
+    const int across = int(vo_min(vo_max(vo_ceil_div(shape.pixels, N), 1) + spare,
+                                  vo_min(kernel->config.values[ACROSS], threads / period)));
+    const int down = threads / across / period * period, pixels = (across - spare) * N;
+    State &state = state_of<State>(kernel);
+    state.tiling = {Divisor(across), Divisor(down), pixels,
+                    WideDivisor(vo_max(vo_ceil_div(shape.pixels, pixels), 1))};
+    VO_TRY(accept_blocks(shape.images * state.tiling.tiles.value));
+    kernel->guarantee.error_bound =
+        vo_norm_error_bound(kernel->problem, shape.width / down + kMergeSteps);
+    return state.launch.load(
+        kernel->device, aligned ? columns<T, true> : columns<T, false>, threads,
+        shape.width * (across * kPackBytes + sizeof(Affine)) +
+            (across + 1) * N * sizeof(Statistics) + LaneTable<N>::bytes(threads));
+}
+
 visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, nullptr);
     VO_TRY(vo_norm_accept(&shape, NORM_COLUMNS));
-    const int threads = kernel->config.values[THREADS];
-    const int64_t plane_packs =
-        vo_ceil_div(shape.pixels * element_bytes(kernel->problem), kPackBytes);
-    State &state = state_of<State>(kernel);
-    state.across = int(vo_clamp(plane_packs, 1, kernel->config.values[ACROSS]));
-    state.tiles = vo_ceil_div(plane_packs, state.across);
-    VO_TRY(accept_blocks(shape.images * state.tiles));
-    kernel->guarantee.error_bound =
-        vo_norm_error_bound(kernel->problem, shape.width / (threads / state.across) + kMergeSteps);
-    return with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
-        constexpr int N = kVector<decltype(zero)>;
-        return state.launch.load(kernel->device, columns<decltype(zero)>, threads,
-                                 state.across *
-                                         (shape.width * kPackBytes + N * sizeof(Statistics)) +
-                                     LaneTable<N>::bytes(threads));
-    });
+    return with_float_type(kernel->problem->desc.common.dtype,
+                           [&](auto zero) { return prepare_for<decltype(zero)>(kernel, shape); });
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const Norm norm(kernel, call);
-    return state.launch(norm.shape.images * state.tiles, call->stream,
-                        {norm, WideDivisor(state.tiles), state.across});
+    return state.launch(norm.shape.images * state.tiling.tiles.value, call->stream,
+                        {norm, state.tiling});
 }
 
 } // namespace
@@ -113,7 +151,7 @@ extern "C" const vo_variant vo_norm_columns_cuda = {
     .name = "columns",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 3, {128, 256, 512}}, {"across", 5, {2, 4, 8, 16, 32}}},
+    .knobs = {{"threads", 4, {64, 128, 256, 512}}, {"across", 5, {2, 4, 8, 16, 32}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -5,6 +5,8 @@
 #include "kernels/common/ragged.cuh"
 #include "kernels/norm/norm.h"
 
+#include <initializer_list>
+
 namespace vo {
 
 struct Statistics {
@@ -49,8 +51,19 @@ struct Norm {
                 beta ? float(static_cast<const T *>(beta)[channel]) : 0};
     }
 
+    // For weights that are first needed after a wait for DRAM, which would else be followed by
+    // another.
+    template <typename T>
+    __device__ __forceinline__ void prefetch_weights(int64_t channel) const {
+        for (const void *weights : {gamma, beta})
+            if (weights)
+                asm volatile(
+                    "prefetch.global.L2 [%0];" ::"l"(static_cast<const T *>(weights) + channel));
+    }
+
     __device__ Statistics statistics(Moments moments) const {
-        return {moments.mean, rsqrtf(fmaxf(moments.squares, 0) / moments.count + shape.eps)};
+        return {moments.mean,
+                rsqrtf(fmaf(fmaxf(moments.squares, 0), fast_reciprocal(moments.count), shape.eps))};
     }
 
     template <typename T>
@@ -83,8 +96,7 @@ struct Norm {
     }
 };
 
-// The lanes' moments of `threads` threads in shared memory. Together they have read `packs` packs,
-// the thread t those from t on at a distance of `threads`.
+// The lanes' moments of a block's threads, in shared memory.
 template <int N>
 struct LaneTable {
     float2 *entries;
@@ -92,10 +104,11 @@ struct LaneTable {
 
     VO_INLINE int bytes(int threads) { return threads * N * int(sizeof(float2)); }
 
-    // For a whole block; the table is ready on return.
-    __device__ LaneTable(void *shared, const LaneMoments<N> &own, int threads, int packs)
-        : entries(static_cast<float2 *>(shared)), even_share(packs / threads),
-          longer_entries(packs % threads * N) {
+    // For a whole block; the table is ready on return. `shares` is the packs divided by the
+    // threads: the first threads took one more than the others.
+    __device__ LaneTable(void *shared, const LaneMoments<N> &own, Division<int> shares)
+        : entries(static_cast<float2 *>(shared)), even_share(shares.quotient),
+          longer_entries(shares.remainder * N) {
         static_cast<Pack<float2, N> *>(shared)[threadIdx.x] = own.lanes;
         __syncthreads();
     }

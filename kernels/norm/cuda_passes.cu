@@ -7,14 +7,36 @@ namespace {
 
 enum { THREADS, BLOCKS }; // knobs; the blocks are for each multiprocessor
 
+// Calls use(pack, bits) for each of this thread's packs of the input.
+template <typename T, typename Use>
+__device__ __forceinline__ void read(const Slice<T> &slice, Bounds bounds, Use use) {
+    const auto address = [&](int pack) {
+        return slice.input + slice.start + int64_t(pack) * kVector<T>;
+    };
+    if (phase_of(slice.input) == phase_of(slice.output))
+        for_each_pack<true, 4>(slice.first, slice.packs, slice.step, bounds, address, use);
+    else
+        for_each_pack<false, 1>(slice.first, slice.packs, slice.step, bounds, address, use);
+}
+
+// The workspace holds the moments as [region, set, part].
+__device__ Moments &partial(const Sliced &a, int64_t region, int set, int part) {
+    return static_cast<Moments *>(
+        a.workspace)[(region * a.slicing.sets + set) * a.slicing.parts + part];
+}
+
 template <typename Layout>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
     const int region = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
     const Slice<typename Layout::Element> slice(a, region, part);
     const Scratch scratch(a.slicing);
     await_turn();
-    measure<Layout, false>(a, slice, scratch);
-    publish(a, scratch, region, part);
+    typename Layout::Meter meter;
+    read(slice, a.norm.input,
+         [&](int, uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
+    meter.conclude(a, slice, scratch);
+    for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
+        partial(a, region, set, part) = scratch.moments[set];
 }
 
 // It goes backwards, as L2 holds what the first pass read last.
@@ -26,9 +48,9 @@ __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant
     const Scratch scratch(a.slicing);
     await_turn();
     Layout layout(a, slice, region);
-    gather_published(a, scratch, region);
+    gather(a, scratch, [&](int set, int part) { return partial(a, region, set, part); });
     layout.begin(slice, scratch);
-    slice.read(a.norm.input, [&](int pack, uint4 bits) {
+    read(slice, a.norm.input, [&](int pack, uint4 bits) {
         slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(bits)));
     });
 }

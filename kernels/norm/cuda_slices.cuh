@@ -19,6 +19,8 @@ struct Slicing {
     int threads;    // that take packs; in channels-last, each then meets the same channels in all
     int scratch_bytes;
     bool interleaved;
+    WideDivisor groups, pixels;
+    Division<int> stride; // from a thread's pack to its next, in planes and pixels
 
     static int64_t region_count(const norm_shape &s) {
         return s.images * (s.form == NORM_ROWS ? s.groups : 1);
@@ -53,6 +55,10 @@ struct Slicing {
         parts = int(part_count);
         packs = int(slice);
         threads = int(block_threads / repeat * repeat);
+        groups = WideDivisor(shape.groups);
+        pixels = WideDivisor(shape.pixels);
+        const int distance = threads * kPackBytes / element_bytes(problem);
+        stride = {int(distance / shape.pixels), int(distance % shape.pixels)};
         scratch_bytes = int(vo_round_up(sets * (sizeof(Moments) + sizeof(Statistics)), kPackBytes));
         if (interleaved)
             scratch_bytes += element_bytes(problem) == 2 ? LaneTable<8>::bytes(block_threads)
@@ -70,11 +76,11 @@ struct Slicing {
 struct Sliced {
     Norm norm;
     Slicing slicing;
-    Moments *partials; // in the workspace
+    void *workspace;
     int64_t regions;
 
     Sliced(const vo_kernel *kernel, const vo_call *call, const Slicing &cuts)
-        : norm(kernel, call), slicing(cuts), partials(static_cast<Moments *>(call->workspace)),
+        : norm(kernel, call), slicing(cuts), workspace(call->workspace),
           regions(Slicing::region_count(norm.shape)) {}
 };
 
@@ -111,16 +117,6 @@ struct Slice {
           edges(part ? 0 : span.edges),
           first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads) {}
 
-    // Calls use(pack, bits) for each of this thread's packs of the input.
-    template <typename Use>
-    __device__ __forceinline__ void read(Bounds bounds, Use use) const {
-        const auto address = [&](int pack) { return input + start + int64_t(pack) * kVector<T>; };
-        if (phase_of(input) == phase_of(output))
-            for_each_pack<true, 4>(first, packs, step, bounds, address, use);
-        else
-            for_each_pack<false, 1>(first, packs, step, bounds, address, use);
-    }
-
     __device__ __forceinline__ void write(int pack, visops_activation act,
                                           const Floats<T> &values) const {
         reinterpret_cast<uint4 *>(output + start)[pack] = narrow<T>(activate(act, values));
@@ -128,7 +124,8 @@ struct Slice {
 };
 
 // The two layouts have the same members. `add` and `apply` take a thread's packs in order;
-// `conclude` is for a whole block, and leaves the slice's moments in the scratch.
+// `conclude` is for a whole block, and leaves the moments of set i in the scratch for thread i, and
+// those that follow it at a distance of the block's size.
 template <typename T>
 struct Planar {
     using Element = T;
@@ -150,22 +147,20 @@ struct Planar {
     };
 
     const Norm &norm;
+    const Slicing &slicing;
     int64_t first_channel, channel;
     int64_t left; // pixels from the next pack to the end of its plane
-    Division<int> stride;
     Affine affine;
     Statistics statistics;
 
     // This loads the first weights, so it is made before waiting for the statistics.
-    __device__ Planar(const Sliced &a, const Slice<T> &slice, int64_t region) : norm(a.norm) {
-        const int64_t pixels = norm.shape.pixels,
-                      position =
-                          vo_min(slice.start + slice.first * kVector<T>, a.slicing.length - 1);
-        const int distance = slice.step * kVector<T>, plane = int(vo_min(pixels, INT32_MAX));
-        first_channel = region % norm.shape.groups * norm.shape.width;
-        channel = first_channel + position / pixels;
-        left = pixels - position % pixels;
-        stride = {distance / plane, distance % plane};
+    __device__ Planar(const Sliced &a, const Slice<T> &slice, int64_t region)
+        : norm(a.norm), slicing(a.slicing) {
+        const auto [plane, pixel] = divide(
+            vo_min(slice.start + slice.first * kVector<T>, a.slicing.length - 1), a.slicing.pixels);
+        first_channel = divide(region, a.slicing.groups).remainder * norm.shape.width;
+        channel = first_channel + plane;
+        left = norm.shape.pixels - pixel;
         affine = norm.affine<T>(channel);
     }
 
@@ -173,16 +168,16 @@ struct Planar {
         statistics = *scratch.statistics;
         if (threadIdx.x < slice.edges) {
             const int64_t at = slice.span.edge(threadIdx.x);
-            slice.output[at] =
-                norm.finish<T>(slice.input[at], statistics, first_channel + at / norm.shape.pixels);
+            slice.output[at] = norm.finish<T>(slice.input[at], statistics,
+                                              first_channel + divide(at, slicing.pixels).quotient);
         }
     }
 
     __device__ __forceinline__ Floats<T> apply(Floats<T> values) {
         values = norm.normalise_planar<T>(values, statistics, channel, affine, left);
-        left -= stride.remainder;
-        if (left <= 0 || stride.quotient) {
-            channel += stride.quotient + (left <= 0);
+        left -= slicing.stride.remainder;
+        if (left <= 0 || slicing.stride.quotient) {
+            channel += slicing.stride.quotient + (left <= 0);
             left += left <= 0 ? norm.shape.pixels : 0;
             affine = norm.affine<T>(vo_min(channel, first_channel + norm.shape.width - 1));
         }
@@ -202,7 +197,8 @@ struct Interleaved {
 
         // The table's entries run through the channels again and again, from the head's end on.
         __device__ void conclude(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
-            const LaneTable<N> table(scratch.table, moments, slice.step, slice.packs);
+            const LaneTable<N> table(scratch.table, moments,
+                                     {slice.packs / slice.step, slice.packs % slice.step});
             const Divisor width(int(a.norm.shape.width));
             const int groups = a.slicing.sets, channels = groups * width.value,
                       entries = slice.step * N;
@@ -220,6 +216,7 @@ struct Interleaved {
                             whole = merge(whole, {1, slice.input[slice.span.edge(edge)], 0});
                     scratch.moments[group] = whole;
                 });
+            __syncthreads();
         }
     };
 
@@ -274,20 +271,6 @@ struct Interleaved {
     }
 };
 
-// For a whole block; the scratch's moments are ready on return.
-template <typename Layout, bool kHolds, typename T>
-__device__ __forceinline__ void measure(const Sliced &a, const Slice<T> &slice,
-                                        const Scratch &scratch) {
-    typename Layout::Meter meter;
-    slice.read(a.norm.input, [&](int pack, uint4 bits) {
-        if (kHolds)
-            scratch.held[pack] = bits;
-        meter.add(widen<T>(bits));
-    });
-    meter.conclude(a, slice, scratch);
-    __syncthreads();
-}
-
 // For a whole block: merges partial(set, part) over all parts into the scratch's statistics.
 template <typename Partial>
 __device__ __forceinline__ void gather(const Sliced &a, const Scratch &scratch, Partial partial) {
@@ -295,27 +278,6 @@ __device__ __forceinline__ void gather(const Sliced &a, const Scratch &scratch, 
         scratch.statistics[set] = a.norm.statistics(whole);
     });
     __syncthreads();
-}
-
-// Moments that travel through the workspace lie there as [region, set, part].
-__device__ __forceinline__ void publish(const Sliced &a, const Scratch &scratch, int64_t region,
-                                        int part) {
-    for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
-        a.partials[(region * a.slicing.sets + set) * a.slicing.parts + part] = scratch.moments[set];
-}
-
-__device__ __forceinline__ void gather_published(const Sliced &a, const Scratch &scratch,
-                                                 int64_t region) {
-    const Moments *partials = a.partials + region * a.slicing.sets * a.slicing.parts;
-    gather(a, scratch, [&](int set, int part) { return partials[set * a.slicing.parts + part]; });
-}
-
-template <typename Layout, typename T>
-__device__ __forceinline__ void write_held(const Sliced &a, Layout &layout, const Slice<T> &slice,
-                                           const Scratch &scratch) {
-    layout.begin(slice, scratch);
-    for (int pack = slice.first; pack < slice.packs; pack += slice.step)
-        slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(scratch.held[pack])));
 }
 
 // Calls `function` with a null pointer to the problem's layout.

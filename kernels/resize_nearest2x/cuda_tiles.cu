@@ -28,9 +28,10 @@ __global__ void __launch_bounds__(kThreads) tiles(const Arguments a) {
     const int count = piece.rows * piece.length;
     // Whole rows make one stretch of the output, and a part of a row makes two.
     const bool is_whole = piece.length == row_length;
-    const int row_bytes = (is_whole ? 4 : 2) * count * int(sizeof(T));
-    const Tile tile = {shared, packs_for(row_bytes), is_whole ? 1 : 2, row_bytes};
-    const int below = is_whole ? 2 * piece.length : tile.pitch * kVector<T>;
+    const Tile<T> tile(shared, row_room(2 * count * sizeof(T)),
+                       static_cast<T *>(a.output) + 4 * piece.row * row_length + 2 * piece.start,
+                       2 * row_length, is_whole ? 1 : 2, (is_whole ? 4 : 2) * count);
+    const int below = is_whole ? 2 * piece.length : int(tile.row(1) - tile.row(0));
     await_turn();
     for (int first = threadIdx.x; first < count; first += kBatch * kThreads) {
         T values[kBatch];
@@ -42,13 +43,12 @@ __global__ void __launch_bounds__(kThreads) tiles(const Arguments a) {
             const int index = first + i * kThreads;
             const int row_start = index - divide(index, a.length).remainder;
             const int pixel_start = index - divide(index, a.depth).remainder;
-            T *upper = tile.row<T>(0) + 2 * row_start + pixel_start + index, *lower = upper + below;
+            T *upper = tile.row(0) + 2 * row_start + pixel_start + index, *lower = upper + below;
             if (index < count)
                 upper[0] = upper[a.depth.value] = lower[0] = lower[a.depth.value] = values[i];
         }
     }
-    store_tile(tile, static_cast<T *>(a.output) + 4 * piece.row * row_length + 2 * piece.start,
-               2 * row_length);
+    tile.store();
 }
 
 // In elements of the input.
@@ -75,7 +75,7 @@ visops_status prepare(vo_kernel *kernel) {
     return state_of<Launch<Arguments>>(kernel).load(
         kernel->device,
         kernel->problem->desc.common.dtype == VISOPS_F32 ? tiles<uint32_t> : tiles<uint16_t>,
-        kThreads, kernel->config.values[KIB] * VO_KIB);
+        kThreads, 2 * row_room(kernel->config.values[KIB] * VO_KIB / 2) * kPackBytes);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {

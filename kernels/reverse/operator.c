@@ -98,7 +98,7 @@ reverse_shape vo_reverse_shape(const void *untyped) {
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
-    &vo_reverse_runs_cuda,
+    &vo_reverse_packs_cuda,
     &vo_reverse_tiles_cuda,
 #endif
     NULL,

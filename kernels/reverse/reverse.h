@@ -19,7 +19,7 @@ typedef struct reverse_shape {
 VO_BEGIN_C
 extern const vo_operator vo_reverse;
 
-extern const vo_variant vo_reverse_runs_cuda, vo_reverse_tiles_cuda;
+extern const vo_variant vo_reverse_packs_cuda, vo_reverse_tiles_cuda;
 
 // The unit does not depend on the live count.
 reverse_shape vo_reverse_shape(const void *desc);

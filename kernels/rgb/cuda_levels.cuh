@@ -12,11 +12,17 @@ struct Levels {
     __device__ explicit Levels(visops_encoding encoding)
         : symmetric(encoding == VISOPS_ENCODING_SYMMETRIC) {}
 
-    // Doubling is exact, so byte / 127.5 is twice byte / 255.
+    // Doubling is exact, so byte / 127.5 is twice byte / 255. After rounding to 16 bits, the
+    // reciprocal's high part alone gives the same for every byte.
+    template <typename View>
     __device__ __forceinline__ float encode(uint8_t byte) const {
-        const float level = __uint_as_float(__float_as_uint(kWhole) | byte) - kWhole;
-        const float unit = fmaf(level, RGB_RECIPROCAL_HIGH, level * RGB_RECIPROCAL_LOW);
-        return fmaf(unit, symmetric ? 2 : 1, symmetric ? -1 : 0);
+        const float biased = __uint_as_float(__float_as_uint(kWhole) | byte);
+        const float range = symmetric ? 2 : 1, least = symmetric ? -1 : 0;
+        if constexpr (sizeof(View) == 2)
+            return fmaf(biased, range * RGB_RECIPROCAL_HIGH,
+                        least - range * RGB_RECIPROCAL_HIGH * kWhole);
+        const float level = biased - kWhole;
+        return fmaf(fmaf(level, RGB_RECIPROCAL_HIGH, level * RGB_RECIPROCAL_LOW), range, least);
     }
 
     // Saturating clamps to [0, 1] and makes NaN 0. Halving is exact too, so saturating (x + 1) / 2

@@ -18,10 +18,12 @@ struct Arguments {
     rgb_shape shape;
     RowCuts cuts; // of one frame's cells, for one dy
     WideDivisor pieces;
-    Divisor factor, row_pixels;
-    int frame_pitch, plane_pitch; // of the tiles, in packs
+    Divisor across,
+        along; // the block's threads: across a cell's pixels, then along a row, then down
+    int down;
+    int frame_room, plane_room; // for a row of each tile
 
-    __host__ __device__ int frame_packs() const { return cuts.piece_rows * frame_pitch; }
+    __host__ __device__ int frame_packs() const { return cuts.piece_rows * frame_room; }
 };
 
 template <typename View, typename Frame, bool kEncodes>
@@ -32,63 +34,74 @@ __global__ void __launch_bounds__(512) tiles(const Arguments a) {
     const int frame = unsigned(band) / unsigned(shape.factor),
               dy = int(band) - frame * shape.factor;
     const RowCuts::Piece piece = a.cuts.piece(index);
-    const int planes = 3 * shape.factor, cells = piece.rows * piece.length;
+    const int planes = 3 * shape.factor;
     const int64_t plane = shape.rows * shape.cells, pitch = shape.factor * shape.row_pitch;
     Frame *frames = static_cast<Frame *>(a.frames) + frame * shape.image_pitch +
                     dy * shape.row_pitch + piece.row * pitch + piece.start * planes;
     View *views = static_cast<View *>(a.views) + band * planes * plane + piece.row * shape.cells +
                   piece.start;
-    const Tile pixel_tile = {shared, a.frame_pitch, piece.rows,
-                             piece.length * planes * int(sizeof(Frame))};
-    const Tile plane_tile = {shared + a.frame_packs(), a.plane_pitch, planes,
-                             cells * int(sizeof(View))};
+    const Tile<Frame> pixel_tile(shared, a.frame_room, frames, pitch, piece.rows,
+                                 piece.length * planes);
+    const Tile<View> plane_tile(shared + a.frame_packs(), a.plane_room, views, plane, planes,
+                                piece.rows * piece.length);
+    const auto [rest, first_dx] = divide(threadIdx.x, a.across);
+    const auto [first_row, first_cell] = divide(rest, a.along);
     const Levels levels(shape.encoding);
 
     await_turn();
     if constexpr (kEncodes)
-        load_tile(pixel_tile, frames, pitch, a.input);
+        pixel_tile.load(a.input);
     else
-        load_tile(plane_tile, views, plane, a.input);
-#pragma unroll 2
-    for (int i = threadIdx.x; i < cells * shape.factor; i += blockDim.x) {
-        const auto [row, x] = divide(i, a.row_pixels);
-        const auto [cell, dx] = divide(i, a.factor);
-        Frame *pixel = pixel_tile.row<Frame>(row) + 3 * x;
-        View *const values[3] = {plane_tile.row<View>(3 * dx) + cell,
-                                 plane_tile.row<View>(3 * dx + 1) + cell,
-                                 plane_tile.row<View>(3 * dx + 2) + cell};
-        if constexpr (kEncodes) {
-            const Frame bytes[3] = {pixel[0], pixel[1], pixel[2]};
+        plane_tile.load(a.input);
+    for (int row = first_row < a.down ? first_row : piece.rows; row < piece.rows; row += a.down) {
+        for (int dx = first_dx; dx < shape.factor; dx += a.across.value) {
+            Frame *pixels = pixel_tile.row(row) + 3 * dx;
+            View *const lines[3] = {plane_tile.row(3 * dx) + row * piece.length,
+                                    plane_tile.row(3 * dx + 1) + row * piece.length,
+                                    plane_tile.row(3 * dx + 2) + row * piece.length};
+#pragma unroll 4
+            for (int cell = first_cell; cell < piece.length; cell += a.along.value) {
+                Frame *pixel = pixels + cell * planes;
+                if constexpr (kEncodes) {
+                    const Frame bytes[3] = {pixel[0], pixel[1], pixel[2]};
 #pragma unroll
-            for (int c = 0; c < 3; c++)
-                *values[c] = View(levels.encode(bytes[c]));
-        } else {
-            const float x[3] = {*values[0], *values[1], *values[2]};
+                    for (int c = 0; c < 3; c++)
+                        lines[c][cell] = View(levels.encode<View>(bytes[c]));
+                } else {
+                    const float values[3] = {lines[0][cell], lines[1][cell], lines[2][cell]};
 #pragma unroll
-            for (int c = 0; c < 3; c++)
-                pixel[c] = levels.decode<Frame>(x[c]);
+                    for (int c = 0; c < 3; c++)
+                        pixel[c] = levels.decode<Frame>(values[c]);
+                }
+            }
         }
     }
     if constexpr (kEncodes)
-        store_tile(plane_tile, views, plane);
+        plane_tile.store();
     else
-        store_tile(pixel_tile, frames, pitch);
+        pixel_tile.store();
 }
 
 // Everything but the pointers.
 Arguments lay_out(const vo_kernel *kernel, rgb_shape shape) {
-    constexpr int kBankPacks = 8;
-    const int32_t *knobs = kernel->config.values;
-    const int f = shape.factor, cells = int(vo_max(knobs[THREADS] * knobs[PIXELS] / f, 1));
+    const int threads = kernel->config.values[THREADS], f = shape.factor;
+    if (f == 1 && shape.row_pitch == 3 * shape.cells) {
+        shape.cells *= shape.rows;
+        shape.rows = 1;
+    }
+    const int cells = int(vo_max(threads * kernel->config.values[PIXELS] / f, 1));
     Arguments a = {.shape = shape, .cuts = {shape.rows, shape.cells, cells, 1}};
     a.pieces = WideDivisor(vo_max(a.cuts.count(), 1));
-    a.factor = Divisor(f);
-    a.row_pixels = Divisor(a.cuts.piece_length * f);
-    a.frame_pitch = packs_for(3 * a.row_pixels.value * visops_dtype_size(shape.frame_dtype));
+    a.across = Divisor(int(vo_min(f, kWarp)));
+    const int others = threads / a.across.value;
+    a.down = int(
+        vo_clamp(others * a.across.value / kWarp, 1, vo_power_of_two(a.cuts.piece_rows + 1) / 2));
+    a.along = Divisor(others / a.down);
+    a.frame_room = row_room(3 * f * a.cuts.piece_length * visops_dtype_size(shape.frame_dtype));
     // A warp's pixels go to f planes at once, which this spreads over the banks.
-    a.plane_pitch =
-        int(vo_round_up(packs_for(cells * visops_dtype_size(shape.view_dtype)), kBankPacks) +
-            vo_max(kBankPacks / f, 1));
+    a.plane_room =
+        int(vo_round_up(row_room(cells * visops_dtype_size(shape.view_dtype)), kLinePacks) + 1 +
+            vo_max(kLinePacks / f, 1));
     return a;
 }
 
@@ -103,9 +116,11 @@ visops_status propose(const vo_problem *, const vo_device *, const visops_prefer
 }
 
 visops_status prepare(vo_kernel *kernel) {
-    const rgb_shape shape = vo_rgb_shape(kernel->problem, nullptr);
+    rgb_shape shape = vo_rgb_shape(kernel->problem, nullptr);
+    const Arguments dense = lay_out(kernel, shape);
+    shape.row_pitch++;
     const Arguments a = lay_out(kernel, shape);
-    VO_TRY(accept_blocks(block_count(a)));
+    VO_TRY(accept_blocks(vo_max(block_count(dense), block_count(a))));
     const auto function = with_float_type(shape.view_dtype, [&](auto zero) {
         using View = decltype(zero);
         if (kernel->problem->op == &vo_rgb_encode)
@@ -115,7 +130,8 @@ visops_status prepare(vo_kernel *kernel) {
     });
     return state_of<Launch<Arguments>>(kernel).load(
         kernel->device, function, kernel->config.values[THREADS],
-        (a.frame_packs() + 3 * shape.factor * a.plane_pitch) * kPackBytes);
+        (vo_max(dense.frame_packs(), a.frame_packs()) + 3 * shape.factor * a.plane_room) *
+            kPackBytes);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -134,7 +150,7 @@ extern "C" const vo_variant vo_rgb_tiles_cuda = {
     .name = "tiles",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 3, {64, 128, 256}}, {"pixels", 3, {4, 8, 16}}},
+    .knobs = {{"threads", 3, {64, 128, 256}}, {"pixels", 3, {8, 16, 32}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
