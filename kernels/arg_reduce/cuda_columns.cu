@@ -40,8 +40,7 @@ __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
     }
     await_turn();
     for_each_pack<kAligned, kBatch>(
-        lane, length, lanes, search.input, [&](int row) { return start + row * search.inner; },
-        [&](int row, uint4 bits) {
+        start, search.inner, lane, length, lanes, search.input, [&](int row, uint4 bits) {
             const Floats<T> values = search.values<T>(bits);
 #pragma unroll
             for (int i = 0; i < N; i++) {

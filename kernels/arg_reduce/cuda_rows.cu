@@ -28,20 +28,19 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
     float best = -INFINITY;
     uint4 best_bits = {};
     int best_pack = lane;
-    for_each_pack<true, kBatch>(
-        lane, int(span.packs), lanes, {}, [&](int pack) { return packs + pack; },
-        [&](int pack, uint4 bits) {
-            const Floats<T> values = search.values<T>(bits);
-            float largest = values[0];
+    for_each_pack<true, kBatch>(packs, 1, lane, int(span.packs), lanes, {},
+                                [&](int pack, uint4 bits) {
+                                    const Floats<T> values = search.values<T>(bits);
+                                    float largest = values[0];
 #pragma unroll
-            for (int i = 1; i < kVector<T>; i++)
-                largest = max_or_nan(largest, values[i]);
-            if (pack == lane || beats(largest, best)) {
-                best = largest;
-                best_bits = bits;
-                best_pack = pack;
-            }
-        });
+                                    for (int i = 1; i < kVector<T>; i++)
+                                        largest = max_or_nan(largest, values[i]);
+                                    if (pack == lane || beats(largest, best)) {
+                                        best = largest;
+                                        best_bits = bits;
+                                        best_pack = pack;
+                                    }
+                                });
     if (lane < span.packs) {
         const Floats<T> values = search.values<T>(best_bits);
         int within = 0;

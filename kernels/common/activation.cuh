@@ -27,46 +27,68 @@ __device__ __forceinline__ float fast_reciprocal(float x) {
     return x;
 }
 
-template <visops_activation kAct>
-__device__ __forceinline__ float activate(float x) {
-    if constexpr (kAct == VISOPS_ACT_RELU) {
-        return max_or_nan(x, 0);
-    } else if constexpr (kAct == VISOPS_ACT_GELU) {
-        constexpr float kTerms[] = VO_GELU_TAIL_POLYNOMIAL;
-        const float a = fminf(fabsf(x), VO_GELU_REACH);
-        float exponent = kTerms[0];
+__device__ __forceinline__ float fast_tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// What kCoarse adds to the error, in f32 roundings of |x|: tanh.approx is within 2^-11.
+constexpr int kCoarseRoundings = 1 << 12;
+
+// kCoarse makes a sigmoid from one special-function instruction in place of two. It suits a 16-bit
+// result whose error counts against |x|.
+template <visops_activation kAct, bool kCoarse = false>
+struct Activation {
+    __device__ __forceinline__ float operator()(float x) const {
+        if constexpr (kAct == VISOPS_ACT_NONE) {
+            return x;
+        } else if constexpr (kAct == VISOPS_ACT_RELU) {
+            return max_or_nan(x, 0);
+        } else if constexpr (kAct == VISOPS_ACT_GELU) {
+            constexpr float kTerms[] = VO_GELU_TAIL_POLYNOMIAL;
+            const float a = fminf(fabsf(x), VO_GELU_REACH);
+            float exponent = kTerms[0];
 #pragma unroll
-        for (int i = 1; i < VO_COUNT(kTerms); i++)
-            exponent = fmaf(exponent, a, kTerms[i]);
-        return fmaf(-a, fast_exp2(exponent), max_or_nan(x, 0));
-    } else {
-        x = max_or_nan(x, -128); // the gate is 0 there, and -inf times 0 would be NaN
-        const float slope = kAct == VISOPS_ACT_SILU
-                                ? VO_SILU_LINEAR
-                                : fmaf(x * x, VO_GELU_TANH_CUBIC, VO_GELU_TANH_LINEAR);
-        return x * fast_reciprocal(1 + fast_exp2(x * slope));
+            for (int i = 1; i < VO_COUNT(kTerms); i++)
+                exponent = fmaf(exponent, a, kTerms[i]);
+            return fmaf(-a, fast_exp2(exponent), max_or_nan(x, 0));
+        } else {
+            x = max_or_nan(x, -128); // the sigmoid is 0 there, and -inf times 0 would be NaN
+            const float slope = kAct == VISOPS_ACT_SILU
+                                    ? VO_SILU_LINEAR
+                                    : fmaf(x * x, VO_GELU_TANH_CUBIC, VO_GELU_TANH_LINEAR);
+            if (!kCoarse)
+                return x * fast_reciprocal(1 + fast_exp2(x * slope));
+            const float half = x * 0.5F;
+            return fmaf(half,
+                        fast_tanh(kAct == VISOPS_ACT_SILU ? half : half * slope * float(-M_LN2)),
+                        half);
+        }
     }
-}
 
-template <visops_activation kAct, int N>
-__device__ __forceinline__ Pack<float, N> activate(Pack<float, N> values) {
+    template <int N>
+    __device__ __forceinline__ Pack<float, N> operator()(Pack<float, N> values) const {
 #pragma unroll
-    for (int i = 0; i < N; i++)
-        values[i] = activate<kAct>(values[i]);
-    return values;
-}
-
-// Takes a float or a pack. The branch is uniform, and saves a kernel for each activation.
-template <typename Values>
-__device__ __forceinline__ Values activate(visops_activation act, const Values &values) {
-    if (act == VISOPS_ACT_NONE)
+        for (int i = 0; i < N; i++)
+            values[i] = (*this)(values[i]);
         return values;
-    if (act == VISOPS_ACT_SILU)
-        return activate<VISOPS_ACT_SILU>(values);
-    if (act == VISOPS_ACT_RELU)
-        return activate<VISOPS_ACT_RELU>(values);
-    return act == VISOPS_ACT_GELU ? activate<VISOPS_ACT_GELU>(values)
-                                  : activate<VISOPS_ACT_GELU_TANH>(values);
+    }
+};
+
+// Calls `function` with the Activation that `act` names. One branch around a loop saves a kernel
+// for each activation.
+template <bool kCoarse, typename Function>
+__device__ __forceinline__ void with_activation(visops_activation act, Function function) {
+    if (act == VISOPS_ACT_NONE)
+        function(Activation<VISOPS_ACT_NONE>());
+    else if (act == VISOPS_ACT_SILU)
+        function(Activation<VISOPS_ACT_SILU, kCoarse>());
+    else if (act == VISOPS_ACT_RELU)
+        function(Activation<VISOPS_ACT_RELU>());
+    else if (act == VISOPS_ACT_GELU)
+        function(Activation<VISOPS_ACT_GELU>());
+    else
+        function(Activation<VISOPS_ACT_GELU_TANH, kCoarse>());
 }
 
 } // namespace vo

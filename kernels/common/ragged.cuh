@@ -73,7 +73,7 @@ __device__ __forceinline__ uint4 realign(uint4 low, uint4 high, int phase) {
 // Bytes outside the bounds read as zeros.
 __device__ __noinline__ inline uint4 load_clipped(const char *address, Bounds bounds) {
     uint4 bits = {};
-#pragma unroll 1
+#pragma unroll 4
     for (int i = 0; i < kPackBytes; i++) {
         const bool inside = address + i >= bounds.begin && address + i < bounds.end;
         bits = realign(bits, {inside ? uint8_t(address[i]) : 0U}, 1);
@@ -91,16 +91,13 @@ struct Window {
     bool clipped;
 
     Window() = default;
-    __device__ __forceinline__ Window(const void *start, Bounds bounds, bool wanted = true)
-        : address(static_cast<const char *>(start)), low(), high() {
+    __device__ __forceinline__ Window(const void *start, Bounds bounds)
+        : address(static_cast<const char *>(start)) {
         const int phase = kAligned ? 0 : phase_of(address);
         const char *first = address - phase;
-        clipped =
-            !kAligned && wanted && (first < bounds.begin || first + 2 * kPackBytes > bounds.end);
-        if (wanted && !clipped)
-            low = *reinterpret_cast<const uint4 *>(first);
-        if (wanted && !clipped && phase)
-            high = *reinterpret_cast<const uint4 *>(first + kPackBytes);
+        clipped = !kAligned && (first < bounds.begin || first + 2 * kPackBytes > bounds.end);
+        low = clipped ? uint4() : *reinterpret_cast<const uint4 *>(first);
+        high = clipped || !phase ? uint4() : *reinterpret_cast<const uint4 *>(first + kPackBytes);
     }
 
     __device__ __forceinline__ uint4 bits(Bounds bounds) const {
@@ -111,15 +108,16 @@ struct Window {
 };
 
 // Calls use(index, bits) for index = first, first + step, ... below `end`, with the 16 bytes at
-// address(index). kBatch loads are in flight at once.
-template <bool kAligned, int kBatch, typename Address, typename Use>
-__device__ __forceinline__ void for_each_pack(int first, int end, int step, Bounds bounds,
-                                              Address address, Use use) {
+// `base + index * pitch`. kBatch loads are in flight at once; those past the end repeat the first.
+template <bool kAligned, int kBatch, typename T, typename Use>
+__device__ __forceinline__ void for_each_pack(const T *base, int64_t pitch, int first, int end,
+                                              int step, Bounds bounds, Use use) {
     for (; first < end; first += kBatch * step) {
         Window<kAligned> windows[kBatch];
 #pragma unroll
         for (int i = 0; i < kBatch; i++)
-            windows[i] = {address(first + i * step), bounds, first + i * step < end};
+            windows[i] = {
+                base + unsigned(first + i * step < end ? first + i * step : first) * pitch, bounds};
 #pragma unroll
         for (int i = 0; i < kBatch; i++)
             if (first + i * step < end)

@@ -8,7 +8,7 @@ namespace vo {
 
 class Ring {
   public:
-    static constexpr int kMaxSlots = 16;
+    static constexpr int kMaxSlots = 32;
 
     struct Cursor {
         int slot = 0, lap = 0;

@@ -22,11 +22,15 @@ struct Teams {
     }
 };
 
-__device__ __noinline__ inline void copy_packs(uint4 *to, int stride, const char *from,
-                                               int64_t step, int count, Bounds bounds) {
+__device__ __noinline__ inline void fetch_packs_anywhere(uint4 *to, int stride, const char *from,
+                                                         int64_t step, int count, Bounds bounds) {
 #pragma unroll 1
-    for (int i = 0; i < count; i++, to += stride, from += step)
-        *to = Window(from, bounds).bits(bounds);
+    for (; count > 0; count--, to += stride, from += step) {
+        if (phase_of(from) || from < bounds.begin || from + kPackBytes > bounds.end)
+            *to = Window(from, bounds).bits(bounds);
+        else
+            __pipeline_memcpy_async(to, from, kPackBytes);
+    }
 }
 
 // Starts copying packs to shared memory: the `count` at `from`, `from + step`, ... go to `to`,
@@ -34,14 +38,11 @@ __device__ __noinline__ inline void copy_packs(uint4 *to, int stride, const char
 template <bool kAnywhere>
 __device__ __forceinline__ void fetch_packs(uint4 *to, int stride, const char *from, int64_t step,
                                             int count, Bounds bounds) {
-    if (kAnywhere && count > 0 &&
-        (phase_of(from) || from < bounds.begin ||
-         from + (count - 1) * step + kPackBytes > bounds.end)) {
-        copy_packs(to, stride, from, step, count, bounds);
-        return;
-    }
+    if (kAnywhere && (phase_of(from) || from < bounds.begin ||
+                      from + (count - 1) * step + kPackBytes > bounds.end))
+        return fetch_packs_anywhere(to, stride, from, step, count, bounds);
 #pragma unroll 2
-    for (int i = 0; i < count; i++, to += stride, from += step)
+    for (; count > 0; count--, to += stride, from += step)
         __pipeline_memcpy_async(to, from, kPackBytes);
 }
 
@@ -49,6 +50,11 @@ __device__ __forceinline__ void fetch_packs(uint4 *to, int stride, const char *f
 __device__ __forceinline__ void await_packs() {
     __pipeline_commit();
     __pipeline_wait_prior(0);
+}
+
+__device__ __forceinline__ void await_tile() {
+    await_packs();
+    __syncthreads();
 }
 
 // The packs that a row of a tile needs at any phase, and that the next row stays clear of.
@@ -74,8 +80,8 @@ class Tile {
         return reinterpret_cast<T *>(start_ + index * shared_pitch_);
     }
 
-    // For a whole block; the tile is ready on return.
-    __device__ __forceinline__ void load(Bounds bounds) const {
+    // For a whole block; the tile is ready after await_tile.
+    __device__ __forceinline__ void fetch(Bounds bounds) const {
         const Teams teams(rows_, kLinePacks);
         for (int index = teams.own; index < rows_; index += teams.count) {
             const char *from = reinterpret_cast<const char *>(global_ + index * pitch_);
@@ -86,8 +92,6 @@ class Tile {
                               (packs - teams.lane + teams.lanes - 1) >> (__ffs(teams.lanes) - 1),
                               bounds);
         }
-        await_packs();
-        __syncthreads();
     }
 
     // For a whole block; first waits for its writes to the tile.

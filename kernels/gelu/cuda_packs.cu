@@ -8,7 +8,8 @@
 namespace vo {
 namespace {
 
-enum { THREADS, PACKS }; // knobs
+enum { PACKS }; // knobs
+constexpr int kThreads = 256;
 
 struct Arguments {
     const void *input;
@@ -17,44 +18,40 @@ struct Arguments {
 };
 
 template <typename T, visops_activation kAct, bool kAligned, int kPacks>
-__global__ void __launch_bounds__(512) packs(const Arguments a) {
+__global__ void __launch_bounds__(kThreads) packs(const Arguments a) {
     const T *input = static_cast<const T *>(a.input);
     T *output = static_cast<T *>(a.output);
     const Span span(output, a.count);
-    const int64_t first = int64_t(blockIdx.x) * blockDim.x * kPacks;
+    const int64_t first = int64_t(blockIdx.x) * kThreads * kPacks;
+    const Activation<kAct> gelu;
     await_turn();
     for_each_pack<kAligned, kPacks>(
-        threadIdx.x, int(vo_min(blockDim.x * kPacks, span.packs - first)), blockDim.x,
-        {input, a.count * int64_t(sizeof(T))},
-        [&](int index) { return input + span.pack(first + index); },
-        [&](int index, uint4 bits) {
-            *reinterpret_cast<uint4 *>(output + span.pack(first + index)) =
-                narrow<T>(activate<kAct>(widen<T>(bits)));
+        input + span.pack(first), kVector<T>, threadIdx.x,
+        int(vo_min(kThreads * kPacks, span.packs - first)), kThreads,
+        {input, a.count * int64_t(sizeof(T))}, [&](int index, uint4 bits) {
+            reinterpret_cast<uint4 *>(output + span.pack(first))[index] =
+                narrow<T>(gelu(widen<T>(bits)));
         });
     if (blockIdx.x == 0 && threadIdx.x < span.edges)
-        output[span.edge(threadIdx.x)] = T(activate<kAct>(float(input[span.edge(threadIdx.x)])));
+        output[span.edge(threadIdx.x)] = T(gelu(float(input[span.edge(threadIdx.x)])));
 }
 
 template <typename T, visops_activation kAct>
 auto choose(bool aligned, int count) {
-    if (!aligned)
-        return count == 1   ? packs<T, kAct, false, 1>
-               : count == 2 ? packs<T, kAct, false, 2>
-                            : packs<T, kAct, false, 4>;
-    return count == 1   ? packs<T, kAct, true, 1>
-           : count == 2 ? packs<T, kAct, true, 2>
-                        : packs<T, kAct, true, 4>;
+    if (aligned)
+        return count == 1 ? packs<T, kAct, true, 1> : packs<T, kAct, true, 2>;
+    return count == 1 ? packs<T, kAct, false, 1> : packs<T, kAct, false, 2>;
 }
 
 int64_t block_count(const vo_kernel *kernel, const visops_gelu_desc *desc) {
-    const int32_t *knobs = kernel->config.values;
+
     return vo_ceil_div(desc->count * visops_dtype_size(desc->dtype),
-                       knobs[THREADS] * knobs[PACKS] * kPackBytes);
+                       kThreads * kernel->config.values[PACKS] * kPackBytes);
 }
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{256, 2}}, 1};
+    *proposal = {{{1}}, 1};
     return VISOPS_OK;
 }
 
@@ -69,8 +66,7 @@ visops_status prepare(vo_kernel *kernel) {
                     : choose<T, VISOPS_ACT_GELU>)(desc->align >= kPackBytes,
                                                   kernel->config.values[PACKS]);
     });
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function,
-                                                    kernel->config.values[THREADS], 0);
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -87,7 +83,7 @@ extern "C" const vo_variant vo_gelu_packs_cuda = {
     .name = "packs",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 3, {128, 256, 512}}, {"packs", 3, {1, 2, 4}}},
+    .knobs = {{"packs", 2, {1, 2}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

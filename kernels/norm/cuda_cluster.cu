@@ -2,7 +2,7 @@
 // once, and the blocks read each other's moments in place. DRAM limits it if there are several
 // waves of clusters; in a single wave, it idles between the reads and the writes.
 #include "kernels/common/tile.cuh"
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/norm/cuda_layouts.cuh"
 
 namespace vo {
 namespace {
@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
         scratch.held + slice.first, slice.step,
         reinterpret_cast<const char *>(slice.input + slice.start + slice.first * kVector<T>),
         slice.step * kPackBytes, count, a.norm.input);
-    Layout layout(a, slice, region);
+    a.norm.stage_weights<T>(scratch.weights, a.first_channel(region), a.slicing.weights);
     await_packs();
 
     typename Layout::Meter meter;
@@ -38,9 +38,11 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
     if (parts > 1)
         cluster::arrive<false>();
 
-    layout.begin(slice, scratch);
-    for (int pack = slice.first; pack < slice.packs; pack += slice.step)
-        slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(scratch.held[pack])));
+    write_slice<Layout>(a, slice, scratch, scratch.weights, [&](auto write) {
+#pragma unroll 2
+        for (int pack = slice.first; pack < slice.packs; pack += slice.step)
+            write(pack, scratch.held[pack]);
+    });
     if (parts > 1)
         cluster::wait(); // until the others have read this block's moments
 }

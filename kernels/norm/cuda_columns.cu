@@ -55,9 +55,7 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
     fetch_packs<!kAligned>(held, down * across,
                            reinterpret_cast<const char *>(norm.input_at<T>(offset)),
                            down * plane * sizeof(T), packs, norm.input);
-#pragma unroll 1
-    for (int channel = threadIdx.x; channel < channels; channel += blockDim.x)
-        affines[channel] = norm.affine<T>(channel);
+    norm.stage_weights<T>(affines, 0, channels);
     await_packs();
 
     LaneMoments<N> moments;
@@ -76,18 +74,22 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
     for (int i = 0; i < N; i++)
         own[i] = statistics[pixel + i];
     T *output = norm.output_at<T>(offset);
-    for (int i = 0; i < packs; i++, output += down * plane) {
-        const Affine affine = affines[y + i * down];
-        Floats<T> values = widen<T>(held[i * down * across]);
+    affines += y;
+    norm.with_activation<T>([&](auto activate) {
+#pragma unroll 1
+        for (int i = 0; i < packs; i++, output += down * plane) {
+            const Affine affine = affines[i * down];
+            Floats<T> values = widen<T>(held[i * down * across]);
 #pragma unroll
-        for (int k = 0; k < N; k++)
-            values[k] = normalise(values[k], own[k], affine);
-        const uint4 bits = narrow<T>(activate(norm.shape.act, values));
-        if (kAligned || (pixel >= 0 && pixel + N <= pixels))
-            *reinterpret_cast<uint4 *>(output) = bits;
-        else
-            store_part(output, bits, -pixel, pixels - pixel);
-    }
+            for (int k = 0; k < N; k++)
+                values[k] = normalise(values[k], own[k], affine);
+            const uint4 bits = narrow<T>(activate(values));
+            if (kAligned || (pixel >= 0 && pixel + N <= pixels))
+                *reinterpret_cast<uint4 *>(output) = bits;
+            else
+                store_part(output, bits, -pixel, pixels - pixel);
+        }
+    });
 }
 
 struct State {
@@ -122,8 +124,7 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
     state.tiling = {Divisor(across), Divisor(down), pixels,
                     WideDivisor(vo_max(vo_ceil_div(shape.pixels, pixels), 1))};
     VO_TRY(accept_blocks(shape.images * state.tiling.tiles.value));
-    kernel->guarantee.error_bound =
-        vo_norm_error_bound(kernel->problem, shape.width / down + kMergeSteps);
+    kernel->guarantee.error_bound = norm_error_bound(kernel->problem, shape.width / down);
     return state.launch.load(
         kernel->device, aligned ? columns<T, true> : columns<T, false>, threads,
         shape.width * (across * kPackBytes + sizeof(Affine)) +

@@ -40,8 +40,10 @@ __global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
         const Statistics statistics = norm.statistics(reduce_in_block(moments, kThreads));
         for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads) {
             const auto [offset, channel] = locate(shape, set, member);
-            *norm.output_at<T>(offset) =
-                norm.finish<T>(*norm.input_at<T>(offset), statistics, channel);
+            const float value =
+                normalise(*norm.input_at<T>(offset), statistics, norm.affine<T>(channel));
+            norm.with_activation<T>(
+                [&, at = offset](auto activate) { *norm.output_at<T>(at) = T(activate(value)); });
         }
     }
 }
@@ -54,8 +56,7 @@ visops_status propose(const vo_problem *, const vo_device *, const visops_prefer
 
 visops_status prepare(vo_kernel *kernel) {
     const int64_t length = set_length(vo_norm_shape(kernel->problem, nullptr));
-    kernel->guarantee.error_bound =
-        vo_norm_error_bound(kernel->problem, length / kThreads + kMergeSteps);
+    kernel->guarantee.error_bound = norm_error_bound(kernel->problem, length / kThreads);
     const auto function = with_float_type(kernel->problem->desc.common.dtype,
                                           [](auto zero) { return &direct<decltype(zero)>; });
     return state_of<Launch<Norm>>(kernel).load(kernel->device, function, kThreads, 0);

@@ -4,7 +4,7 @@
 // waits and writes. The launch is cooperative: other work on the GPU can delay it, but not deadlock
 // it.
 #include "kernels/common/ring.cuh"
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/norm/cuda_layouts.cuh"
 
 #include <cooperative_groups.h>
 
@@ -17,7 +17,7 @@ enum {
     KIB,
     POLICY
 }; // knobs: blocks for each multiprocessor, and the size to aim slices at
-constexpr int kChunkPacks = 4; // for each thread
+constexpr int kChunkPacks = 2; // for each thread
 // Blocks of a team are up to three rounds apart, so a mailbox is used in every fourth.
 constexpr int kMailboxes = 4;
 
@@ -79,7 +79,6 @@ struct Mail {
             if (part == 0)
                 *at(i, i / kMailboxes, a.slicing.parts) = {};
         }
-        cooperative_groups::this_grid().sync();
     }
 
     __device__ void send(int round) const {
@@ -109,7 +108,8 @@ struct Mail {
 };
 
 template <typename Layout>
-__global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Arguments arguments) {
+__global__ void __launch_bounds__(kMaxThreads)
+    in_grid(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
     const Schedule &schedule = arguments.schedule;
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Argume
 
     int fetched_round = 0, fetched_chunk = 0;
     const auto fetch_next = [&](int slot) {
-        if (threadIdx.x || fetched_round == rounds)
+        if (threadIdx.x != blockDim.x - 1 || fetched_round == rounds)
             return;
         const Slice<T> slice(a, region_of(fetched_round), part);
         const int first = fetched_chunk * chunk_packs;
@@ -135,9 +135,12 @@ __global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Argume
     };
 
     await_turn();
+    const auto grid = cooperative_groups::this_grid();
+    mail.clear();
+    auto cleared = grid.barrier_arrive();
     for (int slot = 0; slot < schedule.slots; slot++)
         fetch_next(slot);
-    mail.clear();
+    a.norm.stage_weights<T>(scratch.weights, 0, a.slicing.weights);
     for (int round = -schedule.lead; round < rounds; round++) {
         if (round + schedule.lead < rounds) {
             const Slice<T> slice(a, region_of(round + schedule.lead), part);
@@ -152,30 +155,25 @@ __global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Argume
             meter.conclude(a, slice, scratch);
             mail.send(round + schedule.lead);
         }
-        if (round < 0) {
-            __syncthreads();
+        if (round < 0)
             continue;
-        }
+        if (round == 0)
+            grid.barrier_wait(std::move(cleared));
         const Slice<T> slice(a, region_of(round), part);
-        Layout layout(a, slice, region_of(round));
         mail.collect(round);
-        layout.begin(slice, scratch);
-        for (int chunk = 0; chunk < schedule.chunks; chunk++, ring.advance(written)) {
-            const uint4 *packs = ring.at(written) + threadIdx.x;
-#pragma unroll 1
-            for (int i = 0, pack = slice.first + chunk * chunk_packs;
-                 i < kChunkPacks && pack < slice.packs; i++, pack += step) {
-                const uint4 bits =
-                    narrow<T>(activate(a.norm.shape.act, layout.apply(widen<T>(packs[i * step]))));
-                uint4 *to = reinterpret_cast<uint4 *>(slice.output + slice.start) + pack;
-                if (schedule.policy & 2)
-                    __stcs(to, bits);
-                else
-                    *to = bits;
-            }
-            __syncthreads();
-            fetch_next(written.slot);
-        }
+        write_slice<Layout>(a, slice, scratch, scratch.weights + a.first_channel(region_of(round)),
+                            [&](auto write) {
+                                for (int chunk = 0; chunk < schedule.chunks;
+                                     chunk++, ring.advance(written)) {
+                                    const uint4 *packs = ring.at(written) + threadIdx.x;
+#pragma unroll 2
+                                    for (int i = 0, pack = slice.first + chunk * chunk_packs;
+                                         i < kChunkPacks && pack < slice.packs; i++, pack += step)
+                                        write(pack, packs[i * step]);
+                                    __syncthreads();
+                                    fetch_next(written.slot);
+                                }
+                            });
     }
 }
 
@@ -187,7 +185,7 @@ struct State {
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{512, 1, 96}}, 1.3};
+    *proposal = {{{512, 1, 128}}, 1.3};
     return VISOPS_OK;
 }
 
@@ -208,7 +206,7 @@ visops_status prepare(vo_kernel *kernel) {
     State &state = state_of<State>(kernel);
     auto &[launch, slicing, schedule] = state;
     schedule.teams = int(vo_ceil_div(regions, vo_ceil_div(regions, most)));
-    VO_TRY(slicing.cut(problem, knobs[THREADS], blocks / schedule.teams));
+    VO_TRY(slicing.cut(problem, knobs[THREADS], blocks / schedule.teams, true));
     const int chunk_bytes = kChunkPacks * slicing.threads * kPackBytes;
     schedule.chunks = int(vo_ceil_div(slicing.packs, kChunkPacks * slicing.threads));
     schedule.slots = int(vo_min(
@@ -245,10 +243,10 @@ extern "C" const vo_variant vo_norm_grid_cuda = {
     .name = "grid",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 2, {256, 512}},
-              {"blocks", 2, {1, 2}},
-              {"kib", 4, {48, 64, 96, 160}},
-              {"policy", 4, {0, 1, 2, 3}}},
+    .knobs = {{"threads", 3, {256, 512, 1024}},
+              {"blocks", 3, {1, 2, 3}},
+              {"kib", 4, {48, 64, 128, 192}},
+              {"policy", 2, {0, 1}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -5,8 +5,6 @@
 #include "kernels/common/ragged.cuh"
 #include "kernels/norm/norm.h"
 
-#include <initializer_list>
-
 namespace vo {
 
 struct Statistics {
@@ -51,14 +49,14 @@ struct Norm {
                 beta ? float(static_cast<const T *>(beta)[channel]) : 0};
     }
 
-    // For weights that are first needed after a wait for DRAM, which would else be followed by
-    // another.
+    // For a whole block, before a barrier. Weights are read from shared memory, as a load that hits
+    // L1 still queues behind the misses of other warps.
     template <typename T>
-    __device__ __forceinline__ void prefetch_weights(int64_t channel) const {
-        for (const void *weights : {gamma, beta})
-            if (weights)
-                asm volatile(
-                    "prefetch.global.L2 [%0];" ::"l"(static_cast<const T *>(weights) + channel));
+    __device__ __forceinline__ void stage_weights(Affine *table, int64_t first_channel,
+                                                  int count) const {
+#pragma unroll 1
+        for (int i = threadIdx.x; i < count; i += blockDim.x)
+            table[i] = affine<T>(first_channel + i);
     }
 
     __device__ Statistics statistics(Moments moments) const {
@@ -66,35 +64,33 @@ struct Norm {
                 rsqrtf(fmaf(fmaxf(moments.squares, 0), fast_reciprocal(moments.count), shape.eps))};
     }
 
-    template <typename T>
-    __device__ __forceinline__ T finish(float x, Statistics statistics, int64_t channel) const {
-        return T(activate(shape.act, normalise(x, statistics, affine<T>(channel))));
-    }
-
-    // For a pack of a planar group that starts `left` pixels before the end of `channel`'s plane.
-    // Values past the last channel are stray.
-    template <typename T>
-    __device__ __forceinline__ Floats<T> normalise_planar(Floats<T> values, Statistics statistics,
-                                                          int64_t channel, Affine weights,
-                                                          int64_t left) const {
-        if (left >= kVector<T>) {
-#pragma unroll
-            for (int i = 0; i < kVector<T>; i++)
-                values[i] = normalise(values[i], statistics, weights);
-            return values;
-        }
-        int next_plane = int(left);
-#pragma unroll
-        for (int i = 0; i < kVector<T>; i++) {
-            if (i == next_plane && channel + 1 < shape.groups * shape.width) {
-                weights = affine<T>(++channel);
-                next_plane += int(vo_min(shape.pixels, kVector<T>));
-            }
-            values[i] = normalise(values[i], statistics, weights);
-        }
-        return values;
+    template <typename T, typename Function>
+    __device__ __forceinline__ void with_activation(Function function) const {
+        vo::with_activation<sizeof(T) == 2>(shape.act, function);
     }
 };
+
+// For a pack of a planar group that starts `left` pixels before the end of the plane of
+// `weights[0]`.
+template <int N>
+__device__ __forceinline__ Pack<float, N>
+normalise_planar(Pack<float, N> values, Statistics statistics, const Affine *weights, int left,
+                 int plane) {
+    if (left >= N) {
+        const Affine affine = *weights;
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            values[i] = normalise(values[i], statistics, affine);
+    } else {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            weights += i == left;
+            left += i == left ? plane : 0;
+            values[i] = normalise(values[i], statistics, *weights);
+        }
+    }
+    return values;
+}
 
 // The lanes' moments of a block's threads, in shared memory.
 template <int N>
@@ -119,11 +115,17 @@ struct LaneTable {
     }
 };
 
-// The merges from a thread's moments to a block's, and from those to the whole's.
-constexpr int kMergeSteps = 40;
-
 inline int element_bytes(const vo_problem *problem) {
     return int(visops_dtype_size(problem->desc.common.dtype));
+}
+
+// For a kernel whose threads each take up to `steps` steps before their moments are merged.
+inline double norm_error_bound(const vo_problem *problem, int64_t steps) {
+    constexpr int kMergeSteps = 40;
+    const visops_activation act = vo_norm_shape(problem, nullptr).act;
+    const bool coarse =
+        element_bytes(problem) == 2 && (act == VISOPS_ACT_SILU || act == VISOPS_ACT_GELU_TANH);
+    return vo_norm_error_bound(problem, steps + kMergeSteps + (coarse ? kCoarseRoundings / 2 : 0));
 }
 
 } // namespace vo

@@ -1,22 +1,17 @@
 // GroupNorm of any size, in two kernels: one measures the slices, and one reads them again to write
 // them. That costs 1.5 floors, and less where the input stays in L2.
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/norm/cuda_layouts.cuh"
 
 namespace vo {
 namespace {
 
 enum { THREADS, BLOCKS }; // knobs; the blocks are for each multiprocessor
 
-// Calls use(pack, bits) for each of this thread's packs of the input.
-template <typename T, typename Use>
-__device__ __forceinline__ void read(const Slice<T> &slice, Bounds bounds, Use use) {
-    const auto address = [&](int pack) {
-        return slice.input + slice.start + int64_t(pack) * kVector<T>;
-    };
-    if (phase_of(slice.input) == phase_of(slice.output))
-        for_each_pack<true, 4>(slice.first, slice.packs, slice.step, bounds, address, use);
-    else
-        for_each_pack<false, 1>(slice.first, slice.packs, slice.step, bounds, address, use);
+// Calls use(pack, bits) for each of this thread's packs. kAligned: input and output are in phase.
+template <bool kAligned, typename T, typename Use>
+__device__ __forceinline__ void read(const Sliced &a, const Slice<T> &slice, Use use) {
+    for_each_pack<kAligned, kAligned ? 4 : 2>(slice.input + slice.start, kVector<T>, slice.first,
+                                              slice.packs, slice.step, a.norm.input, use);
 }
 
 // The workspace holds the moments as [region, set, part].
@@ -25,34 +20,32 @@ __device__ Moments &partial(const Sliced &a, int64_t region, int set, int part) 
         a.workspace)[(region * a.slicing.sets + set) * a.slicing.parts + part];
 }
 
-template <typename Layout>
+template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
     const int region = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
     const Slice<typename Layout::Element> slice(a, region, part);
     const Scratch scratch(a.slicing);
     await_turn();
     typename Layout::Meter meter;
-    read(slice, a.norm.input,
-         [&](int, uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
+    read<kAligned>(a, slice,
+                   [&](int, uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
     meter.conclude(a, slice, scratch);
     for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
         partial(a, region, set, part) = scratch.moments[set];
 }
 
 // It goes backwards, as L2 holds what the first pass read last.
-template <typename Layout>
+template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
     using T = typename Layout::Element;
     const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.parts;
     const Slice<T> slice(a, region, block % a.slicing.parts);
     const Scratch scratch(a.slicing);
     await_turn();
-    Layout layout(a, slice, region);
+    a.norm.stage_weights<T>(scratch.weights, a.first_channel(region), a.slicing.weights);
     gather(a, scratch, [&](int set, int part) { return partial(a, region, set, part); });
-    layout.begin(slice, scratch);
-    read(slice, a.norm.input, [&](int pack, uint4 bits) {
-        slice.write(pack, a.norm.shape.act, layout.apply(widen<T>(bits)));
-    });
+    write_slice<Layout>(a, slice, scratch, scratch.weights,
+                        [&](auto write) { read<kAligned>(a, slice, write); });
 }
 
 struct State {
@@ -78,19 +71,24 @@ visops_status prepare(vo_kernel *kernel) {
                                 vo_ceil_div(Slicing::region_bytes(problem), threads * kPackBytes));
     if (!most)
         return vo_decline("its groups are too small for its workspace");
-    const int64_t parts =
-        vo_clamp(kernel->config.values[BLOCKS] * kernel->device->identity.units / regions, 1, most);
+    const int64_t fewest =
+        vo_ceil_div(Slicing::region_bytes(problem), int64_t(Slicing::kMostPacks) / 2 * kPackBytes);
+    const int64_t parts = vo_clamp(
+        kernel->config.values[BLOCKS] * kernel->device->identity.units / regions, fewest, most);
     State &state = state_of<State>(kernel);
     VO_TRY(state.slicing.cut(problem, threads, parts));
     VO_TRY(accept_blocks(regions * parts));
     kernel->workspace_bytes = parts * part_bytes;
     kernel->guarantee.error_bound = state.slicing.error_bound(problem);
+    const bool aligned = problem->desc.common.align >= kPackBytes;
     return with_layout(problem, state.slicing, [&](auto *layout) {
         using Layout = std::remove_pointer_t<decltype(layout)>;
-        VO_TRY(state.first.load(kernel->device, first_pass<Layout>, threads,
-                                state.slicing.scratch_bytes));
-        return state.second.load(kernel->device, second_pass<Layout>, threads,
-                                 state.slicing.scratch_bytes);
+        VO_TRY(state.first.load(kernel->device,
+                                aligned ? first_pass<Layout, true> : first_pass<Layout, false>,
+                                threads, state.slicing.scratch_bytes));
+        return state.second.load(kernel->device,
+                                 aligned ? second_pass<Layout, true> : second_pass<Layout, false>,
+                                 threads, state.slicing.scratch_bytes);
     });
 }
 

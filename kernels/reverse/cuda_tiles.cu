@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(256) tiles(const __grid_constant__ Arguments a
     const Teams teams(lines, cells < 2 * kWarp ? 1 : kWarp);
 
     await_turn();
-    from.load(a.input);
+    from.fetch(a.input);
+    await_tile();
     for (int line = teams.own; line < lines; line += teams.count) {
         const Unit *__restrict__ read =
             from.row(0) + (lines > 1 ? a.lines.source(line, piece.length) : 0) * cells * units +

@@ -50,9 +50,10 @@ __global__ void __launch_bounds__(512) tiles(const Arguments a) {
 
     await_turn();
     if constexpr (kEncodes)
-        pixel_tile.load(a.input);
+        pixel_tile.fetch(a.input);
     else
-        plane_tile.load(a.input);
+        plane_tile.fetch(a.input);
+    await_tile();
     for (int row = first_row < a.down ? first_row : piece.rows; row < piece.rows; row += a.down) {
         for (int dx = first_dx; dx < shape.factor; dx += a.across.value) {
             Frame *pixels = pixel_tile.row(row) + 3 * dx;
@@ -111,7 +112,7 @@ int64_t block_count(const Arguments &a) {
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{128, 8}}, 1.1};
+    *proposal = {{{128, 16}}, 1.1};
     return VISOPS_OK;
 }
 
