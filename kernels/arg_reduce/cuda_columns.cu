@@ -84,7 +84,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const visops_arg_reduce_desc *desc = arg_desc_of(problem);
     int lanes = 1;
     while (lanes < 32 && 8 * lanes <= desc->reduced &&
-           column_blocks(desc, kThreads / lanes) < 8 * device->identity.units)
+           column_blocks(desc, kThreads / lanes) < 3 * device->identity.units)
         lanes *= 2;
     *proposal = {{{lanes, 4}}, 1};
     return VISOPS_OK;

@@ -26,7 +26,7 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
     T edge = lane < span.edges ? edge_value(lane) : T(); // in flight during the packs
 
     float best = -INFINITY;
-    uint4 best_bits = {};
+
     int best_pack = lane;
     for_each_pack<true, kBatch>(packs, 1, lane, int(span.packs), lanes, {},
                                 [&](int pack, uint4 bits) {
@@ -35,14 +35,14 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
 #pragma unroll
                                     for (int i = 1; i < kVector<T>; i++)
                                         largest = max_or_nan(largest, values[i]);
-                                    if (pack == lane || beats(largest, best)) {
+                                    if (beats(largest, best)) {
                                         best = largest;
-                                        best_bits = bits;
+
                                         best_pack = pack;
                                     }
                                 });
     if (lane < span.packs) {
-        const Floats<T> values = search.values<T>(best_bits);
+        const Floats<T> values = search.values<T>(packs[best_pack]);
         int within = 0;
 #pragma unroll
         for (int i = kVector<T> - 1; i >= 0; i--)
@@ -57,7 +57,7 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
+__global__ void __launch_bounds__(kMaxThreads, 2) rows(const Arguments a) {
     const Search &search = a.search;
     const int lanes = a.lanes * a.blocks;
     const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -111,9 +111,11 @@ int64_t row_packs(const vo_problem *problem) {
 visops_status propose_rows(const vo_problem *problem, const vo_device *device,
                            const visops_preference *, vo_proposal *proposal) {
     const int64_t packs = row_packs(problem), rows = arg_desc_of(problem)->outer;
-    const int lanes = int(vo_min(vo_power_of_two(vo_ceil_div(packs, 2 * kBatch)), kThreads));
+    int lanes = int(vo_min(vo_power_of_two(vo_ceil_div(packs, 3 * kBatch)), kThreads));
+    if (lanes > 2 * kWarp)
+        lanes = rows < 16 * device->identity.units ? kThreads : 2 * kWarp;
     const bool starves = rows < 2 * device->identity.units && packs > 2 * kBatch * kThreads;
-    *proposal = {{{lanes == 128 ? 256 : lanes}}, starves ? 10.0 : 1.0};
+    *proposal = {{{lanes}}, starves ? 10.0 : 1.0};
     return VISOPS_OK;
 }
 
@@ -121,9 +123,11 @@ visops_status prepare_rows(vo_kernel *kernel) {
     return prepare_teams(kernel, kThreads, kernel->config.values[LANES], 1, 1);
 }
 
-visops_status propose_cluster(const vo_problem *problem, const vo_device *,
+// It beats `parts` only where small clusters fill the device.
+visops_status propose_cluster(const vo_problem *problem, const vo_device *device,
                               const visops_preference *, vo_proposal *proposal) {
-    *proposal = {{{8, 512}}, row_packs(problem) * kPackBytes <= VO_MIB ? 2.0 : 20.0};
+    const int64_t blocks = 2 * arg_desc_of(problem)->outer, units = device->identity.units;
+    *proposal = {{{2, 512}}, blocks <= units && 4 * blocks > 3 * units ? 2.0 : 20.0};
     return VISOPS_OK;
 }
 
@@ -167,7 +171,7 @@ extern "C" const vo_variant vo_arg_reduce_cluster_cuda = {
     .name = "cluster",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"blocks", 4, {2, 4, 8, 16}}, {"threads", 3, {256, 512, 1024}}},
+    .knobs = {{"blocks", 3, {2, 4, 8}}, {"threads", 3, {256, 512, 1024}}},
     .propose = vo::propose_cluster,
     .prepare = vo::prepare_cluster,
     .run = vo::run,
@@ -177,7 +181,7 @@ extern "C" const vo_variant vo_arg_reduce_parts_cuda = {
     .name = "parts",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"blocks", 3, {1, 4, 8}}},
+    .knobs = {{"blocks", 2, {4, 8}}},
     .propose = vo::propose_parts,
     .prepare = vo::prepare_parts,
     .run = vo::run,

@@ -11,7 +11,7 @@ class Ring {
     static constexpr int kMaxSlots = 32;
 
     struct Cursor {
-        int slot = 0, lap = 0;
+        int slot, lap;
     };
 
     // For a whole block.
@@ -28,9 +28,10 @@ class Ring {
 
     // For one thread, once the block is done with the slot. `from` is aligned, and is read only
     // once.
-    __device__ void fill([[maybe_unused]] int slot, [[maybe_unused]] const void *from,
+    __device__ void fill([[maybe_unused]] Cursor cursor, [[maybe_unused]] const void *from,
                          [[maybe_unused]] int packs, [[maybe_unused]] bool streaming) const {
 #if __CUDA_ARCH__ >= 900
+        const int slot = cursor.slot;
         asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier(slot)),
                      "r"(packs * kPackBytes)
                      : "memory");

@@ -7,21 +7,22 @@
 namespace vo {
 namespace {
 
-enum { BLOCKS, THREADS }; // knobs
+enum { BLOCKS, THREADS, BAND }; // knobs; the least bytes of a pixel in a band, or 0 for all
 
 template <typename Layout>
 __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant__ Sliced a) {
     using T = typename Layout::Element;
     const int parts = a.slicing.parts, region = blockIdx.x >> (__ffs(parts) - 1);
-    const Slice<T> slice(a, region, blockIdx.x & (parts - 1));
+    const auto slice = Slice<T>::template of<std::is_same_v<Layout, Interleaved<T>>>(
+        a, region, blockIdx.x & (parts - 1));
     const Scratch scratch(a.slicing);
     const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
     await_turn();
-    fetch_packs<true>(
-        scratch.held + slice.first, slice.step,
-        reinterpret_cast<const char *>(slice.input + slice.start + slice.first * kVector<T>),
-        slice.step * kPackBytes, count, a.norm.input);
-    a.norm.stage_weights<T>(scratch.weights, a.first_channel(region), a.slicing.weights);
+    fetch_packs<true>(scratch.held + slice.first, slice.step,
+                      reinterpret_cast<const char *>(slice.input + slice.own),
+                      slice.own_step * sizeof(T), count, a.norm.input);
+    Layout layout(a, slice, scratch.weights);
+    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
     await_packs();
 
     typename Layout::Meter meter;
@@ -38,10 +39,10 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
     if (parts > 1)
         cluster::arrive<false>();
 
-    write_slice<Layout>(a, slice, scratch, scratch.weights, [&](auto write) {
+    write_slice(a, layout, slice, scratch, [&](auto write) {
 #pragma unroll 2
         for (int pack = slice.first; pack < slice.packs; pack += slice.step)
-            write(pack, scratch.held[pack]);
+            write(scratch.held[pack]);
     });
     if (parts > 1)
         cluster::wait(); // until the others have read this block's moments
@@ -54,35 +55,41 @@ struct State {
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    const int64_t bytes = Slicing::region_bytes(problem),
-                  regions = Slicing::region_count(vo_norm_shape(problem, nullptr));
+    const int64_t units = device->identity.units;
+    const Regions whole(problem);
+    const int band =
+        !whole.interleaved || (whole.bytes <= 48 * VO_KIB && whole.count >= units) ? 0 : 64;
+    const Regions regions(problem, band);
     int blocks = 1;
     while (device->compute_capability >= 90 && blocks < 8 &&
-           bytes > blocks * (regions * blocks < device->identity.units ? 8 : 48) * VO_KIB)
+           regions.bytes > blocks * (2 * regions.count * blocks <= units ? 8 : 48) * VO_KIB)
         blocks *= 2;
-    const int64_t slice = bytes / blocks;
-    const int threads = int(
-        vo_clamp(vo_power_of_two(vo_max(slice / 192, Slicing::period(problem))), 128, kMaxThreads));
-    *proposal = {{{blocks, threads}},
-                 slice > 96 * VO_KIB ||
-                         2 * regions * blocks < device->identity.units && slice > 32 * VO_KIB
-                     ? 1.5
-                     : 1.1};
+    const int64_t slice = regions.bytes / blocks;
+    const int threads = int(vo_clamp(
+        vo_power_of_two(vo_max(vo_min(slice / 160, 512), regions.period)), 128, kMaxThreads));
+    const bool starves = 2 * regions.count * blocks < units && slice > 48 * VO_KIB;
+    *proposal = {{{blocks, threads, regions.in_image > 1 ? band : 0}},
+                 starves               ? 1.8
+                 : slice > 96 * VO_KIB ? 1.5
+                                       : 1.1};
     return VISOPS_OK;
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const int32_t *knobs = kernel->config.values;
     State &state = state_of<State>(kernel);
-    VO_TRY(state.slicing.cut(kernel->problem, knobs[THREADS], knobs[BLOCKS]));
-    VO_TRY(accept_blocks(Slicing::region_count(vo_norm_shape(kernel->problem, nullptr)) *
-                         knobs[BLOCKS]));
+    const Regions regions(kernel->problem, knobs[BAND]);
+    if (knobs[BAND] && (!regions.interleaved || regions.in_image == 1))
+        return vo_decline("the channels do not divide into such bands");
+    VO_TRY(state.slicing.cut(kernel->problem, regions, knobs[THREADS], knobs[BLOCKS]));
+    VO_TRY(accept_blocks(regions.count * knobs[BLOCKS]));
     kernel->guarantee.error_bound = state.slicing.error_bound(kernel->problem);
     const auto function = with_layout(kernel->problem, state.slicing, [](auto *layout) {
         return &in_cluster<std::remove_pointer_t<decltype(layout)>>;
     });
-    VO_TRY(state.launch.load(kernel->device, function, knobs[THREADS],
-                             state.slicing.resident_bytes()));
+    VO_TRY(
+        state.launch.load(kernel->device, function, knobs[THREADS],
+                          state.slicing.scratch_bytes + int64_t(state.slicing.packs) * kPackBytes));
     return state.launch.form_clusters(knobs[BLOCKS]);
 }
 
@@ -99,7 +106,9 @@ extern "C" const vo_variant vo_norm_cluster_cuda = {
     .name = "cluster",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}}, {"threads", 4, {128, 256, 512, 1024}}},
+    .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}},
+              {"threads", 4, {128, 256, 512, 1024}},
+              {"band", 4, {0, 32, 64, 128}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -49,8 +49,8 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
     const int64_t offset = origin + y * plane + pixel;
 
     uint4 *held = shared + threadIdx.x;
-    auto *statistics = reinterpret_cast<Statistics *>(shared + channels * across) + N;
-    auto *affines = reinterpret_cast<Affine *>(statistics + across * N + blockDim.x * N);
+    auto *affines = reinterpret_cast<Affine *>(shared + channels * across);
+    auto *statistics = reinterpret_cast<Statistics *>(affines + channels);
     await_turn();
     fetch_packs<!kAligned>(held, down * across,
                            reinterpret_cast<const char *>(norm.input_at<T>(offset)),
@@ -62,17 +62,18 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
     for (int i = 0; i < packs; i++)
         moments.add(widen<T>(held[i * down * across]));
     const auto [even_share, longer_rows] = divide(channels, a.tiling.down);
-    const LaneTable<N> table(statistics + across * N, moments, {even_share, longer_rows * across});
+    const LaneTable<N> table(statistics + staggered(across * N), moments,
+                             {even_share, longer_rows * across});
     reduce_sets(
         pixels, min(down, channels),
         [&](int set, int row) { return table[row * across * N + lead(row) + set]; },
-        [&](int set, Moments whole) { statistics[set] = norm.statistics(whole); });
+        [&](int set, Moments whole) { statistics[staggered(set)] = norm.statistics(whole); });
     __syncthreads();
 
     Statistics own[N];
 #pragma unroll
     for (int i = 0; i < N; i++)
-        own[i] = statistics[pixel + i];
+        own[i] = statistics[staggered(kAligned ? pixel + i : max(pixel + i, 0))];
     T *output = norm.output_at<T>(offset);
     affines += y;
     norm.with_activation<T>([&](auto activate) {
@@ -87,9 +88,22 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
             if (kAligned || (pixel >= 0 && pixel + N <= pixels))
                 *reinterpret_cast<uint4 *>(output) = bits;
             else
-                store_part(output, bits, -pixel, pixels - pixel);
+                held[i * down * across] = bits;
         }
     });
+    if (kAligned)
+        return;
+
+    // Adjacent threads store a row's ragged ends, which makes one request to L2 of each.
+    __syncthreads();
+    for (unsigned index = threadIdx.x; index < channels * 2 * N; index += blockDim.x) {
+        const int channel = index / (2 * N), edge = index % (2 * N);
+        T *row = norm.output_at<T>(origin + channel * plane);
+        const Span span(row, pixels);
+        if (edge < span.edges)
+            row[int(span.edge(edge))] = reinterpret_cast<const T *>(
+                shared + channel * across)[lead(channel) + int(span.edge(edge))];
+    }
 }
 
 struct State {
@@ -100,11 +114,17 @@ struct State {
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const norm_shape shape = vo_norm_shape(problem, nullptr);
-    const int64_t packs =
-        shape.images * vo_ceil_div(shape.pixels * element_bytes(problem), kPackBytes);
+    const int64_t plane_bytes = shape.pixels * element_bytes(problem);
+    const int64_t packs = shape.images * vo_ceil_div(plane_bytes, kPackBytes);
+    // Ragged ends cost the same in every row, and narrow rows waste DRAM's bursts.
+    const auto fits = [&](int across) {
+        const int64_t wanted = plane_bytes % kPackBytes ? 128 : across > kLinePacks ? 32 : 64;
+        return shape.width * across * kPackBytes <=
+               vo_min(wanted * VO_KIB, device->shared_bytes / 5 * 3);
+    };
     int across = 32;
-    while (across > 2 && (shape.width * across * kPackBytes > (across > 8 ? 32 : 64) * VO_KIB ||
-                          (across > 4 && packs < across * device->identity.units)))
+    while (across > 2 &&
+           (!fits(across) || (across > 4 && 2 * packs < across * device->identity.units)))
         across /= 2;
     *proposal = {{{256, across}}, 1};
     return VISOPS_OK;
@@ -128,7 +148,7 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
     return state.launch.load(
         kernel->device, aligned ? columns<T, true> : columns<T, false>, threads,
         shape.width * (across * kPackBytes + sizeof(Affine)) +
-            (across + 1) * N * sizeof(Statistics) + LaneTable<N>::bytes(threads));
+            staggered(across * N) * sizeof(Statistics) + lane_table_bytes(threads * N));
 }
 
 visops_status prepare(vo_kernel *kernel) {

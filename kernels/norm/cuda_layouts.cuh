@@ -1,7 +1,7 @@
-// How a block of GroupNorm measures and normalises its slice in each layout. Both have a Meter, and
-// are themselves made once the statistics and the region's weights are in shared memory. `add` and
-// `apply` take a thread's packs in order. `conclude` is for a whole block, and leaves the moments
-// of set i in the scratch, where thread i % blockDim.x may read them.
+// How a block of GroupNorm measures and normalises its slice in each layout. `add` and `apply` take
+// a thread's packs in order. `conclude` is for a whole block, and leaves the moments of set i in
+// the scratch, where thread i % blockDim.x may read them. `begin` and `edge` need the statistics
+// and the weights; the constructor does not, and can run while they are awaited.
 #pragma once
 
 #include "kernels/norm/cuda_slices.cuh"
@@ -28,25 +28,31 @@ struct Planar {
         }
     };
 
-    Statistics statistics;
+    const Affine *region_weights, *weights; // the second of the next pack's plane
     Division<int> stride;
-    const Affine *weights; // of the next pack's plane
-    int plane, left;       // its pixels, and those from the pack on; cut to more than a slice holds
+    int plane, left; // its pixels, and those from the pack on; cut to more than a slice holds
+    Statistics statistics;
 
-    __device__ Planar(const Sliced &a, const Slice<T> &slice, const Scratch &scratch,
-                      const Affine *region_weights)
-        : statistics(*scratch.statistics), stride(a.slicing.stride),
+    __device__ static void stage_weights(const Sliced &a, const Scratch &scratch,
+                                         int64_t first_channel, int count) {
+        a.norm.stage_weights<T>(scratch.weights, first_channel, count);
+    }
+
+    __device__ Planar(const Sliced &a, const Slice<T> &slice, const Affine *first_weights)
+        : region_weights(first_weights), stride(a.slicing.stride),
           plane(int(vo_min(a.slicing.pixels.value, 1 << 30))) {
-        const auto [channel, pixel] =
-            divide(slice.start + slice.first * kVector<T>, a.slicing.pixels);
+        const auto [channel, pixel] = divide(slice.own, a.slicing.pixels);
         weights = region_weights + int(channel);
         left = int(vo_min(a.slicing.pixels.value - pixel, 1 << 30));
     }
 
-    __device__ static float edge(const Sliced &a, const Slice<T> &slice, const Scratch &scratch,
-                                 const Affine *region_weights) {
+    __device__ void begin(const Sliced &, const Scratch &scratch) {
+        statistics = *scratch.statistics;
+    }
+
+    __device__ float edge(const Sliced &a, const Slice<T> &slice, const Scratch &) const {
         const int64_t at = slice.span.edge(threadIdx.x);
-        return normalise(slice.input[at], *scratch.statistics,
+        return normalise(slice.input[at], statistics,
                          region_weights[divide(at, a.slicing.pixels).quotient]);
     }
 
@@ -94,27 +100,34 @@ struct Interleaved {
         }
     };
 
+    int channel; // of this thread's first lane
     float means[N];
     Affine affines[N]; // with the gains
 
-    __device__ Interleaved(const Sliced &a, const Slice<T> &slice, const Scratch &scratch,
-                           const Affine *weights) {
-        const int channels = a.slicing.weights;
-        int channel = (slice.span.head + threadIdx.x * N) % unsigned(channels);
+    __device__ static void stage_weights(const Sliced &a, const Scratch &scratch,
+                                         int64_t first_channel, int count) {
+        a.norm.stage_weights<T, true>(scratch.weights, first_channel, count);
+    }
+
+    __device__ Interleaved(const Sliced &a, const Slice<T> &slice, const Affine *)
+        : channel((slice.span.head + threadIdx.x * N) % unsigned(a.slicing.channels)) {}
+
+    __device__ void begin(const Sliced &a, const Scratch &scratch) {
 #pragma unroll
-        for (int i = 0; i < N; i++, channel = channel + 1 < channels ? channel + 1 : 0) {
+        for (int i = 0; i < N; i++, channel = channel + 1 < a.slicing.channels ? channel + 1 : 0) {
             const Statistics statistics =
                 scratch.statistics[divide(channel, a.slicing.width).quotient];
             means[i] = statistics.mean;
-            affines[i] = {weights[channel].gamma * statistics.gain, weights[channel].beta};
+            affines[i] = scratch.weights[staggered(channel)];
+            affines[i].gamma *= statistics.gain;
         }
     }
 
-    __device__ static float edge(const Sliced &a, const Slice<T> &slice, const Scratch &scratch,
-                                 const Affine *weights) {
-        const int channel = edge_channel(slice, threadIdx.x, a.slicing.weights);
+    __device__ float edge(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) const {
+        const int at = edge_channel(slice, threadIdx.x, a.slicing.channels);
         return normalise(slice.input[slice.span.edge(threadIdx.x)],
-                         scratch.statistics[channel / a.slicing.width.value], weights[channel]);
+                         scratch.statistics[at / a.slicing.width.value],
+                         scratch.weights[staggered(at)]);
     }
 
     __device__ __forceinline__ Floats<T> apply(Floats<T> values) const {
@@ -131,17 +144,18 @@ struct Interleaved {
     }
 };
 
-// Writes a block's edges, and calls walk(write). That must call write(pack, bits) for each of the
+// Writes a block's edges, and calls walk(write). That must call write(bits) with each of the
 // thread's packs of the input, in order.
 template <typename Layout, typename T, typename Walk>
-__device__ __forceinline__ void write_slice(const Sliced &a, const Slice<T> &slice,
-                                            const Scratch &scratch, const Affine *weights,
-                                            Walk walk) {
-    Layout layout(a, slice, scratch, weights);
-    const float edge = threadIdx.x < slice.edges ? Layout::edge(a, slice, scratch, weights) : 0;
+__device__ __forceinline__ void write_slice(const Sliced &a, Layout &layout, const Slice<T> &slice,
+                                            const Scratch &scratch, Walk walk) {
+    layout.begin(a, scratch);
+    const float edge = threadIdx.x < slice.edges ? layout.edge(a, slice, scratch) : 0;
+    T *output = slice.output + slice.own;
     a.norm.with_activation<T>([&](auto activate) {
-        walk([&](int pack, uint4 bits) {
-            slice.write(pack, activate(layout.apply(widen<T>(bits))));
+        walk([&](uint4 bits) {
+            *reinterpret_cast<uint4 *>(output) = narrow<T>(activate(layout.apply(widen<T>(bits))));
+            output += slice.own_step;
         });
         if (threadIdx.x < slice.edges)
             slice.output[slice.span.edge(threadIdx.x)] = T(activate(edge));

@@ -21,6 +21,12 @@ __device__ __forceinline__ float normalise(float x, Statistics statistics, Affin
     return fmaf(x - statistics.mean, statistics.gain * affine.gamma, affine.beta);
 }
 
+// The place of entry `index` in a table of 8-byte entries in shared memory, such that threads which
+// each take a pack's worth of adjacent entries meet no bank conflicts.
+VO_INLINE int staggered(int index) {
+    return index + (index >> 4);
+}
+
 struct Norm {
     norm_shape shape;
     Bounds input;
@@ -51,12 +57,21 @@ struct Norm {
 
     // For a whole block, before a barrier. Weights are read from shared memory, as a load that hits
     // L1 still queues behind the misses of other warps.
-    template <typename T>
+    template <typename T, bool kStaggered = false>
     __device__ __forceinline__ void stage_weights(Affine *table, int64_t first_channel,
                                                   int count) const {
 #pragma unroll 1
         for (int i = threadIdx.x; i < count; i += blockDim.x)
-            table[i] = affine<T>(first_channel + i);
+            table[kStaggered ? staggered(i) : i] = affine<T>(first_channel + i);
+    }
+
+    // Brings the weights into L2, a cache line for each thread.
+    template <typename T>
+    __device__ __forceinline__ void prefetch_weights() const {
+        const int64_t channel = threadIdx.x / 2 * kLinePacks * kVector<T>;
+        const T *weights = static_cast<const T *>(threadIdx.x % 2 ? beta : gamma);
+        if (weights && channel < shape.groups * shape.width)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(weights + channel));
     }
 
     __device__ Statistics statistics(Moments moments) const {
@@ -92,26 +107,32 @@ normalise_planar(Pack<float, N> values, Statistics statistics, const Affine *wei
     return values;
 }
 
+VO_INLINE int lane_table_bytes(int entries) {
+    return kPackBytes * packs_for(staggered(entries) * sizeof(float2));
+}
+
 // The lanes' moments of a block's threads, in shared memory.
 template <int N>
 struct LaneTable {
     float2 *entries;
     int even_share, longer_entries;
 
-    VO_INLINE int bytes(int threads) { return threads * N * int(sizeof(float2)); }
-
     // For a whole block; the table is ready on return. `shares` is the packs divided by the
     // threads: the first threads took one more than the others.
     __device__ LaneTable(void *shared, const LaneMoments<N> &own, Division<int> shares)
         : entries(static_cast<float2 *>(shared)), even_share(shares.quotient),
           longer_entries(shares.remainder * N) {
-        static_cast<Pack<float2, N> *>(shared)[threadIdx.x] = own.lanes;
+
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            entries[staggered(threadIdx.x * N) + i] = own.lanes[i];
         __syncthreads();
     }
 
     // Entry t * N + i is lane i of thread t.
     __device__ Moments operator[](int entry) const {
-        return {float(even_share + (entry < longer_entries)), entries[entry].x, entries[entry].y};
+        const float2 lane = entries[staggered(entry)];
+        return {float(even_share + (entry < longer_entries)), lane.x, lane.y};
     }
 };
 

@@ -7,11 +7,12 @@ namespace {
 
 enum { THREADS, BLOCKS }; // knobs; the blocks are for each multiprocessor
 
-// Calls use(pack, bits) for each of this thread's packs. kAligned: input and output are in phase.
+// Calls use(bits) for each of this thread's packs. kAligned: input and output are in phase.
 template <bool kAligned, typename T, typename Use>
 __device__ __forceinline__ void read(const Sliced &a, const Slice<T> &slice, Use use) {
     for_each_pack<kAligned, kAligned ? 4 : 2>(slice.input + slice.start, kVector<T>, slice.first,
-                                              slice.packs, slice.step, a.norm.input, use);
+                                              slice.packs, slice.step, a.norm.input,
+                                              [&](int, uint4 bits) { use(bits); });
 }
 
 // The workspace holds the moments as [region, set, part].
@@ -23,12 +24,11 @@ __device__ Moments &partial(const Sliced &a, int64_t region, int set, int part) 
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
     const int region = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
-    const Slice<typename Layout::Element> slice(a, region, part);
+    const auto slice = Slice<typename Layout::Element>::of(a, region, part);
     const Scratch scratch(a.slicing);
     await_turn();
     typename Layout::Meter meter;
-    read<kAligned>(a, slice,
-                   [&](int, uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
+    read<kAligned>(a, slice, [&](uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
     meter.conclude(a, slice, scratch);
     for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
         partial(a, region, set, part) = scratch.moments[set];
@@ -39,13 +39,13 @@ template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
     using T = typename Layout::Element;
     const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.parts;
-    const Slice<T> slice(a, region, block % a.slicing.parts);
+    const auto slice = Slice<T>::of(a, region, block % a.slicing.parts);
     const Scratch scratch(a.slicing);
+    Layout layout(a, slice, scratch.weights);
     await_turn();
-    a.norm.stage_weights<T>(scratch.weights, a.first_channel(region), a.slicing.weights);
+    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
     gather(a, scratch, [&](int set, int part) { return partial(a, region, set, part); });
-    write_slice<Layout>(a, slice, scratch, scratch.weights,
-                        [&](auto write) { read<kAligned>(a, slice, write); });
+    write_slice(a, layout, slice, scratch, [&](auto write) { read<kAligned>(a, slice, write); });
 }
 
 struct State {
@@ -64,20 +64,21 @@ visops_status prepare(vo_kernel *kernel) {
     const vo_problem *problem = kernel->problem;
     const norm_shape shape = vo_norm_shape(problem, nullptr);
     const int threads = kernel->config.values[THREADS];
-    const int64_t regions = vo_max(Slicing::region_count(shape), 1);
+    const Regions regions(problem);
     const int64_t part_bytes =
         vo_max(shape.images * shape.groups, 1) * sizeof(Moments); // in the workspace
     const int64_t most = vo_min(vo_norm_workspace_budget(problem) / part_bytes,
-                                vo_ceil_div(Slicing::region_bytes(problem), threads * kPackBytes));
+                                vo_ceil_div(regions.bytes, threads * kPackBytes));
     if (!most)
         return vo_decline("its groups are too small for its workspace");
     const int64_t fewest =
-        vo_ceil_div(Slicing::region_bytes(problem), int64_t(Slicing::kMostPacks) / 2 * kPackBytes);
-    const int64_t parts = vo_clamp(
-        kernel->config.values[BLOCKS] * kernel->device->identity.units / regions, fewest, most);
+        vo_ceil_div(regions.bytes, int64_t(Slicing::kMostPacks) / 2 * kPackBytes);
+    const int64_t parts = vo_clamp(kernel->config.values[BLOCKS] * kernel->device->identity.units /
+                                       vo_max(regions.count, 1),
+                                   fewest, most);
     State &state = state_of<State>(kernel);
-    VO_TRY(state.slicing.cut(problem, threads, parts));
-    VO_TRY(accept_blocks(regions * parts));
+    VO_TRY(state.slicing.cut(problem, regions, threads, parts));
+    VO_TRY(accept_blocks(regions.count * parts));
     kernel->workspace_bytes = parts * part_bytes;
     kernel->guarantee.error_bound = state.slicing.error_bound(problem);
     const bool aligned = problem->desc.common.align >= kPackBytes;

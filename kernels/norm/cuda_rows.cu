@@ -146,10 +146,20 @@ int64_t row_bytes(const vo_problem *problem, const norm_shape &shape) {
     return shape.width * shape.pixels * element_bytes(problem);
 }
 
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    const int64_t bytes = row_bytes(problem, vo_norm_shape(problem, nullptr));
-    *proposal = {{{bytes > 16 * VO_KIB ? 256 : 128, 8}}, bytes <= 64 * VO_KIB ? 1.0 : 5.0};
+    const norm_shape shape = vo_norm_shape(problem, nullptr);
+    const int64_t bytes = row_bytes(problem, shape);
+    const bool is_scarce =
+        shape.images * shape.groups * bytes < device->identity.units * 16 * VO_KIB;
+    // Small teams on rows of an even number of packs would meet in the banks.
+    const bool is_short = bytes % (2 * kPackBytes) == 0 && bytes <= 16 * kPackBytes;
+    const bool starves =
+        bytes > 16 * VO_KIB && shape.images * shape.groups < device->identity.units;
+    *proposal = {{{bytes > 8 * VO_KIB ? 256 : 128, is_scarce  ? 2
+                                                   : is_short ? 4
+                                                              : 8}},
+                 starves ? 5.0 : 1.0};
     return VISOPS_OK;
 }
 

@@ -1,8 +1,7 @@
-// GroupNorm by several blocks at once. A region is contiguous and holds whole sets: one planar
-// group, or a channels-last image with all its groups. Each block takes a slice of its packs, and
-// the first block its edges too. A block measures its slice, merges its moments with the other
-// blocks', and writes its slice. The variants differ in how the moments travel, and in what stays
-// on chip.
+// GroupNorm by several blocks at once. A region holds whole sets: a planar group, a channels-last
+// image, or a band of such an image's groups. Each block takes a slice of its packs, and the first
+// block its edges too. A block measures its slice, merges its moments with the other blocks', and
+// writes its slice. The variants differ in how the moments travel, and in what stays on chip.
 #pragma once
 
 #include "kernels/norm/cuda_norm.cuh"
@@ -11,73 +10,87 @@
 
 namespace vo {
 
+struct Regions {
+    int64_t in_image, count;
+    int64_t channels, bytes; // of each
+    int64_t period;          // the fewest packs after which the channels repeat
+    bool interleaved;
+
+    // With `band_bytes`, channels-last images are cut into the narrowest bands that have so many
+    // bytes in a pixel and are whole packs, if there are any.
+    explicit Regions(const vo_problem *problem, int band_bytes = 0) {
+        const norm_shape s = vo_norm_shape(problem, nullptr);
+        const int64_t group_bytes = s.width * element_bytes(problem);
+        interleaved = s.form == NORM_INTERLEAVED;
+        int64_t groups = interleaved ? s.groups : 1;
+        for (int64_t fewer = vo_min(groups, kMaxThreads);
+             band_bytes && problem->desc.common.align >= kPackBytes &&
+             fewer * group_bytes >= band_bytes;
+             fewer--)
+            if (s.groups % fewer == 0 && fewer * group_bytes % kPackBytes == 0)
+                groups = fewer;
+        in_image = s.groups / groups;
+        count = s.images * in_image;
+        channels = groups * s.width;
+        bytes = groups * group_bytes * s.pixels;
+        period =
+            interleaved ? groups * group_bytes / std::gcd(groups * group_bytes, kPackBytes) : 1;
+    }
+};
+
 struct Slicing {
     static constexpr int kMostPacks = 1 << 26, kMostChannels = 1 << 14;
 
-    int64_t length; // of a region, in elements
-    int sets;       // in a region
-    int parts;      // slices of a region
-    int packs;      // of a slice
-    int threads;    // that take packs; in channels-last, each then meets the same channels in all
-    int weights;    // channels that a block keeps the weights of
-    int scratch_bytes;
-    bool interleaved;
-    WideDivisor groups, pixels;
+    WideDivisor regions; // of an image
+    int64_t length;      // of a region, in elements
+    int channels, sets;  // of a region
+    int parts;           // slices of a region
+    int packs;           // of a slice
+    int threads;         // that take packs; in channels-last, each meets the same channels in all
+    Divisor period;
+    int gap; // elements of other bands after each period
+    WideDivisor pixels;
     Divisor width;
     Division<int> stride; // from a thread's pack to its next, in planes and pixels
+    int weight_slots, scratch_bytes;
+    bool interleaved;
 
-    static int64_t region_count(const norm_shape &s) {
-        return s.images * (s.form == NORM_ROWS ? s.groups : 1);
-    }
-
-    static int64_t region_bytes(const vo_problem *problem) {
-        const norm_shape s = vo_norm_shape(problem, nullptr);
-        return s.width * s.pixels * (s.form == NORM_ROWS ? 1 : s.groups) * element_bytes(problem);
-    }
-
-    // The fewest packs that hold whole pixels.
-    static int64_t period(const vo_problem *problem) {
-        const norm_shape s = vo_norm_shape(problem, nullptr);
-        const int64_t pixel_bytes = s.groups * s.width * element_bytes(problem);
-        return s.form == NORM_ROWS ? 1 : vo_max(pixel_bytes / std::gcd(pixel_bytes, kPackBytes), 1);
-    }
-
-    visops_status cut(const vo_problem *problem, int block_threads, int64_t part_count,
-                      bool for_any_region = false) {
+    // A block has room for the weights of one region, or with `any_region` for all.
+    visops_status cut(const vo_problem *problem, const Regions &r, int block_threads,
+                      int64_t part_count, bool any_region = false) {
         const norm_shape shape = vo_norm_shape(problem, nullptr);
-        const int64_t repeat = period(problem), bytes = region_bytes(problem);
-        if (!bytes || repeat > block_threads)
+        const int size = element_bytes(problem);
+        if (!r.bytes || r.period > block_threads)
             return vo_decline("it needs from 1 to %d packs of 16 bytes to hold whole pixels",
                               block_threads);
         // Planar slices start on cache lines if their region does.
-        const int64_t slice =
-            vo_round_up(vo_ceil_div(bytes, part_count * kPackBytes), repeat == 1 ? 8 : repeat);
-        const int64_t channels =
-            shape.width * (shape.form == NORM_INTERLEAVED || for_any_region ? shape.groups : 1);
-        if (slice > kMostPacks || channels > kMostChannels)
+        const int64_t slice = vo_round_up(vo_ceil_div(r.bytes, part_count * kPackBytes),
+                                          r.period == 1 ? kLinePacks : r.period);
+        const int64_t weights = r.channels * (any_region ? r.in_image : 1);
+        if (slice > kMostPacks || weights > kMostChannels)
             return vo_decline("it takes up to %d packs and %d channels in a block", kMostPacks,
                               kMostChannels);
-        interleaved = shape.form == NORM_INTERLEAVED;
-        length = bytes / element_bytes(problem);
-        sets = interleaved ? int(shape.groups) : 1;
+        regions = WideDivisor(r.in_image);
+        length = r.bytes / size;
+        channels = int(r.channels);
+        sets = int(r.channels / shape.width);
         parts = int(part_count);
         packs = int(slice);
-        threads = int(block_threads / repeat * repeat);
-        groups = WideDivisor(shape.groups);
+        threads = int(block_threads / r.period * r.period);
+        period = Divisor(int(r.period));
+        gap = r.interleaved ? int((r.in_image - 1) * r.channels) : 0;
         pixels = WideDivisor(shape.pixels);
         width = Divisor(int(shape.width));
-        const int distance = threads * kPackBytes / element_bytes(problem);
+        const int distance = threads * kPackBytes / size;
         stride = {int(distance / shape.pixels), int(distance % shape.pixels)};
-        weights = int(channels);
-        scratch_bytes = int(vo_round_up(
-            weights * sizeof(Affine) + sets * (sizeof(Moments) + sizeof(Statistics)), kPackBytes));
+        interleaved = r.interleaved;
+        weight_slots = staggered(int(weights));
+        scratch_bytes = kPackBytes * packs_for(weight_slots * sizeof(Affine) +
+                                               sets * (sizeof(Moments) + sizeof(Statistics)));
         if (interleaved)
-            scratch_bytes += element_bytes(problem) == 2 ? LaneTable<8>::bytes(block_threads)
-                                                         : LaneTable<4>::bytes(block_threads);
+            scratch_bytes += lane_table_bytes(block_threads * kPackBytes / size);
         return VISOPS_OK;
     }
-
-    int64_t resident_bytes() const { return scratch_bytes + int64_t(packs) * kPackBytes; }
 
     double error_bound(const vo_problem *problem) const {
         return norm_error_bound(problem, packs / threads + parts / 4);
@@ -92,11 +105,10 @@ struct Sliced {
 
     Sliced(const vo_kernel *kernel, const vo_call *call, const Slicing &cuts)
         : norm(kernel, call), slicing(cuts), workspace(call->workspace),
-          regions(Slicing::region_count(norm.shape)) {}
+          regions(norm.shape.images * cuts.regions.value) {}
 
     __device__ int64_t first_channel(int64_t region) const {
-        return slicing.interleaved ? 0
-                                   : divide(region, slicing.groups).remainder * norm.shape.width;
+        return divide(region, slicing.regions).remainder * slicing.channels;
     }
 };
 
@@ -104,17 +116,17 @@ struct Sliced {
 struct Scratch {
     Affine *weights;
     Statistics *statistics; // of each set
-    Moments *moments;       // of each set, over this block's slice
     void *table;            // for a LaneTable
+    Moments *moments;       // of each set, over this block's slice
     uint4 *held;            // the slice, in variants that keep it
 
     __device__ explicit Scratch(const Slicing &slicing) {
         extern __shared__ uint4 shared[];
         weights = reinterpret_cast<Affine *>(shared);
-        statistics = reinterpret_cast<Statistics *>(weights + slicing.weights);
-        moments = reinterpret_cast<Moments *>(statistics + slicing.sets);
-        table = vo_align_up(moments + slicing.sets, kPackBytes);
+        statistics = reinterpret_cast<Statistics *>(weights + slicing.weight_slots);
+        table = statistics + slicing.sets;
         held = shared + slicing.scratch_bytes / kPackBytes;
+        moments = reinterpret_cast<Moments *>(held) - slicing.sets;
     }
 };
 
@@ -125,19 +137,31 @@ struct Slice {
     Span<T> span;
     int64_t start; // the position of this block's first pack
     int packs, edges;
-    int first, step; // this thread's packs
+    int first, step;       // this thread's packs
+    int64_t own, own_step; // and their offsets in the tensors
 
-    __device__ Slice(const Sliced &a, int64_t region, int part)
-        : input(a.norm.input_at<T>(region * a.slicing.length)),
-          output(a.norm.output_at<T>(region * a.slicing.length)), span(output, a.slicing.length),
-          start(span.pack(int64_t(part) * a.slicing.packs)),
+    // kBanded: the region may be a band.
+    template <bool kBanded = false>
+    __device__ static Slice of(const Sliced &a, int64_t region, int part) {
+        if (!kBanded || !a.slicing.gap)
+            return {a, region * a.slicing.length, part};
+        const auto [image, band] = divide(region, a.slicing.regions);
+        Slice slice(a, (region - band) * a.slicing.length + band * a.slicing.channels, part);
+        const int64_t pixel = int64_t(part) * (a.slicing.packs / a.slicing.period.value) +
+                              divide(threadIdx.x, a.slicing.period).quotient;
+        slice.own += pixel * a.slicing.gap;
+        slice.own_step += int64_t(divide(slice.step, a.slicing.period).quotient) * a.slicing.gap;
+        return slice;
+    }
+
+  private:
+    __device__ Slice(const Sliced &a, int64_t origin, int part)
+        : input(a.norm.input_at<T>(origin)), output(a.norm.output_at<T>(origin)),
+          span(output, a.slicing.length), start(span.pack(int64_t(part) * a.slicing.packs)),
           packs(int(vo_clamp(span.packs - int64_t(part) * a.slicing.packs, 0, a.slicing.packs))),
           edges(part ? 0 : span.edges),
-          first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads) {}
-
-    __device__ __forceinline__ void write(int pack, const Floats<T> &values) const {
-        reinterpret_cast<uint4 *>(output + start)[pack] = narrow<T>(values);
-    }
+          first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads),
+          own(start + first * kVector<T>), own_step(step * kVector<T>) {}
 };
 
 // For a whole block: merges partial(set, part) over all parts into the scratch's statistics.

@@ -63,7 +63,7 @@ RowCuts cut(const vo_kernel *kernel, const nearest_shape &shape) {
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{16}}, 1.1};
+    *proposal = {{{8}}, 1.1};
     return VISOPS_OK;
 }
 
@@ -94,7 +94,7 @@ extern "C" const vo_variant vo_resize_nearest2x_tiles_cuda = {
     .name = "tiles",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"kib", 3, {8, 16, 32}}},
+    .knobs = {{"kib", 2, {8, 16}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

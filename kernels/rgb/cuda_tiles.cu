@@ -27,7 +27,7 @@ struct Arguments {
 };
 
 template <typename View, typename Frame, bool kEncodes>
-__global__ void __launch_bounds__(512) tiles(const Arguments a) {
+__global__ void __launch_bounds__(256) tiles(const Arguments a) {
     extern __shared__ uint4 shared[];
     const rgb_shape &shape = a.shape;
     const auto [band, index] = divide(blockIdx.x, a.pieces);
@@ -100,9 +100,9 @@ Arguments lay_out(const vo_kernel *kernel, rgb_shape shape) {
     a.along = Divisor(others / a.down);
     a.frame_room = row_room(3 * f * a.cuts.piece_length * visops_dtype_size(shape.frame_dtype));
     // A warp's pixels go to f planes at once, which this spreads over the banks.
-    a.plane_room =
-        int(vo_round_up(row_room(cells * visops_dtype_size(shape.view_dtype)), kLinePacks) + 1 +
-            vo_max(kLinePacks / f, 1));
+    const int room = row_room(cells * visops_dtype_size(shape.view_dtype));
+    a.plane_room = int(f > kWarp ? vo_round_up(room, 2)
+                                 : vo_round_up(room, kLinePacks) + 1 + vo_max(kLinePacks / f, 1));
     return a;
 }
 
@@ -110,9 +110,14 @@ int64_t block_count(const Arguments &a) {
     return a.shape.frames * a.shape.factor * a.cuts.count();
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{128, 16}}, 1.1};
+    const rgb_shape shape = vo_rgb_shape(problem, nullptr);
+    const bool is_wide = shape.view_dtype == VISOPS_F32 || shape.frame_dtype == VISOPS_F32;
+    if (shape.factor > 2 * kWarp) // so many planes that only the smallest tiles fit every GPU
+        *proposal = {{{64, 8}}, 1.1};
+    else
+        *proposal = {{{shape.factor > 2 ? 256 : 128, is_wide ? 8 : 16}}, 1.1};
     return VISOPS_OK;
 }
 
@@ -151,7 +156,7 @@ extern "C" const vo_variant vo_rgb_tiles_cuda = {
     .name = "tiles",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 3, {64, 128, 256}}, {"pixels", 3, {8, 16, 32}}},
+    .knobs = {{"threads", 3, {64, 128, 256}}, {"pixels", 2, {8, 16}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
