@@ -1,4 +1,4 @@
-"""Errors against PyTorch in f64, and how large ours may be."""
+"""Errors against PyTorch, and how large ours may be."""
 
 import math
 
@@ -18,7 +18,32 @@ def _run_in(dtype: torch.dtype, peer: Peer, inputs: Inputs) -> Outputs:
     return as_outputs(peer.run(**peer.convert(widened)))
 
 
-class Reference:
+class ExactReference:
+    """For operators that promise every bit."""
+
+    measure = "a share of wrong elements"
+
+    def __init__(self, peer: Peer, inputs: Inputs) -> None:
+        self._expected = as_outputs(peer.exact(**peer.convert(inputs)))
+
+    def error(self, outputs: Outputs) -> float:
+        """The largest share of differing elements; infinite for another shape or dtype."""
+        worst = 0.0
+        for output, expected in zip(outputs, self._expected, strict=True):
+            if (output.shape, output.dtype) != (expected.shape, expected.dtype):
+                return math.inf
+            worst = max(worst, int(torch.count_nonzero(output != expected)) / (output.numel() or 1))
+        return worst
+
+    def limit(self, dtype: str, peer_error: float) -> float:
+        return 0
+
+
+class RoundedReference:
+    """For the other operators: the peer in f64."""
+
+    measure = "an L2 error"
+
     def __init__(self, peer: Peer, inputs: Inputs) -> None:
         self._peer, self._inputs = peer, inputs
         self._expected = _run_in(torch.float64, peer, inputs)
@@ -44,3 +69,6 @@ class Reference:
         precise = _run_in(torch.float32, self._peer, self._inputs)
         rounded = tuple(t.to(half) if t.is_floating_point() else t for t in precise)
         return min(HALF_FACTOR * peer_error, ROUNDED_ONCE_FACTOR * self.error(rounded))
+
+
+Reference = ExactReference | RoundedReference

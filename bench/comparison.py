@@ -1,26 +1,28 @@
-"""One case from start to end: its operands, the four contenders, the check and the race."""
+"""One case from start to end: its operands, the contenders, the check and the race."""
 
 import functools
 import gc
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 
 import visops
 from bench import peers
-from bench.accuracy import Reference
-from bench.peers import Inputs, Peer
+from bench.accuracy import ExactReference, Reference, RoundedReference
+from bench.peers import Form, Inputs, Peer
 from bench.programs import Case, Device
 from bench.timing import Call, Stopwatch, count_sets, make_stopwatch, race
 
-PEERS = ("eager", "compiled")
+PLANS = ("tuned", "default")  # the other contenders are the peer's
 
 
 @dataclass
 class Outcome:
-    """Figures by contender: "tuned", "default", "eager" and "compiled"."""
+    """Figures by contender: "tuned", "default", "eager" and "compiled".
+
+    A peer's alternative adds "eager:NAME" and "compiled:NAME".
+    """
 
     case: Case
     skus: dict[str, str] = field(default_factory=dict)
@@ -69,9 +71,9 @@ def _check(outcome: Outcome, stopwatches: dict[str, Stopwatch], reference: Refer
         outcome.failures += [f"{name} has NaN, infinity or a wrong shape" for name in broken]
         return False
     limit = outcome.error_limit = reference.limit(outcome.case.keys["dtype"], errors["eager"])
-    wrong = [name for name, error in errors.items() if name not in PEERS and error > limit]
+    wrong = [name for name in PLANS if errors[name] > limit]
     outcome.failures += [
-        f"{name} has an L2 error of {errors[name]:.3g}, above the limit of {limit:.3g}"
+        f"{name} has {reference.measure} of {errors[name]:.3g}, above the limit of {limit:.3g}"
         for name in wrong
     ]
     return not wrong
@@ -118,19 +120,24 @@ class Comparison:
             calls = [_plan_call(plan, each, self.device) for each in sets]
             return make_stopwatch(self.device, calls, case.tuned_us)
 
-        def watch_peer(function: Callable[..., torch.Tensor]) -> Stopwatch:
+        def watch_peer(function: Form) -> Stopwatch:
             calls = [functools.partial(function, **each) for each in peer_sets]
             return make_stopwatch(self.device, calls, case.tuned_us)
 
         stopwatches = {name: watch_plan(plan) for name, plan in plans.items()}
-        stopwatches["eager"] = watch_peer(peer.run)
-        if self.with_compiled:
+        forms = {"": peer.run} | {f":{name}": form for name, form in peer.alternatives().items()}
+        for suffix, form in forms.items():
+            stopwatches[f"eager{suffix}"] = watch_peer(form)
+            if not self.with_compiled:
+                continue
             options = {"coordinate_descent_tuning": True}
-            compiled = torch.compile(peer.run, fullgraph=True, dynamic=False, options=options)
+            compiled = torch.compile(form, fullgraph=True, dynamic=False, options=options)
             try:
-                stopwatches["compiled"] = watch_peer(compiled)
+                stopwatches[f"compiled{suffix}"] = watch_peer(compiled)
             except Exception as error:  # the compiler's failures have no common type
                 outcome.failures.append(f"torch.compile failed, so the peer is eager: {error}")
 
-        if _check(outcome, stopwatches, Reference(peer, inputs)):
+        is_exact = any(plan.guarantee.error_bound == 0 for plan in plans.values())
+        reference = (ExactReference if is_exact else RoundedReference)(peer, inputs)
+        if _check(outcome, stopwatches, reference):
             outcome.times_us = race(stopwatches, self.rounds)

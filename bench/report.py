@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from bench.comparison import PEERS, Outcome
+from bench.comparison import PLANS, Outcome
 from bench.programs import Case
 
 COLUMNS = (
@@ -12,11 +12,11 @@ COLUMNS = (
     "default us",
     "def/tuned",
     "  peer us",
-    "    peer",
+    "           peer",
     "peer/ours",
     "floors",
-    "L2 ours",
-    "L2 torch",
+    "err ours",
+    "err torch",
     "work MiB",
 )
 
@@ -36,7 +36,7 @@ class Table:
         times, case = outcome.times_us, outcome.case
         if not times:
             return self._line(case.name, ["FAILED"])
-        peer = min((name for name in PEERS if name in times), key=lambda name: times[name])
+        peer = min((name for name in times if name not in PLANS), key=lambda name: times[name])
         cells = [
             f"{times['tuned']:.1f}",
             f"{times['default']:.1f}",

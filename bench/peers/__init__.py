@@ -6,11 +6,12 @@ from collections.abc import Callable
 import torch
 
 Inputs = dict[str, torch.Tensor]
+Form = Callable[..., torch.Tensor]
 
 
 class Peer:
     # Takes the converted inputs by name. This is what is timed, and in f64 it is the reference.
-    run: Callable[..., torch.Tensor]
+    run: Form
 
     def __init__(self, keys: dict[str, str]) -> None:
         """Takes every key of the problem line."""
@@ -21,6 +22,14 @@ class Peer:
     def convert(self, inputs: Inputs) -> Inputs:
         """The same values in the form that PyTorch wants. This is not timed."""
         return inputs
+
+    def alternatives(self) -> dict[str, Form]:
+        """Other ways to write `run` that are faster somewhere, by name. All are timed."""
+        return {}
+
+    def exact(self, **inputs: torch.Tensor) -> torch.Tensor:
+        """What an exact operator must equal, from the converted inputs. This is not timed."""
+        return self.run(**inputs)
 
 
 def load(operator: str, keys: dict[str, str]) -> Peer:

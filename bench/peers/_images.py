@@ -1,0 +1,16 @@
+"""What the peers of the image operators share."""
+
+from collections.abc import Callable
+
+import torch
+from torch.nn import functional
+
+MEMORY_FORMATS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+
+ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "none": lambda x: x,
+    "relu": torch.relu_,
+    "silu": lambda x: functional.silu(x, inplace=True),
+    "gelu": functional.gelu,
+    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+}
