@@ -90,8 +90,8 @@ static visops_status import_typed_args(const visops_plan *plan, const vo_operato
     if (plan->problem.op != op)
         return vo_invalid("the plan is for %s, not %s", plan->problem.op->name, op->name);
     // Operands that an older caller's struct lacks stay NULL.
-    const size_t head = offsetof(typed_args, tensors);
-    *storage = (typed_args){0};
+    const size_t head = offsetof(vo_typed_args, tensors);
+    *storage = (vo_typed_args){0};
     VO_TRY(vo_import_struct("args", given, head, storage,
                             head + (size_t)plan->operand_count * sizeof(void *)));
     *generic = (visops_args){.struct_size = sizeof *generic,
