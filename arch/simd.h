@@ -9,10 +9,12 @@
 #define VO_ISA VO_ISA_AVX512
 #define VO_ISA_NAME(name) name##_avx512
 #define VO_VECTOR_BYTES 64
+#define VO_INTRINSIC(name) _mm512_##name
 #elif defined(VO_AVX2)
 #define VO_ISA VO_ISA_AVX2
 #define VO_ISA_NAME(name) name##_avx2
 #define VO_VECTOR_BYTES 32
+#define VO_INTRINSIC(name) _mm256_##name
 #else
 #define VO_ISA VO_ISA_PORTABLE
 #define VO_ISA_NAME(name) name##_portable
@@ -42,6 +44,7 @@ typedef float real;
 enum { VO_LANES = VO_VECTOR_BYTES / sizeof(real), VO_CACHE_LINE = 64 };
 
 typedef real vo_vec __attribute__((vector_size(VO_VECTOR_BYTES)));
+typedef uint32_t vo_vec_bits __attribute__((vector_size(VO_VECTOR_BYTES)));
 
 VO_INLINE vo_vec vo_splat(real value) {
     return value - (vo_vec){0};

@@ -1,8 +1,6 @@
 // The parts of simd.h that AVX2 and AVX-512 do their own way for floats.
 #pragma once
 
-typedef uint32_t vo_vec_bits __attribute__((vector_size(VO_VECTOR_BYTES)));
-
 // Rounds to nearest even in the low half of each lane, and keeps NaN.
 VO_INLINE vo_vec_bits vo_bf16_bits(vo_vec vector) {
     const vo_vec_bits bits = (vo_vec_bits)vector;

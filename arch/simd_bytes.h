@@ -1,0 +1,65 @@
+// Wrappers that pick bytes. The processors can do that only within windows of 16.
+#pragma once
+
+#include "arch/simd_lanes.h"
+
+enum { VO_WINDOW = 16 };
+
+typedef uint8_t vo_window __attribute__((vector_size(VO_WINDOW)));
+
+// to[i] = from[picks[i]], for all 16 bytes.
+VO_INLINE void vo_shuffle_window(char *restrict to, const char *restrict from, vo_window picks) {
+#ifdef VO_INTRINSIC
+    _mm_storeu_si128((__m128i_u *)to,
+                     _mm_shuffle_epi8(_mm_loadu_si128((const __m128i_u *)from), (__m128i)picks));
+#else
+    VO_UNROLL for (int i = 0; i < VO_WINDOW; i++) {
+        to[i] = from[picks[i]];
+    }
+#endif
+}
+
+// How many windows it takes to find four bytes that lie `stride` apart.
+VO_INLINE int vo_gather_windows(int stride) {
+    return 3 * stride < VO_WINDOW ? 1 : stride < VO_WINDOW ? 2 : 4;
+}
+
+#ifdef VO_INTRINSIC
+
+// A vector of windows that start `distance` apart.
+VO_INLINE vo_vec_native vo_load_windows(const uint8_t *from, int64_t distance) {
+    const __m256i low =
+        _mm256_loadu2_m128i((const __m128i_u *)(from + distance), (const __m128i_u *)from);
+#ifdef VO_AVX512
+    const __m256i high = _mm256_loadu2_m128i((const __m128i_u *)(from + 3 * distance),
+                                             (const __m128i_u *)(from + 2 * distance));
+    return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+#else
+    return low;
+#endif
+}
+
+#endif
+
+// Lane i is from[i * stride]. Reads up to VO_WINDOW - 1 bytes beyond the last of them. `windows` is
+// vo_gather_windows(stride), as a constant.
+VO_INLINE vo_vec_i32 vo_gather_bytes(const uint8_t *from, int stride, int windows) {
+    vo_vec_i32 gathered = {0};
+#ifdef VO_INTRINSIC
+    const int each = 4 / windows;
+    const vo_vec_i32 place = vo_lane_numbers() % 4;
+    VO_UNROLL for (int window = 0; window < windows; window++) {
+        // A pick with its top bit set gives zero.
+        const vo_vec_i32 picks = place % each * stride | ~0xff | (place / each != window);
+        gathered |= (vo_vec_i32)VO_INTRINSIC(shuffle_epi8)(
+            vo_load_windows(from + (int64_t)window * each * stride, 4 * (int64_t)stride),
+            (vo_vec_native)picks);
+    }
+#else
+    (void)windows;
+    VO_UNROLL for (int64_t lane = 0; lane < VO_LANES; lane++) {
+        gathered[lane] = from[lane * stride];
+    }
+#endif
+    return gathered;
+}

@@ -1,0 +1,82 @@
+// The activations in f32. They take several vectors and go through them step by step, as one
+// vector's chain of dependent operations would leave most of the FMA pipeline empty.
+#pragma once
+
+#include "arch/simd_lanes.h"
+#include "kernels/common/activation.h"
+
+#include <float.h>
+
+enum { VO_BATCH = 4 };
+
+// The coefficients start with the highest term's.
+VO_INLINE void vo_polynomial(const float *coefficients, int count, const vo_vec x[VO_BATCH],
+                             vo_vec y[VO_BATCH]) {
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        y[i] = vo_splat(coefficients[0]);
+    }
+    VO_UNROLL for (int term = 1; term < count; term++) {
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+            y[i] = vo_fma(y[i], x[i], vo_splat(coefficients[term]));
+        }
+    }
+}
+
+// 2^t, for t up to 128. It is 0 below -126.5 and infinite from 127.5.
+VO_INLINE void vo_exp2(vo_vec t[VO_BATCH]) {
+    static const float near_zero[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                      0.240222424F,   0.693147004F,   1};
+    // A sum with this has the nearest integer, plus the exponent's bias, in its low bits.
+    const float rounder = 0x1.8p23F + 127;
+    vo_vec whole[VO_BATCH], fraction[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        const vo_vec limited = vo_vec_max(t[i], vo_splat(-127));
+        whole[i] = limited + rounder;
+        fraction[i] = limited - (whole[i] - rounder);
+    }
+    vo_polynomial(near_zero, VO_COUNT(near_zero), fraction, t);
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        t[i] *= (vo_vec)((vo_vec_bits)whole[i] << 23);
+    }
+}
+
+VO_INLINE void vo_gelu_erf(vo_vec x[VO_BATCH]) {
+    static const float log2_tail[] = VO_GELU_TAIL_POLYNOMIAL;
+    vo_vec distance[VO_BATCH], tail[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        distance[i] = vo_vec_min(vo_vec_abs(x[i]), vo_splat(VO_GELU_REACH));
+    }
+    vo_polynomial(log2_tail, VO_COUNT(log2_tail), distance, tail);
+    vo_exp2(tail);
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = vo_fma(-distance[i], tail[i], vo_vec_max(vo_splat(0), x[i]));
+    }
+}
+
+// x / (1 + 2^t), which is SiLU or GELU's tanh form.
+VO_INLINE void vo_gate(bool is_silu, vo_vec x[VO_BATCH]) {
+    vo_vec t[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        const vo_vec slope = is_silu ? vo_splat(VO_SILU_LINEAR)
+                                     : vo_fma(x[i] * x[i], vo_splat(VO_GELU_TANH_CUBIC),
+                                              vo_splat(VO_GELU_TANH_LINEAR));
+        t[i] = vo_vec_min(x[i] * slope, vo_splat(128));
+    }
+    vo_exp2(t);
+    // A finite numerator makes -inf give 0.
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = vo_vec_max(vo_splat(-FLT_MAX), x[i]) / (t[i] + 1);
+    }
+}
+
+VO_INLINE void vo_activate(visops_activation act, vo_vec x[VO_BATCH]) {
+    if (act == VISOPS_ACT_RELU) {
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+            x[i] = vo_vec_max(vo_splat(0), x[i]);
+        }
+    } else if (act == VISOPS_ACT_GELU) {
+        vo_gelu_erf(x);
+    } else if (act != VISOPS_ACT_NONE) {
+        vo_gate(act == VISOPS_ACT_SILU, x);
+    }
+}

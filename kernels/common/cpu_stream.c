@@ -1,0 +1,118 @@
+// The writers' way out: one loop for each dtype and activation, shared by all streaming kernels.
+#include "kernels/common/cpu_stream.h"
+
+#include "kernels/common/cpu_activation.h"
+
+void vo_read_last(const char *at, const char *end, vo_vec *bits) {
+    *bits = vo_splat(0);
+    memcpy(bits, at, (size_t)(end - at));
+}
+
+VO_INLINE void convert(visops_dtype dtype, visops_activation act, char *to, const char *staged,
+                       int64_t blocks, bool streams) {
+    const int packed_together = dtype == VISOPS_U8 ? 4 : dtype == VISOPS_F32 ? 1 : 2;
+    const vo_vec *from = (const vo_vec *)staged;
+    for (int64_t at = 0; at < blocks * (VO_STAGE_BLOCK / VO_VECTOR_BYTES); at += VO_BATCH) {
+        vo_vec x[VO_BATCH];
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+            x[i] = from[at + i];
+        }
+        vo_activate(act, x);
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i += packed_together) {
+            vo_put(to, vo_pack(dtype, &x[i]), streams);
+            to += VO_VECTOR_BYTES;
+        }
+    }
+}
+
+VO_INLINE void convert_to(visops_dtype dtype, visops_activation act, char *to, const char *staged,
+                          int64_t blocks, bool streams) {
+    if (act == VISOPS_ACT_NONE)
+        convert(dtype, VISOPS_ACT_NONE, to, staged, blocks, streams);
+    else if (act == VISOPS_ACT_RELU)
+        convert(dtype, VISOPS_ACT_RELU, to, staged, blocks, streams);
+    else if (act == VISOPS_ACT_SILU)
+        convert(dtype, VISOPS_ACT_SILU, to, staged, blocks, streams);
+    else if (act == VISOPS_ACT_GELU)
+        convert(dtype, VISOPS_ACT_GELU, to, staged, blocks, streams);
+    else
+        convert(dtype, VISOPS_ACT_GELU_TANH, to, staged, blocks, streams);
+}
+
+static void convert_blocks(const vo_outlet *outlet, char *to, const char *staged, int64_t blocks,
+                           bool streams) {
+    if (outlet->dtype == VISOPS_U8)
+        convert(VISOPS_U8, VISOPS_ACT_NONE, to, staged, blocks, streams);
+    else
+        VO_WITH_CONSTANT_DTYPE(outlet->dtype,
+                               convert_to(DTYPE, outlet->act, to, staged, blocks, streams));
+}
+
+// The output's bytes for so many staged ones.
+static int64_t narrowed(const vo_outlet *outlet, int64_t staged_bytes) {
+    return staged_bytes >> (outlet->staged_shift - outlet->element_shift);
+}
+
+static char *destination(const vo_writer *writer, int64_t staged_byte) {
+    const vo_outlet *outlet = &writer->outlet;
+    return outlet->output +
+           ((writer->origin + (staged_byte >> outlet->staged_shift)) << outlet->element_shift);
+}
+
+// Writes the staged bytes from `first` to `end`, which lie in one block.
+static void write_part(const vo_writer *writer, int64_t first, int64_t end) {
+    const vo_outlet *outlet = &writer->outlet;
+    const int64_t block = first / VO_STAGE_BLOCK * VO_STAGE_BLOCK;
+    vo_vec converted[VO_STAGE_BLOCK / VO_VECTOR_BYTES];
+    convert_blocks(outlet, (char *)converted, writer->stage + block, 1, false);
+
+    char *to = destination(writer, first);
+    const int64_t last = narrowed(outlet, end - block);
+    for (int64_t at = narrowed(outlet, first - block), bytes; at < last; at += bytes, to += bytes) {
+        bytes = vo_min(VO_CACHE_LINE - at % VO_CACHE_LINE, last - at);
+        if (bytes < VO_CACHE_LINE)
+            memcpy(to, (char *)converted + at, (size_t)bytes);
+        else
+            for (int64_t i = 0; i < VO_CACHE_LINE; i += VO_VECTOR_BYTES)
+                vo_put(to + i, converted[(at + i) / VO_VECTOR_BYTES], outlet->streams);
+    }
+}
+
+// Returns how many staged bytes the whole blocks have.
+static int64_t write_blocks(vo_writer *writer) {
+    const int64_t end = writer->fill & -VO_STAGE_BLOCK, start = writer->first ? VO_STAGE_BLOCK : 0;
+    if (!end)
+        return 0;
+    if (start)
+        write_part(writer, writer->first, start);
+    convert_blocks(&writer->outlet, destination(writer, start), writer->stage + start,
+                   (end - start) / VO_STAGE_BLOCK, writer->outlet.streams);
+    writer->first = 0;
+    return end;
+}
+
+void vo_writer_drain(vo_writer *writer) {
+    const int64_t written = write_blocks(writer);
+    writer->origin += written >> writer->outlet.staged_shift;
+    writer->fill -= written;
+    vo_vec *stage = (vo_vec *)writer->stage;
+    const vo_vec *rest = (const vo_vec *)(writer->stage + written);
+    if (writer->fill) {
+        VO_UNROLL for (int i = 0; i < VO_STAGE_BLOCK / VO_VECTOR_BYTES; i++) {
+            stage[i] = rest[i];
+        }
+    }
+}
+
+void vo_writer_move(vo_writer *writer, int64_t index) {
+    const vo_outlet *outlet = &writer->outlet;
+    const int64_t written = write_blocks(writer), rest = vo_max(written, writer->first);
+    if (rest < writer->fill)
+        write_part(writer, rest, writer->fill);
+
+    const uintptr_t address =
+        (uintptr_t)outlet->output + (uintptr_t)(index << outlet->element_shift);
+    const int64_t into_line = (int64_t)(address % VO_CACHE_LINE) >> outlet->element_shift;
+    writer->origin = index - into_line;
+    writer->first = writer->fill = into_line << outlet->staged_shift;
+}
