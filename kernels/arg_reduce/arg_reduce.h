@@ -8,6 +8,9 @@ enum { ARG_INPUT, ARG_OUTPUT };
 
 VO_BEGIN_C
 extern const vo_operator vo_arg_reduce;
+
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_rows);
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_columns);
 VO_END_C
 
 static inline const visops_arg_reduce_desc *arg_desc_of(const vo_problem *problem) {

@@ -10,6 +10,8 @@ enum { GELU_INPUT, GELU_OUTPUT };
 VO_BEGIN_C
 extern const vo_operator vo_gelu;
 
+VO_DECLARE_CPU_VARIANT(vo_gelu_polynomial);
+
 double vo_gelu_error_bound(const visops_gelu_desc *desc);
 VO_END_C
 

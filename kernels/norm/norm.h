@@ -27,6 +27,11 @@ typedef struct norm_shape {
 VO_BEGIN_C
 extern const vo_operator vo_group_norm, vo_layer_norm2d;
 
+VO_DECLARE_CPU_VARIANT(vo_norm_short_rows);
+VO_DECLARE_CPU_VARIANT(vo_norm_long_rows);
+VO_DECLARE_CPU_VARIANT(vo_norm_interleaved);
+VO_DECLARE_CPU_VARIANT(vo_norm_columns);
+
 // Without a call, the images are as many as the plan allows. Only their number depends on the call.
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call);
 // Declines the other forms.

@@ -100,10 +100,16 @@ int64_t vo_norm_workspace_budget(const vo_problem *problem) {
 }
 
 static const vo_variant *const group_variants[] = {
+    VO_CPU_VARIANT(vo_norm_short_rows),
+    VO_CPU_VARIANT(vo_norm_long_rows),
+    VO_CPU_VARIANT(vo_norm_interleaved),
     NULL,
 };
 
 static const vo_variant *const layer_variants[] = {
+    VO_CPU_VARIANT(vo_norm_short_rows),
+    VO_CPU_VARIANT(vo_norm_long_rows),
+    VO_CPU_VARIANT(vo_norm_columns),
     NULL,
 };
 

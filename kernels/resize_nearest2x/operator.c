@@ -50,6 +50,7 @@ nearest_shape vo_nearest_shape(const void *untyped) {
 }
 
 static const vo_variant *const variants[] = {
+    VO_CPU_VARIANT(vo_resize_nearest2x_windows),
     NULL,
 };
 

@@ -15,5 +15,7 @@ typedef struct nearest_shape {
 VO_BEGIN_C
 extern const vo_operator vo_resize_nearest2x;
 
+VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_windows);
+
 nearest_shape vo_nearest_shape(const void *desc);
 VO_END_C

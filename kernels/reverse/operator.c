@@ -97,6 +97,7 @@ reverse_shape vo_reverse_shape(const void *untyped) {
 }
 
 static const vo_variant *const variants[] = {
+    VO_CPU_VARIANT(vo_reverse_windows),
     NULL,
 };
 

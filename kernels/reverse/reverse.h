@@ -19,6 +19,8 @@ typedef struct reverse_shape {
 VO_BEGIN_C
 extern const vo_operator vo_reverse;
 
+VO_DECLARE_CPU_VARIANT(vo_reverse_windows);
+
 // The unit does not depend on the live count.
 reverse_shape vo_reverse_shape(const void *desc);
 VO_END_C

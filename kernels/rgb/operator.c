@@ -131,10 +131,12 @@ rgb_shape vo_rgb_shape(const vo_problem *problem, const vo_call *call) {
 }
 
 static const vo_variant *const encode_variants[] = {
+    VO_CPU_VARIANT(vo_rgb_encode_planes),
     NULL,
 };
 
 static const vo_variant *const decode_variants[] = {
+    VO_CPU_VARIANT(vo_rgb_decode_interleave),
     NULL,
 };
 

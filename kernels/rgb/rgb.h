@@ -26,6 +26,9 @@ typedef struct rgb_shape {
 VO_BEGIN_C
 extern const vo_operator vo_rgb_encode, vo_rgb_decode;
 
+VO_DECLARE_CPU_VARIANT(vo_rgb_encode_planes);
+VO_DECLARE_CPU_VARIANT(vo_rgb_decode_interleave);
+
 // Without a call, the frames are dense and as many as the plan allows.
 rgb_shape vo_rgb_shape(const vo_problem *problem, const vo_call *call);
 VO_END_C

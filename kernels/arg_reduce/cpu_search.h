@@ -1,0 +1,131 @@
+// What arg-reduce's CPU variants share. They compare integer keys and never convert to float, so
+// 16-bit types get twice the lanes. The largest key wins: NaN has it, and both zeros have the same.
+#pragma once
+
+#include "arch/simd_integers.h"
+#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/common/cpu_stream.h"
+
+enum {
+    STREAMS = 4,      // read side by side, which keeps more loads in flight than one does
+    SEGMENT = 1 << 14 // the most positions in one search, so that they fit 16-bit lanes
+};
+
+typedef struct candidate {
+    int64_t index;
+    int32_t key;
+} candidate;
+
+#define NO_CANDIDATE ((candidate){INT64_MAX, INT32_MIN})
+
+// With too few outputs for the threads, the reduced axis is cut into parts. Each leaves its winners
+// in the workspace.
+typedef struct search_job {
+    visops_arg_reduce_desc desc;
+    vo_source input;
+    void *output;
+    int64_t parts, part_length;
+    candidate *winners; // [output, part]
+} search_job;
+
+typedef struct key_maker {
+    vo_ints magnitude_bits, flip, bias, nan;
+} key_maker;
+
+// Each lane's largest key, and where it first came.
+typedef struct leaders {
+    vo_ints key, position;
+} leaders;
+
+VO_INLINE int32_t lowest_key(bool narrow) {
+    return narrow ? INT16_MIN : INT32_MIN;
+}
+
+VO_INLINE key_maker key_maker_of(bool narrow, const visops_arg_reduce_desc *desc) {
+    const int32_t all = ~lowest_key(narrow),
+                  infinity = (int32_t)vo_dtypes[desc->dtype].exponent_bits;
+    const int32_t bias = all - infinity + 1;
+    return (key_maker){vo_ints_splat(narrow, all),
+                       vo_ints_splat(narrow, desc->mode == VISOPS_ARG_MIN ? -1 : 0),
+                       vo_ints_splat(narrow, bias), vo_ints_splat(narrow, infinity - bias + 1)};
+}
+
+// The bias makes the losing infinity the lowest key, so the NaNs below it wrap around to the top.
+VO_INLINE vo_ints read_keys(bool narrow, const key_maker *maker, vo_source input, int64_t index,
+                            int64_t ahead) {
+    const char *at = input.data + index * (narrow ? 2 : 4);
+    vo_prefetch(at, ahead);
+    const vo_ints bits = (vo_ints)vo_read(VISOPS_F32, (vo_source){at, input.end}, 0);
+    const vo_ints negative = vo_ints_greater(narrow, (vo_ints){0}, bits ^ maker->flip);
+    const vo_ints value =
+        vo_ints_subtract(narrow, (bits & maker->magnitude_bits) ^ negative, negative);
+    return vo_ints_min(narrow, vo_ints_subtract(narrow, value, maker->bias), maker->nan);
+}
+
+VO_INLINE leaders no_leaders(bool narrow) {
+    return (leaders){vo_ints_splat(narrow, lowest_key(narrow)), {0}};
+}
+
+// Positions must not fall from call to call.
+VO_INLINE void challenge(bool narrow, leaders *l, vo_ints keys, vo_ints position) {
+    const vo_ints wins = vo_ints_greater(narrow, keys, l->key);
+    l->key = vo_ints_max(narrow, l->key, keys);
+    l->position = vo_ints_max(narrow, l->position, wins & position);
+}
+
+VO_INLINE candidate better(candidate a, candidate b) {
+    return b.key > a.key || (b.key == a.key && b.index < a.index) ? b : a;
+}
+
+VO_INLINE void report(const search_job *job, int64_t output, int64_t part, candidate winner) {
+    if (job->parts == 1)
+        arg_store(job->desc.index, job->output, output, winner.index);
+    else
+        job->winners[output * job->parts + part] = winner;
+}
+
+// The most parts that are worth a task each, for tasks that search this many outputs.
+static inline int64_t most_parts(const visops_arg_reduce_desc *desc, const vo_device *device,
+                                 int64_t task_outputs) {
+    const int64_t bytes = desc->reduced * task_outputs * vo_element_bytes(desc->dtype);
+    return vo_min(bytes / VO_TASK_BYTES, 4 * (int64_t)device->threads);
+}
+
+// Enough for any live count.
+static inline void reserve_winners(vo_kernel *kernel, int64_t task_outputs) {
+    const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
+    const int64_t parts = most_parts(desc, kernel->device, task_outputs);
+    const int64_t most = (VO_MIB - VO_BUFFER_ALIGNMENT) / (int64_t)sizeof(candidate);
+    if (parts > 1)
+        kernel->workspace_bytes = vo_min(vo_min(desc->outer * desc->inner, most) * parts, most) *
+                                  (int64_t)sizeof(candidate);
+}
+
+// `tasks` is their number without parts.
+static inline search_job search_job_of(const vo_kernel *kernel, const vo_call *call, int64_t tasks,
+                                       int64_t task_outputs) {
+    const visops_arg_reduce_desc *desc = call->desc;
+    const int64_t outputs = desc->outer * desc->inner;
+    const int64_t room = kernel->workspace_bytes / (int64_t)sizeof(candidate) / outputs;
+    const int64_t wanted = vo_ceil_div(4 * (int64_t)kernel->device->threads, tasks);
+    const int64_t parts =
+        vo_clamp(wanted, 1, vo_min(room, most_parts(desc, kernel->device, task_outputs)));
+    const int64_t length = vo_ceil_div(desc->reduced, parts);
+    return (search_job){
+        .desc = *desc,
+        .input = vo_source_of(desc->dtype, call->data[ARG_INPUT], outputs * desc->reduced),
+        .output = call->data[ARG_OUTPUT],
+        .parts = vo_ceil_div(desc->reduced, length),
+        .part_length = length,
+        .winners = call->workspace};
+}
+
+static inline void merge_parts(const search_job *job) {
+    for (int64_t output = 0; job->parts > 1 && output < job->desc.outer * job->desc.inner;
+         output++) {
+        candidate winner = NO_CANDIDATE;
+        for (int64_t part = 0; part < job->parts; part++)
+            winner = better(winner, job->winners[output * job->parts + part]);
+        arg_store(job->desc.index, job->output, output, winner.index);
+    }
+}

@@ -1,0 +1,90 @@
+// layer_norm2d in NCHW, with a pixel in each lane. A task takes a tile of adjacent pixels through
+// all channels twice, the second time from the cache. Memory limits it: a wide tile gives it long
+// runs, and a narrow one keeps the second pass nearer.
+#include "kernels/norm/cpu_norm.h"
+
+enum { TILE = VO_STREAM + 1 }; // a knob, in pixels
+enum { MAX_TILE = 1024, MIN_TILE = 64 };
+
+typedef struct columns_job {
+    norm_job norm;
+    int64_t tile, tiles; // in an image
+    int64_t task_tiles;
+} columns_job;
+
+VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_grid *tile,
+                          const lane_scaling *scalings, vo_writer *writer) {
+    const int64_t bytes = vo_element_bytes(dtype);
+    const int64_t ahead =
+        vo_ceil_div(VO_LOOKAHEAD, tile->columns * bytes) * tile->row_stride * bytes;
+    for (int64_t channel = 0; channel < tile->rows; channel++) {
+        const norm_span span = {tile->first + channel * tile->row_stride, tile->columns, ahead};
+        vo_writer_seek(writer, span.first);
+        write_columns(dtype, job->input, span, scalings, weight_of(dtype, job->gamma, channel, 1),
+                      weight_of(dtype, job->beta, channel, 0), writer);
+    }
+}
+
+static void columns_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const columns_job *job = argument;
+    const norm_job *norm = &job->norm;
+    const int64_t channels = norm->shape.width, pixels = norm->shape.pixels;
+    const int64_t end = vo_min((task + 1) * job->task_tiles, norm->shape.images * job->tiles);
+    vo_writer writer;
+    vo_writer_open(&writer, &norm->outlet, 0);
+    for (int64_t index = task * job->task_tiles; index < end; index++) {
+        const int64_t image = index / job->tiles, pixel = index % job->tiles * job->tile;
+        const column_grid tile = column_matrix(image * channels * pixels + pixel, channels,
+                                               vo_min(job->tile, pixels - pixel), pixels);
+        moments measured[MAX_TILE / VO_LANES];
+        lane_scaling scalings[MAX_TILE / VO_LANES];
+        vo_measure_columns(norm->dtype, norm->input, &tile, measured);
+        for (int64_t i = 0; i * VO_LANES < tile.columns; i++)
+            scalings[i] = moments_finish(measured[i], channels, norm->shape.eps);
+        VO_WITH_CONSTANT_DTYPE(norm->dtype, write_tile(DTYPE, norm, &tile, scalings, &writer));
+    }
+    vo_writer_close(&writer);
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    *proposal = (vo_proposal){
+        {{[VO_STREAM] = norm_should_stream(problem, device), [TILE] = MAX_TILE}}, 1.3};
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
+    VO_TRY(vo_norm_accept(&shape, NORM_COLUMNS));
+    kernel->guarantee.error_bound = vo_norm_error_bound(kernel->problem, moment_steps(shape.width));
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    columns_job job = {.norm = norm_job_of(kernel, call)};
+    const norm_shape *shape = &job.norm.shape;
+    const int threads = kernel->device->threads;
+    // Even tiles, and enough for the threads. A pixel's result does not depend on its tile.
+    const int64_t wanted = vo_max(vo_ceil_div(shape->pixels, kernel->config.values[TILE]),
+                                  vo_ceil_div(threads, shape->images));
+    job.tile = vo_round_up(vo_ceil_div(shape->pixels, wanted), MIN_TILE);
+    job.tiles = vo_ceil_div(shape->pixels, job.tile);
+    job.task_tiles =
+        vo_items_per_task(vo_min(job.tile, shape->pixels) * shape->width * (int64_t)sizeof(float));
+    vo_parallel(kernel->device, threads, vo_ceil_div(shape->images * job.tiles, job.task_tiles),
+                columns_task, &job);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_norm_columns) = {
+    .name = "columns",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {VO_STREAM_KNOB, {"tile", 2, {256, MAX_TILE}}},
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,0 +1,160 @@
+// group_norm in NHWC, with a channel in each lane, so a group's width does not matter. The first
+// pass sums columns down the pixels and only then merges them into groups. The second has a table
+// of each column's scaling. Memory limits f32, and an activation limits 16-bit types.
+#include "kernels/norm/cpu_passes.h"
+
+enum {
+    STRIP = 2048,    // the most columns that have their state in L1 at once
+    SHORT_ROW = 256, // columns; below that, a row takes in several pixels
+    PART_ROWS = 128  // enough to hide the work for each column
+};
+
+// A unit is a band of an image's groups, and a part is some of its pixels.
+typedef struct banding {
+    int64_t channels;
+    int64_t band_groups, bands;
+    int64_t row_pixels, part_pixels;
+} banding;
+
+// Rows of `columns` adjacent elements, in which the band's channels come round and round.
+typedef struct band_rows {
+    int64_t first, rows, columns, stride;
+    int64_t first_channel, groups;
+} band_rows;
+
+static banding banding_of(const norm_shape *shape, visops_dtype dtype) {
+    const int64_t width = vo_max(shape->width, 1);
+    banding b = {.channels = shape->groups * width, .row_pixels = 1};
+    b.bands = vo_ceil_div(shape->groups, vo_clamp(STRIP / width, 1, MAX_UNIT_SETS));
+    b.band_groups = vo_ceil_div(shape->groups, b.bands);
+    if (b.bands == 1)
+        b.row_pixels = vo_max(vo_min(SHORT_ROW / b.channels, shape->pixels / 32), 1);
+    const int64_t rows_for_workspace =
+        vo_ceil_div(PART_BYTES_PER_SET, b.row_pixels * width * vo_element_bytes(dtype));
+    b.part_pixels = b.row_pixels * vo_round_up(vo_max(rows_for_workspace, PART_ROWS), MOMENT_BLOCK);
+    return b;
+}
+
+// The parts from `first` to `end`: their whole rows, then the pixels that are left over.
+static void locate(const norm_job *job, int64_t unit, int64_t first, int64_t end,
+                   band_rows found[2]) {
+    const norm_shape *shape = &job->shape;
+    const banding b = banding_of(shape, job->dtype);
+    const int64_t group = unit % b.bands * b.band_groups, channel = group * shape->width;
+    const int64_t groups = vo_min(b.band_groups, shape->groups - group);
+    const int64_t pixel = first * b.part_pixels;
+    const int64_t pixels = vo_min(end * b.part_pixels, shape->pixels) - pixel;
+    found[0] = (band_rows){.first = (unit / b.bands * shape->pixels + pixel) * b.channels + channel,
+                           .rows = pixels / b.row_pixels,
+                           .columns = b.row_pixels * groups * shape->width,
+                           .stride = b.row_pixels * b.channels,
+                           .first_channel = channel,
+                           .groups = groups};
+    found[1] = found[0];
+    found[1].first += found[0].rows * found[0].stride;
+    found[1].rows = 1;
+    found[1].columns = pixels % b.row_pixels * b.channels;
+}
+
+static void measure_strip(const norm_job *job, const band_rows *band, int64_t start, totals *sets) {
+    const int64_t width = job->shape.width, columns = vo_min(STRIP, band->columns - start);
+    const column_grid grid = column_matrix(band->first + start, band->rows, columns, band->stride);
+    moments measured[STRIP / VO_LANES];
+    vo_measure_columns(job->dtype, job->input, &grid, measured);
+    // Only a band of one group has several strips, so a strip starts in the first group.
+    for (int64_t column = 0, group = 0; column < columns; column += width) {
+        totals_merge_columns(&sets[group], measured, column, vo_min(column + width, columns),
+                             band->rows);
+        group = group + 1 < band->groups ? group + 1 : 0;
+    }
+}
+
+static void measure(const norm_job *job, int64_t unit, int64_t part, totals *sets) {
+    band_rows found[2];
+    locate(job, unit, part, part + 1, found);
+    for (const band_rows *band = found; band < found + VO_COUNT(found); band++)
+        for (int64_t start = 0; band->rows && start < band->columns; start += STRIP)
+            measure_strip(job, band, start, sets);
+}
+
+VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_rows *band,
+                           int64_t start, const scaling *sets, vo_writer *writer) {
+    const int64_t width = job->shape.width, columns = vo_min(STRIP, band->columns - start);
+    lane_scaling table[STRIP / VO_LANES];
+    table[(columns - 1) / VO_LANES] = spread((scaling){0, 0, 0});
+    for (int64_t i = 0, group = 0, entry = start; i < columns; i++) {
+        const scaling s =
+            weigh(dtype, job, band->first_channel + group * width + entry, sets[group]);
+        lane_scaling *lanes = &table[i / VO_LANES];
+        lanes->centre[i % VO_LANES] = s.centre;
+        lanes->gain[i % VO_LANES] = s.gain;
+        lanes->shift[i % VO_LANES] = s.shift;
+        if (++entry == width)
+            entry = 0, group = group + 1 < band->groups ? group + 1 : 0;
+    }
+    const int64_t ahead =
+        columns == band->stride ? VO_LOOKAHEAD : band->stride * vo_element_bytes(dtype);
+    for (int64_t row = 0; row < band->rows; row++) {
+        const norm_span span = {band->first + row * band->stride + start, columns, ahead};
+        vo_writer_seek(writer, span.first);
+        write_columns(dtype, job->input, span, table, 1, 0, writer);
+    }
+}
+
+static void write_parts(const norm_job *job, int64_t unit, int64_t first, int64_t end,
+                        const scaling *sets, vo_writer *writer) {
+    band_rows found[2];
+    locate(job, unit, first, end, found);
+    for (const band_rows *band = found; band < found + VO_COUNT(found); band++)
+        for (int64_t start = 0; start < band->columns; start += STRIP)
+            VO_WITH_CONSTANT_DTYPE(job->dtype, write_strip(DTYPE, job, band, start, sets, writer));
+}
+
+static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
+    const norm_shape shape = vo_norm_shape(problem, call);
+    const visops_dtype dtype = problem->desc.common.dtype;
+    const banding b = banding_of(&shape, dtype);
+    return (norm_passes){.units = shape.images * b.bands,
+                         .unit_bytes =
+                             shape.pixels * b.band_groups * shape.width * vo_element_bytes(dtype),
+                         .parts = vo_ceil_div(shape.pixels, b.part_pixels),
+                         .sets = b.band_groups,
+                         .measure = measure,
+                         .write = write_parts};
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    const norm_passes passes = passes_of(problem, NULL);
+    *proposal = vo_passes_propose(&passes, problem, device);
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
+    VO_TRY(vo_norm_accept(&shape, NORM_INTERLEAVED));
+    const banding b = banding_of(&shape, kernel->problem->desc.common.dtype);
+    const norm_passes passes = passes_of(kernel->problem, NULL);
+    kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
+    kernel->guarantee.error_bound = vo_norm_error_bound(
+        kernel->problem, moment_steps(vo_min(b.part_pixels, shape.pixels) / b.row_pixels));
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const norm_passes passes = passes_of(kernel->problem, call);
+    vo_passes_run(&passes, kernel, call);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_norm_interleaved) = {
+    .name = "interleaved",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {NORM_PASSES_KNOBS},
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};

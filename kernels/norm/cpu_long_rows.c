@@ -1,0 +1,95 @@
+// The norms over long contiguous sets, such as group_norm's in NCHW. The first pass reads a part as
+// eight streams, which keeps more loads in flight than one does. The second pass comes from the
+// cache, as long as a set fits there. Memory limits f32, and an activation limits 16-bit types.
+#include "kernels/norm/cpu_passes.h"
+
+#include <inttypes.h>
+
+enum { PART = 32 * 1024, CHAINS = 4, COLUMNS = CHAINS * VO_LANES }; // elements
+
+static void measure(const norm_job *job, int64_t set, int64_t part, totals *total) {
+    const int64_t size = job->shape.width * job->shape.pixels;
+    int64_t first = set * size + part * PART;
+    const int64_t end = first + vo_min(PART, size - part * PART);
+    moments measured[CHAINS];
+    const int64_t blocks = (end - first) / COLUMNS / MOMENT_BLOCK;
+    if (blocks) {
+        const column_grid grid = {first, blocks * MOMENT_BLOCK, COLUMNS, blocks * COLUMNS, COLUMNS};
+        vo_measure_columns(job->dtype, job->input, &grid, measured);
+        totals_merge_columns(total, measured, 0, COLUMNS, grid.rows);
+        first += grid.rows * COLUMNS;
+    }
+    if (end - first >= VO_LANES) {
+        const column_grid grid = column_matrix(first, (end - first) / VO_LANES, VO_LANES, VO_LANES);
+        vo_measure_columns(job->dtype, job->input, &grid, measured);
+        totals_merge_columns(total, measured, 0, VO_LANES, grid.rows);
+        first += grid.rows * VO_LANES;
+    }
+    for (; first < end; first++) {
+        const double x = vo_scalar_load(job->dtype, job->input.data, first);
+        totals_merge(total, (totals){1, x, x - x, 0}); // an infinity makes NaN, as in the lanes
+    }
+}
+
+static void write_parts(const norm_job *job, int64_t set, int64_t first, int64_t end,
+                        const scaling *s, vo_writer *writer) {
+    const norm_shape *shape = &job->shape;
+    const int64_t size = shape->width * shape->pixels, start = first * PART;
+    // While the next set fits the cache beside this one, its reading can hide behind this work.
+    const int64_t bytes = size * vo_element_bytes(job->dtype);
+    const norm_span span = {set * size + start, vo_min(end * PART, size) - start,
+                            bytes <= VO_TASK_BYTES / 2 ? bytes : VO_LOOKAHEAD};
+    const int64_t channel = set % shape->groups * shape->width + start / shape->pixels;
+    vo_writer_seek(writer, span.first);
+    VO_WITH_CONSTANT_DTYPE(job->dtype,
+                           write_set(DTYPE, job, span, channel, start % shape->pixels, *s, writer));
+}
+
+static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
+    const norm_shape shape = vo_norm_shape(problem, call);
+    const int64_t size = shape.width * shape.pixels;
+    return (norm_passes){.units = shape.images * shape.groups,
+                         .unit_bytes = size * vo_element_bytes(problem->desc.common.dtype),
+                         .parts = vo_ceil_div(size, PART),
+                         .sets = 1,
+                         .measure = measure,
+                         .write = write_parts};
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    const norm_passes passes = passes_of(problem, NULL);
+    *proposal = vo_passes_propose(&passes, problem, device);
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
+    const int64_t size = shape.width * shape.pixels;
+    VO_TRY(vo_norm_accept(&shape, NORM_ROWS));
+    if (size <= SHORT_SET)
+        return vo_decline("it takes sets of over %d elements, not %" PRId64, SHORT_SET, size);
+    const norm_passes passes = passes_of(kernel->problem, NULL);
+    kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
+    kernel->guarantee.error_bound =
+        vo_norm_error_bound(kernel->problem, moment_steps(vo_min(size, PART) / COLUMNS));
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const norm_passes passes = passes_of(kernel->problem, call);
+    vo_passes_run(&passes, kernel, call);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_norm_long_rows) = {
+    .name = "long_rows",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {NORM_PASSES_KNOBS},
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};

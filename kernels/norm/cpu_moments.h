@@ -1,0 +1,115 @@
+// Means and variances that do not cancel, in one pass.
+//
+// Each lane sums its values' distances from a centre, and their squares. After every block of
+// values the centre moves to the mean so far, so the distances stay small whatever the mean is. No
+// block is longer than what came before it, so a move takes at most half from the squares, wherever
+// an outlier lies. What the centre's rounding misses stays in the sum, and reaches the result.
+#pragma once
+
+#include "kernels/common/cpu_stream.h"
+
+#define vo_measure_columns VO_ISA_NAME(vo_measure_columns)
+
+enum { MOMENT_BLOCK = 8 };
+
+typedef struct moments {
+    vo_vec centre, sum, squares;
+} moments;
+
+// A set's values are normalised by (x - centre) * gain + shift.
+typedef struct lane_scaling {
+    vo_vec centre, gain, shift;
+} lane_scaling;
+
+typedef struct scaling {
+    float centre, gain, shift;
+} scaling;
+
+// Moments merged over lanes and tasks. In f64, the first centre is near enough for all.
+typedef struct totals {
+    double count, centre, sum, squares;
+} totals;
+
+// Adds `count` values to the `seen` ones. With none seen, `m` may hold anything.
+VO_INLINE moments moments_add(const moments *m, int64_t seen, const vo_vec *x, int count) {
+    vo_vec centre, sum[2] = {{0}, {0}}, squares[2] = {{0}, {0}};
+    if (__builtin_expect(seen != 0, 1)) {
+        centre = m->centre, sum[1] = m->sum, squares[1] = m->squares;
+    } else {
+        vo_vec distances = {0};
+        for (int i = 1; i < count; i++)
+            distances += x[i] - x[0];
+        centre = x[0] + distances * (1 / (float)count);
+    }
+    // The block is summed apart, so that the running sums round only once for it.
+    for (int i = 0; i < count; i++) {
+        const vo_vec distance = x[i] - centre;
+        sum[0] = i ? sum[0] + distance : distance;
+        squares[0] = vo_fma(distance, distance, squares[0]);
+    }
+    const float n = (float)(seen + count);
+    const vo_vec before = sum[0] + sum[1], moved = vo_fma(before, vo_splat(1 / n), centre);
+    const vo_vec back = centre - moved, after = vo_fma(back, vo_splat(n), before);
+    return (moments){moved, after, vo_fma(back, before + after, squares[0]) + squares[1]};
+}
+
+VO_INLINE lane_scaling moments_finish(moments m, int64_t count, float eps) {
+    const float share = 1 / (float)count;
+    const vo_vec missed = m.sum * share;
+    const vo_vec variance = vo_vec_max(vo_splat(0), m.squares * share - missed * missed);
+    const vo_vec gain = 1 / vo_vec_sqrt(variance + eps);
+    return (lane_scaling){m.centre, gain, -missed * gain};
+}
+
+VO_INLINE vo_vec normalise(vo_vec x, lane_scaling s) {
+    return vo_fma(x - s.centre, s.gain, s.shift);
+}
+
+VO_INLINE void totals_merge(totals *t, totals more) {
+    if (t->count == 0)
+        t->centre = more.centre;
+    const double apart = more.centre - t->centre, moved = more.sum + more.count * apart;
+    t->count += more.count;
+    t->sum += moved;
+    t->squares += more.squares + apart * (more.sum + moved);
+}
+
+// Merges the columns from `first` to `end`, each of `count` values.
+VO_INLINE void totals_merge_columns(totals *t, const moments *columns, int64_t first, int64_t end,
+                                    int64_t count) {
+    totals merged = *t;
+    for (uint64_t i = (uint64_t)first; i < (uint64_t)end; i++) {
+        const moments *m = &columns[i / VO_LANES];
+        const uint64_t lane = i % VO_LANES;
+        totals_merge(&merged,
+                     (totals){(double)count, m->centre[lane], m->sum[lane], m->squares[lane]});
+    }
+    *t = merged;
+}
+
+VO_INLINE scaling totals_finish(totals t, float eps) {
+    const double offset = t.sum / t.count, variance = t.squares / t.count - offset * offset;
+    const double gain = 1 / sqrt((variance < 0 ? 0 : variance) + eps);
+    const float centre = (float)(t.centre + offset);
+    return (scaling){centre, (float)gain, (float)((centre - t.centre - offset) * gain)};
+}
+
+// Rows of adjacent columns. Row r starts at first + r / MOMENT_BLOCK * block_stride +
+// r % MOMENT_BLOCK * row_stride, so a block's rows are read side by side, as eight streams.
+typedef struct column_grid {
+    int64_t first, rows, columns;
+    int64_t row_stride, block_stride;
+} column_grid;
+
+VO_INLINE column_grid column_matrix(int64_t first, int64_t rows, int64_t columns, int64_t stride) {
+    return (column_grid){first, rows, columns, stride, MOMENT_BLOCK * stride};
+}
+
+// Column c goes to lane c % VO_LANES of results[c / VO_LANES]. There must be a row.
+void vo_measure_columns(visops_dtype dtype, vo_source input, const column_grid *grid,
+                        moments *results);
+
+// The steps of such columns, for the error bound.
+VO_INLINE int64_t moment_steps(int64_t rows) {
+    return vo_ceil_div(rows, MOMENT_BLOCK) + 2 * (int64_t)MOMENT_BLOCK;
+}

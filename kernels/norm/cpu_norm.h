@@ -1,0 +1,126 @@
+// What the norms' CPU variants share: the job, and the second pass for each order of memory.
+#pragma once
+
+#include "kernels/norm/cpu_moments.h"
+#include "kernels/norm/norm.h"
+
+// Contiguous sets up to this many elements are short.
+enum { SHORT_SET = 1024 };
+
+typedef struct norm_job {
+    norm_shape shape;
+    visops_dtype dtype;
+    vo_source input, gamma, beta; // the weights' data may be NULL
+    vo_outlet outlet;
+} norm_job;
+
+static inline int64_t norm_elements(const norm_shape *shape) {
+    return shape->images * shape->groups * shape->width * shape->pixels;
+}
+
+static inline int32_t norm_should_stream(const vo_problem *problem, const vo_device *device) {
+    const norm_shape shape = vo_norm_shape(problem, NULL);
+    return vo_should_stream(device,
+                            norm_elements(&shape) * vo_element_bytes(problem->desc.common.dtype));
+}
+
+static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call) {
+    const norm_shape shape = vo_norm_shape(kernel->problem, call);
+    const visops_dtype dtype = kernel->problem->desc.common.dtype;
+    void *input = call->data[NORM_INPUT], *output = call->data[NORM_OUTPUT];
+    norm_job job = {.shape = shape,
+                    .dtype = dtype,
+                    .input = vo_source_of(dtype, input, norm_elements(&shape)),
+                    .outlet =
+                        vo_outlet_of(output, dtype, shape.act, vo_streams(kernel, input, output))};
+    if (call->data[NORM_GAMMA])
+        job.gamma = vo_source_of(dtype, call->data[NORM_GAMMA], shape.groups * shape.width);
+    if (call->data[NORM_BETA])
+        job.beta = vo_source_of(dtype, call->data[NORM_BETA], shape.groups * shape.width);
+    return job;
+}
+
+VO_INLINE float weight_of(visops_dtype dtype, vo_source weights, int64_t channel, float absent) {
+    return weights.data ? vo_scalar_load(dtype, weights.data, channel) : absent;
+}
+
+VO_INLINE vo_vec weights_of(visops_dtype dtype, vo_source weights, int64_t channel, float absent) {
+    return weights.data ? vo_read(dtype, weights, channel) : vo_splat(absent);
+}
+
+// Folds a channel's gamma and beta into its set's scaling.
+VO_INLINE scaling weigh(visops_dtype dtype, const norm_job *job, int64_t channel, scaling s) {
+    const float gamma = weight_of(dtype, job->gamma, channel, 1);
+    return (scaling){s.centre, s.gain * gamma,
+                     s.shift * gamma + weight_of(dtype, job->beta, channel, 0)};
+}
+
+VO_INLINE lane_scaling spread(scaling s) {
+    return (lane_scaling){vo_splat(s.centre), vo_splat(s.gain), vo_splat(s.shift)};
+}
+
+// Elements that are adjacent in memory, and the bytes from each to what will be read later.
+typedef struct norm_span {
+    int64_t first, count, ahead;
+} norm_span;
+
+// For a span within one channel.
+VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span, lane_scaling s,
+                            vo_writer *writer) {
+    for (int64_t done = 0; done < span.count; done += VO_PIECE) {
+        const int64_t count = vo_min(VO_PIECE, span.count - done);
+        float *to = vo_writer_cursor(writer);
+        for (int64_t i = 0; i < count; i += VO_LANES) {
+            const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
+            vo_vec_store(VISOPS_F32, to, i, normalise(x, s));
+        }
+        vo_writer_advance_floats(writer, count);
+    }
+}
+
+// For a span of one pixel's channels, from `channel` on.
+VO_INLINE void write_channels(visops_dtype dtype, const norm_job *job, norm_span span,
+                              int64_t channel, lane_scaling s, vo_writer *writer) {
+    const vo_source input = job->input, gamma = job->gamma, beta = job->beta;
+    for (int64_t done = 0; done < span.count; done += VO_PIECE) {
+        const int64_t end = vo_min(done + VO_PIECE, span.count);
+        float *to = vo_writer_cursor(writer);
+        for (int64_t i = done; i < end; i += VO_LANES) {
+            const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
+            vo_vec_store(VISOPS_F32, to, i - done,
+                         vo_fma(normalise(x, s), weights_of(dtype, gamma, channel + i, 1),
+                                weights_of(dtype, beta, channel + i, 0)));
+        }
+        vo_writer_advance_floats(writer, end - done);
+    }
+}
+
+// For a span of a contiguous set, which starts at this pixel of this channel.
+VO_INLINE void write_set(visops_dtype dtype, const norm_job *job, norm_span span, int64_t channel,
+                         int64_t pixel, scaling s, vo_writer *writer) {
+    const int64_t pixels = job->shape.pixels;
+    if (pixels == 1) {
+        write_channels(dtype, job, span, channel, spread(s), writer);
+        return;
+    }
+    for (int64_t left = span.count; left; left -= span.count, span.first += span.count, pixel = 0) {
+        span.count = vo_min(pixels - pixel, left);
+        write_pixels(dtype, job->input, span, spread(weigh(dtype, job, channel++, s)), writer);
+    }
+}
+
+// For a span whose columns each have their own scaling, and all the same gamma and beta.
+VO_INLINE void write_columns(visops_dtype dtype, vo_source input, norm_span span,
+                             const lane_scaling *columns, float gamma, float beta,
+                             vo_writer *writer) {
+    for (int64_t done = 0; done < span.count; done += VO_PIECE) {
+        const int64_t count = vo_min(VO_PIECE, span.count - done);
+        float *to = vo_writer_cursor(writer);
+        for (int64_t i = 0; i < count; i += VO_LANES) {
+            const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
+            vo_vec_store(VISOPS_F32, to, i,
+                         vo_fma(normalise(x, *columns++), vo_splat(gamma), vo_splat(beta)));
+        }
+        vo_writer_advance_floats(writer, count);
+    }
+}

@@ -1,0 +1,121 @@
+#include "kernels/norm/cpu_passes.h"
+
+enum { WAVE_WORKSPACE = 512 * 1024 };
+
+typedef struct passes_job {
+    norm_job norm;
+    norm_passes passes;
+    int64_t task_units; // when threads take whole units
+
+    // When they share a wave:
+    int64_t first_unit;
+    totals *partial;   // [unit, part, set]
+    scaling *scalings; // [unit, set]
+} passes_job;
+
+static void measure_part(const passes_job *job, int64_t unit, int64_t part, totals *sets) {
+    memset(sets, 0, (size_t)job->passes.sets * sizeof *sets);
+    job->passes.measure(&job->norm, unit, part, sets);
+}
+
+static void whole_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const passes_job *job = argument;
+    const norm_passes *p = &job->passes;
+    const int64_t end = vo_min((task + 1) * job->task_units, p->units);
+    vo_writer writer;
+    vo_writer_open(&writer, &job->norm.outlet, 0);
+    for (int64_t unit = task * job->task_units; unit < end; unit++) {
+        totals merged[MAX_UNIT_SETS], more[MAX_UNIT_SETS];
+        scaling scalings[MAX_UNIT_SETS];
+        measure_part(job, unit, 0, merged);
+        for (int64_t part = 1; part < p->parts; part++) {
+            measure_part(job, unit, part, more);
+            for (int64_t set = 0; set < p->sets; set++)
+                totals_merge(&merged[set], more[set]);
+        }
+        for (int64_t set = 0; set < p->sets; set++)
+            scalings[set] = totals_finish(merged[set], job->norm.shape.eps);
+        p->write(&job->norm, unit, 0, p->parts, scalings, &writer);
+    }
+    vo_writer_close(&writer);
+}
+
+static void measure_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const passes_job *job = argument;
+    const norm_passes *p = &job->passes;
+    measure_part(job, job->first_unit + task / p->parts, task % p->parts,
+                 job->partial + task * p->sets);
+}
+
+static void merge_task(const void *argument, int64_t unit, int worker) {
+    (void)worker;
+    const passes_job *job = argument;
+    const norm_passes *p = &job->passes;
+    totals *merged = job->partial + unit * p->parts * p->sets;
+    for (int64_t part = 1; part < p->parts; part++)
+        for (int64_t set = 0; set < p->sets; set++)
+            totals_merge(&merged[set], merged[part * p->sets + set]);
+    for (int64_t set = 0; set < p->sets; set++)
+        job->scalings[unit * p->sets + set] = totals_finish(merged[set], job->norm.shape.eps);
+}
+
+static void write_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const passes_job *job = argument;
+    const norm_passes *p = &job->passes;
+    const int64_t unit = task / p->parts, part = task % p->parts;
+    vo_writer writer;
+    vo_writer_open(&writer, &job->norm.outlet, 0);
+    p->write(&job->norm, job->first_unit + unit, part, part + 1, job->scalings + unit * p->sets,
+             &writer);
+    vo_writer_close(&writer);
+}
+
+// Others use the cache too.
+static int64_t cache_share(const vo_device *device) {
+    return vo_last_level_cache(device) / 4;
+}
+
+static int64_t unit_workspace(const norm_passes *p) {
+    return p->sets * (p->parts * (int64_t)sizeof(totals) + (int64_t)sizeof(scaling));
+}
+
+vo_proposal vo_passes_propose(const norm_passes *p, const vo_problem *problem,
+                              const vo_device *device) {
+    const bool leaves_threads_idle =
+        p->units % device->threads && p->units < 4 * (int64_t)device->threads;
+    const bool spills = p->unit_bytes > cache_share(device) / device->threads;
+    return (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device),
+                           [NORM_SHARE] = p->parts > 1 && (leaves_threads_idle || spills)}},
+                         1.3};
+}
+
+int64_t vo_passes_workspace_bytes(const norm_passes *p, const vo_kernel *kernel) {
+    if (!kernel->config.values[NORM_SHARE] || !p->units || !p->unit_bytes)
+        return 0;
+    const int64_t wave =
+        vo_min(cache_share(kernel->device) / p->unit_bytes, WAVE_WORKSPACE / unit_workspace(p));
+    return vo_clamp(wave, 1, p->units) * unit_workspace(p);
+}
+
+void vo_passes_run(const norm_passes *p, const vo_kernel *kernel, const vo_call *call) {
+    const vo_device *device = kernel->device;
+    passes_job job = {.norm = norm_job_of(kernel, call), .passes = *p};
+    if (!kernel->config.values[NORM_SHARE]) {
+        job.task_units = vo_items_per_task(p->unit_bytes);
+        vo_parallel(device, device->threads, vo_ceil_div(p->units, job.task_units), whole_task,
+                    &job);
+        return;
+    }
+    const int64_t wave = kernel->workspace_bytes / unit_workspace(p);
+    job.partial = call->workspace;
+    job.scalings = (scaling *)(job.partial + wave * p->parts * p->sets);
+    for (; job.first_unit < p->units; job.first_unit += wave) {
+        const int64_t units = vo_min(wave, p->units - job.first_unit);
+        vo_parallel(device, device->threads, units * p->parts, measure_task, &job);
+        vo_parallel(device, device->threads, units, merge_task, &job);
+        vo_parallel(device, device->threads, units * p->parts, write_task, &job);
+    }
+}

@@ -1,0 +1,37 @@
+// Schedules the two passes over sets that can be large.
+//
+// A unit is one set, or several that are mixed in memory. It is cut into parts by its shape alone,
+// and their totals are merged in order, so neither the schedule nor the threads change a bit.
+#pragma once
+
+#include "kernels/norm/cpu_norm.h"
+
+#define vo_passes_propose VO_ISA_NAME(vo_passes_propose)
+#define vo_passes_workspace_bytes VO_ISA_NAME(vo_passes_workspace_bytes)
+#define vo_passes_run VO_ISA_NAME(vo_passes_run)
+
+// The knob after VO_STREAM. With 0, a thread takes a unit through both passes. With 1, all threads
+// share a wave of units that fits the last-level cache, and meet between the passes.
+enum { NORM_SHARE = VO_STREAM + 1 };
+// clang-format off
+#define NORM_PASSES_KNOBS VO_STREAM_KNOB, {"share", 2, {0, 1}}
+// clang-format on
+
+enum { MAX_UNIT_SETS = 256 };
+// A part with this many bytes for each set keeps the workspace within 1% of the input.
+enum { PART_BYTES_PER_SET = 100 * sizeof(totals) };
+
+typedef struct norm_passes {
+    int64_t units, unit_bytes;
+    int64_t parts, sets; // of a unit
+    // Adds to the totals of the unit's sets.
+    void (*measure)(const norm_job *job, int64_t unit, int64_t part, totals *sets);
+    // Writes the parts from `first` to `end`.
+    void (*write)(const norm_job *job, int64_t unit, int64_t first, int64_t end,
+                  const scaling *sets, vo_writer *writer);
+} norm_passes;
+
+vo_proposal vo_passes_propose(const norm_passes *passes, const vo_problem *problem,
+                              const vo_device *device);
+int64_t vo_passes_workspace_bytes(const norm_passes *passes, const vo_kernel *kernel);
+void vo_passes_run(const norm_passes *passes, const vo_kernel *kernel, const vo_call *call);

@@ -1,0 +1,121 @@
+// rgb_encode, plane by plane. A task takes a band of a frame's rows that stays in the cache, and
+// for each plane gathers its bytes with shuffles, so the output is one long stream at a time.
+// Writing to memory limits it.
+#include "arch/simd_bytes.h"
+#include "kernels/common/cpu_stream.h"
+#include "kernels/rgb/rgb.h"
+
+enum { BAND_BYTES = 48 * 1024 };
+
+// A band is rows of the views, or a part of one row, for one of the `factor` rows of a cell.
+typedef struct encode_job {
+    rgb_shape shape;
+    const uint8_t *frames;
+    vo_outlet outlet;
+    int64_t band_rows, band_cells;
+    int64_t bands_down, bands_across;
+} encode_job;
+
+VO_INLINE vo_vec encode(vo_vec_i32 bytes, vo_vec scale, vo_vec offset) {
+    const vo_vec level = __builtin_convertvector(bytes, vo_vec);
+    const vo_vec unit =
+        VO_FMA_IS_FUSED ? vo_fma(level, vo_splat(RGB_RECIPROCAL_HIGH), level * RGB_RECIPROCAL_LOW)
+                        : level / 255;
+    return vo_fma(unit, scale, offset); // doubling is exact, so this rounds once
+}
+
+// Stages `count` bytes from `from` on, of the `available` ones that may be read.
+VO_INLINE void encode_run(int windows, const encode_job *job, const uint8_t *from, int64_t count,
+                          int64_t available, int64_t ahead, vo_writer *writer) {
+    const int stride = 3 * job->shape.factor;
+    const bool symmetric = job->shape.encoding == VISOPS_ENCODING_SYMMETRIC;
+    const vo_vec scale = vo_splat(symmetric ? 2 : 1), offset = vo_splat(symmetric ? -1 : 0);
+    const int64_t last_whole = available - (int64_t)(VO_LANES - 1) * stride - VO_WINDOW;
+    for (int64_t first = 0; first < count; first += VO_PIECE) {
+        const int64_t end = vo_min(first + VO_PIECE, count);
+        float *to = vo_writer_cursor(writer);
+        int64_t i = first;
+        for (; i < end && i * stride <= last_whole; i += VO_LANES) {
+            vo_prefetch(from, i * stride + ahead);
+            const vo_vec_i32 bytes = vo_gather_bytes(from + i * stride, stride, windows);
+            vo_vec_store(VISOPS_F32, to, i - first, encode(bytes, scale, offset));
+        }
+        for (; i < end; i++)
+            to[i - first] = encode((vo_vec_i32){from[i * stride]}, scale, offset)[0];
+        vo_writer_advance_floats(writer, end - first);
+    }
+}
+
+static void encode_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const encode_job *job = argument;
+    const rgb_shape *s = &job->shape;
+    const int64_t f = s->factor, planes = 3 * f;
+    const int64_t x = task % job->bands_across * job->band_cells, band = task / job->bands_across;
+    const int64_t dy = band % f, y = band / f % job->bands_down * job->band_rows;
+    const int64_t frame = band / f / job->bands_down;
+    const int64_t rows = vo_min(job->band_rows, s->rows - y);
+    const int64_t cells = vo_min(job->band_cells, s->cells - x);
+    const int64_t start = frame * s->image_pitch + (y * f + dy) * s->row_pitch + x * planes;
+    const int64_t end =
+        (s->frames - 1) * s->image_pitch + (s->rows * f - 1) * s->row_pitch + s->cells * planes;
+    const int windows = vo_gather_windows((int)planes);
+
+    vo_writer writer;
+    vo_writer_open(&writer, &job->outlet, 0);
+    for (int64_t plane = 0; plane < planes; plane++) {
+        vo_writer_seek(&writer, (((frame * f + dy) * planes + plane) * s->rows + y) * s->cells + x);
+        for (int64_t row = 0; row < rows; row++) {
+            const int64_t at = start + row * f * s->row_pitch + plane;
+            const uint8_t *from = job->frames + at;
+            if (windows == 1)
+                encode_run(1, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
+            else if (windows == 2)
+                encode_run(2, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
+            else
+                encode_run(4, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
+        }
+    }
+    vo_writer_close(&writer);
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    const rgb_shape s = vo_rgb_shape(problem, NULL);
+    const int64_t bytes = s.frames * s.image_pitch * vo_element_bytes(s.view_dtype);
+    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, 1};
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    kernel->guarantee.error_bound = 0;
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const rgb_shape s = vo_rgb_shape(kernel->problem, call);
+    encode_job job = {.shape = s,
+                      .frames = call->data[RGB_INPUT],
+                      .outlet = vo_outlet_of(call->data[RGB_OUTPUT], s.view_dtype, VISOPS_ACT_NONE,
+                                             kernel->config.values[VO_STREAM])};
+    const int64_t cells = BAND_BYTES / (3 * s.factor);
+    job.band_cells = vo_min(cells, s.cells);
+    job.band_rows = cells / job.band_cells;
+    job.bands_down = vo_ceil_div(s.rows, job.band_rows);
+    job.bands_across = vo_ceil_div(s.cells, job.band_cells);
+    vo_parallel(kernel->device, kernel->device->threads,
+                s.frames * job.bands_down * s.factor * job.bands_across, encode_task, &job);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_rgb_encode_planes) = {
+    .name = "planes",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {VO_STREAM_KNOB},
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};
