@@ -172,5 +172,5 @@ VO_INLINE void vo_stream_fence(void) {
 // Asks for the line `distance` bytes from `at`, which may lie outside the tensor.
 VO_INLINE void vo_prefetch(const void *at, int64_t distance) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)((uintptr_t)at + (uintptr_t)distance), 0, 2);
+    __builtin_prefetch((const void *)((uintptr_t)at + (uintptr_t)distance));
 }

@@ -7,7 +7,7 @@
 
 #include <float.h>
 
-enum { VO_BATCH = 4 };
+enum { VO_BATCH = VO_LANES < 16 ? 8 : 4 };
 
 // The coefficients start with the highest term's.
 VO_INLINE void vo_polynomial(const float *coefficients, int count, const vo_vec x[VO_BATCH],

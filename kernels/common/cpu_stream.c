@@ -3,9 +3,12 @@
 
 #include "kernels/common/cpu_activation.h"
 
-void vo_read_last(const char *at, const char *end, vo_vec *bits) {
-    *bits = vo_splat(0);
-    memcpy(bits, at, (size_t)(end - at));
+void vo_read_last(const char *at, int64_t stride, int rows, const char *end, vo_vec *bits) {
+    for (int row = 0; row < rows; row++) {
+        bits[row] = vo_splat(0);
+        memcpy(&bits[row], at + row * stride,
+               (size_t)vo_min(end - at - row * stride, VO_VECTOR_BYTES));
+    }
 }
 
 VO_INLINE void convert(visops_dtype dtype, visops_activation act, char *to, const char *staged,
@@ -95,6 +98,10 @@ void vo_writer_drain(vo_writer *writer) {
     const int64_t written = write_blocks(writer);
     writer->origin += written >> writer->outlet.staged_shift;
     writer->fill -= written;
+    // Stores retire in order, so one that had to wait for its line would hold up the staging too.
+    if (!writer->outlet.streams)
+        for (int64_t at = 0; at < narrowed(&writer->outlet, written); at += VO_CACHE_LINE)
+            vo_prefetch(destination(writer, 0), at);
     vo_vec *stage = (vo_vec *)writer->stage;
     const vo_vec *rest = (const vo_vec *)(writer->stage + written);
     if (writer->fill) {

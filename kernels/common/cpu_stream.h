@@ -16,6 +16,7 @@
 #define vo_writer_move VO_ISA_NAME(vo_writer_move)
 
 enum {
+    VO_MOST_ROWS = 16,
     VO_TASK_BYTES = 128 * 1024, // enough to hide a task's start and its ragged ends
     VO_LOOKAHEAD = 2048,        // bytes from a load to its prefetch
     VO_PIECE_BYTES = 1024,      // staged between drains; longer bursts would starve the loads
@@ -28,21 +29,43 @@ typedef struct vo_source {
     const char *data, *end;
 } vo_source;
 
-// The bytes from `at` to `end`, then zeros.
-__attribute__((cold)) void vo_read_last(const char *at, const char *end, vo_vec *bits);
+// For each of `rows` rows that lie `stride` bytes apart: its bytes up to `end`, then zeros.
+__attribute__((cold)) void vo_read_last(const char *at, int64_t stride, int rows, const char *end,
+                                        vo_vec *bits);
 
 VO_INLINE vo_source vo_source_of(visops_dtype dtype, const void *data, int64_t count) {
     return (vo_source){data, (const char *)data + count * vo_element_bytes(dtype)};
 }
 
-// `index` must lie within the tensor.
+// Fills x[capacity] with a vector from each of `rows` rows, then zeros. The rows must start within
+// the tensor. A constant capacity, of at most VO_MOST_ROWS, keeps x in registers.
+VO_INLINE void vo_read_rows(visops_dtype dtype, vo_source source, int64_t index, int64_t stride,
+                            int rows, vo_vec *x, int capacity) {
+    const int64_t bytes = vo_element_bytes(dtype);
+    const char *at = source.data + index * bytes;
+    if (__builtin_expect(source.end - at >= ((rows - 1) * stride + VO_LANES) * bytes, 1)) {
+        VO_UNROLL for (int row = 0; row < capacity; row++) {
+            x[row] = row < rows ? vo_vec_load(dtype, at, row * stride) : vo_splat(0);
+        }
+        return;
+    }
+    vo_vec last[VO_MOST_ROWS];
+    vo_read_last(at, stride * bytes, rows, source.end, last);
+    VO_UNROLL for (int row = 0; row < capacity; row++) {
+        x[row] = row < rows ? vo_vec_load(dtype, &last[row], 0) : vo_splat(0);
+    }
+}
+
 VO_INLINE vo_vec vo_read(visops_dtype dtype, vo_source source, int64_t index) {
-    const char *at = source.data + index * vo_element_bytes(dtype);
-    if (__builtin_expect(source.end - at >= VO_LANES * vo_element_bytes(dtype), 1))
-        return vo_vec_load(dtype, at, 0);
-    vo_vec last;
-    vo_read_last(at, source.end, &last);
-    return vo_vec_load(dtype, &last, 0);
+    vo_vec x;
+    vo_read_rows(dtype, source, index, 0, 1, &x, 1);
+    return x;
+}
+
+VO_INLINE void vo_prefetch_rows(visops_dtype dtype, vo_source source, int64_t index, int64_t stride,
+                                int rows) {
+    for (int row = 0; row < rows; row++)
+        vo_prefetch(source.data, (index + row * stride) * vo_element_bytes(dtype));
 }
 
 // Also asks for what lies `ahead` bytes further on.
@@ -95,6 +118,14 @@ VO_INLINE void vo_writer_open(vo_writer *writer, const vo_outlet *outlet, int64_
 VO_INLINE void vo_writer_seek(vo_writer *writer, int64_t index) {
     if (index != writer->origin + (writer->fill >> writer->outlet.staged_shift))
         vo_writer_move(writer, index);
+}
+
+// For a seek to come. A line that is written in part has to be read first, and until it arrives it
+// would hold up every later store.
+VO_INLINE void vo_writer_expect(const vo_writer *writer, int64_t index) {
+    const int64_t offset = index << writer->outlet.element_shift;
+    if (((uintptr_t)writer->outlet.output + (uintptr_t)offset) % VO_CACHE_LINE)
+        vo_prefetch(writer->outlet.output, offset);
 }
 
 // Where the next results go. A vector's worth of rubbish may follow them.

@@ -11,6 +11,7 @@ VO_BEGIN_C
 extern const vo_operator vo_gelu;
 
 VO_DECLARE_CPU_VARIANT(vo_gelu_polynomial);
+VO_DECLARE_CPU_VARIANT(vo_gelu_table);
 
 double vo_gelu_error_bound(const visops_gelu_desc *desc);
 VO_END_C

@@ -41,6 +41,7 @@ double vo_gelu_error_bound(const visops_gelu_desc *desc) {
 
 static const vo_variant *const variants[] = {
     VO_CPU_VARIANT(vo_gelu_polynomial),
+    VO_CPU_VARIANT(vo_gelu_table),
     NULL,
 };
 

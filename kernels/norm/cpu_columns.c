@@ -20,6 +20,8 @@ VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_
     for (int64_t channel = 0; channel < tile->rows; channel++) {
         const norm_span span = {tile->first + channel * tile->row_stride, tile->columns, ahead};
         vo_writer_seek(writer, span.first);
+        vo_writer_expect(writer, span.first + tile->row_stride);
+        vo_writer_expect(writer, span.first + tile->row_stride + span.count);
         write_columns(dtype, job->input, span, scalings, weight_of(dtype, job->gamma, channel, 1),
                       weight_of(dtype, job->beta, channel, 0), writer);
     }

@@ -30,19 +30,24 @@ typedef struct totals {
     double count, centre, sum, squares;
 } totals;
 
-// Adds `count` values to the `seen` ones. With none seen, `m` may hold anything.
-VO_INLINE moments moments_add(const moments *m, int64_t seen, const vo_vec *x, int count) {
+// Adds `count` values of x[capacity] to the `seen` ones. With none seen, `m` may hold anything.
+VO_INLINE moments moments_add(const moments *m, int64_t seen, const vo_vec *x, int count,
+                              int capacity) {
     vo_vec centre, sum[2] = {{0}, {0}}, squares[2] = {{0}, {0}};
     if (__builtin_expect(seen != 0, 1)) {
         centre = m->centre, sum[1] = m->sum, squares[1] = m->squares;
     } else {
         vo_vec distances = {0};
-        for (int i = 1; i < count; i++)
-            distances += x[i] - x[0];
+        VO_UNROLL for (int i = 1; i < capacity; i++) {
+            if (i < count)
+                distances += x[i] - x[0];
+        }
         centre = x[0] + distances * (1 / (float)count);
     }
     // The block is summed apart, so that the running sums round only once for it.
-    for (int i = 0; i < count; i++) {
+    VO_UNROLL for (int i = 0; i < capacity; i++) {
+        if (i == count)
+            break;
         const vo_vec distance = x[i] - centre;
         sum[0] = i ? sum[0] + distance : distance;
         squares[0] = vo_fma(distance, distance, squares[0]);

@@ -5,20 +5,52 @@
 
 #include <inttypes.h>
 
+// gamma and beta as floats, where every set is one pixel and they are few enough.
+typedef struct wide_weights {
+    bool present;
+    float gamma[SHORT_SET + VO_LANES], beta[SHORT_SET + VO_LANES];
+} wide_weights;
+
+VO_INLINE void widen_weights(visops_dtype dtype, const norm_job *job, wide_weights *weights) {
+    const int64_t channels = job->shape.groups * job->shape.width;
+    weights->present = job->shape.pixels == 1 && channels <= SHORT_SET;
+    int64_t i = 0;
+    for (; weights->present && i < channels; i += VO_LANES) {
+        vo_vec_store(VISOPS_F32, weights->gamma, i, weights_of(dtype, job->gamma, i, 1));
+        vo_vec_store(VISOPS_F32, weights->beta, i, weights_of(dtype, job->beta, i, 0));
+    }
+    vo_vec_store(VISOPS_F32, weights->gamma, i, vo_splat(0));
+    vo_vec_store(VISOPS_F32, weights->beta, i, vo_splat(0));
+}
+
 VO_INLINE lane_scaling measure_sets(visops_dtype dtype, const norm_job *job, int64_t first,
                                     int64_t sets, int64_t size) {
     const vo_source input = job->input;
     moments m = {{0}, {0}, {0}};
     for (int64_t seen = 0; seen < size; seen += VO_LANES) {
         vo_vec x[VO_LANES];
-        VO_UNROLL for (int set = 0; set < VO_LANES; set++) {
-            x[set] = vo_read(dtype, input, first + vo_min(set, sets - 1) * size + seen);
-        }
+        if (__builtin_expect(sets == VO_LANES, 1))
+            vo_read_rows(dtype, input, first + seen, size, VO_LANES, x, VO_LANES);
+        else
+            vo_read_rows(dtype, input, first + seen, size, (int)sets, x, VO_LANES);
         vo_transpose(x);
-        m = size - seen >= VO_LANES ? moments_add(&m, seen, x, VO_LANES)
-                                    : moments_add(&m, seen, x, (int)(size % VO_LANES));
+        m = size - seen >= VO_LANES ? moments_add(&m, seen, x, VO_LANES, VO_LANES)
+                                    : moments_add(&m, seen, x, (int)(size - seen), VO_LANES);
     }
     return moments_finish(m, size, job->shape.eps);
+}
+
+VO_INLINE void write_pixel(visops_dtype dtype, vo_source input, norm_span span, const float *gamma,
+                           const float *beta, lane_scaling s, vo_writer *writer) {
+    _Static_assert(SHORT_SET * sizeof(float) <= VO_STAGE_ROOM, "a set is staged at once");
+    float *to = vo_writer_cursor(writer);
+    for (int64_t i = 0; i < span.count; i += VO_LANES) {
+        const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
+        vo_vec_store(VISOPS_F32, to, i,
+                     vo_fma(normalise(x, s), vo_vec_load(VISOPS_F32, gamma, i),
+                            vo_vec_load(VISOPS_F32, beta, i)));
+    }
+    vo_writer_advance_floats(writer, span.count);
 }
 
 VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t set, int64_t end,
@@ -26,12 +58,19 @@ VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t s
     const int64_t width = job->shape.width, size = width * job->shape.pixels;
     const int64_t channels = job->shape.groups * width;
     const int64_t ahead = vo_max(VO_LANES * size * vo_element_bytes(dtype), VO_LOOKAHEAD);
+    wide_weights weights;
+    widen_weights(dtype, job, &weights);
     for (int64_t channel = set * width % channels; set < end; set += VO_LANES) {
         const int64_t sets = vo_min(VO_LANES, end - set);
-        const lane_scaling s = measure_sets(dtype, job, set * size, sets, size);
+        const lane_scaling lanes = measure_sets(dtype, job, set * size, sets, size);
         for (int64_t i = 0; i < sets; i++) {
-            write_set(dtype, job, (norm_span){(set + i) * size, size, ahead}, channel, 0,
-                      (scaling){s.centre[i], s.gain[i], s.shift[i]}, writer);
+            const norm_span span = {(set + i) * size, size, ahead};
+            const scaling s = {lanes.centre[i], lanes.gain[i], lanes.shift[i]};
+            if (weights.present)
+                write_pixel(dtype, job->input, span, weights.gamma + channel,
+                            weights.beta + channel, spread(s), writer);
+            else
+                write_set(dtype, job, span, channel, 0, s, writer);
             channel = channel + width < channels ? channel + width : 0;
         }
     }

@@ -4,7 +4,7 @@
 #include "kernels/common/cpu_stream.h"
 #include "kernels/rgb/rgb.h"
 
-enum { PLANE_LOOKAHEAD = 512 };
+enum { PLANE_LOOKAHEAD = 256 }; // elements
 
 typedef struct decode_job {
     rgb_shape shape;
@@ -20,8 +20,7 @@ typedef struct planes {
     bool symmetric;
 } planes;
 
-VO_INLINE vo_vec decode(visops_dtype dtype, planes p, int64_t index) {
-    const vo_vec x = vo_read_ahead(dtype, p.views, index, PLANE_LOOKAHEAD);
+VO_INLINE vo_vec decode(planes p, vo_vec x) {
     if (!p.symmetric)
         return x * 255;
     return vo_vec_round((vo_vec_min(vo_vec_max(x, vo_splat(-1)), vo_splat(1)) + 1) * 127.5F);
@@ -33,8 +32,10 @@ VO_INLINE void interleave_three(visops_dtype dtype, planes p, int64_t index, flo
     enum { INVERSE_OF_THREE = 11 }; // modulo 16
     const vo_vec_i32 lane = vo_lane_numbers();
     vo_vec placed[3];
+    vo_prefetch_rows(dtype, p.views, index + PLANE_LOOKAHEAD, p.distance, 3);
+    vo_read_rows(dtype, p.views, index, p.distance, 3, placed, 3);
     VO_UNROLL for (int plane = 0; plane < 3; plane++) {
-        placed[plane] = vo_permute(decode(dtype, p, index + plane * p.distance),
+        placed[plane] = vo_permute(decode(p, placed[plane]),
                                    (lane - plane) * INVERSE_OF_THREE & (VO_LANES - 1));
     }
     VO_UNROLL for (int first = 0; first < 3 * VO_LANES; first += VO_LANES) {
@@ -48,10 +49,15 @@ VO_INLINE void interleave_three(visops_dtype dtype, planes p, int64_t index, flo
 VO_INLINE void interleave_many(visops_dtype dtype, planes p, int64_t index, int64_t cells,
                                float *to) {
     for (int64_t first = (p.count - 1) & -VO_LANES; first >= 0; first -= VO_LANES) {
+        const int count = (int)vo_min(p.count - first, VO_LANES);
         vo_vec block[VO_LANES];
+        vo_prefetch_rows(dtype, p.views, index + first * p.distance + PLANE_LOOKAHEAD, p.distance,
+                         count);
+        vo_read_rows(dtype, p.views, index + first * p.distance, p.distance, count, block,
+                     VO_LANES);
         VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-            block[i] = first + i < p.count ? decode(dtype, p, index + (first + i) * p.distance)
-                                           : vo_splat(0);
+            if (i < count)
+                block[i] = decode(p, block[i]);
         }
         vo_transpose(block);
         VO_UNROLL for (int cell = 0; cell < VO_LANES; cell++) {
