@@ -10,6 +10,7 @@ VO_BEGIN_C
 extern const vo_operator vo_arg_reduce;
 
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_rows);
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_short_rows);
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_columns);
 VO_END_C
 

@@ -23,12 +23,14 @@ typedef struct tile_leaders {
 // Searches at most SEGMENT rows. Where they do not divide by four, the last one repeats.
 VO_INLINE void search(bool narrow, const search_job *job, int64_t first, int64_t rows,
                       int64_t columns, int64_t stride, tile_leaders *tile) {
-    const key_maker maker = key_maker_of(narrow, &job->desc);
+    const key_maker maker = job->maker;
     const vo_source input = job->input;
     const int lanes = vo_ints_count(narrow);
-    const int64_t ahead = vo_max(STREAMS * stride * (narrow ? 2 : 4), VO_LOOKAHEAD);
+    const int64_t bytes = narrow ? 2 : 4;
+    const vo_lookahead lookahead = vo_lookahead_of(bytes, columns, STREAMS * stride);
     for (int64_t row = 0; row < rows; row += STREAMS) {
         for (int64_t column = 0, v = 0; column < columns; column += lanes, v++) {
+            const int64_t ahead = vo_ahead_of(lookahead, column) * bytes;
             leaders l = row ? (leaders){tile->keys[v], tile->positions[v]} : no_leaders(narrow);
             VO_UNROLL for (int i = 0; i < STREAMS; i++) {
                 const int64_t index = first + vo_min(row + i, rows - 1) * stride + column;
@@ -38,12 +40,6 @@ VO_INLINE void search(bool narrow, const search_job *job, int64_t first, int64_t
             tile->keys[v] = l.key, tile->positions[v] = l.position;
         }
     }
-}
-
-VO_INLINE void store_positions(bool narrow, visops_dtype index, void *output, int64_t first,
-                               const vo_ints *positions, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        arg_store(index, output, first + i, vo_ints_at(narrow, positions, i));
 }
 
 // How many of these rows to take as one.
@@ -58,13 +54,12 @@ static int64_t fold_of(const search_job *job, int64_t rows) {
 VO_INLINE void search_at_once(bool narrow, const search_job *job, int64_t first, int64_t output,
                               int64_t columns) {
     tile_leaders tile;
+    // The output's lines arrive during the search.
+    const int64_t bytes = vo_dtypes[job->desc.index].size;
+    for (int64_t at = 0; at < columns * bytes; at += VO_CACHE_LINE)
+        vo_prefetch(job->output, output * bytes + at);
     search(narrow, job, first, job->desc.reduced, columns, job->desc.inner, &tile);
-    if (job->desc.index == VISOPS_I64)
-        store_positions(narrow, VISOPS_I64, job->output, output, tile.positions, columns);
-    else if (job->desc.index == VISOPS_I32)
-        store_positions(narrow, VISOPS_I32, job->output, output, tile.positions, columns);
-    else
-        store_positions(narrow, VISOPS_F32, job->output, output, tile.positions, columns);
+    store_positions(narrow, job->desc.index, job->output, output, tile.positions, columns);
 }
 
 VO_INLINE void search_in_steps(bool narrow, const search_job *job, int64_t first, int64_t output,

@@ -47,7 +47,7 @@ VO_INLINE void search(bool narrow, const key_maker *maker, vo_source input,
 
 // Each stream takes a quarter of the rows. Where they do not divide evenly, the last one repeats.
 VO_INLINE void search_short_rows(bool narrow, const search_job *job, int64_t first, int64_t end) {
-    const key_maker maker = key_maker_of(narrow, &job->desc);
+    const key_maker maker = job->maker;
     const int64_t quarter = vo_ceil_div(end - first, STREAMS), length = job->desc.reduced;
     for (int64_t step = 0; step < quarter; step++) {
         int64_t rows[STREAMS], starts[STREAMS];
@@ -65,7 +65,7 @@ VO_INLINE void search_short_rows(bool narrow, const search_job *job, int64_t fir
 
 // Where the quarters do not divide evenly, the last ones overlap.
 VO_INLINE void search_long_row(bool narrow, const search_job *job, int64_t row, int64_t part) {
-    const key_maker maker = key_maker_of(narrow, &job->desc);
+    const key_maker maker = job->maker;
     const int64_t first = part * job->part_length, base = row * job->desc.reduced;
     const int64_t length = vo_min(job->part_length, job->desc.reduced - first);
     const int64_t quarter = vo_ceil_div(length, STREAMS);

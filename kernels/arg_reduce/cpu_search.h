@@ -1,5 +1,5 @@
-// What arg-reduce's CPU variants share. They compare integer keys and never convert to float, so
-// 16-bit types get twice the lanes. The largest key wins: NaN has it, and both zeros have the same.
+// What arg-reduce's CPU variants share. They compare integer keys, which gives 16-bit types
+// twice the lanes. The largest key wins: NaN has it, and both zeros have the same.
 #pragma once
 
 #include "arch/simd_integers.h"
@@ -18,19 +18,20 @@ typedef struct candidate {
 
 #define NO_CANDIDATE ((candidate){INT64_MAX, INT32_MIN})
 
+typedef struct key_maker {
+    vo_ints magnitude_bits, flip, bias, nan;
+} key_maker;
+
 // With too few outputs for the threads, the reduced axis is cut into parts. Each leaves its winners
 // in the workspace.
 typedef struct search_job {
+    key_maker maker;
     visops_arg_reduce_desc desc;
     vo_source input;
     void *output;
     int64_t parts, part_length;
     candidate *winners; // [output, part]
 } search_job;
-
-typedef struct key_maker {
-    vo_ints magnitude_bits, flip, bias, nan;
-} key_maker;
 
 // Each lane's largest key, and where it first came.
 typedef struct leaders {
@@ -41,25 +42,27 @@ VO_INLINE int32_t lowest_key(bool narrow) {
     return narrow ? INT16_MIN : INT32_MIN;
 }
 
-VO_INLINE key_maker key_maker_of(bool narrow, const visops_arg_reduce_desc *desc) {
-    const int32_t all = ~lowest_key(narrow),
-                  infinity = (int32_t)vo_dtypes[desc->dtype].exponent_bits;
+static inline key_maker key_maker_of(visops_dtype dtype, visops_arg_mode mode) {
+    const bool narrow = dtype != VISOPS_F32;
+    const int32_t all = ~lowest_key(narrow), infinity = (int32_t)vo_dtypes[dtype].exponent_bits;
     const int32_t bias = all - infinity + 1;
     return (key_maker){vo_ints_splat(narrow, all),
-                       vo_ints_splat(narrow, desc->mode == VISOPS_ARG_MIN ? -1 : 0),
+                       vo_ints_splat(narrow, mode == VISOPS_ARG_MIN ? -1 : 0),
                        vo_ints_splat(narrow, bias), vo_ints_splat(narrow, infinity - bias + 1)};
 }
 
 // The bias makes the losing infinity the lowest key, so the NaNs below it wrap around to the top.
-VO_INLINE vo_ints read_keys(bool narrow, const key_maker *maker, vo_source input, int64_t index,
-                            int64_t ahead) {
-    const char *at = input.data + index * (narrow ? 2 : 4);
-    vo_prefetch(at, ahead);
-    const vo_ints bits = (vo_ints)vo_read(VISOPS_F32, (vo_source){at, input.end}, 0);
+VO_INLINE vo_ints keys_of(bool narrow, const key_maker *maker, vo_ints bits) {
     const vo_ints negative = vo_ints_greater(narrow, (vo_ints){0}, bits ^ maker->flip);
     const vo_ints value =
         vo_ints_subtract(narrow, (bits & maker->magnitude_bits) ^ negative, negative);
     return vo_ints_min(narrow, vo_ints_subtract(narrow, value, maker->bias), maker->nan);
+}
+
+VO_INLINE vo_ints read_keys(bool narrow, const key_maker *maker, vo_source input, int64_t index,
+                            int64_t ahead) {
+    const vo_source rest = {input.data + index * (narrow ? 2 : 4), input.end};
+    return keys_of(narrow, maker, (vo_ints)vo_read_ahead(VISOPS_F32, rest, 0, ahead));
 }
 
 VO_INLINE leaders no_leaders(bool narrow) {
@@ -75,6 +78,20 @@ VO_INLINE void challenge(bool narrow, leaders *l, vo_ints keys, vo_ints position
 
 VO_INLINE candidate better(candidate a, candidate b) {
     return b.key > a.key || (b.key == a.key && b.index < a.index) ? b : a;
+}
+
+// A loop for each type, so that it is vectorised.
+VO_INLINE void store_positions(bool narrow, visops_dtype index, void *output, int64_t first,
+                               const vo_ints *restrict positions, int64_t count) {
+    if (index == VISOPS_I64)
+        for (int64_t i = 0; i < count; i++)
+            arg_store(VISOPS_I64, output, first + i, vo_ints_at(narrow, positions, i));
+    else if (index == VISOPS_I32)
+        for (int64_t i = 0; i < count; i++)
+            arg_store(VISOPS_I32, output, first + i, vo_ints_at(narrow, positions, i));
+    else
+        for (int64_t i = 0; i < count; i++)
+            arg_store(VISOPS_F32, output, first + i, vo_ints_at(narrow, positions, i));
 }
 
 VO_INLINE void report(const search_job *job, int64_t output, int64_t part, candidate winner) {
@@ -113,6 +130,7 @@ static inline search_job search_job_of(const vo_kernel *kernel, const vo_call *c
     const int64_t length = vo_ceil_div(desc->reduced, parts);
     return (search_job){
         .desc = *desc,
+        .maker = key_maker_of(desc->dtype, desc->mode),
         .input = vo_source_of(desc->dtype, call->data[ARG_INPUT], outputs * desc->reduced),
         .output = call->data[ARG_OUTPUT],
         .parts = vo_ceil_div(desc->reduced, length),

@@ -70,6 +70,7 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
 
 static const vo_variant *const variants[] = {
     VO_CPU_VARIANT(vo_arg_reduce_rows),
+    VO_CPU_VARIANT(vo_arg_reduce_short_rows),
     VO_CPU_VARIANT(vo_arg_reduce_columns),
     NULL,
 };

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { PIECE_WINDOWS = VO_PIECE_BYTES / VO_WINDOW, LONG_RUN = 4 * VO_LOOKAHEAD };
+enum { BOX_RANK = 3, PIECE_WINDOWS = VO_PIECE_BYTES / VO_WINDOW, LONG_RUN = 4 * VO_LOOKAHEAD };
 
 typedef struct remap_job {
     vo_source input;
@@ -18,7 +18,8 @@ typedef struct remap_job {
     int64_t ahead; // from a window to what the copy will need soon
     vo_window picks;
     int rank;
-    vo_remap_axis axes[VO_REMAP_MAX_RANK + 2]; // from the run's on; at least two
+    vo_remap_axis axes[VO_REMAP_MAX_RANK]; // from the run's on; at least BOX_RANK
+    int64_t most[BOX_RANK];                // that a box can count
 } remap_job;
 
 // Where the item with this number in the output lies in the input.
@@ -32,34 +33,52 @@ static int64_t offset_of(const vo_remap_axis *axes, int rank, int64_t item, int6
     return offset;
 }
 
-// For windows that reach outside the input.
-__attribute__((cold, noinline)) static void shuffle_at_edge(const remap_job *job, char *to,
-                                                            int64_t from, int64_t bytes) {
-    const int64_t window_bytes = job->window_cells * job->cell_bytes;
-    for (; bytes > 0; bytes -= window_bytes, from += job->window_cells * job->axes[0].stride)
-        for (int64_t i = 0; i < vo_min(window_bytes, bytes); i++)
-            *to++ = job->input.data[from + job->picks[i]];
+// Whole or partial runs, by their counts along the first three axes. They fit the stage.
+typedef struct box {
+    int64_t counts[BOX_RANK];
+    int partial_axis; // those before it are whole, and those after it count 1
+} box;
+
+static box next_box(const remap_job *job, const int64_t *at, int64_t cells_left) {
+    box b = {{1, 1, 1}, 0};
+    for (int64_t cells = 1;; cells *= b.counts[b.partial_axis++]) {
+        const int axis = b.partial_axis;
+        const int64_t count = vo_min(job->axes[axis].extent - at[axis], job->most[axis]);
+        b.counts[axis] = count * cells <= cells_left ? count : cells_left / cells;
+        if (b.counts[axis] < job->axes[axis].extent || axis == BOX_RANK - 1)
+            return b;
+    }
 }
 
-// Copies `rows` runs of `cells` cells, which together fit the stage.
-VO_INLINE void shuffle_runs(const remap_job *job, char *to, int64_t from, int64_t cells,
-                            int64_t rows) {
-    const int64_t bytes = cells * job->cell_bytes, to_step = job->window_cells * job->cell_bytes;
-    const int64_t from_step = job->window_cells * job->axes[0].stride, ahead = job->ahead;
-    const int64_t row_step = job->axes[1].stride;
-    const int64_t along = cells * job->axes[0].stride, across = (rows - 1) * row_step;
-    const char *input = job->input.data;
-    if (from + vo_min(along, 0) + vo_min(across, 0) < 0 ||
-        from + vo_max(along, 0) + vo_max(across, 0) + VO_WINDOW > job->input.end - input) {
-        for (int64_t row = 0; row < rows; row++)
-            shuffle_at_edge(job, to + row * bytes, from + row * row_step, bytes);
-        return;
+static bool is_inside(const remap_job *job, int64_t from, const box *b) {
+    int64_t low = from, high = from + VO_WINDOW;
+    for (int axis = 0; axis < BOX_RANK; axis++) {
+        const int64_t reach = (b->counts[axis] - 1) * job->axes[axis].stride;
+        low += vo_min(reach, 0), high += vo_max(reach, 0);
     }
+    return low >= 0 && high <= job->input.end - job->input.data;
+}
+
+// If any window reaches outside the input, the bytes go one by one.
+VO_INLINE void copy_box(bool inside, const remap_job *job, char *to, int64_t from, box b) {
+    const int64_t bytes = b.counts[0] * job->cell_bytes,
+                  to_step = job->window_cells * job->cell_bytes;
+    const int64_t from_step = job->window_cells * job->axes[0].stride, ahead = job->ahead;
+    const int64_t row_step = job->axes[1].stride, plane_step = job->axes[2].stride;
+    const char *input = job->input.data;
     const vo_window picks = job->picks;
-    for (; rows; rows--, to += bytes, from += row_step) {
-        for (int64_t done = 0, at = from; done < bytes; done += to_step, at += from_step) {
-            vo_prefetch(input, at + ahead);
-            vo_shuffle_window(to + done, input + at, picks);
+    for (int64_t plane = 0; plane < b.counts[2]; plane++, from += plane_step) {
+        for (int64_t row = 0; row < b.counts[1]; row++, to += bytes) {
+            int64_t done = 0, at = from + row * row_step;
+            do {
+                vo_prefetch(input, at + ahead);
+                if (inside)
+                    vo_shuffle_window(to + done, input + at, picks);
+                else
+                    for (int64_t i = 0; i < vo_min(to_step, bytes - done); i++)
+                        to[done + i] = input[at + job->picks[i]];
+                at += from_step;
+            } while ((done += to_step) < bytes);
         }
     }
 }
@@ -68,25 +87,24 @@ static void remap_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const remap_job *job = argument;
     const vo_remap_axis *axes = job->axes;
-    const int64_t first = task * job->task_cells, piece = PIECE_WINDOWS * job->window_cells;
-    const int64_t piece_rows = piece / axes[0].extent;
+    const int64_t first = task * job->task_cells;
     int64_t at[VO_COUNT(job->axes)] = {0};
     int64_t from = job->start + offset_of(axes, job->rank, first, at);
     vo_writer writer;
     vo_writer_open(&writer, &job->outlet, first * job->cell_bytes);
 
     for (int64_t left = vo_min(job->task_cells, job->cells - first); left;) {
-        // Several short runs, or a piece of a long one.
-        const int64_t cells = vo_min(vo_min(axes[0].extent - at[0], piece), left);
-        int64_t rows = 1;
-        int axis = cells == axes[0].extent;
-        if (axis && piece_rows * cells <= left)
-            rows = vo_min(piece_rows, axes[1].extent - at[1]);
-        shuffle_runs(job, vo_writer_cursor(&writer), from, cells, rows);
-        vo_writer_advance(&writer, rows * cells * job->cell_bytes);
-        left -= rows * cells;
+        const box b = next_box(job, at, left);
+        if (is_inside(job, from, &b))
+            copy_box(true, job, vo_writer_cursor(&writer), from, b);
+        else
+            copy_box(false, job, vo_writer_cursor(&writer), from, b);
+        const int64_t cells = b.counts[0] * b.counts[1] * b.counts[2];
+        vo_writer_advance(&writer, cells * job->cell_bytes);
+        left -= cells;
 
-        for (int64_t steps = axis ? rows : cells; axis < job->rank; axis++, steps = 1) {
+        int64_t steps = b.counts[b.partial_axis];
+        for (int axis = b.partial_axis; axis < job->rank; axis++, steps = 1) {
             from += steps * axes[axis].stride;
             if ((at[axis] += steps) < axes[axis].extent)
                 break;
@@ -136,9 +154,12 @@ void vo_remap_run(const vo_remap *remap, const vo_device *device, void *output, 
             job.cells *= axis->extent;
         }
     }
-    while (job.rank < 2)
+    while (job.rank < BOX_RANK)
         job.axes[job.rank++] = (vo_remap_axis){1, 0};
     job.window_cells = vo_min(VO_WINDOW / job.cell_bytes, job.axes[0].extent);
+    job.most[0] = PIECE_WINDOWS * job.window_cells;
+    for (int axis = 1; axis < BOX_RANK; axis++)
+        job.most[axis] = job.most[axis - 1] / job.axes[axis - 1].extent;
     job.task_cells = vo_items_per_task(job.cell_bytes);
     job.ahead = lookahead(&job);
     tabulate(remap, &job);

@@ -74,6 +74,24 @@ VO_INLINE vo_vec vo_read_ahead(visops_dtype dtype, vo_source source, int64_t ind
     return vo_read(dtype, source, index);
 }
 
+// How far to prefetch in a walk along several rows at once, which then goes on `step` further.
+// Straight below would share the loads' cache sets wherever the stride is a power of two.
+typedef struct vo_lookahead {
+    int64_t turn;        // the first column that looks into the next rows
+    int64_t along, down; // elements
+} vo_lookahead;
+
+VO_INLINE vo_lookahead vo_lookahead_of(int64_t element_bytes, int64_t columns, int64_t step) {
+    const int64_t reach = VO_LOOKAHEAD / 2 / element_bytes;
+    if (columns <= reach)
+        return (vo_lookahead){0, 0, step * vo_ceil_div(reach, columns)};
+    return (vo_lookahead){columns - reach, reach, step + reach - columns};
+}
+
+VO_INLINE int64_t vo_ahead_of(vo_lookahead ahead, int64_t column) {
+    return column < ahead.turn ? ahead.along : ahead.down;
+}
+
 // The way from a stage to an output.
 typedef struct vo_outlet {
     char *output;
@@ -120,12 +138,14 @@ VO_INLINE void vo_writer_seek(vo_writer *writer, int64_t index) {
         vo_writer_move(writer, index);
 }
 
-// For a seek to come. A line that is written in part has to be read first, and until it arrives it
-// would hold up every later store.
-VO_INLINE void vo_writer_expect(const vo_writer *writer, int64_t index) {
-    const int64_t offset = index << writer->outlet.element_shift;
-    if (((uintptr_t)writer->outlet.output + (uintptr_t)offset) % VO_CACHE_LINE)
-        vo_prefetch(writer->outlet.output, offset);
+// Announces `count` elements from `index` on, for a seek to come. A line that is written in part
+// has to be read first, and until it arrives it would hold up every later store.
+VO_INLINE void vo_writer_expect(const vo_writer *writer, int64_t index, int64_t count) {
+    VO_UNROLL for (int end = 0; end < 2; end++) {
+        const int64_t offset = (index + end * count) << writer->outlet.element_shift;
+        if (((uintptr_t)writer->outlet.output + (uintptr_t)offset) % VO_CACHE_LINE)
+            vo_prefetch(writer->outlet.output, offset);
+    }
 }
 
 // Where the next results go. A vector's worth of rubbish may follow them.

@@ -4,28 +4,13 @@
 #include "kernels/norm/cpu_norm.h"
 
 enum { TILE = VO_STREAM + 1 }; // a knob, in pixels
-enum { MAX_TILE = 1024, MIN_TILE = 64 };
+enum { MAX_TILE = 2048, MIN_TILE = 64 };
 
 typedef struct columns_job {
     norm_job norm;
     int64_t tile, tiles; // in an image
     int64_t task_tiles;
 } columns_job;
-
-VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_grid *tile,
-                          const lane_scaling *scalings, vo_writer *writer) {
-    const int64_t bytes = vo_element_bytes(dtype);
-    const int64_t ahead =
-        vo_ceil_div(VO_LOOKAHEAD, tile->columns * bytes) * tile->row_stride * bytes;
-    for (int64_t channel = 0; channel < tile->rows; channel++) {
-        const norm_span span = {tile->first + channel * tile->row_stride, tile->columns, ahead};
-        vo_writer_seek(writer, span.first);
-        vo_writer_expect(writer, span.first + tile->row_stride);
-        vo_writer_expect(writer, span.first + tile->row_stride + span.count);
-        write_columns(dtype, job->input, span, scalings, weight_of(dtype, job->gamma, channel, 1),
-                      weight_of(dtype, job->beta, channel, 0), writer);
-    }
-}
 
 static void columns_task(const void *argument, int64_t task, int worker) {
     (void)worker;
@@ -44,7 +29,7 @@ static void columns_task(const void *argument, int64_t task, int worker) {
         vo_measure_columns(norm->dtype, norm->input, &tile, measured);
         for (int64_t i = 0; i * VO_LANES < tile.columns; i++)
             scalings[i] = moments_finish(measured[i], channels, norm->shape.eps);
-        VO_WITH_CONSTANT_DTYPE(norm->dtype, write_tile(DTYPE, norm, &tile, scalings, &writer));
+        VO_WITH_CONSTANT_DTYPE(norm->dtype, write_tile(DTYPE, norm, &tile, 0, scalings, &writer));
     }
     vo_writer_close(&writer);
 }
@@ -52,8 +37,9 @@ static void columns_task(const void *argument, int64_t task, int worker) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    *proposal = (vo_proposal){
-        {{[VO_STREAM] = norm_should_stream(problem, device), [TILE] = MAX_TILE}}, 1.3};
+    const int32_t tile = problem->desc.common.dtype == VISOPS_F32 ? MAX_TILE / 2 : MAX_TILE;
+    *proposal =
+        (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device), [TILE] = tile}}, 1.3};
     return VISOPS_OK;
 }
 
@@ -85,7 +71,7 @@ const vo_variant VO_SIMD_NAME(vo_norm_columns) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = {VO_STREAM_KNOB, {"tile", 2, {256, MAX_TILE}}},
+    .knobs = {VO_STREAM_KNOB, {"tile", 2, {MAX_TILE / 2, MAX_TILE}}},
     .propose = propose,
     .prepare = prepare,
     .run = run,

@@ -83,12 +83,8 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
     lane_scaling table[STRIP / VO_LANES];
     table[(columns - 1) / VO_LANES] = spread((scaling){0, 0, 0});
     for (int64_t i = 0, group = 0, entry = start; i < columns; i++) {
-        const scaling s =
-            weigh(dtype, job, band->first_channel + group * width + entry, sets[group]);
-        lane_scaling *lanes = &table[i / VO_LANES];
-        lanes->centre[i % VO_LANES] = s.centre;
-        lanes->gain[i % VO_LANES] = s.gain;
-        lanes->shift[i % VO_LANES] = s.shift;
+        const int64_t channel = band->first_channel + group * width + entry;
+        set_column(table, i, weigh(dtype, job, channel, sets[group]));
         if (++entry == width)
             entry = 0, group = group + 1 < band->groups ? group + 1 : 0;
     }
@@ -97,6 +93,8 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
     for (int64_t row = 0; row < band->rows; row++) {
         const norm_span span = {band->first + row * band->stride + start, columns, ahead};
         vo_writer_seek(writer, span.first);
+        if (columns < band->stride)
+            vo_writer_expect(writer, span.first + band->stride, columns);
         write_columns(dtype, job->input, span, table, 1, 0, writer);
     }
 }

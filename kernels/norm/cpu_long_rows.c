@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-enum { PART = 32 * 1024, CHAINS = 4, COLUMNS = CHAINS * VO_LANES }; // elements
+enum { TOO_SHORT = 1024, PART = 32 * 1024 }; // elements
+enum { CHAINS = 4, COLUMNS = CHAINS * VO_LANES };
 
 static void measure(const norm_job *job, int64_t set, int64_t part, totals *total) {
     const int64_t size = job->shape.width * job->shape.pixels;
@@ -68,8 +69,8 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     const int64_t size = shape.width * shape.pixels;
     VO_TRY(vo_norm_accept(&shape, NORM_ROWS));
-    if (size <= SHORT_SET)
-        return vo_decline("it takes sets of over %d elements, not %" PRId64, SHORT_SET, size);
+    if (size <= TOO_SHORT)
+        return vo_decline("it takes sets of over %d elements, not %" PRId64, TOO_SHORT, size);
     const norm_passes passes = passes_of(kernel->problem, NULL);
     kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
     kernel->guarantee.error_bound =

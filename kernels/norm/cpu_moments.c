@@ -2,12 +2,13 @@
 #include "kernels/norm/cpu_moments.h"
 
 VO_INLINE void measure_block(visops_dtype dtype, vo_source input, const column_grid *grid,
-                             int64_t first, int64_t ahead, int64_t seen, int rows,
+                             int64_t first, vo_lookahead ahead, int64_t seen, int rows,
                              moments *results) {
     const int64_t stride = grid->row_stride, line = VO_CACHE_LINE / vo_element_bytes(dtype);
     for (int64_t column = 0; column < grid->columns; column += VO_LANES, results++) {
         if (column % line == 0)
-            vo_prefetch_rows(dtype, input, first + column + ahead, stride, MOMENT_BLOCK);
+            vo_prefetch_rows(dtype, input, first + column + vo_ahead_of(ahead, column), stride,
+                             MOMENT_BLOCK);
         vo_vec x[MOMENT_BLOCK];
         vo_read_rows(dtype, input, first + column, stride, rows, x, MOMENT_BLOCK);
         *results = moments_add(results, seen, x, rows, MOMENT_BLOCK);
@@ -15,8 +16,8 @@ VO_INLINE void measure_block(visops_dtype dtype, vo_source input, const column_g
 }
 
 VO_INLINE void measure(visops_dtype dtype, vo_source input, column_grid grid, moments *results) {
-    const int64_t block_bytes = grid.block_stride * vo_element_bytes(dtype);
-    const int64_t ahead = grid.block_stride * vo_ceil_div(VO_LOOKAHEAD / 4, block_bytes);
+    const vo_lookahead ahead =
+        vo_lookahead_of(vo_element_bytes(dtype), grid.columns, grid.block_stride);
     int64_t seen = 0, first = grid.first;
     for (; seen + MOMENT_BLOCK <= grid.rows; seen += MOMENT_BLOCK, first += grid.block_stride)
         measure_block(dtype, input, &grid, first, ahead, seen, MOMENT_BLOCK, results);

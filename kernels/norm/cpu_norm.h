@@ -4,9 +4,6 @@
 #include "kernels/norm/cpu_moments.h"
 #include "kernels/norm/norm.h"
 
-// Contiguous sets up to this many elements are short.
-enum { SHORT_SET = 1024 };
-
 typedef struct norm_job {
     norm_shape shape;
     visops_dtype dtype;
@@ -57,6 +54,12 @@ VO_INLINE scaling weigh(visops_dtype dtype, const norm_job *job, int64_t channel
 
 VO_INLINE lane_scaling spread(scaling s) {
     return (lane_scaling){vo_splat(s.centre), vo_splat(s.gain), vo_splat(s.shift)};
+}
+
+VO_INLINE void set_column(lane_scaling *columns, int64_t column, scaling s) {
+    lane_scaling *lanes = &columns[(uint64_t)column / VO_LANES];
+    const uint64_t lane = (uint64_t)column % VO_LANES;
+    lanes->centre[lane] = s.centre, lanes->gain[lane] = s.gain, lanes->shift[lane] = s.shift;
 }
 
 // Elements that are adjacent in memory, and the bytes from each to what will be read later.
@@ -122,5 +125,20 @@ VO_INLINE void write_columns(visops_dtype dtype, vo_source input, norm_span span
                          vo_fma(normalise(x, *columns++), vo_splat(gamma), vo_splat(beta)));
         }
         vo_writer_advance_floats(writer, count);
+    }
+}
+
+// For a tile of pixels, whose rows are the channels from `channel` on.
+VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_grid *tile,
+                          int64_t channel, const lane_scaling *columns, vo_writer *writer) {
+    const int64_t bytes = vo_element_bytes(dtype), stride = tile->row_stride;
+    const int64_t ahead = vo_ceil_div(VO_LOOKAHEAD, tile->columns * bytes) * stride * bytes;
+    for (int64_t row = 0; row < tile->rows; row++, channel++) {
+        const norm_span span = {tile->first + row * stride, tile->columns, ahead};
+        vo_writer_seek(writer, span.first);
+        if (span.count < stride)
+            vo_writer_expect(writer, span.first + stride, span.count);
+        write_columns(dtype, job->input, span, columns, weight_of(dtype, job->gamma, channel, 1),
+                      weight_of(dtype, job->beta, channel, 0), writer);
     }
 }

@@ -1,6 +1,6 @@
 #include "kernels/norm/cpu_passes.h"
 
-enum { WAVE_WORKSPACE = 512 * 1024 };
+enum { WAVE_WORKSPACE = 512 * 1024, PARALLEL_MERGES = 4096 };
 
 typedef struct passes_job {
     norm_job norm;
@@ -115,7 +115,8 @@ void vo_passes_run(const norm_passes *p, const vo_kernel *kernel, const vo_call 
     for (; job.first_unit < p->units; job.first_unit += wave) {
         const int64_t units = vo_min(wave, p->units - job.first_unit);
         vo_parallel(device, device->threads, units * p->parts, measure_task, &job);
-        vo_parallel(device, device->threads, units, merge_task, &job);
+        const bool few = units * p->parts * p->sets < PARALLEL_MERGES;
+        vo_parallel(device, few ? 1 : device->threads, units, merge_task, &job);
         vo_parallel(device, device->threads, units * p->parts, write_task, &job);
     }
 }

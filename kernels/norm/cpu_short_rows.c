@@ -1,9 +1,12 @@
 // The norms over short contiguous sets, such as a pixel's channels in NHWC. A task takes a set for
 // each lane and transposes them on the way in, so that no sum has to cross lanes and one square
-// root serves them all. The second pass reads from L1. Memory limits f32, and arithmetic the rest.
+// root serves them all. The second pass reads from the cache. Memory limits f32, and arithmetic the
+// rest.
 #include "kernels/norm/cpu_norm.h"
 
 #include <inttypes.h>
+
+enum { SHORT_SET = 4096 }; // the most elements
 
 // gamma and beta as floats, where every set is one pixel and they are few enough.
 typedef struct wide_weights {
@@ -42,15 +45,17 @@ VO_INLINE lane_scaling measure_sets(visops_dtype dtype, const norm_job *job, int
 
 VO_INLINE void write_pixel(visops_dtype dtype, vo_source input, norm_span span, const float *gamma,
                            const float *beta, lane_scaling s, vo_writer *writer) {
-    _Static_assert(SHORT_SET * sizeof(float) <= VO_STAGE_ROOM, "a set is staged at once");
-    float *to = vo_writer_cursor(writer);
-    for (int64_t i = 0; i < span.count; i += VO_LANES) {
-        const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
-        vo_vec_store(VISOPS_F32, to, i,
-                     vo_fma(normalise(x, s), vo_vec_load(VISOPS_F32, gamma, i),
-                            vo_vec_load(VISOPS_F32, beta, i)));
+    for (int64_t done = 0; done < span.count; done += VO_PIECE) {
+        const int64_t end = vo_min(done + VO_PIECE, span.count);
+        float *to = vo_writer_cursor(writer);
+        for (int64_t i = done; i < end; i += VO_LANES) {
+            const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
+            vo_vec_store(VISOPS_F32, to, i - done,
+                         vo_fma(normalise(x, s), vo_vec_load(VISOPS_F32, gamma, i),
+                                vo_vec_load(VISOPS_F32, beta, i)));
+        }
+        vo_writer_advance_floats(writer, end - done);
     }
-    vo_writer_advance_floats(writer, span.count);
 }
 
 VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t set, int64_t end,
@@ -96,7 +101,10 @@ static void short_task(const void *argument, int64_t task, int worker) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    *proposal = (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device)}}, 1.2};
+    const norm_shape shape = vo_norm_shape(problem, NULL);
+    const bool is_short = shape.pixels == 1 || shape.width * shape.pixels <= SHORT_SET / 2;
+    *proposal =
+        (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device)}}, is_short ? 1.2 : 1.4};
     return VISOPS_OK;
 }
 

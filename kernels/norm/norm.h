@@ -31,6 +31,7 @@ VO_DECLARE_CPU_VARIANT(vo_norm_short_rows);
 VO_DECLARE_CPU_VARIANT(vo_norm_long_rows);
 VO_DECLARE_CPU_VARIANT(vo_norm_interleaved);
 VO_DECLARE_CPU_VARIANT(vo_norm_columns);
+VO_DECLARE_CPU_VARIANT(vo_norm_long_columns);
 
 // Without a call, the images are as many as the plan allows. Only their number depends on the call.
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call);

@@ -110,6 +110,7 @@ static const vo_variant *const layer_variants[] = {
     VO_CPU_VARIANT(vo_norm_short_rows),
     VO_CPU_VARIANT(vo_norm_long_rows),
     VO_CPU_VARIANT(vo_norm_columns),
+    VO_CPU_VARIANT(vo_norm_long_columns),
     NULL,
 };
 

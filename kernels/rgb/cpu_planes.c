@@ -5,7 +5,7 @@
 #include "kernels/common/cpu_stream.h"
 #include "kernels/rgb/rgb.h"
 
-enum { BAND_BYTES = 48 * 1024 };
+enum { BAND_BYTES = 24 * 1024, TASK_BANDS = 8 };
 
 // A band is rows of the views, or a part of one row, for one of the `factor` rows of a cell.
 typedef struct encode_job {
@@ -13,8 +13,13 @@ typedef struct encode_job {
     const uint8_t *frames;
     vo_outlet outlet;
     int64_t band_rows, band_cells;
-    int64_t bands_down, bands_across;
+    int64_t bands_down, bands_across, bands, task_bands;
 } encode_job;
+
+typedef struct band {
+    int64_t input, output; // of the first element
+    int64_t rows, cells;
+} band;
 
 VO_INLINE vo_vec encode(vo_vec_i32 bytes, vo_vec scale, vo_vec offset) {
     const vo_vec level = __builtin_convertvector(bytes, vo_vec);
@@ -46,35 +51,56 @@ VO_INLINE void encode_run(int windows, const encode_job *job, const uint8_t *fro
     }
 }
 
+static band band_at(const encode_job *job, int64_t index) {
+    const rgb_shape *s = &job->shape;
+    const int64_t f = s->factor, planes = 3 * f, down = index / job->bands_across;
+    const int64_t x = index % job->bands_across * job->band_cells, dy = down % f;
+    const int64_t y = down / f % job->bands_down * job->band_rows,
+                  frame = down / f / job->bands_down;
+    return (band){.input = frame * s->image_pitch + (y * f + dy) * s->row_pitch + x * planes,
+                  .output = ((frame * f + dy) * planes * s->rows + y) * s->cells + x,
+                  .rows = vo_min(job->band_rows, s->rows - y),
+                  .cells = vo_min(job->band_cells, s->cells - x)};
+}
+
+// Meanwhile each plane fetches its share of the band that starts at `next`.
+VO_INLINE void encode_band(int windows, const encode_job *job, band b, int64_t next,
+                           vo_writer *writer) {
+    const rgb_shape *s = &job->shape;
+    const int64_t planes = 3 * (int64_t)s->factor, plane_size = s->rows * s->cells;
+    const int64_t row_step = s->factor * s->row_pitch;
+    const int64_t end =
+        (s->frames - 1) * s->image_pitch + s->rows * row_step - s->row_pitch + s->cells * planes;
+    if (row_step == b.cells * planes) // no gaps
+        b.cells *= b.rows, b.rows = 1;
+    for (int64_t plane = 0; plane < planes; plane++, b.output += plane_size) {
+        vo_writer_seek(writer, b.output);
+        vo_writer_expect(writer, b.output + plane_size, b.rows * b.cells);
+        for (int64_t row = 0; row < b.rows; row++) {
+            const int64_t at = b.input + row * row_step + plane;
+            encode_run(windows, job, job->frames + at, b.cells, end - at,
+                       next - b.input + plane * (VO_LANES - 1), writer);
+        }
+    }
+}
+
 static void encode_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const encode_job *job = argument;
-    const rgb_shape *s = &job->shape;
-    const int64_t f = s->factor, planes = 3 * f;
-    const int64_t x = task % job->bands_across * job->band_cells, band = task / job->bands_across;
-    const int64_t dy = band % f, y = band / f % job->bands_down * job->band_rows;
-    const int64_t frame = band / f / job->bands_down;
-    const int64_t rows = vo_min(job->band_rows, s->rows - y);
-    const int64_t cells = vo_min(job->band_cells, s->cells - x);
-    const int64_t start = frame * s->image_pitch + (y * f + dy) * s->row_pitch + x * planes;
-    const int64_t end =
-        (s->frames - 1) * s->image_pitch + (s->rows * f - 1) * s->row_pitch + s->cells * planes;
-    const int windows = vo_gather_windows((int)planes);
-
+    const int windows = vo_gather_windows(3 * job->shape.factor);
+    const int64_t first = task * job->task_bands, end = vo_min(first + job->task_bands, job->bands);
+    band next = band_at(job, first);
     vo_writer writer;
-    vo_writer_open(&writer, &job->outlet, 0);
-    for (int64_t plane = 0; plane < planes; plane++) {
-        vo_writer_seek(&writer, (((frame * f + dy) * planes + plane) * s->rows + y) * s->cells + x);
-        for (int64_t row = 0; row < rows; row++) {
-            const int64_t at = start + row * f * s->row_pitch + plane;
-            const uint8_t *from = job->frames + at;
-            if (windows == 1)
-                encode_run(1, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
-            else if (windows == 2)
-                encode_run(2, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
-            else
-                encode_run(4, job, from, cells, end - at, VO_LOOKAHEAD, &writer);
-        }
+    vo_writer_open(&writer, &job->outlet, next.output);
+    for (int64_t index = first; index < end; index++) {
+        const band b = next;
+        next = band_at(job, vo_min(index + 1, end - 1));
+        if (windows == 1)
+            encode_band(1, job, b, next.input, &writer);
+        else if (windows == 2)
+            encode_band(2, job, b, next.input, &writer);
+        else
+            encode_band(4, job, b, next.input, &writer);
     }
     vo_writer_close(&writer);
 }
@@ -104,8 +130,10 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     job.band_rows = cells / job.band_cells;
     job.bands_down = vo_ceil_div(s.rows, job.band_rows);
     job.bands_across = vo_ceil_div(s.cells, job.band_cells);
-    vo_parallel(kernel->device, kernel->device->threads,
-                s.frames * job.bands_down * s.factor * job.bands_across, encode_task, &job);
+    job.bands = s.frames * job.bands_down * s.factor * job.bands_across;
+    const int threads = kernel->device->threads;
+    job.task_bands = vo_clamp(job.bands / threads / 4, 1, TASK_BANDS);
+    vo_parallel(kernel->device, threads, vo_ceil_div(job.bands, job.task_bands), encode_task, &job);
     return VISOPS_OK;
 }
 
