@@ -107,30 +107,40 @@ static int64_t cohort_of(const vo_problem *problem, const vo_expected *element) 
                                : element->offset;
 }
 
-static int compare_cohorts(const void *left, const void *right, void *problem) {
-    const int64_t a = cohort_of(problem, left), b = cohort_of(problem, right);
+static int compare_values(const void *left, const void *right) {
+    const double a = ((const vo_expected *)left)->value, b = ((const vo_expected *)right)->value;
     return (a > b) - (a < b);
 }
 
-// The first element from `index` on that starts a cohort.
-static int64_t next_cohort(const reference_job *job, int64_t index) {
-    const vo_expected *elements = job->fixture->expected[job->operand];
-    const vo_problem *problem = &job->fixture->problem;
-    const int64_t count = job->fixture->expected_count[job->operand];
-    while (index && index < count &&
-           cohort_of(problem, &elements[index]) == cohort_of(problem, &elements[index - 1]))
-        index++;
-    return vo_min(index, count);
+// A cohort's number is costly, so it waits in `value` until the reference fills that in.
+static void sort_by_cohort(const vo_problem *problem, vo_expected *elements, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        elements[i].value = (double)cohort_of(problem, &elements[i]);
+    qsort(elements, (size_t)count, sizeof *elements, compare_values);
 }
 
+// The first element from `index` on that starts a cohort, or `end` if none before it does.
+static int64_t next_cohort(const reference_job *job, int64_t index, int64_t end) {
+    const vo_expected *elements = job->fixture->expected[job->operand];
+    const vo_problem *problem = &job->fixture->problem;
+    while (index && index < end &&
+           cohort_of(problem, &elements[index]) == cohort_of(problem, &elements[index - 1]))
+        index++;
+    return index;
+}
+
+// A chunk takes the cohorts that start in it, whole.
 static void reference_chunk(const void *argument, int64_t chunk, int worker) {
     (void)worker;
     const reference_job *job = argument;
     const vo_fixture *fixture = job->fixture;
-    const int64_t first = next_cohort(job, chunk * REFERENCE_CHUNK);
-    const int64_t end = next_cohort(job, vo_max(first, (chunk + 1) * REFERENCE_CHUNK));
-    fixture->problem.op->reference(&fixture->problem.desc, fixture->host, job->operand,
-                                   fixture->expected[job->operand] + first, end - first);
+    const int64_t count = fixture->expected_count[job->operand];
+    const int64_t edge = vo_min((chunk + 1) * REFERENCE_CHUNK, count);
+    const int64_t first = next_cohort(job, chunk * REFERENCE_CHUNK, edge);
+    if (first < edge)
+        fixture->problem.op->reference(&fixture->problem.desc, fixture->host, job->operand,
+                                       fixture->expected[job->operand] + first,
+                                       next_cohort(job, edge, count) - first);
 }
 
 visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
@@ -148,8 +158,7 @@ visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
             fixture->expected[i][k].offset =
                 count == elements ? k : sample_offset(&fixture->host[i], k, &random);
         if (fixture->problem.op->cohort)
-            qsort_r(fixture->expected[i], (size_t)count, sizeof(vo_expected), compare_cohorts,
-                    &fixture->problem);
+            sort_by_cohort(&fixture->problem, fixture->expected[i], count);
         vo_parallel(fixture->device, fixture->device->threads, vo_ceil_div(count, REFERENCE_CHUNK),
                     reference_chunk, &(reference_job){fixture, i});
     }
