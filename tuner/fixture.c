@@ -175,7 +175,7 @@ static visops_status place(vo_fixture *fixture, int sets) {
     // All ones is NaN in every float type, so reading outside an input spoils the result.
     VO_TRY(ops->fill(fixture->memory, 0xff, fixture->set_bytes));
     for (int i = 0; i < fixture->operand_count; i++)
-        if (!vo_is_output(fixture, i))
+        if (fixture->host[i].data)
             VO_TRY(ops->copy(fixture->memory + fixture->offsets[i], fixture->host[i].data,
                              vo_tensor_bytes(&fixture->host[i]), NULL));
     for (int set = 1; set < sets; set++)
@@ -205,6 +205,7 @@ void vo_fixture_bind(const vo_fixture *fixture, int set, const visops_packed *pa
         bound->tensors[i] = fixture->host[i];
         bound->tensors[i].data = fixture->memory + set * fixture->set_bytes + fixture->offsets[i];
         const bool is_packed = packed && fixture->problem.op->operands[i].role == VISOPS_WEIGHT;
-        bound->pointers[i] = is_packed ? NULL : &bound->tensors[i];
+        const bool is_absent = !vo_is_output(fixture, i) && !fixture->host[i].data;
+        bound->pointers[i] = is_packed || is_absent ? NULL : &bound->tensors[i];
     }
 }

@@ -10,7 +10,7 @@ typedef struct vo_fixture {
     const vo_device *device;
     vo_problem problem;
     int operand_count;
-    visops_tensor host[VO_MAX_OPERANDS]; // outputs have no data
+    visops_tensor host[VO_MAX_OPERANDS]; // no data in outputs, nor in operands that are left out
 
     char *memory; // on the device: each operand of each set between guard bands
     int sets;
