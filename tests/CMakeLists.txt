@@ -17,8 +17,14 @@ foreach(suite dtypes lines references arguments contexts database selection tune
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()
 foreach(device portable avx2 avx512 cuda)
-  foreach(suite variants roi_align linear sharing)
+  foreach(suite variants extents operands sharing roi_align linear norms gelu movement arg_reduce rgb)
     visops_suite(${suite} ${device})
   endforeach()
 endforeach()
 visops_suite(capture cuda)
+
+# These take 11 GB, so the CPU runs them once, in its best instruction set.
+visops_suite(large cuda)
+if(NOT VISOPS_SANITIZE)
+  visops_suite(large cpu)
+endif()

@@ -1,4 +1,5 @@
-// visops-tests SUITE [cuda|avx512|avx2|portable]
+// visops-tests SUITE [cuda|cpu|avx512|avx2|portable [PATTERN]]
+// A pattern such as '*rgb*' runs only the tests whose names match.
 #include "tests/support.h"
 
 #include <ftw.h>
@@ -16,13 +17,27 @@ static const struct {
     int (*run)(void);
     bool needs_context; // the suites that fork must start neither CUDA nor OpenMP
 } suites[] = {
-    {"dtypes", test_dtypes, false},        {"lines", test_lines, false},
-    {"references", test_references, true}, {"arguments", test_arguments, true},
-    {"contexts", test_contexts, false},    {"database", test_database, false},
-    {"selection", test_selection, false},  {"tuner", test_tuner, false},
-    {"variants", test_variants, true},     {"roi_align", test_roi_align, true},
-    {"linear", test_linear, true},         {"sharing", test_sharing, true},
+    {"dtypes", test_dtypes, false},
+    {"lines", test_lines, false},
+    {"references", test_references, true},
+    {"arguments", test_arguments, true},
+    {"contexts", test_contexts, false},
+    {"database", test_database, false},
+    {"selection", test_selection, false},
+    {"tuner", test_tuner, false},
+    {"variants", test_variants, true},
+    {"roi_align", test_roi_align, true},
+    {"linear", test_linear, true},
+    {"sharing", test_sharing, true},
     {"capture", test_capture, false},
+    {"norms", test_norms, true},
+    {"gelu", test_gelu, true},
+    {"movement", test_movement, true},
+    {"arg_reduce", test_arg_reduce, true},
+    {"rgb", test_rgb, true},
+    {"operands", test_operands, true},
+    {"extents", test_extents, true},
+    {"large", test_large, true},
 };
 
 static char scratch[] = "/tmp/visops-tests-XXXXXX";
@@ -59,10 +74,12 @@ int main(int count, char **words) {
     unsetenv("VISOPS_LOG");
     const bool on_cuda = count > 2 && !strcmp(words[2], "cuda");
     test_options.device = on_cuda ? "cuda" : "cpu";
-    test_options.isa = count > 2 && !on_cuda ? words[2] : NULL;
+    test_options.isa = count > 2 && !on_cuda && strcmp(words[2], "cpu") != 0 ? words[2] : NULL;
+    if (count > 3)
+        cmocka_set_test_filter(words[3]);
     for (int i = 0; count > 1 && i < VO_COUNT(suites); i++)
         if (!strcmp(words[1], suites[i].name))
             return run_suite(i);
-    fputs("usage: visops-tests SUITE [cuda|avx512|avx2|portable]\n", stderr);
+    fputs("usage: visops-tests SUITE [cuda|cpu|avx512|avx2|portable [PATTERN]]\n", stderr);
     return 2;
 }

@@ -1,17 +1,10 @@
 #include "tests/support.h"
 
-#include "core/dtype.h"
-#include "tuner/board.h"
-#include "tuner/verify.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-
-static vo_candidate exercised[4 * VO_MAX_CANDIDATES];
-static int exercised_count;
 
 void check_status(visops_status got, visops_status status, const char *words, const char *file,
                   int line) {
@@ -88,85 +81,23 @@ int await_child(pid_t child) {
     return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-bool was_exercised(const vo_candidate *candidate) {
-    for (int i = 0; i < exercised_count; i++)
-        if (vo_same_candidate(&exercised[i], candidate))
-            return true;
-    return false;
+int draw(vo_random *random, int low, int high) {
+    return low + (int)vo_random_below(random, high - low + 1);
 }
 
-visops_plan **plan_all(const char *line) {
-    static vo_board board;
-    board.line = parse(line);
-    assert_ok(vo_board_list(&board, &test_context->device));
-    visops_plan **plans = calloc((size_t)board.trial_count + 1, sizeof(visops_plan *));
-    for (int i = 0, count = 0; i < board.trial_count; i++)
-        if (board.trials[i].verdict == VO_PENDING)
-            assert_ok(vo_board_plan(&board, i, test_context, &plans[count++]));
-    assert_non_null(plans[0]);
-    return plans;
+int draw_size(vo_random *random, int high) {
+    return (int)pow(high + 1, vo_random_uniform(random));
 }
 
-void release_all(visops_plan **plans) {
-    for (visops_plan **plan = plans; *plan; plan++)
-        visops_plan_release(*plan);
-    free(plans);
-}
-
-void *download(const vo_fixture *fixture, int set, int operand) {
-    const int64_t bytes = vo_tensor_bytes(&fixture->host[operand]);
-    void *copy = malloc((size_t)bytes + 1);
-    assert_ok(fixture->device->ops->copy(
-        copy, fixture->memory + set * fixture->set_bytes + fixture->offsets[operand], bytes, NULL));
-    return copy;
-}
-
-static void check_values(const kernel_case *c, const vo_fixture *fixture, const visops_plan *plan,
-                         int operand) {
-    void *output = download(fixture, 0, operand);
-    for (int64_t i = 0; i < c->counts[operand]; i++) {
-        const double value = vo_load(fixture->host[operand].dtype, output, i),
-                     wanted = c->values[operand][i];
-        if (!(value == wanted || fabs(value - wanted) <= c->tolerance ||
-              (isnan(value) && isnan(wanted))))
-            fail_msg("%s\n%s\nelement %lld is %.9g, expected %.9g", c->line, plan->sku.text,
-                     (long long)i, value, wanted);
+int run_tests_on(const struct CMUnitTest *tests, int count, const void *subject, const char *name) {
+    struct CMUnitTest named[16];
+    char names[VO_COUNT(named)][256];
+    assert_true(count <= VO_COUNT(named));
+    for (int i = 0; i < count; i++) {
+        snprintf(names[i], sizeof *names, "%s: %s", tests[i].name, name);
+        named[i] = tests[i];
+        named[i].name = names[i];
+        named[i].initial_state = (void *)subject;
     }
-    free(output);
-}
-
-static void check_plan(const kernel_case *c, const vo_fixture *fixture, const visops_plan *plan) {
-    vo_finding finding;
-    if (vo_verify(fixture, plan, &finding) != VISOPS_OK || finding.fault[0])
-        fail_msg("%s\n%s\n%s", c->live_line ? c->live_line : c->line, plan->sku.text,
-                 finding.fault[0] ? finding.fault : visops_last_error());
-    for (int i = 0; i < fixture->operand_count; i++)
-        if (vo_is_output(fixture, i) && c->counts[i])
-            check_values(c, fixture, plan, i);
-    const vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
-    if (!was_exercised(&candidate) && exercised_count < VO_COUNT(exercised))
-        exercised[exercised_count++] = candidate;
-}
-
-void check_kernels(const kernel_case *c) {
-    static uint64_t seed;
-    const vo_line live = parse(c->live_line ? c->live_line : c->line);
-    vo_fixture fixture;
-    assert_ok(vo_fixture_create(&test_context->device, &live.problem, ++seed, &fixture));
-    for (int i = 0; i < fixture.operand_count; i++) {
-        assert_true(c->counts[i] <= vo_tensor_elements(&fixture.host[i]));
-        for (int64_t k = 0; k < c->counts[i] && !vo_is_output(&fixture, i); k++)
-            vo_store(fixture.host[i].dtype, fixture.host[i].data, k, c->values[i][k]);
-    }
-    assert_ok(vo_fixture_expect(&fixture, 1 << 16));
-    assert_ok(vo_fixture_place_for_checking(&fixture));
-    visops_plan **plans = plan_all(c->line);
-    for (visops_plan **plan = plans; *plan; plan++)
-        check_plan(c, &fixture, *plan);
-    release_all(plans);
-    vo_fixture_destroy(&fixture);
-}
-
-void check_line(const char *line) {
-    check_kernels(&(kernel_case){.line = line});
+    return _cmocka_run_group_tests(name, named, (size_t)count, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-// What the suites share: the device under test, and running every kernel on a case.
+// What the suites share: the device under test, assertions, files and the log.
 #pragma once
 
 #include "tuner/fixture.h"
@@ -42,30 +42,14 @@ const char *stop_log(void);
 // The exit status of a child process, or minus the signal that ended it.
 int await_child(pid_t child);
 
-typedef struct kernel_case {
-    const char *line;
-    const char *live_line; // optional: the call's problem, with counts below the plan's
-    // Optional: values for the start of each operand. Those of an output are what it must hold.
-    const double *values[VO_MAX_OPERANDS];
-    int64_t counts[VO_MAX_OPERANDS];
-    double tolerance;
-} kernel_case;
+// From `low` to `high`, both included.
+int draw(vo_random *random, int low, int high);
+// From 1 to `high`, with every order of magnitude equally likely.
+int draw_size(vo_random *random, int high);
+#define ONE_OF(random, array) ((array)[draw(random, 0, VO_COUNT(array) - 1)])
 
-#define VALUES(operand, ...)                                                                       \
-    .values[operand] = (const double[]){__VA_ARGS__},                                              \
-    .counts[operand] = VO_COUNT(((const double[]){__VA_ARGS__}))
-
-// Holds every variant and configuration that takes the case to its guarantee.
-void check_kernels(const kernel_case *c);
-void check_line(const char *line);
-// Whether check_kernels has run this candidate.
-bool was_exercised(const vo_candidate *candidate);
-
-// A plan for each candidate that takes the line; a NULL ends the list.
-visops_plan **plan_all(const char *line);
-void release_all(visops_plan **plans);
-// An operand of the fixture's first set, on the host. The caller frees it.
-void *download(const vo_fixture *fixture, int set, int operand);
+// Runs the tests with `subject` as their state and `name` after their names. Returns the failures.
+int run_tests_on(const struct CMUnitTest *tests, int count, const void *subject, const char *name);
 
 int test_dtypes(void);
 int test_lines(void);
@@ -80,3 +64,11 @@ int test_roi_align(void);
 int test_linear(void);
 int test_sharing(void);
 int test_capture(void);
+int test_norms(void);
+int test_gelu(void);
+int test_movement(void);
+int test_arg_reduce(void);
+int test_rgb(void);
+int test_operands(void);
+int test_extents(void);
+int test_large(void);

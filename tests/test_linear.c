@@ -1,5 +1,5 @@
 // The linear layer's corners, in every kernel.
-#include "tests/support.h"
+#include "tests/cases.h"
 
 #include "core/dtype.h"
 #include "kernels/linear/linear.h"

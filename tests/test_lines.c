@@ -1,4 +1,5 @@
 // Problem lines, workload files, tuning keys and SKU texts.
+#include "tests/cases.h"
 #include "tests/fake.h"
 
 #include "core/dtype.h"

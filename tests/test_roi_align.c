@@ -1,5 +1,5 @@
 // RoIAlign's corners, in every kernel.
-#include "tests/support.h"
+#include "tests/cases.h"
 
 #include "core/dtype.h"
 #include "kernels/roi_align/roi_align.h"

@@ -1,5 +1,5 @@
 // One plan among many threads, and one SKU among many thread counts.
-#include "tests/support.h"
+#include "tests/specimens.h"
 
 #include "tuner/verify.h"
 
@@ -8,14 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 8, OUTPUT = 2 };
+enum { THREADS = 8 };
 #define PER_THREAD_STREAM ((void *)0x2) // cudaStreamPerThread
-
-static const char *const lines[] = {
-    "roi_align dtype=f32 n=2 c=40 h=20 w=24 rois=30 sampling=2",
-    "roi_align dtype=bf16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
-    "linear dtype=bf16 rows=100 in=1000 out=264",
-};
 
 typedef struct caller {
     const visops_plan *plan;
@@ -37,12 +31,13 @@ static void *serial_result(const vo_fixture *fixture, const visops_plan *plan) {
     vo_finding finding;
     assert_ok(vo_verify(fixture, plan, &finding));
     assert_string_equal(finding.fault, "");
-    return download(fixture, 0, OUTPUT);
+    return download(fixture, 0, last_operand(fixture));
 }
 
 static void share(const visops_plan *plan) {
     const vo_device_ops *ops = test_context->device.ops;
-    const int64_t bytes = vo_tensor_bytes(&plan->tensors[OUTPUT]);
+    const int output = plan->operand_count - 1;
+    const int64_t bytes = vo_tensor_bytes(&plan->tensors[output]);
     caller callers[THREADS];
     pthread_t threads[THREADS];
     void *serial[THREADS];
@@ -57,7 +52,7 @@ static void share(const visops_plan *plan) {
         c->bound.args.stream = PER_THREAD_STREAM;
         c->bound.args.workspace_size = visops_plan_workspace_size(plan);
         assert_ok(ops->allocate((int64_t)c->bound.args.workspace_size, &c->bound.args.workspace));
-        assert_ok(ops->fill(c->bound.tensors[OUTPUT].data, 0xff, bytes));
+        assert_ok(ops->fill(c->bound.tensors[output].data, 0xff, bytes));
     }
     assert_ok(ops->finish());
     for (int i = 0; i < THREADS; i++)
@@ -68,7 +63,7 @@ static void share(const visops_plan *plan) {
     for (int i = 0; i < THREADS; i++) {
         if (callers[i].status != VISOPS_OK)
             fail_msg("%s\n%s", plan->sku.text, callers[i].error);
-        void *result = download(&callers[i].fixture, 0, OUTPUT);
+        void *result = download(&callers[i].fixture, 0, output);
         assert_memory_equal(result, serial[i], (size_t)bytes);
         free(result);
         free(serial[i]);
@@ -78,13 +73,13 @@ static void share(const visops_plan *plan) {
 }
 
 static void threads_with_their_own_streams_get_the_serial_results(void **state) {
-    (void)state;
-    for (int i = 0; i < VO_COUNT(lines); i++) {
-        visops_plan **plans = plan_all(lines[i]);
-        for (visops_plan **plan = plans; *plan; plan++)
-            if (plan == plans || (*plan)->kernel.variant != plan[-1]->kernel.variant)
-                share(*plan);
-        release_all(plans);
+    const vo_operator *op = *state;
+    for (const vo_variant *const *variant = op->variants; *variant; variant++) {
+        if (!vo_variant_serves(*variant, &test_context->device))
+            continue;
+        visops_plan *found = plan_for_variant(op, *variant);
+        share(found);
+        visops_plan_release(found);
     }
 }
 
@@ -96,8 +91,7 @@ static void run_backwards(void *calls, int32_t count, void (*task)(void *, int32
 }
 
 static void a_sku_gives_the_same_bits_on_any_threads(void **state) {
-    (void)state;
-    if (test_context->info.kind != VISOPS_DEVICE_CPU)
+    if (on_cuda())
         skip();
     int calls = 0;
     visops_context_options options = test_options;
@@ -106,8 +100,9 @@ static void a_sku_gives_the_same_bits_on_any_threads(void **state) {
     options.parallel_for_user = &calls;
     visops_context *other;
     assert_ok(visops_context_create(&options, &other));
-    for (int i = 0; i < VO_COUNT(lines); i++) {
-        visops_plan **plans = plan_all(lines[i]);
+    const char *line;
+    for (int i = 0; (line = specimen(*state, i)); i++) {
+        visops_plan **plans = plan_all(line);
         vo_fixture fixture;
         assert_ok(vo_fixture_create(&test_context->device, &plans[0]->problem, 1, &fixture));
         assert_ok(vo_fixture_place_for_checking(&fixture));
@@ -115,11 +110,10 @@ static void a_sku_gives_the_same_bits_on_any_threads(void **state) {
             visops_preference preference = VISOPS_PREFERENCE_INIT;
             visops_plan *pinned;
             preference.pin = visops_plan_sku(*plan)->text;
-            assert_ok(visops_select(other, lines[i], &preference, &pinned));
-            const int calls_before = calls;
+            assert_ok(visops_select(other, line, &preference, &pinned));
             void *ours = serial_result(&fixture, *plan), *theirs = serial_result(&fixture, pinned);
-            assert_memory_equal(ours, theirs, (size_t)vo_tensor_bytes(&fixture.host[OUTPUT]));
-            assert_true(calls > calls_before);
+            assert_memory_equal(ours, theirs,
+                                (size_t)vo_tensor_bytes(&fixture.host[last_operand(&fixture)]));
             free(ours);
             free(theirs);
             visops_plan_release(pinned);
@@ -128,6 +122,7 @@ static void a_sku_gives_the_same_bits_on_any_threads(void **state) {
         release_all(plans);
     }
     visops_context_release(other);
+    assert_true(calls > 0);
 }
 
 static void *select_often(void *failures) {
@@ -156,10 +151,11 @@ static void threads_select_while_the_cache_turns_over(void **state) {
 }
 
 int test_sharing(void) {
-    const struct CMUnitTest tests[] = {
+    const struct CMUnitTest each[] = {
         cmocka_unit_test(threads_with_their_own_streams_get_the_serial_results),
         cmocka_unit_test(a_sku_gives_the_same_bits_on_any_threads),
-        cmocka_unit_test(threads_select_while_the_cache_turns_over),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest once[] = {cmocka_unit_test(threads_select_while_the_cache_turns_over)};
+    const int failures = run_for_each_operator(each, VO_COUNT(each));
+    return failures + cmocka_run_group_tests(once, NULL, NULL);
 }

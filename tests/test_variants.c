@@ -1,5 +1,6 @@
 // Every variant and configuration of every operator against its reference.
-#include "tests/support.h"
+#include "tests/specimens.h"
+#include "tests/sweeps.h"
 
 static const char *const dtypes[] = {"f32", "f16", "bf16", "f64"};
 static const char *const layouts[] = {"nchw", "nhwc"};
@@ -33,11 +34,7 @@ static void linear_in_every_dtype(void **state) {
             check_line(format("linear dtype=%s %s", dtypes[dtype], shapes[shape]));
 }
 
-static int draw(vo_random *random, int low, int high) {
-    return low + (int)vo_random_below(random, high - low + 1);
-}
-
-static void random_problems(void **state) {
+static void roi_align_and_linear_at_random(void **state) {
     (void)state;
     vo_random random = {7};
     for (int i = 0; i < 60; i++) {
@@ -55,39 +52,47 @@ static void random_problems(void **state) {
     }
 }
 
+static int count_configurations(const vo_variant *variant) {
+    int count = 1;
+    for (int i = 0; i < VO_MAX_KNOBS && variant->knobs[i].name; i++)
+        count *= variant->knobs[i].count;
+    return count;
+}
+
 // The last test: a kernel that no case above reaches is a kernel that nobody has checked.
 static void nothing_was_left_out(void **state) {
-    (void)state;
-    static vo_candidate candidates[VO_MAX_CANDIDATES];
-    const vo_line lines[] = {parse("linear dtype=f32 rows=130 in=264 out=136"),
-                             parse("roi_align dtype=f32 n=1 c=1 h=1 w=1 rois=1")};
-    int index = 0;
-    for (const vo_operator *const *op = vo_operators; *op; op++, index++) {
-        assert_true(index < VO_COUNT(lines) && lines[index].problem.op == *op);
-        const vo_request request = {&lines[index].problem, &test_context->device,
-                                    &vo_default_preference};
-        const int count = vo_list_candidates(&request, candidates);
-        for (const vo_variant *const *variant = (*op)->variants; *variant; variant++) {
-            int listed = 0, run = 0;
-            for (int i = 0; i < count; i++) {
-                listed += candidates[i].variant == *variant;
-                run += candidates[i].variant == *variant && was_exercised(&candidates[i]);
-            }
-            // A search may list configurations that then decline.
-            if (vo_variant_serves(*variant, request.device) &&
-                run < ((*variant)->search ? 1 : vo_max(listed, 1)))
-                fail_msg("%s %s: only %d of %d configurations ran", (*op)->name, (*variant)->name,
-                         run, listed);
+    const vo_operator *op = *state;
+    int serving = 0, incomplete = 0;
+    for (int i = 0; specimen(op, i); i++)
+        check_line(specimen(op, i));
+    for (const vo_variant *const *variant = op->variants; *variant; variant++) {
+        if (!vo_variant_serves(*variant, &test_context->device))
+            continue;
+        serving++;
+        // A search may list configurations that then decline.
+        const int wanted = (*variant)->search ? 1 : count_configurations(*variant);
+        if (count_exercised(*variant) < wanted) {
+            print_error("%s: only %d of %d configurations ran\n", (*variant)->name,
+                        count_exercised(*variant), wanted);
+            incomplete++;
         }
     }
+    assert_true(serving > 0);
+    assert_int_equal(incomplete, 0);
 }
 
 int test_variants(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(roi_align_in_every_dtype_and_layout),
         cmocka_unit_test(linear_in_every_dtype),
-        cmocka_unit_test(random_problems),
-        cmocka_unit_test(nothing_was_left_out),
+        cmocka_unit_test(roi_align_and_linear_at_random),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest last[] = {cmocka_unit_test(nothing_was_left_out)};
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    failures += sweep_norms();
+    failures += sweep_gelu();
+    failures += sweep_movement();
+    failures += sweep_arg_reduce();
+    failures += sweep_rgb();
+    return failures + run_for_each_operator(last, VO_COUNT(last));
 }

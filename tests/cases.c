@@ -1,0 +1,247 @@
+#include "tests/cases.h"
+
+#include "core/dtype.h"
+#include "tuner/board.h"
+#include "tuner/probe.h"
+#include "tuner/verify.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+// An output of up to WHOLE elements meets the reference everywhere, and a larger one at samples.
+enum { WHOLE = 1 << 16, SAMPLES = 1 << 14, LARGE_FOR_THE_CPU = 1 << 17 };
+
+static vo_candidate exercised[16 * VO_MAX_CANDIDATES];
+static int exercised_count;
+
+static void note_exercised(const visops_plan *plan) {
+    const vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
+    for (int i = 0; i < exercised_count; i++)
+        if (vo_same_candidate(&exercised[i], &candidate))
+            return;
+    assert_true(exercised_count < VO_COUNT(exercised));
+    exercised[exercised_count++] = candidate;
+}
+
+int count_exercised(const vo_variant *variant) {
+    int count = 0;
+    for (int i = 0; i < exercised_count; i++)
+        count += exercised[i].variant == variant;
+    return count;
+}
+
+visops_plan **plan_all(const char *line) {
+    static vo_board board;
+    board.line = parse(line);
+    if (vo_board_list(&board, &test_context->device) != VISOPS_OK)
+        fail_msg("%s\n%s", line, visops_last_error());
+    visops_plan **plans = calloc((size_t)board.trial_count + 1, sizeof(visops_plan *));
+    for (int i = 0, count = 0; i < board.trial_count; i++)
+        if (board.trials[i].verdict == VO_PENDING)
+            assert_ok(vo_board_plan(&board, i, test_context, &plans[count++]));
+    assert_non_null(plans[0]);
+    return plans;
+}
+
+void release_all(visops_plan **plans) {
+    for (visops_plan **plan = plans; *plan; plan++)
+        visops_plan_release(*plan);
+    free(plans);
+}
+
+void *download(const vo_fixture *fixture, int set, int operand) {
+    const int64_t bytes = vo_tensor_bytes(&fixture->host[operand]);
+    void *copy = malloc((size_t)bytes + 1);
+    assert_ok(fixture->device->ops->copy(
+        copy, fixture->memory + set * fixture->set_bytes + fixture->offsets[operand], bytes, NULL));
+    return copy;
+}
+
+void *reference_bits(vo_fixture *fixture) {
+    const int operand = last_operand(fixture);
+    const visops_tensor *output = &fixture->host[operand];
+    void *bits = malloc((size_t)vo_tensor_bytes(output) + 1);
+    assert_ok(vo_fixture_expect(fixture, INT64_MAX));
+    for (int64_t i = 0; i < fixture->expected_count[operand]; i++)
+        vo_store(output->dtype, bits, fixture->expected[operand][i].offset,
+                 fixture->expected[operand][i].value);
+    return bits;
+}
+
+// One case's data, and the first fault of the plan that is being checked.
+typedef struct hearing {
+    const kernel_case *c;
+    vo_fixture fixture;
+    void *bits; // of the last output, if it is exact
+    vo_text fault;
+    char fault_text[VO_MAX_MESSAGE];
+} hearing;
+
+static void compare_value(hearing *h, int64_t offset, double value, double wanted,
+                          double tolerance) {
+    if (!h->fault.length &&
+        !(value == wanted || fabs(value - wanted) <= tolerance || (isnan(value) && isnan(wanted))))
+        vo_append(&h->fault, "element %" PRId64 " is %.9g, expected %.9g within %.3g", offset,
+                  value, wanted, tolerance);
+}
+
+static void compare_bits(hearing *h, const visops_tensor *tensor, const void *output) {
+    if (!memcmp(output, h->bits, (size_t)vo_tensor_bytes(tensor)))
+        return;
+    const int64_t count = vo_tensor_elements(tensor);
+    const int size = vo_dtypes[tensor->dtype].size;
+    for (int64_t i = 0; i < count && !h->fault.length; i++) {
+        const uint64_t got = vo_element_bits((vo_elements){output, count, size}, i);
+        const uint64_t wanted = vo_element_bits((vo_elements){h->bits, count, size}, i);
+        const bool any_nan_will_do = !h->c->oracle && isnan(vo_load(tensor->dtype, h->bits, i));
+        if (got != wanted && !(any_nan_will_do && isnan(vo_load(tensor->dtype, output, i))))
+            vo_append(&h->fault,
+                      "element %" PRId64 " has the bits %#" PRIx64 ", expected %#" PRIx64, i, got,
+                      wanted);
+    }
+}
+
+static void check_output(hearing *h, int operand) {
+    const kernel_case *c = h->c;
+    const bool is_last = operand == last_operand(&h->fixture);
+    if (!c->counts[operand] && !(is_last && (h->bits || c->allowance)))
+        return;
+    const visops_tensor *tensor = &h->fixture.host[operand];
+    void *output = download(&h->fixture, 0, operand);
+    if (is_last && h->bits)
+        compare_bits(h, tensor, output);
+    for (int64_t i = 0; i < c->counts[operand]; i++)
+        compare_value(h, i, vo_load(tensor->dtype, output, i), c->values[operand][i], c->tolerance);
+    for (int64_t i = 0; is_last && c->allowance && i < h->fixture.expected_count[operand]; i++) {
+        const vo_expected *expected = &h->fixture.expected[operand][i];
+        compare_value(h, expected->offset, vo_load(tensor->dtype, output, expected->offset),
+                      expected->value, c->allowance(expected, tensor->dtype));
+    }
+    free(output);
+}
+
+// Prints the fault of a plan that fails.
+static bool passes(hearing *h, const visops_plan *plan) {
+    h->fault = VO_TEXT(h->fault_text);
+    vo_finding finding;
+    const visops_status status = vo_verify(&h->fixture, plan, &finding);
+    vo_append(&h->fault, "%s", status == VISOPS_OK ? finding.fault : visops_last_error());
+    for (int i = 0; i < h->fixture.operand_count && !h->fault.length; i++)
+        if (vo_is_output(&h->fixture, i))
+            check_output(h, i);
+    note_exercised(plan);
+    if (h->fault.length)
+        print_error("%s %s: %s\n", plan->sku.fields.variant, plan->sku.fields.configuration,
+                    h->fault_text);
+    return !h->fault.length;
+}
+
+static void set_inputs(const kernel_case *c, vo_fixture *fixture) {
+    if (c->arrange)
+        c->arrange(fixture, c->detail);
+    for (int i = 0; i < fixture->operand_count; i++) {
+        visops_tensor *tensor = &fixture->host[i];
+        assert_true(c->counts[i] <= vo_tensor_elements(tensor));
+        for (int64_t k = 0; k < c->counts[i] && tensor->data; k++)
+            vo_store(tensor->dtype, tensor->data, k, c->values[i][k]);
+        if (c->absent >> i & 1) {
+            vo_host_ops.release(tensor->data);
+            tensor->data = NULL;
+        }
+    }
+}
+
+static void expect_outputs(hearing *h, bool is_exact) {
+    const visops_tensor *output = &h->fixture.host[last_operand(&h->fixture)];
+    if (h->c->oracle)
+        h->c->oracle(&h->fixture, h->bits = malloc((size_t)vo_tensor_bytes(output) + 1));
+    else if (is_exact)
+        h->bits = reference_bits(&h->fixture);
+    const bool whole = !h->bits && vo_tensor_elements(output) <= WHOLE;
+    assert_ok(vo_fixture_expect(&h->fixture, whole ? WHOLE : SAMPLES));
+}
+
+static void place_operands(const kernel_case *c, vo_fixture *fixture) {
+    assert_ok(vo_fixture_place_for_checking(fixture));
+    for (int i = 0; i < fixture->operand_count; i++) {
+        const visops_tensor *tensor = &fixture->host[i];
+        if (!c->shifts[i])
+            continue;
+        const int64_t bytes = vo_tensor_bytes(tensor);
+        assert_ok(fixture->device->ops->fill(fixture->memory + fixture->offsets[i], 0xff, bytes));
+        fixture->offsets[i] += (int64_t)c->shifts[i] * vo_dtypes[tensor->dtype].size;
+        if (tensor->data)
+            assert_ok(fixture->device->ops->copy(fixture->memory + fixture->offsets[i],
+                                                 tensor->data, bytes, NULL));
+    }
+}
+
+// Whether the plan is the one that `turn` picks among those of its variant.
+static bool has_its_turn(visops_plan *const *plans, int index, uint64_t turn) {
+    uint64_t before = 0, others = 0;
+    for (int i = 0; plans[i]; i++) {
+        const bool is_sibling = plans[i]->kernel.variant == plans[index]->kernel.variant;
+        before += is_sibling && i < index;
+        others += is_sibling && i != index;
+    }
+    return turn % (others + 1) == before;
+}
+
+static uint64_t hash_of(const char *text) {
+    uint64_t hash = 0;
+    while (*text)
+        hash = vo_mix(hash + (unsigned char)*text++);
+    return hash;
+}
+
+void check_kernels(const kernel_case *c) {
+    // The line gives the seed, so that a case fails alike when its test is run alone.
+    const char *live_line = c->live_line ? c->live_line : c->line;
+    const uint64_t seed = hash_of(live_line);
+    const vo_line live = parse(live_line);
+    visops_plan **plans = plan_all(c->line);
+    hearing h = {.c = c};
+    assert_ok(vo_fixture_create(&test_context->device, &live.problem, seed, &h.fixture));
+    set_inputs(c, &h.fixture);
+    expect_outputs(&h, plans[0]->kernel.guarantee.error_bound == 0);
+    place_operands(c, &h.fixture);
+
+    static uint64_t turn;
+    turn++;
+    const vo_variant *failed = NULL;
+    for (int i = 0; plans[i]; i++)
+        if (plans[i]->kernel.variant != failed &&
+            (!c->sparse || has_its_turn(plans, i, vo_mix(turn))) && !passes(&h, plans[i]))
+            failed = plans[i]->kernel.variant;
+    release_all(plans);
+    free(h.bits);
+    vo_fixture_destroy(&h.fixture);
+    if (failed)
+        fail_msg("%s%s%s", c->line, c->live_line ? "\ncalled as " : "",
+                 c->live_line ? c->live_line : "");
+}
+
+void check_line(const char *line) {
+    check_kernels(&(kernel_case){.line = line});
+}
+
+void check_sparsely(const char *line) {
+    check_kernels(&(kernel_case){.line = line, .sparse = true});
+}
+
+void check_in_float_dtypes(const kernel_case *c) {
+    const vo_problem problem = parse(format("%s dtype=f32", c->line)).problem;
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    problem.op->describe(&problem.desc, tensors);
+    const bool once = !on_cuda() && vo_tensor_elements(&tensors[0]) > LARGE_FOR_THE_CPU;
+    for (visops_dtype dtype = VISOPS_F32; dtype <= VISOPS_BF16; dtype++) {
+        if (once && hash_of(c->line) % 3 != (uint64_t)(dtype - VISOPS_F32))
+            continue;
+        kernel_case typed = *c;
+        typed.line = format("%s dtype=%s", c->line, vo_dtypes[dtype].name);
+        if (c->live_line)
+            typed.live_line = format("%s dtype=%s", c->live_line, vo_dtypes[dtype].name);
+        check_kernels(&typed);
+    }
+}

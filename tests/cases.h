@@ -1,0 +1,57 @@
+// Running every kernel that takes a problem, and holding it to its guarantee.
+#pragma once
+
+#include "tests/support.h"
+
+typedef struct kernel_case kernel_case;
+struct kernel_case {
+    const char *line;
+
+    // The rest is optional.
+    const char *live_line; // the call's problem, with counts below the plan's
+    // Values for the start of each operand. Those of an output are what it must hold.
+    const double *values[VO_MAX_OPERANDS];
+    int64_t counts[VO_MAX_OPERANDS];
+    double tolerance;
+
+    // Changes the fixture's inputs on the host.
+    void (*arrange)(const vo_fixture *fixture, const void *detail);
+    const void *detail;
+    // How far the last output may be from the reference, where the guarantee is too lenient.
+    double (*allowance)(const vo_expected *expected, visops_dtype dtype);
+    // Writes the bits that the last output must hold, those of NaNs included.
+    void (*oracle)(const vo_fixture *fixture, void *output);
+
+    unsigned absent;             // a bit for each optional operand to leave out
+    int shifts[VO_MAX_OPERANDS]; // elements from where the fixture puts each operand; -1 or more
+    bool sparse;                 // one configuration of each variant, another with each case
+};
+
+#define VALUES(operand, ...)                                                                       \
+    .values[operand] = (const double[]){__VA_ARGS__},                                              \
+    .counts[operand] = VO_COUNT(((const double[]){__VA_ARGS__}))
+
+// A kernel with an error bound of 0 must give the reference's bits in every element.
+void check_kernels(const kernel_case *c);
+void check_line(const char *line);
+void check_sparsely(const char *line);
+// Appends each of f32, f16 and bf16 to the case's lines. The CPU takes a large case in one only.
+void check_in_float_dtypes(const kernel_case *c);
+// How many of the variant's configurations check_kernels has run.
+int count_exercised(const vo_variant *variant);
+
+// A plan for each candidate that takes the line, the default first; a NULL ends the list.
+visops_plan **plan_all(const char *line);
+void release_all(visops_plan **plans);
+// An operand of the fixture, on the host. The caller frees it.
+void *download(const vo_fixture *fixture, int set, int operand);
+// All of the last output by the reference, in its dtype. The caller frees it.
+void *reference_bits(vo_fixture *fixture);
+
+static inline int last_operand(const vo_fixture *fixture) {
+    return fixture->operand_count - 1;
+}
+
+static inline bool on_cuda(void) {
+    return test_context->info.kind == VISOPS_DEVICE_CUDA;
+}

@@ -1,0 +1,17 @@
+// The parts of the `variants` suite. Each returns how many of its tests failed.
+#pragma once
+
+#include "tests/cases.h"
+
+int sweep_norms(void);
+int sweep_gelu(void);
+int sweep_movement(void);
+int sweep_arg_reduce(void);
+int sweep_rgb(void);
+
+// What starts a random line's keys: a float dtype, and for a third of the lines align=1.
+static inline const char *draw_common_keys(vo_random *random) {
+    static const char *const dtypes[] = {"f32", "f16", "bf16"};
+    const char *dtype = ONE_OF(random, dtypes);
+    return format("dtype=%s align=%d", dtype, draw(random, 0, 2) ? 16 : 1);
+}

@@ -1,0 +1,103 @@
+// Each extent of the operators that are bound by memory: empty, of every small size, and beyond a
+// CUDA grid.
+#include "tests/cases.h"
+
+enum { MAX_EXTENTS = 4, BEYOND_A_GRID = 65536, MAX_WIDTH = 67 };
+
+typedef struct family {
+    const char *pattern; // takes the dtype, then the extents
+    int extents;
+    int least; // of every extent
+} family;
+
+static const family families[] = {
+    {"arg_reduce dtype=%s outer=%d reduced=%d inner=%d", 3, 1},
+    {"gelu dtype=%s count=%d", 1, 0},
+    {"group_norm dtype=%s groups=1 n=%d c=%d h=%d w=%d", 4, 0},
+    {"group_norm dtype=%s groups=1 layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
+    {"group_norm dtype=%1$s n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, 1},
+    {"group_norm dtype=%1$s layout=nhwc n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, 1},
+    {"layer_norm2d dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
+    {"layer_norm2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
+    {"resize_nearest2x dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
+    {"resize_nearest2x dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
+    {"reverse dtype=%s axes=0,2 shape=%dx%dx%d", 3, 0},
+    {"reverse dtype=%s axes=1 shape=%dx%dx%d", 3, 0},
+    {"rgb_decode dtype=%s n=%d h=%d w=%d", 3, 0},
+    {"rgb_decode dtype=%s out=u8 n=%d h=%d w=%d", 3, 0},
+    {"rgb_encode dtype=%s n=%d h=%d w=%d", 3, 0},
+};
+
+// Dtypes take turns.
+static const char *line_of(const family *f, const int *e, int turn) {
+    static const char *const dtypes[] = {"f32", "f16", "f32", "bf16", "f16"};
+    return format(f->pattern, dtypes[turn % VO_COUNT(dtypes)], e[0], e[1], e[2], e[3]);
+}
+
+static const char *with_one_extent(const family *f, int axis, int extent, int others) {
+    int extents[MAX_EXTENTS] = {others, others, others, others};
+    extents[axis] = extent;
+    return line_of(f, extents, axis + others);
+}
+
+// The second extent and the last pass through all widths, each in its own order.
+static void every_width(void **state) {
+    const family *f = *state;
+    for (int width = 1; width <= MAX_WIDTH; width++) {
+        int extents[MAX_EXTENTS] = {2 + width % 2, 1 + width * 29 % MAX_WIDTH, 1 + width % 3};
+        extents[f->extents - 1] = width;
+        check_sparsely(line_of(f, extents, width));
+    }
+}
+
+// Extents of 1 let a kernel merge axes or give way to another, so the others are 2 as well.
+static void any_one_extent_beyond_a_grid(void **state) {
+    const family *f = *state;
+    for (int axis = 0; axis < f->extents; axis++) {
+        check_line(with_one_extent(f, axis, BEYOND_A_GRID, 1));
+        if (on_cuda())
+            check_sparsely(with_one_extent(f, axis, BEYOND_A_GRID, 2));
+    }
+}
+
+static void any_one_extent_at_its_least(void **state) {
+    const family *f = *state;
+    for (int axis = 0; axis < f->extents; axis++)
+        check_line(with_one_extent(f, axis, f->least, 3));
+}
+
+static void arg_reduce_of_no_slices(void **state) {
+    (void)state;
+    check_line("arg_reduce dtype=f32 outer=0 reduced=3 inner=3");
+    check_line("arg_reduce dtype=f32 outer=3 reduced=3 inner=0");
+}
+
+// Planning alone must not overflow, and the workspace stays within 1% of the input plus 1 MiB.
+static void workspaces_stay_small(void **state) {
+    const family *f = *state;
+    for (int axis = 0; axis < f->extents; axis++) {
+        for (int extent = 1 << 10; extent <= 1 << 26; extent <<= 4) {
+            visops_plan **plans = plan_all(with_one_extent(f, axis, extent, 24));
+            const int64_t limit = vo_tensor_bytes(plans[0]->tensors) / 100 + VO_MIB;
+            for (visops_plan **plan = plans; *plan; plan++)
+                if (visops_plan_workspace_size(*plan) > (uint64_t)limit)
+                    fail_msg("%s\n%s\nneeds %llu bytes", (*plan)->problem_text, (*plan)->sku.text,
+                             (unsigned long long)visops_plan_workspace_size(*plan));
+            release_all(plans);
+        }
+    }
+}
+
+int test_extents(void) {
+    const struct CMUnitTest each[] = {
+        cmocka_unit_test(every_width),
+        cmocka_unit_test(any_one_extent_beyond_a_grid),
+        cmocka_unit_test(any_one_extent_at_its_least),
+        cmocka_unit_test(workspaces_stay_small),
+    };
+    const struct CMUnitTest once[] = {cmocka_unit_test(arg_reduce_of_no_slices)};
+    int failures = cmocka_run_group_tests(once, NULL, NULL);
+    for (int i = 0; i < VO_COUNT(families); i++)
+        failures += run_tests_on(each, VO_COUNT(each), &families[i], families[i].pattern);
+    return failures;
+}

@@ -1,0 +1,200 @@
+// Tensors of more than 2^31 elements. Each repeats a small problem along one axis, so the device
+// can fill it, and the small problem's reference holds for it. No period divides 2^31, so an offset
+// that wraps around lands on another value.
+#include "tests/cases.h"
+
+#include "core/dtype.h"
+#include "tuner/probe.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { SAMPLES = 1 << 14 };
+
+enum {
+    ON_THE_CPU = 1,   // which takes seconds, and so runs the others only if VISOPS_TESTS_ALL is set
+    DEFAULT_ONLY = 2, // other variants may leave one thread with all the work
+    BEST_IS_LAST = 4  // for arg_reduce, whose last index is then its axis's last
+};
+
+typedef struct large_case {
+    const char *pattern; // takes the extent that grows
+    int64_t small, large;
+    int flags;
+} large_case;
+
+#define GROWS "=%" PRId64
+
+static const large_case cases[] = {
+    {"arg_reduce dtype=f16 reduced=19 inner=1 index=i32 outer" GROWS, 1001, 1001 * 113000, 0},
+    {"arg_reduce dtype=f16 reduced=6625 inner=1 outer" GROWS, 11, 11 * 29500, 0},
+    {"arg_reduce dtype=f16 outer=1 reduced=19 index=i32 inner" GROWS, 1001, 1001 * 113000, 0},
+    {"arg_reduce dtype=bf16 outer=1 inner=1 reduced" GROWS, 1001, INT64_C(1001) * 2146000,
+     ON_THE_CPU | DEFAULT_ONLY | BEST_IS_LAST},
+    {"gelu dtype=bf16 count" GROWS, 1001, INT64_C(1001) * 2146000, 0},
+    {"group_norm dtype=f16 c=6 h=25 w=31 groups=3 n" GROWS, 3, 3 * 154000, 0},
+    {"group_norm dtype=f16 layout=nhwc c=60 h=32 w=32 groups=6 n" GROWS, 1, 35000, 0},
+    {"group_norm dtype=bf16 n=1 c=3 w=1917 groups=1 h" GROWS, 3, 3 * 124500, DEFAULT_ONLY},
+    {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 3 * 143000,
+     DEFAULT_ONLY},
+    {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 3 * 44400, 0},
+    {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 3 * 213100, 0},
+    {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 32769, ON_THE_CPU},
+    {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 3 * 852200, 0},
+    {"reverse dtype=u8 axes=0 shape" GROWS, 1001, INT64_C(1001) * 4291000, 0},
+    {"reverse dtype=u8 axes=0,2 shape" GROWS "x5x1917x3", 3, 3 * 24900, ON_THE_CPU},
+    {"reverse dtype=f16 axes=1 shape" GROWS "x3x4000", 3, 3 * 59700, 0},
+    {"rgb_decode dtype=f16 out=u8 h=6 w=1917 factor=3 n" GROWS, 1, 62300, 0},
+    {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 3 * 62200, 0},
+    {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 3 * 213100, 0},
+    {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 6 * 31100, 0},
+};
+
+// Memory falls into blocks: the growing axis with all that lies inside it.
+typedef struct repetition {
+    int64_t small, large; // elements in a block
+} repetition;
+
+static repetition repetition_of(const visops_tensor *small, const visops_tensor *large) {
+    for (int axis = 0; axis < small->rank; axis++)
+        if (small->shape[axis] != large->shape[axis])
+            return (repetition){small->shape[axis] * small->strides[axis],
+                                large->shape[axis] * large->strides[axis]};
+    return (repetition){vo_tensor_elements(small), vo_tensor_elements(small)};
+}
+
+static void repeat_into(const visops_tensor *small, const visops_tensor *large) {
+    const vo_device_ops *ops = test_context->device.ops;
+    const repetition r = repetition_of(small, large);
+    const int64_t size = vo_dtypes[small->dtype].size;
+    for (int64_t block = 0; block < vo_tensor_elements(small) / r.small; block++) {
+        char *to = (char *)large->data + block * r.large * size;
+        assert_ok(
+            ops->copy(to, (char *)small->data + block * r.small * size, r.small * size, NULL));
+        for (int64_t done = r.small; done < r.large; done *= 2)
+            assert_ok(ops->copy(to + done * size, to, vo_min(done, r.large - done) * size, NULL));
+    }
+}
+
+// A quarter each from the start, the end, around 2^31 and anywhere.
+static int64_t sample_offset(int sample, int64_t count) {
+    const int64_t near = sample / 4;
+    const int64_t offsets[] = {near, count - 1 - near % count,
+                               (INT64_C(1) << 31) - SAMPLES / 8 + near,
+                               (int64_t)(vo_mix((uint64_t)sample) >> 1)};
+    return offsets[sample % 4] % count;
+}
+
+// `expected` is in the order of the small output's memory.
+static void check_samples(const visops_plan *plan, const visops_tensor *small,
+                          const visops_tensor *large, const vo_expected *expected) {
+    static uint64_t picks[SAMPLES];
+    const repetition r = repetition_of(small, large);
+    const vo_elements elements = {large->data, vo_tensor_elements(large),
+                                  vo_dtypes[large->dtype].size};
+    for (int i = 0; i < SAMPLES; i++)
+        picks[i] = (uint64_t)sample_offset(i, elements.count);
+    assert_ok(vo_pick(&test_context->device, elements, picks, SAMPLES));
+    for (int i = 0; i < SAMPLES; i++) {
+        const int64_t offset = sample_offset(i, elements.count);
+        const vo_expected *wanted = &expected[offset / r.large * r.small + offset % r.small];
+        const double value = vo_load(large->dtype, &picks[i], 0); // little-endian
+        const double scale = fmax(wanted->scale, vo_dtypes[large->dtype].smallest_normal);
+        if (!(fabs(value - wanted->value) <= plan->kernel.guarantee.error_bound * scale))
+            fail_msg("%s\nelement %" PRId64 " is %.10g, expected %.10g", plan->sku.text, offset,
+                     value, wanted->value);
+    }
+}
+
+static int compare_offsets(const void *left, const void *right) {
+    const int64_t a = ((const vo_expected *)left)->offset, b = ((const vo_expected *)right)->offset;
+    return (a > b) - (a < b);
+}
+
+// Outside the tests, so that one that fails does not keep its gigabytes.
+static void *memory[VO_MAX_OPERANDS + 1];
+
+static int release_memory(void **state) {
+    (void)state;
+    for (int i = 0; i < VO_COUNT(memory); i++) {
+        test_context->device.ops->release(memory[i]);
+        memory[i] = NULL;
+    }
+    return 0;
+}
+
+static void *allocate(int slot, int64_t bytes) {
+    test_context->device.ops->release(memory[slot]);
+    memory[slot] = NULL;
+    const visops_status status = test_context->device.ops->allocate(bytes, &memory[slot]);
+    if (status == VISOPS_OUT_OF_MEMORY)
+        skip();
+    assert_ok(status);
+    return memory[slot];
+}
+
+static bool is_first_of_its_variant(visops_plan *const *plans, int index) {
+    for (int i = 0; i < index; i++)
+        if (plans[i]->kernel.variant == plans[index]->kernel.variant)
+            return false;
+    return true;
+}
+
+static void equals_the_small_problem(void **state) {
+    const large_case *c = *state;
+    const vo_device *device = &test_context->device;
+    visops_plan **plans = plan_all(format(c->pattern, c->large));
+    const vo_problem small = parse(format(c->pattern, c->small)).problem;
+    const int last = plans[0]->operand_count - 1;
+    const visops_tensor *shapes = plans[0]->tensors;
+    assert_true(vo_max(vo_tensor_elements(shapes), vo_tensor_elements(&shapes[last])) > INT32_MAX);
+    // Linux would grant the memory, and end the process once it is touched.
+    if (vo_tensor_bytes(shapes) + vo_tensor_bytes(&shapes[last]) > device->memory_bytes / 3 * 2)
+        skip();
+
+    vo_fixture fixture;
+    vo_bound_args bound;
+    assert_ok(vo_fixture_create(device, &small, 1, &fixture));
+    assert_ok(vo_fixture_expect(&fixture, INT64_MAX));
+    vo_expected *expected = fixture.expected[last];
+    qsort(expected, (size_t)fixture.expected_count[last], sizeof *expected, compare_offsets);
+    assert_ok(vo_fixture_place_for_checking(&fixture));
+    vo_fixture_bind(&fixture, 0, NULL, &bound);
+    visops_tensor *input = &bound.tensors[0], *output = &bound.tensors[last];
+    for (int i = 0; i <= last; i++) {
+        bound.tensors[i] = shapes[i];
+        bound.tensors[i].data = allocate(i, vo_tensor_bytes(&shapes[i]));
+        if (i < last)
+            repeat_into(&fixture.host[i], &bound.tensors[i]);
+    }
+    if (c->flags & BEST_IS_LAST) {
+        const uint16_t best = vo_float_to_bf16(100);
+        assert_ok(device->ops->copy((uint16_t *)input->data + c->large - 1, &best, 2, NULL));
+        expected->value = (double)(c->large - 1);
+    }
+
+    for (int i = 0; plans[i] && (!i || (on_cuda() && !(c->flags & DEFAULT_ONLY))); i++) {
+        if (!is_first_of_its_variant(plans, i))
+            continue;
+        bound.args.workspace_size = visops_plan_workspace_size(plans[i]);
+        bound.args.workspace = allocate(last + 1, (int64_t)bound.args.workspace_size);
+        assert_ok(device->ops->fill(output->data, 0xff, vo_tensor_bytes(output)));
+        assert_ok(visops_run(plans[i], &bound.args));
+        assert_ok(device->ops->finish());
+        check_samples(plans[i], &fixture.host[last], output, expected);
+    }
+    vo_fixture_destroy(&fixture);
+    release_all(plans);
+}
+
+int test_large(void) {
+    const struct CMUnitTest test =
+        cmocka_unit_test_teardown(equals_the_small_problem, release_memory);
+    const bool everything = on_cuda() || getenv("VISOPS_TESTS_ALL");
+    int failures = 0;
+    for (const large_case *c = cases; c < cases + VO_COUNT(cases); c++)
+        if (everything || c->flags & ON_THE_CPU)
+            failures += run_tests_on(&test, 1, c, format(c->pattern, c->large));
+    return failures;
+}
