@@ -4,7 +4,7 @@
 #include "tests/support.h"
 #include "tuner/tuner.h"
 
-// output [count] = input [count] * weight [1]
+// output [count] = input [count] * weight [1], in place too
 typedef struct fake_desc {
     uint64_t struct_size;
     visops_dtype dtype;

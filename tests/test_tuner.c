@@ -106,6 +106,17 @@ static visops_status need_plain_weights(const fake_run *run) {
     return run->has_packed_weights ? be_imprecise(run) : fake_multiply(run);
 }
 
+static visops_status clear_the_output_first(const fake_run *run) {
+    memset(run->output, 0, (size_t)run->count * sizeof(float));
+    return fake_multiply(run);
+}
+
+static visops_status redo_one_inside(const fake_run *run) {
+    fake_multiply(run);
+    run->output[run->count / 3] = run->input[run->count / 3] * run->weight;
+    return VISOPS_OK;
+}
+
 static visops_status give_an_error(const fake_run *run) {
     (void)run;
     return vo_fail(VISOPS_DEVICE_ERROR, "the launch failed");
@@ -143,6 +154,8 @@ static void each_wrong_kernel_is_disqualified_and_the_run_goes_on(void **state) 
         {{"trusting", .workspace = 16, .run = trust_the_workspace}, "wrong: "},
         {{"rude", .run = change_the_input}, "wrong: it changed input"},
         {{"fickle", .run = vary_between_runs}, "wrong: output differs between runs"},
+        {{"eager", .run = clear_the_output_first}, "wrong: in place, output[0] is "},
+        {{"twice", .run = redo_one_inside}, "wrong: in place, output has other bits"},
         {{"error", .run = give_an_error}, "failed: the launch failed"},
         {{"crash", .run = crash}, "crashed: the process died: Segmentation fault"},
         {{"late", .run = crash_while_timed}, "crashed: the process died"},

@@ -167,7 +167,16 @@ static visops_status check_in_place(inspection *in, int operand) {
     bound.args.workspace_size = (uint64_t)in->written[WORKSPACE].bytes;
     VO_TRY(visops_run(in->plan, &bound.args));
     VO_TRY(fixture->device->ops->finish());
-    return compare_values(in, 0, operand);
+    VO_TRY(compare_values(in, 0, operand));
+
+    // The samples would miss the few elements that are read after a neighbour has overwritten them.
+    // An input at another offset from a boundary may be summed in another order.
+    vo_census census;
+    VO_TRY(vo_take_census(fixture->device, elements_of(fixture, operand), 0, 0, &census));
+    if (in->plan->kernel.guarantee.deterministic && census.hash != in->censuses[0][operand].hash &&
+        (fixture->offsets[operand] - fixture->offsets[0]) % VO_BUFFER_ALIGNMENT == 0)
+        REPORT(in->wrong_value, "%s has other bits", in->plan->operands[operand].name);
+    return VISOPS_OK;
 }
 
 static visops_status inspect(inspection *in) {
