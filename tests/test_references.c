@@ -14,22 +14,28 @@ static double golden_at(const cJSON *values, const visops_tensor *tensor, int64_
     vo_tensor_position(tensor, offset, position);
     for (int axis = 0; axis < tensor->rank; axis++)
         index = index * tensor->shape[axis] + position[axis];
-    return cJSON_GetNumberValue(cJSON_GetArrayItem(values, (int)index));
+    const cJSON *value = cJSON_GetArrayItem(values, (int)index);
+    return cJSON_IsString(value) ? strtod(value->valuestring, NULL) : cJSON_GetNumberValue(value);
+}
+
+static bool agree(double ours, double golden, double tolerance) {
+    return ours == golden || fabs(ours - golden) <= tolerance || (isnan(ours) && isnan(golden));
 }
 
 static void check_output(const cJSON *golden, const vo_fixture *fixture, int operand) {
     const visops_tensor *tensor = &fixture->host[operand];
     const cJSON *values = cJSON_GetObjectItem(golden, fixture->problem.op->operands[operand].name);
+    const cJSON *scales = cJSON_GetObjectItem(golden, "scale");
     const double tolerance = cJSON_GetNumberValue(cJSON_GetObjectItem(golden, "tolerance"));
     for (int64_t i = 0; i < vo_tensor_elements(tensor); i++) {
         const vo_expected *ours = &fixture->expected[operand][i];
-        const double value = golden_at(values, tensor, i);
-        const double scale = golden_at(cJSON_GetObjectItem(golden, "scale"), tensor, i);
-        if (!(fabs(ours->value - value) <= tolerance * scale &&
-              fabs(ours->scale - scale) <= tolerance * scale))
+        const double value = golden_at(values, tensor, ours->offset);
+        const double scale = scales ? golden_at(scales, tensor, ours->offset) : 1;
+        if (!agree(ours->value, value, tolerance * scale) ||
+            !agree(ours->scale, scale, tolerance * scale))
             fail_msg("%s\nelement %d is %.17g at a scale of %.17g, expected %.17g and %.17g",
-                     cJSON_GetStringValue(cJSON_GetObjectItem(golden, "line")), (int)i, ours->value,
-                     ours->scale, value, scale);
+                     cJSON_GetStringValue(cJSON_GetObjectItem(golden, "line")), (int)ours->offset,
+                     ours->value, ours->scale, value, scale);
     }
 }
 
@@ -37,9 +43,13 @@ static void check_case(const cJSON *golden, const vo_problem *problem) {
     vo_fixture fixture;
     assert_ok(vo_fixture_create(&test_context->device, problem, 0, &fixture));
     for (int i = 0; i < fixture.operand_count; i++) {
-        const visops_tensor *tensor = &fixture.host[i];
+        visops_tensor *tensor = &fixture.host[i];
         const cJSON *values = cJSON_GetObjectItem(golden, problem->op->operands[i].name);
-        for (int64_t k = 0; !vo_is_output(&fixture, i) && k < vo_tensor_elements(tensor); k++)
+        if (!values && problem->op->operands[i].optional) {
+            vo_host_ops.release(tensor->data);
+            tensor->data = NULL;
+        }
+        for (int64_t k = 0; tensor->data && k < vo_tensor_elements(tensor); k++)
             vo_store(tensor->dtype, tensor->data, k, golden_at(values, tensor, k));
     }
     assert_ok(vo_fixture_expect(&fixture, INT64_MAX));
@@ -71,9 +81,35 @@ static void every_reference_matches_its_golden_vectors(void **state) {
     free(text);
 }
 
+// The fixture shares the reference among threads, in chunks that follow the cohorts.
+static void chunks_give_what_single_elements_do(void **state) {
+    (void)state;
+    static const char *const lines[] = {
+        "group_norm dtype=f32 layout=nhwc n=2 c=6 h=10 w=11 groups=2",
+        "group_norm dtype=f32 n=1 c=4 h=16 w=16 groups=4",
+        "group_norm dtype=f32 n=1 c=3 h=19 w=19 groups=1",
+        "layer_norm2d dtype=f32 n=2 c=7 h=9 w=11",
+    };
+    for (int i = 0; i < 2 * VO_COUNT(lines); i++) {
+        const vo_problem problem = parse(lines[i / 2]).problem;
+        vo_fixture fixture;
+        assert_ok(vo_fixture_create(&test_context->device, &problem, 1, &fixture));
+        assert_ok(vo_fixture_expect(&fixture, i % 2 ? 700 : INT64_MAX));
+        const int output = fixture.operand_count - 1;
+        assert_true(fixture.expected_count[output] >= 700);
+        for (int64_t k = 0; k < fixture.expected_count[output]; k++) {
+            vo_expected alone = {.offset = fixture.expected[output][k].offset};
+            problem.op->reference(&problem.desc, fixture.host, output, &alone, 1);
+            assert_true(alone.value == fixture.expected[output][k].value);
+        }
+        vo_fixture_destroy(&fixture);
+    }
+}
+
 int test_references(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_reference_matches_its_golden_vectors),
+        cmocka_unit_test(chunks_give_what_single_elements_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,17 +3,29 @@
     python tests/golden/make.py
 
 Tensors are listed in row-major order of their logical shape. Inputs are small multiples of 1/8,
-which every dtype holds exactly. `scale` is the same call on absolute values.
+which every dtype holds exactly. `scale` is the scale of the error bound, where it is not 1. Values
+that are not finite are strings, which JSON lacks numbers for.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 import torchvision
+from torch.nn import functional
 
 Case = dict[str, object]
+
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+ACTIVATIONS = {
+    "none": lambda x: x,
+    "relu": functional.relu,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+}
 
 # Inside, over each edge, outside, a point, inverted, and larger than the 5x6 map.
 BOXES = [
@@ -32,22 +44,26 @@ def draw(*shape: int) -> torch.Tensor:
     return torch.randint(-32, 33, shape).double() / 8
 
 
-def make_case(
+def listed(tensor: torch.Tensor, digits: int) -> list[float | str]:
+    values = (float(f"{value:.{digits}g}") for value in tensor.flatten().tolist())
+    return [str(x) if not math.isfinite(x) else int(x) if x.is_integer() else x for x in values]
+
+
+def make_case(line: str, tolerance: float = 0, digits: int = 17, **tensors: torch.Tensor) -> Case:
+    """`tolerance` bounds PyTorch's own error and that of the digits, in units of the scale."""
+    lists = {name: listed(tensor, digits) for name, tensor in tensors.items()}
+    return {"line": line, "tolerance": tolerance, **lists}
+
+
+def sum_case(
     line: str, call: Callable[..., torch.Tensor], roundings: int, **operands: torch.Tensor
 ) -> Case:
-    """`roundings` bounds PyTorch's own error, in units of the scale."""
+    """The scale is the same call on absolute values."""
     output = call(**operands)
     absolute = {name: x if name == "rois" else x.abs() for name, x in operands.items()}
-    results = {"output": output, "scale": call(**absolute)}
+    tolerance = roundings * torch.finfo(output.dtype).eps
     digits = 9 if output.dtype == torch.float32 else 17
-    return {
-        "line": line,
-        "tolerance": roundings * torch.finfo(output.dtype).eps,
-        **{
-            name: [float(f"{value:.{digits}g}") for value in tensor.flatten().tolist()]
-            for name, tensor in (operands | results).items()
-        },
-    }
+    return make_case(line, tolerance, digits, **operands, output=output, scale=call(**absolute))
 
 
 def roi_align_case(dtype: str, layout: str, scale: float, sampling: int, aligned: bool) -> Case:
@@ -65,7 +81,97 @@ def roi_align_case(dtype: str, layout: str, scale: float, sampling: int, aligned
         f"roi_align dtype={dtype} layout={layout} n=2 c=2 h=5 w=6 rois={len(BOXES)} pooled=2x3 "
         f"scale={scale} sampling={sampling} aligned={aligned:d}"
     )
-    return make_case(line, call, 8, input=draw(2, 2, 5, 6).to(precision), rois=rois.to(precision))
+    return sum_case(line, call, 8, input=draw(2, 2, 5, 6).to(precision), rois=rois.to(precision))
+
+
+def norm_case(keys: str, act: str, eps: float, groups: int, *weights: str) -> Case:
+    """layer_norm2d if there are no groups."""
+    x = draw(2, 4, 1, 3) + 2
+    given = {name: draw(4) for name in weights}
+    gamma, beta = given.get("gamma"), given.get("beta")
+    if groups:
+        y = functional.group_norm(x, groups, eps=eps)
+        sets, start = x.view(2, groups, -1), f"group_norm groups={groups}"
+    else:
+        y = functional.layer_norm(x.movedim(1, 3), [4], eps=eps).movedim(3, 1)
+        sets, start = x, "layer_norm2d"
+    axis = 2 if groups else 1
+    size = sets.abs() + sets.square().mean(axis, keepdim=True).sqrt()
+    scale = (size / (sets.var(axis, correction=0, keepdim=True) + eps).sqrt()).view_as(x)
+    if gamma is not None:
+        y, scale = y * gamma.view(4, 1, 1), scale * gamma.abs().view(4, 1, 1)
+    if beta is not None:
+        y, scale = y + beta.view(4, 1, 1), scale + beta.abs().view(4, 1, 1)
+    line = f"{start} n=2 c=4 h=1 w=3 act={act} {keys}"
+    return make_case(line, 1e-11, 12, input=x, **given, output=ACTIVATIONS[act](y), scale=scale)
+
+
+def norm_cases() -> Iterator[Case]:
+    yield norm_case("dtype=f32", "none", 1e-5, 2, "gamma", "beta")
+    yield norm_case("dtype=f16 layout=nhwc eps=0.5", "silu", 0.5, 2, "gamma", "beta")
+    yield norm_case("dtype=bf16 layout=nhwc", "relu", 1e-5, 4, "beta")
+    yield norm_case("dtype=f32", "gelu_tanh", 1e-5, 1)
+    yield norm_case("dtype=f32", "gelu", 1e-6, 0, "gamma", "beta")
+    yield norm_case("dtype=bf16 layout=nhwc eps=0", "none", 0, 0, "gamma")
+
+
+def gelu_cases() -> Iterator[Case]:
+    x = torch.tensor([-14, -5, -3, -0.75, -0.125, 0, 0.5, 2.25, 9, math.nan], dtype=torch.float64)
+    for form, act in [("erf", "gelu"), ("tanh", "gelu_tanh")]:
+        line = f"gelu dtype=f32 count={len(x)} form={form}"
+        yield make_case(line, 1e-15, input=x, output=ACTIVATIONS[act](x), scale=x.abs())
+
+
+def count(*shape: int) -> torch.Tensor:
+    return torch.arange(math.prod(shape), dtype=torch.float64).view(shape)
+
+
+def movement_cases() -> Iterator[Case]:
+    x = count(2, 2, 2, 3)
+    for layout in ("nchw", "nhwc"):
+        line = f"resize_nearest2x dtype=f16 layout={layout} n=2 c=2 h=2 w=3"
+        yield make_case(line, input=x, output=functional.interpolate(x, scale_factor=2))
+    for dtype, shape, axes in [
+        ("u8", (2, 2, 4, 3), (2,)),
+        ("i64", (3, 2, 4), (-1, 0)),
+        ("f64", (5,), (0,)),
+        ("bf16", (2, 1, 2, 2, 1, 2, 1, 3), (2, 3, -1)),
+    ]:
+        keys = f"shape={'x'.join(map(str, shape))} axes={','.join(map(str, axes))}"
+        x = count(*shape)
+        yield make_case(f"reverse dtype={dtype} {keys}", input=x, output=x.flip(axes))
+
+
+def arg_reduce_cases() -> Iterator[Case]:
+    x = torch.randint(-2, 3, (3, 5, 3)).double()
+    x[1, 1::2, 0], x[1, 0, 0], x[1, :, 1], x[2, 3:, 2] = math.nan, math.inf, -math.inf, math.inf
+    for mode, index, call in [("max", "i64", torch.argmax), ("min", "f32", torch.argmin)]:
+        line = f"arg_reduce dtype=f16 outer=3 reduced=5 inner=3 mode={mode} index={index}"
+        yield make_case(line, input=x, output=call(x, 1))
+
+
+def rgb_cases() -> Iterator[Case]:
+    """pixel_unshuffle puts the views of each channel side by side."""
+    for dtype, encoding, n, h, w, f in [
+        ("f32", "unit", 2, 2, 4, 2),
+        ("f32", "symmetric", 1, 2, 3, 1),
+        ("bf16", "symmetric", 1, 3, 3, 3),
+    ]:
+        frames = torch.randint(0, 256, (n, h, w, 3), dtype=torch.uint8)
+        x = frames.float() / 255 if encoding == "unit" else frames.float() / 127.5 - 1
+        views = functional.pixel_unshuffle(x.movedim(3, 1), f).view(n, 3, f * f, -1).transpose(1, 2)
+        line = f"rgb_encode dtype={dtype} n={n} h={h} w={w} factor={f} encoding={encoding}"
+        yield make_case(line, input=frames, output=views.to(DTYPES[dtype]))
+    views = draw(2, 4, 3, 1, 2).float() / 4
+    views.view(-1)[:5] = torch.tensor([math.nan, math.inf, -math.inf, 1.5, -0.5])
+    x = functional.pixel_shuffle(views.transpose(1, 2).reshape(2, 12, 1, 2), 2).movedim(1, 3)
+    for keys, output in [
+        ("encoding=unit", x * 255),
+        ("encoding=unit out=u8", (x * 255).nan_to_num(0).clamp(0, 255).round()),
+        ("encoding=symmetric", ((x.clamp(-1, 1) + 1) * 127.5).round().nan_to_num(0)),
+    ]:
+        line = f"rgb_decode dtype=f16 n=2 h=2 w=4 factor=2 {keys}"
+        yield make_case(line, input=views, output=output)
 
 
 def cases() -> Iterator[Case]:
@@ -78,7 +184,9 @@ def cases() -> Iterator[Case]:
     for dtype, rows, features, out in [("f32", 3, 7, 5), ("f16", 1, 9, 4), ("bf16", 4, 2, 3)]:
         line = f"linear dtype={dtype} rows={rows} in={features} out={out}"
         operands = {"input": draw(rows, features), "weight": draw(out, features)}
-        yield make_case(line, torch.nn.functional.linear, 0, **operands)
+        yield sum_case(line, functional.linear, 0, **operands)
+    for more in (norm_cases, gelu_cases, movement_cases, arg_reduce_cases, rgb_cases):
+        yield from more()
 
 
 def main() -> None:
