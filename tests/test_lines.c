@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define ROI "roi_align dtype=f32 n=1 c=8 h=6 w=4 rois=3"
+#define REVERSE "reverse dtype=u8 shape=2x3x4"
+#define NORM "group_norm dtype=f32 n=1 c=6 h=1 w=1"
 #define LINEAR "linear dtype=f32 rows=1 in=2 out=3"
 
 static const char *print(const vo_line *line) {
@@ -87,7 +89,7 @@ static void a_line_sets_the_preference(void **state) {
 static void errors_name_the_key_and_what_is_allowed(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"conv n=1", "unknown operator 'conv': must be one of linear, roi_align"},
+        {"conv n=1", "unknown operator 'conv': must be one of arg_reduce, gelu, group_norm, "},
         {LINEAR " bais=1", "unknown key 'bais': linear takes dtype align rows in out"},
         {LINEAR " align", "'align' is not of the form key=value"},
         {LINEAR " in=2", "in is given twice"},
@@ -119,6 +121,85 @@ static void errors_name_the_key_and_what_is_allowed(void **state) {
     };
     for (int i = 0; i < VO_COUNT(cases); i++)
         assert_invalid(try_line(cases[i][0]), cases[i][1]);
+}
+
+static void lists_have_one_canonical_form(void **state) {
+    (void)state;
+    static const char *const spellings[] = {
+        REVERSE " axes=2,0",
+        REVERSE " axes=-1,-3",
+        "REVERSE axes = 0 , -1 shape = 2 X 3 x 04 dtype=torch.uint8",
+        "reverse axes=0, 2 shape=2x3 x4 dtype=u8 # axes=1",
+    };
+    for (int i = 0; i < VO_COUNT(spellings); i++)
+        assert_string_equal(canonical(spellings[i]), REVERSE " axes=0,2");
+    static const char *const unchanged[] = {
+        "reverse dtype=f64 shape=7 axes=0",
+        "reverse dtype=i32 shape=0x16 axes=1",
+        "reverse dtype=i64 shape=1x2x3x4x5x6x7x8 axes=0,1,2,3,4,5,6,7",
+    };
+    for (int i = 0; i < VO_COUNT(unchanged); i++)
+        assert_string_equal(canonical(unchanged[i]), unchanged[i]);
+}
+
+static void a_problem_that_means_nothing_is_refused_with_its_cause(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {REVERSE, "reverse needs a value for axes"},
+        {REVERSE " axes=", "axes=: must be 1 to 8 numbers joined by ','"},
+        {REVERSE " axes=1,,2", "axes=1,,2: must be"},
+        {REVERSE " axes=1,", "axes=1,: must be"},
+        {REVERSE " axes=1x2", "axes=1x2: must be"},
+        {REVERSE " axes=8", "each an integer from -8 to 7"},
+        {REVERSE " axes=3", "axes: 3 is out of range for a shape of rank 3"},
+        {REVERSE " axes=-4", "axes: -4 is out of range for a shape of rank 3"},
+        {REVERSE " axes=1,1", "axis 1 is repeated"},
+        {REVERSE " axes=2,-1", "axis 2 is repeated"},
+        {REVERSE "x5x6x7x8x9x10", "shape=2x3x4x5x6x7x8x9x10: must be 1 to 8 numbers joined by 'x'"},
+        {REVERSE "x-1", "shape=2x3x4x-1: must be"},
+        {REVERSE "x", "shape=2x3x4x: must be"},
+        {NORM " groups=0", "groups=0: must be an integer from 1"},
+        {NORM " groups=4", "c=6 is not a multiple of groups=4"},
+        {NORM " groups=12", "c=6 is not a multiple of groups=12"},
+        {NORM " eps=-1e-5", "eps=-1e-5: must be a finite number from 0"},
+        {NORM " eps=inf", "eps=inf: must be"},
+        {NORM " act=tanh", "act=tanh: must be one of none, relu, silu, gelu, gelu_tanh"},
+        {"layer_norm2d groups=1", "unknown key 'groups'"},
+        {"gelu form=sigmoid", "form=sigmoid: must be one of erf, tanh"},
+        {"gelu dtype=u8", "dtype=u8: must be one of f32, f16, bf16"},
+        {"arg_reduce dtype=f32 outer=0 reduced=0 inner=1", "an empty axis has no maximum"},
+        {"arg_reduce dtype=f32 outer=1 reduced=16777217 inner=1 index=f32",
+         "index=f32 cannot hold every position of reduced=16777217"},
+        {"arg_reduce dtype=f16 outer=1 reduced=2147483649 inner=1 index=i32",
+         "index=i32 cannot hold every position of reduced=2147483649"},
+        {"arg_reduce index=u8", "index=u8: must be one of f32, i32, i64"},
+        {"rgb_encode dtype=f32 n=1 h=7 w=6 factor=3", "h=7 is not a multiple of factor=3"},
+        {"rgb_decode dtype=f32 n=1 h=6 w=7 factor=3", "w=7 is not a multiple of factor=3"},
+        {"rgb_encode factor=0", "factor=0: must be an integer from 1 to 256"},
+        {"rgb_encode out=u8", "unknown key 'out'"},
+        {"rgb_decode out=f16", "out=f16: must be one of f32, u8"},
+    };
+    for (int i = 0; i < VO_COUNT(cases); i++)
+        assert_invalid(try_line(cases[i][0]), cases[i][1]);
+}
+
+// Their products wrap around to 0 or to something small in 64 bits.
+static void extents_that_overflow_together_are_refused(void **state) {
+    (void)state;
+    static const char *const patterns[] = {
+        "arg_reduce dtype=f32 outer=%1$ld reduced=%1$ld inner=%1$ld",
+        "group_norm dtype=f32 groups=1 n=%1$ld c=%1$ld h=%1$ld w=%1$ld",
+        "layer_norm2d dtype=f32 layout=nhwc n=0 c=%1$ld h=%1$ld w=%1$ld",
+        "resize_nearest2x dtype=f16 n=%1$ld c=%1$ld h=%1$ld w=%1$ld",
+        "reverse dtype=u8 axes=0 shape=%1$ldx%1$ldx%1$ldx%1$ld",
+        "rgb_decode dtype=f16 factor=256 n=%1$ld h=%1$ld w=%1$ld",
+        "rgb_encode dtype=f16 factor=256 n=%1$ld h=%1$ld w=%1$ld",
+    };
+    for (int i = 0; i < VO_COUNT(patterns); i++)
+        for (int bits = 20; bits <= 40; bits += 4)
+            assert_invalid(try_line(format(patterns[i], 1L << bits)), "above the limit of 2^48");
+    assert_invalid(try_line("resize_nearest2x dtype=f16 n=1 c=1 h=8388608 w=8388608"),
+                   "output would be 1x1x16777216x16777216");
 }
 
 static void lines_and_labels_have_a_limit(void **state) {
@@ -164,6 +245,14 @@ static void the_locale_makes_no_difference(void **state) {
     assert_invalid(with_comma, "scale=0,25");
 }
 
+static const char *draw_list(const vo_field *field, vo_random *random) {
+    const char *list = "";
+    for (int count = draw_size(random, VISOPS_MAX_RANK); count--;)
+        list = format("%s%d%s", list, draw(random, (int)field->low / 2, 4),
+                      count ? field->separator : "");
+    return list;
+}
+
 // Any text that might be a value of the field.
 static const char *draw_word(const vo_field *field, vo_random *random) {
     const int small = (int)vo_random_below(random, 20);
@@ -176,6 +265,8 @@ static const char *draw_word(const vo_field *field, vo_random *random) {
         return format("%a", ldexp(vo_random_uniform(random), 9 * small - 90));
     case VO_FIELD_EXTENTS:
         return format("%dx%d", small, (int)vo_random_below(random, 20));
+    case VO_FIELD_LIST:
+        return draw_list(field, random);
     default:
         return format("%d", small);
     }
@@ -239,7 +330,7 @@ static void check_key_follows_fields(const vo_operator *op, vo_random *random) {
     for (const vo_field *field = op->fields; field->name; field++) {
         covered += field->size;
         int changes = 0;
-        for (int attempt = 0; attempt < 100; attempt++) {
+        for (int attempt = 0; attempt < 300; attempt++) {
             const vo_problem before = draw_line(op, random).problem;
             vo_problem after = before;
             draw_field(field, &after.desc, random);
@@ -253,8 +344,11 @@ static void check_key_follows_fields(const vo_operator *op, vo_random *random) {
         }
         assert_true(changes > 0);
     }
-    // No member of the descriptor is missing from the table, and none is padding.
-    assert_int_equal(covered, ((const vo_desc *)op->defaults)->struct_size);
+    // No member of the descriptor is missing from the table, but for a `reserved` at its end.
+    for (const vo_field *field = op->fields; field->name; field++)
+        assert_true(field->offset + field->size <= covered);
+    assert_int_equal(vo_round_up((int64_t)covered, 8),
+                     ((const vo_desc *)op->defaults)->struct_size);
 }
 
 static void the_key_changes_with_each_field_that_affects_speed(void **state) {
@@ -270,6 +364,9 @@ static void the_key_leaves_out_fields_that_cannot_affect_speed(void **state) {
     ((fake_desc *)&line.problem.desc)->eps = 0.5;
     assert_string_equal(print(&line), "fake dtype=f32 count=8 eps=0.5");
     assert_string_equal(key_of(&line.problem), "fake dtype=f32 count=8");
+    line = parse(NORM " groups=2 eps=0 act=silu");
+    assert_string_equal(print(&line), NORM " groups=2 eps=0 act=silu");
+    assert_string_equal(key_of(&line.problem), NORM " groups=2 act=silu");
 }
 
 // Returns what was reported.
@@ -339,6 +436,9 @@ int test_lines(void) {
         cmocka_unit_test(labels_are_kept_as_written),
         cmocka_unit_test(a_line_sets_the_preference),
         cmocka_unit_test(errors_name_the_key_and_what_is_allowed),
+        cmocka_unit_test(lists_have_one_canonical_form),
+        cmocka_unit_test(a_problem_that_means_nothing_is_refused_with_its_cause),
+        cmocka_unit_test(extents_that_overflow_together_are_refused),
         cmocka_unit_test(lines_and_labels_have_a_limit),
         cmocka_unit_test(the_locale_makes_no_difference),
         cmocka_unit_test(the_canonical_form_reads_back_bit_for_bit),
