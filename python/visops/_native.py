@@ -110,7 +110,12 @@ class Args(Sized):
 
 
 class Operand(Sized):
-    _fields_ = (("name", c_char_p), ("tensor", POINTER(Tensor)), ("role", c_int32))
+    _fields_ = (
+        ("name", c_char_p),
+        ("tensor", POINTER(Tensor)),
+        ("role", c_int32),
+        ("optional", c_int32),
+    )
 
 
 _STATUS = object()

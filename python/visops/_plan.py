@@ -36,6 +36,7 @@ class Operand:
     dtype: str  # as NumPy and PyTorch spell it
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    optional: bool = False
 
 
 def _encode(name: str, text: Path | None) -> bytes | None:
@@ -141,6 +142,7 @@ class Plan:
                     _native.DTYPES[tensor.dtype],
                     tuple(tensor.shape[: tensor.rank]),
                     tuple(tensor.strides[: tensor.rank]),
+                    bool(found.contents.optional),
                 )
             )
 
