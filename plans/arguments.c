@@ -40,6 +40,17 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
     return VISOPS_OK;
 }
 
+static visops_status refuse_count(const char *name, const vo_field *field, int64_t extent,
+                                  int64_t most, int64_t each) {
+    char message[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(message);
+    vo_append(&text, "%s has %" PRId64 " along axis %d, but the plan is for %s from 0 to %" PRId64,
+              name, extent, field->live_axis, field->name, most);
+    if (each > 1)
+        vo_append(&text, ", with %" PRId64 " for each", each);
+    return vo_invalid("%s", message);
+}
+
 visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
                               vo_checked *checked) {
     VO_TRY(import_args(plan, args, &checked->args));
@@ -54,14 +65,12 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
         const char *name = op->operands[field->live_operand].name;
         const int64_t extent = tensor->shape[field->live_axis];
         const int64_t most = plan->tensors[field->live_operand].shape[field->live_axis];
-        if (extent < 0 || extent > most)
-            return vo_invalid("%s has %" PRId64 " along axis %d, but the plan is for %s from 0 to "
-                              "%" PRId64,
-                              name, extent, field->live_axis, field->name, *count);
         if (extent == most)
             continue;
         // The axis may hold several entries for each one counted, such as the views of a frame.
-        const int64_t each = most / *count;
+        const int64_t each = *count ? most / *count : 1;
+        if (extent < 0 || extent > most)
+            return refuse_count(name, field, extent, *count, each);
         if (extent % each)
             return vo_invalid("%s has %" PRId64 " along axis %d, expected a multiple of %" PRId64,
                               name, extent, field->live_axis, each);

@@ -12,7 +12,7 @@ function(visops_suite)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
-foreach(suite dtypes lines references arguments contexts database selection tuner)
+foreach(suite dtypes lines references arguments typed contexts database selection tuner)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()

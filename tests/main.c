@@ -38,6 +38,7 @@ static const struct {
     {"operands", test_operands, true},
     {"extents", test_extents, true},
     {"large", test_large, true},
+    {"typed", test_typed, true},
 };
 
 static char scratch[] = "/tmp/visops-tests-XXXXXX";

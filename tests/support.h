@@ -72,3 +72,4 @@ int test_rgb(void);
 int test_operands(void);
 int test_extents(void);
 int test_large(void);
+int test_typed(void);

@@ -1,0 +1,273 @@
+// The typed entry points of the operators that are bound by memory, as an engine calls them.
+#include "tests/support.h"
+
+#include "visops/visops.h"
+
+#include <math.h>
+
+static char workspace[1 << 21];
+static visops_plan *plan;
+
+// The initialiser gives the size.
+#define ARGS(op, OP, ...)                                                                          \
+    ((visops_##op##_args){.struct_size =                                                           \
+                              ((visops_##op##_args)VISOPS_##OP##_ARGS_INIT).struct_size,           \
+                          .workspace = workspace,                                                  \
+                          .workspace_size = sizeof workspace,                                      \
+                          __VA_ARGS__})
+
+static int release_plan(void **state) {
+    (void)state;
+    visops_plan_release(plan);
+    plan = NULL;
+    return 0;
+}
+
+static visops_tensor vector(const void *data, int64_t count) {
+    return visops_dense(data, VISOPS_F32, 1, &count);
+}
+
+static void assert_floats(const float *got, const float *wanted, int count) {
+    for (int i = 0; i < count; i++)
+        if (!(fabsf(got[i] - wanted[i]) <= 1e-4F))
+            fail_msg("element %d is %.9g, expected %.9g", i, got[i], wanted[i]);
+}
+
+#define ASSERT_FLOATS(got, ...)                                                                    \
+    assert_floats(got, (const float[VO_COUNT(got)]){__VA_ARGS__}, VO_COUNT(got))
+
+static void group_norm_packs_the_weights_that_it_is_given(void **state) {
+    (void)state;
+    static const float wanted[4][4] = {
+        {-1, 1, 1, -1}, {-2, 2, 3, -3}, {9, 11, 21, 19}, {8, 12, 23, 17}};
+    _Alignas(16) float x[] = {0, 4, 9, 3}, y[4], g[] = {2, 3}, b[] = {10, 20};
+    visops_group_norm_desc desc = VISOPS_GROUP_NORM_DESC_INIT;
+    desc.n = desc.h = 1;
+    desc.c = desc.w = desc.groups = 2;
+    assert_ok(visops_group_norm_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem,
+                        "group_norm dtype=f32 n=1 c=2 h=1 w=2 groups=2");
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 2, 1, 2);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 2, 1, 2);
+    const visops_tensor gamma = vector(g, 2), beta = vector(b, 2);
+
+    // One handle and one memory throughout, so that what an earlier round packed must be forgotten.
+    char memory[1024];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    for (int given = 3; given >= 0; given--) {
+        visops_group_norm_args args =
+            ARGS(group_norm, GROUP_NORM, .input = &input, .gamma = given & 1 ? &gamma : NULL,
+                 .beta = given & 2 ? &beta : NULL, .output = &output);
+        assert_ok(visops_group_norm_run(plan, &args));
+        assert_floats(y, wanted[given], 4);
+        memset(y, 0, sizeof y);
+        assert_ok(visops_group_norm_pack(plan, &args, memory, sizeof memory, &packed));
+        args.packed = &packed;
+        args.gamma = NULL;
+        args.beta = &beta;
+        assert_invalid(visops_group_norm_can_implement(plan, &args),
+                       "beta is given as a tensor and packed too");
+        args.beta = NULL;
+        assert_ok(visops_group_norm_run(plan, &args));
+        assert_floats(y, wanted[given], 4);
+    }
+}
+
+static void layer_norm2d_runs_in_place(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {0, 4, 9, 3}, g[] = {2, 3};
+    visops_layer_norm2d_desc desc = VISOPS_LAYER_NORM2D_DESC_INIT;
+    desc.n = desc.h = 1;
+    desc.c = desc.w = 2;
+    desc.layout = VISOPS_NHWC;
+    desc.act = VISOPS_ACT_RELU;
+    assert_ok(visops_layer_norm2d_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_sku(plan)->epilogue, "relu");
+    visops_tensor image = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 2, 1, 2);
+    visops_tensor gamma = vector(g, 1);
+    visops_layer_norm2d_args args =
+        ARGS(layer_norm2d, LAYER_NORM2D, .input = &image, .gamma = &gamma, .output = &image);
+    assert_invalid(visops_layer_norm2d_can_implement(plan, &args), "input has strides");
+    image = visops_image(x, VISOPS_F32, VISOPS_NHWC, 1, 2, 1, 2);
+    assert_invalid(visops_layer_norm2d_run(plan, &args), "gamma has shape [1], expected [2]");
+    // An optional operand is left out by NULL for its tensor, not for its data.
+    gamma = vector(NULL, 2);
+    assert_invalid(visops_layer_norm2d_run(plan, &args), "gamma has no data");
+    gamma.data = g;
+
+    char memory[1024];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    assert_ok(visops_layer_norm2d_pack(plan, &args, memory, sizeof memory, &packed));
+    args.gamma = NULL;
+    args.packed = &packed;
+    assert_ok(visops_layer_norm2d_run(plan, &args));
+    ASSERT_FLOATS(x, 0, 3, 2, 0);
+    assert_invalid(visops_group_norm_run(plan, &ARGS(group_norm, GROUP_NORM, .input = &image)),
+                   "the plan is for layer_norm2d, not group_norm");
+}
+
+static void gelu_takes_its_count_from_the_input(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {-3, 1, -1, 7};
+    visops_gelu_desc desc = VISOPS_GELU_DESC_INIT;
+    desc.count = 4;
+    desc.form = 2;
+    assert_invalid(visops_gelu_select(test_context, &desc, NULL, &plan), "form=2: must be one of");
+    desc.form = VISOPS_GELU_TANH;
+    assert_ok(visops_gelu_select(test_context, &desc, NULL, &plan));
+    const visops_tensor two = vector(x, 2), five = vector(x, 5);
+    assert_invalid(
+        visops_gelu_can_implement(plan, &ARGS(gelu, GELU, .input = &five, .output = &five)),
+        "the plan is for count from 0 to 4");
+    assert_ok(visops_gelu_run(plan, &ARGS(gelu, GELU, .input = &two, .output = &two)));
+    ASSERT_FLOATS(x, -0.0036374F, 0.841192F, -1, 7);
+}
+
+static void resize_nearest2x_repeats_pixels(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2}, y[8];
+    visops_resize_nearest2x_desc desc = VISOPS_RESIZE_NEAREST2X_DESC_INIT;
+    desc.n = desc.c = desc.h = 1;
+    desc.w = 2;
+    assert_ok(visops_resize_nearest2x_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 2);
+    visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 2);
+    const visops_resize_nearest2x_args args =
+        ARGS(resize_nearest2x, RESIZE_NEAREST2X, .input = &input, .output = &output);
+    assert_invalid(visops_resize_nearest2x_can_implement(plan, &args),
+                   "output has shape [1, 1, 1, 2], expected [1, 1, 2, 4]");
+    output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 4);
+    assert_ok(visops_resize_nearest2x_run(plan, &args));
+    ASSERT_FLOATS(y, 1, 1, 2, 2, 1, 1, 2, 2);
+}
+
+static void reverse_reads_its_lists_up_to_their_counts(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2, 3, 4, 5, 6}, y[6];
+    visops_reverse_desc desc = VISOPS_REVERSE_DESC_INIT;
+    memset(desc.shape, 0xee, sizeof desc.shape);
+    memset(desc.axes, 0xee, sizeof desc.axes);
+    desc.shape[0] = 2;
+    desc.shape[1] = 3;
+    desc.axes[0] = -1;
+    static const int64_t bad_counts[] = {0, -1, 9, INT64_C(1) << 32 | 1};
+    for (int i = 0; i < 2 * VO_COUNT(bad_counts); i++) {
+        desc.rank = i % 2 ? 2 : bad_counts[i / 2];
+        desc.axis_count = i % 2 ? bad_counts[i / 2] : 1;
+        assert_invalid(visops_reverse_select(test_context, &desc, NULL, &plan),
+                       format("%s=(%lld numbers): must be 1 to 8", i % 2 ? "axes" : "shape",
+                              (long long)bad_counts[i / 2]));
+    }
+    desc.axis_count = 1;
+    assert_ok(visops_reverse_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem, "reverse dtype=f32 shape=2x3 axes=1");
+    const visops_tensor input = visops_matrix(x, VISOPS_F32, 2, 3);
+    const visops_tensor output = visops_matrix(y, VISOPS_F32, 2, 3);
+    assert_invalid(visops_reverse_can_implement(
+                       plan, &ARGS(reverse, REVERSE, .input = &input, .output = &input)),
+                   "overlaps input");
+    assert_ok(
+        visops_reverse_run(plan, &ARGS(reverse, REVERSE, .input = &input, .output = &output)));
+    ASSERT_FLOATS(y, 3, 2, 1, 6, 5, 4);
+}
+
+static void arg_reduce_writes_the_index_type(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 9, 5, 2, 5, 0};
+    _Alignas(16) int64_t y[2];
+    visops_arg_reduce_desc desc = VISOPS_ARG_REDUCE_DESC_INIT;
+    desc.outer = 1;
+    desc.inner = 2;
+    assert_invalid(visops_arg_reduce_select(test_context, &desc, NULL, &plan), "reduced=0");
+    desc.reduced = 3;
+    assert_ok(visops_arg_reduce_select(test_context, &desc, NULL, &plan));
+    assert_int_equal(visops_plan_sku(plan)->auxiliary_dtype, VISOPS_I64);
+    const visops_tensor input = visops_dense(x, VISOPS_F32, 3, (const int64_t[]){1, 3, 2});
+    visops_tensor output = visops_matrix(y, VISOPS_I32, 1, 2);
+    const visops_arg_reduce_args args =
+        ARGS(arg_reduce, ARG_REDUCE, .input = &input, .output = &output);
+    assert_invalid(visops_arg_reduce_can_implement(plan, &args), "has dtype i32, expected i64");
+    output.dtype = VISOPS_I64;
+    assert_ok(visops_arg_reduce_run(plan, &args));
+    assert_true(y[0] == 1 && y[1] == 0);
+}
+
+static void rgb_encode_takes_any_pitch_that_keeps_rows_apart(void **state) {
+    (void)state;
+    _Alignas(16) uint8_t x[16] = {0, 51, 102, 9, 153, 204, 255, 255, 0, 0, 9, 0, 255, 0};
+    _Alignas(16) float y[12];
+    visops_rgb_encode_desc desc = VISOPS_RGB_ENCODE_DESC_INIT;
+    desc.n = desc.h = 2;
+    desc.w = 1;
+    assert_ok(visops_rgb_encode_select(test_context, &desc, NULL, &plan));
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 2, 3, 2, 1);
+    visops_tensor input;
+    const visops_rgb_encode_args args =
+        ARGS(rgb_encode, RGB_ENCODE, .input = &input, .output = &output);
+    static const struct {
+        int axis;
+        int64_t stride;
+        const char *words;
+    } cases[] = {
+        {1, 2, "input has a row pitch of 2 elements, expected at least 3"},
+        {1, -4, "a row pitch of -4 elements"},
+        {1, INT64_MAX, "takes it past the limit"},
+        {0, 6, "input has an image pitch of 6 elements, expected at least 7"},
+        {0, 0, "an image pitch of 0 elements"},
+        {0, INT64_MAX, "takes it past the limit"},
+        {3, 2, "input has strides [8, 4, 3, 2], expected [8, 4, 3, 1]"},
+    };
+    for (int i = 0; i < VO_COUNT(cases); i++) {
+        input = visops_frames(x, VISOPS_U8, 2, 2, 1, 4);
+        input.strides[cases[i].axis] = cases[i].stride;
+        assert_invalid(visops_rgb_encode_can_implement(plan, &args), cases[i].words);
+    }
+    // The last row of an image needs no gap after it.
+    input = visops_frames(x, VISOPS_U8, 2, 2, 1, 4);
+    input.strides[0] = 7;
+    assert_ok(visops_rgb_encode_run(plan, &args));
+    ASSERT_FLOATS(y, 0, 0.6F, 0.2F, 0.8F, 0.4F, 1, 1, 0, 0, 1, 0, 0);
+}
+
+static void rgb_decode_counts_whole_frames_and_minds_its_pitch(void **state) {
+    (void)state;
+    struct {
+        _Alignas(16) uint8_t y[16];
+        float x[12];
+    } arena = {{0}, {0, 0, 1, 0, 1, 0, 1, 0, 0, 1, 1, 1}};
+    visops_rgb_decode_desc desc = VISOPS_RGB_DECODE_DESC_INIT;
+    desc.n = 3;
+    desc.h = desc.w = desc.factor = 2;
+    desc.out = VISOPS_U8;
+    assert_ok(visops_rgb_decode_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_image(arena.x, VISOPS_F32, VISOPS_NCHW, 5, 3, 1, 1);
+    visops_tensor output = visops_frames(arena.y, VISOPS_U8, 1, 2, 2, 11);
+    const visops_rgb_decode_args args =
+        ARGS(rgb_decode, RGB_DECODE, .input = &input, .output = &output);
+    assert_invalid(visops_rgb_decode_run(plan, &args), "5 along axis 0, expected a multiple of 4");
+    input.shape[0] = 13;
+    assert_invalid(visops_rgb_decode_run(plan, &args),
+                   "input has 13 along axis 0, but the plan is for n from 0 to 3, with 4 for each");
+    input.shape[0] = 4;
+    assert_invalid(visops_rgb_decode_can_implement(plan, &args), "output (17 bytes at");
+    output.strides[1] = 10;
+    assert_ok(visops_rgb_decode_run(plan, &args));
+    static const uint8_t wanted[] = {0, 0, 255, 0, 255, 0, 0, 0, 0, 0, 255, 0, 0, 255, 255, 255};
+    assert_memory_equal(arena.y, wanted, sizeof wanted);
+}
+
+#define TEST(name) cmocka_unit_test_teardown(name, release_plan)
+
+int test_typed(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(group_norm_packs_the_weights_that_it_is_given),
+        TEST(layer_norm2d_runs_in_place),
+        TEST(gelu_takes_its_count_from_the_input),
+        TEST(resize_nearest2x_repeats_pixels),
+        TEST(reverse_reads_its_lists_up_to_their_counts),
+        TEST(arg_reduce_writes_the_index_type),
+        TEST(rgb_encode_takes_any_pitch_that_keeps_rows_apart),
+        TEST(rgb_decode_counts_whole_frames_and_minds_its_pitch),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
