@@ -204,7 +204,7 @@ void check_kernels(const kernel_case *c) {
     hearing h = {.c = c};
     assert_ok(vo_fixture_create(&test_context->device, &live.problem, seed, &h.fixture));
     set_inputs(c, &h.fixture);
-    expect_outputs(&h, plans[0]->kernel.guarantee.error_bound == 0);
+    expect_outputs(&h, visops_plan_precision_guarantee(plans[0])->error_bound == 0);
     place_operands(c, &h.fixture);
 
     static uint64_t turn;

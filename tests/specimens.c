@@ -43,6 +43,8 @@ static const char *const lines[] = {
     "rgb_encode dtype=f32 n=2 h=32 w=256 factor=16",
     "roi_align dtype=f32 n=2 c=40 h=20 w=24 rois=30 sampling=2",
     "roi_align dtype=f16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
+    "roi_align dtype=f64 n=2 c=8 h=20 w=24 rois=30",
+    "roi_align dtype=f64 layout=nhwc n=2 c=8 h=20 w=24 rois=30",
 };
 
 const char *specimen(const vo_operator *op, int index) {

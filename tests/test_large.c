@@ -20,36 +20,40 @@ enum {
 
 typedef struct large_case {
     const char *pattern; // takes the extent that grows
-    int64_t small, large;
+    int64_t small, repeats;
     int flags;
 } large_case;
 
 #define GROWS "=%" PRId64
 
 static const large_case cases[] = {
-    {"arg_reduce dtype=f16 reduced=19 inner=1 index=i32 outer" GROWS, 1001, 1001 * 113000, 0},
-    {"arg_reduce dtype=f16 reduced=6625 inner=1 outer" GROWS, 11, 11 * 29500, 0},
-    {"arg_reduce dtype=f16 outer=1 reduced=19 index=i32 inner" GROWS, 1001, 1001 * 113000, 0},
-    {"arg_reduce dtype=bf16 outer=1 inner=1 reduced" GROWS, 1001, INT64_C(1001) * 2146000,
+    {"arg_reduce dtype=f16 reduced=19 inner=1 index=i32 outer" GROWS, 1001, 113000, 0},
+    {"arg_reduce dtype=f16 reduced=6625 inner=1 outer" GROWS, 11, 29500, 0},
+    {"arg_reduce dtype=f16 outer=1 reduced=19 index=i32 inner" GROWS, 1001, 113000, 0},
+    {"arg_reduce dtype=bf16 outer=1 inner=1 reduced" GROWS, 1001, 2146000,
      ON_THE_CPU | DEFAULT_ONLY | BEST_IS_LAST},
-    {"gelu dtype=bf16 count" GROWS, 1001, INT64_C(1001) * 2146000, 0},
-    {"group_norm dtype=f16 c=6 h=25 w=31 groups=3 n" GROWS, 3, 3 * 154000, 0},
+    {"gelu dtype=bf16 count" GROWS, 1001, 2146000, 0},
+    {"group_norm dtype=f16 c=6 h=25 w=31 groups=3 n" GROWS, 3, 154000, 0},
     {"group_norm dtype=f16 layout=nhwc c=60 h=32 w=32 groups=6 n" GROWS, 1, 35000, 0},
-    {"group_norm dtype=bf16 n=1 c=3 w=1917 groups=1 h" GROWS, 3, 3 * 124500, DEFAULT_ONLY},
-    {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 3 * 143000,
-     DEFAULT_ONLY},
-    {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 3 * 44400, 0},
-    {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 3 * 213100, 0},
-    {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 32769, ON_THE_CPU},
-    {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 3 * 852200, 0},
-    {"reverse dtype=u8 axes=0 shape" GROWS, 1001, INT64_C(1001) * 4291000, 0},
-    {"reverse dtype=u8 axes=0,2 shape" GROWS "x5x1917x3", 3, 3 * 24900, ON_THE_CPU},
-    {"reverse dtype=f16 axes=1 shape" GROWS "x3x4000", 3, 3 * 59700, 0},
+    {"group_norm dtype=bf16 n=1 c=3 w=1917 groups=1 h" GROWS, 3, 124500, DEFAULT_ONLY},
+    {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 143000, DEFAULT_ONLY},
+    {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 44400, 0},
+    {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 213100, 0},
+    // 1x1x32769x32768
+    {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 10923, ON_THE_CPU},
+    {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 852200, 0},
+    {"reverse dtype=u8 axes=0 shape" GROWS, 1001, 4291000, 0},
+    {"reverse dtype=u8 axes=0,2 shape" GROWS "x5x1917x3", 3, 24900, ON_THE_CPU},
+    {"reverse dtype=f16 axes=1 shape" GROWS "x3x4000", 3, 59700, 0},
     {"rgb_decode dtype=f16 out=u8 h=6 w=1917 factor=3 n" GROWS, 1, 62300, 0},
-    {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 3 * 62200, 0},
-    {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 3 * 213100, 0},
-    {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 6 * 31100, 0},
+    {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 62200, 0},
+    {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 213100, 0},
+    {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 31100, 0},
 };
+
+static int64_t large_extent(const large_case *c) {
+    return c->small * c->repeats;
+}
 
 // Memory falls into blocks: the growing axis with all that lies inside it.
 typedef struct repetition {
@@ -144,7 +148,7 @@ static bool is_first_of_its_variant(visops_plan *const *plans, int index) {
 static void equals_the_small_problem(void **state) {
     const large_case *c = *state;
     const vo_device *device = &test_context->device;
-    visops_plan **plans = plan_all(format(c->pattern, c->large));
+    visops_plan **plans = plan_all(format(c->pattern, large_extent(c)));
     const vo_problem small = parse(format(c->pattern, c->small)).problem;
     const int last = plans[0]->operand_count - 1;
     const visops_tensor *shapes = plans[0]->tensors;
@@ -170,8 +174,8 @@ static void equals_the_small_problem(void **state) {
     }
     if (c->flags & BEST_IS_LAST) {
         const uint16_t best = vo_float_to_bf16(100);
-        assert_ok(device->ops->copy((uint16_t *)input->data + c->large - 1, &best, 2, NULL));
-        expected->value = (double)(c->large - 1);
+        assert_ok(device->ops->copy((uint16_t *)input->data + large_extent(c) - 1, &best, 2, NULL));
+        expected->value = (double)(large_extent(c) - 1);
     }
 
     for (int i = 0; plans[i] && (!i || (on_cuda() && !(c->flags & DEFAULT_ONLY))); i++) {
@@ -195,6 +199,6 @@ int test_large(void) {
     int failures = 0;
     for (const large_case *c = cases; c < cases + VO_COUNT(cases); c++)
         if (everything || c->flags & ON_THE_CPU)
-            failures += run_tests_on(&test, 1, c, format(c->pattern, c->large));
+            failures += run_tests_on(&test, 1, c, format(c->pattern, large_extent(c)));
     return failures;
 }

@@ -40,7 +40,7 @@ static void group_norm_packs_the_weights_that_it_is_given(void **state) {
     (void)state;
     static const float wanted[4][4] = {
         {-1, 1, 1, -1}, {-2, 2, 3, -3}, {9, 11, 21, 19}, {8, 12, 23, 17}};
-    _Alignas(16) float x[] = {0, 4, 9, 3}, y[4], g[] = {2, 3}, b[] = {10, 20};
+    _Alignas(16) float x[] = {0, 4, 9, 3}, y[4] = {0}, g[] = {2, 3}, b[] = {10, 20};
     visops_group_norm_desc desc = VISOPS_GROUP_NORM_DESC_INIT;
     desc.n = desc.h = 1;
     desc.c = desc.w = desc.groups = 2;
@@ -125,7 +125,7 @@ static void gelu_takes_its_count_from_the_input(void **state) {
 
 static void resize_nearest2x_repeats_pixels(void **state) {
     (void)state;
-    _Alignas(16) float x[] = {1, 2}, y[8];
+    _Alignas(16) float x[] = {1, 2}, y[8] = {0};
     visops_resize_nearest2x_desc desc = VISOPS_RESIZE_NEAREST2X_DESC_INIT;
     desc.n = desc.c = desc.h = 1;
     desc.w = 2;
@@ -143,7 +143,7 @@ static void resize_nearest2x_repeats_pixels(void **state) {
 
 static void reverse_reads_its_lists_up_to_their_counts(void **state) {
     (void)state;
-    _Alignas(16) float x[] = {1, 2, 3, 4, 5, 6}, y[6];
+    _Alignas(16) float x[] = {1, 2, 3, 4, 5, 6}, y[6] = {0};
     visops_reverse_desc desc = VISOPS_REVERSE_DESC_INIT;
     memset(desc.shape, 0xee, sizeof desc.shape);
     memset(desc.axes, 0xee, sizeof desc.axes);
@@ -174,7 +174,7 @@ static void reverse_reads_its_lists_up_to_their_counts(void **state) {
 static void arg_reduce_writes_the_index_type(void **state) {
     (void)state;
     _Alignas(16) float x[] = {1, 9, 5, 2, 5, 0};
-    _Alignas(16) int64_t y[2];
+    _Alignas(16) int64_t y[2] = {0};
     visops_arg_reduce_desc desc = VISOPS_ARG_REDUCE_DESC_INIT;
     desc.outer = 1;
     desc.inner = 2;
@@ -195,7 +195,7 @@ static void arg_reduce_writes_the_index_type(void **state) {
 static void rgb_encode_takes_any_pitch_that_keeps_rows_apart(void **state) {
     (void)state;
     _Alignas(16) uint8_t x[16] = {0, 51, 102, 9, 153, 204, 255, 255, 0, 0, 9, 0, 255, 0};
-    _Alignas(16) float y[12];
+    _Alignas(16) float y[12] = {0};
     visops_rgb_encode_desc desc = VISOPS_RGB_ENCODE_DESC_INIT;
     desc.n = desc.h = 2;
     desc.w = 1;
