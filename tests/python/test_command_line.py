@@ -188,11 +188,12 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 
 
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
+    least = {"dtype": "f32", "axes": 0}
     operators = {operator["name"]: operator for operator in tuner.json("ops")}
     text = tuner.run("ops").stdout
     for name, operator in operators.items():
         keys = {key["name"]: key["default"] for key in operator["keys"]}
-        required = [f"{k}={'f32' if k == 'dtype' else 1}" for k, v in keys.items() if v is None]
+        required = [f"{k}={least.get(k, 1)}" for k, v in keys.items() if v is None]
         usual = [f"{k}={v}" for k, v in keys.items() if v and not v.startswith("as ")]
         plan = visops.select(" ".join([name, *required, *usual]), "cpu")
         assert plan.problem == " ".join([name, *required])
