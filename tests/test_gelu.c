@@ -10,6 +10,7 @@ enum { PATTERNS = 1 << 16 };
 
 static const char *const forms[] = {"erf", "tanh"};
 
+// The tolerance is an ulp of 3 and the last digit given; the forms are 4e-4 apart.
 static void the_forms_differ_and_the_tails_end(void **state) {
     (void)state;
     static const double at_minus_3[] = {-0.0040497, -0.0036374};
@@ -17,7 +18,7 @@ static void the_forms_differ_and_the_tails_end(void **state) {
         check_kernels(&(kernel_case){.line = format("gelu dtype=f32 count=5 form=%s", forms[form]),
                                      VALUES(GELU_INPUT, -INFINITY, -14, -3, INFINITY, NAN),
                                      VALUES(GELU_OUTPUT, 0, 0, at_minus_3[form], INFINITY, NAN),
-                                     .tolerance = 1e-7});
+                                     .tolerance = 3e-7});
 }
 
 // In f32, the patterns are the upper halves.
