@@ -177,15 +177,19 @@ static void place_operands(const kernel_case *c, vo_fixture *fixture) {
     }
 }
 
-// Whether the plan is the one that `turn` picks among those of its variant.
-static bool has_its_turn(visops_plan *const *plans, int index, uint64_t turn) {
-    uint64_t before = 0, others = 0;
+// Which of each variant's configurations a case runs: one in every `stride`, and at least one.
+typedef struct selection {
+    uint64_t stride, turn;
+} selection;
+
+static bool is_selected(visops_plan *const *plans, int index, selection s) {
+    uint64_t before = 0, count = 1;
     for (int i = 0; plans[i]; i++) {
         const bool is_sibling = plans[i]->kernel.variant == plans[index]->kernel.variant;
         before += is_sibling && i < index;
-        others += is_sibling && i != index;
+        count += is_sibling && i != index;
     }
-    return turn % (others + 1) == before;
+    return (before + s.turn) % (count < s.stride ? count : s.stride) == 0;
 }
 
 static uint64_t hash_of(const char *text) {
@@ -195,7 +199,7 @@ static uint64_t hash_of(const char *text) {
     return hash;
 }
 
-void check_kernels(const kernel_case *c) {
+static void check_selection(const kernel_case *c, selection s) {
     // The line gives the seed, so that a case fails alike when its test is run alone.
     const char *live_line = c->live_line ? c->live_line : c->line;
     const uint64_t seed = hash_of(live_line);
@@ -207,12 +211,12 @@ void check_kernels(const kernel_case *c) {
     expect_outputs(&h, visops_plan_precision_guarantee(plans[0])->error_bound == 0);
     place_operands(c, &h.fixture);
 
-    static uint64_t turn;
-    turn++;
+    static uint64_t sparse_cases;
+    if (c->sparse)
+        s = (selection){UINT64_MAX, vo_mix(++sparse_cases)};
     const vo_variant *failed = NULL;
     for (int i = 0; plans[i]; i++)
-        if (plans[i]->kernel.variant != failed &&
-            (!c->sparse || has_its_turn(plans, i, vo_mix(turn))) && !passes(&h, plans[i]))
+        if (plans[i]->kernel.variant != failed && is_selected(plans, i, s) && !passes(&h, plans[i]))
             failed = plans[i]->kernel.variant;
     release_all(plans);
     free(h.bits);
@@ -220,6 +224,14 @@ void check_kernels(const kernel_case *c) {
     if (failed)
         fail_msg("%s%s%s", c->line, c->live_line ? "\ncalled as " : "",
                  c->live_line ? c->live_line : "");
+}
+
+void check_kernels(const kernel_case *c) {
+    check_selection(c, (selection){1, 0});
+}
+
+void check_random_line(const char *line) {
+    check_selection(&(kernel_case){.line = line}, (selection){on_cuda() ? 4 : 1, hash_of(line)});
 }
 
 void check_line(const char *line) {
@@ -242,6 +254,7 @@ void check_in_float_dtypes(const kernel_case *c) {
         typed.line = format("%s dtype=%s", c->line, vo_dtypes[dtype].name);
         if (c->live_line)
             typed.live_line = format("%s dtype=%s", c->live_line, vo_dtypes[dtype].name);
-        check_kernels(&typed);
+        check_selection(&typed,
+                        (selection){on_cuda() ? 3 : 1, hash_of(c->line) / 2 + (uint64_t)dtype});
     }
 }

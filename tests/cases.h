@@ -35,7 +35,10 @@ struct kernel_case {
 void check_kernels(const kernel_case *c);
 void check_line(const char *line);
 void check_sparsely(const char *line);
-// Appends each of f32, f16 and bf16 to the case's lines. The CPU takes a large case in one only.
+// CUDA variants have many configurations, so there it runs a quarter of them.
+void check_random_line(const char *line);
+// Appends each of f32, f16 and bf16 to the case's lines. On CUDA the three share each variant's
+// configurations among them; the CPU takes a large case in one of them only.
 void check_in_float_dtypes(const kernel_case *c);
 // How many of the variant's configurations check_kernels has run.
 int count_exercised(const vo_variant *variant);

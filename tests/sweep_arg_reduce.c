@@ -44,9 +44,9 @@ static void arg_reduce_at_random(void **state) {
     for (int i = 0; i < 80; i++) {
         const char *common = draw_common_keys(&random), *mode = ONE_OF(&random, modes);
         const int inner = i % 2 ? 1 : draw_size(&random, 2000), outer = draw_size(&random, 50);
-        check_line(format("arg_reduce %s mode=%s index=%s outer=%d inner=%d reduced=%d", common,
-                          mode, indices[i % 3], outer, inner,
-                          draw_size(&random, 1 + 100000 / (outer * inner))));
+        check_random_line(format("arg_reduce %s mode=%s index=%s outer=%d inner=%d reduced=%d",
+                                 common, mode, indices[i % 3], outer, inner,
+                                 draw_size(&random, 1 + 100000 / (outer * inner))));
     }
 }
 

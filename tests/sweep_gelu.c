@@ -17,7 +17,7 @@ static void gelu_at_random(void **state) {
     vo_random random = {13};
     for (int i = 0; i < 30; i++) {
         const char *common = draw_common_keys(&random);
-        check_line(
+        check_random_line(
             format("gelu %s form=%s count=%d", common, forms[i % 2], draw_size(&random, 50000)));
     }
 }

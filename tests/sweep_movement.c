@@ -26,8 +26,9 @@ static void resize_nearest2x_at_random(void **state) {
     for (int i = 0; i < 50; i++) {
         const char *common = draw_common_keys(&random);
         const int n = draw_size(&random, 4), c = draw_size(&random, 70), h = draw_size(&random, 20);
-        check_line(format("resize_nearest2x %s layout=%s n=%d c=%d h=%d w=%d", common,
-                          layouts[i % 2], n, c, h, draw_size(&random, 1 + 20000 / (n * c * h))));
+        check_random_line(format("resize_nearest2x %s layout=%s n=%d c=%d h=%d w=%d", common,
+                                 layouts[i % 2], n, c, h,
+                                 draw_size(&random, 1 + 20000 / (n * c * h))));
     }
 }
 
@@ -98,8 +99,8 @@ static void reverse_at_random(void **state) {
             shape[(first + k) % rank] = extent;
             room /= extent;
         }
-        check_line(format("reverse dtype=%s align=%d %s", dtypes_by_size[i % 4], 1 << i % 5,
-                          shape_and_axes(shape, rank, draw(&random, 1, (1 << rank) - 1))));
+        check_random_line(format("reverse dtype=%s align=%d %s", dtypes_by_size[i % 4], 1 << i % 5,
+                                 shape_and_axes(shape, rank, draw(&random, 1, (1 << rank) - 1))));
     }
 }
 

@@ -106,7 +106,8 @@ static void group_norm_at_random(void **state) {
     vo_random random = {11};
     for (int i = 0; i < 80; i++) {
         const int groups = draw_size(&random, 40), width = draw_size(&random, 40);
-        check_line(format("group_norm %s groups=%d", draw_keys(&random, groups * width), groups));
+        check_random_line(
+            format("group_norm %s groups=%d", draw_keys(&random, groups * width), groups));
     }
 }
 
@@ -114,7 +115,7 @@ static void layer_norm2d_at_random(void **state) {
     (void)state;
     vo_random random = {12};
     for (int i = 0; i < 60; i++)
-        check_line(format("layer_norm2d %s", draw_keys(&random, draw_size(&random, 1500))));
+        check_random_line(format("layer_norm2d %s", draw_keys(&random, draw_size(&random, 1500))));
 }
 
 int sweep_norms(void) {

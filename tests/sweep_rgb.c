@@ -42,8 +42,8 @@ static void rgb_at_random(void **state) {
         const int factor = draw_size(&random, 20), n = draw_size(&random, 4);
         const int h = factor * draw_size(&random, 12);
         const int w = factor * draw_size(&random, 1 + 20000 / (n * h * factor));
-        check_line(format("%s %s encoding=%s factor=%d n=%d h=%d w=%d", operators[i % 3], common,
-                          encodings[i % 2], factor, n, h, w));
+        check_random_line(format("%s %s encoding=%s factor=%d n=%d h=%d w=%d", operators[i % 3],
+                                 common, encodings[i % 2], factor, n, h, w));
     }
 }
 
