@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { SAMPLES = 1 << 14 };
 
@@ -135,6 +136,9 @@ static void *allocate(int slot, int64_t bytes) {
     if (status == VISOPS_OUT_OF_MEMORY)
         skip();
     assert_ok(status);
+    // Faults on small pages would take most of the CPU's time.
+    if (!on_cuda() && bytes > 4 * VO_MIB)
+        madvise(vo_align_up(memory[slot], 2 * VO_MIB), (size_t)(bytes - 2 * VO_MIB), MADV_HUGEPAGE);
     return memory[slot];
 }
 
