@@ -44,6 +44,7 @@ typedef float real;
 enum { VO_LANES = VO_VECTOR_BYTES / sizeof(real), VO_CACHE_LINE = 64 };
 
 typedef real vo_vec __attribute__((vector_size(VO_VECTOR_BYTES)));
+typedef int32_t vo_vec_i32 __attribute__((vector_size(VO_VECTOR_BYTES)));
 typedef uint32_t vo_vec_bits __attribute__((vector_size(VO_VECTOR_BYTES)));
 
 VO_INLINE vo_vec vo_splat(real value) {
@@ -105,9 +106,15 @@ VO_INLINE void vo_scalar_store(visops_dtype dtype, void *data, int64_t index, re
             dtype == VISOPS_F16 ? vo_float_to_f16((float)value) : vo_float_to_bf16((float)value);
 }
 
-#if VO_VECTOR_BYTES > 16 && !defined(VO_F64)
-#include "arch/simd_x86.h"
-#else
+// Rounds to nearest even in the low half of each lane, and keeps NaN.
+VO_INLINE vo_vec_bits vo_bf16_bits(vo_vec vector) {
+    const vo_vec_bits bits = (vo_vec_bits)vector;
+    const vo_vec_bits is_nan = (vo_vec_bits)((bits & 0x7fffffff) > 0x7f800000);
+    const vo_vec_bits rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return ((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16;
+}
+
+#if defined(VO_F64)
 
 VO_INLINE vo_vec vo_widen(visops_dtype dtype, const uint16_t *halves) {
     vo_vec vector;
@@ -120,6 +127,14 @@ VO_INLINE void vo_narrow(visops_dtype dtype, uint16_t *halves, vo_vec vector) {
     for (int lane = 0; lane < VO_LANES; lane++)
         vo_scalar_store(dtype, halves, lane, vector[lane]);
 }
+
+#elif VO_VECTOR_BYTES > 16
+#include "arch/simd_x86.h"
+#else
+#include "arch/simd_portable.h"
+#endif
+
+#if defined(VO_F64) || VO_VECTOR_BYTES == 16
 
 VO_INLINE void vo_transpose(vo_vec rows[VO_LANES]) {
     vo_vec columns[VO_LANES];

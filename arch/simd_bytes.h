@@ -7,15 +7,30 @@ enum { VO_WINDOW = 16 };
 
 typedef uint8_t vo_window __attribute__((vector_size(VO_WINDOW)));
 
-// to[i] = from[picks[i]], for all 16 bytes.
-VO_INLINE void vo_shuffle_window(char *restrict to, const char *restrict from, vo_window picks) {
+VO_INLINE void vo_copy_grains(char *restrict to, const char *restrict from, vo_window picks,
+                              int grain) {
+    VO_UNROLL for (int i = 0; i < VO_WINDOW; i += grain) {
+        memcpy(to + i, from + picks[i], (size_t)grain);
+    }
+}
+
+// to[i] = from[picks[i]], for all 16 bytes. It helps portable C to know that they come in runs of
+// `grain` bytes, a power of two.
+VO_INLINE void vo_shuffle_window(char *restrict to, const char *restrict from, vo_window picks,
+                                 int grain) {
 #ifdef VO_INTRINSIC
+    (void)grain;
     _mm_storeu_si128((__m128i_u *)to,
                      _mm_shuffle_epi8(_mm_loadu_si128((const __m128i_u *)from), (__m128i)picks));
 #else
-    VO_UNROLL for (int i = 0; i < VO_WINDOW; i++) {
-        to[i] = from[picks[i]];
-    }
+    if (grain >= VO_WINDOW)
+        vo_copy_grains(to, from, picks, VO_WINDOW);
+    else if (grain >= 4)
+        vo_copy_grains(to, from, picks, 4);
+    else if (grain == 2)
+        vo_copy_grains(to, from, picks, 2);
+    else
+        vo_copy_grains(to, from, picks, 1);
 #endif
 }
 

@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-typedef int32_t vo_vec_i32 __attribute__((vector_size(VO_VECTOR_BYTES)));
 typedef int16_t vo_vec_i16 __attribute__((vector_size(VO_VECTOR_BYTES)));
 
 #if defined(VO_AVX512)
@@ -143,8 +142,9 @@ VO_INLINE vo_vec vo_pack(visops_dtype dtype, const vo_vec *x) {
             continue;
         }
         const vo_vec level = vo_vec_round(vo_vec_min(vo_vec_max(x[i], vo_splat(0)), vo_splat(255)));
-        for (int lane = 0; lane < VO_LANES; lane++)
-            ((uint8_t *)&packed)[i * VO_LANES + lane] = (uint8_t)level[lane];
+        typedef uint8_t bytes __attribute__((vector_size(VO_LANES)));
+        ((bytes *)&packed)[i] =
+            __builtin_convertvector(__builtin_convertvector(level, vo_vec_i32), bytes);
     }
     return packed;
 #endif

@@ -1,14 +1,6 @@
 // The parts of simd.h that AVX2 and AVX-512 do their own way for floats.
 #pragma once
 
-// Rounds to nearest even in the low half of each lane, and keeps NaN.
-VO_INLINE vo_vec_bits vo_bf16_bits(vo_vec vector) {
-    const vo_vec_bits bits = (vo_vec_bits)vector;
-    const vo_vec_bits is_nan = (vo_vec_bits)((bits & 0x7fffffff) > 0x7f800000);
-    const vo_vec_bits rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return ((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16;
-}
-
 #ifdef VO_AVX512
 
 VO_INLINE vo_vec vo_widen(visops_dtype dtype, const uint16_t *halves) {

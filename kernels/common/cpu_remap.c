@@ -17,6 +17,7 @@ typedef struct remap_job {
     int64_t window_cells;
     int64_t ahead; // from a window to what the copy will need soon
     vo_window picks;
+    int grain;
     int rank;
     vo_remap_axis axes[VO_REMAP_MAX_RANK]; // from the run's on; at least BOX_RANK
     int64_t most[BOX_RANK];                // that a box can count
@@ -67,13 +68,14 @@ VO_INLINE void copy_box(bool inside, const remap_job *job, char *to, int64_t fro
     const int64_t row_step = job->axes[1].stride, plane_step = job->axes[2].stride;
     const char *input = job->input.data;
     const vo_window picks = job->picks;
+    const int grain = job->grain;
     for (int64_t plane = 0; plane < b.counts[2]; plane++, from += plane_step) {
         for (int64_t row = 0; row < b.counts[1]; row++, to += bytes) {
             int64_t done = 0, at = from + row * row_step;
             do {
                 vo_prefetch(input, at + ahead);
                 if (inside)
-                    vo_shuffle_window(to + done, input + at, picks);
+                    vo_shuffle_window(to + done, input + at, picks, grain);
                 else
                     for (int64_t i = 0; i < vo_min(to_step, bytes - done); i++)
                         to[done + i] = input[at + job->picks[i]];
@@ -126,6 +128,8 @@ static void tabulate(const vo_remap *remap, remap_job *job) {
     for (int64_t i = 0; i < bytes; i++)
         job->picks[i] = (uint8_t)(offsets[i] - lowest);
     job->start = remap->start + lowest;
+    const int64_t together = remap->axes[0].extent;
+    job->grain = together >= VO_WINDOW ? VO_WINDOW : (int)(together & -together);
 }
 
 // Follows the first axis that leads to new memory, unless the next one comes round soon.

@@ -16,7 +16,8 @@ typedef struct vo_remap {
     vo_source input;
     int64_t start; // the input byte that comes first in the output
     int rank;
-    // Innermost first. No stride may leave gaps: each is 0, or the span of the axes before it.
+    // Innermost first, with a stride of 1. Each other stride is 0, or plus or minus the bytes that
+    // the axes before it cover.
     vo_remap_axis axes[VO_REMAP_MAX_RANK];
 } vo_remap;
 
