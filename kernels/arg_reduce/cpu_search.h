@@ -101,21 +101,27 @@ VO_INLINE void report(const search_job *job, int64_t output, int64_t part, candi
         job->winners[output * job->parts + part] = winner;
 }
 
+static inline int64_t enough_tasks(const vo_device *device) {
+    return device->threads > 1 ? 4 * (int64_t)device->threads : 1;
+}
+
 // The most parts that are worth a task each, for tasks that search this many outputs.
 static inline int64_t most_parts(const visops_arg_reduce_desc *desc, const vo_device *device,
                                  int64_t task_outputs) {
     const int64_t bytes = desc->reduced * task_outputs * vo_element_bytes(desc->dtype);
-    return vo_min(bytes / VO_TASK_BYTES, 4 * (int64_t)device->threads);
+    return vo_min(bytes / VO_TASK_BYTES, enough_tasks(device));
 }
 
 // Enough for any live count.
 static inline void reserve_winners(vo_kernel *kernel, int64_t task_outputs) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     const int64_t parts = most_parts(desc, kernel->device, task_outputs);
-    const int64_t most = (VO_MIB - VO_BUFFER_ALIGNMENT) / (int64_t)sizeof(candidate);
-    if (parts > 1)
-        kernel->workspace_bytes = vo_min(vo_min(desc->outer * desc->inner, most) * parts, most) *
-                                  (int64_t)sizeof(candidate);
+    const int64_t enough_outputs = enough_tasks(kernel->device) * task_outputs;
+    if (parts <= 1 || desc->inner >= enough_outputs)
+        return;
+    const int64_t winners = vo_min(desc->outer * desc->inner, enough_outputs) * parts;
+    kernel->workspace_bytes =
+        vo_min(winners * (int64_t)sizeof(candidate), VO_MIB - VO_BUFFER_ALIGNMENT);
 }
 
 // `tasks` is their number without parts.
@@ -124,7 +130,7 @@ static inline search_job search_job_of(const vo_kernel *kernel, const vo_call *c
     const visops_arg_reduce_desc *desc = call->desc;
     const int64_t outputs = desc->outer * desc->inner;
     const int64_t room = kernel->workspace_bytes / (int64_t)sizeof(candidate) / outputs;
-    const int64_t wanted = vo_ceil_div(4 * (int64_t)kernel->device->threads, tasks);
+    const int64_t wanted = vo_ceil_div(enough_tasks(kernel->device), tasks);
     const int64_t parts =
         vo_clamp(wanted, 1, vo_min(room, most_parts(desc, kernel->device, task_outputs)));
     const int64_t length = vo_ceil_div(desc->reduced, parts);
