@@ -11,6 +11,9 @@ extern const vo_operator vo_arg_reduce;
 
 extern const vo_variant vo_arg_reduce_rows_cuda, vo_arg_reduce_cluster_cuda,
     vo_arg_reduce_parts_cuda, vo_arg_reduce_columns_cuda;
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_rows);
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_short_rows);
+VO_DECLARE_CPU_VARIANT(vo_arg_reduce_columns);
 VO_END_C
 
 static inline const visops_arg_reduce_desc *arg_desc_of(const vo_problem *problem) {

@@ -75,6 +75,9 @@ static const vo_variant *const variants[] = {
     &vo_arg_reduce_parts_cuda,
     &vo_arg_reduce_columns_cuda,
 #endif
+    VO_CPU_VARIANT(vo_arg_reduce_rows),
+    VO_CPU_VARIANT(vo_arg_reduce_short_rows),
+    VO_CPU_VARIANT(vo_arg_reduce_columns),
     NULL,
 };
 

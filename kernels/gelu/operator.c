@@ -43,6 +43,8 @@ static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_gelu_packs_cuda,
 #endif
+    VO_CPU_VARIANT(vo_gelu_polynomial),
+    VO_CPU_VARIANT(vo_gelu_table),
     NULL,
 };
 

@@ -107,6 +107,9 @@ static const vo_variant *const group_variants[] = {
     &vo_norm_passes_cuda,
     &vo_norm_direct_cuda,
 #endif
+    VO_CPU_VARIANT(vo_norm_short_rows),
+    VO_CPU_VARIANT(vo_norm_long_rows),
+    VO_CPU_VARIANT(vo_norm_interleaved),
     NULL,
 };
 
@@ -116,6 +119,10 @@ static const vo_variant *const layer_variants[] = {
     &vo_norm_columns_cuda,
     &vo_norm_direct_cuda,
 #endif
+    VO_CPU_VARIANT(vo_norm_short_rows),
+    VO_CPU_VARIANT(vo_norm_long_rows),
+    VO_CPU_VARIANT(vo_norm_columns),
+    VO_CPU_VARIANT(vo_norm_long_columns),
     NULL,
 };
 

@@ -54,6 +54,7 @@ static const vo_variant *const variants[] = {
     &vo_resize_nearest2x_direct_cuda,
     &vo_resize_nearest2x_tiles_cuda,
 #endif
+    VO_CPU_VARIANT(vo_resize_nearest2x_windows),
     NULL,
 };
 

@@ -16,6 +16,7 @@ VO_BEGIN_C
 extern const vo_operator vo_resize_nearest2x;
 
 extern const vo_variant vo_resize_nearest2x_direct_cuda, vo_resize_nearest2x_tiles_cuda;
+VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_windows);
 
 nearest_shape vo_nearest_shape(const void *desc);
 VO_END_C

@@ -101,6 +101,7 @@ static const vo_variant *const variants[] = {
     &vo_reverse_packs_cuda,
     &vo_reverse_tiles_cuda,
 #endif
+    VO_CPU_VARIANT(vo_reverse_windows),
     NULL,
 };
 

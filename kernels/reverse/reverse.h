@@ -20,6 +20,7 @@ VO_BEGIN_C
 extern const vo_operator vo_reverse;
 
 extern const vo_variant vo_reverse_packs_cuda, vo_reverse_tiles_cuda;
+VO_DECLARE_CPU_VARIANT(vo_reverse_windows);
 
 // The unit does not depend on the live count.
 reverse_shape vo_reverse_shape(const void *desc);

@@ -134,6 +134,7 @@ static const vo_variant *const encode_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_rgb_tiles_cuda,
 #endif
+    VO_CPU_VARIANT(vo_rgb_encode_planes),
     NULL,
 };
 
@@ -141,6 +142,7 @@ static const vo_variant *const decode_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_rgb_tiles_cuda,
 #endif
+    VO_CPU_VARIANT(vo_rgb_decode_interleave),
     NULL,
 };
 
