@@ -10,7 +10,15 @@
 #include <stdlib.h>
 
 // An output of up to WHOLE elements meets the reference everywhere, and a larger one at samples.
-enum { WHOLE = 1 << 16, SAMPLES = 1 << 14, LARGE_FOR_THE_CPU = 1 << 17 };
+enum { WHOLE = 1 << 16, SAMPLES = 1 << 14 };
+
+// On the CPU, inputs of more elements are checked in one dtype only, or not at all. The sanitizers
+// are some five times slower, and the optimised build has run what they leave out.
+#ifdef __SANITIZE_ADDRESS__
+enum { ONE_DTYPE_ABOVE = 1 << 10, NO_DTYPE_ABOVE = 1 << 18 };
+#else
+enum { ONE_DTYPE_ABOVE = 1 << 17, NO_DTYPE_ABOVE = 1 << 30 };
+#endif
 
 static vo_candidate exercised[16 * VO_MAX_CANDIDATES];
 static int exercised_count;
@@ -246,7 +254,9 @@ void check_in_float_dtypes(const kernel_case *c) {
     const vo_problem problem = parse(format("%s dtype=f32", c->line)).problem;
     visops_tensor tensors[VO_MAX_OPERANDS];
     problem.op->describe(&problem.desc, tensors);
-    const bool once = !on_cuda() && vo_tensor_elements(&tensors[0]) > LARGE_FOR_THE_CPU;
+    if (!on_cuda() && vo_tensor_elements(tensors) > NO_DTYPE_ABOVE)
+        return;
+    const bool once = !on_cuda() && vo_tensor_elements(tensors) > ONE_DTYPE_ABOVE;
     for (visops_dtype dtype = VISOPS_F32; dtype <= VISOPS_BF16; dtype++) {
         if (once && hash_of(c->line) % 3 != (uint64_t)(dtype - VISOPS_F32))
             continue;
