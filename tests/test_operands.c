@@ -3,6 +3,8 @@
 
 #include "core/dtype.h"
 
+#include <stdlib.h>
+
 // A sound call on an operator's first specimen, for a test to spoil.
 typedef struct call {
     visops_plan *plan;
@@ -135,16 +137,20 @@ static void an_output_overlaps_nothing_unless_it_is_in_place(void **state) {
     call c;
     open_call(specimen(op, 0), &c);
     const int last = last_operand(&c.fixture);
+    // Room for any operand, so that the pair overlaps nothing else. Nobody touches it.
+    char *room = aligned_alloc(256, (size_t)vo_round_up(c.fixture.set_bytes, 256));
     for (int i = 0; i < last; i++) {
         for (int distance = 0; distance <= 16; distance += 16) {
             const bool in_place = op->operands[last].in_place && !i && !distance;
-            c.bound.tensors[i].data = (char *)c.bound.tensors[last].data + distance;
+            c.bound.tensors[last].data = room;
+            c.bound.tensors[i].data = room + distance;
             assert_status(visops_can_implement(c.plan, &c.bound.args),
                           in_place ? VISOPS_OK : VISOPS_INVALID_ARGUMENT,
                           format("overlaps %s", op->operands[i].name));
             rebind(&c);
         }
     }
+    free(room);
     // Running in place exempts no other operand.
     for (int i = 1; i < last && op->operands[last].in_place; i++) {
         c.bound.tensors[i].data = c.bound.tensors[last].data = c.bound.tensors[0].data;

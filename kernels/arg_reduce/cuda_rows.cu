@@ -3,6 +3,7 @@
 // the team: part of a block, a cluster, or a block for each part of a row. DRAM limits them, and
 // latency where there are few rows.
 #include "kernels/arg_reduce/cuda_search.cuh"
+#include "kernels/common/cluster.cuh"
 
 namespace vo {
 namespace {
@@ -26,7 +27,7 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
     T edge = lane < span.edges ? edge_value(lane) : T(); // in flight during the packs
 
     float best = -INFINITY;
-
+    uint4 best_bits = {};
     int best_pack = lane;
     for_each_pack<true, kBatch>(packs, 1, lane, int(span.packs), lanes, {},
                                 [&](int pack, uint4 bits) {
@@ -35,14 +36,14 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
 #pragma unroll
                                     for (int i = 1; i < kVector<T>; i++)
                                         largest = max_or_nan(largest, values[i]);
-                                    if (beats(largest, best)) {
+                                    if (pack == lane || beats(largest, best)) {
                                         best = largest;
-
+                                        best_bits = bits;
                                         best_pack = pack;
                                     }
                                 });
     if (lane < span.packs) {
-        const Floats<T> values = search.values<T>(packs[best_pack]);
+        const Floats<T> values = search.values<T>(best_bits);
         int within = 0;
 #pragma unroll
         for (int i = kVector<T> - 1; i >= 0; i--)
@@ -57,7 +58,7 @@ __device__ Winner scan(const Search &search, const T *row, int length, int lane,
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kMaxThreads, 2) rows(const Arguments a) {
+__global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const Search &search = a.search;
     const int lanes = a.lanes * a.blocks;
     const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
@@ -67,14 +68,12 @@ __global__ void __launch_bounds__(kMaxThreads, 2) rows(const Arguments a) {
     const int part = int(team - row * search.parts);
     const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
                      int64_t(part) * search.part_length;
-    if (a.blocks > 1)
-        cluster::arrive<false>();
+    const Cluster cluster(a.blocks, sizeof(Winner));
     await_turn();
     Winner winner =
         row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};
     winner = reduce_in_block(winner, a.lanes);
-    if (a.blocks > 1)
-        winner = reduce_in_cluster(winner, blockIdx.x & (a.blocks - 1), a.blocks);
+    winner = cluster.reduce(winner);
     if (lane == 0 && row < search.outputs)
         search.report(row, part, winner);
 }

@@ -37,8 +37,8 @@ template <typename Arguments>
 struct Launch {
     void (*function)(Arguments);
     int threads, shared_bytes;
-    bool starts_early; // whether await_turn was compiled to anything
-    bool cooperates;   // all blocks are resident at once, and may wait for each other
+    bool has_sm_90_code; // a later GPU may run earlier PTX
+    bool cooperates;     // all blocks are resident at once, and may wait for each other
     int cluster_blocks;
 
     // Also makes CUDA load the code now, and not in the first run.
@@ -65,7 +65,7 @@ struct Launch {
     visops_status form_clusters(int blocks) {
         if (blocks == 1)
             return VISOPS_OK;
-        if (!starts_early)
+        if (!has_sm_90_code)
             return vo_decline("clusters need code for sm_90 or later");
         VO_TRY_CUDA(
             cudaFuncSetAttribute(address(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
@@ -108,7 +108,7 @@ struct Launch {
         const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue & {
             return (attributes[count++] = {.id = id}).val;
         };
-        if (starts_early)
+        if (has_sm_90_code)
             add(cudaLaunchAttributeProgrammaticStreamSerialization)
                 .programmaticStreamSerializationAllowed = 1;
         if (cooperates)

@@ -1,4 +1,4 @@
-// Reductions from thread to cluster, in a fixed order. A value's type has merge(a, b), and its zero
+// Reductions from thread to block, in a fixed order. A value's type has merge(a, b), and its zero
 // bits stand for nothing.
 #pragma once
 
@@ -6,11 +6,14 @@
 
 namespace vo {
 
+template <typename Value>
+struct Words {
+    uint32_t at[sizeof(Value) / sizeof(uint32_t)];
+};
+
 template <typename Value, typename Shuffle>
 __device__ __forceinline__ Value shuffle_words(Value value, Shuffle shuffle) {
-    struct Words {
-        uint32_t at[sizeof(Value) / sizeof(uint32_t)];
-    } words = bit_cast<Words>(value);
+    auto words = bit_cast<Words<Value>>(value);
 #pragma unroll
     for (uint32_t &word : words.at)
         word = shuffle(word);
@@ -62,55 +65,6 @@ __device__ __forceinline__ void reduce_sets(int sets, int count, Entry entry, Fi
         if (set < sets && lane == 0)
             finish(set, value);
     }
-}
-
-// The blocks of a cluster, which can read each other's shared memory. Before sm_90 a block is
-// alone.
-namespace cluster {
-
-// A barrier in two halves, so that a block can work while the others arrive.
-// Only with kPublishes do the others then see its writes; that takes a fence.
-template <bool kPublishes>
-__device__ __forceinline__ void arrive() {
-#if __CUDA_ARCH__ >= 900
-    if (kPublishes)
-        asm volatile("barrier.cluster.arrive;" ::: "memory");
-    else
-        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-#endif
-}
-
-__device__ __forceinline__ void wait() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-#endif
-}
-
-// Where `shared` lies in another block, which must not end before it has been accessed.
-template <typename T>
-__device__ __forceinline__ T *in_block(T *shared, [[maybe_unused]] int block) {
-#if __CUDA_ARCH__ >= 900
-    return static_cast<T *>(__cluster_map_shared_rank(shared, block));
-#else
-    return shared;
-#endif
-}
-
-} // namespace cluster
-
-// Merges one value from each of a cluster's `blocks` blocks, for the first warp of block 0 alone.
-// Every thread must have called cluster::arrive as it started, and must call this once.
-template <typename Value>
-__device__ __forceinline__ Value reduce_in_cluster(Value value, int block, int blocks) {
-    __shared__ Value of_block[kWarp];
-    cluster::wait(); // block 0 has started
-    if (threadIdx.x == 0)
-        cluster::in_block(of_block, 0)[block] = value;
-    cluster::arrive<true>();
-    cluster::wait();
-    if (block || threadIdx.x >= kWarp)
-        return {};
-    return reduce_in_warp(of_block[threadIdx.x & (blocks - 1)], blocks);
 }
 
 } // namespace vo

@@ -2,6 +2,7 @@
 // barrier that turns over when its bytes have arrived.
 #pragma once
 
+#include "kernels/common/arrivals.cuh"
 #include "kernels/common/ragged.cuh"
 
 namespace vo {
@@ -17,24 +18,16 @@ class Ring {
     // For a whole block.
     __device__ Ring(uint4 *memory, int slot_packs, int slots)
         : memory_(memory), slot_packs_(slot_packs), slots_(slots) {
-#if __CUDA_ARCH__ >= 900
         if (threadIdx.x < slots)
-            asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
-                         "fence.proxy.async.shared::cta;" ::"r"(barrier(threadIdx.x))
-                         : "memory");
-#endif
+            arrivals(threadIdx.x).open();
         __syncthreads();
     }
 
-    // For one thread, once the block is done with the slot. `from` is aligned, and is read only
-    // once.
-    __device__ void fill([[maybe_unused]] Cursor cursor, [[maybe_unused]] const void *from,
-                         [[maybe_unused]] int packs, [[maybe_unused]] bool streaming) const {
+    // For one thread, once the block is done with the slot. `from` is aligned.
+    __device__ void fill(Cursor cursor, [[maybe_unused]] const void *from, int packs,
+                         [[maybe_unused]] bool streaming) const {
+        arrivals(cursor.slot).expect(packs * kPackBytes);
 #if __CUDA_ARCH__ >= 900
-        const int slot = cursor.slot;
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier(slot)),
-                     "r"(packs * kPackBytes)
-                     : "memory");
         uint64_t policy;
         if (streaming)
             asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
@@ -42,10 +35,9 @@ class Ring {
             asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
         if (packs)
             asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::"
-                         "cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(
-                             uint32_t(__cvta_generic_to_shared(memory_ + slot * slot_packs_))),
+                         "cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(at(cursor))),
                          "l"(__cvta_generic_to_global(from)), "r"(packs * kPackBytes),
-                         "r"(barrier(slot)), "l"(policy)
+                         "r"(shared_address(&arrivals(cursor.slot))), "l"(policy)
                          : "memory");
 #endif
     }
@@ -55,15 +47,7 @@ class Ring {
     }
 
     __device__ const uint4 *await(Cursor cursor) const {
-#if __CUDA_ARCH__ >= 900
-        for (uint32_t arrived = 0; !arrived;)
-            asm volatile("{ .reg .pred done;\n"
-                         "mbarrier.try_wait.parity.shared.b64 done, [%1], %2;\n"
-                         "selp.u32 %0, 1, 0, done; }"
-                         : "=r"(arrived)
-                         : "r"(barrier(cursor.slot)), "r"(cursor.lap & 1)
-                         : "memory");
-#endif
+        arrivals(cursor.slot).await(cursor.lap);
         return at(cursor);
     }
 
@@ -73,9 +57,9 @@ class Ring {
     }
 
   private:
-    __device__ static uint32_t barrier(int slot) {
-        __shared__ uint64_t barriers[kMaxSlots];
-        return uint32_t(__cvta_generic_to_shared(&barriers[slot]));
+    __device__ static Arrivals &arrivals(int slot) {
+        __shared__ Arrivals of_slot[kMaxSlots];
+        return of_slot[slot];
     }
 
     uint4 *memory_;

@@ -1,6 +1,7 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
-// once, and the blocks read each other's moments in place. DRAM limits it if there are several
+// once, and the blocks send each other their moments. DRAM limits it if there are several
 // waves of clusters; in a single wave, it idles between the reads and the writes.
+#include "kernels/common/cluster.cuh"
 #include "kernels/common/tile.cuh"
 #include "kernels/norm/cuda_layouts.cuh"
 
@@ -17,6 +18,7 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
         a, region, blockIdx.x & (parts - 1));
     const Scratch scratch(a.slicing);
     const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
+    const Cluster cluster(parts, a.slicing.sets * sizeof(Moments));
     await_turn();
     fetch_packs<true>(scratch.held + slice.first, slice.step,
                       reinterpret_cast<const char *>(slice.input + slice.own),
@@ -29,23 +31,15 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
     for (int pack = slice.first; pack < slice.packs; pack += slice.step)
         meter.add(widen<T>(scratch.held[pack]));
     meter.conclude(a, slice, scratch);
-    if (parts > 1) {
-        cluster::arrive<true>();
-        cluster::wait();
-    }
-    gather(a, scratch, [&](int set, int part) {
-        return (parts > 1 ? cluster::in_block(scratch.moments, part) : scratch.moments)[set];
-    });
-    if (parts > 1)
-        cluster::arrive<false>();
+    const Moments *all = cluster.share(scratch.moments, a.slicing.sets,
+                                       reinterpret_cast<Moments *>(scratch.held + a.slicing.packs));
+    gather(a, scratch, [&](int set, int part) { return all[set * parts + part]; });
 
     write_slice(a, layout, slice, scratch, [&](auto write) {
 #pragma unroll 2
         for (int pack = slice.first; pack < slice.packs; pack += slice.step)
             write(scratch.held[pack]);
     });
-    if (parts > 1)
-        cluster::wait(); // until the others have read this block's moments
 }
 
 struct State {
@@ -87,9 +81,11 @@ visops_status prepare(vo_kernel *kernel) {
     const auto function = with_layout(kernel->problem, state.slicing, [](auto *layout) {
         return &in_cluster<std::remove_pointer_t<decltype(layout)>>;
     });
-    VO_TRY(
-        state.launch.load(kernel->device, function, knobs[THREADS],
-                          state.slicing.scratch_bytes + int64_t(state.slicing.packs) * kPackBytes));
+    const int64_t table_bytes =
+        knobs[BLOCKS] > 1 ? knobs[BLOCKS] * state.slicing.sets * sizeof(Moments) : 0;
+    VO_TRY(state.launch.load(kernel->device, function, knobs[THREADS],
+                             state.slicing.scratch_bytes +
+                                 int64_t(state.slicing.packs) * kPackBytes + table_bytes));
     return state.launch.form_clusters(knobs[BLOCKS]);
 }
 

@@ -6,6 +6,7 @@ namespace vo {
 namespace {
 
 constexpr int kThreads = 512;
+constexpr int kRun = 64; // steps; after many more, a large mean would no longer feel one value
 
 VO_INLINE int64_t set_count(const norm_shape &s) {
     return s.images * (s.form == NORM_COLUMNS ? s.pixels : s.groups);
@@ -35,8 +36,12 @@ __global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
     await_turn();
     for (int64_t set = blockIdx.x; set < set_count(shape); set += gridDim.x) {
         Moments moments = {};
-        for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads)
-            moments = merge(moments, {1, *norm.input_at<T>(locate(shape, set, member).offset), 0});
+        for (int64_t member = threadIdx.x; member < set_length(shape);) {
+            Moments run = {};
+            for (int i = 0; i < kRun && member < set_length(shape); i++, member += kThreads)
+                run = merge(run, {1, *norm.input_at<T>(locate(shape, set, member).offset), 0});
+            moments = merge(moments, run);
+        }
         const Statistics statistics = norm.statistics(reduce_in_block(moments, kThreads));
         for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads) {
             const auto [offset, channel] = locate(shape, set, member);
@@ -56,7 +61,8 @@ visops_status propose(const vo_problem *, const vo_device *, const visops_prefer
 
 visops_status prepare(vo_kernel *kernel) {
     const int64_t length = set_length(vo_norm_shape(kernel->problem, nullptr));
-    kernel->guarantee.error_bound = norm_error_bound(kernel->problem, length / kThreads);
+    kernel->guarantee.error_bound = norm_error_bound(
+        kernel->problem, vo_min(length / kThreads, kRun + length / kThreads / kRun));
     const auto function = with_float_type(kernel->problem->desc.common.dtype,
                                           [](auto zero) { return &direct<decltype(zero)>; });
     return state_of<Launch<Norm>>(kernel).load(kernel->device, function, kThreads, 0);

@@ -157,8 +157,8 @@ visops_status prepare(vo_kernel *kernel) {
     constexpr int kReservedBytes = 1536; // for CUDA and for static variables
     const vo_problem *problem = kernel->problem;
     const int32_t *knobs = kernel->config.values;
-    if (kernel->device->compute_capability < 90 || problem->desc.common.align < kPackBytes)
-        return vo_decline("it needs sm_90 or later, and align=%d", kPackBytes);
+    if (problem->desc.common.align < kPackBytes)
+        return vo_decline("it needs align=%d", kPackBytes);
     const Regions regions(problem);
     const int64_t count = vo_max(regions.count, 1),
                   blocks = knobs[BLOCKS] * kernel->device->identity.units;
@@ -187,6 +187,8 @@ visops_status prepare(vo_kernel *kernel) {
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],
                        slicing.scratch_bytes + schedule.slots * chunk_bytes));
+    if (!launch.has_sm_90_code)
+        return vo_decline("it needs code for sm_90 or later");
     return launch.cooperate(knobs[BLOCKS]);
 }
 

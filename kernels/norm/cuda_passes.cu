@@ -71,11 +71,12 @@ visops_status prepare(vo_kernel *kernel) {
                                 vo_ceil_div(regions.bytes, threads * kPackBytes));
     if (!most)
         return vo_decline("its groups are too small for its workspace");
-    const int64_t fewest =
-        vo_ceil_div(regions.bytes, int64_t(Slicing::kMostPacks) / 2 * kPackBytes);
-    const int64_t parts = vo_clamp(kernel->config.values[BLOCKS] * kernel->device->identity.units /
-                                       vo_max(regions.count, 1),
-                                   fewest, most);
+    // After many more steps, a large mean would no longer feel one pack.
+    constexpr int kSteps = 512;
+    const int64_t filling =
+        kernel->config.values[BLOCKS] * kernel->device->identity.units / vo_max(regions.count, 1);
+    const int64_t parts =
+        vo_min(vo_max(filling, vo_ceil_div(regions.bytes, kSteps * threads * kPackBytes)), most);
     State &state = state_of<State>(kernel);
     VO_TRY(state.slicing.cut(problem, regions, threads, parts));
     VO_TRY(accept_blocks(regions.count * parts));

@@ -1,0 +1,84 @@
+// One exchange among the blocks of a cluster. Each stores its values straight into the others'
+// shared memory, where a barrier counts the bytes, so it takes one hop and no fence. A block that
+// is alone skips all of it, and only that runs before sm_90.
+#pragma once
+
+#include "kernels/common/arrivals.cuh"
+#include "kernels/common/reduce.cuh"
+
+namespace vo {
+
+class Cluster {
+  public:
+    static constexpr int kMaxBlocks = 16;
+
+    // For every thread, as it starts. `blocks` is a power of two, and each will send `bytes`.
+    __device__ Cluster(int blocks, int bytes) : blocks_(blocks) {
+        if (blocks == 1)
+            return;
+        if (threadIdx.x == 0) {
+            arrivals().open();
+            arrivals().expect(blocks * bytes);
+        }
+#if __CUDA_ARCH__ >= 900
+        __cluster_barrier_arrive_relaxed();
+#endif
+    }
+
+    // For every thread. Returns the `count` values of all blocks as [value, block], for which
+    // `table` has room in shared memory. Thread i % blockDim.x reads own[i].
+    template <typename Value>
+    __device__ __forceinline__ const Value *share(const Value *own, int count, Value *table) const {
+        if (blocks_ == 1)
+            return own;
+#if __CUDA_ARCH__ >= 900
+        __cluster_barrier_wait(); // all barriers are open
+#endif
+        for (int i = threadIdx.x; i < count; i += blockDim.x)
+            send_to_all(own[i], table + i * blocks_ + (blockIdx.x & (blocks_ - 1)));
+        arrivals().await(0);
+        return table;
+    }
+
+    // For every thread. Merges the values of each block's first thread.
+    template <typename Value>
+    __device__ __forceinline__ Value reduce(Value value) const {
+        __shared__ Value table[kMaxBlocks];
+        if (blocks_ == 1)
+            return value;
+        return reduce_in_warp(share(&value, 1, table)[threadIdx.x & (blocks_ - 1)], blocks_);
+    }
+
+  private:
+    __device__ static Arrivals &arrivals() {
+        __shared__ Arrivals arrivals;
+        return arrivals;
+    }
+
+    template <typename Value>
+    __device__ __forceinline__ void send_to_all([[maybe_unused]] Value value,
+                                                [[maybe_unused]] Value *place) const {
+#if __CUDA_ARCH__ >= 900
+        const auto words = bit_cast<Words<Value>>(value);
+#pragma unroll 1
+        for (int block = 0; block < blocks_; block++) {
+            const auto there = [=](const void *pointer) {
+                uint32_t address = shared_address(pointer);
+                asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+                return address;
+            };
+#pragma unroll
+            for (int i = 0; i < VO_COUNT(words.at); i++)
+                asm volatile(
+                    "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
+                        "r"(there(place) + 4 * i),
+                    "r"(words.at[i]), "r"(there(&arrivals()))
+                    : "memory");
+        }
+#endif
+    }
+
+    int blocks_;
+};
+
+} // namespace vo
