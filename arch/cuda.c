@@ -118,6 +118,16 @@ static visops_status find_device(int ordinal, int *driver_version) {
     return VISOPS_OK;
 }
 
+static visops_status find_cycles_per_byte(int ordinal, double *cycles) {
+    int core_khz, memory_khz, bus_bits;
+    VO_TRY_CUDA(cudaDeviceGetAttribute(&core_khz, cudaDevAttrClockRate, ordinal));
+    VO_TRY_CUDA(cudaDeviceGetAttribute(&memory_khz, cudaDevAttrMemoryClockRate, ordinal));
+    VO_TRY_CUDA(cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, ordinal));
+    const double bytes_per_ms = 2.0 * memory_khz * bus_bits / 8; // on both edges of the clock
+    *cycles = bytes_per_ms > 0 ? core_khz / bytes_per_ms : 0;
+    return VISOPS_OK;
+}
+
 visops_status vo_cuda_open(int ordinal, vo_device *device) {
     vo_identity identity = {.kind = VISOPS_DEVICE_CUDA};
     struct cudaDeviceProp properties;
@@ -142,5 +152,5 @@ visops_status vo_cuda_open(int ordinal, vo_device *device) {
     device->ordinal = ordinal;
     device->compute_capability = capability;
     device->shared_bytes = (int)properties.sharedMemPerBlockOptin;
-    return VISOPS_OK;
+    return find_cycles_per_byte(ordinal, &device->cycles_per_byte);
 }

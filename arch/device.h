@@ -45,6 +45,7 @@ typedef struct vo_device {
     int ordinal;
     int compute_capability; // 90 for 9.0
     int shared_bytes;       // the most that a block can ask for
+    double cycles_per_byte; // of the multiprocessors' clock, at DRAM's peak rate
 
     vo_isa isa;
     int threads; // on the host, for a CUDA device too

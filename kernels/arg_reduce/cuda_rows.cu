@@ -99,7 +99,8 @@ visops_status prepare_teams(vo_kernel *kernel, int threads, int lanes, int block
                       with_float_type(desc->dtype, [](auto zero) { return &rows<decltype(zero)>; }),
                       threads));
     VO_TRY(accept_blocks(state.block_count(state.search)));
-    return state.scan.form_clusters(blocks);
+    int resident;
+    return state.scan.form_clusters(kernel->device, blocks, resident);
 }
 
 int64_t row_packs(const vo_problem *problem) {
@@ -170,7 +171,7 @@ extern "C" const vo_variant vo_arg_reduce_cluster_cuda = {
     .name = "cluster",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"blocks", 3, {2, 4, 8}}, {"threads", 3, {256, 512, 1024}}},
+    .knobs = {{"blocks", 3, {2, 4, 8}}, {"threads", 2, {256, 512}}},
     .propose = vo::propose_cluster,
     .prepare = vo::prepare_cluster,
     .run = vo::run,

@@ -61,10 +61,14 @@ struct Launch {
         return VISOPS_OK;
     }
 
-    // After `load`.
-    visops_status form_clusters(int blocks) {
-        if (blocks == 1)
+    // After `load`. Gives how many clusters, or lone blocks, the device holds at once.
+    visops_status form_clusters(const vo_device *device, int blocks, int &resident) {
+        if (blocks == 1) {
+            VO_TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, address(), threads,
+                                                                      shared_bytes));
+            resident *= int(device->identity.units);
             return VISOPS_OK;
+        }
         if (!has_sm_90_code)
             return vo_decline("clusters need code for sm_90 or later");
         VO_TRY_CUDA(
@@ -72,22 +76,21 @@ struct Launch {
         cluster_blocks = blocks;
         cudaLaunchAttribute attributes[kMaxAttributes];
         const cudaLaunchConfig_t config = configure(dim3(blocks), nullptr, attributes);
-        int clusters = 0;
-        if (cudaOccupancyMaxActiveClusters(&clusters, address(), &config) != cudaSuccess)
+        resident = 0;
+        if (cudaOccupancyMaxActiveClusters(&resident, address(), &config) != cudaSuccess)
             (void)cudaGetLastError(); // a size that the device lacks
-        return clusters ? VISOPS_OK
+        return resident ? VISOPS_OK
                         : vo_decline("the device cannot hold its cluster of %d blocks", blocks);
     }
 
-    // After `load`. Every multiprocessor must be able to hold so many blocks.
-    visops_status cooperate(int blocks) {
+    // After `load`. The device must be able to hold so many blocks at once.
+    visops_status cooperate(const vo_device *device, int blocks) {
         int resident;
-        VO_TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, address(), threads,
-                                                                  shared_bytes));
+        VO_TRY(form_clusters(device, 1, resident));
         cooperates = true;
-        return resident >= blocks ? VISOPS_OK
-                                  : vo_decline("a multiprocessor holds %d of its blocks, not %d",
-                                               resident, blocks);
+        return resident >= blocks
+                   ? VISOPS_OK
+                   : vo_decline("the device holds %d of its blocks, not %d", resident, blocks);
     }
 
     visops_status operator()(dim3 grid, void *stream, Arguments arguments) const {

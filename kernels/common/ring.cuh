@@ -25,11 +25,11 @@ class Ring {
 
     // For one thread, once the block is done with the slot. `from` is aligned.
     __device__ void fill(Cursor cursor, [[maybe_unused]] const void *from, int packs,
-                         [[maybe_unused]] bool streaming) const {
+                         [[maybe_unused]] bool is_last_read) const {
         arrivals(cursor.slot).expect(packs * kPackBytes);
 #if __CUDA_ARCH__ >= 900
         uint64_t policy;
-        if (streaming)
+        if (is_last_read)
             asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
         else
             asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));

@@ -1,18 +1,26 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
-// once, and the blocks send each other their moments. DRAM limits it if there are several
-// waves of clusters; in a single wave, it idles between the reads and the writes.
+// once, and the blocks send each other their moments. DRAM limits it, and
+// in a single wave the latency from the last read to the last write.
 #include "kernels/common/cluster.cuh"
+#include "kernels/common/pace.cuh"
 #include "kernels/common/tile.cuh"
 #include "kernels/norm/cuda_layouts.cuh"
 
 namespace vo {
 namespace {
 
-enum { BLOCKS, THREADS, BAND }; // knobs; the least bytes of a pixel in a band, or 0 for all
+// Knobs. A band has at least so many bytes of a pixel, or with 0 all of them.
+enum { BLOCKS, THREADS, BAND, PACE };
+
+struct Arguments {
+    Sliced sliced;
+    Pace pace;
+};
 
 template <typename Layout>
-__global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant__ Sliced a) {
+__global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
+    const Sliced &a = arguments.sliced;
     const int parts = a.slicing.parts, region = blockIdx.x >> (__ffs(parts) - 1);
     const auto slice = Slice<T>::template of<std::is_same_v<Layout, Interleaved<T>>>(
         a, region, blockIdx.x & (parts - 1));
@@ -20,6 +28,7 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
     const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
     const Cluster cluster(parts, a.slicing.sets * sizeof(Moments));
     await_turn();
+    arguments.pace.await(region);
     fetch_packs<true>(scratch.held + slice.first, slice.step,
                       reinterpret_cast<const char *>(slice.input + slice.own),
                       slice.own_step * sizeof(T), count, a.norm.input);
@@ -43,8 +52,9 @@ __global__ void __launch_bounds__(kMaxThreads) in_cluster(const __grid_constant_
 }
 
 struct State {
-    Launch<Sliced> launch;
+    Launch<Arguments> launch;
     Slicing slicing;
+    Pace pace;
 };
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -59,8 +69,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
            regions.bytes > blocks * (2 * regions.count * blocks <= units ? 8 : 48) * VO_KIB)
         blocks *= 2;
     const int64_t slice = regions.bytes / blocks;
-    const int threads = int(vo_clamp(
-        vo_power_of_two(vo_max(vo_min(slice / 160, 512), regions.period)), 128, kMaxThreads));
+    const int threads =
+        int(vo_clamp(vo_power_of_two(vo_max(vo_min(slice / 160, 512), regions.period)), 128, 512));
     const bool starves = 2 * regions.count * blocks < units && slice > 48 * VO_KIB;
     *proposal = {{{blocks, threads, regions.in_image > 1 ? band : 0}},
                  starves               ? 1.8
@@ -86,13 +96,16 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(state.launch.load(kernel->device, function, knobs[THREADS],
                              state.slicing.scratch_bytes +
                                  int64_t(state.slicing.packs) * kPackBytes + table_bytes));
-    return state.launch.form_clusters(knobs[BLOCKS]);
+    int resident;
+    VO_TRY(state.launch.form_clusters(kernel->device, knobs[BLOCKS], resident));
+    state.pace = Pace(kernel->device, knobs[PACE], regions.bytes, resident);
+    return VISOPS_OK;
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const Sliced a(kernel, call, state.slicing);
-    return state.launch(a.regions * a.slicing.parts, call->stream, a);
+    return state.launch(a.regions * a.slicing.parts, call->stream, {a, state.pace});
 }
 
 } // namespace
@@ -103,8 +116,9 @@ extern "C" const vo_variant vo_norm_cluster_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}},
-              {"threads", 4, {128, 256, 512, 1024}},
-              {"band", 4, {0, 32, 64, 128}}},
+              {"threads", 3, {128, 256, 512}},
+              {"band", 4, {0, 32, 64, 128}},
+              {"pace", 5, {0, 35, 70, 130, 190}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

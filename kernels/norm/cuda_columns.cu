@@ -2,6 +2,7 @@
 // thread keeps to one column of packs and to every `down`-th channel. Planes of odd sizes start at
 // different phases, but those repeat within `down` channels: a thread's aligned packs then still
 // hold the same pixels in all its channels, and only a row's two ends are ragged. DRAM limits it.
+#include "kernels/common/pace.cuh"
 #include "kernels/common/tile.cuh"
 #include "kernels/norm/cuda_norm.cuh"
 
@@ -10,12 +11,13 @@
 namespace vo {
 namespace {
 
-enum { THREADS, ACROSS }; // knobs; packs in a row of the tile
+enum { THREADS, ACROSS, PACE }; // knobs; the second is the packs in a row of the tile
 
 struct Tiling {
     Divisor across, down; // the block's threads
     int pixels;           // of a tile
     WideDivisor tiles;    // of an image
+    Pace pace;
 };
 
 struct Arguments {
@@ -52,6 +54,7 @@ __global__ void __launch_bounds__(512) columns(const Arguments a) {
     auto *affines = reinterpret_cast<Affine *>(shared + channels * across);
     auto *statistics = reinterpret_cast<Statistics *>(affines + channels);
     await_turn();
+    a.tiling.pace.await(blockIdx.x);
     fetch_packs<!kAligned>(held, down * across,
                            reinterpret_cast<const char *>(norm.input_at<T>(offset)),
                            down * plane * sizeof(T), packs, norm.input);
@@ -145,10 +148,15 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
                     WideDivisor(vo_max(vo_ceil_div(shape.pixels, pixels), 1))};
     VO_TRY(accept_blocks(shape.images * state.tiling.tiles.value));
     kernel->guarantee.error_bound = norm_error_bound(kernel->problem, shape.width / down);
-    return state.launch.load(
+    VO_TRY(state.launch.load(
         kernel->device, aligned ? columns<T, true> : columns<T, false>, threads,
         shape.width * (across * kPackBytes + sizeof(Affine)) +
-            staggered(across * N) * sizeof(Statistics) + lane_table_bytes(threads * N));
+            staggered(across * N) * sizeof(Statistics) + lane_table_bytes(threads * N)));
+    int resident;
+    VO_TRY(state.launch.form_clusters(kernel->device, 1, resident));
+    state.tiling.pace = Pace(kernel->device, kernel->config.values[PACE],
+                             shape.width * pixels * sizeof(T), resident);
+    return VISOPS_OK;
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -172,7 +180,9 @@ extern "C" const vo_variant vo_norm_columns_cuda = {
     .name = "columns",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 4, {64, 128, 256, 512}}, {"across", 5, {2, 4, 8, 16, 32}}},
+    .knobs = {{"threads", 3, {128, 256, 512}},
+              {"across", 5, {2, 4, 8, 16, 32}},
+              {"pace", 5, {0, 35, 70, 130, 190}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -1,7 +1,9 @@
-// GroupNorm of regions that fit the shared memory of the whole GPU, so that the input is read once.
-// Persistent blocks form teams, and a team takes one region in each round. The bulk copy engine
-// fills a ring of shared memory ahead of them, so DRAM has work while a block measures and waits.
-// The launch is cooperative: other work on the GPU can delay it, but not deadlock it.
+// GroupNorm of regions too large for a cluster. Persistent blocks form teams, and a team takes one
+// region in each round. The bulk copy engine fills a ring of shared memory ahead of them, and the
+// teams are out of step, so DRAM has work while a block measures and waits. What of a slice does
+// not fit the ring is read twice, the second time from L2 if it is little. The launch is
+// cooperative: other work on the GPU can delay it, but not deadlock it.
+#include "kernels/common/pace.cuh"
 #include "kernels/common/ring.cuh"
 #include "kernels/norm/cuda_layouts.cuh"
 #include "kernels/norm/cuda_mail.cuh"
@@ -11,19 +13,22 @@
 namespace vo {
 namespace {
 
-enum {
-    THREADS,
-    BLOCKS,
-    KIB,
-    POLICY
-}; // knobs: blocks for each multiprocessor, and the size of their slices
-constexpr int kChunkPacks = 4; // for each thread
+enum { THREADS, KIB, PACE, POLICY, EARLY }; // knobs; the second is the most for a slice
+constexpr int kChunkPacks = 4;              // for each thread
 
 struct Schedule {
     int teams;
-    int chunks; // of a slice
-    int slots;  // of the ring
-    int policy;
+    int slots;   // of the ring
+    int chunks;  // of a slice
+    int dropped; // the slice's last chunks, which are measured first and then give up their slots
+    Pace pace;
+    int policy, early;
+
+    // A slice passes through the ring as its dropped chunks, and then all in order.
+    __device__ int fills() const { return dropped + chunks; }
+    __device__ int chunk_of(int fill) const {
+        return fill - dropped + (fill < dropped ? chunks : 0);
+    }
 };
 
 struct Arguments {
@@ -39,28 +44,29 @@ struct Feeder {
     int64_t region;
     int part;
     const T *from = nullptr;
-    int packs_left = 0, chunks_left = 0;
+    int packs = 0, fill = 0; // of the slice
     int fed = 0;
     Ring::Cursor cursor = {};
+
+    __device__ static bool is_feeder() { return threadIdx.x == blockDim.x - 1; }
 
     // Until `count` chunks have been asked for in all.
     __device__ void feed(int count) {
         const auto &[a, schedule] = arguments;
-        for (; threadIdx.x == blockDim.x - 1 && fed < count; fed++, ring.advance(cursor)) {
-            if (!chunks_left) {
-                if (region >= a.regions)
-                    return;
+        const int chunk_packs = kChunkPacks * a.slicing.threads;
+        for (; is_feeder() && fed < count && region < a.regions; fed++, ring.advance(cursor)) {
+            if (fill == 0) {
                 const auto slice = Slice<T>::of(a, region, part);
                 from = slice.input + slice.start;
-                packs_left = slice.packs;
-                chunks_left = schedule.chunks;
+                packs = slice.packs;
+            }
+            const int first = schedule.chunk_of(fill) * chunk_packs;
+            ring.fill(cursor, from + int64_t(first) * kVector<T>,
+                      max(0, min(packs - first, chunk_packs)), fill >= schedule.dropped);
+            if (++fill == schedule.fills()) {
+                fill = 0;
                 region += schedule.teams;
             }
-            const int packs = min(packs_left, kChunkPacks * a.slicing.threads);
-            ring.fill(cursor, from, packs, a.regions <= schedule.teams);
-            from += packs * kVector<T>;
-            packs_left -= packs;
-            chunks_left--;
         }
     }
 };
@@ -81,7 +87,7 @@ __device__ __forceinline__ void for_each_below(int end, int step, Use use) {
 }
 
 template <typename Layout>
-__global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Arguments arguments) {
+__global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
     const Schedule &schedule = arguments.schedule;
@@ -92,50 +98,63 @@ __global__ void __launch_bounds__(512, 2) in_grid(const __grid_constant__ Argume
     const Ring ring(scratch.held, chunk_packs, schedule.slots);
     const auto grid = cooperative_groups::this_grid();
     Feeder<T> feeder = {arguments, ring, team, part};
-    Ring::Cursor measured = {}, written = {};
-    int done = 0; // chunks
+    Ring::Cursor oldest = {};
+    int released = 0; // chunks
+    int limit = INT32_MAX;
+    const auto release = [&] {
+        ring.advance(oldest);
+        if (++released + schedule.slots <= limit) {
+            __syncthreads();
+            feeder.feed(released + schedule.slots);
+        }
+    };
 
+    // Every answer from L2 queues behind the copies that were asked for before it.
     await_turn();
+    feeder.feed(team && schedule.early != 2 ? 0 : min(schedule.early, 1));
     mail.clear();
-    a.norm.prefetch_weights<T>();
-    feeder.feed(schedule.chunks);
+    Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
     auto cleared = grid.barrier_arrive();
+    if (feeder.is_feeder())
+        schedule.pace.await(team);
+    feeder.feed(min(schedule.slots, schedule.chunks));
+
     for (int round = 0, region = team; region < a.regions; round++, region += schedule.teams) {
         const auto slice = Slice<T>::of(a, region, part);
+        const auto packs_from = [&](int chunk) {
+            return slice.packs - slice.first - chunk * chunk_packs;
+        };
         typename Layout::Meter meter;
-        for (int chunk = 0, left = slice.packs - slice.first; chunk < schedule.chunks;
-             chunk++, left -= chunk_packs, ring.advance(measured)) {
-            if (chunk == (schedule.policy == 2 ? schedule.chunks - 1 : 0))
-                feeder.feed(done + schedule.slots);
-            if (round == 0 && chunk == schedule.chunks / 2)
-                grid.barrier_wait(std::move(cleared));
-            const uint4 *packs = ring.await(measured) + threadIdx.x;
-            for_each_below<kChunkPacks>(left, step,
+        Ring::Cursor cursor = oldest;
+        limit = INT32_MAX;
+        for (int fill = 0; fill < schedule.chunks; fill++, ring.advance(cursor)) {
+            if (fill == (schedule.policy == 2 && !schedule.dropped ? schedule.chunks - 1 : 0))
+                feeder.feed(released + schedule.slots);
+            const uint4 *packs = ring.await(cursor) + threadIdx.x;
+            for_each_below<kChunkPacks>(packs_from(schedule.chunk_of(fill)), step,
                                         [&](int pack) { meter.add(widen<T>(packs[pack])); });
+            if (fill < schedule.dropped)
+                release();
         }
         meter.conclude(a, slice, scratch);
         mail.send(round, scratch);
         if (round == 0)
-            Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
+            grid.barrier_wait(std::move(cleared));
         Layout layout(a, slice, scratch.weights + a.first_channel(region));
         mail.collect(round, scratch);
 
-        // Only the next slice is fetched now. The rest of the ring waits for the time without
-        // stores.
-        const int needed = schedule.policy ? done + 2 * schedule.chunks : INT32_MAX;
+        if (schedule.policy && !schedule.dropped)
+            limit = released + 2 * schedule.chunks;
         write_slice(a, layout, slice, scratch, [&](auto write) {
-            for (int chunk = 0, left = slice.packs - slice.first; chunk < schedule.chunks;
-                 chunk++, left -= chunk_packs, ring.advance(written)) {
-                const uint4 *packs = ring.at(written) + threadIdx.x;
-#pragma unroll 2
-                for (int pack = 0; pack < min(left, chunk_packs); pack += step)
-                    write(packs[pack]);
-                if (++done + schedule.slots <= needed || chunk + 1 == schedule.chunks) {
-                    __syncthreads();
-                    feeder.feed(min(done + schedule.slots, needed));
-                }
+            for (int chunk = 0; chunk < schedule.chunks; chunk++) {
+                const uint4 *packs = ring.await(oldest) + threadIdx.x;
+                for_each_below<kChunkPacks>(packs_from(chunk), step,
+                                            [&](int pack) { write(packs[pack]); });
+                release();
             }
         });
+        if (released + schedule.slots > limit)
+            __syncthreads();
     }
 }
 
@@ -148,7 +167,7 @@ struct State {
 visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
     const Regions regions(problem);
-    *proposal = {{{512, 1, regions.interleaved ? 192 : 128, 1}},
+    *proposal = {{{512, regions.interleaved ? 192 : 128, 130, 0, 1}},
                  regions.count * regions.bytes > 8 * VO_MIB ? 1.4 : 1.7};
     return VISOPS_OK;
 }
@@ -160,24 +179,29 @@ visops_status prepare(vo_kernel *kernel) {
     if (problem->desc.common.align < kPackBytes)
         return vo_decline("it needs align=%d", kPackBytes);
     const Regions regions(problem);
-    const int64_t count = vo_max(regions.count, 1),
-                  blocks = knobs[BLOCKS] * kernel->device->identity.units;
+    const int64_t count = vo_max(regions.count, 1), blocks = kernel->device->identity.units;
     VO_TRY(accept_blocks(count + blocks));
     // The most teams that keep slices to their size, and then the fewest for as many rounds.
-    const int64_t most = vo_max(
-        blocks / vo_max(vo_ceil_div(regions.bytes, knobs[KIB] * VO_KIB / knobs[BLOCKS]), 1), 1);
+    const int64_t most =
+        vo_max(blocks / vo_max(vo_ceil_div(regions.bytes, knobs[KIB] * VO_KIB), 1), 1);
     auto &[launch, slicing, schedule] = state_of<State>(kernel);
     schedule.teams = int(vo_ceil_div(count, vo_ceil_div(count, most)));
     VO_TRY(slicing.cut(problem, regions, knobs[THREADS], blocks / schedule.teams, true));
     const int chunk_bytes = kChunkPacks * slicing.threads * kPackBytes;
     schedule.chunks = int(vo_ceil_div(slicing.packs, kChunkPacks * slicing.threads));
     schedule.slots = int(vo_min(
-        (kernel->device->shared_bytes / knobs[BLOCKS] - kReservedBytes - slicing.scratch_bytes) /
-            chunk_bytes,
+        (kernel->device->shared_bytes - kReservedBytes - slicing.scratch_bytes) / chunk_bytes,
         Ring::kMaxSlots));
-    if (schedule.slots < schedule.chunks)
-        return vo_decline("what is normalised together must fit the shared memory of the GPU");
+    if (schedule.slots < 2)
+        return vo_decline("its weights and tables leave too little shared memory");
+    schedule.dropped = int(vo_max(schedule.chunks - schedule.slots, 0));
+    schedule.pace = Pace(kernel->device, knobs[PACE], regions.bytes, schedule.teams);
+    if (schedule.teams == 1 && knobs[PACE] != 130)
+        return vo_decline("x");
+    if (schedule.dropped && knobs[POLICY])
+        return vo_decline("x");
     schedule.policy = knobs[POLICY];
+    schedule.early = knobs[EARLY];
     kernel->workspace_bytes = Mail::workspace_bytes(slicing, schedule.teams);
     if (kernel->workspace_bytes > vo_norm_workspace_budget(problem))
         return vo_decline("there are too many groups for its workspace");
@@ -189,7 +213,7 @@ visops_status prepare(vo_kernel *kernel) {
                        slicing.scratch_bytes + schedule.slots * chunk_bytes));
     if (!launch.has_sm_90_code)
         return vo_decline("it needs code for sm_90 or later");
-    return launch.cooperate(knobs[BLOCKS]);
+    return launch.cooperate(kernel->device, int(blocks));
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -206,9 +230,10 @@ extern "C" const vo_variant vo_norm_grid_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"threads", 2, {256, 512}},
-              {"blocks", 2, {1, 2}},
-              {"kib", 3, {96, 128, 192}},
-              {"policy", 3, {0, 1, 2}}},
+              {"kib", 5, {96, 128, 192, 256, 512}},
+              {"pace", 3, {70, 130, 200}},
+              {"policy", 2, {0, 2}},
+              {"early", 3, {0, 1, 2}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -60,18 +60,9 @@ struct Norm {
     template <typename T, bool kStaggered = false>
     __device__ __forceinline__ void stage_weights(Affine *table, int64_t first_channel,
                                                   int count) const {
-#pragma unroll 1
+#pragma unroll 2
         for (int i = threadIdx.x; i < count; i += blockDim.x)
             table[kStaggered ? staggered(i) : i] = affine<T>(first_channel + i);
-    }
-
-    // Brings the weights into L2, a cache line for each thread.
-    template <typename T>
-    __device__ __forceinline__ void prefetch_weights() const {
-        const int64_t channel = threadIdx.x / 2 * kLinePacks * kVector<T>;
-        const T *weights = static_cast<const T *>(threadIdx.x % 2 ? beta : gamma);
-        if (weights && channel < shape.groups * shape.width)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(weights + channel));
     }
 
     __device__ Statistics statistics(Moments moments) const {
