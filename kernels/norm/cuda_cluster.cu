@@ -57,25 +57,33 @@ struct State {
     Pace pace;
 };
 
+// Wide bands use DRAM better, as long as there are regions for all multiprocessors.
+int propose_band(const vo_problem *problem, int64_t units) {
+    const Regions whole(problem);
+    if (!whole.interleaved || (whole.bytes <= 48 * VO_KIB && whole.count >= units))
+        return 0;
+    const int band = Regions(problem, 128).count >= units ? 128 : 64;
+    return Regions(problem, band).in_image > 1 ? band : 0;
+}
+
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const int64_t units = device->identity.units;
-    const Regions whole(problem);
-    const int band =
-        !whole.interleaved || (whole.bytes <= 48 * VO_KIB && whole.count >= units) ? 0 : 64;
+    const int band = propose_band(problem, units), generation = device->compute_capability / 10;
     const Regions regions(problem, band);
+    const int most = generation < 9 ? 1 : generation <= 10 ? Cluster::kMaxBlocks : 8;
     int blocks = 1;
-    while (device->compute_capability >= 90 && blocks < 8 &&
-           regions.bytes > blocks * (2 * regions.count * blocks <= units ? 8 : 48) * VO_KIB)
+    while (blocks < most &&
+           regions.bytes > blocks * (2 * regions.count * blocks <= units ? 8 : 16) * VO_KIB)
         blocks *= 2;
     const int64_t slice = regions.bytes / blocks;
     const int threads =
-        int(vo_clamp(vo_power_of_two(vo_max(vo_min(slice / 160, 512), regions.period)), 128, 512));
-    const bool starves = 2 * regions.count * blocks < units && slice > 48 * VO_KIB;
-    *proposal = {{{blocks, threads, regions.in_image > 1 ? band : 0}},
-                 starves               ? 1.8
-                 : slice > 96 * VO_KIB ? 1.5
-                                       : 1.1};
+        int(vo_clamp(vo_power_of_two(vo_max(slice / 256, regions.period)), 128, 512));
+    // One wave of many quick regions needs little spacing.
+    const bool hurries = !regions.interleaved && regions.count >= 64 &&
+                         regions.count * regions.bytes <= units * 160 * VO_KIB;
+    const double cost = slice <= 48 * VO_KIB ? 1.1 : 2 * regions.count * blocks < units ? 1.8 : 1.5;
+    *proposal = {{{blocks, threads, band, hurries ? 70 : 130}}, cost};
     return VISOPS_OK;
 }
 
@@ -85,7 +93,8 @@ visops_status prepare(vo_kernel *kernel) {
     const Regions regions(kernel->problem, knobs[BAND]);
     if (knobs[BAND] && (!regions.interleaved || regions.in_image == 1))
         return vo_decline("the channels do not divide into such bands");
-    VO_TRY(state.slicing.cut(kernel->problem, regions, knobs[THREADS], knobs[BLOCKS]));
+    VO_TRY(
+        state.slicing.cut(kernel->problem, kernel->device, regions, knobs[THREADS], knobs[BLOCKS]));
     VO_TRY(accept_blocks(regions.count * knobs[BLOCKS]));
     kernel->guarantee.error_bound = state.slicing.error_bound(kernel->problem);
     const auto function = with_layout(kernel->problem, state.slicing, [](auto *layout) {
@@ -117,8 +126,8 @@ extern "C" const vo_variant vo_norm_cluster_cuda = {
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}},
               {"threads", 3, {128, 256, 512}},
-              {"band", 4, {0, 32, 64, 128}},
-              {"pace", 5, {0, 35, 70, 130, 190}}},
+              {"band", 3, {0, 64, 128}},
+              {"pace", 4, {35, 70, 130, 190}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -129,7 +129,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (across > 2 &&
            (!fits(across) || (across > 4 && 2 * packs < across * device->identity.units)))
         across /= 2;
-    *proposal = {{{256, across}}, 1};
+    const bool is_large = shape.width * vo_min(across * kPackBytes, plane_bytes) > 32 * VO_KIB;
+    *proposal = {{{is_large && shape.width >= 256 ? 512 : 256, across, is_large ? 130 : 35}}, 1};
     return VISOPS_OK;
 }
 
@@ -182,7 +183,7 @@ extern "C" const vo_variant vo_norm_columns_cuda = {
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"threads", 3, {128, 256, 512}},
               {"across", 5, {2, 4, 8, 16, 32}},
-              {"pace", 5, {0, 35, 70, 130, 190}}},
+              {"pace", 2, {35, 130}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -1,8 +1,9 @@
 // GroupNorm of regions too large for a cluster. Persistent blocks form teams, and a team takes one
 // region in each round. The bulk copy engine fills a ring of shared memory ahead of them, and the
-// teams are out of step, so DRAM has work while a block measures and waits. What of a slice does
-// not fit the ring is read twice, the second time from L2 if it is little. The launch is
-// cooperative: other work on the GPU can delay it, but not deadlock it.
+// teams are out of step, so DRAM has work while a block measures and waits. The part of a slice
+// that does not fit the ring is read twice; if it is small, the second time from L2.
+//
+// The launch is cooperative: other work on the GPU can delay it, but not deadlock it.
 #include "kernels/common/pace.cuh"
 #include "kernels/common/ring.cuh"
 #include "kernels/norm/cuda_layouts.cuh"
@@ -13,8 +14,8 @@
 namespace vo {
 namespace {
 
-enum { THREADS, KIB, PACE, POLICY, EARLY }; // knobs; the second is the most for a slice
-constexpr int kChunkPacks = 4;              // for each thread
+enum { THREADS, KIB, PACE };   // knobs; the second is the most for a slice
+constexpr int kChunkPacks = 4; // for each thread
 
 struct Schedule {
     int teams;
@@ -22,7 +23,6 @@ struct Schedule {
     int chunks;  // of a slice
     int dropped; // the slice's last chunks, which are measured first and then give up their slots
     Pace pace;
-    int policy, early;
 
     // A slice passes through the ring as its dropped chunks, and then all in order.
     __device__ int fills() const { return dropped + chunks; }
@@ -100,24 +100,21 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     Feeder<T> feeder = {arguments, ring, team, part};
     Ring::Cursor oldest = {};
     int released = 0; // chunks
-    int limit = INT32_MAX;
     const auto release = [&] {
         ring.advance(oldest);
-        if (++released + schedule.slots <= limit) {
-            __syncthreads();
-            feeder.feed(released + schedule.slots);
-        }
+        __syncthreads();
+        feeder.feed(++released + schedule.slots);
     };
 
-    // Every answer from L2 queues behind the copies that were asked for before it.
+    // Only one chunk goes ahead of the preparations, as L2 answers a multiprocessor in order.
     await_turn();
-    feeder.feed(team && schedule.early != 2 ? 0 : min(schedule.early, 1));
+    feeder.feed(1);
     mail.clear();
     Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
     auto cleared = grid.barrier_arrive();
     if (feeder.is_feeder())
         schedule.pace.await(team);
-    feeder.feed(min(schedule.slots, schedule.chunks));
+    feeder.feed(schedule.slots);
 
     for (int round = 0, region = team; region < a.regions; round++, region += schedule.teams) {
         const auto slice = Slice<T>::of(a, region, part);
@@ -126,10 +123,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
         };
         typename Layout::Meter meter;
         Ring::Cursor cursor = oldest;
-        limit = INT32_MAX;
         for (int fill = 0; fill < schedule.chunks; fill++, ring.advance(cursor)) {
-            if (fill == (schedule.policy == 2 && !schedule.dropped ? schedule.chunks - 1 : 0))
-                feeder.feed(released + schedule.slots);
             const uint4 *packs = ring.await(cursor) + threadIdx.x;
             for_each_below<kChunkPacks>(packs_from(schedule.chunk_of(fill)), step,
                                         [&](int pack) { meter.add(widen<T>(packs[pack])); });
@@ -143,8 +137,6 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
         Layout layout(a, slice, scratch.weights + a.first_channel(region));
         mail.collect(round, scratch);
 
-        if (schedule.policy && !schedule.dropped)
-            limit = released + 2 * schedule.chunks;
         write_slice(a, layout, slice, scratch, [&](auto write) {
             for (int chunk = 0; chunk < schedule.chunks; chunk++) {
                 const uint4 *packs = ring.await(oldest) + threadIdx.x;
@@ -153,8 +145,6 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
                 release();
             }
         });
-        if (released + schedule.slots > limit)
-            __syncthreads();
     }
 }
 
@@ -164,11 +154,13 @@ struct State {
     Schedule schedule;
 };
 
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
+    constexpr int kKib = 256;
     const Regions regions(problem);
-    *proposal = {{{512, regions.interleaved ? 192 : 128, 130, 0, 1}},
-                 regions.count * regions.bytes > 8 * VO_MIB ? 1.4 : 1.7};
+    const int64_t bytes = regions.count * regions.bytes;
+    const bool is_one_round = bytes <= device->identity.units * kKib * VO_KIB;
+    *proposal = {{{512, kKib, is_one_round ? 70 : 130}}, bytes > 8 * VO_MIB ? 1.4 : 1.7};
     return VISOPS_OK;
 }
 
@@ -186,7 +178,10 @@ visops_status prepare(vo_kernel *kernel) {
         vo_max(blocks / vo_max(vo_ceil_div(regions.bytes, knobs[KIB] * VO_KIB), 1), 1);
     auto &[launch, slicing, schedule] = state_of<State>(kernel);
     schedule.teams = int(vo_ceil_div(count, vo_ceil_div(count, most)));
-    VO_TRY(slicing.cut(problem, regions, knobs[THREADS], blocks / schedule.teams, true));
+    VO_TRY(slicing.cut(problem, kernel->device, regions, knobs[THREADS], blocks / schedule.teams,
+                       true));
+    if (slicing.packs > Slicing::kMostSteps * slicing.threads)
+        return vo_decline("what is normalised together is too large for it");
     const int chunk_bytes = kChunkPacks * slicing.threads * kPackBytes;
     schedule.chunks = int(vo_ceil_div(slicing.packs, kChunkPacks * slicing.threads));
     schedule.slots = int(vo_min(
@@ -196,12 +191,6 @@ visops_status prepare(vo_kernel *kernel) {
         return vo_decline("its weights and tables leave too little shared memory");
     schedule.dropped = int(vo_max(schedule.chunks - schedule.slots, 0));
     schedule.pace = Pace(kernel->device, knobs[PACE], regions.bytes, schedule.teams);
-    if (schedule.teams == 1 && knobs[PACE] != 130)
-        return vo_decline("x");
-    if (schedule.dropped && knobs[POLICY])
-        return vo_decline("x");
-    schedule.policy = knobs[POLICY];
-    schedule.early = knobs[EARLY];
     kernel->workspace_bytes = Mail::workspace_bytes(slicing, schedule.teams);
     if (kernel->workspace_bytes > vo_norm_workspace_budget(problem))
         return vo_decline("there are too many groups for its workspace");
@@ -229,11 +218,7 @@ extern "C" const vo_variant vo_norm_grid_cuda = {
     .name = "grid",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"threads", 2, {256, 512}},
-              {"kib", 5, {96, 128, 192, 256, 512}},
-              {"pace", 3, {70, 130, 200}},
-              {"policy", 2, {0, 2}},
-              {"early", 3, {0, 1, 2}}},
+    .knobs = {{"threads", 2, {256, 512}}, {"kib", 3, {128, 192, 256}}, {"pace", 3, {70, 130, 200}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -154,7 +154,11 @@ __device__ __forceinline__ void write_slice(const Sliced &a, Layout &layout, con
     T *output = slice.output + slice.own;
     a.norm.with_activation<T>([&](auto activate) {
         walk([&](uint4 bits) {
-            *reinterpret_cast<uint4 *>(output) = narrow<T>(activate(layout.apply(widen<T>(bits))));
+            bits = narrow<T>(activate(layout.apply(widen<T>(bits))));
+            if (a.slicing.streams)
+                __stcs(reinterpret_cast<uint4 *>(output), bits);
+            else
+                *reinterpret_cast<uint4 *>(output) = bits;
             output += slice.own_step;
         });
         if (threadIdx.x < slice.edges)

@@ -113,7 +113,6 @@ struct LaneTable {
     __device__ LaneTable(void *shared, const LaneMoments<N> &own, Division<int> shares)
         : entries(static_cast<float2 *>(shared)), even_share(shares.quotient),
           longer_entries(shares.remainder * N) {
-
 #pragma unroll
         for (int i = 0; i < N; i++)
             entries[staggered(threadIdx.x * N) + i] = own.lanes[i];

@@ -71,14 +71,14 @@ visops_status prepare(vo_kernel *kernel) {
                                 vo_ceil_div(regions.bytes, threads * kPackBytes));
     if (!most)
         return vo_decline("its groups are too small for its workspace");
-    // After many more steps, a large mean would no longer feel one pack.
-    constexpr int kSteps = 512;
+
     const int64_t filling =
         kernel->config.values[BLOCKS] * kernel->device->identity.units / vo_max(regions.count, 1);
-    const int64_t parts =
-        vo_min(vo_max(filling, vo_ceil_div(regions.bytes, kSteps * threads * kPackBytes)), most);
+    const int64_t parts = vo_min(
+        vo_max(filling, vo_ceil_div(regions.bytes, Slicing::kMostSteps * threads * kPackBytes)),
+        most);
     State &state = state_of<State>(kernel);
-    VO_TRY(state.slicing.cut(problem, regions, threads, parts));
+    VO_TRY(state.slicing.cut(problem, kernel->device, regions, threads, parts));
     VO_TRY(accept_blocks(regions.count * parts));
     kernel->workspace_bytes = parts * part_bytes;
     kernel->guarantee.error_bound = state.slicing.error_bound(problem);

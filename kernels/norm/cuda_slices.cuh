@@ -40,6 +40,7 @@ struct Regions {
 
 struct Slicing {
     static constexpr int kMostPacks = 1 << 26, kMostChannels = 1 << 14;
+    static constexpr int kMostSteps = 512; // after many more, a large mean no longer feels one pack
 
     WideDivisor regions; // of an image
     int64_t length;      // of a region, in elements
@@ -54,10 +55,11 @@ struct Slicing {
     Division<int> stride; // from a thread's pack to its next, in planes and pixels
     int weight_slots, scratch_bytes;
     bool interleaved;
+    bool streams; // the output is too large to stay in L2
 
     // A block has room for the weights of one region, or with `any_region` for all.
-    visops_status cut(const vo_problem *problem, const Regions &r, int block_threads,
-                      int64_t part_count, bool any_region = false) {
+    visops_status cut(const vo_problem *problem, const vo_device *device, const Regions &r,
+                      int block_threads, int64_t part_count, bool any_region = false) {
         const norm_shape shape = vo_norm_shape(problem, nullptr);
         const int size = element_bytes(problem);
         if (!r.bytes || r.period > block_threads)
@@ -84,6 +86,7 @@ struct Slicing {
         const int distance = threads * kPackBytes / size;
         stride = {int(distance / shape.pixels), int(distance % shape.pixels)};
         interleaved = r.interleaved;
+        streams = 2 * r.count * r.bytes > vo_last_level_cache(device);
         weight_slots = staggered(int(weights));
         scratch_bytes = kPackBytes * packs_for(weight_slots * sizeof(Affine) +
                                                sets * (sizeof(Moments) + sizeof(Statistics)));

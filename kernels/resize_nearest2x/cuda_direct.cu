@@ -8,7 +8,6 @@
 namespace vo {
 namespace {
 
-enum { UNITS }; // knobs
 constexpr int kThreads = 256;
 
 struct Arguments {
@@ -20,34 +19,27 @@ struct Arguments {
 
 // kDoubled is the size of the elements that lie side by side in a unit, or 0 if it is part of a
 // pixel.
-template <typename Unit, int kDoubled, int kUnits>
+template <typename Unit, int kDoubled>
 __global__ void __launch_bounds__(kThreads) direct(const Arguments a) {
-    const int64_t first = int64_t(blockIdx.x) * kThreads * kUnits + threadIdx.x;
-    Unit units[kUnits];
+    const int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x;
     await_turn();
+    if (index >= a.units)
+        return;
+    const Unit unit = static_cast<const Unit *>(a.input)[index];
+    const int64_t row_start = index - divide(index, a.row).remainder;
+    if constexpr (kDoubled) {
+        const auto elements = bit_cast<Pack<Bits<kDoubled>, sizeof(Unit) / kDoubled>>(unit);
+        Pack<Bits<kDoubled>, kPackBytes / kDoubled> doubled;
 #pragma unroll
-    for (int i = 0; i < kUnits; i++)
-        units[i] = static_cast<const Unit *>(a.input)[vo_min(first + i * kThreads, a.units - 1)];
-#pragma unroll
-    for (int i = 0; i < kUnits; i++) {
-        const int64_t index = first + i * kThreads;
-        if (index >= a.units)
-            return;
-        const int64_t row_start = index - divide(index, a.row).remainder;
-        if constexpr (kDoubled) {
-            const auto elements = bit_cast<Pack<Bits<kDoubled>, sizeof(Unit) / kDoubled>>(units[i]);
-            Pack<Bits<kDoubled>, kPackBytes / kDoubled> doubled;
-#pragma unroll
-            for (int k = 0; k < kPackBytes / kDoubled; k++)
-                doubled[k] = elements[k / 2];
-            uint4 *output = static_cast<uint4 *>(a.output) + row_start + index;
-            output[0] = output[a.row.value] = bit_cast<uint4>(doubled);
-        } else {
-            const int64_t pixel_start = index - divide(index, a.pixel).remainder;
-            Unit *upper = static_cast<Unit *>(a.output) + 2 * row_start + pixel_start + index;
-            Unit *lower = upper + 2 * a.row.value;
-            upper[0] = upper[a.pixel.value] = lower[0] = lower[a.pixel.value] = units[i];
-        }
+        for (int k = 0; k < kPackBytes / kDoubled; k++)
+            doubled[k] = elements[k / 2];
+        uint4 *output = static_cast<uint4 *>(a.output) + row_start + index;
+        output[0] = output[a.row.value] = bit_cast<uint4>(doubled);
+    } else {
+        const int64_t pixel_start = index - divide(index, a.pixel).remainder;
+        Unit *upper = static_cast<Unit *>(a.output) + 2 * row_start + pixel_start + index;
+        Unit *lower = upper + 2 * a.row.value;
+        upper[0] = upper[a.pixel.value] = lower[0] = lower[a.pixel.value] = unit;
     }
 }
 
@@ -70,14 +62,13 @@ struct Units {
         return shape.rows * shape.width * shape.depth * element_bytes / bytes;
     }
 
-    template <int kUnits>
     auto function() const {
         if (doubled)
-            return element_bytes == 2 ? direct<uint2, 2, kUnits> : direct<uint2, 4, kUnits>;
-        return bytes == 16  ? direct<uint4, 0, kUnits>
-               : bytes == 8 ? direct<uint2, 0, kUnits>
-               : bytes == 4 ? direct<uint32_t, 0, kUnits>
-                            : direct<uint16_t, 0, kUnits>;
+            return element_bytes == 2 ? direct<uint2, 2> : direct<uint2, 4>;
+        return bytes == 16  ? direct<uint4, 0>
+               : bytes == 8 ? direct<uint2, 0>
+               : bytes == 4 ? direct<uint32_t, 0>
+                            : direct<uint16_t, 0>;
     }
 };
 
@@ -87,30 +78,26 @@ visops_status propose(const vo_problem *problem, const vo_device *, const visops
     const bool is_wide =
         units.doubled || (units.bytes == kPackBytes &&
                           vo_nearest_shape(&problem->desc).depth * units.element_bytes % 32 == 0);
-    *proposal = {{{is_wide ? 1 : 4}}, is_wide ? 1.0 : 2.0};
+    proposal->cost = is_wide ? 1 : 2;
     return VISOPS_OK;
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const Units units(kernel->problem);
-    const int count = kernel->config.values[UNITS];
+
     VO_TRY(accept_blocks(
-        vo_ceil_div(units.count(vo_nearest_shape(&kernel->problem->desc)), kThreads * count)));
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device,
-                                                    count == 1   ? units.function<1>()
-                                                    : count == 2 ? units.function<2>()
-                                                                 : units.function<4>(),
-                                                    kThreads, 0);
+        vo_ceil_div(units.count(vo_nearest_shape(&kernel->problem->desc)), kThreads)));
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device, units.function(), kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const nearest_shape shape = vo_nearest_shape(call->desc);
     const Units units(kernel->problem);
     const int64_t count = units.count(shape), row = count / shape.rows;
-    return state_of<Launch<Arguments>>(kernel)(
-        vo_ceil_div(count, kThreads * kernel->config.values[UNITS]), call->stream,
-        {call->data[NEAREST_INPUT], call->data[NEAREST_OUTPUT], count, WideDivisor(row),
-         WideDivisor(vo_max(row / shape.width, 1))});
+    return state_of<Launch<Arguments>>(kernel)(vo_ceil_div(count, kThreads), call->stream,
+                                               {call->data[NEAREST_INPUT],
+                                                call->data[NEAREST_OUTPUT], count, WideDivisor(row),
+                                                WideDivisor(vo_max(row / shape.width, 1))});
 }
 
 } // namespace
@@ -120,7 +107,6 @@ extern "C" const vo_variant vo_resize_nearest2x_direct_cuda = {
     .name = "direct",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"units", 3, {1, 2, 4}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
