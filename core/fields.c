@@ -92,9 +92,7 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text) {
 }
 
 static void print_list(const vo_field *field, const vo_list *list, vo_text *text) {
-    if (!has_allowed_count(list))
-        vo_append(text, "(%" PRId64 " numbers)", list->count);
-    for (int i = 0; has_allowed_count(list) && i < list->count; i++)
+    for (int i = 0; i < list->count; i++)
         vo_append(text, "%s%" PRId64, i ? field->separator : "", list->values[i]);
 }
 
@@ -204,6 +202,10 @@ visops_status vo_fields_settle(const vo_field *table, const void *defaults, void
         if (field->follows && holds(field, record, address_in(defaults, field)))
             memcpy((char *)record + field->offset,
                    address_in(record, vo_field_find(table, field->follows)), field->size);
+        const vo_list *list = address_in(record, field);
+        if (field->kind == VO_FIELD_LIST && !has_allowed_count(list))
+            return vo_invalid("%s=%" PRId64 ": must be from 1 to %d, and count the entries of %s",
+                              field->count_name, list->count, VISOPS_MAX_RANK, field->name);
         if (!holds_allowed_value(field, record)) {
             char value[128];
             vo_text text = VO_TEXT(value);

@@ -36,7 +36,8 @@ typedef struct vo_field {
     const char *const *names;
     unsigned allowed;
     const char *separator;
-    const char *follows; // an earlier field whose value replaces this one's default
+    const char *count_name; // the member that holds a list's count
+    const char *follows;    // an earlier field whose value replaces this one's default
     int live_operand, live_axis;
     const char *help;
 } vo_field;
@@ -44,9 +45,9 @@ typedef struct vo_field {
 #define VO_FIELD(type, member, field_kind)                                                         \
     .name = #member, .offset = offsetof(type, member), .size = sizeof(((type *)0)->member),        \
     .kind = (field_kind)
-#define VO_LIST_FIELD(type, member)                                                                \
+#define VO_LIST_FIELD(type, member, count)                                                         \
     .name = #member, .offset = offsetof(type, member), .size = sizeof(vo_list),                    \
-    .kind = VO_FIELD_LIST
+    .kind = VO_FIELD_LIST, .count_name = #count
 
 VO_BEGIN_C
 const vo_field *vo_field_find(const vo_field *table, const char *name);

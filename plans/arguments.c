@@ -44,8 +44,10 @@ static visops_status refuse_count(const char *name, const vo_field *field, int64
                                   int64_t most, int64_t each) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
-    vo_append(&text, "%s has %" PRId64 " along axis %d, but the plan is for %s from 0 to %" PRId64,
-              name, extent, field->live_axis, field->name, most);
+    vo_append(&text,
+              "%s has %" PRId64 " along axis %d, but the plan is for %s%s from 0 to %" PRId64, name,
+              extent, field->live_axis, field->name, field->kind == VO_FIELD_LIST ? "[0]" : "",
+              most);
     if (each > 1)
         vo_append(&text, ", with %" PRId64 " for each", each);
     return vo_invalid("%s", message);
@@ -122,6 +124,9 @@ static visops_status unflatten(const char *name, const visops_tensor *given,
 static visops_status take_pitches(const char *name, const visops_tensor *given,
                                   visops_tensor *frames) {
     static const char *const parts[] = {"an image", "a row"};
+    if (given->strides[3] != 1 || (frames->shape[2] > 1 && given->strides[2] != 3))
+        return vo_invalid("%s has strides [%" PRId64 ", %" PRId64 "] within a row, expected [3, 1]",
+                          name, given->strides[2], given->strides[3]);
     int64_t span = frames->strides[1];
     for (int axis = 1; axis >= 0; axis--) {
         const int64_t steps = frames->shape[axis] - 1, pitch = steps ? given->strides[axis] : span;

@@ -88,6 +88,41 @@ static void workspaces_stay_small(void **state) {
     }
 }
 
+static int shared_bytes;
+
+static int shrink_shared_memory(void **state) {
+    (void)state;
+    shared_bytes = test_context->device.shared_bytes;
+    test_context->device.shared_bytes = 64 * VO_KIB;
+    return 0;
+}
+
+static int restore_shared_memory(void **state) {
+    (void)state;
+    test_context->device.shared_bytes = shared_bytes;
+    return 0;
+}
+
+// With align=1, `grid` does not step in for a default that is too large.
+static void defaults_fit_the_shared_memory_of_sm_75(void **state) {
+    (void)state;
+    static const char *const lines[] = {
+        "group_norm dtype=f16 layout=nhwc n=2 c=320 h=64 w=64 groups=32 align=1",
+        "layer_norm2d dtype=f16 n=8 c=288 h=16 w=16",
+        "layer_norm2d dtype=f16 n=8 c=1152 h=16 w=16",
+        "rgb_decode dtype=f32 n=16 h=62 w=31 factor=31",
+        "rgb_decode dtype=f32 n=1 h=3000 w=3 factor=3",
+        "rgb_encode dtype=f16 n=1 h=3000 w=1",
+    };
+    for (int i = 0; i < VO_COUNT(lines); i++) {
+        visops_plan *plan;
+        assert_ok(visops_select(test_context, lines[i], NULL, &plan));
+        assert_string_not_equal(visops_plan_sku(plan)->variant, "direct");
+        visops_plan_release(plan);
+        check_sparsely(lines[i]);
+    }
+}
+
 int test_extents(void) {
     const struct CMUnitTest each[] = {
         cmocka_unit_test(every_width),
@@ -95,7 +130,11 @@ int test_extents(void) {
         cmocka_unit_test(any_one_extent_at_its_least),
         cmocka_unit_test(workspaces_stay_small),
     };
-    const struct CMUnitTest once[] = {cmocka_unit_test(arg_reduce_of_no_slices)};
+    const struct CMUnitTest once[] = {
+        cmocka_unit_test(arg_reduce_of_no_slices),
+        cmocka_unit_test_setup_teardown(defaults_fit_the_shared_memory_of_sm_75,
+                                        shrink_shared_memory, restore_shared_memory),
+    };
     int failures = cmocka_run_group_tests(once, NULL, NULL);
     for (int i = 0; i < VO_COUNT(families); i++)
         failures += run_tests_on(each, VO_COUNT(each), &families[i], families[i].pattern);

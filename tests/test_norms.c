@@ -120,18 +120,37 @@ static void a_constant_set_gives_beta(void **state) {
 }
 
 static void spoil_the_first_and_last(const vo_fixture *fixture, const void *detail) {
-    (void)detail;
+    const double *ends = detail;
     const visops_tensor *x = &fixture->host[NORM_INPUT];
-    vo_store(x->dtype, x->data, 0, INFINITY);
-    vo_store(x->dtype, x->data, vo_tensor_elements(x) - 1, NAN);
+    vo_store(x->dtype, x->data, 0, ends[0]);
+    vo_store(x->dtype, x->data, vo_tensor_elements(x) - 1, ends[1]);
 }
 
+// An infinity that is merged last leaves the mean infinite, and only the variance NaN.
 static void nan_and_infinity_spoil_their_own_set_only(void **state) {
+    static const double ends[][2] = {{INFINITY, NAN}, {1, INFINITY}, {1, -INFINITY}};
     static int turn;
-    check_kernels(
-        &(kernel_case){.line = format("%s dtype=bf16 act=%s", (const char *)*state,
-                                      vo_activation_names[turn++ % VO_COUNT(vo_activation_names)]),
-                       .arrange = spoil_the_first_and_last});
+    for (int i = 0; i < VO_COUNT(ends); i++)
+        check_kernels(&(kernel_case){
+            .line = format("%s dtype=bf16 act=%s", (const char *)*state,
+                           vo_activation_names[turn++ % VO_COUNT(vo_activation_names)]),
+            .arrange = spoil_the_first_and_last,
+            .detail = ends[i],
+            .sparse = i > 0});
+}
+
+static void an_infinity_anywhere_in_a_pack_gives_nan(void **state) {
+    (void)state;
+    for (int at = 0; at < 4; at++) {
+        double input[] = {1, 1, 1, 1};
+        input[at] = INFINITY;
+        check_one_set("f32", 4, input, (const double[]){NAN, NAN, NAN, NAN}, 0);
+    }
+}
+
+static void an_empty_problem_may_have_any_number_of_groups(void **state) {
+    (void)state;
+    release_all(plan_all("group_norm dtype=f16 n=2147483648 c=0 h=1 w=1 groups=2147483648"));
 }
 
 // beta carries these past the statistics, into the activation.
@@ -166,6 +185,8 @@ int test_norms(void) {
     const struct CMUnitTest once[] = {
         cmocka_unit_test(the_variance_of_four_large_numbers_does_not_cancel),
         cmocka_unit_test(squares_do_not_overflow_in_16_bits),
+        cmocka_unit_test(an_infinity_anywhere_in_a_pack_gives_nan),
+        cmocka_unit_test(an_empty_problem_may_have_any_number_of_groups),
     };
     const struct CMUnitTest each[] = {
         cmocka_unit_test(a_large_mean_does_not_cancel),

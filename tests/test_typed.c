@@ -113,7 +113,10 @@ static void gelu_takes_its_count_from_the_input(void **state) {
     desc.count = 4;
     desc.form = 2;
     assert_invalid(visops_gelu_select(test_context, &desc, NULL, &plan), "form=2: must be one of");
-    desc.form = VISOPS_GELU_TANH;
+    desc.form = VISOPS_ACT_GELU_TANH;
+    desc.reserved = 1 << 24;
+    assert_invalid(visops_gelu_select(test_context, &desc, NULL, &plan), "reserved must be 0");
+    desc.reserved = 0;
     assert_ok(visops_gelu_select(test_context, &desc, NULL, &plan));
     const visops_tensor two = vector(x, 2), five = vector(x, 5);
     assert_invalid(
@@ -155,7 +158,7 @@ static void reverse_reads_its_lists_up_to_their_counts(void **state) {
         desc.rank = i % 2 ? 2 : bad_counts[i / 2];
         desc.axis_count = i % 2 ? bad_counts[i / 2] : 1;
         assert_invalid(visops_reverse_select(test_context, &desc, NULL, &plan),
-                       format("%s=(%lld numbers): must be 1 to 8", i % 2 ? "axes" : "shape",
+                       format("%s=%lld: must be from 1 to 8", i % 2 ? "axis_count" : "rank",
                               (long long)bad_counts[i / 2]));
     }
     desc.axis_count = 1;
@@ -215,7 +218,7 @@ static void rgb_encode_takes_any_pitch_that_keeps_rows_apart(void **state) {
         {0, 6, "input has an image pitch of 6 elements, expected at least 7"},
         {0, 0, "an image pitch of 0 elements"},
         {0, INT64_MAX, "takes it past the limit"},
-        {3, 2, "input has strides [8, 4, 3, 2], expected [8, 4, 3, 1]"},
+        {3, 2, "input has strides [3, 2] within a row, expected [3, 1]"},
     };
     for (int i = 0; i < VO_COUNT(cases); i++) {
         input = visops_frames(x, VISOPS_U8, 2, 2, 1, 4);

@@ -2,10 +2,12 @@
 #ifndef VISOPS_GELU_H
 #define VISOPS_GELU_H
 
+#include "visops/activation.h"
 #include "visops/plan.h"
 
+/* A form and its activation have one value, so either name works in either place. */
 typedef int32_t visops_gelu_form;
-enum { VISOPS_GELU_ERF = 0, VISOPS_GELU_TANH = 1 };
+enum { VISOPS_GELU_ERF = VISOPS_ACT_GELU, VISOPS_GELU_TANH = VISOPS_ACT_GELU_TANH };
 
 typedef struct visops_gelu_desc {
     uint64_t struct_size;
@@ -13,7 +15,7 @@ typedef struct visops_gelu_desc {
     int32_t align;      /* bytes that every pointer is aligned to, besides its element */
     int64_t count;      /* the most elements in a call */
     visops_gelu_form form;
-    int32_t reserved;
+    int32_t reserved; /* 0 */
 } visops_gelu_desc;
 
 typedef struct visops_gelu_args {

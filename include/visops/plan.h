@@ -40,7 +40,8 @@ typedef struct visops_guarantee {
     uint64_t struct_size;
     visops_math math;
     visops_dtype accumulator;
-    /* The same plan on the same inputs gives the same bits on every run. */
+    /* The same plan on the same inputs gives the same bits on every run. With `align` below 16, an
+     * output at another address may change low bits. */
     int32_t deterministic;
     /* So does the same SKU in any process on this device model, at any CPU thread count. */
     int32_t bit_stable_on_same_hardware;

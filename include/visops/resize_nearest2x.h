@@ -11,7 +11,7 @@ typedef struct visops_resize_nearest2x_desc {
     int64_t n;          /* the most images in a call */
     int64_t c, h, w;
     visops_layout layout;
-    int32_t reserved;
+    int32_t reserved; /* 0 */
 } visops_resize_nearest2x_desc;
 
 typedef struct visops_resize_nearest2x_args {

@@ -15,7 +15,7 @@ typedef struct visops_rgb_decode_desc {
     int32_t factor;     /* f, from 1 to 256 */
     visops_encoding encoding;
     visops_dtype out; /* f32; or u8, which rounds half to even, saturates and makes NaN 0 */
-    int32_t reserved;
+    int32_t reserved; /* 0 */
 } visops_rgb_decode_desc;
 
 typedef struct visops_rgb_decode_args {

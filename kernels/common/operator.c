@@ -25,9 +25,21 @@ vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors)
     return cost;
 }
 
+// A later release may give a meaning to the padding after the last field.
+static visops_status check_reserved(const vo_problem *problem) {
+    size_t end = 0;
+    for (const vo_field *field = problem->op->fields; field->name; field++)
+        end = (size_t)vo_max((int64_t)end, (int64_t)(field->offset + field->size));
+    for (; end % sizeof(uint64_t); end++)
+        if (((const char *)&problem->desc)[end])
+            return vo_invalid("reserved must be 0");
+    return VISOPS_OK;
+}
+
 visops_status vo_problem_settle(vo_problem *problem) {
     const vo_operator *op = problem->op;
     VO_TRY(vo_fields_settle(op->fields, op->defaults, &problem->desc));
+    VO_TRY(check_reserved(problem));
     if (op->settle)
         VO_TRY(op->settle(&problem->desc));
 

@@ -51,7 +51,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     void *input = call->data[GELU_INPUT], *output = call->data[GELU_OUTPUT];
     const gelu_job job = {
         vo_source_of(desc->dtype, input, desc->count),
-        vo_outlet_of(output, desc->dtype, gelu_activation(desc), vo_streams(kernel, input, output)),
+        vo_outlet_of(output, desc->dtype, desc->form, vo_streams(kernel, input, output)),
         desc->count};
     vo_parallel(kernel->device, kernel->device->threads, vo_ceil_div(desc->count, TASK_ELEMENTS),
                 gelu_task, &job);

@@ -16,7 +16,7 @@ static void tabulate_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const table_job *job = argument;
     const visops_dtype dtype = job->desc->dtype;
-    const vo_outlet outlet = vo_outlet_of(job->table, dtype, gelu_activation(job->desc), false);
+    const vo_outlet outlet = vo_outlet_of(job->table, dtype, job->desc->form, false);
     vo_writer writer;
     vo_writer_open(&writer, &outlet, task * TASK_PATTERNS);
     for (int64_t first = task * TASK_PATTERNS; first < (task + 1) * TASK_PATTERNS;

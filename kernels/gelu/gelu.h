@@ -20,7 +20,3 @@ VO_END_C
 static inline const visops_gelu_desc *gelu_desc_of(const vo_problem *problem) {
     return (const visops_gelu_desc *)&problem->desc;
 }
-
-static inline visops_activation gelu_activation(const visops_gelu_desc *desc) {
-    return desc->form == VISOPS_GELU_TANH ? VISOPS_ACT_GELU_TANH : VISOPS_ACT_GELU;
-}

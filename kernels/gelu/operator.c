@@ -4,13 +4,13 @@
 
 #include <math.h>
 
-static const char *const form_names[] = {"erf", "tanh"};
+static const char *const form_names[] = {[VISOPS_GELU_ERF] = "erf", [VISOPS_GELU_TANH] = "tanh"};
 
 static const vo_field fields[] = {
     VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
     {VO_EXTENT(visops_gelu_desc, count), .flags = VO_REQUIRED | VO_LIVE, .live_operand = GELU_INPUT,
      .help = "most elements in a call"},
-    {VO_FIELD(visops_gelu_desc, form, VO_FIELD_CHOICE), .names = form_names,
+    {VO_FIELD(visops_gelu_desc, form, VO_FIELD_CHOICE), .names = form_names, .low = VISOPS_GELU_ERF,
      .high = VISOPS_GELU_TANH, .help = "the exact function, or its tanh approximation"},
     {0},
 };
@@ -21,7 +21,7 @@ static void describe(const void *untyped, visops_tensor *tensors) {
 }
 
 static void classify(const void *desc, visops_sku *sku) {
-    sku->epilogue = vo_activation_names[gelu_activation(desc)];
+    sku->epilogue = vo_activation_names[((const visops_gelu_desc *)desc)->form];
 }
 
 static void reference(const void *untyped, const visops_tensor *tensors, int operand,
@@ -30,7 +30,7 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
     const visops_gelu_desc *desc = untyped;
     for (vo_expected *element = elements; element < elements + count; element++) {
         const double x = vo_load(desc->dtype, tensors[GELU_INPUT].data, element->offset);
-        element->value = vo_activation_reference(gelu_activation(desc), x);
+        element->value = vo_activation_reference(desc->form, x);
         element->scale = fabs(x);
     }
 }

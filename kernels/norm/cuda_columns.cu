@@ -114,6 +114,11 @@ struct State {
     Tiling tiling;
 };
 
+int64_t shared_bytes(int64_t channels, int vector, int threads, int across) {
+    return channels * (across * kPackBytes + sizeof(Affine)) +
+           staggered(across * vector) * sizeof(Statistics) + lane_table_bytes(threads * vector);
+}
+
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const norm_shape shape = vo_norm_shape(problem, nullptr);
@@ -130,7 +135,11 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
            (!fits(across) || (across > 4 && 2 * packs < across * device->identity.units)))
         across /= 2;
     const bool is_large = shape.width * vo_min(across * kPackBytes, plane_bytes) > 32 * VO_KIB;
-    *proposal = {{{is_large && shape.width >= 256 ? 512 : 256, across, is_large ? 130 : 35}}, 1};
+    int threads = is_large && shape.width >= 256 ? 512 : 256;
+    while (threads > 128 && shared_bytes(shape.width, kPackBytes / element_bytes(problem), threads,
+                                         across) > device->shared_bytes - VO_KIB)
+        threads /= 2;
+    *proposal = {{{threads, across, is_large ? 130 : 35}}, 1};
     return VISOPS_OK;
 }
 
@@ -149,10 +158,8 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
                     WideDivisor(vo_max(vo_ceil_div(shape.pixels, pixels), 1))};
     VO_TRY(accept_blocks(shape.images * state.tiling.tiles.value));
     kernel->guarantee.error_bound = norm_error_bound(kernel->problem, shape.width / down);
-    VO_TRY(state.launch.load(
-        kernel->device, aligned ? columns<T, true> : columns<T, false>, threads,
-        shape.width * (across * kPackBytes + sizeof(Affine)) +
-            staggered(across * N) * sizeof(Statistics) + lane_table_bytes(threads * N)));
+    VO_TRY(state.launch.load(kernel->device, aligned ? columns<T, true> : columns<T, false>,
+                             threads, shared_bytes(shape.width, N, threads, across)));
     int resident;
     VO_TRY(state.launch.form_clusters(kernel->device, 1, resident));
     state.tiling.pace = Pace(kernel->device, kernel->config.values[PACE],

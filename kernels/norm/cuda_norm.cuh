@@ -66,8 +66,8 @@ struct Norm {
     }
 
     __device__ Statistics statistics(Moments moments) const {
-        return {moments.mean,
-                rsqrtf(fmaf(fmaxf(moments.squares, 0), fast_reciprocal(moments.count), shape.eps))};
+        return {moments.mean, rsqrtf(fmaf(max_or_nan(moments.squares, 0),
+                                          fast_reciprocal(moments.count), shape.eps))};
     }
 
     template <typename T, typename Function>

@@ -51,13 +51,21 @@ __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant
 struct State {
     Launch<Sliced> first, second;
     Slicing slicing;
+    int64_t most_parts; // for a call with fewer images
 };
 
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    const bool planar = vo_norm_shape(problem, nullptr).form == NORM_ROWS;
-    *proposal = {planar ? vo_config{{256, 4}} : vo_config{{1024, 1}}, 1.6};
+    // The tables of 1024 threads take up to 68 KiB.
+    *proposal = {vo_norm_shape(problem, nullptr).form == NORM_ROWS ? vo_config{{256, 4}}
+                 : device->shared_bytes > 80 * VO_KIB              ? vo_config{{1024, 1}}
+                                                                   : vo_config{{512, 2}},
+                 1.6};
     return VISOPS_OK;
+}
+
+int64_t filling_parts(const vo_kernel *kernel, int64_t regions) {
+    return kernel->config.values[BLOCKS] * kernel->device->identity.units / vo_max(regions, 1);
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -66,22 +74,20 @@ visops_status prepare(vo_kernel *kernel) {
     const int threads = kernel->config.values[THREADS];
     const Regions regions(problem);
     const int64_t part_bytes =
-        vo_max(shape.images * shape.groups, 1) * sizeof(Moments); // in the workspace
-    const int64_t most = vo_min(vo_norm_workspace_budget(problem) / part_bytes,
-                                vo_ceil_div(regions.bytes, threads * kPackBytes));
+        vo_max(shape.images * shape.groups, 1) * sizeof(Moments);           // in the workspace
+    const int64_t steps = vo_ceil_div(regions.bytes, threads * kPackBytes); // of a lone block
+    const int64_t most = vo_min(vo_norm_workspace_budget(problem) / part_bytes, steps);
     if (!most)
         return vo_decline("its groups are too small for its workspace");
 
-    const int64_t filling =
-        kernel->config.values[BLOCKS] * kernel->device->identity.units / vo_max(regions.count, 1);
-    const int64_t parts = vo_min(
-        vo_max(filling, vo_ceil_div(regions.bytes, Slicing::kMostSteps * threads * kPackBytes)),
-        most);
+    const int64_t fewest = vo_ceil_div(steps, Slicing::kMostSteps);
+    const int64_t parts = vo_min(vo_max(filling_parts(kernel, regions.count), fewest), most);
     State &state = state_of<State>(kernel);
     VO_TRY(state.slicing.cut(problem, kernel->device, regions, threads, parts));
     VO_TRY(accept_blocks(regions.count * parts));
     kernel->workspace_bytes = parts * part_bytes;
-    kernel->guarantee.error_bound = state.slicing.error_bound(problem);
+    state.most_parts = vo_clamp(filling_parts(kernel, regions.in_image), parts, steps);
+    kernel->guarantee.error_bound = state.slicing.error_bound(problem, state.most_parts);
     const bool aligned = problem->desc.common.align >= kPackBytes;
     return with_layout(problem, state.slicing, [&](auto *layout) {
         using Layout = std::remove_pointer_t<decltype(layout)>;
@@ -96,7 +102,12 @@ visops_status prepare(vo_kernel *kernel) {
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
-    const Sliced a(kernel, call, state.slicing);
+    Sliced a(kernel, call, state.slicing);
+    // Fewer images share the blocks and the workspace of all.
+    const Regions planned(kernel->problem);
+    const int64_t parts = vo_min(a.slicing.parts * planned.count / a.regions, state.most_parts);
+    if (parts > a.slicing.parts)
+        VO_TRY(a.slicing.cut(kernel->problem, kernel->device, planned, state.first.threads, parts));
     VO_TRY(state.first(a.regions * a.slicing.parts, call->stream, a));
     return state.second(a.regions * a.slicing.parts, call->stream, a);
 }

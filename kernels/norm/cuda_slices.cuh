@@ -95,8 +95,8 @@ struct Slicing {
         return VISOPS_OK;
     }
 
-    double error_bound(const vo_problem *problem) const {
-        return norm_error_bound(problem, packs / threads + parts / 4);
+    double error_bound(const vo_problem *problem, int64_t most_parts = 0) const {
+        return norm_error_bound(problem, packs / threads + vo_max(parts, most_parts) / 4);
     }
 };
 

@@ -67,7 +67,7 @@ norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
     norm_shape shape = {d->n, 1, d->c, d->h * d->w, NORM_ROWS, d->act, eps};
     const bool planar = d->layout == VISOPS_NCHW;
     if (problem->op == &vo_group_norm) {
-        shape.groups = ((const visops_group_norm_desc *)d)->groups;
+        shape.groups = d->c ? ((const visops_group_norm_desc *)d)->groups : 1;
         shape.width = d->c / shape.groups;
         if (!planar && shape.pixels != 1 && d->c != 1)
             shape.form = NORM_INTERLEAVED;

@@ -8,11 +8,12 @@ enum { WIDEST_UNIT = 8 };
 
 static const vo_field fields[] = {
     VO_COMMON_FIELDS((1U << VO_DTYPE_COUNT) - (1U << VISOPS_F32)),
-    {VO_LIST_FIELD(visops_reverse_desc, shape), .separator = "x", .high = VO_MAX_TENSOR_BYTES,
+    {VO_LIST_FIELD(visops_reverse_desc, shape, rank), .separator = "x", .high = VO_MAX_TENSOR_BYTES,
      .flags = VO_REQUIRED | VO_LIVE, .live_operand = REVERSE_INPUT,
      .help = "extents; the first is the most in a call"},
-    {VO_LIST_FIELD(visops_reverse_desc, axes), .separator = ",", .low = -VISOPS_MAX_RANK,
-     .high = VISOPS_MAX_RANK - 1, .flags = VO_REQUIRED, .help = "the axes to flip; -1 is the last"},
+    {VO_LIST_FIELD(visops_reverse_desc, axes, axis_count), .separator = ",",
+     .low = -VISOPS_MAX_RANK, .high = VISOPS_MAX_RANK - 1, .flags = VO_REQUIRED,
+     .help = "the axes to flip; -1 is the last"},
     {0},
 };
 

@@ -92,6 +92,8 @@ Arguments lay_out(const vo_kernel *kernel, rgb_shape shape) {
     }
     const int cells = int(vo_max(threads * kernel->config.values[PIXELS] / f, 1));
     Arguments a = {.shape = shape, .cuts = {shape.rows, shape.cells, cells, 1}};
+    // However short a row of pixels is, it takes three packs.
+    a.cuts.piece_rows = int(vo_clamp(shape.rows, 1, vo_min(a.cuts.piece_rows, 32)));
     a.pieces = WideDivisor(vo_max(a.cuts.count(), 1));
     a.across = Divisor(int(vo_min(f, kWarp)));
     const int others = threads / a.across.value;

@@ -122,7 +122,7 @@ def test_a_crop_of_frames_makes_the_round_trip(encoding: str) -> None:
     ("frames", "words"),
     [
         (np.zeros((2, 4, 6, 3), np.uint8)[:, ::-1], "a row pitch of -18"),
-        (np.zeros((2, 4, 6, 4), np.uint8)[..., :3], "input has strides [96, 24, 4, 1]"),
+        (np.zeros((2, 4, 6, 4), np.uint8)[..., :3], "input has strides [4, 1] within a row"),
         (np.broadcast_to(np.zeros((4, 6, 3), np.uint8), (2, 4, 6, 3)), "an image pitch of 0"),
     ],
 )
