@@ -17,7 +17,8 @@ static int knob_count(const vo_variant *variant) {
 bool vo_variant_serves(const vo_variant *variant, const vo_device *device) {
     if (device->identity.kind == VISOPS_DEVICE_CPU)
         return variant->backend == VISOPS_BACKEND_CPU && variant->isa == device->isa;
-    return variant->backend != VISOPS_BACKEND_CPU;
+    return variant->backend != VISOPS_BACKEND_CPU &&
+           device->compute_capability >= variant->least_capability;
 }
 
 bool vo_same_candidate(const vo_candidate *a, const vo_candidate *b) {

@@ -43,7 +43,9 @@ static int first_run(const vo_operator *op, const vo_variant *variant) {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (visops_context_create(&test_options, &test_context) != VISOPS_OK)
         return NO_DEVICE;
-    return variant ? replay_equals_direct_run(plan_for_variant(op, variant)) : EXIT_SUCCESS;
+    if (!variant || !vo_variant_serves(variant, &test_context->device))
+        return EXIT_SUCCESS;
+    return replay_equals_direct_run(plan_for_variant(op, variant));
 }
 
 static pid_t start_process(const vo_operator *op, const vo_variant *variant) {

@@ -69,8 +69,10 @@ static void nothing_was_left_out(void **state) {
         if (!vo_variant_serves(*variant, &test_context->device))
             continue;
         serving++;
-        // A search may list configurations that then decline.
-        const int wanted = (*variant)->search ? 1 : count_configurations(*variant);
+        // A search may list configurations that then decline, and other GPUs than sm_90 lack the
+        // clusters or the shared memory for some.
+        const bool takes_all = !on_cuda() || test_context->device.compute_capability == 90;
+        const int wanted = (*variant)->search || !takes_all ? 1 : count_configurations(*variant);
         if (count_exercised(*variant) < wanted) {
             print_error("%s: only %d of %d configurations ran\n", (*variant)->name,
                         count_exercised(*variant), wanted);

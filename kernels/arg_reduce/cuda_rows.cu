@@ -171,6 +171,7 @@ extern "C" const vo_variant vo_arg_reduce_cluster_cuda = {
     .name = "cluster",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .least_capability = 90,
     .knobs = {{"blocks", 3, {2, 4, 8}}, {"threads", 2, {256, 512}}},
     .propose = vo::propose_cluster,
     .prepare = vo::prepare_cluster,

@@ -82,7 +82,8 @@ struct vo_variant {
     const char *name; // permanent: databases and pins hold it
     int revision;     // raised when speed or bits change, which makes stored rows stale
     visops_backend backend;
-    vo_isa isa; // a CPU variant serves only a device with this instruction set
+    vo_isa isa;           // a CPU variant serves only a device with this instruction set
+    int least_capability; // and a CUDA variant only one with this compute capability or later
     vo_knob knobs[VO_MAX_KNOBS];
 
     visops_status (*propose)(const vo_problem *problem, const vo_device *device,

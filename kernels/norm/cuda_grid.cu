@@ -218,6 +218,7 @@ extern "C" const vo_variant vo_norm_grid_cuda = {
     .name = "grid",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .least_capability = 90,
     .knobs = {{"threads", 2, {256, 512}}, {"kib", 3, {128, 192, 256}}, {"pace", 3, {70, 130, 200}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
