@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const int part = int(team - row * search.parts);
     const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
                      int64_t(part) * search.part_length;
-    const Cluster cluster(a.blocks, sizeof(Winner));
+    const Cluster cluster(a.blocks);
     await_turn();
     Winner winner =
         row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};

@@ -21,7 +21,7 @@ class Arrivals {
 #endif
     }
 
-    // For one thread, once in each turn.
+    // For one thread, once in each turn. Bytes may arrive before it.
     __device__ void expect([[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 900
         asm volatile(

@@ -12,14 +12,12 @@ class Cluster {
   public:
     static constexpr int kMaxBlocks = 16;
 
-    // For every thread, as it starts. `blocks` is a power of two, and each will send `bytes`.
-    __device__ Cluster(int blocks, int bytes) : blocks_(blocks) {
+    // For every thread, as it starts. `blocks` is a power of two.
+    __device__ explicit Cluster(int blocks) : blocks_(blocks) {
         if (blocks == 1)
             return;
-        if (threadIdx.x == 0) {
+        if (threadIdx.x == 0)
             arrivals().open();
-            arrivals().expect(blocks * bytes);
-        }
 #if __CUDA_ARCH__ >= 900
         __cluster_barrier_arrive_relaxed();
 #endif
@@ -34,6 +32,8 @@ class Cluster {
 #if __CUDA_ARCH__ >= 900
         __cluster_barrier_wait(); // all barriers are open
 #endif
+        if (threadIdx.x == 0)
+            arrivals().expect(blocks_ * count * int(sizeof(Value)));
         for (int i = threadIdx.x; i < count; i += blockDim.x)
             send_to_all(own[i], table + i * blocks_ + (blockIdx.x & (blocks_ - 1)));
         arrivals().await(0);

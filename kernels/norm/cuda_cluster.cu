@@ -1,6 +1,6 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
-// once, and the blocks send each other their moments. DRAM limits it, and
-// in a single wave the latency from the last read to the last write.
+// once, and the blocks send each other their moments. DRAM limits it, and in a single wave the time
+// from the last read to the last write.
 #include "kernels/common/cluster.cuh"
 #include "kernels/common/pace.cuh"
 #include "kernels/common/tile.cuh"
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Argume
         a, region, blockIdx.x & (parts - 1));
     const Scratch scratch(a.slicing);
     const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
-    const Cluster cluster(parts, a.slicing.sets * sizeof(Moments));
+    const Cluster cluster(parts);
     await_turn();
     arguments.pace.await(region);
     fetch_packs<true>(scratch.held + slice.first, slice.step,

@@ -106,9 +106,10 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
         feeder.feed(++released + schedule.slots);
     };
 
-    // Only one chunk goes ahead of the preparations, as L2 answers a multiprocessor in order.
+    // At most one chunk goes ahead of the preparations, as L2 answers a multiprocessor in order.
+    // With several rounds to come, the teams' spacing is worth more than that head start.
     await_turn();
-    feeder.feed(1);
+    feeder.feed(team == 0 || a.regions <= schedule.teams ? 1 : 0);
     mail.clear();
     Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
     auto cleared = grid.barrier_arrive();
