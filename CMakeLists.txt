@@ -5,7 +5,7 @@ project(visops VERSION ${version} LANGUAGES C)
 
 option(VISOPS_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(VISOPS_ONE_ARCHITECTURE "Compile only for this machine's GPU, or for sm_90 without one" OFF)
-option(VISOPS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(VISOPS_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or fuzzer (clang only)")
 option(VISOPS_WERROR "Treat warnings as errors" OFF)
 option(VISOPS_TOOLS "Build visops-tune, the examples and the benchmark's program" ${PROJECT_IS_TOP_LEVEL})
 option(VISOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

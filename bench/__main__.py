@@ -75,6 +75,10 @@ def run(options: argparse.Namespace, database: Path) -> list[Outcome]:
     document["overheads"] = programs.measure_overheads(ROOT / "bench/overhead.txt")
     save()
     print(f"\n{report.overheads(document['overheads'])}", flush=True)
+    if not options.only:
+        document["scale"] = programs.measure_scale(ROOT / "bench/workloads.txt")
+        save()
+        print(f"\n{report.scale(document['scale'])}", flush=True)
     return outcomes
 
 

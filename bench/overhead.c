@@ -1,16 +1,13 @@
 // visops-overhead: the host's time for a cached select(), and for run() above the kernel's own
 // launches, which are the variant's `run` on arguments that were checked beforehand.
+#include "bench/program.h"
 #include "plans/arguments.h"
 #include "tuner/stopwatch.h"
-#include "tuner/workload.h"
 
-#include <cjson/cJSON.h>
-#include <getopt.h>
-#include <stdlib.h>
 #include <string.h>
 
 // A batch fits in CUDA's launch queue, so the host never waits for the device within one.
-enum { BATCH = 100, ROUNDS = 201, EXIT_USAGE = 2 };
+enum { BATCH = 100, ROUNDS = 201 };
 enum { SELECT_TYPED, SELECT_LINE, BARE, RUN, ACTIONS };
 
 typedef struct subject {
@@ -48,15 +45,6 @@ static visops_status time_batch(const subject *s, int action, double *us) {
     return s->context->device.ops->finish();
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double values[ROUNDS]) {
-    qsort(values, ROUNDS, sizeof *values, ascending);
-    return values[ROUNDS / 2];
-}
-
 // Odd rounds go backwards, so that neither of a pair always follows the other.
 static visops_status time_actions(const subject *s, overheads *result) {
     double us[ACTIONS][ROUNDS], extra_us[ROUNDS];
@@ -68,8 +56,8 @@ static visops_status time_actions(const subject *s, overheads *result) {
         extra_us[round] = us[RUN][round] - us[BARE][round];
     }
     for (int action = 0; action < ACTIONS; action++)
-        result->us[action] = median(us[action]);
-    result->run_extra_us = median(extra_us);
+        result->us[action] = median(us[action], ROUNDS);
+    result->run_extra_us = median(extra_us, ROUNDS);
     return VISOPS_OK;
 }
 
@@ -107,80 +95,45 @@ static visops_status measure(visops_context *context, const vo_line *line, overh
     return status;
 }
 
-static void add_result(cJSON *results, const char *label, const overheads *result) {
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddItemToArray(results, object);
+static void report(const program *p, const char *label, const overheads *result) {
+    cJSON *object = add_result(p);
     cJSON_AddStringToObject(object, "label", label);
     cJSON_AddNumberToObject(object, "select_typed_us", result->us[SELECT_TYPED]);
     cJSON_AddNumberToObject(object, "select_line_us", result->us[SELECT_LINE]);
     cJSON_AddNumberToObject(object, "bare_us", result->us[BARE]);
     cJSON_AddNumberToObject(object, "run_extra_us", result->run_extra_us);
+    if (p->as_text)
+        printf("%12.3f %12.3f %12.3f %12.3f  %s\n", result->us[SELECT_TYPED],
+               result->us[SELECT_LINE], result->us[BARE], result->run_extra_us, label);
 }
 
-static visops_status measure_all(visops_context *context, const vo_workload *workload, bool json) {
+static visops_status measure_lines(const program *p, visops_context *context) {
     int previous; // the bare launches rely on the device being the current one
     VO_TRY(vo_device_enter(&context->device, &previous));
-    if (!json)
+    if (p->as_text)
         printf("%s\nmicroseconds a call:\n%12s %12s %12s %12s\n", context->info.identity, "select",
                "select line", "bare launch", "run - bare");
-    cJSON *results = cJSON_CreateArray();
-    for (const vo_line *line = workload->lines; line < workload->lines + workload->count; line++) {
+    for (const vo_line *line = p->workload.lines; line < p->workload.lines + p->workload.count;
+         line++) {
         const char *label = *line->label ? line->label : line->problem.op->name;
         overheads result;
         const visops_status status = measure(context, line, &result);
-        if (status != VISOPS_OK) {
-            cJSON_Delete(results);
+        if (status != VISOPS_OK)
             return vo_fail(status, "%s: %s", label, visops_last_error());
-        }
-        add_result(results, label, &result);
-        if (!json)
-            printf("%12.3f %12.3f %12.3f %12.3f  %s\n", result.us[SELECT_TYPED],
-                   result.us[SELECT_LINE], result.us[BARE], result.run_extra_us, label);
+        report(p, label, &result);
     }
-    char *text = json ? cJSON_Print(results) : NULL;
-    if (text)
-        puts(text);
-    cJSON_free(text);
-    cJSON_Delete(results);
     return VISOPS_OK;
 }
 
-static int run(const char *path, const visops_context_options *options, bool json) {
-    vo_workload workload = {0};
-    if (!vo_workload_read(path, &workload, stderr)) {
-        free(workload.lines);
-        return EXIT_FAILURE;
-    }
-    visops_context *context = NULL;
-    visops_status status = workload.count ? visops_context_create(options, &context)
-                                          : vo_invalid("%s has no problem line", path);
-    if (status == VISOPS_OK)
-        status = measure_all(context, &workload, json);
-    if (status != VISOPS_OK)
-        fprintf(stderr, "visops-overhead: %s\n", visops_last_error());
+static visops_status measure_all(program *p) {
+    p->options.threads = 1; // waking threads varies by more than the time to be measured
+    visops_context *context;
+    VO_TRY(visops_context_create(&p->options, &context));
+    const visops_status status = measure_lines(p, context);
     visops_context_release(context);
-    free(workload.lines);
-    return status == VISOPS_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }
 
 int main(int count, char **words) {
-    static const struct option known[] = {
-        {"device", required_argument, NULL, 'd'}, {"json", no_argument, NULL, 'j'}, {0}};
-    visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
-    options.threads = 1; // waking threads varies by more than the time to be measured
-    bool json = false;
-    int letter;
-    while ((letter = getopt_long(count, words, "", known, NULL)) == 'd' || letter == 'j') {
-        if (letter == 'd')
-            options.device = optarg;
-        else
-            json = true;
-    }
-    if (letter != -1 || optind != count - 1) {
-        fputs("usage: visops-overhead WORKLOAD [--device cpu|cuda[:N]] [--json]\n"
-              "bench/overhead.txt has suitably small problems.\n",
-              stderr);
-        return EXIT_USAGE;
-    }
-    return run(words[optind], &options, json);
+    return run_program(count, words, false, measure_all);
 }

@@ -69,7 +69,7 @@ def _read_case(result: dict[str, Any], operators: list[dict[str, Any]]) -> Case:
 
 class Programs:
     def __init__(self, build: Path, device: str | None, threads: int | None) -> None:
-        for name in ("libvisops.so", "visops-tune", "visops-overhead"):
+        for name in ("libvisops.so", "visops-tune", "visops-overhead", "visops-scale"):
             if not (build / name).is_file():
                 raise ProgramError(
                     f"there is no {build / name}: run cmake --build, or name a folder with --build"
@@ -106,3 +106,6 @@ class Programs:
 
     def measure_overheads(self, workload: Path) -> list[dict[str, Any]]:
         return list(self._run("visops-overhead", workload, *self._device))
+
+    def measure_scale(self, workload: Path) -> list[dict[str, Any]]:
+        return list(self._run("visops-scale", workload, *self._device))

@@ -77,6 +77,15 @@ def overheads(measured: Sequence[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
+def scale(measured: Sequence[dict[str, Any]]) -> str:
+    lines = ["A context over an exported database, and an uncached select in microseconds:"]
+    for entry in measured:
+        selects = ", ".join(f"{source} {us:.1f}" for source, us in entry["select_us"].items())
+        opening = "{problems} problems: opens in {open_ms:.0f} ms and {peak_mb:.1f} MB"
+        lines.append(f"  {opening.format(**entry)}; {selects}")
+    return "\n".join(lines)
+
+
 def tuning_time(cases: Sequence[Case]) -> str:
     seconds = [case.tuning_seconds for case in cases if case.tuning_seconds is not None]
     if not seconds:

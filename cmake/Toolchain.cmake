@@ -54,8 +54,14 @@ if(VISOPS_WERROR)
 endif()
 
 if(VISOPS_SANITIZE)
-  set(sanitizers -fsanitize=address -fsanitize=undefined -fsanitize=float-cast-overflow
-                 -fno-sanitize-recover=all)
+  set(address -fsanitize=address -fsanitize=undefined -fsanitize=float-cast-overflow
+              -fno-sanitize-recover=all)
+  set(thread -fsanitize=thread)
+  set(fuzzer ${address} -fsanitize=fuzzer-no-link)
+  if(NOT VISOPS_SANITIZE MATCHES "^(address|thread|fuzzer)$")
+    message(FATAL_ERROR "VISOPS_SANITIZE must be address, thread or fuzzer")
+  endif()
+  set(sanitizers ${${VISOPS_SANITIZE}})
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
   add_link_options(${sanitizers})
 endif()

@@ -18,7 +18,8 @@ enum {
     VO_NOT_IN_KEY = 2,   // cannot affect speed
     VO_POWER_OF_TWO = 4, // for an integer
     VO_LIVE = 8,         // a maximum; each call takes it from a tensor's extent
-    VO_OR_ZERO = 16      // for a positive number
+    VO_OR_ZERO = 16,     // for a positive number
+    VO_NOT_A_SIZE = 32   // a number in which a problem must equal one that it borrows from
 };
 
 // A descriptor spells it out as two members. Where it is live, that is its first number.

@@ -74,6 +74,10 @@ void vo_to_lower_case(char *string) {
 }
 
 bool vo_is_utf8(const char *string) {
+    while (*string && isascii(*string))
+        string++;
+    if (!*string)
+        return true;
     const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     const locale_t callers = uselocale(utf8);
     const bool valid = mbstowcs(NULL, string, 0) != (size_t)-1;

@@ -1,4 +1,4 @@
-// Tuned databases. This layer knows strings and numbers, and no operator. docs/tuning.md has the
+// Tuned databases. This layer knows strings and numbers, and no operator. docs/database.md has the
 // format.
 #pragma once
 
@@ -7,7 +7,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct sqlite3 vo_db;
+enum { VO_DB_MAX_CANDIDATES = 1024 };
+
+// One thread uses it at a time.
+typedef struct vo_db vo_db;
 
 typedef struct vo_db_device {
     const char *identity, *kind, *model, *architecture;
@@ -15,53 +18,85 @@ typedef struct vo_db_device {
 } vo_db_device;
 
 typedef struct vo_db_run {
-    int64_t id; // 0 until the run's first problem is stored
-    vo_db_device device;
-    const char *library_version, *method;
-    int64_t driver_version, cublaslt_version;
+    int64_t id; // random, so that a run is the same one in every file
+    const char *started, *library_version, *method;
+    int64_t driver_version, cublaslt_version; // 0 where there is none
 } vo_db_run;
 
+// Here and below, numbers that were not measured are NaN.
 typedef struct vo_db_problem {
     const char *key, *label;
     // The preference that it was tuned under.
     const char *math;
     bool deterministic;
+    int64_t lineup; // a hash of the candidates that competed
     double floor_us;
+    const char *default_variant, *default_config;
+    double default_us;
 } vo_db_problem;
 
-// Numbers that were not measured are NaN.
 typedef struct vo_db_candidate {
+    int64_t rank;
     const char *variant, *config;
     int64_t revision;
-    bool is_default;
     const char *verdict, *reason;
+    // What a preference can exclude it by.
+    const char *backend, *math;
+    bool deterministic;
     int64_t workspace;
     double median_us, spread, error, error_bound;
+    int64_t checksum;
 } vo_db_candidate;
 
-// A candidate with its problem. The strings last until the visitor returns.
-typedef struct vo_db_row {
-    const char *device;
+// All that one run found for one problem. Files take and give it whole.
+typedef struct vo_db_tuning {
+    vo_db_device device;
+    vo_db_run run;
     vo_db_problem problem;
-    vo_db_candidate candidate;
-    double default_us;
-} vo_db_row;
+    vo_db_candidate *candidates; // from the best to the worst
+    int count;
+} vo_db_tuning;
 
-typedef struct vo_db_query {
-    const char *device, *key; // NULL matches all
-    enum { VO_DB_ALL, VO_DB_PASSED, VO_DB_WINNERS } candidates;
-} vo_db_query;
-
-// Needs no write access and creates nothing. It writes only to undo the commit of a killed tuner.
+// Each opener refuses what is not a sound visops database, leaves it untouched, and sets *db to
+// NULL. This one needs no write access and creates nothing, but undoes a killed writer's commit.
 visops_status vo_db_open(const char *path, vo_db **db);
-// Creates the file if there is none. A file that is not a sound visops database stays untouched.
+// As vo_db_open, but works on a copy in memory, so that a slow reader keeps no writer waiting.
+visops_status vo_db_open_snapshot(const char *path, vo_db **db);
+// A file's bytes, which must outlast the handle. `name` is for messages.
+visops_status vo_db_open_bytes(const char *name, const void *bytes, size_t size, vo_db **db);
+// Creates the file if there is none.
 visops_status vo_db_open_for_writing(const char *path, vo_db **db);
+// An empty database in memory, which vo_db_publish puts at `path` in one step. What is there
+// already must be a visops database.
+visops_status vo_db_open_draft(const char *path, vo_db **db);
+visops_status vo_db_publish(vo_db *draft);
 void vo_db_close(vo_db *db);
 
-// Visits rows by device and key, and each problem's candidates from the best to the worst.
-visops_status vo_db_visit(vo_db *db, const vo_db_query *query,
-                          visops_status (*visit)(void *user, const vo_db_row *row), void *user);
+// NULL matches all.
+typedef struct vo_db_query {
+    const char *identity, *architecture, *key;
+    // Only what selecting needs: no run, and of the candidates that passed only variant, config,
+    // revision and median_us.
+    bool is_brief;
+} vo_db_query;
 
-// Replaces what is known of one problem, in one transaction. The best candidate comes first.
-visops_status vo_db_store(vo_db *db, vo_db_run *run, const vo_db_problem *problem,
-                          const vo_db_candidate *candidates, int count);
+// It may change the tuning, which lasts until it returns.
+typedef visops_status (*vo_db_visitor)(void *user, vo_db_tuning *tuning);
+// Visits tunings by device, key and preference, until a visit fails.
+visops_status vo_db_visit(vo_db *db, const vo_db_query *query, vo_db_visitor visit, void *user);
+
+// A transaction. vo_db_end commits it if `status` is VISOPS_OK, else undoes it and returns that.
+visops_status vo_db_begin(vo_db *db);
+visops_status vo_db_end(vo_db *db, visops_status status);
+// Within one: replaces what is known of the tuning's device, key and preference.
+visops_status vo_db_put(vo_db *db, const vo_db_tuning *tuning);
+// Whether that is nothing, or is from an earlier run.
+visops_status vo_db_is_news(vo_db *db, const vo_db_tuning *tuning, bool *is_news);
+
+// Gives a new tuning's candidates their ranks and checksums.
+void vo_db_seal(vo_db_tuning *tuning);
+// Whether it still has its best candidate, and each one its checksum.
+bool vo_db_is_intact(const vo_db_tuning *tuning);
+
+bool vo_db_passed(const vo_db_candidate *candidate);
+bool vo_db_is_default(const vo_db_tuning *tuning, const vo_db_candidate *candidate);

@@ -3,9 +3,20 @@
 
 #include "db/db.h"
 
+#include <limits.h>
 #include <sqlite3.h>
 
-// Fails with the file's name and SQLite's message.
+struct vo_db {
+    sqlite3 *handle;
+    char name[PATH_MAX];
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[16];
+};
+
+// Each fails with the database's name; the second with SQLite's message.
+visops_status vo_db_refuse(const char *name, const char *reason);
 visops_status vo_sql_fail(vo_db *db);
 visops_status vo_sql_execute(vo_db *db, const char *script);
 
@@ -13,5 +24,11 @@ visops_status vo_sql_execute(vo_db *db, const char *script);
 // Strings must outlive the statement.
 visops_status vo_sql_prepare(vo_db *db, sqlite3_stmt **statement, const char *sql,
                              const char *types, ...);
-// Runs one statement to its end. `result`, unless NULL, gets the first column of its first row.
+// Runs one statement to its end, and keeps it prepared, so `sql` must be a literal. `result`,
+// unless NULL, gets the first column of its first row, or 0.
 visops_status vo_sql_run(vo_db *db, int64_t *result, const char *sql, const char *types, ...);
+
+// Gives an empty database the tables.
+visops_status vo_schema_create(vo_db *db);
+// Checks that `bytes` bytes hold a sound database in a known format. Needs a read transaction.
+visops_status vo_schema_vet(vo_db *db, int64_t bytes);

@@ -7,7 +7,7 @@ if(VISOPS_WITH_CUDA)
   target_link_libraries(visops_example_support PUBLIC CUDA::cudart_static)
 endif()
 
-foreach(name example replay)
+foreach(name example replay service)
   add_executable(visops-${name} ${name}.c)
   target_link_libraries(visops-${name} PRIVATE visops_example_support)
 endforeach()

@@ -1,7 +1,6 @@
 #include "plans/candidates.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1] = {"any", "cpu", "cuda",
@@ -155,36 +154,52 @@ visops_status vo_admit(const visops_preference *preference, const vo_kernel *ker
     return VISOPS_OK;
 }
 
-static visops_status prepare_proposal(const vo_request *request, const vo_variant *variant,
-                                      vo_kernel *kernel, double *cost) {
+typedef struct proposals {
+    struct {
+        vo_candidate candidate;
+        double cost;
+    } cheapest_first[VO_MAX_VARIANTS];
+    int count;
+} proposals;
+
+static visops_status add_proposal(const vo_request *request, const vo_variant *variant,
+                                  proposals *all) {
     vo_proposal proposal = {{{0}}, 0};
     VO_TRY(admit_backend(request->preference, variant));
     VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
-    VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
-    *cost = proposal.cost;
-    return vo_admit(request->preference, kernel);
+    if (all->count == VO_MAX_VARIANTS)
+        return vo_decline("only %d variants can compete", VO_MAX_VARIANTS);
+    int at = all->count++;
+    for (; at > 0 && all->cheapest_first[at - 1].cost > proposal.cost; at--)
+        all->cheapest_first[at] = all->cheapest_first[at - 1];
+    all->cheapest_first[at].candidate = (vo_candidate){variant, proposal.config};
+    all->cheapest_first[at].cost = proposal.cost;
+    return VISOPS_OK;
 }
 
+// Notes a refusal, and passes any other failure on.
+static visops_status note_refusal(visops_status status, const vo_variant *variant, vo_text *text) {
+    if (status != VISOPS_UNSUPPORTED)
+        return status;
+    vo_append(text, "; %s: %s", variant->name, visops_last_error());
+    return VISOPS_OK;
+}
+
+// Preparing loads a kernel's code, so only as many are prepared as it takes.
 visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
     char reasons[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(reasons);
-    double least = INFINITY;
-    for (const vo_variant *const *entry = request->problem->op->variants; *entry; entry++) {
-        vo_kernel proposed;
-        double cost;
-        if (!vo_variant_serves(*entry, request->device))
-            continue;
-        const visops_status status = prepare_proposal(request, *entry, &proposed, &cost);
-        if (status == VISOPS_UNSUPPORTED) {
-            vo_append(&text, "; %s: %s", (*entry)->name, visops_last_error());
-        } else if (status != VISOPS_OK) {
-            return status;
-        } else if (cost < least) {
-            least = cost;
-            *kernel = proposed;
-        }
+    proposals all;
+    all.count = 0;
+    for (const vo_variant *const *entry = request->problem->op->variants; *entry; entry++)
+        if (vo_variant_serves(*entry, request->device))
+            VO_TRY(note_refusal(add_proposal(request, *entry, &all), *entry, &text));
+    for (int i = 0; i < all.count; i++) {
+        const vo_candidate *candidate = &all.cheapest_first[i].candidate;
+        visops_status status = vo_prepare(request, candidate, kernel);
+        if (status == VISOPS_OK && (status = vo_admit(request->preference, kernel)) == VISOPS_OK)
+            return VISOPS_OK;
+        VO_TRY(note_refusal(status, candidate->variant, &text));
     }
-    if (isinf(least))
-        return vo_decline("no %s kernel qualifies%s", request->problem->op->name, reasons);
-    return VISOPS_OK;
+    return vo_decline("no %s kernel qualifies%s", request->problem->op->name, reasons);
 }

@@ -3,7 +3,7 @@
 
 #include "kernels/common/operator.h"
 
-enum { VO_MAX_CANDIDATES = 512, VO_MAX_CONFIG_TEXT = 256 };
+enum { VO_MAX_VARIANTS = 32, VO_MAX_CANDIDATES = 512, VO_MAX_CONFIG_TEXT = 256 };
 
 typedef struct vo_candidate {
     const vo_variant *variant;

@@ -2,37 +2,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_CACHE_CAPACITY = 1 << 24 };
 
-static visops_status load_listed(visops_context *context, const char *list) {
-    char *copy = strdup(list), *rest = copy;
-    if (!copy)
+static visops_status equip(visops_context *context, const visops_context_options *options) {
+    if (!(context->cache = vo_cache_create(options->cache_capacity)))
         return vo_out_of_memory();
-    visops_status status = VISOPS_OK;
-    for (const char *path; status == VISOPS_OK && (path = strsep(&rest, ":"));)
-        if (*path)
-            status = vo_rows_load(&context->rows, path, context->info.identity);
-    free(copy);
-    return status == VISOPS_OK ? status : vo_fail(status, "VISOPS_DB: %s", visops_last_error());
-}
-
-static visops_status load_databases(visops_context *context,
-                                    const visops_context_options *options) {
-    if (options->database_count < 0 || (options->database_count && !options->databases))
-        return vo_invalid("database_count is %" PRId32 "%s", options->database_count,
-                          options->databases ? "" : ", but databases is NULL");
-    if (!options->databases) {
-        const char *list = getenv("VISOPS_DB");
-        return list ? load_listed(context, list) : VISOPS_OK;
-    }
-    for (int i = 0; i < options->database_count; i++) {
-        if (!options->databases[i])
-            return vo_invalid("databases[%d] is NULL", i);
-        VO_TRY(vo_rows_load(&context->rows, options->databases[i], context->info.identity));
-    }
-    return VISOPS_OK;
+    VO_TRY(vo_tunings_load(options, &context->device.identity, &context->tunings));
+    return vo_recorder_open(options, &context->recorder);
 }
 
 visops_status vo_context_create(const vo_device *device, const visops_context_options *options,
@@ -53,8 +30,7 @@ visops_status vo_context_create(const vo_device *device, const visops_context_op
                                       .architecture = identity->architecture,
                                       .identity = identity->text,
                                       .units = identity->units};
-    made->cache = vo_cache_create(options->cache_capacity);
-    const visops_status status = made->cache ? load_databases(made, options) : vo_out_of_memory();
+    const visops_status status = equip(made, options);
     if (status == VISOPS_OK)
         *context = made;
     else
@@ -68,9 +44,8 @@ visops_status visops_context_create(const visops_context_options *given, visops_
     *context = NULL;
     visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
     if (given)
-        VO_TRY(vo_import_struct("options", given,
-                                VO_SIZE_THROUGH(visops_context_options, cache_capacity), &options,
-                                sizeof options));
+        VO_TRY(vo_import_struct("options", given, VO_SIZE_THROUGH(visops_context_options, record),
+                                &options, sizeof options));
     vo_device device;
     VO_TRY(vo_device_open(&options, &device));
     return vo_context_create(&device, &options, context);
@@ -85,7 +60,8 @@ void visops_context_release(visops_context *context) {
     if (!context)
         return;
     vo_cache_destroy(context->cache);
-    vo_rows_free(&context->rows);
+    vo_tunings_free(&context->tunings);
+    vo_recorder_close(context->recorder);
     vo_context_drop_reference(context);
 }
 

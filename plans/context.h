@@ -2,7 +2,8 @@
 
 #include "arch/device.h"
 #include "plans/cache.h"
-#include "plans/rows.h"
+#include "plans/recorder.h"
+#include "plans/tunings.h"
 
 #include <stdatomic.h>
 
@@ -10,8 +11,9 @@ struct visops_context {
     atomic_long references; // the caller's handle, and one for each plan
     vo_device device;
     visops_device_info info;
-    // These two go with the handle. That breaks the cycle through the cache's plans.
-    vo_rows rows;
+    // These three go with the handle. That breaks the cycle through the cache's plans.
+    vo_tunings tunings;
+    vo_recorder *recorder; // NULL if nothing is recorded
     vo_cache *cache;
 };
 

@@ -1,5 +1,8 @@
 #include "plans/line.h"
 
+#include "core/hash.h"
+
+#include <errno.h>
 #include <string.h>
 
 #define BLANKS " \t\r\n\v\f"
@@ -8,6 +11,8 @@
 
 const char *const vo_math_names[VISOPS_MATH_TF32 + 1] = {"full", "tf32"};
 const visops_preference vo_default_preference = VISOPS_PREFERENCE_INIT;
+
+const vo_operator *vo_test_operator;
 
 const vo_field vo_preference_fields[] = {
     {VO_FIELD(visops_preference, math, VO_FIELD_CHOICE), .names = vo_math_names,
@@ -38,7 +43,7 @@ static bool joins(const char *before, const char *after) {
 static void close_gaps(char *text) {
     char *out = text;
     for (const char *in = text; *in;) {
-        const size_t gap = strspn(in, BLANKS);
+        const size_t gap = *in > ' ' ? 0 : strspn(in, BLANKS);
         in += gap;
         if (!gap)
             *out++ = *in++;
@@ -63,16 +68,18 @@ static visops_status take_label(char **text, char label[VO_MAX_LABEL]) {
     return vo_is_utf8(label) ? VISOPS_OK : vo_invalid("the label is not UTF-8 text");
 }
 
-static visops_status find_operator(const char *name, const vo_operator **found) {
+static const vo_operator *find_operator(const char *name) {
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        if (!strcmp((*op)->name, name))
+            return *op;
+    return vo_test_operator && !strcmp(vo_test_operator->name, name) ? vo_test_operator : NULL;
+}
+
+static visops_status refuse_operator(const char *name) {
     char known[VO_MAX_KEY];
     vo_text text = VO_TEXT(known);
-    for (const vo_operator *const *op = vo_operators; *op; op++) {
-        if (!strcmp((*op)->name, name)) {
-            *found = *op;
-            return VISOPS_OK;
-        }
+    for (const vo_operator *const *op = vo_operators; *op; op++)
         vo_append(&text, "%s%s", text.length ? ", " : "", (*op)->name);
-    }
     return vo_invalid("unknown operator '%.64s': must be one of %s", name, known);
 }
 
@@ -136,8 +143,10 @@ visops_status vo_line_parse(const char *text, const visops_preference *preferenc
     vo_to_lower_case(rest);
     close_gaps(rest);
 
-    const vo_operator *op;
-    VO_TRY(find_operator(strsep(&rest, " "), &op));
+    const char *name = strsep(&rest, " ");
+    const vo_operator *op = find_operator(name);
+    if (!op)
+        return refuse_operator(name);
     line->problem.op = op;
     memcpy(&line->problem.desc, op->defaults, ((const vo_desc *)op->defaults)->struct_size);
     given_keys given = {0, 0};
@@ -145,6 +154,35 @@ visops_status vo_line_parse(const char *text, const visops_preference *preferenc
         VO_TRY(parse_pair(pair, line, &given));
     VO_TRY(require_keys(op, given.desc));
     return vo_problem_settle(&line->problem);
+}
+
+visops_status vo_line_read(FILE *file, char text[VO_MAX_LINE_WITH_COMMENT + 1]) {
+    size_t length = 0;
+    int c;
+    while ((c = getc(file)) != EOF && c != '\n' && c != '\r') {
+        if (c == '\0')
+            return vo_invalid("the file has a zero byte: save it as UTF-8 text, not UTF-16");
+        if (length == VO_MAX_LINE_WITH_COMMENT)
+            return vo_invalid("the line is longer than %d bytes", VO_MAX_LINE_WITH_COMMENT);
+        text[length++] = (char)c;
+    }
+    if (c == '\r' && (c = getc(file)) != '\n')
+        ungetc(c, file);
+    text[length] = '\0';
+    return ferror(file) ? vo_invalid("%s", strerror(errno)) : VISOPS_OK;
+}
+
+visops_math vo_math_named(const char *name) {
+    return strcmp(name, vo_math_names[VISOPS_MATH_TF32]) ? VISOPS_MATH_FULL : VISOPS_MATH_TF32;
+}
+
+visops_status vo_line_of_stored(const vo_db_problem *stored, vo_line *line) {
+    VO_TRY(vo_line_parse(stored->key, &vo_default_preference, line));
+    line->preference.math = vo_math_named(stored->math);
+    line->preference.deterministic = stored->deterministic;
+    line->label[0] = '\0';
+    strncat(line->label, stored->label, VO_MAX_LABEL - 1);
+    return line->problem.op ? VISOPS_OK : vo_invalid("the key is blank");
 }
 
 static void print_desc(const vo_problem *problem, unsigned omitted, vo_text *text) {
@@ -162,4 +200,11 @@ void vo_print_problem(const vo_problem *problem, const visops_preference *prefer
 void vo_print_key(const vo_problem *problem, char key[VO_MAX_KEY]) {
     vo_text text = vo_text_over(key, VO_MAX_KEY);
     print_desc(problem, VO_NOT_IN_KEY, &text);
+}
+
+uint64_t vo_tuning_hash(const vo_problem *problem, const visops_preference *preference) {
+    char key[VO_MAX_KEY];
+    vo_print_key(problem, key);
+    const uint64_t hash = vo_hash_integer(vo_hash_text(VO_HASH_START, key), preference->math);
+    return vo_hash_integer(hash, preference->deterministic);
 }

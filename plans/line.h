@@ -1,9 +1,12 @@
-// Problem lines: the one text form of a problem. docs/tuning.md has the grammar.
+// Problem lines: the one text form of a problem. docs/plans.md has the grammar.
 #pragma once
 
+#include "db/db.h"
 #include "kernels/common/operator.h"
 
-enum { VO_MAX_LINE = 4096, VO_MAX_LABEL = 256, VO_MAX_KEY = 512 };
+#include <stdio.h>
+
+enum { VO_MAX_LINE = 4096, VO_MAX_LINE_WITH_COMMENT = 65536, VO_MAX_LABEL = 256, VO_MAX_KEY = 512 };
 
 typedef struct vo_line {
     char label[VO_MAX_LABEL];
@@ -12,14 +15,22 @@ typedef struct vo_line {
 } vo_line;
 
 extern const vo_operator *const vo_operators[]; // NULL ends the list
+extern const vo_operator *vo_test_operator;     // one more that lines may name
 extern const visops_preference vo_default_preference;
 extern const vo_field vo_preference_fields[]; // those that a line can set
 extern const char *const vo_math_names[VISOPS_MATH_TF32 + 1];
 
 // The line's keys override `preference`.
 visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line);
+// Reads up to an LF, a CR or both. A failure means that the rest of the file is not worth reading.
+visops_status vo_line_read(FILE *file, char text[VO_MAX_LINE_WITH_COMMENT + 1]);
+// The line that a stored problem was tuned for.
+visops_status vo_line_of_stored(const vo_db_problem *stored, vo_line *line);
+visops_math vo_math_named(const char *name);
 
 void vo_print_problem(const vo_problem *problem, const visops_preference *preference,
                       char canonical[VO_MAX_KEY]);
 // The canonical line without the preference and the fields that cannot affect speed.
 void vo_print_key(const vo_problem *problem, char key[VO_MAX_KEY]);
+// Equal for lines that one tuning serves exactly.
+uint64_t vo_tuning_hash(const vo_problem *problem, const visops_preference *preference);

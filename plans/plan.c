@@ -4,6 +4,10 @@
 #include "core/dtype.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+const visops_choice vo_pinned_choice = {
+    .source = VISOPS_SOURCE_PINNED, .database = -1, .reason = "the caller named its SKU"};
 
 static void describe_operands(visops_plan *plan) {
     const vo_operator *op = plan->problem.op;
@@ -41,12 +45,14 @@ static void describe_packing(visops_plan *plan) {
 }
 
 visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
-                             const visops_preference *preference, visops_source source,
-                             const vo_row *row, visops_plan **plan) {
+                             const visops_preference *preference, const visops_choice *choice,
+                             visops_plan **plan) {
     static const char *const source_names[] = {[VISOPS_SOURCE_DEFAULT] = "default",
                                                [VISOPS_SOURCE_TUNED] = "tuned",
-                                               [VISOPS_SOURCE_PINNED] = "pinned"};
-    visops_plan *made = calloc(1, sizeof *made);
+                                               [VISOPS_SOURCE_PINNED] = "pinned",
+                                               [VISOPS_SOURCE_BORROWED] = "borrowed"};
+    const size_t reason_bytes = strlen(choice->reason) + 1;
+    visops_plan *made = calloc(1, sizeof *made + reason_bytes);
     if (!made)
         return vo_out_of_memory();
     atomic_fetch_add(&context->references, 1);
@@ -59,14 +65,11 @@ visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
     describe_packing(made);
     vo_sku_describe(&made->kernel, &made->sku);
     vo_print_problem(&made->problem, preference, made->problem_text);
-    made->choice =
-        (visops_choice){.struct_size = sizeof made->choice,
-                        .problem = made->problem_text,
-                        .source_name = source_names[source],
-                        .source = source,
-                        .database = row ? row->database : -1,
-                        .time_us = row && row->median_us > 0 ? row->median_us : 0,
-                        .default_time_us = row && row->default_us > 0 ? row->default_us : 0};
+    made->choice = *choice;
+    made->choice.struct_size = sizeof made->choice;
+    made->choice.problem = made->problem_text;
+    made->choice.source_name = source_names[choice->source];
+    made->choice.reason = memcpy(made->reason, choice->reason, reason_bytes);
     *plan = made;
     return VISOPS_OK;
 }

@@ -21,12 +21,15 @@ struct visops_plan {
     vo_sku sku;
     visops_choice choice;
     char problem_text[VO_MAX_KEY];
+    char reason[];
 };
 
-// `row` is the one that was chosen, if the source is tuned.
+extern const visops_choice vo_pinned_choice;
+
+// It fills in the size, problem and source name of its copy of `choice`.
 visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
-                             const visops_preference *preference, visops_source source,
-                             const vo_row *row, visops_plan **plan);
+                             const visops_preference *preference, const visops_choice *choice,
+                             visops_plan **plan);
 
 // Selects for a settled problem, without the cache.
 visops_status vo_select(visops_context *context, const vo_problem *problem,

@@ -1,89 +1,92 @@
-// Choosing a kernel: the pin, else the best tuned row, else the default.
+// Choosing a kernel: the pin, else the best tuned row, else a neighbour's, else the default.
 #include "plans/plan.h"
+#include "plans/stored.h"
 
-#include <math.h>
-
-// Once the row of the tuner's default is stale, a slower row than this many times its time is more
-// likely to lose to today's default than to beat it.
-#define TRUSTED_SLOWDOWN 1.1
-
-// A tuning under a narrower preference never saw the kernels that only the wider one admits. It
-// speaks for the request unless the request's default is such a kernel.
-static bool tuning_covers(const vo_row *row, const vo_request *request) {
-    const visops_preference *wanted = request->preference;
-    if (row->math >= wanted->math && row->deterministic <= wanted->deterministic)
-        return true;
-    vo_kernel fallback;
-    return vo_prepare_default(request, &fallback) == VISOPS_OK &&
-           fallback.guarantee.math <= row->math &&
-           fallback.guarantee.deterministic >= row->deterministic;
+static const char *database_of(const visops_context *context, const vo_tuning *tuning) {
+    return context->tunings.layers[tuning->origin->database].name;
 }
 
-static bool same_tuning(const vo_row *a, const vo_row *b) {
-    return a->database == b->database && a->math == b->math && a->deterministic == b->deterministic;
+static visops_status plan_tuned(visops_context *context, const vo_request *request,
+                                const vo_pick *pick, visops_plan **plan) {
+    char reason[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(reason);
+    vo_append(&text, "the best usable row in %s%s%s", database_of(context, pick->tuning),
+              pick->obstacle[0] ? "; " : "", pick->obstacle);
+    const double default_us = pick->tuning->default_us;
+    return vo_plan_create(context, &pick->kernel, request->preference,
+                          &(visops_choice){.source = VISOPS_SOURCE_TUNED,
+                                           .database = pick->tuning->origin->database,
+                                           .time_us = pick->row->median_us,
+                                           .default_time_us = default_us > 0 ? default_us : 0,
+                                           .reason = reason},
+                          plan);
 }
 
-static visops_status prepare_row(const vo_request *request, const vo_row *row, vo_kernel *kernel) {
-    vo_candidate candidate;
-    VO_TRY(vo_check_stored_time(row->variant, row->median_us));
-    VO_TRY(vo_find_candidate(request, row->variant, row->revision, row->config, &candidate));
-    return vo_prepare(request, &candidate, kernel);
+static visops_status plan_borrowed(visops_context *context, const vo_request *request,
+                                   const vo_pick *pick, visops_plan **plan) {
+    const vo_origin *origin = pick->tuning->origin;
+    char reason[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(reason);
+    vo_append(&text, "tuned for '%s'%s%s in %s", pick->tuning->key, origin->distance ? " on " : "",
+              origin->distance ? origin->identity : "", database_of(context, pick->tuning));
+    return vo_plan_create(context, &pick->kernel, request->preference,
+                          &(visops_choice){.source = VISOPS_SOURCE_BORROWED,
+                                           .database = origin->database,
+                                           .reason = reason},
+                          plan);
 }
 
-// The best usable row of the tuning that starts at `first`.
-static const vo_row *best_of_tuning(const vo_request *request, const vo_row *first,
-                                    const vo_row *end, vo_kernel *kernel) {
-    double slowest_us = INFINITY;
-    for (const vo_row *row = first; row < end && same_tuning(row, first); row++) {
-        if (row->median_us > slowest_us)
-            break;
-        if (prepare_row(request, row, kernel) != VISOPS_OK) {
-            vo_log(VISOPS_LOG_WARNING, "skipping a row of '%s': %s", row->key, visops_last_error());
-            if (row->is_default)
-                slowest_us = TRUSTED_SLOWDOWN * row->median_us;
-        } else if (vo_admit(request->preference, kernel) == VISOPS_OK) {
-            return row;
-        }
+static void explain_miss(const visops_context *context, const vo_pick *pick, vo_text *text) {
+    const vo_tunings *tunings = &context->tunings;
+    if (pick->tuning)
+        vo_append(text, "%s holds it, but %s", database_of(context, pick->tuning), pick->obstacle);
+    else
+        vo_append(text, "%s",
+                  tunings->layer_count ? "no database holds it for this device"
+                                       : "the context has no database");
+    for (int i = 0; i < tunings->layer_count; i++)
+        if (tunings->layers[i].was_skipped)
+            vo_append(text, "; %s could not be loaded", tunings->layers[i].name);
+}
+
+static visops_status choose_untuned(visops_context *context, const vo_request *request,
+                                    const char *key, vo_pick *pick, visops_plan **plan) {
+    char reason[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(reason);
+    explain_miss(context, pick, &text);
+    if (request->preference->strict)
+        return vo_fail(VISOPS_NOT_TUNED, "no usable tuned row for '%s' on %s: %s", key,
+                       context->info.identity, reason);
+    vo_kernel usual;
+    VO_TRY(vo_prepare_default(request, &usual));
+    // A tuning that is there knows better than its neighbours, even if it gives nothing.
+    if (!pick->tuning && context->tunings.count && !request->problem->op->never_borrows) {
+        vo_pick_borrowed(&context->tunings, request, key,
+                         &(vo_candidate){usual.variant, usual.config}, pick);
+        if (pick->row)
+            return plan_borrowed(context, request, pick, plan);
+        vo_append(&text, "; no neighbour's choice suits it");
     }
-    return NULL;
-}
-
-// Earlier databases win; within one, the fastest of the tunings' choices.
-static const vo_row *prepare_tuned(const vo_rows *rows, const char *key, const vo_request *request,
-                                   vo_kernel *kernel) {
-    size_t count;
-    const vo_row *found = vo_rows_find(rows, key, &count), *best = NULL;
-    for (size_t i = 0; i < count && !(best && found[i].database > best->database); i++) {
-        if ((i && same_tuning(&found[i], &found[i - 1])) || !tuning_covers(&found[i], request))
-            continue;
-        vo_kernel prepared;
-        const vo_row *row = best_of_tuning(request, &found[i], found + count, &prepared);
-        if (row && (!best || row->median_us < best->median_us)) {
-            best = row;
-            *kernel = prepared;
-        }
-    }
-    return best;
+    return vo_plan_create(
+        context, &usual, request->preference,
+        &(visops_choice){.source = VISOPS_SOURCE_DEFAULT, .database = -1, .reason = reason}, plan);
 }
 
 static visops_status choose(visops_context *context, const vo_request *request,
                             visops_plan **plan) {
-    const visops_preference *preference = request->preference;
-    vo_kernel kernel;
-    if (preference->pin) {
-        VO_TRY(vo_prepare_pinned(request, &kernel));
-        return vo_plan_create(context, &kernel, preference, VISOPS_SOURCE_PINNED, NULL, plan);
+    vo_pick pick;
+    if (request->preference->pin) {
+        VO_TRY(vo_prepare_pinned(request, &pick.kernel));
+        return vo_plan_create(context, &pick.kernel, request->preference, &vo_pinned_choice, plan);
     }
     char key[VO_MAX_KEY];
     vo_print_key(request->problem, key);
-    const vo_row *row = prepare_tuned(&context->rows, key, request, &kernel);
-    if (row)
-        return vo_plan_create(context, &kernel, preference, VISOPS_SOURCE_TUNED, row, plan);
-    if (preference->strict)
-        return vo_fail(VISOPS_NOT_TUNED, "no usable tuned row for '%s' on %s", key,
-                       context->info.identity);
-    VO_TRY(vo_prepare_default(request, &kernel));
-    return vo_plan_create(context, &kernel, preference, VISOPS_SOURCE_DEFAULT, NULL, plan);
+    vo_pick_tuned(&context->tunings, request, key, &pick);
+    if (pick.row)
+        return plan_tuned(context, request, &pick, plan);
+    if (context->recorder)
+        vo_record(context->recorder, request->problem, request->preference);
+    return choose_untuned(context, request, key, &pick, plan);
 }
 
 visops_status vo_select(visops_context *context, const vo_problem *problem,
@@ -94,7 +97,7 @@ visops_status vo_select(visops_context *context, const vo_problem *problem,
         choose(context, &(vo_request){problem, &context->device, preference}, plan);
     vo_device_leave(&context->device, previous);
     if (status == VISOPS_OK)
-        vo_log(VISOPS_LOG_INFO, "%s -> %s: %s", (*plan)->problem_text, (*plan)->choice.source_name,
-               (*plan)->sku.text);
+        vo_log(VISOPS_LOG_INFO, "%s -> %s (%s): %s", (*plan)->problem_text,
+               (*plan)->choice.source_name, (*plan)->reason, (*plan)->sku.text);
     return status;
 }

@@ -11,7 +11,7 @@ static vo_variant variants[MAX_VARIANTS];
 static const vo_variant *table[MAX_VARIANTS + 1];
 
 double fake_jitter, fake_drift;
-int fake_laps;
+int fake_laps, fake_units = 1;
 static double clock_seconds;
 static bool clock_is_running;
 
@@ -40,6 +40,9 @@ static visops_status prepare(vo_kernel *kernel) {
     kernel->guarantee.math = script->in_tf32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
     kernel->guarantee.deterministic = !script->nondeterministic;
     kernel->guarantee.error_bound = 1e-6;
+    const int64_t count = ((const fake_desc *)&kernel->problem->desc)->count;
+    if ((script->multiple && count % script->multiple) || (script->most && count > script->most))
+        return vo_decline("it does not take this count");
     return script->declines ? vo_decline("it is not in the mood") : VISOPS_OK;
 }
 
@@ -75,6 +78,7 @@ void set_fake_variants(const fake_variant *given) {
         table[count] = &variants[count];
     }
     table[count] = NULL;
+    vo_test_operator = &fake_operator;
 }
 
 static void describe(const void *untyped, visops_tensor *tensors) {
@@ -152,7 +156,7 @@ static visops_status open_fake_device(const visops_context_options *options, vo_
     *device = (vo_device){.identity = {.kind = VISOPS_DEVICE_CPU,
                                        .model = "Fake",
                                        .architecture = "portable",
-                                       .units = 1,
+                                       .units = fake_units,
                                        .cache_bytes = {16 * VO_KIB, 32 * VO_KIB}},
                           .ops = &ops,
                           .memory_bytes = 256 * VO_MIB,
@@ -164,26 +168,40 @@ static visops_status open_fake_device(const visops_context_options *options, vo_
 
 const vo_worker_options fake_worker = {VISOPS_CONTEXT_OPTIONS_INIT, open_fake_device, 60};
 
+visops_status open_fake_context(const visops_context_options *options, visops_context **context) {
+    vo_device device;
+    VO_TRY(open_fake_device(options, &device));
+    return vo_context_create(&device, options, context);
+}
+
 visops_context *fake_context(const char *first, const char *second) {
     visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
     const char *const paths[] = {first, second};
     options.databases = paths;
     options.database_count = (first != NULL) + (second != NULL);
-    vo_device device;
     visops_context *context;
-    assert_ok(open_fake_device(&options, &device));
-    assert_ok(vo_context_create(&device, &options, &context));
+    assert_ok(open_fake_context(&options, &context));
     return context;
 }
 
-const char *fake_choice(const char *path, const vo_line *line) {
+static const char *describe_choice(const char *path, const vo_line *line, bool wants_reason) {
     visops_context *context = fake_context(path, NULL);
     visops_plan *plan;
     assert_ok(fake_select(context, line, &plan));
-    const char *choice = format("%s %s", plan->choice.source_name, plan->sku.fields.variant);
+    const char *text = wants_reason
+                           ? format("%s", plan->choice.reason)
+                           : format("%s %s", plan->choice.source_name, plan->sku.fields.variant);
     visops_plan_release(plan);
     visops_context_release(context);
-    return choice;
+    return text;
+}
+
+const char *fake_choice(const char *path, const vo_line *line) {
+    return describe_choice(path, line, false);
+}
+
+const char *fake_reason(const char *path, const vo_line *line) {
+    return describe_choice(path, line, true);
 }
 
 char test_database_path[256];
@@ -191,6 +209,7 @@ char test_database_path[256];
 int use_new_database(void **state) {
     (void)state;
     static int count;
+    fake_units = 1;
     vo_text path = VO_TEXT(test_database_path);
     vo_append(&path, "%s", scratch_path(format("%d.db", count++)));
     return 0;
@@ -202,6 +221,44 @@ void tune_into(const char *path, const vo_line *line) {
     assert_ok(vo_tuner_open(&fake_worker, path, &tuner));
     assert_ok(vo_tune(&tuner, line, true, &was_current));
     vo_tuner_close(&tuner);
+}
+
+void store_defaults(const char *path, const vo_line *lines, int count, const vo_device *device) {
+    static vo_board board;
+    vo_db *db;
+    assert_ok(vo_db_open_for_writing(path, &db));
+    assert_ok(vo_db_begin(db));
+    for (int i = 0; i < count; i++) {
+        board.identity = device->identity;
+        board.line = lines[i];
+        assert_ok(vo_board_list(&board, device));
+        board.trial_count = 1;
+        board.trials[0].verdict = VO_PASSED;
+        board.trials[0].median_us = 1;
+        assert_ok(vo_put_board(db, &board, 1, "today"));
+    }
+    assert_ok(vo_db_end(db, VISOPS_OK));
+    vo_db_close(db);
+}
+
+static visops_status count_winner(void *count, vo_db_tuning *tuning) {
+    *(int *)count += tuning->count && vo_db_passed(&tuning->candidates[0]);
+    return VISOPS_OK;
+}
+
+visops_status count_winners(const char *path, int *count) {
+    vo_db *db;
+    *count = 0;
+    VO_TRY(vo_db_open(path, &db));
+    const visops_status status = vo_db_visit(db, &(vo_db_query){0}, count_winner, count);
+    vo_db_close(db);
+    return status;
+}
+
+void assert_winners(const char *path, int expected) {
+    int count;
+    assert_ok(count_winners(path, &count));
+    assert_int_equal(count, expected);
 }
 
 static int keep_first_value(void *kept, int count, char **values, char **names) {

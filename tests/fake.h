@@ -28,6 +28,7 @@ typedef struct fake_variant {
     int revision;
     bool has_tiles; // a knob, "tile", of 8 or 16
     bool declines, in_tf32, nondeterministic;
+    int64_t multiple, most; // of the counts that it takes, unless 0
     int64_t workspace;
     visops_status (*run)(const fake_run *run); // NULL is fake_multiply
 } fake_variant;
@@ -49,17 +50,28 @@ extern double fake_drift;
 // The laps that this process has timed.
 extern int fake_laps;
 extern const vo_worker_options fake_worker;
+// The fake device's threads, which tell it from its siblings.
+extern int fake_units;
+visops_status open_fake_context(const visops_context_options *options, visops_context **context);
 // A context on the fake device, with these databases.
 visops_context *fake_context(const char *first, const char *second);
 
 // The source and variant that a new context picks, as in "tuned fast". `path` may be NULL.
 const char *fake_choice(const char *path, const vo_line *line);
 
+// Why it picks that.
+const char *fake_reason(const char *path, const vo_line *line);
+
 // A cmocka set-up: test_database_path names a file that is not there yet.
 int use_new_database(void **state);
 extern char test_database_path[];
 // Tunes one line on the fake device, which must succeed.
 void tune_into(const char *path, const vo_line *line);
+// Stores tunings for a real device without running anything. Each has one row: its default.
+void store_defaults(const char *path, const vo_line *lines, int count, const vo_device *device);
+// The problems in a file that have a winner.
+visops_status count_winners(const char *path, int *count);
+void assert_winners(const char *path, int expected);
 // Runs a script on a database, behind visops's back.
 void run_sql(const char *path, const char *script);
 // The first value that a query gives, as text.

@@ -25,6 +25,11 @@ static const struct {
     {"database", test_database, false},
     {"selection", test_selection, false},
     {"tuner", test_tuner, false},
+    {"borrowing", test_borrowing, false},
+    {"recording", test_recording, false},
+    {"shipping", test_shipping, false},
+    {"durability", test_durability, false},
+    {"races", test_races, true},
     {"variants", test_variants, true},
     {"roi_align", test_roi_align, true},
     {"linear", test_linear, true},
@@ -73,6 +78,7 @@ int main(int count, char **words) {
     unsetenv("VISOPS_ISA");
     unsetenv("VISOPS_THREADS");
     unsetenv("VISOPS_LOG");
+    unsetenv("VISOPS_RECORD");
     const bool on_cuda = count > 2 && !strcmp(words[2], "cuda");
     test_options.device = on_cuda ? "cuda" : "cpu";
     test_options.isa = count > 2 && !on_cuda && strcmp(words[2], "cpu") != 0 ? words[2] : NULL;

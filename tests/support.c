@@ -1,5 +1,7 @@
 #include "tests/support.h"
 
+#include <glob.h>
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +58,27 @@ char *read_file(const char *path, size_t *size) {
     assert_int_equal(fread(bytes, 1, *size, file), *size);
     fclose(file);
     return bytes;
+}
+
+size_t count_files_starting_with(const char *path) {
+    glob_t found;
+    glob(format("%s*", path), 0, NULL, &found);
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+#ifdef __SANITIZE_ADDRESS__
+size_t __sanitizer_get_current_allocated_bytes(void);
+#endif
+
+size_t heap_bytes(void) {
+#ifdef __SANITIZE_ADDRESS__
+    return __sanitizer_get_current_allocated_bytes();
+#else
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#endif
 }
 
 static char log_buffer[8192];

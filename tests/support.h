@@ -34,6 +34,11 @@ void write_file(const char *path, const void *bytes, size_t size);
 // With a zero byte after its `size` bytes. The caller frees it.
 char *read_file(const char *path, size_t *size);
 
+// How many names start with `path`, itself included.
+size_t count_files_starting_with(const char *path);
+// The bytes that the process has allocated.
+size_t heap_bytes(void);
+
 // Collects the library's log. Stopping returns it, a message on each line after "warning: " or
 // "info: ".
 void start_log(void);
@@ -59,6 +64,11 @@ int test_contexts(void);
 int test_database(void);
 int test_selection(void);
 int test_tuner(void);
+int test_borrowing(void);
+int test_recording(void);
+int test_shipping(void);
+int test_durability(void);
+int test_races(void);
 int test_variants(void);
 int test_roi_align(void);
 int test_linear(void);

@@ -3,7 +3,6 @@
 
 #include "visops/visops.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -48,6 +47,9 @@ static void a_bad_option_is_refused_by_name(void **state) {
     ASSERT_OPTION_REFUSED(threads, INT32_MAX, "must be from 0 to 4096");
     ASSERT_OPTION_REFUSED(cache_capacity, -1, "cache_capacity is -1");
     ASSERT_OPTION_REFUSED(cache_capacity, INT64_MAX, "cache_capacity is 9223372036854775807");
+    ASSERT_OPTION_REFUSED(embedded_database_size, 8, "embedded_database is NULL");
+    ASSERT_OPTION_REFUSED(skip_bad_databases, 2, "skip_bad_databases is 2");
+    ASSERT_OPTION_REFUSED(record_limit, -1, "record_limit is -1");
     ASSERT_OPTION_REFUSED(database_count, -1, "database_count is -1");
     ASSERT_OPTION_REFUSED(database_count, 1, "databases is NULL");
     options.databases = (const char *[]){NULL};
@@ -212,13 +214,6 @@ static void the_cache_compares_the_whole_request(void **state) {
     visops_context_release(context);
 }
 
-#ifdef __SANITIZE_ADDRESS__
-size_t __sanitizer_get_current_allocated_bytes(void);
-#define heap_bytes() __sanitizer_get_current_allocated_bytes()
-#else
-#define heap_bytes() mallinfo2().uordblks
-#endif
-
 static void memory_stays_flat_over_many_shapes(void **state) {
     (void)state;
     enum { CAPACITY = 100 };
@@ -258,7 +253,9 @@ static void each_new_plan_is_logged_once(void **state) {
     start_log();
     assert_ok(visops_select(context, LINEAR, NULL, &first));
     assert_ok(visops_select(context, LINEAR, NULL, &second));
-    assert_string_equal(stop_log(), format("info: " LINEAR " -> default: %s\n", first->sku.text));
+    assert_string_equal(
+        stop_log(),
+        format("info: " LINEAR " -> default (the context has no database): %s\n", first->sku.text));
     visops_plan_release(first);
     visops_plan_release(second);
     visops_context_release(context);

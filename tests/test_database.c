@@ -1,11 +1,10 @@
 // Database files: their format, bad ones, read-only ones, and several writers.
 #include "tests/fake.h"
 
-#include <glob.h>
-#include <math.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,36 +13,6 @@ enum { NOBODY = 65534, CANNOT_DROP_ROOT = 77 };
 static int set_up(void **state) {
     FAKE_VARIANTS({.name = "slow", .us = 20}, {.name = "fast", .us = 10});
     return use_new_database(state);
-}
-
-static visops_status count_row(void *count, const vo_db_row *row) {
-    (void)row;
-    ++*(int *)count;
-    return VISOPS_OK;
-}
-
-static visops_status count_winners(const char *path, int *count) {
-    vo_db *db;
-    *count = 0;
-    VO_TRY(vo_db_open(path, &db));
-    const visops_status status =
-        vo_db_visit(db, &(vo_db_query){.candidates = VO_DB_WINNERS}, count_row, count);
-    vo_db_close(db);
-    return status;
-}
-
-static void assert_winners(const char *path, int expected) {
-    int count;
-    assert_ok(count_winners(path, &count));
-    assert_int_equal(count, expected);
-}
-
-static size_t count_files_starting_with(const char *path) {
-    glob_t found;
-    glob(format("%s*", path), 0, NULL, &found);
-    const size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
 }
 
 static void the_file_reads_well_in_the_shell(void **state) {
@@ -69,7 +38,7 @@ static void the_file_reads_well_in_the_shell(void **state) {
     assert_int_equal(count_files_starting_with(test_database_path), 1);
 }
 
-// Reader, writer and context must all refuse the file, and leave it as it is.
+// Readers, writers and contexts must all refuse the file, and leave it as it is.
 static void assert_file_refused(const char *words) {
     size_t size, size_after;
     char *before = read_file(test_database_path, &size);
@@ -82,6 +51,8 @@ static void assert_file_refused(const char *words) {
     assert_status(vo_db_open_for_writing(test_database_path, &db), VISOPS_DATABASE_ERROR, words);
     assert_status(visops_context_create(&options, &context), VISOPS_DATABASE_ERROR, words);
     assert_contains(visops_last_error(), strrchr(test_database_path, '/'));
+    assert_status(vo_db_open_draft(test_database_path, &db), VISOPS_DATABASE_ERROR, words);
+    assert_status(vo_db_open_bytes("bytes", before, size, &db), VISOPS_DATABASE_ERROR, words);
 
     char *after = read_file(test_database_path, &size_after);
     assert_int_equal(size_after, size);
@@ -269,26 +240,137 @@ static void a_reader_gets_the_finished_problems_after_a_kill(void **state) {
     assert_int_equal(access(format("%s-journal", test_database_path), F_OK), 0);
     const vo_line finished = fake_line(2), unfinished = fake_line(3);
     assert_string_equal(fake_choice(test_database_path, &finished), "tuned fast");
-    assert_string_equal(fake_choice(test_database_path, &unfinished), "default slow");
+    assert_string_equal(fake_choice(test_database_path, &unfinished), "borrowed fast");
+}
+
+static visops_status store(vo_db *db, const vo_db_tuning *tuning) {
+    VO_TRY(vo_db_begin(db));
+    return vo_db_end(db, vo_db_put(db, tuning));
 }
 
 static void a_failed_store_keeps_the_earlier_tuning(void **state) {
     (void)state;
     vo_db *db;
-    vo_db_run run = {.device = {"chip", "cpu", "model", "isa", 1, {0}},
-                     .library_version = "version",
-                     .method = "method"};
-    const vo_db_problem problem = {"key", "", "full", true, NAN};
-    vo_db_candidate candidates[2] = {{"first", "-", 1, true, "passed", "", 0, 1, 0, 0, 0}};
+    vo_db_candidate candidates[2] = {{1, "first", "-", 1, "passed", "", "cpu", .math = "full"}};
+    vo_db_tuning tuning = {{"chip", "cpu", "model", "isa", .units = 1},
+                           {1, "today", "version", .method = "method"},
+                           {"key", "", "full", .default_variant = "", .default_config = ""},
+                           candidates,
+                           1};
     assert_ok(vo_db_open_for_writing(test_database_path, &db));
-    assert_ok(vo_db_store(db, &run, &problem, candidates, 1));
+    assert_ok(store(db, &tuning));
     candidates[0].variant = "second";
-    assert_status(vo_db_store(db, &run, &problem, candidates, 2), VISOPS_DATABASE_ERROR, "NULL");
+    tuning.count = 2;
+    assert_status(store(db, &tuning), VISOPS_DATABASE_ERROR, "NULL");
     assert_string_equal(ask_sql(test_database_path, "SELECT variant FROM winners"), "first");
-    assert_ok(vo_db_store(db, &run, &problem, candidates, 1));
+    tuning.count = 1;
+    assert_ok(store(db, &tuning));
     assert_string_equal(ask_sql(test_database_path, "SELECT group_concat(variant) FROM candidates"),
                         "second");
     vo_db_close(db);
+}
+
+static void a_problem_deleted_in_the_shell_can_be_tuned_again(void **state) {
+    (void)state;
+    const vo_line line = fake_line(8);
+    tune_into(test_database_path, &line);
+    run_sql(test_database_path, "DELETE FROM problems");
+    tune_into(test_database_path, &line);
+    assert_string_equal(ask_sql(test_database_path, "SELECT count(*) FROM candidates"), "2");
+}
+
+static void a_journal_without_its_database_spoils_no_new_one(void **state) {
+    (void)state;
+    assert_int_equal(await_child(start_tuner(test_database_path, 1, 3, true)), -SIGKILL);
+    assert_int_equal(unlink(test_database_path), 0);
+    vo_db *db;
+    assert_status(vo_db_open_for_writing(test_database_path, &db), VISOPS_DATABASE_ERROR,
+                  "-journal: its database is gone");
+}
+
+static void an_embedded_database_ranks_below_the_files(void **state) {
+    (void)state;
+    const vo_line lines[] = {fake_line(8), fake_line(9)};
+    tune_into(test_database_path, &lines[0]);
+    tune_into(scratch_path("embedded.db"), &lines[0]);
+    tune_into(scratch_path("embedded.db"), &lines[1]);
+    size_t size;
+    char *bytes = read_file(scratch_path("embedded.db"), &size);
+    // Read-only pages and an odd address, as a linker may give them.
+    char *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(pages + 1, bytes, size);
+    assert_int_equal(mprotect(pages, size + 1, PROT_READ), 0);
+    visops_context_options options = test_options;
+    options.databases = (const char *[]){test_database_path};
+    options.database_count = 1;
+    options.embedded_database = pages + 1;
+    options.embedded_database_size = size;
+    visops_context *context;
+    assert_ok(open_fake_context(&options, &context));
+    munmap(pages, size + 1);
+    free(bytes);
+    for (int i = 0; i < VO_COUNT(lines); i++) {
+        visops_plan *plan;
+        assert_ok(fake_select(context, &lines[i], &plan));
+        assert_int_equal(plan->choice.source, VISOPS_SOURCE_TUNED);
+        assert_int_equal(plan->choice.database, i);
+        assert_contains(plan->choice.reason, i ? "the embedded database" : test_database_path);
+        visops_plan_release(plan);
+    }
+    visops_context_release(context);
+}
+
+static void a_bad_database_can_be_a_warning(void **state) {
+    (void)state;
+    const vo_line tuned = fake_line(8), far = fake_line(1 << 20);
+    tune_into(test_database_path, &tuned);
+    write_file(scratch_path("foreign.db"), format("%200s", ""), 200);
+    visops_context_options options = test_options;
+    options.databases =
+        (const char *[]){scratch_path("absent.db"), scratch_path("foreign.db"), test_database_path};
+    options.database_count = 3;
+    options.embedded_database = "";
+    options.skip_bad_databases = 1;
+    visops_context *context;
+    visops_plan *plans[2];
+    start_log();
+    assert_ok(open_fake_context(&options, &context));
+    assert_contains(stop_log(),
+                    format("warning: going on without %s: No such", options.databases[0]));
+    assert_contains(stop_log(), "foreign.db: file is not a database");
+    assert_contains(stop_log(), "the embedded database: the file is empty");
+    assert_ok(fake_select(context, &tuned, &plans[0]));
+    assert_ok(fake_select(context, &far, &plans[1]));
+    assert_int_equal(plans[0]->choice.database, 2);
+    assert_int_equal(plans[1]->choice.source, VISOPS_SOURCE_DEFAULT);
+    assert_contains(plans[1]->choice.reason, "absent.db could not be loaded");
+    visops_plan_release(plans[0]);
+    visops_plan_release(plans[1]);
+    visops_context_release(context);
+}
+
+static visops_status count_intact(void *count, vo_db_tuning *tuning) {
+    *(int *)count += vo_db_is_intact(tuning);
+    return VISOPS_OK;
+}
+
+// tests/golden/format1.db is never written again: every later release must read all of it.
+static void a_file_of_format_1_opens_whole(void **state) {
+    (void)state;
+    size_t size;
+    char *bytes = read_file("tests/golden/format1.db", &size);
+    write_file(test_database_path, bytes, size);
+    free(bytes);
+    const vo_line line = fake_line(1000), added = fake_line(7);
+    assert_string_equal(fake_choice(test_database_path, &line), "tuned fast");
+    tune_into(test_database_path, &added);
+    vo_db *db;
+    int intact = 0;
+    assert_ok(vo_db_open(test_database_path, &db));
+    assert_ok(vo_db_visit(db, &(vo_db_query){0}, count_intact, &intact));
+    vo_db_close(db);
+    assert_int_equal(intact, 9 + 1);
+    assert_string_equal(ask_sql(test_database_path, "SELECT count(*) FROM candidates"), "48");
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
@@ -305,6 +387,11 @@ int test_database(void) {
         TEST(four_tuners_lose_no_update_though_one_is_killed),
         TEST(a_reader_gets_the_finished_problems_after_a_kill),
         TEST(a_failed_store_keeps_the_earlier_tuning),
+        TEST(a_problem_deleted_in_the_shell_can_be_tuned_again),
+        TEST(a_journal_without_its_database_spoils_no_new_one),
+        TEST(an_embedded_database_ranks_below_the_files),
+        TEST(a_bad_database_can_be_a_warning),
+        TEST(a_file_of_format_1_opens_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,7 +35,7 @@ static void a_pin_goes_before_a_row_and_a_row_before_the_default(void **state) {
     tune_into(test_database_path, &line);
     assert_string_equal(fake_choice(NULL, &line), "default usual");
     assert_string_equal(choice_for(&line), "tuned best");
-    assert_string_equal(choice_for(&other), "default usual");
+    assert_string_equal(choice_for(&other), "borrowed best");
     ((fake_desc *)&line.problem.desc)->eps = 0.5;
     assert_string_equal(choice_for(&line), "tuned best");
     line.preference.pin = other.preference.pin = default_sku(&line);
@@ -61,7 +61,7 @@ static void a_context_reads_its_rows_once(void **state) {
 
 static void earlier_databases_win_while_their_rows_are_usable(void **state) {
     (void)state;
-    const vo_line lines[] = {fake_line(1), fake_line(2), fake_line(3), fake_line(4)};
+    const vo_line lines[] = {fake_line(1), fake_line(2), fake_line(3), fake_line(400)};
     FAKE_VARIANTS({.name = "a", .us = 30}, {.name = "b", .us = 20});
     tune_into(test_database_path, &lines[1]);
     tune_into(test_database_path, &lines[2]);
@@ -83,13 +83,12 @@ static void earlier_databases_win_while_their_rows_are_usable(void **state) {
     visops_context_release(context);
 }
 
-static void rows_of_another_device_are_not_used(void **state) {
+static void rows_of_another_architecture_are_not_used(void **state) {
     (void)state;
     FAKE_VARIANTS({.name = "usual", .us = 30}, {.name = "best", .us = 10});
     const vo_line line = fake_line(COUNT);
     tune_into(test_database_path, &line);
-    run_sql(test_database_path,
-            "UPDATE devices SET identity = replace(identity, '1 thr', '2 thr')");
+    run_sql(test_database_path, "UPDATE devices SET identity = 'Other', architecture = 'other'");
     start_log();
     assert_string_equal(choice_for(&line), "default usual");
     assert_contains(stop_log(), "holds nothing for Fake, portable, 1 threads");
@@ -242,6 +241,39 @@ static void a_slow_row_does_not_replace_a_revised_default(void **state) {
     assert_string_equal(choice_for(&line), "default usual");
 }
 
+static void every_plan_says_why_it_was_picked(void **state) {
+    (void)state;
+    FAKE_VARIANTS({.name = "usual", .us = 30}, {.name = "best", .us = 10, .workspace = 8});
+    vo_line line = fake_line(COUNT);
+    const vo_line far = fake_line(1 << 20);
+    const char *path = test_database_path;
+    tune_into(path, &line);
+    assert_string_equal(fake_reason(NULL, &line), "the context has no database");
+    assert_string_equal(fake_reason(path, &line), format("the best usable row in %s", path));
+    assert_string_equal(fake_reason(path, &far),
+                        "no database holds it for this device; no neighbour's choice suits it");
+    line.preference.max_workspace = 0;
+    assert_contains(fake_reason(path, &line),
+                    "; the preference excludes a row: it needs 264 bytes");
+    FAKE_VARIANTS({.name = "usual", .revision = 1}, {.name = "best", .revision = 1});
+    assert_contains(fake_reason(path, &line),
+                    "holds it, but a row is stale: best is at revision 1, not 0");
+    line.preference.pin = default_sku(&line);
+    assert_string_equal(fake_reason(path, &line), "the caller named its SKU");
+}
+
+static void a_later_releases_problem_costs_only_itself(void **state) {
+    (void)state;
+    FAKE_VARIANTS({.name = "usual", .us = 30}, {.name = "best", .us = 10});
+    const vo_line lines[] = {fake_line(1), fake_line(COUNT)};
+    tune_into(test_database_path, &lines[0]);
+    tune_into(test_database_path, &lines[1]);
+    run_sql(test_database_path, "UPDATE problems SET key = key || ' novelty=1' WHERE id = 1");
+    start_log();
+    assert_string_equal(choice_for(&lines[1]), "tuned best");
+    assert_contains(stop_log(), "and any like it: unknown key 'novelty'");
+}
+
 #define TEST(name) cmocka_unit_test_setup(name, use_new_database)
 
 int test_selection(void) {
@@ -249,7 +281,7 @@ int test_selection(void) {
         TEST(a_pin_goes_before_a_row_and_a_row_before_the_default),
         TEST(a_context_reads_its_rows_once),
         TEST(earlier_databases_win_while_their_rows_are_usable),
-        TEST(rows_of_another_device_are_not_used),
+        TEST(rows_of_another_architecture_are_not_used),
         TEST(the_fastest_row_that_meets_the_preference_wins),
         TEST(a_narrow_tuning_does_not_hide_a_wider_default),
         TEST(a_request_that_nothing_meets_gets_every_reason),
@@ -259,6 +291,8 @@ int test_selection(void) {
         TEST(a_bad_row_is_skipped_with_its_reason),
         TEST(choices_are_stored_by_name),
         TEST(a_slow_row_does_not_replace_a_revised_default),
+        TEST(every_plan_says_why_it_was_picked),
+        TEST(a_later_releases_problem_costs_only_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

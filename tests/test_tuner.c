@@ -321,7 +321,14 @@ static void only_what_is_out_of_date_is_tuned_again(void **state) {
     assert_false(tune_unless_current(&fake_worker, &line));
     run_sql(test_database_path, "UPDATE candidates SET median_us = NULL WHERE rank = 1");
     assert_false(tune_unless_current(&fake_worker, &line));
+    run_sql(test_database_path, "UPDATE candidates SET median_us = 4.5 WHERE rank = 1");
+    assert_false(tune_unless_current(&fake_worker, &line));
+    run_sql(test_database_path, "DELETE FROM candidates WHERE rank = 1");
+    assert_false(tune_unless_current(&fake_worker, &line));
     assert_string_equal(ask("SELECT count(*) FROM candidates"), "2");
+    FAKE_VARIANTS({"a", .us = 10, .revision = 1}, {"c", .declines = true});
+    assert_false(tune_unless_current(&fake_worker, &line));
+    assert_true(tune_unless_current(&fake_worker, &line));
 
     line.preference.math = VISOPS_MATH_TF32;
     assert_false(tune_unless_current(&fake_worker, &line));

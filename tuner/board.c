@@ -12,8 +12,16 @@ void vo_disqualify(vo_trial *trial, vo_verdict verdict, const char *reason) {
     trial->median_us = trial->spread = NAN;
 }
 
-static void add_trial(vo_board *board, const vo_request *request, const vo_candidate *candidate,
-                      bool is_default) {
+const vo_trial *vo_board_find(const vo_board *board, const vo_candidate *candidate) {
+    for (int i = 0; i < board->trial_count; i++)
+        if (vo_same_candidate(&board->trials[i].candidate, candidate))
+            return &board->trials[i];
+    return NULL;
+}
+
+void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *candidate,
+                  bool is_default) {
+    const vo_request request = {&board->line.problem, device, &board->line.preference};
     vo_trial *trial = &board->trials[board->trial_count++];
     *trial = (vo_trial){.candidate = *candidate,
                         .is_default = is_default,
@@ -22,8 +30,8 @@ static void add_trial(vo_board *board, const vo_request *request, const vo_candi
                         .spread = NAN,
                         .error = NAN};
     vo_kernel kernel;
-    if (vo_prepare(request, candidate, &kernel) != VISOPS_OK ||
-        vo_admit(request->preference, &kernel) != VISOPS_OK) {
+    if (vo_prepare(&request, candidate, &kernel) != VISOPS_OK ||
+        vo_admit(request.preference, &kernel) != VISOPS_OK) {
         vo_disqualify(trial, VO_DECLINED, visops_last_error());
         return;
     }
@@ -38,13 +46,13 @@ visops_status vo_board_list(vo_board *board, const vo_device *device) {
     vo_kernel kernel;
     VO_TRY(vo_prepare_default(&request, &kernel));
     const vo_candidate fallback = {kernel.variant, kernel.config};
-    add_trial(board, &request, &fallback, true);
+    vo_board_add(board, device, &fallback, true);
 
     vo_candidate candidates[VO_MAX_CANDIDATES];
     const int count = vo_list_candidates(&request, candidates);
     for (int i = 0; i < count; i++)
         if (!vo_same_candidate(&candidates[i], &fallback))
-            add_trial(board, &request, &candidates[i], false);
+            vo_board_add(board, device, &candidates[i], false);
     return VISOPS_OK;
 }
 
@@ -53,5 +61,5 @@ visops_status vo_board_plan(const vo_board *board, int trial, visops_context *co
     const vo_request request = {&board->line.problem, &context->device, &board->line.preference};
     vo_kernel kernel;
     VO_TRY(vo_prepare(&request, &board->trials[trial].candidate, &kernel));
-    return vo_plan_create(context, &kernel, request.preference, VISOPS_SOURCE_PINNED, NULL, plan);
+    return vo_plan_create(context, &kernel, request.preference, &vo_pinned_choice, plan);
 }

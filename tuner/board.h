@@ -47,6 +47,9 @@ extern const char *const vo_verdict_names[VO_HUNG + 1];
 
 // Lists the candidates for the board's line, and gives those that decline their verdict.
 visops_status vo_board_list(vo_board *board, const vo_device *device);
+void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *candidate,
+                  bool is_default);
+const vo_trial *vo_board_find(const vo_board *board, const vo_candidate *candidate);
 visops_status vo_board_plan(const vo_board *board, int trial, visops_context *context,
                             visops_plan **plan);
 void vo_disqualify(vo_trial *trial, vo_verdict verdict, const char *reason);

@@ -1,28 +1,31 @@
 #include "tuner/tuner.h"
 
+#include "tuner/audit.h"
+
+#include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <time.h>
 
-static vo_db_run describe_run(const vo_identity *identity) {
-    const bool is_cuda = identity->kind == VISOPS_DEVICE_CUDA;
-    vo_db_run run = {.device = {identity->text,
-                                is_cuda ? "cuda" : "cpu",
-                                identity->model,
-                                identity->architecture,
-                                identity->units,
-                                {0}},
-                     .library_version = VISOPS_VERSION,
-                     .method = is_cuda ? "median of interleaved graph replays over rotating sets"
-                                       : "median of interleaved calls over rotating sets",
-                     .driver_version = identity->driver_version};
-    memcpy(run.device.cache_bytes, identity->cache_bytes, sizeof identity->cache_bytes);
-    return run;
+static visops_status name_run(vo_tuner *tuner) {
+    if (getentropy(&tuner->run_id, sizeof tuner->run_id))
+        return vo_fail(VISOPS_DEVICE_ERROR, "getentropy: %s", strerror(errno));
+    tuner->run_id &= (INT64_C(1) << 48) - 1;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    vo_text text = VO_TEXT(tuner->started);
+    text.length =
+        strftime(text.data, text.capacity, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
+    vo_append(&text, ".%06ldZ", now.tv_nsec / 1000);
+    return VISOPS_OK;
 }
 
 visops_status vo_tuner_open(const vo_worker_options *options, const char *path, vo_tuner *tuner) {
     tuner->db = NULL;
     VO_TRY(vo_worker_open(options, &tuner->worker));
-    tuner->run = describe_run(&tuner->worker.board->identity);
+    VO_TRY(name_run(tuner));
     return vo_db_open_for_writing(path, &tuner->db);
 }
 
@@ -33,102 +36,135 @@ void vo_tuner_close(vo_tuner *tuner) {
 
 typedef struct tuning_filter {
     const visops_preference *preference;
-    visops_status (*visit)(void *user, const vo_db_row *row);
+    vo_db_visitor visit;
     void *user;
 } tuning_filter;
 
-static visops_status visit_if_same_preference(void *user, const vo_db_row *row) {
+static visops_status visit_if_same_preference(void *user, vo_db_tuning *tuning) {
     const tuning_filter *filter = user;
-    if (strcmp(row->problem.math, vo_math_names[filter->preference->math]) != 0 ||
-        row->problem.deterministic != filter->preference->deterministic)
+    if (strcmp(tuning->problem.math, vo_math_names[filter->preference->math]) != 0 ||
+        tuning->problem.deterministic != filter->preference->deterministic)
         return VISOPS_OK;
-    return filter->visit(filter->user, row);
+    return filter->visit(filter->user, tuning);
 }
 
-visops_status vo_visit_tuning(vo_db *db, const char *device, const vo_line *line,
-                              visops_status (*visit)(void *user, const vo_db_row *row),
+visops_status vo_visit_tuning(const vo_tuner *tuner, const vo_line *line, vo_db_visitor visit,
                               void *user) {
     char key[VO_MAX_KEY];
     vo_print_key(&line->problem, key);
-    return vo_db_visit(db, &(vo_db_query){device, key, VO_DB_ALL}, visit_if_same_preference,
-                       &(tuning_filter){&line->preference, visit, user});
+    return vo_db_visit(tuner->db,
+                       &(vo_db_query){.identity = tuner->worker.board->identity.text, .key = key},
+                       visit_if_same_preference, &(tuning_filter){&line->preference, visit, user});
 }
 
-// The board's trials as the database holds them.
+vo_db_candidate vo_candidate_of_trial(const vo_trial *trial, char config[VO_MAX_CONFIG_TEXT]) {
+    const vo_variant *variant = trial->candidate.variant;
+    vo_print_config(&trial->candidate, config);
+    return (vo_db_candidate){.variant = variant->name,
+                             .config = config,
+                             .revision = variant->revision,
+                             .verdict = vo_verdict_names[trial->verdict],
+                             .reason = trial->reason,
+                             .backend = vo_backend_names[variant->backend],
+                             .math = vo_math_names[trial->guarantee.math],
+                             .deterministic = trial->guarantee.deterministic,
+                             .workspace = trial->workspace,
+                             .median_us = trial->median_us,
+                             .spread = trial->spread,
+                             .error = trial->error,
+                             .error_bound = trial->guarantee.error_bound};
+}
+
+// What a tuning that is made from a board points to.
 typedef struct listing {
+    char key[VO_MAX_KEY];
     vo_db_candidate candidates[VO_MAX_CANDIDATES + 1];
     char configs[VO_MAX_CANDIDATES + 1][VO_MAX_CONFIG_TEXT];
-    int count;
-    int stored, matched;
-    bool has_winner;
 } listing;
 
-static void list_trials(const vo_board *board, listing *list) {
-    list->count = board->trial_count;
-    for (int i = 0; i < list->count; i++) {
-        const vo_trial *trial = &board->trials[i];
-        vo_print_config(&trial->candidate, list->configs[i]);
-        list->candidates[i] = (vo_db_candidate){.variant = trial->candidate.variant->name,
-                                                .config = list->configs[i],
-                                                .revision = trial->candidate.variant->revision,
-                                                .is_default = trial->is_default,
-                                                .verdict = vo_verdict_names[trial->verdict],
-                                                .reason = trial->reason,
-                                                .workspace = trial->workspace,
-                                                .median_us = trial->median_us,
-                                                .spread = trial->spread,
-                                                .error = trial->error,
-                                                .error_bound = trial->guarantee.error_bound};
-    }
-}
-
-static visops_status match_stored(void *user, const vo_db_row *row) {
-    listing *list = user;
-    const vo_db_candidate *stored = &row->candidate;
-    list->stored++;
-    if (!strcmp(stored->verdict, vo_verdict_names[VO_PASSED])) {
-        if (vo_check_stored_time(stored->variant, stored->median_us) != VISOPS_OK)
-            return VISOPS_OK;
-        list->has_winner = true;
-    }
-    for (const vo_db_candidate *c = list->candidates; c < list->candidates + list->count; c++)
-        list->matched += c->revision == stored->revision && !strcmp(c->variant, stored->variant) &&
-                         !strcmp(c->config, stored->config);
-    return VISOPS_OK;
-}
-
-static visops_status tune_listed(vo_tuner *tuner, listing *list, bool force, bool *was_current) {
-    const vo_board *board = tuner->worker.board;
+static vo_db_problem list_board(const vo_board *board, listing *list) {
     const vo_line *line = &board->line;
-    list_trials(board, list);
-    VO_TRY(vo_visit_tuning(tuner->db, board->identity.text, line, match_stored, list));
-    *was_current =
-        !force && list->has_winner && list->stored == list->count && list->matched == list->count;
-    if (*was_current)
-        return VISOPS_OK;
+    vo_print_key(&line->problem, list->key);
+    vo_db_problem problem = {.key = list->key,
+                             .label = line->label,
+                             .math = vo_math_names[line->preference.math],
+                             .deterministic = line->preference.deterministic,
+                             .lineup = vo_lineup(board),
+                             .floor_us = board->floor_us,
+                             .default_variant = "",
+                             .default_config = "",
+                             .default_us = NAN};
+    for (int i = 0; i < board->trial_count; i++) {
+        list->candidates[i] = vo_candidate_of_trial(&board->trials[i], list->configs[i]);
+        if (board->trials[i].is_default) {
+            problem.default_variant = list->candidates[i].variant;
+            problem.default_config = list->candidates[i].config;
+            problem.default_us = list->candidates[i].median_us;
+        }
+    }
+    return problem;
+}
 
-    VO_TRY(vo_worker_contest(&tuner->worker));
-    char key[VO_MAX_KEY];
-    vo_print_key(&line->problem, key);
-    const vo_db_problem problem = {key, line->label, vo_math_names[line->preference.math],
-                                   line->preference.deterministic, board->floor_us};
-    list_trials(board, list);
-    tuner->run.cublaslt_version = board->cublaslt_version;
-    VO_TRY(vo_db_store(tuner->db, &tuner->run, &problem, list->candidates, list->count));
-    if (board->trials[0].verdict != VO_PASSED)
-        return vo_fail(VISOPS_UNSUPPORTED, "no candidate passed; `visops-tune explain` says why");
+visops_status vo_put_board(vo_db *db, const vo_board *board, int64_t run_id, const char *started) {
+    listing *list = malloc(sizeof *list);
+    if (!list)
+        return vo_out_of_memory();
+    const vo_identity *identity = &board->identity;
+    const bool is_cuda = identity->kind == VISOPS_DEVICE_CUDA;
+    vo_db_tuning tuning = {
+        .device = {.identity = identity->text,
+                   .kind = is_cuda ? "cuda" : "cpu",
+                   .model = identity->model,
+                   .architecture = identity->architecture,
+                   .units = identity->units},
+        .run = {.id = run_id,
+                .started = started,
+                .library_version = VISOPS_VERSION,
+                .method = is_cuda ? "median of interleaved graph replays over rotating sets"
+                                  : "median of interleaved calls over rotating sets",
+                .driver_version = identity->driver_version,
+                .cublaslt_version = board->cublaslt_version},
+        .problem = list_board(board, list),
+        .candidates = list->candidates,
+        .count = board->trial_count};
+    memcpy(tuning.device.cache_bytes, identity->cache_bytes, sizeof identity->cache_bytes);
+    vo_db_seal(&tuning);
+    const visops_status status = vo_db_put(db, &tuning);
+    free(list);
+    return status;
+}
+
+typedef struct inquiry {
+    vo_tuner *tuner;
+    bool is_current;
+} inquiry;
+
+static visops_status audit_stored(void *user, vo_db_tuning *tuning) {
+    inquiry *asked = user;
+    const vo_standing standing = vo_audit(tuning, asked->tuner->worker.board);
+    asked->is_current = standing == VO_CURRENT;
+    vo_text text = VO_TEXT(asked->tuner->outdated);
+    if (!asked->is_current)
+        vo_append(&text, "%s: %s", vo_standing_names[standing], visops_last_error());
     return VISOPS_OK;
 }
 
 visops_status vo_tune(vo_tuner *tuner, const vo_line *line, bool force, bool *was_current) {
+    vo_board *board = tuner->worker.board;
     *was_current = false;
-    tuner->worker.board->line = *line;
-    tuner->worker.board->trial_count = 0;
+    tuner->outdated[0] = '\0';
+    board->line = *line;
+    board->trial_count = 0;
     VO_TRY(vo_worker_list(&tuner->worker));
-    listing *list = calloc(1, sizeof *list);
-    if (!list)
-        return vo_out_of_memory();
-    const visops_status status = tune_listed(tuner, list, force, was_current);
-    free(list);
-    return status;
+    inquiry asked = {tuner, false};
+    VO_TRY(vo_visit_tuning(tuner, line, audit_stored, &asked));
+    if ((*was_current = asked.is_current && !force))
+        return VISOPS_OK;
+
+    VO_TRY(vo_worker_contest(&tuner->worker));
+    VO_TRY(vo_db_begin(tuner->db));
+    VO_TRY(vo_db_end(tuner->db, vo_put_board(tuner->db, board, tuner->run_id, tuner->started)));
+    if (board->trials[0].verdict != VO_PASSED)
+        return vo_fail(VISOPS_UNSUPPORTED, "no candidate passed; `visops-tune explain` says why");
+    return VISOPS_OK;
 }

@@ -1,13 +1,14 @@
 // Tuning problems into a database, one transaction each.
 #pragma once
 
-#include "db/db.h"
 #include "tuner/worker.h"
 
 typedef struct vo_tuner {
     vo_worker worker;
     vo_db *db;
-    vo_db_run run;
+    int64_t run_id;
+    char started[32];
+    char outdated[VO_MAX_MESSAGE]; // why the last line's stored tuning would not do; may be empty
 } vo_tuner;
 
 // Opens the device first, so that asking for one that is not there creates no file. Close it even
@@ -15,10 +16,15 @@ typedef struct vo_tuner {
 visops_status vo_tuner_open(const vo_worker_options *options, const char *path, vo_tuner *tuner);
 void vo_tuner_close(vo_tuner *tuner);
 
-// Unless `force` is set, a problem that the database holds with exactly today's candidates is left
-// as it is. Otherwise the worker's board has the trials afterwards.
+// Unless `force` is set, a problem whose stored tuning is current is left as it is. Otherwise the
+// worker's board has the trials afterwards.
 visops_status vo_tune(vo_tuner *tuner, const vo_line *line, bool force, bool *was_current);
 
-// Visits the stored rows of one line's tuning on one device.
-visops_status vo_visit_tuning(vo_db *db, const char *device, const vo_line *line,
-                              visops_status (*visit)(void *user, const vo_db_row *row), void *user);
+// Visits the stored tuning of one line on the tuner's device, if there is one.
+visops_status vo_visit_tuning(const vo_tuner *tuner, const vo_line *line, vo_db_visitor visit,
+                              void *user);
+
+// Stores the board's trials, of which the best comes first, within a transaction.
+visops_status vo_put_board(vo_db *db, const vo_board *board, int64_t run_id, const char *started);
+// A trial as a database would hold it. `config` gets the text that it points to.
+vo_db_candidate vo_candidate_of_trial(const vo_trial *trial, char config[VO_MAX_CONFIG_TEXT]);

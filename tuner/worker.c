@@ -1,6 +1,7 @@
 #include "tuner/worker.h"
 
 #include "tuner/contest.h"
+#include "tuner/stop.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -27,12 +28,16 @@ static _Noreturn void serve(const vo_worker *worker) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     for (int i = 0; i < VO_COUNT(faults); i++)
         signal(faults[i], SIG_DFL);
+    // A terminal or a scheduler sends these to both processes, and they are no kernel's fault.
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 
-    // The tuner looks at no tuned rows, not even those in VISOPS_DB.
+    // The tuner looks at no tuned rows, not even those in VISOPS_DB, and records nothing.
     visops_context_options options = worker->options.context;
     options.databases = (const char *const[]){NULL};
     options.database_count = 0;
+    options.record = "";
     vo_device device;
     visops_context *context = NULL;
     vo_rates rates = {0};
@@ -79,6 +84,7 @@ static visops_status await_answer(vo_worker *worker, vo_verdict *blame) {
     double stalled_seconds = 0;
     for (int ready;
          (ready = poll(&(struct pollfd){worker->socket, POLLIN, 0}, 1, POLL_MILLISECONDS)) <= 0;) {
+        VO_TRY(vo_check_stop());
         stalled_seconds += ready == 0 ? 1e-3 * POLL_MILLISECONDS : 0;
         if (board->steps != steps || board->running < 0) {
             steps = board->steps;
@@ -148,6 +154,7 @@ visops_status vo_worker_contest(vo_worker *worker) {
         const visops_status status = give_order(worker, CONTEST, &blame);
         if (status == VISOPS_OK || board->running < 0)
             return status;
+        VO_TRY(vo_check_stop());
         vo_disqualify(&board->trials[board->running], blame, visops_last_error());
         vo_board_enter(board, -1);
     }

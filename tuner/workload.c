@@ -1,29 +1,12 @@
 #include "tuner/workload.h"
 
+#include "core/hash.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINE_WITH_COMMENT = 65536 };
-
-// Reads up to an LF, a CR or both. A failure means that the rest of the file is not worth reading.
-static visops_status read_line(FILE *file, char text[MAX_LINE_WITH_COMMENT + 1]) {
-    size_t length = 0;
-    int c;
-    while ((c = getc(file)) != EOF && c != '\n' && c != '\r') {
-        if (c == '\0')
-            return vo_invalid("the file has a zero byte: save it as UTF-8 text, not UTF-16");
-        if (length == MAX_LINE_WITH_COMMENT)
-            return vo_invalid("the line is longer than %d bytes", MAX_LINE_WITH_COMMENT);
-        text[length++] = (char)c;
-    }
-    if (c == '\r' && (c = getc(file)) != '\n')
-        ungetc(c, file);
-    text[length] = '\0';
-    return ferror(file) ? vo_invalid("%s", strerror(errno)) : VISOPS_OK;
-}
-
-static visops_status add_line(vo_workload *workload, const char *text) {
+visops_status vo_workload_add(vo_workload *workload, const vo_line *line) {
     if (workload->count == workload->capacity) {
         vo_line *grown = reallocarray(workload->lines, 2 * workload->capacity + 64, sizeof *grown);
         if (!grown)
@@ -31,10 +14,14 @@ static visops_status add_line(vo_workload *workload, const char *text) {
         workload->lines = grown;
         workload->capacity = 2 * workload->capacity + 64;
     }
-    vo_line *line = &workload->lines[workload->count];
-    VO_TRY(vo_line_parse(text, &vo_default_preference, line));
-    workload->count += line->problem.op != NULL;
+    workload->lines[workload->count++] = *line;
     return VISOPS_OK;
+}
+
+static visops_status add_line(vo_workload *workload, const char *text) {
+    vo_line line;
+    VO_TRY(vo_line_parse(text, &vo_default_preference, &line));
+    return line.problem.op ? vo_workload_add(workload, &line) : VISOPS_OK;
 }
 
 bool vo_workload_read(const char *path, vo_workload *workload, FILE *errors) {
@@ -46,8 +33,8 @@ bool vo_workload_read(const char *path, vo_workload *workload, FILE *errors) {
     }
     bool clean = true, readable = true;
     for (long number = 1; readable && !feof(file); number++) {
-        char text[MAX_LINE_WITH_COMMENT + 1];
-        readable = read_line(file, text) == VISOPS_OK;
+        char text[VO_MAX_LINE_WITH_COMMENT + 1];
+        readable = vo_line_read(file, text) == VISOPS_OK;
         if (readable && add_line(workload, text) == VISOPS_OK)
             continue;
         fprintf(errors, "%s:%ld: %s\n", is_stdin ? "stdin" : path, number, visops_last_error());
@@ -56,4 +43,21 @@ bool vo_workload_read(const char *path, vo_workload *workload, FILE *errors) {
     if (!is_stdin)
         fclose(file);
     return clean;
+}
+
+visops_status vo_workload_keep_shard(vo_workload *workload, int64_t shard, int64_t shards) {
+    vo_map turns = {0};
+    visops_status status = VISOPS_OK;
+    size_t kept = 0;
+    for (size_t i = 0; i < workload->count && status == VISOPS_OK; i++) {
+        const vo_line *line = &workload->lines[i];
+        const uint64_t hash = vo_tuning_hash(&line->problem, &line->preference);
+        if (!vo_map_get(&turns, hash))
+            status = vo_map_set(&turns, hash, (int64_t)turns.count + 1);
+        if (vo_map_get(&turns, hash) % shards == shard % shards)
+            workload->lines[kept++] = *line;
+    }
+    workload->count = kept;
+    vo_map_clear(&turns);
+    return status;
 }

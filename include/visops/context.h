@@ -27,10 +27,21 @@ typedef struct visops_context_options {
     void *parallel_for_user;
     /* The most plans that the cache holds. */
     int64_t cache_capacity;
+    /* The bytes of one more database, which ranks below the files. Creation alone reads them. */
+    const void *embedded_database;
+    uint64_t embedded_database_size;
+    /* 1 makes a missing, damaged, foreign or too new database a warning, and goes on without it. */
+    int32_t skip_bad_databases;
+    /* The most lines of one operator that the recording takes. */
+    int32_t record_limit;
+    /* A workload file that gets each distinct untuned problem. NULL reads VISOPS_RECORD, and ""
+     * records nothing. */
+    const char *record;
 } visops_context_options;
 
 /* clang-format off */
-#define VISOPS_CONTEXT_OPTIONS_INIT {sizeof(visops_context_options), 0, 0, 0, 0, 0, 0, 0, 1024}
+#define VISOPS_CONTEXT_OPTIONS_INIT \
+    {sizeof(visops_context_options), 0, 0, 0, 0, 0, 0, 0, 1024, 0, 0, 0, 4096, 0}
 /* clang-format on */
 
 typedef int32_t visops_device_kind;

@@ -27,7 +27,7 @@ typedef struct visops_preference {
     visops_backend backend;
     visops_math math;      /* VISOPS_MATH_TF32 admits TF32 kernels too */
     int32_t deterministic; /* 0 admits kernels whose bits vary from run to run */
-    int32_t strict;        /* 1 fails with VISOPS_NOT_TUNED in place of taking the default */
+    int32_t strict;        /* 1 fails with VISOPS_NOT_TUNED unless the source is tuned */
     const char *pin;       /* a SKU's text; it overrides the three fields above */
 } visops_preference;
 
@@ -67,7 +67,12 @@ typedef struct visops_sku {
 } visops_sku;
 
 typedef int32_t visops_source;
-enum { VISOPS_SOURCE_DEFAULT = 0, VISOPS_SOURCE_TUNED = 1, VISOPS_SOURCE_PINNED = 2 };
+enum {
+    VISOPS_SOURCE_DEFAULT = 0,
+    VISOPS_SOURCE_TUNED = 1,
+    VISOPS_SOURCE_PINNED = 2,
+    VISOPS_SOURCE_BORROWED = 3 /* tuned for a nearby shape, or on a sibling device */
+};
 
 /* Where a plan's choice came from. The times are the tuner's, and 0 unless the source is tuned. */
 typedef struct visops_choice {
@@ -78,6 +83,7 @@ typedef struct visops_choice {
     int32_t database; /* the position of the database that held the row, or -1 */
     double time_us;
     double default_time_us;
+    const char *reason; /* for people: which tuning it came from, or why none served */
 } visops_choice;
 
 /* Weights as a plan's kernel wants them, in the caller's memory. It serves every plan that needs

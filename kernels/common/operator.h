@@ -125,6 +125,7 @@ struct vo_operator {
     const vo_field *fields;
     vo_operand operands[VO_MAX_OPERANDS];
     const vo_variant *const *variants; // NULL ends the list
+    bool never_borrows; // as visops-borrowing finds its default faster than a neighbour's winner
 
     // Optional: checks the rules that tie fields together, and spells equal problems alike.
     visops_status (*settle)(void *desc);
@@ -152,7 +153,7 @@ struct vo_operator {
      .help = "element type"},                                                                      \
     {                                                                                              \
         VO_FIELD(vo_desc, align, VO_FIELD_INTEGER),                                                \
-            .flags = VO_POWER_OF_TWO, .low = 1, .high = 256,                                       \
+            .flags = VO_POWER_OF_TWO | VO_NOT_A_SIZE, .low = 1, .high = 256,                       \
             .help = "bytes that every pointer is aligned to"                                       \
     }
 // An extent that only the size of the tensors limits.

@@ -44,7 +44,6 @@ static const struct {
 typedef struct state {
     const vo_cublaslt *lt;
     cublasLtMatmulAlgo_t algorithm;
-
 } state;
 
 // Built on the stack for each call, so that threads share no descriptor and nothing is allocated.

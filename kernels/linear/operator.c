@@ -11,8 +11,9 @@ static const vo_field fields[] = {
     VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
     {EXTENT(rows), .flags = VO_REQUIRED | VO_LIVE, .live_operand = LINEAR_INPUT,
      .help = "most rows in a call"},
-    {EXTENT(in), .flags = VO_REQUIRED, .help = "input features"},
-    {EXTENT(out), .flags = VO_REQUIRED, .help = "output features"},
+    // cuBLASLt accepts some algorithms for weights on which they drop terms, and only tuning tells.
+    {EXTENT(in), .flags = VO_REQUIRED | VO_NOT_A_SIZE, .help = "input features"},
+    {EXTENT(out), .flags = VO_REQUIRED | VO_NOT_A_SIZE, .help = "output features"},
     {0},
 };
 

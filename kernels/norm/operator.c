@@ -150,6 +150,7 @@ const vo_operator vo_layer_norm2d = {
     .defaults = &(const visops_layer_norm2d_desc)VISOPS_LAYER_NORM2D_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_layer_norm2d_desc, eps),
     .fields = layer_fields,
+    .never_borrows = true,
     .operands = OPERANDS,
     .variants = layer_variants,
     .describe = describe,

@@ -12,7 +12,7 @@ static const vo_field fields[] = {
      .flags = VO_REQUIRED | VO_LIVE, .live_operand = REVERSE_INPUT,
      .help = "extents; the first is the most in a call"},
     {VO_LIST_FIELD(visops_reverse_desc, axes, axis_count), .separator = ",",
-     .low = -VISOPS_MAX_RANK, .high = VISOPS_MAX_RANK - 1, .flags = VO_REQUIRED,
+     .low = -VISOPS_MAX_RANK, .high = VISOPS_MAX_RANK - 1, .flags = VO_REQUIRED | VO_NOT_A_SIZE,
      .help = "the axes to flip; -1 is the last"},
     {0},
 };

@@ -51,6 +51,11 @@ class ContextOptions(Sized):
         ("parallel_for", c_void_p),
         ("parallel_for_user", c_void_p),
         ("cache_capacity", c_int64),
+        ("embedded_database", c_char_p),
+        ("embedded_database_size", c_uint64),
+        ("skip_bad_databases", c_int32),
+        ("record_limit", c_int32),
+        ("record", c_char_p),
     )
 
 
@@ -90,8 +95,16 @@ class SkuStart(Sized):
     _fields_ = (("text", c_char_p),)
 
 
-class ChoiceStart(Sized):
-    _fields_ = (("problem", c_char_p), ("source_name", c_char_p))
+class Choice(Sized):
+    _fields_ = (
+        ("problem", c_char_p),
+        ("source_name", c_char_p),
+        ("source", c_int32),
+        ("database", c_int32),
+        ("time_us", c_double),
+        ("default_time_us", c_double),
+        ("reason", c_char_p),
+    )
 
 
 class Packed(Sized):
@@ -136,7 +149,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_packed_size": (c_uint64, c_void_p),
     "plan_sku": (POINTER(SkuStart), c_void_p),
     "plan_precision_guarantee": (POINTER(Guarantee), c_void_p),
-    "plan_choice": (POINTER(ChoiceStart), c_void_p),
+    "plan_choice": (POINTER(Choice), c_void_p),
     "plan_operand": (POINTER(Operand), c_void_p, c_int32),
 }
 

@@ -59,7 +59,10 @@ class _Handle:
 
 
 class Context:
-    """One device with the rows of its tuned databases; `db=None` reads VISOPS_DB."""
+    """One device with the rows of its tuned databases.
+
+    `db=None` reads VISOPS_DB, and `record=None` VISOPS_RECORD.
+    """
 
     def __init__(
         self,
@@ -68,12 +71,20 @@ class Context:
         *,
         threads: int = 0,
         isa: str | None = None,
+        embedded_db: bytes | None = None,
+        skip_bad_db: bool = False,
+        record: Path | None = None,
     ) -> None:
         options = _native.ContextOptions(
             device=None if device is None else _encode("device", str(device)),
             threads=max(-1, min(threads, 2**31 - 1)),  # ctypes would wrap it around
             isa=_encode("isa", isa),
             cache_capacity=1024,
+            embedded_database=embedded_db,
+            embedded_database_size=len(embedded_db or b""),
+            skip_bad_databases=skip_bad_db,
+            record_limit=4096,
+            record=_encode("record", record),
         )
         if db is not None:
             paths = [_encode("db", path) for path in _paths(db)]
@@ -122,6 +133,7 @@ class Plan:
         choice = library().visops_plan_choice(handle).contents
         self.problem: str = choice.problem.decode()
         self.source: str = choice.source_name.decode()
+        self.reason: str = os.fsdecode(choice.reason)
         self.sku: str = library().visops_plan_sku(handle).contents.text.decode()
         self.workspace_size: int = library().visops_plan_workspace_size(handle)
         promise = library().visops_plan_precision_guarantee(handle).contents
@@ -215,7 +227,8 @@ def select(
 ) -> Plan:
     """Context.select on a context that is kept until its files or its settings change."""
     paths = None if db is None else tuple(os.fspath(path) for path in _paths(db))
-    settings = tuple(os.environ.get(f"VISOPS_{name}", "") for name in ("DB", "ISA", "THREADS"))
+    names = ("DB", "ISA", "THREADS", "RECORD")
+    settings = tuple(os.environ.get(f"VISOPS_{name}", "") for name in names)
     files = settings[0].split(":") if paths is None else paths
     stamp = settings, tuple(os.path.exists(f) and os.stat(f).st_ctime_ns for f in files)
     context = _shared_context(None if device is None else str(device), paths, stamp)

@@ -49,7 +49,7 @@ def pytest_configure() -> None:
 def _isolate(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VISOPS_THREADS", "1")
-    for name in ("VISOPS_DB", "VISOPS_ISA", "VISOPS_LOG"):
+    for name in ("VISOPS_DB", "VISOPS_ISA", "VISOPS_LOG", "VISOPS_RECORD"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -106,6 +106,16 @@ def test_a_bad_workload_tunes_nothing(tuner: Tuner, contents: bytes | None, word
     assert not Path("tuned.db").exists()
 
 
+def test_every_bad_line_of_every_file_is_reported_first(tuner: Tuner) -> None:
+    Path("a.txt").write_text(f"linear rows=1\n{LINEAR}\nconv\n")
+    Path("b.txt").write_text(f"{LINEAR} {' ' * 4096}\n{ROI} rois=3\n")
+    done = tuner.run("tune", "a.txt", "b.txt", "--db", "tuned.db", status=1)
+    places = [line.split(": ")[0] for line in done.stderr.splitlines()]
+    assert places == ["a.txt:1", "a.txt:3", "b.txt:1", "b.txt:2", "visops-tune"]
+    assert "longer than 4096 bytes" in done.stderr
+    assert not Path("tuned.db").exists()
+
+
 def test_one_failed_problem_leaves_the_rest_tuned(tuner: Tuner) -> None:
     huge = "huge: linear dtype=f32 rows=4194304 in=4194304 out=1\n"
     results = tuner.tune(huge + WORKLOAD, status=1)
@@ -132,6 +142,17 @@ def test_one_failed_problem_leaves_the_rest_tuned(tuner: Tuner) -> None:
         ("tune - --db a.db --only (", 2, "--only '('"),
         ("tune - --db a.db --only conv", 1, "no line matches"),
         ("tune - --db a.db --device cuda:999", 1, "no CUDA device"),
+        ("tune - --db a.db --shard 3/2", 2, "--shard 3/2: must be I/N"),
+        ("tune - --db a.db --shard 0/0", 2, "--shard 0/0"),
+        ("tune - --db a.db --shard 1", 2, "--shard 1"),
+        ("tune --db a.db --stored", 1, "a.db: No such file"),
+        ("merge --db a.db", 2, "merge --db OUT IN..."),
+        ("merge --db a.db b.db", 1, "b.db: No such file"),
+        ("export --db a.db", 2, "export --db FILE OUT"),
+        ("export --db a.db b.db", 1, "a.db: No such file"),
+        ("check --db a.db", 1, "a.db: No such file"),
+        ("report --db a.db", 2, "-o OUT.html"),
+        ("report --db a.db -o a.html", 1, "a.db: No such file"),
         ("list --db a.db", 1, "a.db: No such file"),
         ("explain linear", 1, "linear needs a value for"),
     ],
@@ -142,7 +163,7 @@ def test_a_refusal_creates_no_file(tuner: Tuner, command: str, status: int, word
     assert (done.stdout, os.listdir()) == ("", [])
 
 
-@pytest.mark.parametrize("command", [["tune", "-"], ["list"], ["explain", LINEAR]])
+@pytest.mark.parametrize("command", [["tune", "-"], ["list"], ["explain", LINEAR], ["check"]])
 def test_a_foreign_file_is_never_overwritten(tuner: Tuner, command: list[str]) -> None:
     Path("notes.txt").write_text(WORKLOAD * 9)
     done = tuner.run(*command, "--db", "notes.txt", stdin=LINEAR, status=1)
@@ -163,7 +184,8 @@ def test_explain_without_a_database_names_the_default(tuner: Tuner) -> None:
 def test_explain_says_why_each_row_lost(tuner: Tuner) -> None:
     tuner.tune(LINEAR)
     run_sql("""
-        UPDATE candidates SET median_us = rank, is_default = 0;
+        UPDATE problems SET default_us = 100;
+        UPDATE candidates SET median_us = rank;
         UPDATE candidates SET median_us = NULL WHERE rank = 1;
         UPDATE candidates SET config = 'depth:0' WHERE rank = 4;
         UPDATE candidates SET verdict = 'crashed', reason = 'it died' WHERE rank = 5;
@@ -177,6 +199,16 @@ def test_explain_says_why_each_row_lost(tuner: Tuner) -> None:
         "stale: panels has no configuration 'depth:0'",
         "crashed: it died",
     }
+
+
+def test_explain_names_the_tuning_or_the_lender(tuner: Tuner) -> None:
+    (result,) = tuner.tune(LINEAR)
+    (tuning,) = explain(tuner, LINEAR, "--db", "tuned.db")["tunings"]
+    assert (tuning["database"], tuning["started"]) == ("tuned.db", result["started"])
+    report = explain(tuner, LINEAR.replace("rows=2", "rows=3"), "--db", "tuned.db")
+    assert (report["source"], report["reason"]) == ("borrowed", f"tuned for '{LINEAR}' in tuned.db")
+    first = report["candidates"][0]
+    assert (first["why"], first["config"]) == ("chosen, as borrowed", result["config"])
 
 
 def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> None:

@@ -165,7 +165,7 @@ def test_preferences_reach_the_library() -> None:
 
 def test_select_follows_its_databases(tuner: Tuner, monkeypatch: pytest.MonkeyPatch) -> None:
     tuner.tune(LINEAR.replace("rows=5", "rows=1"))
-    assert select(db="tuned.db").source == "default"
+    assert select(db="tuned.db").source == "borrowed"
     tuner.tune(LINEAR)
     assert select(db="tuned.db").source == "tuned"
     assert select().source == "default"
@@ -194,7 +194,7 @@ def test_the_library_prints_only_when_asked_and_leaves_pytorch_alone() -> None:
     code = f"visops.select('{LINEAR}', 'cpu'); print('torch' in sys.modules)"
     quiet = run_python(code)
     assert (quiet.stdout, quiet.stderr) == ("False\n", "")
-    assert f"visops: {LINEAR} -> default: " in run_python(code, VISOPS_LOG="1").stderr
+    assert f"visops: {LINEAR} -> default (" in run_python(code, VISOPS_LOG="1").stderr
 
 
 def test_only_the_public_api_is_exported() -> None:

@@ -1,10 +1,10 @@
-// The commands of visops-tune, and the output that they share.
+// The commands of visops-tune, and what they share.
 #pragma once
 
-#include "db/db.h"
-#include "visops/context.h"
+#include "tuner/workload.h"
 
 #include <cjson/cJSON.h>
+#include <regex.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 enum { MAX_DATABASES = 64 };
@@ -13,28 +13,46 @@ typedef struct command_line {
     char **arguments;
     int argument_count;
     visops_context_options context; // with the databases
-    const char *only;
+    const regex_t *only;            // NULL matches all
+    const char *only_text, *output;
+    int64_t shard, shards;
     double timeout_seconds;
-    bool force, json;
+    bool force, stored, json;
 } command_line;
 
 int command_tune(const command_line *cli);
 int command_list(const command_line *cli);
 int command_explain(const command_line *cli);
+int command_merge(const command_line *cli);
+int command_export(const command_line *cli);
+int command_check(const command_line *cli);
+int command_report(const command_line *cli);
 int command_ops(const command_line *cli);
 int command_devices(const command_line *cli);
 
 // Prints to stderr, and returns `exit_status`.
 VO_PRINTF(2) int complain(int exit_status, const char *format, ...);
+// Reports the library's last error: a bad option is wrong usage.
+int fail_with(visops_status status);
 
-// Reports why a device or database did not open: a bad option is wrong usage.
-int fail_to_open(visops_status status);
+// Reads the arguments as workload files, and reports every bad line. Returns whether there is none.
+bool read_workloads(const command_line *cli, vo_workload *workload);
+bool line_matches(const regex_t *only, const char *label, const char *problem);
+// What --device means for stored devices, as vo_device_matches takes it: cuda:N is that GPU's
+// model.
+visops_status find_device_pattern(const command_line *cli, const char **pattern);
 
 // Prints the document if `wanted`, and frees it.
 void finish_json(cJSON *document, bool wanted);
 cJSON *append_object(cJSON *array);
-void add_candidate(cJSON *object, const vo_db_candidate *candidate);
+void add_candidate(cJSON *object, const vo_db_candidate *candidate, bool is_default);
+void add_run(cJSON *object, const vo_db_run *run);
 
-void add_winner(cJSON *object, const vo_db_row *row);
+// The key with the preference, as a problem line has them.
+void append_stored_problem(vo_text *text, const vo_db_problem *problem);
+void append_run(vo_text *text, const vo_db_run *run);
+
+bool has_winner(const vo_db_tuning *tuning);
+void add_winner(cJSON *object, const vo_db_tuning *tuning);
 void print_winner_heading(void);
-void print_winner(const vo_db_row *row);
+void print_winner(const vo_db_tuning *tuning);

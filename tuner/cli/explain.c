@@ -1,21 +1,20 @@
 // visops-tune explain
 #include "tuner/cli/cli.h"
 
-#include "plans/plan.h"
-#include "tuner/board.h"
+#include "plans/stored.h"
+#include "tuner/tuner.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct explanation {
     const visops_plan *plan;
     vo_request request;
-    cJSON *candidates;
+    cJSON *tunings, *candidates;
     bool as_text;
     // Several tunings may hold one candidate. These passes show the row that counts for select().
-    enum { CHOSEN_ROW, PASSED_ROWS, OTHER_ROWS } pass;
+    enum { TUNINGS, CHOSEN_ROW, PASSED_ROWS, OTHER_ROWS } pass;
     int database;
 } explanation;
 
@@ -25,7 +24,8 @@ static bool is_chosen(const explanation *e, const vo_candidate *candidate) {
 }
 
 // Every candidate is listed once, by the first source that knows it.
-static void show(explanation *e, const vo_db_candidate *candidate, const char *why) {
+static void show(explanation *e, const vo_db_candidate *candidate, bool is_default,
+                 const char *why) {
     const cJSON *shown;
     cJSON_ArrayForEach(shown, e->candidates) {
         if (!strcmp(cJSON_GetObjectItem(shown, "variant")->valuestring, candidate->variant) &&
@@ -34,7 +34,7 @@ static void show(explanation *e, const vo_db_candidate *candidate, const char *w
             return;
     }
     cJSON *object = append_object(e->candidates);
-    add_candidate(object, candidate);
+    add_candidate(object, candidate, is_default);
     cJSON_AddStringToObject(object, "verdict", candidate->verdict);
     cJSON_AddStringToObject(object, "why", why);
     if (!e->as_text)
@@ -43,24 +43,21 @@ static void show(explanation *e, const vo_db_candidate *candidate, const char *w
         printf("%12s", "-");
     else
         printf("%12.1f", candidate->median_us);
-    printf("  %s %s%s: %s\n", candidate->variant, candidate->config,
-           candidate->is_default ? " (default)" : "", why);
+    printf("  %s %s%s: %s\n", candidate->variant, candidate->config, is_default ? " (default)" : "",
+           why);
 }
 
 static void judge_row(const explanation *e, const vo_db_candidate *stored, vo_text *why) {
-    vo_candidate candidate;
+    const vo_row row = {stored->variant, stored->config, stored->revision, stored->median_us};
     vo_kernel kernel;
     const double chosen_us = e->plan->choice.time_us;
-    if (strcmp(stored->verdict, vo_verdict_names[VO_PASSED]) != 0)
+    if (!vo_db_passed(stored))
         vo_append(why, "%s: %s", stored->verdict, stored->reason);
-    else if (vo_check_stored_time(stored->variant, stored->median_us) != VISOPS_OK ||
-             vo_find_candidate(&e->request, stored->variant, stored->revision, stored->config,
-                               &candidate) != VISOPS_OK ||
-             vo_prepare(&e->request, &candidate, &kernel) != VISOPS_OK)
+    else if (vo_prepare_row(&e->request, &row, &kernel) != VISOPS_OK)
         vo_append(why, "stale: %s", visops_last_error());
     else if (vo_admit(e->request.preference, &kernel) != VISOPS_OK)
         vo_append(why, "excluded: %s", visops_last_error());
-    else if (is_chosen(e, &candidate))
+    else if (is_chosen(e, &(vo_candidate){kernel.variant, kernel.config}))
         vo_append(why, "chosen");
     else if (e->plan->choice.source != VISOPS_SOURCE_TUNED)
         vo_append(why, "its tuning is out of date, or was for a narrower preference");
@@ -72,7 +69,7 @@ static void judge_row(const explanation *e, const vo_db_candidate *stored, vo_te
 
 static bool is_due(const explanation *e, const vo_db_candidate *stored) {
     const visops_plan *plan = e->plan;
-    const bool passed = !strcmp(stored->verdict, vo_verdict_names[VO_PASSED]);
+    const bool passed = vo_db_passed(stored);
     if (e->pass != CHOSEN_ROW)
         return passed == (e->pass == PASSED_ROWS);
     return passed && e->database == plan->choice.database &&
@@ -81,13 +78,33 @@ static bool is_due(const explanation *e, const vo_db_candidate *stored) {
            !strcmp(stored->config, plan->sku.configuration);
 }
 
-static visops_status show_row(void *user, const vo_db_row *row) {
-    if (!is_due(user, &row->candidate))
+static void show_run(const explanation *e, const vo_db_tuning *tuning) {
+    const char *database = e->plan->context->tunings.layers[e->database].name;
+    cJSON *object = append_object(e->tunings);
+    cJSON_AddStringToObject(object, "database", database);
+    add_run(object, &tuning->run);
+    char run[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(run);
+    append_run(&text, &tuning->run);
+    if (e->as_text)
+        printf("tuned:       %s, in %s\n", run, database);
+}
+
+static visops_status show_tuning(void *user, vo_db_tuning *tuning) {
+    explanation *e = user;
+    if (e->pass == TUNINGS) {
+        show_run(e, tuning);
         return VISOPS_OK;
-    char why[VO_MAX_MESSAGE];
-    vo_text text = VO_TEXT(why);
-    judge_row(user, &row->candidate, &text);
-    show(user, &row->candidate, why);
+    }
+    for (const vo_db_candidate *row = tuning->candidates; row < tuning->candidates + tuning->count;
+         row++) {
+        if (!is_due(e, row))
+            continue;
+        char why[VO_MAX_MESSAGE];
+        vo_text text = VO_TEXT(why);
+        judge_row(e, row, &text);
+        show(e, row, vo_db_is_default(tuning, row), why);
+    }
     return VISOPS_OK;
 }
 
@@ -96,8 +113,9 @@ static visops_status show_stored(explanation *e, const char *path) {
     vo_db *db;
     vo_print_key(e->request.problem, key);
     VO_TRY(vo_db_open(path, &db));
-    const visops_status status = vo_db_visit(
-        db, &(vo_db_query){e->request.device->identity.text, key, VO_DB_ALL}, show_row, e);
+    const visops_status status =
+        vo_db_visit(db, &(vo_db_query){.identity = e->request.device->identity.text, .key = key},
+                    show_tuning, e);
     vo_db_close(db);
     return status;
 }
@@ -105,20 +123,30 @@ static visops_status show_stored(explanation *e, const char *path) {
 static void show_untuned(explanation *e, const vo_trial *trial) {
     char config[VO_MAX_CONFIG_TEXT], why[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(why);
-    vo_print_config(&trial->candidate, config);
     if (trial->verdict == VO_DECLINED)
         vo_append(&text, "declined: %s", trial->reason);
     else if (is_chosen(e, &trial->candidate))
-        vo_append(&text, "chosen, by the operator's estimate");
+        vo_append(&text, "chosen, %s",
+                  e->plan->choice.source == VISOPS_SOURCE_BORROWED ? "as borrowed"
+                                                                   : "by the operator's estimate");
+    else if (e->plan->choice.source == VISOPS_SOURCE_TUNED)
+        vo_append(&text, "not stored: an export left it out, or it is newer than the tuning");
     else
         vo_append(&text, "not tuned%s",
                   trial->is_default ? "" : ", and not the operator's estimate");
-    show(e,
-         &(vo_db_candidate){trial->candidate.variant->name, config,
-                            trial->candidate.variant->revision, trial->is_default,
-                            vo_verdict_names[trial->verdict], trial->reason, trial->workspace, NAN,
-                            NAN, NAN, trial->guarantee.error_bound},
-         why);
+    const vo_db_candidate candidate = vo_candidate_of_trial(trial, config);
+    show(e, &candidate, trial->is_default, why);
+}
+
+// A borrowed configuration need not be among those that a vendor library lists for this problem.
+static void show_borrowed(explanation *e) {
+    const vo_kernel *kernel = &e->plan->kernel;
+    show_untuned(e, &(vo_trial){.candidate = {kernel->variant, kernel->config},
+                                .guarantee = kernel->guarantee,
+                                .workspace = (int64_t)visops_plan_workspace_size(e->plan),
+                                .median_us = NAN,
+                                .spread = NAN,
+                                .error = NAN});
 }
 
 static void show_plan(const explanation *e, cJSON *document) {
@@ -127,14 +155,15 @@ static void show_plan(const explanation *e, cJSON *document) {
     cJSON_AddStringToObject(document, "problem", plan->problem_text);
     cJSON_AddStringToObject(document, "device", device);
     cJSON_AddStringToObject(document, "source", plan->choice.source_name);
+    cJSON_AddStringToObject(document, "reason", plan->reason);
     cJSON_AddStringToObject(document, "sku", plan->sku.text);
     cJSON_AddNumberToObject(document, "error_bound", plan->kernel.guarantee.error_bound);
     cJSON_AddNumberToObject(document, "workspace", (double)visops_plan_workspace_size(plan));
     if (e->as_text)
-        printf("problem:     %s\ndevice:      %s\nsource:      %s\nsku:         %s\n"
-               "error bound: %.3g\nworkspace:   %" PRIu64 " bytes\n\n%12s  candidate\n",
-               plan->problem_text, device, plan->choice.source_name, plan->sku.text,
-               plan->kernel.guarantee.error_bound, visops_plan_workspace_size(plan), "time (us)");
+        printf("problem:     %s\ndevice:      %s\nsource:      %s (%s)\nsku:         %s\n"
+               "error bound: %.3g\nworkspace:   %" PRIu64 " bytes\n",
+               plan->problem_text, device, plan->choice.source_name, plan->reason, plan->sku.text,
+               plan->kernel.guarantee.error_bound, visops_plan_workspace_size(plan));
 }
 
 static visops_status explain(const command_line *cli, const visops_context *context,
@@ -143,13 +172,20 @@ static visops_status explain(const command_line *cli, const visops_context *cont
                      .request = {&plan->problem, &context->device, &board->line.preference},
                      .as_text = !cli->json};
     show_plan(&e, document);
+    e.tunings = cJSON_AddArrayToObject(document, "tunings");
     e.candidates = cJSON_AddArrayToObject(document, "candidates");
     int previous;
     VO_TRY(vo_device_enter(&context->device, &previous));
-    for (e.pass = CHOSEN_ROW; e.pass <= OTHER_ROWS; e.pass++)
-        for (e.database = 0; e.database < context->rows.databases; e.database++)
-            VO_TRY(show_stored(&e, context->rows.paths[e.database]));
+    for (e.pass = TUNINGS; e.pass <= OTHER_ROWS; e.pass++) {
+        for (e.database = 0; e.database < context->tunings.layer_count; e.database++)
+            VO_TRY(show_stored(&e, context->tunings.layers[e.database].name));
+        if (e.pass == TUNINGS && e.as_text)
+            printf("\n%12s  candidate\n", "time (us)");
+    }
     VO_TRY(vo_board_list(board, &context->device));
+    if (plan->choice.source == VISOPS_SOURCE_BORROWED &&
+        !is_chosen(&e, &board->trials[0].candidate))
+        show_borrowed(&e);
     for (int i = 0; i < board->trial_count; i++)
         show_untuned(&e, &board->trials[i]);
     return VISOPS_OK;
@@ -162,7 +198,7 @@ int command_explain(const command_line *cli) {
     visops_context *context;
     visops_status status = visops_context_create(&cli->context, &context);
     if (status != VISOPS_OK)
-        return fail_to_open(status);
+        return fail_with(status);
 
     visops_plan *plan;
     cJSON *document = cJSON_CreateObject();

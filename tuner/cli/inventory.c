@@ -86,7 +86,7 @@ int command_devices(const command_line *cli) {
     vo_device device;
     const visops_status status = vo_cpu_open(&cli->context, &device);
     if (status != VISOPS_OK)
-        return fail_to_open(status);
+        return fail_with(status);
     cJSON *array = cJSON_CreateArray();
     show_device(&device, append_object(array), !cli->json);
     for (int ordinal = 0; ordinal < vo_max(vo_cuda_device_count(), 1); ordinal++) {

@@ -1,40 +1,48 @@
 // visops-tune list
 #include "tuner/cli/cli.h"
 
-#include <stdio.h>
+#include "tuner/ship.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-static visops_status list_as_json(void *array, const vo_db_row *row) {
-    cJSON *object = append_object(array);
-    cJSON_AddStringToObject(object, "label", row->problem.label);
-    add_winner(object, row);
-    return VISOPS_OK;
-}
+typedef struct listing {
+    const char *pattern;
+    cJSON *array; // NULL for text
+    char *device; // of the last line of text
+} listing;
 
-static visops_status list_as_text(void *user, const vo_db_row *row) {
-    char **device = user;
-    if (!*device || strcmp(*device, row->device) != 0) {
-        printf("%s%s\n", *device ? "\n" : "", row->device);
-        print_winner_heading();
-        free(*device);
-        *device = strdup(row->device);
+static visops_status list_winner(void *user, vo_db_tuning *tuning) {
+    listing *list = user;
+    if (!has_winner(tuning) || !vo_device_matches(&tuning->device, list->pattern))
+        return VISOPS_OK;
+    if (list->array) {
+        cJSON *object = append_object(list->array);
+        cJSON_AddStringToObject(object, "label", tuning->problem.label);
+        add_winner(object, tuning);
+        return VISOPS_OK;
     }
-    print_winner(row);
+    if (!list->device || strcmp(list->device, tuning->device.identity) != 0) {
+        printf("%s%s\n", list->device ? "\n" : "", tuning->device.identity);
+        print_winner_heading();
+        free(list->device);
+        list->device = strdup(tuning->device.identity);
+    }
+    print_winner(tuning);
     return VISOPS_OK;
 }
 
 int command_list(const command_line *cli) {
+    listing list = {0};
     vo_db *db;
-    if (vo_db_open(cli->context.databases[0], &db) != VISOPS_OK)
-        return complain(EXIT_FAILED, "%s", visops_last_error());
-    const vo_db_query winners = {.candidates = VO_DB_WINNERS};
-    cJSON *array = cJSON_CreateArray();
-    char *device = NULL;
-    const visops_status status = cli->json ? vo_db_visit(db, &winners, list_as_json, array)
-                                           : vo_db_visit(db, &winners, list_as_text, &device);
-    finish_json(array, cli->json && status == VISOPS_OK);
-    free(device);
+    visops_status status = find_device_pattern(cli, &list.pattern);
+    if (status != VISOPS_OK ||
+        (status = vo_db_open_snapshot(cli->context.databases[0], &db)) != VISOPS_OK)
+        return fail_with(status);
+    list.array = cli->json ? cJSON_CreateArray() : NULL;
+    status = vo_db_visit(db, &(vo_db_query){0}, list_winner, &list);
+    finish_json(list.array, cli->json && status == VISOPS_OK);
+    free(list.device);
     vo_db_close(db);
-    return status == VISOPS_OK ? EXIT_DONE : complain(EXIT_FAILED, "%s", visops_last_error());
+    return status == VISOPS_OK ? EXIT_DONE : fail_with(status);
 }

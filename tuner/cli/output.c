@@ -1,9 +1,9 @@
 // Messages, JSON and the table of winners.
 #include "tuner/cli/cli.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 
 int complain(int exit_status, const char *format, ...) {
     va_list arguments;
@@ -13,6 +13,11 @@ int complain(int exit_status, const char *format, ...) {
     fputc('\n', stderr);
     va_end(arguments);
     return exit_status;
+}
+
+int fail_with(visops_status status) {
+    return complain(status == VISOPS_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILED, "%s",
+                    visops_last_error());
 }
 
 void finish_json(cJSON *document, bool wanted) {
@@ -30,11 +35,11 @@ cJSON *append_object(cJSON *array) {
 }
 
 // cJSON writes a number that is not finite as null.
-void add_candidate(cJSON *object, const vo_db_candidate *candidate) {
+void add_candidate(cJSON *object, const vo_db_candidate *candidate, bool is_default) {
     cJSON_AddStringToObject(object, "variant", candidate->variant);
     cJSON_AddNumberToObject(object, "revision", (double)candidate->revision);
     cJSON_AddStringToObject(object, "config", candidate->config);
-    cJSON_AddBoolToObject(object, "is_default", candidate->is_default);
+    cJSON_AddBoolToObject(object, "is_default", is_default);
     cJSON_AddNumberToObject(object, "workspace", (double)candidate->workspace);
     cJSON_AddNumberToObject(object, "median_us", candidate->median_us);
     cJSON_AddNumberToObject(object, "spread", candidate->spread);
@@ -42,34 +47,58 @@ void add_candidate(cJSON *object, const vo_db_candidate *candidate) {
     cJSON_AddNumberToObject(object, "error_bound", candidate->error_bound);
 }
 
-void add_winner(cJSON *object, const vo_db_row *row) {
-    cJSON_AddStringToObject(object, "device", row->device);
-    cJSON_AddStringToObject(object, "key", row->problem.key);
-    cJSON_AddStringToObject(object, "math", row->problem.math);
-    cJSON_AddBoolToObject(object, "deterministic", row->problem.deterministic);
-    add_candidate(object, &row->candidate);
-    cJSON_AddNumberToObject(object, "default_us", row->default_us);
-    cJSON_AddNumberToObject(object, "floor_us", row->problem.floor_us);
-    cJSON_AddNumberToObject(object, "gain", row->default_us / row->candidate.median_us);
-    cJSON_AddNumberToObject(object, "floors", row->candidate.median_us / row->problem.floor_us);
+void add_run(cJSON *object, const vo_db_run *run) {
+    cJSON_AddStringToObject(object, "started", run->started);
+    cJSON_AddStringToObject(object, "library_version", run->library_version);
+    cJSON_AddNumberToObject(object, "driver_version",
+                            run->driver_version ? (double)run->driver_version : NAN);
+    cJSON_AddNumberToObject(object, "cublaslt_version",
+                            run->cublaslt_version ? (double)run->cublaslt_version : NAN);
+}
+
+void append_stored_problem(vo_text *text, const vo_db_problem *problem) {
+    vo_append(text, "%s%s%s", problem->key, vo_math_named(problem->math) ? " math=tf32" : "",
+              problem->deterministic ? "" : " deterministic=0");
+}
+
+void append_run(vo_text *text, const vo_db_run *run) {
+    vo_append(text, "%.10s with visops %s", run->started, run->library_version);
+    if (run->driver_version)
+        vo_append(text, ", driver %" PRId64, run->driver_version);
+    if (run->cublaslt_version)
+        vo_append(text, ", cuBLASLt %" PRId64, run->cublaslt_version);
+}
+
+bool has_winner(const vo_db_tuning *tuning) {
+    return tuning->count && vo_db_passed(&tuning->candidates[0]);
+}
+
+void add_winner(cJSON *object, const vo_db_tuning *tuning) {
+    const vo_db_problem *problem = &tuning->problem;
+    const vo_db_candidate *winner = &tuning->candidates[0];
+    cJSON_AddStringToObject(object, "device", tuning->device.identity);
+    cJSON_AddStringToObject(object, "key", problem->key);
+    cJSON_AddStringToObject(object, "math", problem->math);
+    cJSON_AddBoolToObject(object, "deterministic", problem->deterministic);
+    add_candidate(object, winner, vo_db_is_default(tuning, winner));
+    cJSON_AddNumberToObject(object, "default_us", problem->default_us);
+    cJSON_AddNumberToObject(object, "floor_us", problem->floor_us);
+    cJSON_AddNumberToObject(object, "gain", problem->default_us / winner->median_us);
+    cJSON_AddNumberToObject(object, "floors", winner->median_us / problem->floor_us);
+    add_run(object, &tuning->run);
 }
 
 void print_winner_heading(void) {
     printf("%12s %6s %7s  %s\n", "time (us)", "gain", "floors", "problem and winner");
 }
 
-void print_winner(const vo_db_row *row) {
-    const vo_db_problem *problem = &row->problem;
-    const double time = row->candidate.median_us;
-    printf("%12.1f %6.2f %7.2f  %s%s%s", time, row->default_us / time, time / problem->floor_us,
-           problem->label, *problem->label ? ": " : "", problem->key);
-    if (strcmp(problem->math, "full") != 0)
-        printf(" math=%s", problem->math);
-    printf("%s\n%31s%s %s\n", problem->deterministic ? "" : " deterministic=0", "",
-           row->candidate.variant, row->candidate.config);
-}
-
-int fail_to_open(visops_status status) {
-    return complain(status == VISOPS_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILED, "%s",
-                    visops_last_error());
+void print_winner(const vo_db_tuning *tuning) {
+    const vo_db_problem *problem = &tuning->problem;
+    const vo_db_candidate *winner = &tuning->candidates[0];
+    char line[2 * VO_MAX_KEY];
+    vo_text text = VO_TEXT(line);
+    append_stored_problem(&text, problem);
+    printf("%12.1f %6.2f %7.2f  %s%s%s\n%31s%s %s\n", winner->median_us,
+           problem->default_us / winner->median_us, winner->median_us / problem->floor_us,
+           problem->label, *problem->label ? ": " : "", line, "", winner->variant, winner->config);
 }

@@ -1,42 +1,45 @@
 // visops-tune tune
 #include "tuner/cli/cli.h"
 
+#include "tuner/stop.h"
 #include "tuner/tuner.h"
-#include "tuner/workload.h"
 
-#include <regex.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-static int keep_matching(const char *pattern, vo_workload *workload) {
-    regex_t regex;
-    const int error = regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (error) {
-        char reason[128];
-        regerror(error, &regex, reason, sizeof reason);
-        return complain(EXIT_USAGE, "--only '%s': %s", pattern, reason);
-    }
+// A shard may come out empty, and still makes its file.
+static int narrow_down(const command_line *cli, vo_workload *workload) {
+    if (!workload->count)
+        return complain(EXIT_FAILED, "the workload has no problem line%s",
+                        cli->stored ? ", and the database none for this device" : "");
     size_t kept = 0;
     for (size_t i = 0; i < workload->count; i++) {
         const vo_line *line = &workload->lines[i];
         char problem[VO_MAX_KEY];
         vo_print_problem(&line->problem, &line->preference, problem);
-        if (!regexec(&regex, line->label, 0, NULL, 0) || !regexec(&regex, problem, 0, NULL, 0))
+        if (line_matches(cli->only, line->label, problem))
             workload->lines[kept++] = *line;
     }
-    regfree(&regex);
-    workload->count = kept;
-    return kept ? EXIT_DONE : complain(EXIT_FAILED, "no line matches --only '%s'", pattern);
+    if (!(workload->count = kept))
+        return complain(EXIT_FAILED, "no line matches --only '%s'", cli->only_text);
+    const visops_status status = vo_workload_keep_shard(workload, cli->shard, cli->shards);
+    return status == VISOPS_OK ? EXIT_DONE : fail_with(status);
 }
 
-static int read_workloads(const command_line *cli, vo_workload *workload) {
-    bool clean = true;
-    for (int i = 0; i < cli->argument_count; i++)
-        clean &= vo_workload_read(cli->arguments[i], workload, stderr);
-    if (!clean)
-        return complain(EXIT_FAILED, "nothing was tuned");
-    if (!workload->count)
-        return complain(EXIT_FAILED, "the workload has no problem line");
-    return cli->only ? keep_matching(cli->only, workload) : EXIT_DONE;
+static visops_status add_stored_line(void *workload, vo_db_tuning *tuning) {
+    vo_line line;
+    if (vo_line_of_stored(&tuning->problem, &line) == VISOPS_OK)
+        return vo_workload_add(workload, &line);
+    complain(EXIT_DONE, "passing over '%s': %s", tuning->problem.key, visops_last_error());
+    return VISOPS_OK;
+}
+
+static int add_stored_lines(const command_line *cli, const vo_tuner *tuner, vo_workload *workload) {
+    const vo_db_query query = {.identity = tuner->worker.board->identity.text};
+    const visops_status status = vo_db_visit(tuner->db, &query, add_stored_line, workload);
+    return status == VISOPS_OK ? narrow_down(cli, workload) : fail_with(status);
 }
 
 typedef struct progress {
@@ -67,17 +70,16 @@ static void warn_of_faults(const vo_board *board) {
 
 typedef struct report {
     cJSON *object;
-    bool as_text, seen_winner;
+    bool as_text;
 } report;
 
-static visops_status report_winner(void *user, const vo_db_row *row) {
-    report *to = user;
-    if (to->seen_winner)
+static visops_status report_winner(void *user, vo_db_tuning *tuning) {
+    const report *to = user;
+    if (!has_winner(tuning))
         return VISOPS_OK;
-    to->seen_winner = true;
-    add_winner(to->object, row);
+    add_winner(to->object, tuning);
     if (to->as_text)
-        print_winner(row);
+        print_winner(tuning);
     return VISOPS_OK;
 }
 
@@ -92,24 +94,25 @@ static visops_status tune_line(const command_line *cli, vo_tuner *tuner, const v
     bool was_current;
     visops_status status = vo_tune(tuner, line, cli->force, &was_current);
     const double seconds = vo_seconds() - start;
-    so_far->done++;
+    const bool was_stopped = status != VISOPS_OK && vo_check_stop() != VISOPS_OK;
+    so_far->done += !was_stopped;
     so_far->tuned += !was_current;
     so_far->tuning_seconds += seconds;
     if (was_current)
         fputs("      up to date\n", stderr);
+    if (tuner->outdated[0])
+        fprintf(stderr, "      was %s\n", tuner->outdated);
     warn_of_faults(tuner->worker.board);
 
     cJSON_AddStringToObject(object, "label", line->label);
     cJSON_AddStringToObject(object, "problem", problem);
     cJSON_AddNumberToObject(object, "seconds", seconds);
     if (status == VISOPS_OK)
-        status = vo_visit_tuning(tuner->db, tuner->run.device.identity, line, report_winner,
-                                 &(report){object, !cli->json, false});
-    cJSON_AddStringToObject(object, "status",
-                            status != VISOPS_OK ? "failed"
-                            : was_current       ? "current"
-                                                : "tuned");
-    if (status != VISOPS_OK) {
+        status = vo_visit_tuning(tuner, line, report_winner, &(report){object, !cli->json});
+    const char *success = was_current ? "current" : "tuned";
+    const char *failure = was_stopped ? "interrupted" : "failed";
+    cJSON_AddStringToObject(object, "status", status == VISOPS_OK ? success : failure);
+    if (status != VISOPS_OK && !was_stopped) {
         cJSON_AddStringToObject(object, "message", visops_last_error());
         complain(EXIT_FAILED, "%s: %s", name, visops_last_error());
     }
@@ -119,7 +122,7 @@ static visops_status tune_line(const command_line *cli, vo_tuner *tuner, const v
 
 // One problem's failure leaves the rest to go on, but a database's ends the run.
 static int tune_all(const command_line *cli, vo_tuner *tuner, const vo_workload *workload) {
-    fprintf(stderr, "tuning on %s\n", tuner->run.device.identity);
+    fprintf(stderr, "tuning on %s\n", tuner->worker.board->identity.text);
     if (!cli->json)
         print_winner_heading();
     fflush(stdout);
@@ -127,25 +130,49 @@ static int tune_all(const command_line *cli, vo_tuner *tuner, const vo_workload 
     progress so_far = {.total = workload->count};
     int exit_status = EXIT_DONE;
     visops_status status = VISOPS_OK;
-    for (size_t i = 0; i < workload->count && status != VISOPS_DATABASE_ERROR; i++) {
+    vo_stop_on_signals();
+    for (size_t i = 0;
+         i < workload->count && status != VISOPS_DATABASE_ERROR && vo_check_stop() == VISOPS_OK;
+         i++) {
         status = tune_line(cli, tuner, &workload->lines[i], &so_far, append_object(results));
         if (status != VISOPS_OK)
             exit_status = EXIT_FAILED;
     }
     finish_json(results, cli->json);
+    if (vo_check_stop() != VISOPS_OK)
+        return complain(EXIT_FAILED,
+                        "interrupted after %zu of %zu lines, which are stored; tune again to go on",
+                        so_far.done, so_far.total);
+    return exit_status;
+}
+
+// All that can be refused is refused before the file is created.
+static int tune(const command_line *cli, vo_workload *workload) {
+    const char *path = cli->context.databases[0];
+    if (!cli->argument_count && !cli->stored)
+        return complain(EXIT_USAGE, "usage: visops-tune tune WORKLOAD... --db FILE");
+    if (!read_workloads(cli, workload))
+        return complain(EXIT_FAILED, "nothing was tuned");
+    if (cli->stored && access(path, F_OK))
+        return complain(EXIT_FAILED, "%s: %s", path, strerror(errno));
+    if (!cli->stored && narrow_down(cli, workload) != EXIT_DONE)
+        return EXIT_FAILED;
+
+    const vo_worker_options options = {cli->context, vo_device_open, cli->timeout_seconds};
+    vo_tuner tuner;
+    const visops_status status = vo_tuner_open(&options, path, &tuner);
+    int exit_status = status == VISOPS_OK ? EXIT_DONE : fail_with(status);
+    if (exit_status == EXIT_DONE && cli->stored)
+        exit_status = add_stored_lines(cli, &tuner, workload);
+    if (exit_status == EXIT_DONE)
+        exit_status = tune_all(cli, &tuner, workload);
+    vo_tuner_close(&tuner);
     return exit_status;
 }
 
 int command_tune(const command_line *cli) {
     vo_workload workload = {0};
-    int exit_status = read_workloads(cli, &workload);
-    if (exit_status == EXIT_DONE) {
-        const vo_worker_options options = {cli->context, vo_device_open, cli->timeout_seconds};
-        vo_tuner tuner;
-        const visops_status status = vo_tuner_open(&options, cli->context.databases[0], &tuner);
-        exit_status = status == VISOPS_OK ? tune_all(cli, &tuner, &workload) : fail_to_open(status);
-        vo_tuner_close(&tuner);
-    }
+    const int exit_status = tune(cli, &workload);
     free(workload.lines);
     return exit_status;
 }

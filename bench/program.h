@@ -1,0 +1,20 @@
+// What the benchmark's C programs share: their command line, and a median.
+#pragma once
+
+#include "tuner/workload.h"
+
+#include <cjson/cJSON.h>
+
+typedef struct program {
+    vo_workload workload; // not empty
+    visops_context_options options;
+    cJSON *results; // an array, which --json prints
+    bool as_text;
+} program;
+
+// The main() of `NAME WORKLOAD [--device cpu|cuda[:N]] [--db FILE] [--json]`.
+int run_program(int count, char **words, bool takes_database, visops_status (*measure)(program *));
+cJSON *add_result(const program *p);
+
+// Sorts the values.
+double median(double *values, size_t count);

@@ -1,0 +1,198 @@
+// The file is the one shared state. Under its lock, a recorder first reads what others have added.
+// It is opened anew each time, so it can be moved away while engines run.
+#include "plans/recorder.h"
+
+#include "core/files.h"
+#include "core/hash.h"
+#include "plans/line.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PATIENCE_MILLISECONDS = 2000 };
+
+struct vo_recorder {
+    pthread_mutex_t lock;
+    char *path;
+    int64_t limit;
+    bool is_locked_out; // the last wait for the file's lock was in vain
+    vo_map warned;      // hashes of messages
+
+    // What has been read. Its last bytes tell whether the file is still the same one.
+    vo_map problems, lines_of_operator;
+    off_t bytes_read;
+    char ending[VO_MAX_KEY];
+    char text[VO_MAX_LINE_WITH_COMMENT + 1];
+};
+
+static visops_status system_failure(void) {
+    return vo_invalid("%s", strerror(errno));
+}
+
+// A holder that has stopped must not stop select().
+static visops_status lock_file(vo_recorder *r, int descriptor) {
+    for (int waited = 0; flock(descriptor, LOCK_EX | LOCK_NB); waited++) {
+        if (errno != EWOULDBLOCK)
+            return system_failure();
+        r->is_locked_out |= waited == PATIENCE_MILLISECONDS;
+        if (r->is_locked_out)
+            return vo_fail(VISOPS_DEVICE_ERROR, "another process keeps it locked");
+        usleep(1000);
+    }
+    r->is_locked_out = false;
+    return VISOPS_OK;
+}
+
+// The bytes before `end`, or zeros if the file is shorter.
+static void read_ending(int descriptor, off_t end, char ending[VO_MAX_KEY]) {
+    const off_t wanted = vo_min(end, VO_MAX_KEY);
+    const ssize_t got = pread(descriptor, ending, (size_t)wanted, end - wanted);
+    const size_t kept = got == wanted ? (size_t)got : 0;
+    memset(ending + kept, 0, VO_MAX_KEY - kept);
+}
+
+static uint64_t operator_hash(const vo_problem *problem) {
+    return vo_hash_text(VO_HASH_START, problem->op->name);
+}
+
+static visops_status remember(vo_recorder *r, const vo_line *line) {
+    const uint64_t op = operator_hash(&line->problem);
+    VO_TRY(vo_map_set(&r->problems, vo_tuning_hash(&line->problem, &line->preference), 1));
+    return vo_map_set(&r->lines_of_operator, op, vo_map_get(&r->lines_of_operator, op) + 1);
+}
+
+static void forget(vo_recorder *r) {
+    vo_map_clear(&r->problems);
+    vo_map_clear(&r->lines_of_operator);
+    r->bytes_read = 0;
+}
+
+// A line that does not parse may be a later release's.
+static visops_status read_new_lines(vo_recorder *r, FILE *file) {
+    if (fseeko(file, r->bytes_read, SEEK_SET))
+        return system_failure();
+    while (!feof(file)) {
+        vo_line line;
+        VO_TRY(vo_line_read(file, r->text));
+        if (vo_line_parse(r->text, &vo_default_preference, &line) == VISOPS_OK && line.problem.op)
+            VO_TRY(remember(r, &line));
+    }
+    r->bytes_read = ftello(file);
+    read_ending(fileno(file), r->bytes_read, r->ending);
+    return VISOPS_OK;
+}
+
+static visops_status catch_up(vo_recorder *r, FILE *file) {
+    char ending[VO_MAX_KEY];
+    read_ending(fileno(file), r->bytes_read, ending);
+    if (memcmp(ending, r->ending, sizeof ending) != 0)
+        forget(r);
+    const visops_status status = read_new_lines(r, file);
+    if (status != VISOPS_OK)
+        forget(r);
+    return status;
+}
+
+// The next catch_up reads it back.
+static visops_status append(vo_recorder *r, int descriptor, const vo_problem *problem,
+                            const visops_preference *preference) {
+    if (vo_map_get(&r->problems, vo_tuning_hash(problem, preference)))
+        return VISOPS_OK;
+    if (vo_map_get(&r->lines_of_operator, operator_hash(problem)) >= r->limit)
+        return vo_invalid("it has reached its limit of %" PRId64 " %s lines", r->limit,
+                          problem->op->name);
+    char canonical[VO_MAX_KEY], line[VO_MAX_KEY + 2];
+    vo_print_problem(problem, preference, canonical);
+    const bool mid_line = r->bytes_read && r->ending[vo_min(r->bytes_read, VO_MAX_KEY) - 1] != '\n';
+    vo_text text = VO_TEXT(line);
+    vo_append(&text, "%s%s\n", mid_line ? "\n" : "", canonical);
+    if (vo_write_all(descriptor, line, text.length))
+        return VISOPS_OK;
+    // Half a line could be another valid one.
+    const visops_status status = system_failure();
+    return ftruncate(descriptor, r->bytes_read) ? system_failure() : status;
+}
+
+// Without a problem, it only reads.
+static visops_status update(vo_recorder *r, const vo_problem *problem,
+                            const visops_preference *preference) {
+    struct stat there;
+    if (!stat(r->path, &there) && !S_ISREG(there.st_mode))
+        return vo_invalid("not a regular file");
+    FILE *file = fopen(r->path, "a+e");
+    if (!file)
+        return system_failure();
+    visops_status status = lock_file(r, fileno(file));
+    if (status == VISOPS_OK)
+        status = catch_up(r, file);
+    if (status == VISOPS_OK && problem)
+        status = append(r, fileno(file), problem, preference);
+    // Closing alone would leave the lock to a child that was forked meanwhile.
+    flock(fileno(file), LOCK_UN);
+    fclose(file);
+    return status;
+}
+
+void vo_record(vo_recorder *r, const vo_problem *problem, const visops_preference *preference) {
+    bool is_new_failure = false;
+    pthread_mutex_lock(&r->lock);
+    if (update(r, problem, preference) != VISOPS_OK) {
+        const uint64_t message = vo_hash_text(VO_HASH_START, visops_last_error());
+        is_new_failure = !vo_map_get(&r->warned, message);
+        (void)vo_map_set(&r->warned, message, 1);
+    }
+    pthread_mutex_unlock(&r->lock);
+    if (is_new_failure)
+        vo_log(VISOPS_LOG_WARNING, "not recording to %s: %s", r->path, visops_last_error());
+}
+
+// The engine may change its folder later.
+static visops_status start(vo_recorder *r, const char *path) {
+    char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    const int length = asprintf(&r->path, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+    if (length < 0) {
+        r->path = NULL;
+        return vo_out_of_memory();
+    }
+    const visops_status status = update(r, NULL, NULL);
+    return r->is_locked_out ? VISOPS_OK : status;
+}
+
+visops_status vo_recorder_open(const visops_context_options *options, vo_recorder **recorder) {
+    *recorder = NULL;
+    if (options->record_limit < 0)
+        return vo_invalid("record_limit is %" PRId32 ": must be 0 or more", options->record_limit);
+    const char *path = options->record ? options->record : getenv("VISOPS_RECORD");
+    if (!path || !*path)
+        return VISOPS_OK;
+    vo_recorder *r = calloc(1, sizeof *r);
+    if (!r)
+        return vo_out_of_memory();
+    pthread_mutex_init(&r->lock, NULL);
+    r->limit = options->record_limit;
+    const visops_status status = start(r, path);
+    if (status != VISOPS_OK) {
+        vo_recorder_close(r);
+        return vo_fail(status, "%s: %s: %s", options->record ? "record" : "VISOPS_RECORD", path,
+                       visops_last_error());
+    }
+    *recorder = r;
+    return VISOPS_OK;
+}
+
+void vo_recorder_close(vo_recorder *r) {
+    if (!r)
+        return;
+    forget(r);
+    vo_map_clear(&r->warned);
+    pthread_mutex_destroy(&r->lock);
+    free(r->path);
+    free(r);
+}

@@ -1,0 +1,200 @@
+// visops-tune check
+#include "tuner/cli/cli.h"
+
+#include "core/hash.h"
+#include "tuner/audit.h"
+#include "tuner/ship.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct checker {
+    vo_device here;
+    const char *pattern; // of the stored devices that the workload is for; NULL for `here`
+    vo_board board;
+    vo_map served;             // by hash_request
+    cJSON *devices, *findings; // arrays
+} checker;
+
+static uint64_t hash_request(const char *identity, const char *key, int math, int deterministic) {
+    const uint64_t hash = vo_hash_text(vo_hash_text(VO_HASH_START, identity), key);
+    return vo_hash_integer(vo_hash_integer(hash, math), deterministic);
+}
+
+static const char *text_of(const cJSON *object, const char *name) {
+    return cJSON_GetStringValue(cJSON_GetObjectItem(object, name));
+}
+
+static double number_of(const cJSON *object, const char *name) {
+    return cJSON_GetNumberValue(cJSON_GetObjectItem(object, name));
+}
+
+static void count(cJSON *object, const char *name) {
+    cJSON_SetNumberHelper(cJSON_GetObjectItem(object, name), number_of(object, name) + 1);
+}
+
+static void add_finding(checker *c, const char *kind, const char *device, const char *label,
+                        const char *problem, const char *reason) {
+    cJSON *finding = append_object(c->findings);
+    cJSON_AddStringToObject(finding, "kind", kind);
+    cJSON_AddStringToObject(finding, "device", device);
+    cJSON_AddStringToObject(finding, "label", label);
+    cJSON_AddStringToObject(finding, "problem", problem);
+    cJSON_AddStringToObject(finding, "reason", reason);
+}
+
+// Tunings come device by device, and cJSON keeps an array's last item before its first.
+static cJSON *summary_of(checker *c, const vo_db_device *device) {
+    cJSON *summary = c->devices->child ? c->devices->child->prev : NULL;
+    if (summary && !strcmp(text_of(summary, "device"), device->identity))
+        return summary;
+    summary = append_object(c->devices);
+    cJSON_AddStringToObject(summary, "device", device->identity);
+    cJSON_AddBoolToObject(summary, "is_here", !strcmp(device->identity, c->here.identity.text));
+    cJSON_AddBoolToObject(summary, "matches", c->pattern && vo_device_matches(device, c->pattern));
+    static const char *const counts[] = {"problems", "current", "unchecked", "other_driver"};
+    for (int i = 0; i < VO_COUNT(counts); i++)
+        cJSON_AddNumberToObject(summary, counts[i], 0);
+    return summary;
+}
+
+// A tuning serves its own preference, and a narrower one that a candidate meets.
+static visops_status note_requests_served(checker *c, const vo_db_tuning *tuning) {
+    const vo_db_problem *problem = &tuning->problem;
+    for (const vo_db_candidate *row = tuning->candidates; row < tuning->candidates + tuning->count;
+         row++)
+        for (int math = vo_math_named(row->math);
+             vo_db_passed(row) && math <= vo_math_named(problem->math); math++)
+            for (int strictness = problem->deterministic; strictness <= row->deterministic;
+                 strictness++)
+                VO_TRY(vo_map_set(
+                    &c->served,
+                    hash_request(tuning->device.identity, problem->key, math, strictness), 1));
+    return VISOPS_OK;
+}
+
+static vo_standing audit_here(checker *c, const vo_db_tuning *tuning) {
+    if (!vo_db_is_intact(tuning))
+        return vo_audit(tuning, NULL);
+    if (vo_line_of_stored(&tuning->problem, &c->board.line) != VISOPS_OK ||
+        vo_board_list(&c->board, &c->here) != VISOPS_OK)
+        return VO_STALE;
+    c->board.cublaslt_version = vo_cublaslt_loaded_version();
+    return vo_audit(tuning, &c->board);
+}
+
+static visops_status check_tuning(void *user, vo_db_tuning *tuning) {
+    checker *c = user;
+    const bool is_here = !strcmp(tuning->device.identity, c->here.identity.text);
+    const vo_standing standing = is_here ? audit_here(c, tuning) : vo_audit(tuning, NULL);
+    cJSON *summary = summary_of(c, &tuning->device);
+    count(summary, "problems");
+    if (is_here && tuning->run.driver_version != c->here.identity.driver_version)
+        count(summary, "other_driver");
+    if (standing <= VO_UNCHECKED) {
+        count(summary, vo_standing_names[standing]);
+    } else {
+        char problem[2 * VO_MAX_KEY];
+        vo_text text = VO_TEXT(problem);
+        append_stored_problem(&text, &tuning->problem);
+        add_finding(c, vo_standing_names[standing], tuning->device.identity, tuning->problem.label,
+                    problem, visops_last_error());
+    }
+    return note_requests_served(c, tuning);
+}
+
+static void check_lines_on(checker *c, const char *identity, const vo_workload *workload) {
+    for (const vo_line *line = workload->lines; line < workload->lines + workload->count; line++) {
+        char text[VO_MAX_KEY];
+        vo_print_key(&line->problem, text);
+        if (vo_map_get(&c->served, hash_request(identity, text, line->preference.math,
+                                                line->preference.deterministic)))
+            continue;
+        vo_print_problem(&line->problem, &line->preference, text);
+        add_finding(c, "not tuned", identity, line->label, text, "the database has no row for it");
+    }
+}
+
+static visops_status check_lines(checker *c, const vo_workload *workload) {
+    if (!c->pattern) {
+        if (workload->count)
+            check_lines_on(c, c->here.identity.text, workload);
+        return VISOPS_OK;
+    }
+    int matches = 0;
+    const cJSON *summary;
+    cJSON_ArrayForEach(summary, c->devices) {
+        if (!cJSON_IsTrue(cJSON_GetObjectItem(summary, "matches")))
+            continue;
+        matches++;
+        if (workload->count)
+            check_lines_on(c, text_of(summary, "device"), workload);
+    }
+    return matches
+               ? VISOPS_OK
+               : vo_fail(VISOPS_NOT_TUNED, "no device in the database matches '%s'", c->pattern);
+}
+
+static void print_results(const checker *c) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, c->findings) {
+        const char *label = text_of(item, "label");
+        printf("%s: %s%s%s\n  on %s: %s\n", text_of(item, "kind"), label, *label ? ": " : "",
+               text_of(item, "problem"), text_of(item, "device"), text_of(item, "reason"));
+    }
+    cJSON_ArrayForEach(item, c->devices) {
+        printf("%s: %.0f of %.0f problems are current\n", text_of(item, "device"),
+               number_of(item, "current"), number_of(item, "problems"));
+        if (number_of(item, "unchecked") > 0)
+            puts("  only checked for damage, as this build has no kernels for the device");
+        else if (!cJSON_IsTrue(cJSON_GetObjectItem(item, "is_here")))
+            puts("  checked without the device, so not against its libraries");
+        if (number_of(item, "other_driver") > 0)
+            printf("  %.0f were tuned under another driver; they serve, and `tune --stored --force`"
+                   " times them anew\n",
+                   number_of(item, "other_driver"));
+    }
+}
+
+static visops_status check(const command_line *cli, checker *c, const vo_workload *workload) {
+    visops_context_options options = cli->context;
+    const char *name = options.device;
+    if (name && strcmp(name, "cpu") != 0 && strncmp(name, "cuda", strlen("cuda")) != 0) {
+        c->pattern = name;
+        options.device = NULL;
+    }
+    int previous;
+    vo_db *db;
+    VO_TRY(vo_device_open(&options, &c->here));
+    VO_TRY(vo_device_enter(&c->here, &previous));
+    VO_TRY(vo_db_open_snapshot(options.databases[0], &db));
+    const visops_status status = vo_db_visit(db, &(vo_db_query){0}, check_tuning, c);
+    vo_db_close(db);
+    return status == VISOPS_OK ? check_lines(c, workload) : status;
+}
+
+int command_check(const command_line *cli) {
+    static checker c;
+    vo_workload workload = {0};
+    if (!read_workloads(cli, &workload)) {
+        free(workload.lines);
+        return complain(EXIT_FAILED, "nothing was checked");
+    }
+    cJSON *document = cJSON_CreateObject();
+    c.devices = cJSON_AddArrayToObject(document, "devices");
+    c.findings = cJSON_AddArrayToObject(document, "findings");
+    const visops_status status = check(cli, &c, &workload);
+    const int findings = cJSON_GetArraySize(c.findings);
+    if (status == VISOPS_OK && !cli->json)
+        print_results(&c);
+    finish_json(document, cli->json && status == VISOPS_OK);
+    vo_map_clear(&c.served);
+    free(workload.lines);
+    if (status != VISOPS_OK)
+        return fail_with(status);
+    fflush(stdout);
+    return findings ? complain(EXIT_FAILED, "%s fails the check, with %d finding%s",
+                               cli->context.databases[0], findings, findings > 1 ? "s" : "")
+                    : EXIT_DONE;
+}

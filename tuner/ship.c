@@ -1,0 +1,118 @@
+#include "tuner/ship.h"
+
+#include "core/files.h"
+#include "plans/line.h"
+#include "plans/stored.h"
+#include "tuner/stop.h"
+
+#include <string.h>
+
+typedef struct transfer {
+    vo_db *to;
+    const char *device;
+    vo_tally *tally;
+} transfer;
+
+static visops_status put(const transfer *t, const vo_db_tuning *tuning) {
+    t->tally->problems++;
+    t->tally->candidates += tuning->count;
+    t->tally->damaged += !vo_db_is_intact(tuning);
+    return vo_db_put(t->to, tuning);
+}
+
+static visops_status visit_file(const char *path, vo_db_visitor visit, transfer *t) {
+    vo_db *db;
+    VO_TRY(vo_db_open(path, &db));
+    const visops_status status =
+        visit ? vo_db_visit(db, &(vo_db_query){0}, visit, t) : vo_check_stop();
+    vo_db_close(db);
+    return status;
+}
+
+static visops_status put_if_newer(void *user, vo_db_tuning *tuning) {
+    const transfer *t = user;
+    bool is_news;
+    VO_TRY(vo_check_stop());
+    VO_TRY(vo_db_is_news(t->to, tuning, &is_news));
+    t->tally->passed_over += !is_news;
+    return is_news ? put(t, tuning) : VISOPS_OK;
+}
+
+static visops_status merge_into(transfer *t, const char *output, char *const *inputs, int count) {
+    VO_TRY(vo_db_begin(t->to));
+    visops_status status = VISOPS_OK;
+    for (int i = 0; i < count && status == VISOPS_OK; i++)
+        if (!vo_same_file(inputs[i], output))
+            status = visit_file(inputs[i], put_if_newer, t);
+    return vo_db_end(t->to, status);
+}
+
+visops_status vo_merge(const char *output, char *const *inputs, int count, vo_tally *tally) {
+    *tally = (vo_tally){0};
+    // A bad input is found before the output is created.
+    for (int i = 0; i < count; i++)
+        VO_TRY(visit_file(inputs[i], NULL, NULL));
+    transfer t = {.tally = tally};
+    VO_TRY(vo_db_open_for_writing(output, &t.to));
+    const visops_status status = merge_into(&t, output, inputs, count);
+    vo_db_close(t.to);
+    return status;
+}
+
+bool vo_device_matches(const vo_db_device *device, const char *pattern) {
+    if (pattern && (!strcmp(pattern, "cpu") || !strcmp(pattern, "cuda")))
+        return !strcmp(pattern, device->kind);
+    return !pattern || strcasestr(device->identity, pattern);
+}
+
+// Whether every preference that admits `b` admits `a` too.
+static bool asks_no_more(const vo_db_candidate *a, const vo_db_candidate *b) {
+    return a->workspace <= b->workspace && vo_math_named(a->math) <= vo_math_named(b->math) &&
+           a->deterministic >= b->deterministic && !strcmp(a->backend, b->backend);
+}
+
+static void keep_winners(vo_db_tuning *tuning) {
+    vo_db_candidate *all = tuning->candidates;
+    int kept = 0;
+    for (int i = 0; i < tuning->count; i++) {
+        bool wins = vo_db_passed(&all[i]) &&
+                    vo_check_stored_time(all[i].variant, all[i].median_us) == VISOPS_OK;
+        for (int better = 0; wins && better < kept; better++)
+            wins = !asks_no_more(&all[better], &all[i]);
+        if (wins)
+            all[kept++] = all[i];
+    }
+    tuning->count = kept;
+}
+
+static visops_status put_winners(void *user, vo_db_tuning *tuning) {
+    const transfer *t = user;
+    VO_TRY(vo_check_stop());
+    if (!vo_device_matches(&tuning->device, t->device))
+        return VISOPS_OK;
+    keep_winners(tuning);
+    t->tally->passed_over += !tuning->count;
+    return tuning->count ? put(t, tuning) : VISOPS_OK;
+}
+
+static visops_status export_into(transfer *t, const char *input) {
+    VO_TRY(vo_db_begin(t->to));
+    VO_TRY(vo_db_end(t->to, visit_file(input, put_winners, t)));
+    if (!t->tally->problems)
+        return vo_fail(VISOPS_NOT_TUNED, "%s holds no tuned problem%s%s", input,
+                       t->device ? " for a device that matches " : "", t->device ? t->device : "");
+    return vo_db_publish(t->to);
+}
+
+visops_status vo_export(const char *input, const char *device, const char *output,
+                        vo_tally *tally) {
+    *tally = (vo_tally){0};
+    if (vo_same_file(input, output))
+        return vo_invalid("%s is the database itself, which would lose its other candidates",
+                          output);
+    transfer t = {.device = device, .tally = tally};
+    VO_TRY(vo_db_open_draft(output, &t.to));
+    const visops_status status = export_into(&t, input);
+    vo_db_close(t.to);
+    return status;
+}
