@@ -3,7 +3,7 @@ target_link_libraries(visops_fuzz_support PUBLIC visops_tuner)
 
 # Other builds compile the targets too, for the linters.
 foreach(name line sku file rows)
-  if(VISOPS_SANITIZE STREQUAL fuzzer)
+  if(VISOPS_SANITIZE STREQUAL "fuzzer")
     add_executable(visops-fuzz-${name} ${name}.c)
     target_link_options(visops-fuzz-${name} PRIVATE -fsanitize=fuzzer)
   else()
