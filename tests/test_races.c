@@ -131,20 +131,34 @@ static void threads_select_record_and_run_on_one_context(void **state) {
     assert_true(teams_started > 0 && messages > 0);
 }
 
+static void run_each_candidate(const char *line) {
+    visops_plan **plans = plan_all(line);
+    for (visops_plan **plan = plans; *plan; plan++)
+        assert_true(runs_right(*plan));
+    release_all(plans);
+}
+
 static void the_tasks_of_each_variant_keep_apart(void **state) {
     (void)state;
     const visops_context_options options = threaded_options();
     visops_context_release(test_context);
     assert_ok(visops_context_create(&options, &test_context));
-    for (const vo_operator *const *op = vo_operators; *op; op++) {
-        for (int i = 0; specimen(*op, i); i++) {
-            visops_plan **plans = plan_all(specimen(*op, i));
-            for (visops_plan **plan = plans; *plan; plan++)
-                if (plan == plans || plan[0]->kernel.variant != plan[-1]->kernel.variant)
-                    assert_true(runs_right(*plan));
-            release_all(plans);
-        }
-    }
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        for (int i = 0; specimen(*op, i); i++)
+            run_each_candidate(specimen(*op, i));
+    // In place, with rows that end within a vector, and next to another task's.
+    static const char *const ragged[] = {
+        "group_norm dtype=f32 n=2000 c=6 h=3 w=3 groups=2",
+        "group_norm dtype=f16 n=3 c=6 h=111 w=111 groups=2",
+        "group_norm dtype=f32 layout=nhwc n=8 c=15 h=51 w=51 groups=5",
+        "group_norm dtype=f32 layout=nhwc n=2 c=4097 h=3 w=5 groups=17",
+        "layer_norm2d dtype=f32 n=200 c=19 h=7 w=7",
+        "layer_norm2d dtype=f32 n=2 c=40 h=51 w=51",
+        "layer_norm2d dtype=f32 n=1 c=1025 h=1 w=301",
+        "layer_norm2d dtype=f16 layout=nhwc n=1 c=19 h=101 w=101",
+    };
+    for (int i = 0; i < VO_COUNT(ragged); i++)
+        run_each_candidate(ragged[i]);
 }
 
 int test_races(void) {

@@ -61,7 +61,7 @@ VO_INLINE vo_ints keys_of(bool narrow, const key_maker *maker, vo_ints bits) {
 
 VO_INLINE vo_ints read_keys(bool narrow, const key_maker *maker, vo_source input, int64_t index,
                             int64_t ahead) {
-    const vo_source rest = {input.data + index * (narrow ? 2 : 4), input.end};
+    const vo_source rest = {input.data + index * (narrow ? 2 : 4), input.end, false};
     return keys_of(narrow, maker, (vo_ints)vo_read_ahead(VISOPS_F32, rest, 0, ahead));
 }
 

@@ -1,7 +1,8 @@
 // How the streaming kernels read and write. Both ways they move whole vectors, whatever the
 // lengths and alignments, so no kernel has a loop for heads or tails.
 //
-// A source lets a load run past the end of a row, and guards only the end of the tensor.
+// A source lets a load run past the end of a row, and guards only the end of the tensor. In place,
+// what lies there may be another task's to write, and vo_source_before keeps off it.
 //
 // A writer takes results in a stage in L1, where a store may run past their end too. From there it
 // activates them, rounds them to the output's dtype and writes whole aligned cache lines.
@@ -27,6 +28,7 @@ enum {
 
 typedef struct vo_source {
     const char *data, *end;
+    bool is_output; // too
 } vo_source;
 
 // For each of `rows` rows that lie `stride` bytes apart: its bytes up to `end`, then zeros.
@@ -34,7 +36,14 @@ __attribute__((cold)) void vo_read_last(const char *at, int64_t stride, int rows
                                         vo_vec *bits);
 
 VO_INLINE vo_source vo_source_of(visops_dtype dtype, const void *data, int64_t count) {
-    return (vo_source){data, (const char *)data + count * vo_element_bytes(dtype)};
+    return (vo_source){data, (const char *)data + count * vo_element_bytes(dtype), false};
+}
+
+// For a task whose own elements end at `end`.
+VO_INLINE vo_source vo_source_before(visops_dtype dtype, vo_source source, int64_t end) {
+    if (source.is_output)
+        source.end = source.data + end * vo_element_bytes(dtype);
+    return source;
 }
 
 // Fills x[capacity] with a vector from each of `rows` rows, then zeros. The rows must start within

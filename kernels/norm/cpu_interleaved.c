@@ -90,12 +90,14 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
     }
     const int64_t ahead =
         columns == band->stride ? VO_LOOKAHEAD : band->stride * vo_element_bytes(dtype);
+    const column_grid grid = column_matrix(band->first + start, band->rows, columns, band->stride);
     for (int64_t row = 0; row < band->rows; row++) {
-        const norm_span span = {band->first + row * band->stride + start, columns, ahead};
+        const norm_span span = {grid.first + row * band->stride, columns, ahead};
         vo_writer_seek(writer, span.first);
         if (columns < band->stride)
             vo_writer_expect(writer, span.first + band->stride, columns);
-        write_columns(dtype, job->input, span, table, 1, 0, writer);
+        write_columns(dtype, row_source(dtype, job->input, &grid, span.first), span, table, 1, 0,
+                      writer);
     }
 }
 

@@ -41,9 +41,11 @@ static void write_parts(const norm_job *job, int64_t set, int64_t first, int64_t
     const norm_span span = {set * size + start, vo_min(end * PART, size) - start,
                             bytes <= VO_TASK_BYTES / 2 ? bytes : VO_LOOKAHEAD};
     const int64_t channel = set % shape->groups * shape->width + start / shape->pixels;
+    norm_job own = *job;
+    own.input = vo_source_before(job->dtype, job->input, span.first + span.count);
     vo_writer_seek(writer, span.first);
-    VO_WITH_CONSTANT_DTYPE(job->dtype,
-                           write_set(DTYPE, job, span, channel, start % shape->pixels, *s, writer));
+    VO_WITH_CONSTANT_DTYPE(
+        job->dtype, write_set(DTYPE, &own, span, channel, start % shape->pixels, *s, writer));
 }
 
 static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {

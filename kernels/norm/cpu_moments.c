@@ -1,6 +1,14 @@
 // The first pass of the norms. Reading from memory limits it.
 #include "kernels/norm/cpu_moments.h"
 
+VO_INLINE void read_row_ends(visops_dtype dtype, vo_source input, const column_grid *grid,
+                             int64_t first, int64_t column, int rows, vo_vec x[MOMENT_BLOCK]) {
+    VO_UNROLL for (int row = 0; row < MOMENT_BLOCK; row++, first += grid->row_stride) {
+        x[row] = row < rows ? vo_read(dtype, row_source(dtype, input, grid, first), first + column)
+                            : vo_splat(0);
+    }
+}
+
 VO_INLINE void measure_block(visops_dtype dtype, vo_source input, const column_grid *grid,
                              int64_t first, vo_lookahead ahead, int64_t seen, int rows,
                              moments *results) {
@@ -10,7 +18,10 @@ VO_INLINE void measure_block(visops_dtype dtype, vo_source input, const column_g
             vo_prefetch_rows(dtype, input, first + column + vo_ahead_of(ahead, column), stride,
                              MOMENT_BLOCK);
         vo_vec x[MOMENT_BLOCK];
-        vo_read_rows(dtype, input, first + column, stride, rows, x, MOMENT_BLOCK);
+        if (__builtin_expect(input.is_output && column + VO_LANES > grid->columns, 0))
+            read_row_ends(dtype, input, grid, first, column, rows, x);
+        else
+            vo_read_rows(dtype, input, first + column, stride, rows, x, MOMENT_BLOCK);
         *results = moments_add(results, seen, x, rows, MOMENT_BLOCK);
     }
 }

@@ -110,6 +110,14 @@ VO_INLINE column_grid column_matrix(int64_t first, int64_t rows, int64_t columns
     return (column_grid){first, rows, columns, stride, MOMENT_BLOCK * stride};
 }
 
+// For the row that starts at `first`. Rows without gaps between them may read into one another.
+VO_INLINE vo_source row_source(visops_dtype dtype, vo_source input, const column_grid *grid,
+                               int64_t first) {
+    const bool is_dense = grid->columns == grid->row_stride;
+    return vo_source_before(
+        dtype, input, is_dense ? grid->first + grid->rows * grid->columns : first + grid->columns);
+}
+
 // Column c goes to lane c % VO_LANES of results[c / VO_LANES]. There must be a row.
 void vo_measure_columns(visops_dtype dtype, vo_source input, const column_grid *grid,
                         moments *results);

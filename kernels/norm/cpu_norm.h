@@ -30,6 +30,7 @@ static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call)
                     .input = vo_source_of(dtype, input, norm_elements(&shape)),
                     .outlet =
                         vo_outlet_of(output, dtype, shape.act, vo_streams(kernel, input, output))};
+    job.input.is_output = input == output;
     if (call->data[NORM_GAMMA])
         job.gamma = vo_source_of(dtype, call->data[NORM_GAMMA], shape.groups * shape.width);
     if (call->data[NORM_BETA])
@@ -138,7 +139,8 @@ VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_
         vo_writer_seek(writer, span.first);
         if (span.count < stride)
             vo_writer_expect(writer, span.first + stride, span.count);
-        write_columns(dtype, job->input, span, columns, weight_of(dtype, job->gamma, channel, 1),
+        write_columns(dtype, row_source(dtype, job->input, tile, span.first), span, columns,
+                      weight_of(dtype, job->gamma, channel, 1),
                       weight_of(dtype, job->beta, channel, 0), writer);
     }
 }

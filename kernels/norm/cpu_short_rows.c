@@ -88,13 +88,13 @@ static int64_t sets_per_task(const norm_job *job) {
 
 static void short_task(const void *argument, int64_t task, int worker) {
     (void)worker;
-    const norm_job *job = argument;
-    const norm_shape *shape = &job->shape;
-    const int64_t first = task * sets_per_task(job);
-    const int64_t end = vo_min(first + sets_per_task(job), shape->images * shape->groups);
+    norm_job job = *(const norm_job *)argument;
+    const int64_t size = job.shape.width * job.shape.pixels, first = task * sets_per_task(&job);
+    const int64_t end = vo_min(first + sets_per_task(&job), job.shape.images * job.shape.groups);
+    job.input = vo_source_before(job.dtype, job.input, end * size);
     vo_writer writer;
-    vo_writer_open(&writer, &job->outlet, first * shape->width * shape->pixels);
-    VO_WITH_CONSTANT_DTYPE(job->dtype, normalise_sets(DTYPE, job, first, end, &writer));
+    vo_writer_open(&writer, &job.outlet, first * size);
+    VO_WITH_CONSTANT_DTYPE(job.dtype, normalise_sets(DTYPE, &job, first, end, &writer));
     vo_writer_close(&writer);
 }
 

@@ -231,3 +231,22 @@ def test_the_report_stands_alone_and_keeps_text_as_text(tuner: Tuner) -> None:
     done = tuner.run("report", "--db=tuned.db", "-o", "report.html", "--only=gelu", status=1)
     assert "holds no problem that matches" in done.stderr
     assert Path("report.html").read_text() == source
+
+
+def test_a_row_of_another_cublaslt_version_is_stale_alone(tuner: Tuner) -> None:
+    if len(tuner.json("devices")) < 2:
+        pytest.skip("there is no GPU")
+    lines = [f"linear dtype=f16 rows=512 in=512 out={out}" for out in (512, 1024)]
+    tuner.json("tune", "-", "--db=tuned.db", stdin="\n".join(lines))
+    assert findings(tuner, "-", stdin="\n".join(lines), status=0) == []
+    run_sql("""
+        UPDATE candidates SET config = replace(config, 'version:', 'version:1') WHERE problem = 1
+    """)
+    stale, kept = (tuner.json("explain", line, "--db=tuned.db") for line in lines)
+    assert (stale["source"], kept["source"]) == ("default", "tuned")
+    assert "a row is stale: it is for cuBLASLt" in stale["reason"]
+    results = tuner.json("tune", "--stored", "--db=tuned.db")
+    assert {result["problem"]: result["status"] for result in results} == {
+        lines[0]: "tuned",
+        lines[1]: "current",
+    }
