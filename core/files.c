@@ -48,6 +48,9 @@ bool vo_publish_file(const char *path, const void *bytes, size_t size, bool repl
     const int descriptor = open(draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return false;
+    struct stat old;
+    if (replace && !stat(path, &old))
+        fchmod(descriptor, old.st_mode & ACCESSPERMS);
     const bool written = vo_write_all(descriptor, bytes, size) && !fsync(descriptor);
     // Closing it under its real name would drop the locks that this process holds on the file.
     const bool published = !close(descriptor) && written &&

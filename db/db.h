@@ -75,6 +75,7 @@ void vo_db_close(vo_db *db);
 // NULL matches all.
 typedef struct vo_db_query {
     const char *identity, *architecture, *key;
+    const vo_db_problem *preference_of;
     // Only what selecting needs: no run, and of the candidates that passed only variant, config,
     // revision and median_us.
     bool is_brief;
@@ -90,8 +91,9 @@ visops_status vo_db_begin(vo_db *db);
 visops_status vo_db_end(vo_db *db, visops_status status);
 // Within one: replaces what is known of the tuning's device, key and preference.
 visops_status vo_db_put(vo_db *db, const vo_db_tuning *tuning);
-// Whether that is nothing, or is from an earlier run.
-visops_status vo_db_is_news(vo_db *db, const vo_db_tuning *tuning, bool *is_news);
+// Visits what that would replace, if anything.
+visops_status vo_db_visit_rival(vo_db *db, const vo_db_tuning *tuning, vo_db_visitor visit,
+                                void *user);
 
 // Gives a new tuning's candidates their ranks and checksums.
 void vo_db_seal(vo_db_tuning *tuning);

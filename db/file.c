@@ -58,19 +58,19 @@ static visops_status connect_in_memory(const char *name, vo_db **db) {
     return connect(name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_MEMORY, db);
 }
 
-// The size of the file that is open, which an export may have replaced at its path by now.
-static int64_t open_file_size(vo_db *db) {
-    sqlite3_file *file;
-    sqlite3_int64 bytes = 0;
-    if (sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_FILE_POINTER, &file) == SQLITE_OK)
-        file->pMethods->xFileSize(file, &bytes);
-    return bytes;
-}
-
-// One read transaction, so that no writer changes the file between the checks.
+// It looks at the open file, as an export may have replaced the one at the path by now.
 static visops_status vet(vo_db *db) {
+    sqlite3_file *file;
+    unsigned char header[VO_DB_HEADER_BYTES];
+    sqlite3_int64 bytes = 0;
+    if (sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_FILE_POINTER, &file) != SQLITE_OK)
+        return vo_sql_fail(db);
+    if (file->pMethods->xRead(file, header, sizeof header, 0) == SQLITE_OK)
+        VO_TRY(vo_schema_vet_header(db, header));
+    // One read transaction, so that no writer changes the file between the checks.
     VO_TRY(vo_sql_execute(db, "BEGIN; PRAGMA schema_version"));
-    VO_TRY(vo_schema_vet(db, open_file_size(db)));
+    file->pMethods->xFileSize(file, &bytes);
+    VO_TRY(vo_schema_vet(db, bytes));
     return vo_sql_execute(db, "COMMIT");
 }
 
@@ -135,6 +135,8 @@ visops_status vo_db_open_snapshot(const char *path, vo_db **db) {
 static visops_status connect_to_bytes(const char *name, const void *bytes, int64_t size,
                                       vo_db **db) {
     VO_TRY(connect_in_memory(name, db));
+    if (size >= VO_DB_HEADER_BYTES)
+        VO_TRY(vo_schema_vet_header(*db, bytes));
     if (size && sqlite3_deserialize((*db)->handle, "main", (unsigned char *)bytes, size, size,
                                     SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
         return vo_sql_fail(*db);

@@ -138,12 +138,16 @@ static visops_status read_candidates(const reader *r, vo_db_tuning *tuning) {
 }
 
 static visops_status visit_problems(const reader *r, const vo_db_device *device) {
+    const vo_db_problem *like = r->query->preference_of;
     int code;
     while ((code = sqlite3_step(r->problems)) == SQLITE_ROW) {
         vo_db_tuning tuning = {.device = *device, .candidates = r->rows};
         cursor at = {r->problems, 0, NULL};
         descend(&at, r->candidates);
         read_problem(&at, &tuning.problem);
+        if (like && (strcmp(like->math, tuning.problem.math) != 0 ||
+                     like->deterministic != tuning.problem.deterministic))
+            continue;
         if (!r->query->is_brief)
             read_run(&at, &tuning.run);
         VO_TRY(read_candidates(r, &tuning));
@@ -205,4 +209,18 @@ visops_status vo_db_visit(vo_db *db, const vo_db_query *query, vo_db_visitor vis
     free(r.rows);
     free(r.texts);
     return status;
+}
+
+visops_status vo_db_visit_rival(vo_db *db, const vo_db_tuning *tuning, vo_db_visitor visit,
+                                void *user) {
+    const vo_db_query query = {.identity = tuning->device.identity,
+                               .key = tuning->problem.key,
+                               .preference_of = &tuning->problem};
+    // Mostly there is none, which this finds far sooner than a visit.
+    int64_t has_key;
+    VO_TRY(vo_sql_run(db, &has_key,
+                      "SELECT 1 FROM devices JOIN problems ON device = devices.id"
+                      " WHERE identity = ? AND key = ?",
+                      "tt", query.identity, query.key));
+    return has_key ? vo_db_visit(db, &query, visit, user) : VISOPS_OK;
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { APPLICATION_ID = 0x764f7073 /* "vOps" */, FORMAT_VERSION = 1 };
 
@@ -48,6 +49,18 @@ visops_status vo_schema_create(vo_db *db) {
              APPLICATION_ID, FORMAT_VERSION);
     VO_TRY(vo_sql_execute(db, header));
     return vo_sql_execute(db, schema);
+}
+
+// Even reading a file in WAL mode creates files beside it.
+visops_status vo_schema_vet_header(const vo_db *db,
+                                   const unsigned char header[VO_DB_HEADER_BYTES]) {
+    enum { READ_VERSION_AT = 19, WAL = 2, APPLICATION_ID_AT = 68 };
+    if (header[READ_VERSION_AT] != WAL)
+        return VISOPS_OK;
+    if (memcmp(header + APPLICATION_ID_AT, "vOps", 4) != 0)
+        return vo_db_refuse(db->name, "not a visops database");
+    return vo_db_refuse(db->name,
+                        "it is in WAL mode; undo that with `PRAGMA journal_mode = delete`");
 }
 
 // SQLite itself takes an empty file for a database, and reads zeros past the end of a short one.

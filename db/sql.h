@@ -30,5 +30,8 @@ visops_status vo_sql_run(vo_db *db, int64_t *result, const char *sql, const char
 
 // Gives an empty database the tables.
 visops_status vo_schema_create(vo_db *db);
+// For a file's first bytes, before SQLite acts on them.
+enum { VO_DB_HEADER_BYTES = 100 };
+visops_status vo_schema_vet_header(const vo_db *db, const unsigned char header[VO_DB_HEADER_BYTES]);
 // Checks that `bytes` bytes hold a sound database in a known format. Needs a read transaction.
 visops_status vo_schema_vet(vo_db *db, int64_t bytes);

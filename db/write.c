@@ -65,17 +65,3 @@ visops_status vo_db_put(vo_db *db, const vo_db_tuning *tuning) {
         VO_TRY(put_candidate(db, problem, &tuning->candidates[i]));
     return VISOPS_OK;
 }
-
-// Runs that started at once go by their ids, so the order of merging makes no difference.
-visops_status vo_db_is_news(vo_db *db, const vo_db_tuning *tuning, bool *is_news) {
-    const vo_db_problem *p = &tuning->problem;
-    int64_t is_known;
-    VO_TRY(vo_sql_run(db, &is_known,
-                      "SELECT (started, run) >= (?, ?) FROM devices"
-                      " JOIN problems ON device = devices.id JOIN runs ON run = runs.id"
-                      " WHERE identity = ? AND key = ? AND math = ? AND deterministic = ?",
-                      "tittti", tuning->run.started, tuning->run.id, tuning->device.identity,
-                      p->key, p->math, (int64_t)p->deterministic));
-    *is_news = !is_known;
-    return VISOPS_OK;
-}

@@ -161,7 +161,8 @@ visops_status vo_line_read(FILE *file, char text[VO_MAX_LINE_WITH_COMMENT + 1]) 
     int c;
     while ((c = getc(file)) != EOF && c != '\n' && c != '\r') {
         if (c == '\0')
-            return vo_invalid("the file has a zero byte: save it as UTF-8 text, not UTF-16");
+            return vo_invalid(
+                "the file has a zero byte: it must be UTF-8 text, not UTF-16 or a database");
         if (length == VO_MAX_LINE_WITH_COMMENT)
             return vo_invalid("the line is longer than %d bytes", VO_MAX_LINE_WITH_COMMENT);
         text[length++] = (char)c;

@@ -40,6 +40,8 @@ static void explain_miss(const visops_context *context, const vo_pick *pick, vo_
     const vo_tunings *tunings = &context->tunings;
     if (pick->tuning)
         vo_append(text, "%s holds it, but %s", database_of(context, pick->tuning), pick->obstacle);
+    else if (pick->sibling)
+        vo_append(text, "it is tuned only for other devices, such as %s", pick->sibling->identity);
     else
         vo_append(text, "%s",
                   tunings->layer_count ? "no database holds it for this device"

@@ -86,6 +86,7 @@ static void consider_own(const vo_tuning *tuning, const vo_request *request, vo_
 static void clear(vo_pick *pick) {
     pick->tuning = NULL;
     pick->row = NULL;
+    pick->sibling = NULL;
     pick->obstacle[0] = '\0';
 }
 
@@ -97,7 +98,11 @@ void vo_pick_tuned(const vo_tunings *tunings, const vo_request *request, const c
         const vo_entry *entry = &tunings->entries[i];
         if (entry->position.family != position.family || entry->position.total != position.total)
             break;
-        if (!vo_distance(&entry->position, &position) && is_own(entry->tuning, key))
+        if (vo_distance(&entry->position, &position) || strcmp(entry->tuning->key, key) != 0)
+            continue;
+        if (entry->tuning->origin->distance)
+            pick->sibling = entry->tuning->origin;
+        else
             consider_own(entry->tuning, request, pick);
     }
     if (pick->tuning && !pick->row)

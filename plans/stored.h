@@ -7,6 +7,7 @@
 typedef struct vo_pick {
     const vo_tuning *tuning;
     const vo_row *row;                 // NULL if none serves
+    const vo_origin *sibling;          // one that has the key tuned, if there is any
     vo_kernel kernel;                  // the row's
     char obstacle[VO_MAX_MESSAGE / 2]; // the first thing that cost a better row; may be empty
 } vo_pick;

@@ -21,6 +21,11 @@ visops_status fake_multiply(const fake_run *run) {
     return VISOPS_OK;
 }
 
+visops_status fake_fail(const fake_run *run) {
+    (void)run;
+    return vo_fail(VISOPS_DEVICE_ERROR, "the launch failed");
+}
+
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)problem, (void)device, (void)preference;

@@ -39,6 +39,7 @@ extern const vo_operator fake_operator;
 void set_fake_variants(const fake_variant *variants);
 #define FAKE_VARIANTS(...) set_fake_variants((const fake_variant[]){__VA_ARGS__, {0}})
 visops_status fake_multiply(const fake_run *run);
+visops_status fake_fail(const fake_run *run);
 
 vo_line fake_line(int64_t count);
 visops_status fake_select(visops_context *context, const vo_line *line, visops_plan **plan);

@@ -139,6 +139,12 @@ static void the_most_similar_sibling_lends(void **state) {
     assert_string_equal(choice_at(120), "borrowed few");
     const vo_line line = fake_line(100);
     assert_contains(fake_reason(test_database_path, &line), "' on Fake, portable, 8 threads");
+    vo_line strict = line;
+    strict.preference.strict = 1;
+    visops_context *context = fake_context(test_database_path, NULL);
+    assert_status(fake_select(context, &strict, &(visops_plan *){NULL}), VISOPS_NOT_TUNED,
+                  "it is tuned only for other devices, such as Fake");
+    visops_context_release(context);
 }
 
 static int distance_between(const char *a, const char *b) {

@@ -81,6 +81,11 @@ static void a_damaged_or_later_file_is_refused_and_kept(void **state) {
     run_sql(test_database_path, "PRAGMA user_version = 2");
     assert_file_refused("format 2 is from a later visops");
     write_file(test_database_path, sound, size);
+    run_sql(test_database_path, "PRAGMA journal_mode = wal");
+    assert_file_refused("it is in WAL mode");
+    write_file(test_database_path, sound, size);
+    run_sql(test_database_path, "DELETE FROM runs");
+    assert_file_refused("a problem lacks its device or run");
     run_sql(test_database_path, "DROP TABLE runs");
     assert_file_refused("no such table: runs");
     write_file(test_database_path, sound, size - 1);

@@ -41,7 +41,8 @@ static int make_sources(void **state) {
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     snprintf(few, sizeof few, "%s", scratch_path("few.db"));
     snprintf(many, sizeof many, "%s", scratch_path("many.db"));
-    return tune_range(few, 1, FEW, &progress->finished[0]) != VISOPS_OK ||
+    return tune_range(many, 1, FEW, &progress->finished[0]) != VISOPS_OK ||
+           vo_export(many, NULL, few, &(vo_tally){0}) != VISOPS_OK ||
            tune_range(many, 1, MANY, &progress->finished[0]) != VISOPS_OK;
 }
 

@@ -7,6 +7,7 @@
 #include "tuner/workload.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static char first[300], second[300], output[300];
@@ -83,6 +84,34 @@ static void a_merge_takes_whole_problems_from_the_newest_run(void **state) {
     assert_string_equal(winners_of(first), "best newer newer newer");
 }
 
+static void a_merge_keeps_the_sounder_and_fuller_tuning_in_any_order(void **state) {
+    (void)state;
+    tune_count(first, 1);
+    for (int rival = 0; rival < 3; rival++) {
+        unlink(second);
+        if (rival == 0) {
+            assert_ok(vo_export(first, NULL, second, &(vo_tally){0}));
+        } else if (rival == 1) {
+            tune_count(second, 1);
+            run_sql(second, "UPDATE candidates SET median_us = 1");
+        } else {
+            FAKE_VARIANTS({"usual", .run = fake_fail});
+            const vo_line line = fake_line(1);
+            vo_tuner tuner;
+            assert_ok(vo_tuner_open(&fake_worker, second, &tuner));
+            assert_status(vo_tune(&tuner, &line, false, &(bool){false}), VISOPS_UNSUPPORTED, "");
+            vo_tuner_close(&tuner);
+        }
+        char *const inputs[] = {first, second, first};
+        for (int order = 0; order < 2; order++) {
+            unlink(output);
+            assert_ok(vo_merge(output, inputs + order, 2, &(vo_tally){0}));
+            assert_string_equal(ask_sql(output, "SELECT round(sum(median_us)) FROM candidates"),
+                                "30.0");
+        }
+    }
+}
+
 static void a_bad_input_leaves_the_output_as_it_was(void **state) {
     (void)state;
     tune_count(first, 1);
@@ -95,7 +124,8 @@ static void a_bad_input_leaves_the_output_as_it_was(void **state) {
 
     // This one shows only when it is read.
     run_sql(second, "PRAGMA user_version = 1; ALTER TABLE candidates DROP COLUMN checksum");
-    tune_count(output, 3);
+    tune_count(test_database_path, 3);
+    assert_ok(vo_export(test_database_path, NULL, output, &(vo_tally){0}));
     assert_status(vo_merge(output, inputs, 2, &(vo_tally){0}), VISOPS_DATABASE_ERROR, "checksum");
     assert_status(vo_export(second, NULL, output, &(vo_tally){0}), VISOPS_DATABASE_ERROR,
                   "checksum");
@@ -165,14 +195,18 @@ static void an_export_filters_by_device_and_never_comes_out_empty(void **state) 
     vo_tally tally;
     assert_ok(vo_export(test_database_path, "cpu", output, &tally));
     assert_winners(output, 2);
-    assert_int_equal(symlink(output, first), 0);
+    assert_int_equal(symlink(output, first) | chmod(output, 0604), 0);
     assert_ok(vo_export(test_database_path, "2 THREADS", first, &tally));
     assert_string_equal(ask_sql(output, "SELECT group_concat(units) FROM devices"), "2");
     assert_string_equal(ask_sql(output, "SELECT count(*) FROM runs"), "1");
     assert_status(vo_export(test_database_path, "cuda", output, &tally), VISOPS_NOT_TUNED,
                   "no tuned problem for a device that matches cuda");
     assert_invalid(vo_export(output, NULL, first, &tally), "is the database itself");
+    assert_status(vo_export(output, NULL, test_database_path, &tally), VISOPS_DATABASE_ERROR,
+                  "is a full database");
     assert_winners(output, 1);
+    struct stat file;
+    assert_true(!stat(output, &file) && (file.st_mode & ACCESSPERMS) == 0604);
 }
 
 static visops_status describe_standing(void *text, vo_db_tuning *tuning) {
@@ -255,6 +289,7 @@ int test_shipping(void) {
     const struct CMUnitTest tests[] = {
         TEST(shards_share_out_every_problem_once_and_evenly),
         TEST(a_merge_takes_whole_problems_from_the_newest_run),
+        TEST(a_merge_keeps_the_sounder_and_fuller_tuning_in_any_order),
         TEST(a_bad_input_leaves_the_output_as_it_was),
         TEST(an_export_has_just_what_some_preference_chooses),
         TEST(a_stale_export_does_not_fall_to_a_slow_row),

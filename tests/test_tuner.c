@@ -117,11 +117,6 @@ static visops_status redo_one_inside(const fake_run *run) {
     return VISOPS_OK;
 }
 
-static visops_status give_an_error(const fake_run *run) {
-    (void)run;
-    return vo_fail(VISOPS_DEVICE_ERROR, "the launch failed");
-}
-
 static visops_status crash(const fake_run *run) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     raise(SIGSEGV);
@@ -156,7 +151,7 @@ static void each_wrong_kernel_is_disqualified_and_the_run_goes_on(void **state) 
         {{"fickle", .run = vary_between_runs}, "wrong: output differs between runs"},
         {{"eager", .run = clear_the_output_first}, "wrong: in place, output[0] is "},
         {{"twice", .run = redo_one_inside}, "wrong: in place, output has other bits"},
-        {{"error", .run = give_an_error}, "failed: the launch failed"},
+        {{"error", .run = fake_fail}, "failed: the launch failed"},
         {{"crash", .run = crash}, "crashed: the process died: Segmentation fault"},
         {{"late", .run = crash_while_timed}, "crashed: the process died"},
         {{"moody", .declines = true}, "declined: it is not in the mood"},
@@ -335,6 +330,39 @@ static void only_what_is_out_of_date_is_tuned_again(void **state) {
     assert_string_equal(ask("SELECT count(*) FROM winners"), "2");
 }
 
+static void another_driver_costs_a_tuning_but_no_plan(void **state) {
+    (void)state;
+    const vo_line line = fake_line(SMALL);
+    FAKE_VARIANTS({"a", .us = 10}, {"b", .us = 5});
+    tune_into(test_database_path, &line);
+    run_sql(test_database_path, "UPDATE runs SET driver_version = 12040");
+    assert_string_equal(fake_choice(test_database_path, &line), "tuned b");
+    assert_false(tune_unless_current(&fake_worker, &line));
+    assert_true(tune_unless_current(&fake_worker, &line));
+}
+
+static void forcing_tunes_once_and_a_sick_device_loses_nothing(void **state) {
+    (void)state;
+    const vo_line line = fake_line(SMALL);
+    FAKE_VARIANTS({"a", .us = 10});
+    vo_tuner tuner;
+    bool was_current;
+    assert_ok(vo_tuner_open(&fake_worker, test_database_path, &tuner));
+    assert_ok(vo_tune(&tuner, &line, true, &was_current));
+    assert_ok(vo_tune(&tuner, &line, true, &was_current));
+    assert_true(was_current);
+    vo_tuner_close(&tuner);
+
+    for (int is_wrong = 0; is_wrong < 2; is_wrong++) {
+        FAKE_VARIANTS({"a", .run = is_wrong ? write_nothing : fake_fail});
+        assert_ok(vo_tuner_open(&fake_worker, test_database_path, &tuner));
+        assert_status(vo_tune(&tuner, &line, true, &was_current),
+                      is_wrong ? VISOPS_UNSUPPORTED : VISOPS_DEVICE_ERROR, "no candidate");
+        vo_tuner_close(&tuner);
+        assert_winners(test_database_path, !is_wrong);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
 
 int test_tuner(void) {
@@ -348,6 +376,8 @@ int test_tuner(void) {
         TEST(a_device_that_slows_down_does_not_favour_early_losers),
         TEST(clear_losers_leave_early),
         TEST(only_what_is_out_of_date_is_tuned_again),
+        TEST(another_driver_costs_a_tuning_but_no_plan),
+        TEST(forcing_tunes_once_and_a_sick_device_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *const vo_standing_names[VO_DAMAGED + 1] = {"current", "unchecked", "stale", "failed",
-                                                       "damaged"};
+const char *const vo_standing_names[VO_DAMAGED + 1] = {"current", "aged",   "unchecked",
+                                                       "stale",   "failed", "damaged"};
 
 static uint64_t hash_candidate(const vo_candidate *candidate) {
     char config[VO_MAX_CONFIG_TEXT];
@@ -103,5 +103,7 @@ vo_standing vo_audit(const vo_db_tuning *tuning, const vo_board *today) {
     if ((today || !needs_device) &&
         tuning->problem.lineup != (today ? vo_lineup(today) : lineup_of_knobs(&request)))
         return judge(VO_STALE, "today's candidates are not those that competed");
+    if (today && tuning->run.driver_version != today->identity.driver_version)
+        return judge(VO_AGED, "it was timed under another driver");
     return VO_CURRENT;
 }

@@ -5,6 +5,7 @@
 
 typedef enum vo_standing {
     VO_CURRENT,
+    VO_AGED,      // it serves, but was timed under another driver
     VO_UNCHECKED, // this build has no kernels for its device
     VO_STALE,
     VO_FRUITLESS, // no candidate passed

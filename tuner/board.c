@@ -1,9 +1,15 @@
 #include "tuner/board.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *const vo_verdict_names[VO_HUNG + 1] = {"pending", "passed",  "declined", "wrong",
                                                    "failed",  "crashed", "hung"};
+
+bool vo_is_conclusive(const char *verdict) {
+    return !strcmp(verdict, vo_verdict_names[VO_PASSED]) ||
+           !strcmp(verdict, vo_verdict_names[VO_WRONG]);
+}
 
 void vo_disqualify(vo_trial *trial, vo_verdict verdict, const char *reason) {
     vo_text text = VO_TEXT(trial->reason);

@@ -45,6 +45,9 @@ typedef struct vo_board {
 
 extern const char *const vo_verdict_names[VO_HUNG + 1];
 
+// Whether a verdict says something of the kernel. The others may come of a sick device.
+bool vo_is_conclusive(const char *verdict);
+
 // Lists the candidates for the board's line, and gives those that decline their verdict.
 visops_status vo_board_list(vo_board *board, const vo_device *device);
 void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *candidate,

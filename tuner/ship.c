@@ -3,9 +3,11 @@
 #include "core/files.h"
 #include "plans/line.h"
 #include "plans/stored.h"
+#include "tuner/board.h"
 #include "tuner/stop.h"
 
 #include <string.h>
+#include <unistd.h>
 
 typedef struct transfer {
     vo_db *to;
@@ -29,13 +31,36 @@ static visops_status visit_file(const char *path, vo_db_visitor visit, transfer 
     return status;
 }
 
-static visops_status put_if_newer(void *user, vo_db_tuning *tuning) {
+static int soundness(const vo_db_tuning *tuning) {
+    bool is_conclusive = false;
+    for (int i = 0; i < tuning->count; i++)
+        is_conclusive |= vo_is_conclusive(tuning->candidates[i].verdict);
+    return 2 * vo_db_is_intact(tuning) + is_conclusive;
+}
+
+// A total order, so that of the inputs makes no difference. Within a run, the full one beats its
+// export.
+static bool outranks(const vo_db_tuning *a, const vo_db_tuning *b) {
+    const int sounder = soundness(a) - soundness(b), newer = strcmp(a->run.started, b->run.started);
+    if (sounder || newer)
+        return sounder ? sounder > 0 : newer > 0;
+    return a->run.id != b->run.id ? a->run.id > b->run.id : a->count > b->count;
+}
+
+static visops_status drop_unless_better(void *newcomer, vo_db_tuning *rival) {
+    const vo_db_tuning **tuning = newcomer;
+    if (!outranks(*tuning, rival))
+        *tuning = NULL;
+    return VISOPS_OK;
+}
+
+static visops_status put_if_better(void *user, vo_db_tuning *tuning) {
     const transfer *t = user;
-    bool is_news;
+    const vo_db_tuning *newcomer = tuning;
     VO_TRY(vo_check_stop());
-    VO_TRY(vo_db_is_news(t->to, tuning, &is_news));
-    t->tally->passed_over += !is_news;
-    return is_news ? put(t, tuning) : VISOPS_OK;
+    VO_TRY(vo_db_visit_rival(t->to, tuning, drop_unless_better, &newcomer));
+    t->tally->passed_over += !newcomer;
+    return newcomer ? put(t, tuning) : VISOPS_OK;
 }
 
 static visops_status merge_into(transfer *t, const char *output, char *const *inputs, int count) {
@@ -43,7 +68,7 @@ static visops_status merge_into(transfer *t, const char *output, char *const *in
     visops_status status = VISOPS_OK;
     for (int i = 0; i < count && status == VISOPS_OK; i++)
         if (!vo_same_file(inputs[i], output))
-            status = visit_file(inputs[i], put_if_newer, t);
+            status = visit_file(inputs[i], put_if_better, t);
     return vo_db_end(t->to, status);
 }
 
@@ -95,6 +120,23 @@ static visops_status put_winners(void *user, vo_db_tuning *tuning) {
     return tuning->count ? put(t, tuning) : VISOPS_OK;
 }
 
+static visops_status require_exported(void *user, vo_db_tuning *tuning) {
+    (void)user;
+    const int count = tuning->count;
+    keep_winners(tuning);
+    return tuning->count == count ? VISOPS_OK : vo_decline("it is a full database");
+}
+
+// Swapping the two names must not cost the full file.
+static visops_status vet_output(const char *output) {
+    const visops_status status =
+        access(output, F_OK) ? VISOPS_OK : visit_file(output, require_exported, NULL);
+    if (status != VISOPS_UNSUPPORTED)
+        return status;
+    return vo_fail(VISOPS_DATABASE_ERROR,
+                   "%s is a full database, and an export replaces only another export", output);
+}
+
 static visops_status export_into(transfer *t, const char *input) {
     VO_TRY(vo_db_begin(t->to));
     VO_TRY(vo_db_end(t->to, visit_file(input, put_winners, t)));
@@ -110,6 +152,7 @@ visops_status vo_export(const char *input, const char *device, const char *outpu
     if (vo_same_file(input, output))
         return vo_invalid("%s is the database itself, which would lose its other candidates",
                           output);
+    VO_TRY(vet_output(output));
     transfer t = {.device = device, .tally = tally};
     VO_TRY(vo_db_open_draft(output, &t.to));
     const visops_status status = export_into(&t, input);

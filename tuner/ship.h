@@ -9,7 +9,8 @@ typedef struct vo_tally {
     int64_t damaged;              // problems that were written as they were found
 } vo_tally;
 
-// Each problem of `output` and the inputs ends up with the tuning of its newest run.
+// Each problem of `output` and the inputs ends up with the tuning of its newest run, except that
+// one that is damaged, or in which no kernel ran to its end, yields to a sound one.
 visops_status vo_merge(const char *output, char *const *inputs, int count, vo_tally *tally);
 
 // Writes the candidates that some preference would choose, for the devices that match.

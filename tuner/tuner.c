@@ -34,27 +34,15 @@ void vo_tuner_close(vo_tuner *tuner) {
     vo_worker_close(&tuner->worker);
 }
 
-typedef struct tuning_filter {
-    const visops_preference *preference;
-    vo_db_visitor visit;
-    void *user;
-} tuning_filter;
-
-static visops_status visit_if_same_preference(void *user, vo_db_tuning *tuning) {
-    const tuning_filter *filter = user;
-    if (strcmp(tuning->problem.math, vo_math_names[filter->preference->math]) != 0 ||
-        tuning->problem.deterministic != filter->preference->deterministic)
-        return VISOPS_OK;
-    return filter->visit(filter->user, tuning);
-}
-
 visops_status vo_visit_tuning(const vo_tuner *tuner, const vo_line *line, vo_db_visitor visit,
                               void *user) {
     char key[VO_MAX_KEY];
     vo_print_key(&line->problem, key);
-    return vo_db_visit(tuner->db,
-                       &(vo_db_query){.identity = tuner->worker.board->identity.text, .key = key},
-                       visit_if_same_preference, &(tuning_filter){&line->preference, visit, user});
+    const vo_db_tuning wanted = {.device.identity = tuner->worker.board->identity.text,
+                                 .problem = {.key = key,
+                                             .math = vo_math_names[line->preference.math],
+                                             .deterministic = line->preference.deterministic}};
+    return vo_db_visit_rival(tuner->db, &wanted, visit, user);
 }
 
 vo_db_candidate vo_candidate_of_trial(const vo_trial *trial, char config[VO_MAX_CONFIG_TEXT]) {
@@ -136,17 +124,25 @@ visops_status vo_put_board(vo_db *db, const vo_board *board, int64_t run_id, con
 
 typedef struct inquiry {
     vo_tuner *tuner;
-    bool is_current;
+    vo_standing standing;
+    bool is_of_this_run;
 } inquiry;
 
 static visops_status audit_stored(void *user, vo_db_tuning *tuning) {
     inquiry *asked = user;
-    const vo_standing standing = vo_audit(tuning, asked->tuner->worker.board);
-    asked->is_current = standing == VO_CURRENT;
+    asked->standing = vo_audit(tuning, asked->tuner->worker.board);
+    asked->is_of_this_run = tuning->run.id == asked->tuner->run_id;
     vo_text text = VO_TEXT(asked->tuner->outdated);
-    if (!asked->is_current)
-        vo_append(&text, "%s: %s", vo_standing_names[standing], visops_last_error());
+    if (asked->standing != VO_CURRENT)
+        vo_append(&text, "%s: %s", vo_standing_names[asked->standing], visops_last_error());
     return VISOPS_OK;
+}
+
+static bool is_conclusive(const vo_board *board) {
+    for (int i = 0; i < board->trial_count; i++)
+        if (vo_is_conclusive(vo_verdict_names[board->trials[i].verdict]))
+            return true;
+    return false;
 }
 
 visops_status vo_tune(vo_tuner *tuner, const vo_line *line, bool force, bool *was_current) {
@@ -156,12 +152,15 @@ visops_status vo_tune(vo_tuner *tuner, const vo_line *line, bool force, bool *wa
     board->line = *line;
     board->trial_count = 0;
     VO_TRY(vo_worker_list(&tuner->worker));
-    inquiry asked = {tuner, false};
+    inquiry asked = {tuner, VO_STALE, false};
     VO_TRY(vo_visit_tuning(tuner, line, audit_stored, &asked));
-    if ((*was_current = asked.is_current && !force))
+    if ((*was_current = asked.standing == VO_CURRENT && (!force || asked.is_of_this_run)))
         return VISOPS_OK;
 
     VO_TRY(vo_worker_contest(&tuner->worker));
+    if (asked.standing <= VO_AGED && !is_conclusive(board))
+        return vo_fail(VISOPS_DEVICE_ERROR,
+                       "no candidate ran to its end, so the stored tuning stays");
     VO_TRY(vo_db_begin(tuner->db));
     VO_TRY(vo_db_end(tuner->db, vo_put_board(tuner->db, board, tuner->run_id, tuner->started)));
     if (board->trials[0].verdict != VO_PASSED)

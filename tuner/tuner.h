@@ -16,8 +16,8 @@ typedef struct vo_tuner {
 visops_status vo_tuner_open(const vo_worker_options *options, const char *path, vo_tuner *tuner);
 void vo_tuner_close(vo_tuner *tuner);
 
-// Unless `force` is set, a problem whose stored tuning is current is left as it is. Otherwise the
-// worker's board has the trials afterwards.
+// A problem whose stored tuning is current is left as it is; with `force`, only if this tuner
+// stored it. Otherwise the worker's board has the trials afterwards.
 visops_status vo_tune(vo_tuner *tuner, const vo_line *line, bool force, bool *was_current);
 
 // Visits the stored tuning of one line on the tuner's device, if there is one.

@@ -122,6 +122,7 @@ def test_an_operator_whose_default_does_better_never_borrows(tuner: Tuner) -> No
 def test_an_empty_shard_still_makes_its_file(tuner: Tuner) -> None:
     assert tuner.tune(LINES[0], "--shard", "2/2") == []
     assert tuner.json("merge", "--db", "all.db", "tuned.db")["problems"] == 0
+    assert "holds nothing" in tuner.run("check", "--db=all.db", status=1).stderr
 
 
 def test_check_finds_what_tuning_then_mends(tuner: Tuner) -> None:
@@ -144,6 +145,16 @@ def test_check_serves_a_device_that_is_not_here(tuner: Tuner) -> None:
     assert findings(tuner, "-", "--device=3 threads", stdin=LINES[1]) == [("not tuned", LINES[1])]
     done = tuner.run("check", "--db=tuned.db", "--device=H100", status=1)
     assert "no device in the database matches 'H100'" in done.stderr
+    assert "holds nothing" in tuner.run("check", "--db=tuned.db", "--threads=1", status=1).stderr
+    assert "warning: the database holds nothing" in tuner.run("check", "--db=tuned.db").stderr
+    assert "no problem line" in tuner.run("check", "--db=tuned.db", "-", status=1).stderr
+
+
+def test_check_takes_layers(tuner: Tuner) -> None:
+    tuner.tune(LINES[0])
+    tuner.tune(LINES[1], db="site.db")
+    missing = findings(tuner, "-", "--device=cpu", "--db=site.db", stdin=WORKLOAD)
+    assert missing == [("not tuned", LINES[2])]
 
 
 @pytest.mark.parametrize(

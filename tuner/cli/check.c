@@ -9,9 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { ANY = -1 }; // math and determinism
+
 typedef struct checker {
     vo_device here;
     const char *pattern; // of the stored devices that the workload is for; NULL for `here`
+    bool holds_here;
     vo_board board;
     vo_map served;             // by hash_request
     cJSON *devices, *findings; // arrays
@@ -53,7 +56,7 @@ static cJSON *summary_of(checker *c, const vo_db_device *device) {
     cJSON_AddStringToObject(summary, "device", device->identity);
     cJSON_AddBoolToObject(summary, "is_here", !strcmp(device->identity, c->here.identity.text));
     cJSON_AddBoolToObject(summary, "matches", c->pattern && vo_device_matches(device, c->pattern));
-    static const char *const counts[] = {"problems", "current", "unchecked", "other_driver"};
+    static const char *const counts[] = {"problems", "current", "unchecked", "aged"};
     for (int i = 0; i < VO_COUNT(counts); i++)
         cJSON_AddNumberToObject(summary, counts[i], 0);
     return summary;
@@ -62,15 +65,20 @@ static cJSON *summary_of(checker *c, const vo_db_device *device) {
 // A tuning serves its own preference, and a narrower one that a candidate meets.
 static visops_status note_requests_served(checker *c, const vo_db_tuning *tuning) {
     const vo_db_problem *problem = &tuning->problem;
+    const char *identity = tuning->device.identity;
+    VO_TRY(vo_map_set(&c->served, hash_request(identity, problem->key, ANY, ANY), 1));
+    VO_TRY(vo_map_set(
+        &c->served,
+        hash_request(identity, problem->key, vo_math_named(problem->math), problem->deterministic),
+        1));
     for (const vo_db_candidate *row = tuning->candidates; row < tuning->candidates + tuning->count;
          row++)
         for (int math = vo_math_named(row->math);
              vo_db_passed(row) && math <= vo_math_named(problem->math); math++)
             for (int strictness = problem->deterministic; strictness <= row->deterministic;
                  strictness++)
-                VO_TRY(vo_map_set(
-                    &c->served,
-                    hash_request(tuning->device.identity, problem->key, math, strictness), 1));
+                VO_TRY(vo_map_set(&c->served,
+                                  hash_request(identity, problem->key, math, strictness), 1));
     return VISOPS_OK;
 }
 
@@ -80,6 +88,7 @@ static vo_standing audit_here(checker *c, const vo_db_tuning *tuning) {
     if (vo_line_of_stored(&tuning->problem, &c->board.line) != VISOPS_OK ||
         vo_board_list(&c->board, &c->here) != VISOPS_OK)
         return VO_STALE;
+    c->board.identity = c->here.identity;
     c->board.cublaslt_version = vo_cublaslt_loaded_version();
     return vo_audit(tuning, &c->board);
 }
@@ -90,8 +99,7 @@ static visops_status check_tuning(void *user, vo_db_tuning *tuning) {
     const vo_standing standing = is_here ? audit_here(c, tuning) : vo_audit(tuning, NULL);
     cJSON *summary = summary_of(c, &tuning->device);
     count(summary, "problems");
-    if (is_here && tuning->run.driver_version != c->here.identity.driver_version)
-        count(summary, "other_driver");
+    c->holds_here |= is_here;
     if (standing <= VO_UNCHECKED) {
         count(summary, vo_standing_names[standing]);
     } else {
@@ -111,8 +119,11 @@ static void check_lines_on(checker *c, const char *identity, const vo_workload *
         if (vo_map_get(&c->served, hash_request(identity, text, line->preference.math,
                                                 line->preference.deterministic)))
             continue;
+        const bool has_key = vo_map_get(&c->served, hash_request(identity, text, ANY, ANY));
         vo_print_problem(&line->problem, &line->preference, text);
-        add_finding(c, "not tuned", identity, line->label, text, "the database has no row for it");
+        add_finding(c, "not tuned", identity, line->label, text,
+                    has_key ? "it is tuned only under another preference"
+                            : "the database has no row for it");
     }
 }
 
@@ -150,28 +161,44 @@ static void print_results(const checker *c) {
             puts("  only checked for damage, as this build has no kernels for the device");
         else if (!cJSON_IsTrue(cJSON_GetObjectItem(item, "is_here")))
             puts("  checked without the device, so not against its libraries");
-        if (number_of(item, "other_driver") > 0)
-            printf("  %.0f were tuned under another driver; they serve, and `tune --stored --force`"
-                   " times them anew\n",
-                   number_of(item, "other_driver"));
+        if (number_of(item, "aged") > 0)
+            printf("  %.0f more serve, but were timed under another driver; `tune` renews them\n",
+                   number_of(item, "aged"));
     }
+}
+
+static visops_status check_file(checker *c, const char *path) {
+    vo_db *db;
+    VO_TRY(vo_db_open_snapshot(path, &db));
+    const visops_status status = vo_db_visit(db, &(vo_db_query){0}, check_tuning, c);
+    vo_db_close(db);
+    return status;
+}
+
+static bool names_own_device(const char *name) {
+    return !name || !strcmp(name, "cpu") || !strncmp(name, "cuda:", strlen("cuda:")) ||
+           (!strcmp(name, "cuda") && vo_cuda_device_count());
 }
 
 static visops_status check(const command_line *cli, checker *c, const vo_workload *workload) {
     visops_context_options options = cli->context;
-    const char *name = options.device;
-    if (name && strcmp(name, "cpu") != 0 && strncmp(name, "cuda", strlen("cuda")) != 0) {
-        c->pattern = name;
+    if (!names_own_device(options.device)) {
+        c->pattern = options.device;
         options.device = NULL;
     }
     int previous;
-    vo_db *db;
     VO_TRY(vo_device_open(&options, &c->here));
     VO_TRY(vo_device_enter(&c->here, &previous));
-    VO_TRY(vo_db_open_snapshot(options.databases[0], &db));
-    const visops_status status = vo_db_visit(db, &(vo_db_query){0}, check_tuning, c);
-    vo_db_close(db);
-    return status == VISOPS_OK ? check_lines(c, workload) : status;
+    for (int i = 0; i < options.database_count; i++)
+        VO_TRY(check_file(c, options.databases[i]));
+    VO_TRY(check_lines(c, workload));
+    if (c->findings->child || c->pattern || c->holds_here)
+        return VISOPS_OK;
+    vo_set_error("the database holds nothing for %s", c->here.identity.text);
+    if (!c->devices->child || options.device || options.threads || options.isa)
+        return VISOPS_NOT_TUNED;
+    complain(EXIT_DONE, "warning: %s", visops_last_error());
+    return VISOPS_OK;
 }
 
 int command_check(const command_line *cli) {
@@ -181,6 +208,8 @@ int command_check(const command_line *cli) {
         free(workload.lines);
         return complain(EXIT_FAILED, "nothing was checked");
     }
+    if (cli->argument_count && !workload.count)
+        return complain(EXIT_FAILED, "the workload has no problem line");
     cJSON *document = cJSON_CreateObject();
     c.devices = cJSON_AddArrayToObject(document, "devices");
     c.findings = cJSON_AddArrayToObject(document, "findings");
@@ -194,7 +223,7 @@ int command_check(const command_line *cli) {
     if (status != VISOPS_OK)
         return fail_with(status);
     fflush(stdout);
-    return findings ? complain(EXIT_FAILED, "%s fails the check, with %d finding%s",
-                               cli->context.databases[0], findings, findings > 1 ? "s" : "")
+    return findings ? complain(EXIT_FAILED, "the check fails, with %d finding%s", findings,
+                               findings > 1 ? "s" : "")
                     : EXIT_DONE;
 }

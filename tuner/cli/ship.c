@@ -5,6 +5,7 @@
 #include "tuner/stop.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static int conclude(const command_line *cli, visops_status status, const char *output,
                     const vo_tally *tally, const char *why_passed_over) {
@@ -37,12 +38,14 @@ int command_merge(const command_line *cli) {
     vo_tally tally;
     vo_stop_on_signals();
     const visops_status status = vo_merge(output, cli->arguments, cli->argument_count, &tally);
-    return conclude(cli, status, output, &tally, "that it has from the same run or a newer one");
+    return conclude(cli, status, output, &tally, "for a tuning that is as new or sounder");
 }
 
 int command_export(const command_line *cli) {
     const char *output = cli->arguments[0], *pattern;
-    vo_tally tally;
+    if (!strcmp(output, "-"))
+        return complain(EXIT_USAGE, "export writes a file, not the standard output");
+    vo_tally tally = {0};
     vo_stop_on_signals();
     visops_status status = find_device_pattern(cli, &pattern);
     if (status == VISOPS_OK)

@@ -140,9 +140,8 @@ static int tune_all(const command_line *cli, vo_tuner *tuner, const vo_workload 
     }
     finish_json(results, cli->json);
     if (vo_check_stop() != VISOPS_OK)
-        return complain(EXIT_FAILED,
-                        "interrupted after %zu of %zu lines, which are stored; tune again to go on",
-                        so_far.done, so_far.total);
+        return complain(EXIT_FAILED, "interrupted after %zu of %zu lines, which are stored%s",
+                        so_far.done, so_far.total, cli->force ? "" : "; tune again to go on");
     return exit_status;
 }
 
