@@ -103,9 +103,12 @@ auto choose(int units) {
     return units == 1 ? tiles<Unit, 1> : units == 3 ? tiles<Unit, 3> : tiles<Unit, 0>;
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+// Within about one wave, small tiles shorten the way from the first read to the last write.
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{128, 4}}, 1.1};
+    const bool is_small =
+        vo_reverse_shape(&problem->desc).bytes <= device->identity.units * 96 * VO_KIB;
+    *proposal = {is_small ? vo_config{{64, 2}} : vo_config{{128, 4}}, 1.1};
     return VISOPS_OK;
 }
 
