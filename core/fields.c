@@ -180,9 +180,8 @@ static bool parse(const vo_field *field, char *value, void *record) {
 }
 
 visops_status vo_field_parse(const vo_field *field, char *value, void *record) {
-    char given[64];
-    vo_text text = VO_TEXT(given);
-    vo_append(&text, "%s", value);
+    char given[64] = "";
+    strncat(given, value, sizeof given - strlen(given) - 1);
     return parse(field, value, record) ? VISOPS_OK : refuse(field, given);
 }
 

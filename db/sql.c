@@ -5,10 +5,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-visops_status vo_db_refuse(const char *name, const char *reason) {
-    return vo_fail(VISOPS_DATABASE_ERROR, "%s: %s", name, reason);
-}
-
 visops_status vo_sql_fail(vo_db *db) {
     const int code = sqlite3_errcode(db->handle), cause = sqlite3_system_errno(db->handle);
     if (code == SQLITE_NOMEM)

@@ -15,8 +15,8 @@ struct vo_db {
     } prepared[16];
 };
 
-// Each fails with the database's name; the second with SQLite's message.
-visops_status vo_db_refuse(const char *name, const char *reason);
+#define vo_db_refuse(name, reason) vo_fail(VISOPS_DATABASE_ERROR, "%s: %s", name, reason)
+// Fails with the database's name and SQLite's message.
 visops_status vo_sql_fail(vo_db *db);
 visops_status vo_sql_execute(vo_db *db, const char *script);
 

@@ -9,8 +9,11 @@ visops_status vo_db_begin(vo_db *db) {
 visops_status vo_db_end(vo_db *db, visops_status status) {
     if (status == VISOPS_OK)
         status = vo_sql_execute(db, "COMMIT");
-    if (status != VISOPS_OK)
+    if (status != VISOPS_OK) {
         sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+        // After a failed write, SQLite leaves the undoing to the next read.
+        sqlite3_exec(db->handle, "PRAGMA schema_version", NULL, NULL, NULL);
+    }
     return status;
 }
 

@@ -192,7 +192,7 @@ visops_status vo_tunings_load(const visops_context_options *options, const vo_id
     const char *list = options->databases ? NULL : getenv("VISOPS_DB");
     if (list)
         VO_TRY(add_listed(&l, list));
-    for (int i = 0; i < options->database_count; i++)
+    for (int i = 0; options->databases && i < options->database_count; i++)
         VO_TRY(add_layer(&l, options->databases[i], NULL, 0));
     if (options->embedded_database)
         VO_TRY(add_layer(&l, "the embedded database", options->embedded_database,

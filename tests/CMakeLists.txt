@@ -13,10 +13,11 @@ function(visops_suite)
 endfunction()
 
 foreach(suite dtypes lines references arguments typed contexts database selection tuner borrowing
-              recording shipping durability)
+              recording shipping)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()
+visops_suite(durability)
 foreach(isa portable avx2 avx512)
   visops_suite(races ${isa})
 endforeach()

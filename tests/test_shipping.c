@@ -10,14 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char first[300], second[300], output[300];
+static char first[300], second[300], result[300];
 
 static int set_up(void **state) {
     FAKE_VARIANTS({"usual", .us = 20}, {"best", .us = 10});
     use_new_database(state);
     snprintf(first, sizeof first, "%s.first", test_database_path);
     snprintf(second, sizeof second, "%s.second", test_database_path);
-    snprintf(output, sizeof output, "%s.output", test_database_path);
+    snprintf(result, sizeof result, "%s.output", test_database_path);
     return 0;
 }
 
@@ -71,14 +71,14 @@ static void a_merge_takes_whole_problems_from_the_newest_run(void **state) {
     tune_count(second, 1);
 
     vo_tally tally;
-    assert_ok(vo_merge(output, (char *[]){first, second}, 2, &tally));
+    assert_ok(vo_merge(result, (char *[]){first, second}, 2, &tally));
     assert_ok(vo_merge(test_database_path, (char *[]){second, first}, 2, &tally));
-    assert_string_equal(winners_of(output), "best newer newer newer");
+    assert_string_equal(winners_of(result), "best newer newer newer");
     assert_string_equal(winners_of(test_database_path), "best newer newer newer");
-    assert_string_equal(ask_sql(output, "SELECT count(*) FROM candidates"), "5");
+    assert_string_equal(ask_sql(result, "SELECT count(*) FROM candidates"), "5");
     assert_int_equal(tally.damaged, 0);
 
-    assert_ok(vo_merge(output, (char *[]){first, output, second}, 3, &tally));
+    assert_ok(vo_merge(result, (char *[]){first, result, second}, 3, &tally));
     assert_true(tally.problems == 0 && tally.passed_over == 6);
     assert_ok(vo_merge(first, (char *[]){second}, 1, &tally));
     assert_string_equal(winners_of(first), "best newer newer newer");
@@ -104,9 +104,9 @@ static void a_merge_keeps_the_sounder_and_fuller_tuning_in_any_order(void **stat
         }
         char *const inputs[] = {first, second, first};
         for (int order = 0; order < 2; order++) {
-            unlink(output);
-            assert_ok(vo_merge(output, inputs + order, 2, &(vo_tally){0}));
-            assert_string_equal(ask_sql(output, "SELECT round(sum(median_us)) FROM candidates"),
+            unlink(result);
+            assert_ok(vo_merge(result, inputs + order, 2, &(vo_tally){0}));
+            assert_string_equal(ask_sql(result, "SELECT round(sum(median_us)) FROM candidates"),
                                 "30.0");
         }
     }
@@ -118,18 +118,18 @@ static void a_bad_input_leaves_the_output_as_it_was(void **state) {
     tune_count(second, 2);
     run_sql(second, "PRAGMA user_version = 2");
     char *const inputs[] = {first, second};
-    assert_status(vo_merge(output, inputs, 2, &(vo_tally){0}), VISOPS_DATABASE_ERROR,
+    assert_status(vo_merge(result, inputs, 2, &(vo_tally){0}), VISOPS_DATABASE_ERROR,
                   "later visops");
-    assert_int_equal(count_files_starting_with(output), 0);
+    assert_int_equal(count_files_starting_with(result), 0);
 
     // This one shows only when it is read.
     run_sql(second, "PRAGMA user_version = 1; ALTER TABLE candidates DROP COLUMN checksum");
     tune_count(test_database_path, 3);
-    assert_ok(vo_export(test_database_path, NULL, output, &(vo_tally){0}));
-    assert_status(vo_merge(output, inputs, 2, &(vo_tally){0}), VISOPS_DATABASE_ERROR, "checksum");
-    assert_status(vo_export(second, NULL, output, &(vo_tally){0}), VISOPS_DATABASE_ERROR,
+    assert_ok(vo_export(test_database_path, NULL, result, &(vo_tally){0}));
+    assert_status(vo_merge(result, inputs, 2, &(vo_tally){0}), VISOPS_DATABASE_ERROR, "checksum");
+    assert_status(vo_export(second, NULL, result, &(vo_tally){0}), VISOPS_DATABASE_ERROR,
                   "checksum");
-    assert_string_equal(ask_sql(output, "SELECT group_concat(key) FROM problems"),
+    assert_string_equal(ask_sql(result, "SELECT group_concat(key) FROM problems"),
                         "fake dtype=f32 count=3");
 }
 
@@ -154,23 +154,23 @@ static void an_export_has_just_what_some_preference_chooses(void **state) {
         line.preference.deterministic = 0;
         tune_into(test_database_path, &line);
         vo_tally tally;
-        assert_ok(vo_export(test_database_path, NULL, output, &tally));
+        assert_ok(vo_export(test_database_path, NULL, result, &tally));
 
         vo_map chosen = {0};
         for (int preference = 0; preference < 12; preference++) {
             line.preference.math = preference % 2;
             line.preference.deterministic = preference / 2 % 2;
             line.preference.max_workspace = (uint64_t)(preference / 4) * 1500;
-            const char *choice = fake_choice(output, &line);
+            const char *choice = fake_choice(result, &line);
             assert_string_equal(choice, fake_choice(test_database_path, &line));
             assert_ok(vo_map_set(&chosen, vo_hash_text(VO_HASH_START, choice), 1));
         }
-        assert_string_equal(ask_sql(output, "SELECT count(*) FROM candidates"),
+        assert_string_equal(ask_sql(result, "SELECT count(*) FROM candidates"),
                             format("%zu", chosen.count));
         assert_true(tally.candidates == (int64_t)chosen.count && !tally.damaged);
         vo_map_clear(&chosen);
     }
-    assert_int_equal(count_files_starting_with(output), 1);
+    assert_int_equal(count_files_starting_with(result), 1);
 }
 
 // The default's own row is not in the export, but its time is.
@@ -180,11 +180,11 @@ static void a_stale_export_does_not_fall_to_a_slow_row(void **state) {
                   {"lean", .us = 90});
     const vo_line line = fake_line(8);
     tune_into(test_database_path, &line);
-    assert_ok(vo_export(test_database_path, NULL, output, &(vo_tally){0}));
-    assert_string_equal(ask_sql(output, "SELECT group_concat(variant) FROM candidates"),
+    assert_ok(vo_export(test_database_path, NULL, result, &(vo_tally){0}));
+    assert_string_equal(ask_sql(result, "SELECT group_concat(variant) FROM candidates"),
                         "best,lean");
     FAKE_VARIANTS({"usual", .workspace = 8}, {"best", .revision = 1}, {"lean", .us = 90});
-    assert_string_equal(fake_choice(output, &line), "default usual");
+    assert_string_equal(fake_choice(result, &line), "default usual");
 }
 
 static void an_export_filters_by_device_and_never_comes_out_empty(void **state) {
@@ -193,20 +193,20 @@ static void an_export_filters_by_device_and_never_comes_out_empty(void **state) 
     fake_units = 2;
     tune_count(test_database_path, 1);
     vo_tally tally;
-    assert_ok(vo_export(test_database_path, "cpu", output, &tally));
-    assert_winners(output, 2);
-    assert_int_equal(symlink(output, first) | chmod(output, 0604), 0);
+    assert_ok(vo_export(test_database_path, "cpu", result, &tally));
+    assert_winners(result, 2);
+    assert_int_equal(symlink(result, first) | chmod(result, 0604), 0);
     assert_ok(vo_export(test_database_path, "2 THREADS", first, &tally));
-    assert_string_equal(ask_sql(output, "SELECT group_concat(units) FROM devices"), "2");
-    assert_string_equal(ask_sql(output, "SELECT count(*) FROM runs"), "1");
-    assert_status(vo_export(test_database_path, "cuda", output, &tally), VISOPS_NOT_TUNED,
+    assert_string_equal(ask_sql(result, "SELECT group_concat(units) FROM devices"), "2");
+    assert_string_equal(ask_sql(result, "SELECT count(*) FROM runs"), "1");
+    assert_status(vo_export(test_database_path, "cuda", result, &tally), VISOPS_NOT_TUNED,
                   "no tuned problem for a device that matches cuda");
-    assert_invalid(vo_export(output, NULL, first, &tally), "is the database itself");
-    assert_status(vo_export(output, NULL, test_database_path, &tally), VISOPS_DATABASE_ERROR,
+    assert_invalid(vo_export(result, NULL, first, &tally), "is the database itself");
+    assert_status(vo_export(result, NULL, test_database_path, &tally), VISOPS_DATABASE_ERROR,
                   "is a full database");
-    assert_winners(output, 1);
+    assert_winners(result, 1);
     struct stat file;
-    assert_true(!stat(output, &file) && (file.st_mode & ACCESSPERMS) == 0604);
+    assert_true(!stat(result, &file) && (file.st_mode & ACCESSPERMS) == 0604);
 }
 
 static visops_status describe_standing(void *text, vo_db_tuning *tuning) {
@@ -229,21 +229,21 @@ static void an_export_is_current_until_the_kernels_change(void **state) {
     (void)state;
     const vo_line line = fake_line(8);
     tune_into(test_database_path, &line);
-    assert_ok(vo_export(test_database_path, NULL, output, &(vo_tally){0}));
-    assert_string_equal(standing_in(output), "current: ");
+    assert_ok(vo_export(test_database_path, NULL, result, &(vo_tally){0}));
+    assert_string_equal(standing_in(result), "current: ");
     vo_tuner tuner;
     bool was_current;
-    assert_ok(vo_tuner_open(&fake_worker, output, &tuner));
+    assert_ok(vo_tuner_open(&fake_worker, result, &tuner));
     assert_ok(vo_tune(&tuner, &line, false, &was_current));
     vo_tuner_close(&tuner);
     assert_true(was_current);
 
     FAKE_VARIANTS({"usual", .us = 1}, {"best", .revision = 1});
-    assert_string_equal(standing_in(output), "stale: best is at revision 1, not 0");
+    assert_string_equal(standing_in(result), "stale: best is at revision 1, not 0");
     FAKE_VARIANTS({"usual", .us = 1}, {"best", .us = 1}, {"new", .us = 1});
-    assert_contains(standing_in(output), "stale: today's candidates are not those");
+    assert_contains(standing_in(result), "stale: today's candidates are not those");
     FAKE_VARIANTS({"usual", .has_tiles = true}, {"best", .us = 1});
-    assert_contains(standing_in(output), "stale: today's candidates are not those");
+    assert_contains(standing_in(result), "stale: today's candidates are not those");
 }
 
 static void any_changed_value_that_could_sway_a_choice_is_damage(void **state) {
@@ -278,9 +278,9 @@ static void any_changed_value_that_could_sway_a_choice_is_damage(void **state) {
     // Copying does not launder it.
     vo_tally tally;
     assert_ok(vo_merge(first, (char *[]){test_database_path}, 1, &tally));
-    assert_ok(vo_export(first, NULL, output, &tally));
+    assert_ok(vo_export(first, NULL, result, &tally));
     assert_int_equal(tally.damaged, 1);
-    assert_contains(standing_in(output), "damaged: ");
+    assert_contains(standing_in(result), "damaged: ");
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, set_up)

@@ -24,7 +24,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int64_t row = shape.width * pixel;
     const char *input = call->data[NEAREST_INPUT];
     const vo_remap remap = {
-        .input = {input, input + shape.rows * row},
+        .input = {input, input + shape.rows * row, false},
         .rank = 5,
         .axes = {{pixel, 1}, {2, 0}, {shape.width, pixel}, {2, 0}, {shape.rows, row}}};
     vo_remap_run(&remap, kernel->device, call->data[NEAREST_OUTPUT],

@@ -18,7 +18,8 @@ static visops_status prepare(vo_kernel *kernel) {
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const reverse_shape shape = vo_reverse_shape(call->desc);
     const char *input = call->data[REVERSE_INPUT];
-    vo_remap remap = {.input = {input, input + shape.bytes}, .rank = 1, .axes = {{shape.unit, 1}}};
+    vo_remap remap = {
+        .input = {input, input + shape.bytes, false}, .rank = 1, .axes = {{shape.unit, 1}}};
     int64_t stride = shape.unit;
     for (int axis = 0; axis < shape.rank; stride *= shape.extents[axis++]) {
         const int64_t extent = shape.extents[axis];

@@ -153,6 +153,7 @@ const vo_operator vo_rgb_encode = {
     .defaults = &(const visops_rgb_encode_desc)VISOPS_RGB_ENCODE_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_rgb_encode_desc, encoding),
     .fields = encode_fields,
+    .never_borrows = true,
     .operands = {{"input", .role = VISOPS_INPUT, .pitched = true},
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = encode_variants,

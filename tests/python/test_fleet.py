@@ -4,6 +4,7 @@ import contextlib
 import html.parser
 import json
 import os
+import resource
 import shutil
 import signal
 import sqlite3
@@ -18,6 +19,7 @@ from conftest import Tuner
 
 import visops
 
+GOLDEN = Path(__file__).parents[1] / "golden/format1.db"
 NOBODY = 65534
 LINES = [f"gelu dtype=f32 count={count}" for count in (100, 200, 300)]
 WORKLOAD = "\n".join(LINES)
@@ -171,12 +173,30 @@ def test_check_takes_layers(tuner: Tuner) -> None:
 )
 def test_a_later_format_is_refused_and_left_untouched(tuner: Tuner, command: str) -> None:
     for name in ("tuned.db", "later.db"):
-        shutil.copy(Path(__file__).parents[1] / "golden/format1.db", name)
+        shutil.copy(GOLDEN, name)
     run_sql("PRAGMA user_version = 2", "later.db")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     done = tuner.run(*command.split(), stdin=LINES[0], status=1)
     assert "later.db: format 2 is from a later visops" in done.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_large_merge_that_runs_out_of_room_undoes_itself(tuner: Tuner) -> None:
+    for name in ("all.db", "large.db"):
+        shutil.copy(GOLDEN, name)
+    # More than SQLite's cache, so that it writes before the commit.
+    run_sql("UPDATE problems SET key = key || ' ', label = hex(zeroblob(300000))", "large.db")
+    done = subprocess.run(
+        [tuner.program, "merge", "--db=all.db", "large.db"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200000, 200000)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1
+    assert "all.db: File too large; nothing was written" in done.stderr
+    assert sorted(os.listdir()) == ["all.db", "large.db"]
+    assert Path("all.db").read_bytes() == GOLDEN.read_bytes()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
