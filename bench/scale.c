@@ -61,10 +61,8 @@ static visops_status draw(problem_source *from, vo_line *line, vo_candidate *usu
         from->origin = (size_t)vo_random_below(&from->random, (int64_t)from->workload->count);
         *line = from->workload->lines[from->origin];
         line->label[0] = '\0';
-        bool needs_vendor = false;
-        for (const vo_variant *const *variant = line->problem.op->variants; *variant; variant++)
-            needs_vendor |= vo_variant_serves(*variant, from->device) && (*variant)->search;
-        if (needs_vendor || !resize(&line->problem, &from->random))
+        if (vo_needs_search(line->problem.op, from->device) ||
+            !resize(&line->problem, &from->random))
             continue;
         const uint64_t hash = vo_tuning_hash(&line->problem, &line->preference);
         vo_kernel kernel;

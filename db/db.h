@@ -57,6 +57,9 @@ typedef struct vo_db_tuning {
     int count;
 } vo_db_tuning;
 
+// It may change the tuning, which lasts until it returns.
+typedef visops_status (*vo_db_visitor)(void *user, vo_db_tuning *tuning);
+
 // Each opener refuses what is not a sound visops database, leaves it untouched, and sets *db to
 // NULL. This one needs no write access and creates nothing, but undoes a killed writer's commit.
 visops_status vo_db_open(const char *path, vo_db **db);
@@ -67,8 +70,8 @@ visops_status vo_db_open_bytes(const char *name, const void *bytes, size_t size,
 // Creates the file if there is none.
 visops_status vo_db_open_for_writing(const char *path, vo_db **db);
 // An empty database in memory, which vo_db_publish puts at `path` in one step. What is there
-// already must be a visops database.
-visops_status vo_db_open_draft(const char *path, vo_db **db);
+// already must be a visops database, whose tunings all pass `may_replace` unless that is NULL.
+visops_status vo_db_open_draft(const char *path, vo_db_visitor may_replace, void *user, vo_db **db);
 visops_status vo_db_publish(vo_db *draft);
 void vo_db_close(vo_db *db);
 
@@ -81,8 +84,6 @@ typedef struct vo_db_query {
     bool is_brief;
 } vo_db_query;
 
-// It may change the tuning, which lasts until it returns.
-typedef visops_status (*vo_db_visitor)(void *user, vo_db_tuning *tuning);
 // Visits tunings by device, key and preference, until a visit fails.
 visops_status vo_db_visit(vo_db *db, const vo_db_query *query, vo_db_visitor visit, void *user);
 

@@ -174,11 +174,20 @@ static visops_status write_out(vo_db *draft, bool replace) {
     return status;
 }
 
-visops_status vo_db_open_draft(const char *path, vo_db **db) {
-    if (!is_absent(path)) {
-        VO_TRY(vo_db_open(path, db));
-        vo_db_close(*db);
-    }
+static visops_status vet_replaced(const char *path, vo_db_visitor may_replace, void *user) {
+    vo_db *old;
+    VO_TRY(vo_db_open(path, &old));
+    const visops_status status =
+        may_replace ? vo_db_visit(old, &(vo_db_query){0}, may_replace, user) : VISOPS_OK;
+    vo_db_close(old);
+    return status;
+}
+
+visops_status vo_db_open_draft(const char *path, vo_db_visitor may_replace, void *user,
+                               vo_db **db) {
+    *db = NULL;
+    if (!is_absent(path))
+        VO_TRY(vet_replaced(path, may_replace, user));
     return close_on_failure(connect_to_draft(path, db), db);
 }
 

@@ -20,6 +20,13 @@ bool vo_variant_serves(const vo_variant *variant, const vo_device *device) {
            device->compute_capability >= variant->least_capability;
 }
 
+bool vo_needs_search(const vo_operator *op, const vo_device *device) {
+    for (const vo_variant *const *variant = op->variants; *variant; variant++)
+        if (vo_variant_serves(*variant, device) && (*variant)->search)
+            return true;
+    return false;
+}
+
 bool vo_same_candidate(const vo_candidate *a, const vo_candidate *b) {
     return a->variant == b->variant && !memcmp(&a->config, &b->config, sizeof a->config);
 }

@@ -20,6 +20,8 @@ typedef struct vo_request {
 extern const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1];
 
 bool vo_variant_serves(const vo_variant *variant, const vo_device *device);
+// Whether a variant that serves the device has a vendor library list its configurations.
+bool vo_needs_search(const vo_operator *op, const vo_device *device);
 bool vo_same_candidate(const vo_candidate *a, const vo_candidate *b);
 
 // Such as "threads:256,channels:32"; "-" for a variant without knobs.

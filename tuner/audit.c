@@ -91,16 +91,14 @@ vo_standing vo_audit(const vo_db_tuning *tuning, const vo_board *today) {
 
     const vo_device device = stand_in_for(&tuning->device);
     const vo_request request = {&line.problem, &device, &line.preference};
-    bool is_served = false, needs_device = false;
-    for (const vo_variant *const *variant = line.problem.op->variants; *variant; variant++) {
+    bool is_served = false;
+    for (const vo_variant *const *variant = line.problem.op->variants; *variant; variant++)
         is_served |= vo_variant_serves(*variant, &device);
-        needs_device |= vo_variant_serves(*variant, &device) && (*variant)->search;
-    }
     if (!is_served)
         return judge(VO_UNCHECKED, "this build has no kernels for its device");
     if (check_rows(tuning, &request, today) != VISOPS_OK)
         return VO_STALE;
-    if ((today || !needs_device) &&
+    if ((today || !vo_needs_search(line.problem.op, &device)) &&
         tuning->problem.lineup != (today ? vo_lineup(today) : lineup_of_knobs(&request)))
         return judge(VO_STALE, "today's candidates are not those that competed");
     if (today && tuning->run.driver_version != today->identity.driver_version)

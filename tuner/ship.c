@@ -7,7 +7,6 @@
 #include "tuner/stop.h"
 
 #include <string.h>
-#include <unistd.h>
 
 typedef struct transfer {
     vo_db *to;
@@ -120,21 +119,15 @@ static visops_status put_winners(void *user, vo_db_tuning *tuning) {
     return tuning->count ? put(t, tuning) : VISOPS_OK;
 }
 
-static visops_status require_exported(void *user, vo_db_tuning *tuning) {
-    (void)user;
+// Swapping the two names must not cost the full file.
+static visops_status require_exported(void *path, vo_db_tuning *tuning) {
     const int count = tuning->count;
     keep_winners(tuning);
-    return tuning->count == count ? VISOPS_OK : vo_decline("it is a full database");
-}
-
-// Swapping the two names must not cost the full file.
-static visops_status vet_output(const char *output) {
-    const visops_status status =
-        access(output, F_OK) ? VISOPS_OK : visit_file(output, require_exported, NULL);
-    if (status != VISOPS_UNSUPPORTED)
-        return status;
+    if (tuning->count == count)
+        return VISOPS_OK;
     return vo_fail(VISOPS_DATABASE_ERROR,
-                   "%s is a full database, and an export replaces only another export", output);
+                   "%s is a full database, and an export replaces only another export",
+                   (const char *)path);
 }
 
 static visops_status export_into(transfer *t, const char *input) {
@@ -152,9 +145,8 @@ visops_status vo_export(const char *input, const char *device, const char *outpu
     if (vo_same_file(input, output))
         return vo_invalid("%s is the database itself, which would lose its other candidates",
                           output);
-    VO_TRY(vet_output(output));
     transfer t = {.device = device, .tally = tally};
-    VO_TRY(vo_db_open_draft(output, &t.to));
+    VO_TRY(vo_db_open_draft(output, require_exported, (void *)output, &t.to));
     const visops_status status = export_into(&t, input);
     vo_db_close(t.to);
     return status;

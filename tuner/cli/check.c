@@ -113,7 +113,8 @@ static visops_status check_tuning(void *user, vo_db_tuning *tuning) {
 }
 
 static void check_lines_on(checker *c, const char *identity, const vo_workload *workload) {
-    for (const vo_line *line = workload->lines; line < workload->lines + workload->count; line++) {
+    for (size_t i = 0; i < workload->count; i++) {
+        const vo_line *line = &workload->lines[i];
         char text[VO_MAX_KEY];
         vo_print_key(&line->problem, text);
         if (vo_map_get(&c->served, hash_request(identity, text, line->preference.math,
@@ -129,8 +130,7 @@ static void check_lines_on(checker *c, const char *identity, const vo_workload *
 
 static visops_status check_lines(checker *c, const vo_workload *workload) {
     if (!c->pattern) {
-        if (workload->count)
-            check_lines_on(c, c->here.identity.text, workload);
+        check_lines_on(c, c->here.identity.text, workload);
         return VISOPS_OK;
     }
     int matches = 0;
@@ -139,8 +139,7 @@ static visops_status check_lines(checker *c, const vo_workload *workload) {
         if (!cJSON_IsTrue(cJSON_GetObjectItem(summary, "matches")))
             continue;
         matches++;
-        if (workload->count)
-            check_lines_on(c, text_of(summary, "device"), workload);
+        check_lines_on(c, text_of(summary, "device"), workload);
     }
     return matches
                ? VISOPS_OK

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct explanation {
@@ -108,15 +109,33 @@ static visops_status show_tuning(void *user, vo_db_tuning *tuning) {
     return VISOPS_OK;
 }
 
-static visops_status show_stored(explanation *e, const char *path) {
+static visops_status show_passes(explanation *e, vo_db *const *databases, int count) {
     char key[VO_MAX_KEY];
-    vo_db *db;
     vo_print_key(e->request.problem, key);
-    VO_TRY(vo_db_open(path, &db));
-    const visops_status status =
-        vo_db_visit(db, &(vo_db_query){.identity = e->request.device->identity.text, .key = key},
-                    show_tuning, e);
-    vo_db_close(db);
+    const vo_db_query query = {.identity = e->request.device->identity.text, .key = key};
+    for (e->pass = TUNINGS; e->pass <= OTHER_ROWS; e->pass++) {
+        for (e->database = 0; e->database < count; e->database++)
+            VO_TRY(vo_db_visit(databases[e->database], &query, show_tuning, e));
+        if (e->pass == TUNINGS && e->as_text)
+            printf("\n%12s  candidate\n", "time (us)");
+    }
+    return VISOPS_OK;
+}
+
+// Opening checks a whole file, so all passes share one handle for it.
+static visops_status show_stored(explanation *e, const vo_tunings *tunings) {
+    const int count = tunings->layer_count;
+    vo_db **databases = calloc((size_t)count + 1, sizeof(vo_db *));
+    if (!databases)
+        return vo_out_of_memory();
+    visops_status status = VISOPS_OK;
+    for (int i = 0; i < count && status == VISOPS_OK; i++)
+        status = vo_db_open(tunings->layers[i].name, &databases[i]);
+    if (status == VISOPS_OK)
+        status = show_passes(e, databases, count);
+    for (int i = 0; i < count; i++)
+        vo_db_close(databases[i]);
+    free(databases);
     return status;
 }
 
@@ -176,12 +195,7 @@ static visops_status explain(const command_line *cli, const visops_context *cont
     e.candidates = cJSON_AddArrayToObject(document, "candidates");
     int previous;
     VO_TRY(vo_device_enter(&context->device, &previous));
-    for (e.pass = TUNINGS; e.pass <= OTHER_ROWS; e.pass++) {
-        for (e.database = 0; e.database < context->tunings.layer_count; e.database++)
-            VO_TRY(show_stored(&e, context->tunings.layers[e.database].name));
-        if (e.pass == TUNINGS && e.as_text)
-            printf("\n%12s  candidate\n", "time (us)");
-    }
+    VO_TRY(show_stored(&e, &context->tunings));
     VO_TRY(vo_board_list(board, &context->device));
     if (plan->choice.source == VISOPS_SOURCE_BORROWED &&
         !is_chosen(&e, &board->trials[0].candidate))

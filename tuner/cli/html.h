@@ -10,5 +10,7 @@ VO_PRINTF(2) void html(FILE *page, const char *format, ...);
 
 // The start of the page up to its body, with all its styles.
 void html_head(FILE *page, const char *title);
+// Those that neither passed nor declined.
+int count_disqualified(const vo_db_tuning *tuning);
 // One problem: its candidates against the default and the floor.
 void html_problem(FILE *page, const vo_db_tuning *tuning, int number);

@@ -82,12 +82,22 @@ static bool declined(const vo_db_candidate *row) {
     return !strcmp(row->verdict, vo_verdict_names[VO_DECLINED]);
 }
 
+static int count_untimed(const vo_db_tuning *tuning, bool faults) {
+    int count = 0;
+    for (int i = 0; i < tuning->count; i++)
+        count +=
+            !vo_db_passed(&tuning->candidates[i]) && declined(&tuning->candidates[i]) != faults;
+    return count;
+}
+
+int count_disqualified(const vo_db_tuning *tuning) {
+    return count_untimed(tuning, true);
+}
+
 // Declining is no fault, and is folded away.
 static void put_untimed(FILE *page, const vo_db_tuning *tuning, bool faults) {
     const vo_db_candidate *first = tuning->candidates, *end = first + tuning->count;
-    int count = 0;
-    for (const vo_db_candidate *row = first; row < end; row++)
-        count += !vo_db_passed(row) && declined(row) != faults;
+    const int count = count_untimed(tuning, faults);
     if (!count)
         return;
     if (faults)

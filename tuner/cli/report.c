@@ -2,7 +2,6 @@
 #include "tuner/cli/cli.h"
 
 #include "core/files.h"
-#include "tuner/board.h"
 #include "tuner/cli/html.h"
 #include "tuner/ship.h"
 
@@ -54,10 +53,7 @@ static visops_status put_overview_row(void *user, vo_db_tuning *tuning) {
         return VISOPS_OK;
     if (!r->device || strcmp(r->device, tuning->device.identity) != 0)
         start_device(r, tuning->device.identity);
-    int faults = 0;
-    for (int i = 0; i < tuning->count; i++)
-        faults += !vo_db_passed(&tuning->candidates[i]) &&
-                  strcmp(tuning->candidates[i].verdict, vo_verdict_names[VO_DECLINED]) != 0;
+    const int faults = count_disqualified(tuning);
     const double us = has_winner(tuning) ? tuning->candidates[0].median_us : NAN;
     const double floors = us / problem->floor_us, usual = problem->default_us / problem->floor_us;
 
