@@ -21,7 +21,8 @@
     X(MatmulDescSetAttribute)                                                                      \
     X(MatmulPreferenceInit_internal)                                                               \
     X(MatmulPreferenceSetAttribute)                                                                \
-    X(MatrixLayoutInit_internal)
+    X(MatrixLayoutInit_internal)                                                                   \
+    X(MatrixLayoutSetAttribute)
 
 typedef struct vo_cublaslt {
 #define VO_POINTER_TO(name) __typeof__(cublasLt##name) *(name);

@@ -13,7 +13,7 @@ static int extent_count(const vo_field *field) {
     return (int)(field->size / sizeof(int64_t));
 }
 
-static int64_t integer_in(const void *record, const vo_field *field) {
+int64_t vo_field_integer(const vo_field *field, const void *record) {
     const void *address = address_in(record, field);
     return field->size == sizeof(int32_t) ? *(const int32_t *)address : *(const int64_t *)address;
 }
@@ -49,7 +49,7 @@ static bool holds_allowed_value(const vo_field *field, const void *record) {
     }
     if (field->kind == VO_FIELD_EXTENTS)
         return allows_integers(field, address_in(record, field), extent_count(field));
-    return allows_integer(field, integer_in(record, field));
+    return allows_integer(field, vo_field_integer(field, record));
 }
 
 // The word for a value of a choice or a dtype; NULL if there is none.
@@ -103,10 +103,10 @@ void vo_field_print(const vo_field *field, const void *record, vo_text *text) {
         vo_append_extents(text, address_in(record, field), extent_count(field));
     else if (field->kind == VO_FIELD_LIST)
         print_list(field, address_in(record, field), text);
-    else if (word_for(field, integer_in(record, field)))
-        vo_append(text, "%s", word_for(field, integer_in(record, field)));
+    else if (word_for(field, vo_field_integer(field, record)))
+        vo_append(text, "%s", word_for(field, vo_field_integer(field, record)));
     else
-        vo_append(text, "%" PRId64, integer_in(record, field));
+        vo_append(text, "%" PRId64, vo_field_integer(field, record));
 }
 
 static visops_status refuse(const vo_field *field, const char *value) {

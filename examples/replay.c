@@ -44,8 +44,9 @@ static void run(const visops_context *context, const visops_plan *plan) {
     const visops_tensor *pointers[MAX_OPERANDS];
     int count = 0;
     for (; count < MAX_OPERANDS && visops_plan_operand(plan, count); count++) {
-        tensors[count] = make_operand(context, visops_plan_operand(plan, count));
-        pointers[count] = &tensors[count];
+        const visops_operand *operand = visops_plan_operand(plan, count);
+        tensors[count] = make_operand(context, operand);
+        pointers[count] = operand->role == VISOPS_UNUSED ? NULL : &tensors[count];
     }
     visops_args args = VISOPS_ARGS_INIT;
     args.tensors = pointers;

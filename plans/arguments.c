@@ -30,6 +30,9 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
         const visops_tensor *tensor = args->tensors[i];
         if (!tensor)
             continue;
+        if (plan->operands[i].role == VISOPS_UNUSED)
+            return vo_invalid("%s is given, but the plan has %s=0", plan->operands[i].name,
+                              plan->problem.op->operands[i].switched_by);
         if (tensor->struct_size != sizeof *tensor)
             return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);
@@ -156,6 +159,8 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
                           vo_dtypes[expected->dtype].name);
     if (is_to_be_flattened(plan, index, given))
         VO_TRY(unflatten(name, given, expected));
+    if (plan->problem.op->operands[index].broadcasts && given->shape[0] == 1)
+        expected->shape[0] = 1;
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != expected->shape[axis])
             return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank);

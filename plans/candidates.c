@@ -154,7 +154,7 @@ visops_status vo_admit(const visops_preference *preference, const vo_kernel *ker
     if (vo_with_slack(kernel->workspace_bytes) > preference->max_workspace)
         return vo_decline("it needs %" PRIu64 " bytes of workspace, above the limit of %" PRIu64,
                           vo_with_slack(kernel->workspace_bytes), preference->max_workspace);
-    if (kernel->guarantee.math > preference->math)
+    if (vo_needed_math(&kernel->guarantee) > preference->math)
         return vo_decline("it needs math=tf32");
     if (kernel->guarantee.deterministic < preference->deterministic)
         return vo_decline("it needs deterministic=0");

@@ -17,6 +17,11 @@ visops_status visops_layer_norm2d_run(const visops_plan *plan,
     return vo_call_typed(visops_run, plan, &vo_layer_norm2d, args);
 }
 
+visops_status visops_layer_norm2d_bind(const visops_plan *plan, const visops_checkpoint *checkpoint,
+                                       const char *prefix, visops_layer_norm2d_args *args) {
+    return vo_bind_typed(plan, &vo_layer_norm2d, checkpoint, prefix, args);
+}
+
 visops_status visops_layer_norm2d_pack(const visops_plan *plan,
                                        const visops_layer_norm2d_args *args, void *memory,
                                        uint64_t size, visops_packed *packed) {

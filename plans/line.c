@@ -9,7 +9,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-const char *const vo_math_names[VISOPS_MATH_TF32 + 1] = {"full", "tf32"};
+const char *const vo_math_names[VISOPS_MATH_SPLIT + 1] = {"full", "tf32", "split"};
 const visops_preference vo_default_preference = VISOPS_PREFERENCE_INIT;
 
 const vo_operator *vo_test_operator;

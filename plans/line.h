@@ -18,7 +18,7 @@ extern const vo_operator *const vo_operators[]; // NULL ends the list
 extern const vo_operator *vo_test_operator;     // one more that lines may name
 extern const visops_preference vo_default_preference;
 extern const vo_field vo_preference_fields[]; // those that a line can set
-extern const char *const vo_math_names[VISOPS_MATH_TF32 + 1];
+extern const char *const vo_math_names[VISOPS_MATH_SPLIT + 1];
 
 // The line's keys override `preference`.
 visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line);

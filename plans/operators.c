@@ -6,11 +6,21 @@
 #include "kernels/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"
 #include "kernels/roi_align/roi_align.h"
+#include "kernels/upscale/upscale.h"
 #include "plans/line.h"
 
 const vo_operator *const vo_operators[] = {
-    &vo_arg_reduce,   &vo_gelu,       &vo_group_norm,
-    &vo_layer_norm2d, &vo_linear,     &vo_resize_nearest2x,
-    &vo_reverse,      &vo_rgb_decode, &vo_rgb_encode,
-    &vo_roi_align,    NULL,
+    &vo_arg_reduce,
+    &vo_conv_transpose2x2,
+    &vo_gelu,
+    &vo_group_norm,
+    &vo_layer_norm2d,
+    &vo_linear,
+    &vo_mask_upscale,
+    &vo_resize_nearest2x,
+    &vo_reverse,
+    &vo_rgb_decode,
+    &vo_rgb_encode,
+    &vo_roi_align,
+    NULL,
 };

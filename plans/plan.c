@@ -13,12 +13,15 @@ static void describe_operands(visops_plan *plan) {
     const vo_operator *op = plan->problem.op;
     plan->operand_count = vo_operand_count(op);
     op->describe(&plan->problem.desc, plan->tensors);
-    for (int i = 0; i < plan->operand_count; i++)
-        plan->operands[i] = (visops_operand){.struct_size = sizeof(visops_operand),
-                                             .name = op->operands[i].name,
-                                             .tensor = &plan->tensors[i],
-                                             .role = op->operands[i].role,
-                                             .optional = op->operands[i].optional};
+    for (int i = 0; i < plan->operand_count; i++) {
+        const visops_role role = vo_operand_role(&plan->problem, i);
+        plan->operands[i] =
+            (visops_operand){.struct_size = sizeof(visops_operand),
+                             .name = op->operands[i].name,
+                             .tensor = &plan->tensors[i],
+                             .role = role,
+                             .optional = op->operands[i].optional || role == VISOPS_UNUSED};
+    }
 }
 
 // The layout's text holds all that the packed bytes depend on, and where they lie.

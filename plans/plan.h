@@ -3,6 +3,7 @@
 #include "plans/context.h"
 #include "plans/line.h"
 #include "plans/sku.h"
+#include "visops/checkpoint.h"
 
 struct visops_plan {
     atomic_long references;
@@ -51,5 +52,7 @@ typedef struct vo_typed_args {
 
 visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),
                             const visops_plan *plan, const vo_operator *op, const void *args);
+visops_status vo_bind_typed(const visops_plan *plan, const vo_operator *op,
+                            const visops_checkpoint *checkpoint, const char *prefix, void *args);
 visops_status vo_pack_typed(const visops_plan *plan, const vo_operator *op, const void *args,
                             void *memory, uint64_t size, visops_packed *packed);

@@ -112,6 +112,15 @@ visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const vi
     return entry(plan, &generic);
 }
 
+visops_status vo_bind_typed(const visops_plan *plan, const vo_operator *op,
+                            const visops_checkpoint *checkpoint, const char *prefix, void *args) {
+    vo_typed_args storage, *typed = args;
+    visops_args generic;
+    VO_TRY(import_typed_args(plan, op, args, &storage, &generic));
+    const uint64_t room = (typed->struct_size - offsetof(vo_typed_args, tensors)) / sizeof(void *);
+    return visops_bind(plan, checkpoint, prefix, typed->tensors, (int64_t)room);
+}
+
 visops_status vo_pack_typed(const visops_plan *plan, const vo_operator *op, const void *args,
                             void *memory, uint64_t size, visops_packed *packed) {
     vo_typed_args storage;

@@ -75,7 +75,7 @@ static visops_status prepare_named(const vo_request *request, const char *varian
 
     // To name a SKU is to accept its guarantee.
     visops_preference limits = *request->preference;
-    limits.math = kernel->guarantee.math;
+    limits.math = vo_needed_math(&kernel->guarantee);
     limits.deterministic = kernel->guarantee.deterministic;
     return vo_admit(&limits, kernel);
 }

@@ -29,7 +29,7 @@ static bool covers(const vo_tuning *tuning, const vo_request *request) {
         return true;
     vo_kernel fallback;
     return vo_prepare_default(request, &fallback) == VISOPS_OK &&
-           fallback.guarantee.math <= tuning->math &&
+           vo_needed_math(&fallback.guarantee) <= tuning->math &&
            fallback.guarantee.deterministic >= tuning->deterministic;
 }
 

@@ -96,5 +96,6 @@ int test_variants(void) {
     failures += sweep_movement();
     failures += sweep_arg_reduce();
     failures += sweep_rgb();
+    failures += sweep_upscale();
     return failures + run_for_each_operator(last, VO_COUNT(last));
 }

@@ -61,7 +61,7 @@ visops_status vo_fixture_create(const vo_device *device, const vo_problem *probl
     vo_random random = {seed};
     for (int i = 0; i < fixture->operand_count; i++) {
         visops_tensor *tensor = &fixture->host[i];
-        if (vo_is_output(fixture, i))
+        if (vo_is_output(fixture, i) || vo_operand_role(problem, i) == VISOPS_UNUSED)
             continue;
         VO_TRY(vo_host_ops.allocate(vo_tensor_bytes(tensor), &tensor->data));
         vo_parallel(device, device->threads, vo_ceil_div(vo_tensor_elements(tensor), FILL_CHUNK),

@@ -63,7 +63,8 @@ static visops_status run_round(race *all, bool counts) {
 
 // Whether every preference that admits `b` admits `a` too.
 static bool asks_no_more(const vo_trial *a, const vo_trial *b) {
-    return a->workspace <= b->workspace && a->guarantee.math <= b->guarantee.math &&
+    return a->workspace <= b->workspace &&
+           vo_needed_math(&a->guarantee) <= vo_needed_math(&b->guarantee) &&
            a->guarantee.deterministic >= b->guarantee.deterministic &&
            a->candidate.variant->backend == b->candidate.variant->backend;
 }

@@ -5,6 +5,7 @@
 #define VISOPS_GROUP_NORM_H
 
 #include "visops/activation.h"
+#include "visops/checkpoint.h"
 #include "visops/plan.h"
 
 typedef struct visops_group_norm_desc {
@@ -43,6 +44,10 @@ VISOPS_API visops_status visops_group_norm_can_implement(const visops_plan *plan
                                                          const visops_group_norm_args *args);
 VISOPS_API visops_status visops_group_norm_run(const visops_plan *plan,
                                                const visops_group_norm_args *args);
+/* visops_bind into `args`, from PREFIX.weight and PREFIX.bias. */
+VISOPS_API visops_status visops_group_norm_bind(const visops_plan *plan,
+                                                const visops_checkpoint *checkpoint,
+                                                const char *prefix, visops_group_norm_args *args);
 /* visops_pack for `args`' gamma and beta. */
 VISOPS_API visops_status visops_group_norm_pack(const visops_plan *plan,
                                                 const visops_group_norm_args *args, void *memory,

@@ -5,6 +5,7 @@
 #define VISOPS_LAYER_NORM2D_H
 
 #include "visops/activation.h"
+#include "visops/checkpoint.h"
 #include "visops/plan.h"
 
 typedef struct visops_layer_norm2d_desc {
@@ -42,6 +43,11 @@ VISOPS_API visops_status visops_layer_norm2d_can_implement(const visops_plan *pl
                                                            const visops_layer_norm2d_args *args);
 VISOPS_API visops_status visops_layer_norm2d_run(const visops_plan *plan,
                                                  const visops_layer_norm2d_args *args);
+/* visops_bind into `args`, from PREFIX.weight and PREFIX.bias. */
+VISOPS_API visops_status visops_layer_norm2d_bind(const visops_plan *plan,
+                                                  const visops_checkpoint *checkpoint,
+                                                  const char *prefix,
+                                                  visops_layer_norm2d_args *args);
 /* visops_pack for `args`' gamma and beta. */
 VISOPS_API visops_status visops_layer_norm2d_pack(const visops_plan *plan,
                                                   const visops_layer_norm2d_args *args,

@@ -18,7 +18,13 @@ enum {
 
 /* The precision of the factors in products. */
 typedef int32_t visops_math;
-enum { VISOPS_MATH_FULL = 0, VISOPS_MATH_TF32 = 1 };
+enum {
+    VISOPS_MATH_FULL = 0,
+    VISOPS_MATH_TF32 = 1,
+    /* In a guarantee only: f32 factors go through tensor cores in two parts each, which is as
+     * accurate as VISOPS_MATH_FULL and qualifies as such. An infinite factor may give NaN. */
+    VISOPS_MATH_SPLIT = 2
+};
 
 /* Limits what select may choose. NULL stands for these defaults. */
 typedef struct visops_preference {
@@ -115,7 +121,12 @@ typedef struct visops_args {
 /* clang-format on */
 
 typedef int32_t visops_role;
-enum { VISOPS_INPUT = 0, VISOPS_WEIGHT = 1, VISOPS_OUTPUT = 2 };
+enum {
+    VISOPS_INPUT = 0,
+    VISOPS_WEIGHT = 1,
+    VISOPS_OUTPUT = 2,
+    VISOPS_UNUSED = 3 /* switched off in this problem: a call must leave it NULL */
+};
 
 typedef struct visops_operand {
     uint64_t struct_size;

@@ -3,16 +3,19 @@
 #ifndef VISOPS_VISOPS_H
 #define VISOPS_VISOPS_H
 
+#include "visops/checkpoint.h"
 #include "visops/context.h"
 #include "visops/plan.h"
 #include "visops/status.h"
 #include "visops/tensor.h"
 
 #include "visops/arg_reduce.h"
+#include "visops/conv_transpose2x2.h"
 #include "visops/gelu.h"
 #include "visops/group_norm.h"
 #include "visops/layer_norm2d.h"
 #include "visops/linear.h"
+#include "visops/mask_upscale.h"
 #include "visops/resize_nearest2x.h"
 #include "visops/reverse.h"
 #include "visops/rgb_decode.h"

@@ -75,6 +75,22 @@ struct Activation {
     }
 };
 
+// 2 * GELU(x) / kScale from x / kScale, in six instructions, for results of 16 bits. The tanh form
+// gets a fifth power, which is fitted to the erf form and follows it to 2^-14 * |x|. The scale, of
+// 4 or 8, is where the fit may end, so that clamping the square to 1 comes free with its product.
+template <int kScale>
+__device__ __forceinline__ float coarse_gelu(float scaled) {
+    constexpr float kSquare = kScale * kScale;
+    constexpr float kLinear = 0.79750788F * kScale, kCubic = 0.037005646F * kScale * kSquare,
+                    kQuintic = -0.00035151681F * kScale * kSquare * kSquare;
+    const float square = __saturatef(scaled * scaled);
+    const float slope = fmaf(fmaf(kQuintic, square, kCubic), square, kLinear);
+    return fmaf(scaled, fast_tanh(scaled * slope), scaled);
+}
+
+// Its error over |x|: the fit's, and half that of tanh.approx.
+constexpr double kCoarseGeluError = 0x1p-14 + 0x1p-12;
+
 // Calls `function` with the Activation that `act` names. One branch around a loop saves a kernel
 // for each activation.
 template <bool kCoarse, typename Function>

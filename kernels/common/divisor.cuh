@@ -3,6 +3,8 @@
 
 #include "core/sizes.h"
 
+#include <type_traits>
+
 namespace vo {
 
 // Division by a multiplication. Exact while dividend * divisor < 2^31.
@@ -26,18 +28,29 @@ __device__ __forceinline__ Division<int> divide(int dividend, Divisor divisor) {
 }
 
 // The same for any dividend that is not negative.
-struct WideDivisor {
-    int64_t value;
-    uint64_t reciprocal;
+template <typename Integer>
+struct ExactDivisor {
+    using Unsigned = std::make_unsigned_t<Integer>;
 
-    WideDivisor() = default;
-    explicit WideDivisor(int64_t divisor)
-        : value(divisor), reciprocal(UINT64_MAX / uint64_t(divisor)) {}
+    Integer value;
+    Unsigned reciprocal;
+
+    ExactDivisor() = default;
+    explicit ExactDivisor(Integer divisor)
+        : value(divisor), reciprocal(~Unsigned() / Unsigned(divisor)) {}
 };
 
-__device__ __forceinline__ Division<int64_t> divide(int64_t dividend, WideDivisor divisor) {
-    const int64_t estimate = int64_t(__umul64hi(uint64_t(dividend), divisor.reciprocal));
-    const int64_t rest = dividend - estimate * divisor.value;
+using WideDivisor = ExactDivisor<int64_t>;
+
+template <typename Integer>
+__device__ __forceinline__ Division<Integer> divide(decltype(+Integer()) dividend,
+                                                    ExactDivisor<Integer> divisor) {
+    Integer estimate;
+    if constexpr (sizeof(Integer) == 8)
+        estimate = Integer(__umul64hi(uint64_t(dividend), divisor.reciprocal));
+    else
+        estimate = Integer(__umulhi(uint32_t(dividend), divisor.reciprocal));
+    const Integer rest = dividend - estimate * divisor.value;
     const bool is_short = rest >= divisor.value;
     return {estimate + is_short, is_short ? rest - divisor.value : rest};
 }

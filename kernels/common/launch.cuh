@@ -37,8 +37,8 @@ template <typename Arguments>
 struct Launch {
     void (*function)(Arguments);
     int threads, shared_bytes;
-    bool has_sm_90_code; // a later GPU may run earlier PTX
-    bool cooperates;     // all blocks are resident at once, and may wait for each other
+    int code_version; // 90 for sm_90; a later GPU may run earlier PTX
+    bool cooperates;  // all blocks are resident at once, and may wait for each other
     int cluster_blocks;
 
     // Also makes CUDA load the code now, and not in the first run.
@@ -57,20 +57,29 @@ struct Launch {
         // Plans share the function, so its limit is the device's and not this plan's need.
         VO_TRY_CUDA(cudaFuncSetAttribute(address(), cudaFuncAttributeMaxDynamicSharedMemorySize,
                                          available));
-        *this = {chosen, block_threads, int(block_shared_bytes), attributes.ptxVersion >= 90};
+        *this = {chosen, block_threads, int(block_shared_bytes), attributes.ptxVersion};
         return VISOPS_OK;
     }
 
-    // After `load`. Gives how many clusters, or lone blocks, the device holds at once.
+    // The rest come after `load`.
+    visops_status accept_code_from(int version) const {
+        return code_version >= version ? VISOPS_OK
+                                       : vo_decline("it needs code for sm_%d or later", version);
+    }
+
+    // Gives how many blocks the device holds at once.
+    visops_status count_resident(const vo_device *device, int &resident) const {
+        VO_TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, address(), threads,
+                                                                  shared_bytes));
+        resident *= int(device->identity.units);
+        return VISOPS_OK;
+    }
+
+    // Gives how many clusters, or lone blocks, the device holds at once.
     visops_status form_clusters(const vo_device *device, int blocks, int &resident) {
-        if (blocks == 1) {
-            VO_TRY_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, address(), threads,
-                                                                      shared_bytes));
-            resident *= int(device->identity.units);
-            return VISOPS_OK;
-        }
-        if (!has_sm_90_code)
-            return vo_decline("clusters need code for sm_90 or later");
+        if (blocks == 1)
+            return count_resident(device, resident);
+        VO_TRY(accept_code_from(90));
         VO_TRY_CUDA(
             cudaFuncSetAttribute(address(), cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
         cluster_blocks = blocks;
@@ -83,10 +92,10 @@ struct Launch {
                         : vo_decline("the device cannot hold its cluster of %d blocks", blocks);
     }
 
-    // After `load`. The device must be able to hold so many blocks at once.
+    // The device must be able to hold so many blocks at once.
     visops_status cooperate(const vo_device *device, int blocks) {
         int resident;
-        VO_TRY(form_clusters(device, 1, resident));
+        VO_TRY(count_resident(device, resident));
         cooperates = true;
         return resident >= blocks
                    ? VISOPS_OK
@@ -111,7 +120,7 @@ struct Launch {
         const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue & {
             return (attributes[count++] = {.id = id}).val;
         };
-        if (has_sm_90_code)
+        if (code_version >= 90)
             add(cudaLaunchAttributeProgrammaticStreamSerialization)
                 .programmaticStreamSerializationAllowed = 1;
         if (cooperates)

@@ -2,6 +2,9 @@
 
 #include "core/dtype.h"
 
+#include <float.h>
+#include <math.h>
+
 const char *const vo_layout_names[VISOPS_NHWC + 1] = {"none", "nchw", "nhwc"};
 
 int vo_operand_count(const vo_operator *op) {
@@ -11,15 +14,27 @@ int vo_operand_count(const vo_operator *op) {
     return count;
 }
 
+visops_role vo_operand_role(const vo_problem *problem, int operand) {
+    const vo_operand *o = &problem->op->operands[operand];
+    if (o->switched_by &&
+        !vo_field_integer(vo_field_find(problem->op->fields, o->switched_by), &problem->desc))
+        return VISOPS_UNUSED;
+    return o->role;
+}
+
 double vo_error_bound(visops_dtype dtype, int64_t roundings) {
     const double before = (double)roundings * vo_dtypes[VISOPS_F32].roundoff;
     return before + (1 + before) * vo_dtypes[dtype].roundoff;
 }
 
+float vo_f32_eps(double eps) {
+    return eps > 0 ? (float)fmin(fmax(eps, FLT_MIN), FLT_MAX) : 0;
+}
+
 vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors) {
     if (problem->op->cost)
         return problem->op->cost(&problem->desc, tensors);
-    vo_cost cost = {0, 0};
+    vo_cost cost = {0, problem->op->flops ? problem->op->flops(&problem->desc) : 0};
     for (int i = 0; i < vo_operand_count(problem->op); i++)
         cost.bytes += (double)vo_tensor_bytes(&tensors[i]);
     return cost;

@@ -8,10 +8,11 @@
 
 enum {
     VO_MAX_OPERANDS = 12,
+    VO_MAX_SPELLINGS = 2,
     VO_MAX_DESC_BYTES = 256,
     VO_MAX_KNOBS = 12,
     VO_MAX_KNOB_VALUES = 8,
-    VO_MAX_STATE_BYTES = 256,
+    VO_MAX_STATE_BYTES = 512,
     VO_BUFFER_ALIGNMENT = 256 // of the workspace and the packed weights that kernels get
 };
 
@@ -101,8 +102,11 @@ typedef struct vo_operand {
     const char *name; // NULL ends a list
     visops_role role;
     bool optional;
-    bool in_place; // an output that may be the first operand's very memory
-    bool pitched;  // frames [n, h, w, 3] that may have gaps between rows and between images
+    bool in_place;   // an output that may be the first operand's very memory
+    bool pitched;    // frames [n, h, w, 3] that may have gaps between rows and between images
+    bool broadcasts; // its first extent may also be 1
+    const char *switched_by; // a field; while that is 0, `describe` makes the operand empty
+    const char *stored_as[VO_MAX_SPELLINGS]; // a weight's names in checkpoints, within its module
 } vo_operand;
 
 // What no implementation can avoid.
@@ -143,8 +147,9 @@ struct vo_operator {
     // Optional: elements with the same number share costly work, such as a group's statistics. The
     // reference gets them side by side, in one call.
     int64_t (*cohort)(const void *desc, int64_t offset);
-    // Optional: without it, the cost is moving each operand once.
+    // Optional: the cost is otherwise moving each operand once, and these FLOPs if there are any.
     vo_cost (*cost)(const void *desc, const visops_tensor *tensors);
+    double (*flops)(const void *desc);
 };
 
 // The fields of vo_desc, for the start of a table.
@@ -171,12 +176,20 @@ struct vo_operator {
 #define VO_DECLARE_CPU_VARIANT(name) extern const vo_variant VO_EACH_ISA(, name)
 #define VO_CPU_VARIANT(name) VO_EACH_ISA(&, name)
 
+// The least that a preference must allow to admit this guarantee.
+static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
+    return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+}
+
 VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 
 int vo_operand_count(const vo_operator *op);
+visops_role vo_operand_role(const vo_problem *problem, int operand);
 // For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.
 double vo_error_bound(visops_dtype dtype, int64_t roundings);
+// An eps that f32 would flush must still keep a constant set from giving NaN.
+float vo_f32_eps(double eps);
 vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors);
 // Settles a descriptor's defaults, and checks its fields and the size of its operands.
 visops_status vo_problem_settle(vo_problem *problem);

@@ -45,6 +45,18 @@ __device__ __forceinline__ P load(const P *address) {
     return bit_cast<P>(*reinterpret_cast<const Bits<sizeof(P)> *>(address));
 }
 
+// Whole words, from an address that has only an element's alignment.
+template <typename Words, typename T>
+__device__ __forceinline__ Words load_elements(const T *address) {
+    const auto *elements = reinterpret_cast<const Bits<sizeof(T)> *>(address);
+    Pack<uint32_t, sizeof(Words) / 4> words;
+#pragma unroll
+    for (int i = 0; i < int(sizeof words / 4); i++)
+        words[i] = sizeof(T) == 4 ? elements[i]
+                                  : __byte_perm(elements[2 * i], elements[2 * i + 1], 0x5410);
+    return bit_cast<Words>(words);
+}
+
 // Keeps a pointer in registers, where the compiler would compute it anew for each use.
 template <typename T>
 __device__ __forceinline__ T *opaque(T *pointer) {
@@ -80,35 +92,44 @@ __device__ __forceinline__ Pack<To, N> convert(const Pack<From, N> &from) {
 template <typename T>
 using Floats = Pack<float, kVector<T>>;
 
-// Unlike `convert`, these two take 16-bit values in pairs, which halves the instructions.
+// Unlike `convert`, the next four take 16-bit values in pairs, which halves the instructions.
+template <typename T, int N>
+__device__ __forceinline__ float float_in(const Pack<uint32_t, N> &words, int i) {
+    if constexpr (std::is_same_v<T, float>)
+        return __uint_as_float(words[i]);
+    else if constexpr (std::is_same_v<T, __half>)
+        return bit_cast<Pack<T, 2>>(words[i / 2])[i % 2];
+    else
+        return __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
+}
+
 template <typename T>
 __device__ __forceinline__ Floats<T> widen(uint4 bits) {
     const auto words = bit_cast<Pack<uint32_t, 4>>(bits);
     Floats<T> values;
 #pragma unroll
-    for (int i = 0; i < kVector<T>; i++) {
-        if constexpr (std::is_same_v<T, float>)
-            values[i] = __uint_as_float(words[i]);
-        else if constexpr (std::is_same_v<T, __half>)
-            values[i] = bit_cast<Pack<T, 2>>(words[i / 2])[i % 2];
-        else
-            values[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
-    }
+    for (int i = 0; i < kVector<T>; i++)
+        values[i] = float_in<T>(words, i);
     return values;
+}
+
+// Word `i` of the floats source(0), source(1) and so on, as T.
+template <typename T, typename Source>
+__device__ __forceinline__ uint32_t word_of(Source source, int i) {
+    if constexpr (std::is_same_v<T, float>)
+        return __float_as_uint(source(i));
+    else if constexpr (std::is_same_v<T, __half>)
+        return bit_cast<uint32_t>(__floats2half2_rn(source(2 * i), source(2 * i + 1)));
+    else
+        return bit_cast<uint32_t>(__floats2bfloat162_rn(source(2 * i), source(2 * i + 1)));
 }
 
 template <typename T>
 __device__ __forceinline__ uint4 narrow(const Floats<T> &values) {
     Pack<uint32_t, 4> words;
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        if constexpr (std::is_same_v<T, float>)
-            words[i] = __float_as_uint(values[i]);
-        else if constexpr (std::is_same_v<T, __half>)
-            words[i] = bit_cast<uint32_t>(__floats2half2_rn(values[2 * i], values[2 * i + 1]));
-        else
-            words[i] = bit_cast<uint32_t>(__floats2bfloat162_rn(values[2 * i], values[2 * i + 1]));
-    }
+    for (int i = 0; i < 4; i++)
+        words[i] = word_of<T>([&](int k) { return values[k]; }, i);
     return bit_cast<uint4>(words);
 }
 

@@ -1,14 +1,9 @@
-// The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace. A
-// block takes 64x64 tiles of the output through shared memory and a thread 4x4 of each, on the
-// plain FMA units. Shared-memory loads limit it.
-#include "kernels/common/launch.cuh"
+// The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
+#include "kernels/common/fma_tiles.cuh"
 #include "kernels/linear/linear.h"
 
 namespace vo {
 namespace {
-
-constexpr int kTile = 64, kDepth = 16, kPart = 4;
-constexpr int kAcross = kTile / kPart, kThreads = kAcross * kAcross;
 
 struct Arguments {
     const void *input, *weight;
@@ -16,48 +11,19 @@ struct Arguments {
     int64_t rows, in, out;
 };
 
-using Slice = Pack<float, kPart>[kDepth][kAcross + 1];
-
 template <typename T>
-__device__ void load_slice(Slice &slice, const void *matrix, int64_t rows, int64_t in,
-                           int64_t first_row, int64_t first_k) {
-    for (int i = threadIdx.x; i < kTile * kDepth; i += kThreads) {
-        const int row = i / kDepth, k = i % kDepth;
-        const bool inside = first_row + row < rows && first_k + k < in;
-        slice[k][row / kPart][row % kPart] =
-            inside ? float(static_cast<const T *>(matrix)[(first_row + row) * in + first_k + k])
-                   : 0;
-    }
-}
-
-template <typename T>
-__global__ void __launch_bounds__(kThreads) tiled(const Arguments a) {
-    __shared__ Slice inputs, weights;
+__global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     await_turn();
-    const int y = threadIdx.x / kAcross, x = threadIdx.x % kAcross;
-    const int64_t across = vo_ceil_div(a.out, kTile);
-    for (int64_t tile = blockIdx.x; tile < vo_ceil_div(a.rows, kTile) * across; tile += gridDim.x) {
-        const int64_t first_row = tile / across * kTile, first_column = tile % across * kTile;
-        Pack<float, kPart> sums[kPart] = {};
-        for (int64_t first_k = 0; first_k < a.in; first_k += kDepth) {
-            load_slice<T>(inputs, a.input, a.rows, a.in, first_row, first_k);
-            load_slice<T>(weights, a.weight, a.out, a.in, first_column, first_k);
-            __syncthreads();
+    const auto rows_of = [&](const void *matrix) {
+        return [=](int64_t row) { return Line<T>{static_cast<const T *>(matrix) + row * a.in, 1}; };
+    };
+    FmaTiles{a.rows, a.out, a.in}.multiply(
+        rows_of(a.input), rows_of(a.weight), [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
 #pragma unroll
-            for (int k = 0; k < kDepth; k++)
-#pragma unroll
-                for (int i = 0; i < kPart; i++)
-                    accumulate(sums[i], inputs[k][y][i], weights[k][x]);
-            __syncthreads();
-        }
-#pragma unroll
-        for (int i = 0; i < kPart * kPart; i++) {
-            const int64_t row = first_row + y * kPart + i / kPart;
-            const int64_t column = first_column + x * kPart + i % kPart;
-            if (row < a.rows && column < a.out)
-                static_cast<T *>(a.output)[row * a.out + column] = T(sums[i / kPart][i % kPart]);
-        }
-    }
+            for (int i = 0; i < FmaTiles::kPart; i++)
+                if (column + i < a.out)
+                    static_cast<T *>(a.output)[row * a.out + column + i] = T(sums[i]);
+        });
 }
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
@@ -71,13 +37,13 @@ visops_status prepare(vo_kernel *kernel) {
     kernel->guarantee.error_bound = vo_error_bound(desc->dtype, desc->in);
     const auto function =
         with_float_type(desc->dtype, [](auto zero) { return &tiled<decltype(zero)>; });
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, FmaTiles::kThreads,
+                                                    0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_linear_desc *>(call->desc);
-    const int64_t tiles = vo_ceil_div(desc->rows, kTile) * vo_ceil_div(desc->out, kTile);
-    return state_of<Launch<Arguments>>(kernel)(strided_grid(tiles), call->stream,
+    return state_of<Launch<Arguments>>(kernel)(FmaTiles{desc->rows, desc->out}.grid(), call->stream,
                                                {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT],
                                                 call->data[LINEAR_OUTPUT], desc->rows, desc->in,
                                                 desc->out});

@@ -41,12 +41,9 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
     }
 }
 
-static vo_cost cost(const void *untyped, const visops_tensor *tensors) {
+static double flops(const void *untyped) {
     const visops_linear_desc *desc = untyped;
-    return (vo_cost){.bytes = (double)(vo_tensor_bytes(&tensors[LINEAR_INPUT]) +
-                                       vo_tensor_bytes(&tensors[LINEAR_WEIGHT]) +
-                                       vo_tensor_bytes(&tensors[LINEAR_OUTPUT])),
-                     .flops = 2.0 * (double)desc->rows * (double)desc->in * (double)desc->out};
+    return 2.0 * (double)desc->rows * (double)desc->in * (double)desc->out;
 }
 
 static const vo_variant *const variants[] = {
@@ -66,10 +63,10 @@ const vo_operator vo_linear = {
     .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, out),
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT},
-                 {"weight", .role = VISOPS_WEIGHT},
+                 {"weight", .role = VISOPS_WEIGHT, .stored_as = {"linear.weight", "weight"}},
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
     .describe = describe,
     .reference = reference,
-    .cost = cost,
+    .flops = flops,
 };

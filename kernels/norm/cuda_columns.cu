@@ -161,7 +161,7 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
     VO_TRY(state.launch.load(kernel->device, aligned ? columns<T, true> : columns<T, false>,
                              threads, shared_bytes(shape.width, N, threads, across)));
     int resident;
-    VO_TRY(state.launch.form_clusters(kernel->device, 1, resident));
+    VO_TRY(state.launch.count_resident(kernel->device, resident));
     state.tiling.pace = Pace(kernel->device, kernel->config.values[PACE],
                              shape.width * pixels * sizeof(T), resident);
     return VISOPS_OK;

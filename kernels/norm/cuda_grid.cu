@@ -201,8 +201,7 @@ visops_status prepare(vo_kernel *kernel) {
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],
                        slicing.scratch_bytes + schedule.slots * chunk_bytes));
-    if (!launch.has_sm_90_code)
-        return vo_decline("it needs code for sm_90 or later");
+    VO_TRY(launch.accept_code_from(90));
     return launch.cooperate(kernel->device, int(blocks));
 }
 

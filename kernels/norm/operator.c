@@ -3,9 +3,7 @@
 
 #include "core/dtype.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 
 #define EXTENT(member) VO_EXTENT(visops_group_norm_desc, member)
 
@@ -25,8 +23,8 @@
     {VO_FIELD(norm_desc, act, VO_FIELD_CHOICE), VO_ACTIVATION_CHOICES, .help = "applied last"}
 #define OPERANDS                                                                                   \
     {{"input", .role = VISOPS_INPUT},                                                              \
-     {"gamma", .role = VISOPS_WEIGHT, .optional = true},                                           \
-     {"beta", .role = VISOPS_WEIGHT, .optional = true},                                            \
+     {"gamma", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"weight"}},                  \
+     {"beta", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"bias"}},                     \
      {"output", .role = VISOPS_OUTPUT, .in_place = true}}
 // clang-format on
 
@@ -62,9 +60,7 @@ static void classify(const void *untyped, visops_sku *sku) {
 
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
     const norm_desc *d = call ? call->desc : &problem->desc;
-    // An eps that f32 would flush must still keep a constant set from giving NaN.
-    const float eps = d->eps > 0 ? (float)fmin(fmax(d->eps, FLT_MIN), FLT_MAX) : 0;
-    norm_shape shape = {d->n, 1, d->c, d->h * d->w, NORM_ROWS, d->act, eps};
+    norm_shape shape = {d->n, 1, d->c, d->h * d->w, NORM_ROWS, d->act, vo_f32_eps(d->eps)};
     const bool planar = d->layout == VISOPS_NCHW;
     if (problem->op == &vo_group_norm) {
         shape.groups = d->c ? ((const visops_group_norm_desc *)d)->groups : 1;

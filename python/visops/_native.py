@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 MAX_RANK = 8
 DEVICE_CUDA = 2
-ROLES = ("input", "weight", "output")
-MATHS = ("full", "tf32")
+ROLES = ("input", "weight", "output", "unused")
+MATHS = ("full", "tf32", "split")
 BACKENDS = ("any", "cpu", "cuda", "cublaslt")
 # By visops_dtype, in the spelling that NumPy and PyTorch share.
 DTYPES = ("none", "float32", "float16", "bfloat16", "float64", "uint8", "int32", "int64")
@@ -122,6 +122,10 @@ class Args(Sized):
     )
 
 
+class Checkpoint(Sized):
+    _fields_ = (("names", POINTER(c_char_p)), ("tensors", POINTER(Tensor)), ("count", c_int64))
+
+
 class Operand(Sized):
     _fields_ = (
         ("name", c_char_p),
@@ -143,6 +147,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "select": (_STATUS, c_void_p, c_char_p, POINTER(Preference), POINTER(c_void_p)),
     "run": (_STATUS, c_void_p, POINTER(Args)),
     "describe_output": (_STATUS, c_void_p, POINTER(Args), c_int32, POINTER(Tensor)),
+    "bind": (_STATUS, c_void_p, POINTER(Checkpoint), c_char_p, POINTER(POINTER(Tensor)), c_int64),
     "pack": (_STATUS, c_void_p, POINTER(Args), c_void_p, c_uint64, POINTER(Packed)),
     "plan_release": (None, c_void_p),
     "plan_workspace_size": (c_uint64, c_void_p),

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -144,10 +144,10 @@ class Plan:
             bool(promise.bit_stable_on_same_hardware),
             promise.error_bound,
         )
-        self.operands: list[Operand] = []
-        while found := library().visops_plan_operand(handle, len(self.operands)):
+        self._slots: list[Operand] = []  # with those that the problem switches off
+        while found := library().visops_plan_operand(handle, len(self._slots)):
             tensor = found.contents.tensor.contents
-            self.operands.append(
+            self._slots.append(
                 Operand(
                     found.contents.name.decode(),
                     _native.ROLES[found.contents.role],
@@ -157,6 +157,7 @@ class Plan:
                     bool(found.contents.optional),
                 )
             )
+        self.operands = [operand for operand in self._slots if operand.role != "unused"]
 
     def __repr__(self) -> str:
         return f"<visops.Plan {self.problem} ({self.source})>"
@@ -166,7 +167,7 @@ class Plan:
         return self._bound | {name: array for name, array in operands.items() if array is not None}
 
     def _arguments(self, given: dict[str, Array]) -> tuple[_native.Args, Memory]:
-        names = [operand.name for operand in self.operands]
+        names = [operand.name for operand in self._slots]
         if unknown := [name for name in given if name not in names]:
             raise Error(f"unknown operand '{unknown[0]}': the plan takes {', '.join(names)}")
         tensors = (ctypes.POINTER(_native.Tensor) * len(names))()
@@ -183,7 +184,7 @@ class Plan:
             raise Error(f"{self.operands[0].name} is missing")
         args, memory = self._arguments(given)
         outputs = []
-        for index, operand in enumerate(self.operands):
+        for index, operand in enumerate(self._slots):
             if operand.role != "output":
                 continue
             if operand.name not in given:
@@ -204,17 +205,51 @@ class Plan:
 
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed."""
-        bound = copy.copy(self)
-        bound._bound = self._with_bound(constants)
-        args, memory = self._arguments(bound._bound) if bound._bound else (None, None)
+        given = self._with_bound(constants)
         weights = [operand.name for operand in self.operands if operand.role == "weight"]
-        if memory and weights and all(name in bound._bound for name in weights):
-            size = library().visops_plan_packed_size(self._handle)
-            owner, address = memory.allocate_bytes(size)
-            bound._packed = (_native.Packed(), owner)
-            library().visops_pack(self._handle, args, address, size, bound._packed[0])
-            bound._bound = {n: a for n, a in bound._bound.items() if n not in weights}
+        if weights and all(name in given for name in weights):
+            return self._pack(given)
+        if given:
+            self._arguments(given)
+        bound = copy.copy(self)
+        bound._bound = given
         return bound
+
+    def _pack(self, given: dict[str, Array]) -> Plan:
+        args, memory = self._arguments(given)
+        size = library().visops_plan_packed_size(self._handle)
+        owner, address = memory.allocate_bytes(size)
+        bound = copy.copy(self)
+        bound._packed = (_native.Packed(), owner)
+        library().visops_pack(self._handle, args, address, size, bound._packed[0])
+        weights = {operand.name for operand in self.operands if operand.role == "weight"}
+        bound._bound = {name: array for name, array in given.items() if name not in weights}
+        return bound
+
+    def bind_checkpoint(self, checkpoint: Mapping[str, Array], prefix: str = "") -> Plan:
+        """`bind` with the weights of the module named `prefix`, from a state dictionary."""
+        names = [name for name in checkpoint if name.startswith(prefix)]
+        views = (_native.Tensor * len(names))()
+        refusals = {}  # these matter only for a tensor that the plan takes
+        for index, name in enumerate(names):
+            try:
+                views[index] = view(name, checkpoint[name], self.device)
+            except Error as refusal:
+                refusals[f"'{name}':"] = refusal
+        encoded = (ctypes.c_char_p * len(names))(*(_encode("a name", name) for name in names))
+        table = _native.Checkpoint(names=encoded, tensors=views, count=len(names))
+        found = (ctypes.POINTER(_native.Tensor) * len(self._slots))()
+        try:
+            library().visops_bind(self._handle, table, _encode("prefix", prefix), found, len(found))
+        except Error as error:
+            raise next((r for s, r in refusals.items() if str(error).startswith(s)), error) from None
+        name_at = {ctypes.addressof(tensor): name for tensor, name in zip(views, names, strict=True)}
+        weights = {
+            operand.name: checkpoint[name_at[ctypes.addressof(tensor.contents)]]
+            for operand, tensor in zip(self._slots, found, strict=True)
+            if tensor
+        }
+        return self._pack(self._bound | weights) if weights else self
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,0 +1,255 @@
+// mask_upscale for any number of channels. A task takes a block of pixels through all four steps
+// as sheets, which stay in L2. The FMA units limit it.
+#include "kernels/common/cpu_activation.h"
+#include "kernels/upscale/cpu_sheets.h"
+
+#include <math.h>
+
+// Masks in one product; they fill whole panels.
+enum { MASK_GROUP = 12 };
+
+typedef struct weights {
+    float *conv1, *conv2, *gamma, *beta;
+} weights;
+
+// The features take the input's place, and the logits that of the hidden image.
+typedef struct scratch {
+    float *input, *hidden, *hyper;
+} scratch;
+
+typedef struct job {
+    const mask_desc *desc;
+    const blocking *blocks;
+    picture input, skip1, skip0, output;
+    const char *hyper;
+    vo_outlet outlet;
+    weights packed;
+    char *workspace;
+    int64_t scratch_bytes;
+} job;
+
+static weights carve_weights(vo_arena *arena, int64_t c) {
+    weights parts;
+    parts.conv1 = VO_CARVE(arena, float, packed_floats(c, c));
+    parts.conv2 = VO_CARVE(arena, float, packed_floats(c / 4, c / 2));
+    parts.gamma = VO_CARVE(arena, float, c / 4);
+    parts.beta = VO_CARVE(arena, float, c / 4);
+    return parts;
+}
+
+static scratch carve_scratch(vo_arena *arena, const mask_desc *d, const blocking *blocks) {
+    const int64_t logit_rows = d->masks ? 16 * MASK_GROUP : 0;
+    scratch parts;
+    parts.input = VO_CARVE(arena, float, 4 * vo_round_up(d->c / 2, PANEL) * blocks->pitch);
+    parts.hidden =
+        VO_CARVE(arena, float, vo_max(vo_round_up(d->c, PANEL), logit_rows) * blocks->pitch);
+    parts.hyper = VO_CARVE(arena, float, packed_floats(d->c / 8, MASK_GROUP));
+    return parts;
+}
+
+static int64_t scratch_bytes(const mask_desc *d, const blocking *blocks) {
+    vo_arena arena = {0};
+    carve_scratch(&arena, d, blocks);
+    return arena.used;
+}
+
+// A batch of vectors is a strip of pixels in each of so many rows of a sheet.
+enum { BATCH_ROWS = VO_BATCH / 2 };
+
+VO_INLINE float *vector_in(float *strip, int64_t pitch, int index) {
+    return strip + index / 2 * pitch + (int64_t)(index % 2) * VO_LANES;
+}
+
+#define FOR_BATCH(i) VO_UNROLL for (int i = 0; i < VO_BATCH; i++)
+
+// Step 2 for a strip, at BATCH_ROWS places of the patch.
+static void normalise(const job *work, float *strip) {
+    const int64_t channels = work->desc->c / 4, pitch = work->blocks->pitch;
+    vo_vec mean[VO_BATCH] = {{0}}, scale[VO_BATCH] = {{0}}, x[VO_BATCH];
+    for (int64_t m = 0; m < channels; m++)
+        FOR_BATCH(i) {
+            mean[i] += vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch);
+        }
+    FOR_BATCH(i) {
+        mean[i] /= (float)channels;
+    }
+    for (int64_t m = 0; m < channels; m++)
+        FOR_BATCH(i) {
+            const vo_vec centred =
+                vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch) - mean[i];
+            scale[i] = vo_fma(centred, centred, scale[i]);
+        }
+    const float eps = vo_f32_eps(work->desc->eps);
+    FOR_BATCH(i) {
+        scale[i] = 1 / vo_vec_sqrt(scale[i] / (float)channels + eps);
+    }
+    for (int64_t m = 0; m < channels; m++, strip += 4 * pitch) {
+        FOR_BATCH(i) {
+            const vo_vec centred = vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 0) - mean[i];
+            x[i] = vo_fma(centred * scale[i], vo_splat(work->packed.gamma[m]),
+                          vo_splat(work->packed.beta[m]));
+        }
+        vo_gelu_erf(x);
+        FOR_BATCH(i) {
+            vo_vec_store(VISOPS_F32, vector_in(strip, pitch, i), 0, x[i]);
+        }
+    }
+}
+
+static void apply_gelu(sheet s, int64_t rows, int64_t pixels) {
+    for (int64_t row = 0; row < rows; row += BATCH_ROWS) {
+        for (float *strip = s.data + row * s.pitch, *end = strip + pixels; strip < end;
+             strip += STRIP) {
+            vo_vec x[VO_BATCH];
+            FOR_BATCH(i) {
+                x[i] = vo_vec_load(VISOPS_F32, vector_in(strip, s.pitch, i), 0);
+            }
+            vo_gelu_erf(x);
+            FOR_BATCH(i) {
+                vo_vec_store(VISOPS_F32, vector_in(strip, s.pitch, i), 0, x[i]);
+            }
+        }
+    }
+}
+
+// The same product at each place of the patches.
+static void multiply_places(int64_t places, const float *packed, int64_t depth, int64_t rows,
+                            float *from, float *to, const block *b) {
+    const int64_t pitch = b->all->pitch;
+    for (int64_t place = 0; place < places; place++)
+        vo_sheet_multiply(packed, depth, rows, (sheet){from + place * pitch, places * pitch},
+                          (sheet){to + place * pitch, places * pitch}, b->rows * b->columns);
+}
+
+static void write_masks(const job *work, const block *b, const scratch *parts, vo_writer *writer) {
+    const mask_desc *d = work->desc;
+    const int64_t depth = d->c / 8;
+    apply_gelu((sheet){parts->input, b->all->pitch}, 16 * depth, b->rows * b->columns);
+    for (int64_t first = 0; first < d->masks; first += MASK_GROUP) {
+        const int64_t count = vo_min(MASK_GROUP, d->masks - first);
+        const char *rows =
+            work->hyper + (b->image * d->masks + first) * depth * vo_element_bytes(d->dtype);
+        vo_sheet_pack(&(factors){d->dtype, rows, NULL, depth, count, 1, depth, 1}, parts->hyper);
+        multiply_places(16, parts->hyper, depth, count, parts->input, parts->hidden, b);
+        vo_sheet_write(parts->hidden, first, count, b, &work->output, writer);
+    }
+}
+
+static void upscale_block(const void *argument, int64_t task, int worker) {
+    const job *work = argument;
+    const mask_desc *d = work->desc;
+    vo_arena arena = vo_worker_arena(work->workspace, worker, work->scratch_bytes);
+    const scratch parts = carve_scratch(&arena, d, work->blocks);
+    const block b = block_at(work->blocks, task);
+
+    vo_sheet_load(&work->input, &b, parts.input);
+    multiply_places(1, work->packed.conv1, d->c, d->c, parts.input, parts.hidden, &b);
+    if (d->skips)
+        vo_sheet_add(&work->skip1, &b, parts.hidden);
+    for (int64_t place = 0; place < 4; place += BATCH_ROWS)
+        for (int64_t pixel = 0; pixel < b.rows * b.columns; pixel += STRIP)
+            normalise(work, parts.hidden + place * work->blocks->pitch + pixel);
+    multiply_places(4, work->packed.conv2, d->c / 4, d->c / 2, parts.hidden, parts.input, &b);
+    if (d->skips)
+        vo_sheet_add(&work->skip0, &b, parts.input);
+
+    // Without masks, the writer applies the last GELU.
+    vo_writer writer;
+    vo_writer_open(&writer, &work->outlet, 0);
+    if (d->masks)
+        write_masks(work, &b, &parts, &writer);
+    else
+        vo_sheet_write(parts.input, 0, d->c / 8, &b, &work->output, &writer);
+    vo_writer_close(&writer);
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    const mask_desc *d = mask_desc_of(problem);
+    const int64_t elements = 16 * d->n * (d->masks ? d->masks : d->c / 8) * d->h * d->w;
+    *proposal = (vo_proposal){
+        {{[VO_STREAM] = vo_should_stream(device, elements * vo_element_bytes(d->dtype)),
+          [SHEET_PIXELS] = 64}},
+        1.4};
+    return VISOPS_OK;
+}
+
+// The workspace starts with room for weights that come unpacked.
+static visops_status prepare(vo_kernel *kernel) {
+    const mask_desc *d = mask_desc_of(kernel->problem);
+    blocking *blocks = (blocking *)kernel->state;
+    *blocks = blocking_of(d->h, d->w, kernel->config.values[SHEET_PIXELS]);
+    vo_arena arena = {0};
+    carve_weights(&arena, d->c);
+    kernel->packed_bytes = arena.used;
+    kernel->workspace_bytes = arena.used + kernel->device->threads * scratch_bytes(d, blocks);
+    kernel->guarantee.error_bound = vo_mask_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
+    vo_text layout = VO_TEXT(kernel->packed_layout);
+    vo_append(&layout, "panels of %d", PANEL);
+    return VISOPS_OK;
+}
+
+static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    const mask_desc *d = mask_desc_of(kernel->problem);
+    void *const *data = call->data;
+    vo_arena arena = vo_worker_arena(packed, 0, 0);
+    const weights to = carve_weights(&arena, d->c);
+    const factors first =
+        conv_factors(d->dtype, data[MASK_CONV1_WEIGHT], data[MASK_CONV1_BIAS], d->c, d->c / 4);
+    const factors second =
+        conv_factors(d->dtype, data[MASK_CONV2_WEIGHT], data[MASK_CONV2_BIAS], d->c / 4, d->c / 8);
+    vo_sheet_pack(&first, to.conv1);
+    vo_sheet_pack(&second, to.conv2);
+    for (int64_t m = 0; m < d->c / 4; m++) {
+        to.gamma[m] = vo_scalar_load(d->dtype, data[MASK_GAMMA], m);
+        to.beta[m] = vo_scalar_load(d->dtype, data[MASK_BETA], m);
+    }
+    return VISOPS_OK;
+}
+
+static picture picture_of(const vo_call *call, int operand, int scale) {
+    const mask_desc *d = call->desc;
+    return (picture){d->dtype,
+                     operand == MASK_OUTPUT && d->masks ? VISOPS_NCHW : d->layout,
+                     call->data[operand],
+                     mask_image_pitch(call, operand),
+                     call->tensors[operand].shape[1],
+                     scale};
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const mask_desc *d = call->desc;
+    const blocking *blocks = (const blocking *)kernel->state;
+    if (!call->packed)
+        VO_TRY(pack(kernel, call, call->workspace));
+    vo_arena arena = vo_worker_arena(call->packed ? (void *)call->packed : call->workspace, 0, 0);
+    const job work = {.desc = d,
+                      .blocks = blocks,
+                      .input = picture_of(call, MASK_INPUT, 1),
+                      .skip1 = picture_of(call, MASK_SKIP1, 2),
+                      .skip0 = picture_of(call, MASK_SKIP0, 4),
+                      .output = picture_of(call, MASK_OUTPUT, 4),
+                      .hyper = call->data[MASK_HYPER],
+                      .outlet = vo_outlet_of(call->data[MASK_OUTPUT], d->dtype,
+                                             d->masks ? VISOPS_ACT_NONE : VISOPS_ACT_GELU,
+                                             kernel->config.values[VO_STREAM]),
+                      .packed = carve_weights(&arena, d->c),
+                      .workspace = (char *)call->workspace + kernel->packed_bytes,
+                      .scratch_bytes = scratch_bytes(d, blocks)};
+    vo_parallel(kernel->device, kernel->device->threads, d->n * blocks->down * blocks->across,
+                upscale_block, &work);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_mask_strips) = {
+    .name = "strips",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = SHEET_KNOBS,
+    .propose = propose,
+    .prepare = prepare,
+    .pack = pack,
+    .run = run,
+};

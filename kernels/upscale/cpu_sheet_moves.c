@@ -1,0 +1,194 @@
+// Between pictures and sheets. In NCHW the places of a patch's row are interleaved, and in NHWC
+// squares of pixels and channels are transposed.
+#include "kernels/upscale/cpu_sheets.h"
+
+enum { MAX_SCALE = 4, CHANNELS_AT_ONCE = 128, ROWS_AHEAD = 4 };
+
+// The row of a channel's sheet for a place in the patch. A second convolution multiplies all four
+// places of the first as one sheet, so its own taps count for more.
+VO_INLINE int64_t place_of(int scale, int64_t y, int64_t x) {
+    return scale == 4 ? y % 2 * 8 + x % 2 * 4 + y / 2 * 2 + x / 2 : y * scale + x;
+}
+
+// The element at the start of a block's enlarged row `y`.
+VO_INLINE int64_t start_of(const picture *p, const block *b, int64_t channel, int64_t y) {
+    const int64_t width = b->all->width * p->scale;
+    const int64_t pixel = (b->y * p->scale + y) * width + b->x * p->scale;
+    return b->image * p->pitch + (p->layout == VISOPS_NCHW
+                                      ? channel * b->all->height * p->scale * width + pixel
+                                      : pixel * p->channels + channel);
+}
+
+VO_INLINE void zip(vo_vec a, vo_vec b, vo_vec *zipped) {
+    const vo_vec_i32 lanes = vo_lane_numbers();
+    VO_UNROLL for (int half = 0; half < 2; half++) {
+        const vo_vec_i32 from = lanes / 2 + half * VO_LANES / 2;
+        zipped[half] = vo_select(lanes % 2 == 0, vo_permute(a, from), vo_permute(b, from));
+    }
+}
+
+VO_INLINE vo_vec unzip(vo_vec a, vo_vec b, int parity) {
+    const vo_vec_i32 lanes = vo_lane_numbers(), from = (2 * lanes + parity) % VO_LANES;
+    return vo_select(lanes < VO_LANES / 2, vo_permute(a, from), vo_permute(b, from));
+}
+
+VO_INLINE void put(bool adds, float *to, vo_vec value) {
+    vo_vec_store(VISOPS_F32, to, 0, adds ? value + vo_vec_load(VISOPS_F32, to, 0) : value);
+}
+
+// One row of a block of `pixels`, whose places in the sheet's rows are `span` wide.
+typedef struct stretch {
+    int64_t y, pixels, span;
+    float *sheet;
+} stretch;
+
+VO_INLINE void read_planar(visops_dtype dtype, int scale, const picture *p, const block *b,
+                           stretch s) {
+    const int64_t pitch = b->all->pitch, bytes = vo_element_bytes(dtype);
+    const int64_t plane = b->all->height * b->all->width * scale * scale;
+    int64_t start = start_of(p, b, 0, s.y);
+    for (int64_t channel = 0; channel < p->channels;
+         channel++, start += plane, s.sheet += pitch * scale * scale) {
+        for (int64_t x = 0; x < s.span; x += VO_LANES) {
+            vo_vec v[MAX_SCALE];
+            VO_UNROLL for (int i = 0; i < scale; i++) {
+                const int64_t at = x * scale + (int64_t)i * VO_LANES;
+                vo_prefetch(p->data, (start + ROWS_AHEAD * plane + at) * bytes);
+                v[i] = vo_vec_load_some(dtype, p->data, start + at, s.pixels * scale - at);
+            }
+            VO_UNROLL for (int i = 0; i < scale; i++) {
+                const vo_vec column =
+                    scale == 1   ? v[0]
+                    : scale == 2 ? unzip(v[0], v[1], i)
+                                 : unzip(unzip(v[0], v[1], i % 2), unzip(v[2], v[3], i % 2), i / 2);
+                put(scale > 1, s.sheet + place_of(scale, s.y % scale, i) * pitch + x, column);
+            }
+        }
+    }
+}
+
+VO_INLINE void read_interleaved(visops_dtype dtype, int scale, const picture *p, const block *b,
+                                stretch s) {
+    const int64_t pitch = b->all->pitch, start = start_of(p, b, 0, s.y);
+    for (int64_t x = 0; x < s.span; x += VO_LANES) {
+        for (int64_t place = 0; place < scale; place++) {
+            float *to = s.sheet + place_of(scale, s.y % scale, place) * pitch + x;
+            for (int64_t first = 0; first < p->channels; first += VO_LANES) {
+                vo_vec v[VO_LANES];
+                VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
+                    v[i] = vo_vec_load_some(dtype, p->data,
+                                            start + ((x + i) * scale + place) * p->channels + first,
+                                            x + i < s.pixels ? p->channels - first : 0);
+                }
+                vo_transpose(v);
+                for (int64_t i = 0; i < vo_min(VO_LANES, p->channels - first); i++)
+                    put(scale > 1, to + (first + i) * scale * scale * pitch, v[i]);
+            }
+        }
+    }
+}
+
+VO_INLINE void read_stretch(int scale, const picture *p, const block *b, stretch s) {
+    if (p->layout == VISOPS_NCHW)
+        VO_WITH_CONSTANT_DTYPE(p->dtype, read_planar(DTYPE, scale, p, b, s));
+    else
+        VO_WITH_CONSTANT_DTYPE(p->dtype, read_interleaved(DTYPE, scale, p, b, s));
+}
+
+void vo_sheet_load(const picture *from, const block *b, float *to) {
+    const int64_t pixels = b->rows * b->columns; // which are contiguous
+    read_stretch(1, from, b, (stretch){0, pixels, vo_round_up(pixels, STRIP), to});
+}
+
+void vo_sheet_add(const picture *from, const block *b, float *to) {
+    for (int64_t y = 0; y < b->rows * from->scale; y++) {
+        const stretch s = {y, b->columns, b->columns, to + y / from->scale * b->columns};
+        if (from->scale == 2)
+            read_stretch(2, from, b, s);
+        else
+            read_stretch(4, from, b, s);
+    }
+}
+
+VO_INLINE void write_planar(int scale, const float *from, int64_t channel, const block *b,
+                            const picture *p, vo_writer *writer) {
+    const int64_t pitch = b->all->pitch, piece = VO_PIECE / scale;
+    for (int64_t y = 0; y < b->rows * scale; y++) {
+        const float *row = from + y / scale * b->columns;
+        vo_writer_seek(writer, start_of(p, b, channel, y));
+        for (int64_t first = 0; first < b->columns; first += piece) {
+            const int64_t count = vo_min(piece, b->columns - first);
+            float *stage = vo_writer_cursor(writer);
+            for (int64_t x = 0; x < count; x += VO_LANES) {
+                vo_vec v[MAX_SCALE], pairs[MAX_SCALE];
+                VO_UNROLL for (int i = 0; i < scale; i++) {
+                    v[i] = vo_vec_load(VISOPS_F32, row,
+                                       place_of(scale, y % scale, i) * pitch + first + x);
+                }
+                VO_UNROLL for (int64_t i = 0; i < scale / 2; i++) {
+                    zip(v[i], v[i + scale / 2], &pairs[2 * i]);
+                }
+                VO_UNROLL for (int64_t i = 0; scale == 4 && i < 2; i++) {
+                    zip(pairs[i], pairs[i + 2], &v[2 * i]);
+                }
+                VO_UNROLL for (int64_t i = 0; i < scale; i++) {
+                    vo_vec_store(VISOPS_F32, stage, x * scale + i * VO_LANES,
+                                 scale == 4 ? v[i] : pairs[i]);
+                }
+            }
+            vo_writer_advance_floats(writer, count * scale);
+        }
+    }
+}
+
+// Up to CHANNELS_AT_ONCE channels of the enlarged row `y`.
+static void write_interleaved(const float *from, int64_t first, int64_t count, int64_t y,
+                              const block *b, const picture *p, vo_writer *writer) {
+    const int scale = p->scale;
+    const int64_t pitch = b->all->pitch, start = start_of(p, b, first, y);
+    for (int64_t x = 0; x < b->columns; x += VO_LANES) {
+        vo_vec pixels[VO_LANES][MAX_SCALE][CHANNELS_AT_ONCE / VO_LANES];
+        for (int64_t place = 0; place < scale; place++) {
+            const float *rows =
+                from + place_of(scale, y % scale, place) * pitch + y / scale * b->columns + x;
+            for (int64_t channel = 0; channel < count; channel += VO_LANES) {
+                vo_vec v[VO_LANES];
+                VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
+                    v[i] = vo_vec_load(VISOPS_F32, rows,
+                                       vo_min(channel + i, count - 1) * scale * scale * pitch);
+                }
+                vo_transpose(v);
+                VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
+                    pixels[i][place][channel / VO_LANES] = v[i];
+                }
+            }
+        }
+        for (int64_t i = 0; i < vo_min(VO_LANES, b->columns - x); i++) {
+            for (int64_t place = 0; place < scale; place++) {
+                vo_writer_seek(writer, start + ((x + i) * scale + place) * p->channels);
+                for (int64_t channel = 0; channel < count; channel += VO_LANES)
+                    vo_vec_store(VISOPS_F32, vo_writer_cursor(writer), channel,
+                                 pixels[i][place][channel / VO_LANES]);
+                vo_writer_advance_floats(writer, count);
+            }
+        }
+    }
+}
+
+void vo_sheet_write(const float *from, int64_t first, int64_t count, const block *b,
+                    const picture *to, vo_writer *writer) {
+    const int64_t channel_pitch = b->all->pitch * to->scale * to->scale;
+    if (to->layout == VISOPS_NHWC) {
+        for (int64_t i = 0; i < count; i += CHANNELS_AT_ONCE)
+            for (int64_t y = 0; y < b->rows * to->scale; y++)
+                write_interleaved(from + i * channel_pitch, first + i,
+                                  vo_min(CHANNELS_AT_ONCE, count - i), y, b, to, writer);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (to->scale == 2)
+            write_planar(2, from + i * channel_pitch, first + i, b, to, writer);
+        else
+            write_planar(4, from + i * channel_pitch, first + i, b, to, writer);
+    }
+}

@@ -1,0 +1,328 @@
+// mask_upscale for 256 channels as one kernel. An input pixel alone decides its 4x4 outputs, so
+// nothing between them leaves the registers: the sums of one product become the factors of the
+// next, and the norm takes two shuffles. A slab holds the upper or the lower taps of the first
+// convolution, and so gives two of the four output rows.
+//
+// For 16-bit masks, instruction issue, the special-function units and the tensor cores limit it
+// about equally. Memory limits the rest, except for split products, where the tensor cores do.
+#pragma once
+
+#include "kernels/common/activation.cuh"
+#include "kernels/upscale/cuda_product.cuh"
+
+namespace vo::fused {
+
+constexpr int kChannels = 256, kHidden = kChannels / 4, kFeatures = kChannels / 8;
+constexpr int kHiddenSlots = kHidden / 4, kFeatureSlots = kFeatures / 4;
+constexpr int kMasksAtOnce = 8;
+
+// The second product gives one output row at a time: two taps of all features.
+constexpr int kRowColumns = 2 * kFeatures;
+
+// Byte offsets within the constants.
+constexpr int kAffine = kVectorsBytes<kHiddenSlots>, kBias2 = 2 * kAffine;
+constexpr int kWeights2 = kBias2 + kVectorsBytes<kFeatureSlots>;
+
+template <typename Math>
+struct Form {
+    using T = Element<Math>;
+    static constexpr int kMostWarpgroups = sizeof(T) == 2 ? 3 : 2;
+    static constexpr int kSteps2 = kHidden / kPerWord<Math> / kStepWords;
+    static constexpr int kStepBytes2 = kParts<Math> * kPartBytes<kRowColumns>;
+    static constexpr int kConstantBytes = kWeights2 + 2 * kSteps2 * kStepBytes2;
+
+    // coarse_gelu works on scaled values. Packing scales gamma, beta and the second bias, and the
+    // first GELU leaves just the scale that the second wants.
+    static constexpr bool kCoarse = sizeof(T) == 2;
+    static constexpr float kScale1 = kCoarse ? 0.125F : 1, kScale2 = kCoarse ? 0.25F : 1;
+    static constexpr float kUnscale = kCoarse ? 2 : 1;
+
+    template <int kScale>
+    __device__ static float gelu(float x) {
+        return kCoarse ? coarse_gelu<kScale>(x) : Activation<VISOPS_ACT_GELU>()(x);
+    }
+};
+
+struct Arguments {
+    Product product;
+    Enlarged output, skip1, skip0; // the skips have no data if there are none
+    const void *hyper;
+    float eps;
+};
+
+__device__ __forceinline__ float sum_over_group(float value) {
+    value += __shfl_xor_sync(~0U, value, 1);
+    return value + __shfl_xor_sync(~0U, value, 2);
+}
+
+// Step 2 for the left or the right pixels, in place.
+template <typename Math>
+__device__ __forceinline__ void normalise(Sums<kSlabColumns> &sums, int j, const uint4 *affine,
+                                          float eps) {
+    const auto at = [&](int pixel, int slot) -> float & {
+        return sums.at(pixel, j * kHiddenSlots + slot);
+    };
+    float scale[2];
+#pragma unroll
+    for (int pixel = 0; pixel < 2; pixel++) {
+        float total = at(pixel, 0), squares = 0;
+#pragma unroll
+        for (int slot = 1; slot < kHiddenSlots; slot++)
+            total += at(pixel, slot);
+        total = sum_over_group(total);
+#pragma unroll
+        for (int slot = 0; slot < kHiddenSlots; slot++) {
+            at(pixel, slot) = fmaf(total, -1.F / kHidden, at(pixel, slot));
+            squares = fmaf(at(pixel, slot), at(pixel, slot), squares);
+        }
+        scale[pixel] = rsqrtf(fmaf(sum_over_group(squares), 1.F / kHidden, eps));
+    }
+#pragma unroll
+    for (int pair = 0; pair < kHiddenSlots / 2; pair++) {
+        const float4 v = load_vectors(affine, pair);
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            float &x = at(i / 2, 2 * pair + i % 2);
+            x = Form<Math>::template gelu<8>(
+                fmaf(x * scale[i / 2], i % 2 ? v.y : v.x, i % 2 ? v.w : v.z));
+        }
+    }
+}
+
+template <typename Math, int kWords, int kColumns>
+__device__ __forceinline__ Rows<kWords> rows_of(Sums<kColumns> &sums, int first_slot) {
+    Rows<kWords> rows;
+#pragma unroll
+    for (int i = 0; i < 2 * kWords; i++)
+        rows.words[i % 2][i / 2] =
+            word_of<Element<Math>>([&](int k) { return sums.at(i % 2, first_slot + k); }, i / 2);
+    return rows;
+}
+
+// Four steps of the second product's depth.
+template <typename Math>
+using Hidden = Rows<8>[Form<Math>::kSteps2 / 4];
+
+template <typename Engine, typename Math>
+__device__ __forceinline__ Sums<kRowColumns> convolve_again(const Hidden<Math> &hidden, int row,
+                                                            const uint4 *constants) {
+    using F = Form<Math>;
+    auto sums = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2 / 16);
+#pragma unroll
+    for (int step = 0; step < F::kSteps2; step += 4)
+        add_product<Engine>(sums, Factors<Math, 4>(hidden[step / 4]),
+                            constants +
+                                (kWeights2 + (row * F::kSteps2 + step) * F::kStepBytes2) / 16);
+    return sums;
+}
+
+// One output row of a lane's two pixels.
+struct Features {
+    Sums<kRowColumns> halves[2];
+
+    __device__ float &operator()(int pixel, int x, int slot) {
+        return halves[x / 2].at(pixel, x % 2 * kFeatureSlots + slot);
+    }
+};
+
+// A lane's words of `hyper` for the mask in its group's column. Column 2 * place + slot of the
+// product is the mask in that slot, for runs of 1.
+template <typename Math>
+__device__ __forceinline__ auto load_hyper(const Arguments &a, int image, int first_mask) {
+    using T = Element<Math>;
+    const int masks = a.output.channels;
+    const int mask = min(first_mask + channel_in<1>(lane_group() / 2, lane_group() % 2), masks - 1);
+    const T *row = static_cast<const T *>(a.hyper) + (int64_t(image) * masks + mask) * kFeatures;
+    Pack<uint4, kFeatureSlots / kVector<T>> runs;
+#pragma unroll
+    for (int i = 0; i < kFeatureSlots / kVector<T>; i++) {
+        const T *at = row + channel_in<kVector<T>>(lane_place(), i * kVector<T>);
+        runs[i] = a.output.access == Access::kElements ? load_elements<uint4>(at)
+                                                       : *reinterpret_cast<const uint4 *>(at);
+    }
+    return bit_cast<Pack<uint32_t, kFeatureSlots / kPerWord<Math>>>(runs);
+}
+
+// Step 4, with `hyper` in the place of weights. All the warp's pixels are in one image.
+template <typename Math, int kWords>
+__device__ __forceinline__ void store_masks(const Arguments &a, const Spot &spot, int row,
+                                            Features &features, Pack<uint32_t, kWords> hyper) {
+    Rows<kWords> rows[4];
+#pragma unroll
+    for (int x = 0; x < 4; x++)
+        rows[x] = rows_of<Math, kWords>(features.halves[x / 2], x % 2 * kFeatureSlots);
+    for (int first = 0;;) {
+        Sums<8> logits[4] = {};
+#pragma unroll
+        for (int x = 0; x < 4; x++) {
+            const Factors<Math, kWords / 2> factors(rows[x]);
+            for_each_term<Math, kWords / 2>([&](int step, int part, int hyper_part) {
+                multiply_step<Math>(logits[x].values, factors.of[step][part],
+                                    parts_of<Math>(hyper[2 * step])[hyper_part],
+                                    parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
+            });
+#pragma unroll
+            for (float &logit : logits[x].values)
+                logit *= Form<Math>::kUnscale;
+        }
+        Patch<Element<Math>, false, 4, kMasksAtOnce / 4, 1>(a.output, a.product.pixels, spot, row,
+                                                            first)
+            .store(
+                [&](int pixel, int x, int slot) -> float & { return logits[x].at(pixel, slot); });
+        if ((first += kMasksAtOnce) >= a.output.channels)
+            return;
+        hyper = load_hyper<Math>(a, spot.image[0], first);
+    }
+}
+
+template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
+__device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &sums,
+                                       const Spot &spot, int i, const uint4 *constants) {
+    using F = Form<Math>;
+    using T = Element<Math>;
+    using FeaturePatch = Patch<T, kChannelsLast, 4, kFeatureSlots>;
+    const Pixels &pixels = a.product.pixels;
+    if (a.skip1.data)
+        Patch<T, kChannelsLast, 2, kHiddenSlots>(a.skip1, pixels, spot, i)
+            .add_to([&](int pixel, int j,
+                        int slot) -> float & { return sums.at(pixel, j * kHiddenSlots + slot); },
+                    1);
+    Hidden<Math> hidden[2];
+#pragma unroll
+    for (int j = 0; j < 2; j++) {
+        normalise<Math>(sums, j, constants + kAffine / 16, a.eps);
+#pragma unroll
+        for (int k = 0; k < F::kSteps2 / 4; k++)
+            hidden[j][k] = rows_of<Math, 8>(sums, j * kHiddenSlots + 8 * k);
+    }
+
+    decltype(load_hyper<Math>(a, 0, 0)) hyper;
+    if constexpr (kMasks)
+        hyper = load_hyper<Math>(a, spot.image[0], 0);
+#pragma unroll 1
+    for (int row = 0; row < 2; row++) {
+        Features features = {{convolve_again<Engine, Math>(hidden[0], row, constants),
+                              convolve_again<Engine, Math>(hidden[1], row, constants)}};
+        const auto feature = [&](int pixel, int x, int slot) -> float & {
+            return features(pixel, x, slot);
+        };
+        if (a.skip0.data)
+            FeaturePatch(a.skip0, pixels, spot, 2 * i + row).add_to(feature, F::kScale2);
+#pragma unroll
+        for (Sums<kRowColumns> &half : features.halves)
+#pragma unroll
+            for (float &x : half.values)
+                x = F::template gelu<4>(x) * (kMasks ? 1 : F::kUnscale);
+        if constexpr (kMasks)
+            store_masks<Math>(a, spot, 2 * i + row, features, hyper);
+        else
+            FeaturePatch(a.output, pixels, spot, 2 * i + row).store(feature);
+    }
+}
+
+template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
+__global__ void __launch_bounds__(Form<Math>::kMostWarpgroups *kWarpgroup, 1)
+    upscale([[maybe_unused]] const __grid_constant__ Arguments a) {
+#if __CUDA_ARCH__ >= 800
+    multiply_tiles<Engine, Math, kChannelsLast, kHiddenSlots, kChannels>(
+        a.product,
+        [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, const uint4 *constants) {
+            finish<Engine, Math, kChannelsLast, kMasks>(a, sums, spot, slab, constants);
+        });
+#endif
+}
+
+using State = ProductLaunch<Arguments>;
+
+inline ProductShape shape_of(const mask_desc *d) {
+    return {d->dtype, d->align, d->layout, d->n, d->c, d->h, d->w, 2, 4, d->masks ? kWarpRows : 1};
+}
+
+// A Form's constants, at run time.
+struct Traits {
+    int most_warpgroups, steps2, constant_bytes;
+    float scale1, scale2;
+    bool is_coarse;
+};
+
+inline Traits traits_of(visops_dtype dtype, bool tf32) {
+    return with_math(dtype, tf32, [](auto math) {
+        using F = Form<decltype(math)>;
+        return Traits{F::kMostWarpgroups, F::kSteps2, F::kConstantBytes,
+                      F::kScale1,         F::kScale2, F::kCoarse};
+    });
+}
+
+template <typename Engine>
+visops_status propose(const vo_problem *problem, const vo_device *device,
+                      const visops_preference *preference, vo_proposal *proposal) {
+    const mask_desc *d = mask_desc_of(problem);
+    const bool tf32 = wants_tf32(d->dtype, preference);
+    *proposal = {
+        propose_product(shape_of(d), device, tf32, traits_of(d->dtype, tf32).most_warpgroups),
+        Engine::kCapability >= 90 ? 1.4 : 2.5};
+    return VISOPS_OK;
+}
+
+template <typename Engine>
+visops_status prepare(vo_kernel *kernel) {
+    const mask_desc *d = mask_desc_of(kernel->problem);
+    if (d->c != kChannels)
+        return vo_decline("it needs c=%d", kChannels);
+    const bool tf32 = kernel->config.values[USES_TF32];
+    const auto function = with_math(d->dtype, tf32, [&](auto math) {
+        using Math = decltype(math);
+        if (d->layout == VISOPS_NHWC)
+            return d->masks ? &upscale<Engine, Math, true, true>
+                            : &upscale<Engine, Math, true, false>;
+        return d->masks ? &upscale<Engine, Math, false, true>
+                        : &upscale<Engine, Math, false, false>;
+    });
+    const Traits traits = traits_of(d->dtype, tf32);
+    upscale_losses losses = tensor_core_losses(d->dtype, tf32);
+    if (traits.is_coarse) {
+        losses.gelu += kCoarseGeluError;
+        losses.stored = vo_dtypes[d->dtype].roundoff;
+    }
+    kernel->guarantee.error_bound = vo_mask_error_bound(d, losses);
+    return state_of<State>(kernel).template prepare<Engine>(
+        kernel, shape_of(d), function, traits.most_warpgroups, traits.constant_bytes, 0);
+}
+
+inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    const Traits traits =
+        traits_of(kernel->problem->desc.common.dtype, kernel->config.values[USES_TF32]);
+    const State &state = state_of<State>(kernel);
+    const int64_t constants = state.constants_offset();
+    void *const *data = call->data;
+    return state.packer()(
+        call->stream,
+        {static_cast<char *>(packed),
+         {state.matrix(data[MASK_CONV1_WEIGHT], kChannels, kHidden, kHiddenSlots),
+          {data[MASK_CONV2_WEIGHT], kHidden, kFeatures, kFeatureSlots, 2, kRowColumns,
+           traits.steps2, constants + kWeights2}},
+         {{data[MASK_CONV1_BIAS], data[MASK_CONV1_BIAS], kHidden, kHiddenSlots, 1, 1, constants},
+          {data[MASK_GAMMA], data[MASK_BETA], kHidden, kHiddenSlots, 1, traits.scale1,
+           constants + kAffine},
+          {data[MASK_CONV2_BIAS], data[MASK_CONV2_BIAS], kFeatures, kFeatureSlots, 1, traits.scale2,
+           constants + kBias2}}});
+}
+
+inline visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const auto *d = static_cast<const mask_desc *>(call->desc);
+    const ProductShape shape = shape_of(d);
+    const bool planar = d->layout == VISOPS_NCHW, paired = shape.pairs(planar || d->masks);
+    const auto image = [&](int operand, bool is_planar) {
+        return shape.enlarged(call->data[operand], mask_image_pitch(call, operand),
+                              call->tensors[operand].shape[1], is_planar, paired);
+    };
+    return state_of<State>(kernel).run(kernel, call, shape, paired,
+                                       {{},
+                                        image(MASK_OUTPUT, planar || d->masks),
+                                        image(MASK_SKIP1, planar),
+                                        image(MASK_SKIP0, planar),
+                                        call->data[MASK_HYPER],
+                                        vo_f32_eps(d->eps)});
+}
+
+} // namespace vo::fused

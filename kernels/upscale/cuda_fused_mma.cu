@@ -1,0 +1,14 @@
+// mask_upscale as one kernel, on the tensor cores of sm_80 and later.
+#include "kernels/upscale/cuda_fused.cuh"
+
+extern "C" const vo_variant vo_mask_mma_cuda = {
+    .name = "mma",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .least_capability = vo::Mma::kCapability,
+    .knobs = VO_PRODUCT_KNOBS,
+    .propose = vo::fused::propose<vo::Mma>,
+    .prepare = vo::fused::prepare<vo::Mma>,
+    .pack = vo::fused::pack,
+    .run = vo::fused::run,
+};

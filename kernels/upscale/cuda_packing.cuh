@@ -1,0 +1,65 @@
+// Packing weights for the tensor-core variants.
+#pragma once
+
+#include "kernels/upscale/cuda_pixels.cuh"
+
+namespace vo {
+
+// A lane has `slots` output channels for each tap (i, j) of the kernel. A block of columns holds as
+// many taps as fit, and the next blocks hold the other taps and then further channels.
+struct PackedMatrix {
+    const void *weight; // [from, to, 2, 2]
+    int from, to, slots;
+    int blocks, columns, steps;
+    int64_t offset; // in bytes, as below
+};
+
+// For each block and each pair of slots, a float4 for each place: the pair of `first`, then that of
+// `second`. A bias goes in both, which fills the sums of both rows with one load.
+struct PackedVectors {
+    const void *first, *second; // NULL gives zeros
+    int count, slots, blocks;
+    float scale;
+    int64_t offset;
+};
+
+template <int kSlots>
+constexpr int kVectorsBytes = kSlots / 2 * 4 * sizeof(float4);
+
+struct Packing {
+    char *packed;
+    PackedMatrix matrices[2]; // those left out have no blocks
+    PackedVectors vectors[3];
+};
+
+class Packer {
+  public:
+    visops_status load(const vo_device *device, visops_dtype dtype, bool tf32);
+    visops_status operator()(void *stream, const Packing &packing) const;
+
+  private:
+    Launch<Packing> launch_;
+};
+
+// Volatile, or the compiler would load each once and spend an instruction on every copy.
+__device__ __forceinline__ float4 load_vectors(const uint4 *vectors, int pair) {
+    float4 v;
+    asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+                 : "r"(shared_address(vectors + lane_place()) + pair * kVectorsBytes<2>));
+    return v;
+}
+
+template <int kColumns, int kSlots>
+__device__ __forceinline__ Sums<kColumns> load_bias(const uint4 *vectors) {
+    Sums<kColumns> sums;
+#pragma unroll
+    for (int pair = 0; pair < kColumns / 8; pair++) {
+        const float4 bias = load_vectors(vectors, pair % (kSlots / 2));
+        float *to = &sums.values[4 * pair];
+        to[0] = bias.x, to[1] = bias.y, to[2] = bias.z, to[3] = bias.w;
+    }
+    return sums;
+}
+
+} // namespace vo

@@ -1,0 +1,251 @@
+// mask_upscale for any number of channels and any GPU, in four launches for each batch of images:
+// conv_transpose2x2's own kernels twice, each followed by a pass over the pixels. What lies between
+// them goes through the workspace in `dtype`, so memory limits it.
+#include "kernels/common/activation.cuh"
+#include "kernels/common/launch.cuh"
+#include "kernels/upscale/cuda_precision.cuh"
+
+#include <cstring>
+#include <initializer_list>
+
+namespace vo {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int64_t kBatchBytes = 64 * VO_MIB; // of intermediates, unless one image has more
+
+// A pass over an image in place. A pixel has one thread in NCHW, and a few in NHWC.
+struct Pass {
+    void *image, *logits;
+    const void *skip, *gamma, *beta, *hyper;
+    int64_t pixels, skip_pitch, masks;
+    WideDivisor plane;
+    int channels, team;
+    bool planar;
+    float eps;
+};
+
+template <typename T>
+struct Pixel {
+    const Pass &p;
+    int64_t image, offset;
+    bool exists;
+
+    __device__ explicit Pixel(const Pass &pass) : p(pass) {
+        const int64_t index = (int64_t(blockIdx.x) * kThreads + threadIdx.x) >> (__ffs(p.team) - 1);
+        const Division<int64_t> at = divide(index, p.plane);
+        image = at.quotient, offset = at.remainder, exists = index < p.pixels;
+    }
+
+    // Calls visit(channel, element, element plus skip) for the thread's channels.
+    template <typename Visit>
+    __device__ void for_each_channel(Visit visit) const {
+        T *data = static_cast<T *>(p.image) + image * p.plane.value * p.channels;
+        const T *skip = static_cast<const T *>(p.skip) + image * p.skip_pitch;
+#pragma unroll 4
+        for (int channel = threadIdx.x & (p.team - 1); exists && channel < p.channels;
+             channel += p.team) {
+            const int64_t at =
+                p.planar ? channel * p.plane.value + offset : offset * p.channels + channel;
+            visit(channel, data[at], p.skip ? float(data[at]) + float(skip[at]) : float(data[at]));
+        }
+    }
+
+    template <typename Term>
+    __device__ float sum(Term term) const {
+        float total = 0;
+        for_each_channel(
+            [&](int channel, T &element, float x) { total += term(channel, float(element), x); });
+        for (int distance = 1; distance < p.team; distance *= 2)
+            total += __shfl_xor_sync(~0U, total, distance);
+        return total;
+    }
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads) normalise(const __grid_constant__ Pass p) {
+    await_turn();
+    const Pixel<T> pixel(p);
+    const auto *gamma = static_cast<const T *>(p.gamma), *beta = static_cast<const T *>(p.beta);
+    const float mean = pixel.sum([](int, float, float x) { return x; }) / p.channels;
+    const float squares = pixel.sum([&](int, float, float x) { return (x - mean) * (x - mean); });
+    const float scale = rsqrtf(squares / p.channels + p.eps);
+    pixel.for_each_channel([&](int channel, T &element, float x) {
+        element = T(Activation<VISOPS_ACT_GELU>()(
+            fmaf((x - mean) * scale, float(gamma[channel]), float(beta[channel]))));
+    });
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads) conclude(const __grid_constant__ Pass p) {
+    await_turn();
+    const Pixel<T> pixel(p);
+    if (p.skip)
+        pixel.for_each_channel(
+            [](int, T &element, float x) { element = T(Activation<VISOPS_ACT_GELU>()(x)); });
+    for (int64_t mask = pixel.image * p.masks; mask - pixel.image * p.masks < p.masks; mask++) {
+        const T *hyper = static_cast<const T *>(p.hyper) + mask * p.channels;
+        const float logit = pixel.sum(
+            [&](int channel, float feature, float) { return feature * float(hyper[channel]); });
+        if (pixel.exists && threadIdx.x % p.team == 0)
+            static_cast<T *>(p.logits)[mask * p.plane.value + pixel.offset] = T(logit);
+    }
+}
+
+// What is kept of a conv_transpose2x2 kernel.
+struct Convolution {
+    const vo_variant *variant;
+    vo_config config;
+    int64_t packed_bytes;
+    uint64_t state[CONV_STATE_BYTES / sizeof(uint64_t)];
+};
+
+struct State {
+    Convolution convolutions[2];
+    Launch<Pass> passes[2];
+    int64_t batch; // images
+};
+
+vo_problem conv_problem(const mask_desc *d, int step, int64_t images) {
+    vo_problem problem = {&vo_conv_transpose2x2};
+    const conv_desc desc = {sizeof desc,
+                            d->dtype,
+                            d->align,
+                            d->layout,
+                            step && !d->skips ? VISOPS_ACT_GELU : VISOPS_ACT_NONE,
+                            images,
+                            step ? d->c / 4 : d->c,
+                            d->h << step,
+                            d->w << step,
+                            d->c / (4 << step)};
+    memcpy(&problem.desc, &desc, sizeof desc);
+    return problem;
+}
+
+// The first of our own variants that serves, which come fastest first.
+visops_status prepare_convolution(vo_kernel *kernel, const vo_problem &problem, Convolution &kept) {
+    visops_preference preference = VISOPS_PREFERENCE_INIT;
+    preference.math = kernel->config.values[0] ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+    visops_status status = VISOPS_UNSUPPORTED;
+    for (const vo_variant *variant :
+         {&vo_conv_wgmma_cuda, &vo_conv_mma_cuda, &vo_conv_tiled_cuda}) {
+        if (kernel->device->compute_capability < variant->least_capability)
+            continue;
+        vo_proposal proposal = {};
+        VO_TRY(variant->propose(&problem, kernel->device, &preference, &proposal));
+        vo_kernel conv = {&problem, kernel->device, variant, proposal.config};
+        if ((status = variant->prepare(&conv)) == VISOPS_UNSUPPORTED)
+            continue;
+        kept = {variant, conv.config, vo_round_up(conv.packed_bytes, VO_BUFFER_ALIGNMENT)};
+        memcpy(kept.state, conv.state, sizeof kept.state);
+        if (conv.guarantee.math != VISOPS_MATH_FULL)
+            kernel->guarantee.math = conv.guarantee.math;
+        break;
+    }
+    return status;
+}
+
+int64_t hidden_bytes(const mask_desc *d, int64_t images) {
+    return vo_round_up(images * d->c * d->h * d->w * vo_dtypes[d->dtype].size, VO_BUFFER_ALIGNMENT);
+}
+
+visops_status propose(const vo_problem *problem, const vo_device *,
+                      const visops_preference *preference, vo_proposal *proposal) {
+    *proposal = {{{wants_tf32(problem->desc.common.dtype, preference)}}, 8};
+    return VISOPS_OK;
+}
+
+// The workspace holds the hidden image, the features if they are not the output, and the weights.
+visops_status prepare(vo_kernel *kernel) {
+    const mask_desc *d = mask_desc_of(kernel->problem);
+    const bool tf32 = kernel->config.values[0];
+    VO_TRY(accept_tf32(d->dtype, tf32));
+    State &state = state_of<State>(kernel);
+    const int64_t copies = d->masks ? 3 : 1;
+    state.batch =
+        vo_clamp(kBatchBytes / vo_max(copies * hidden_bytes(d, 1), 1), 1, vo_max(d->n, 1));
+    VO_TRY(accept_blocks(state.batch * d->h * d->w));
+    kernel->workspace_bytes = copies * hidden_bytes(d, state.batch);
+    for (int step = 0; step < 2; step++) {
+        VO_TRY(prepare_convolution(kernel, conv_problem(d, step, state.batch),
+                                   state.convolutions[step]));
+        kernel->workspace_bytes += state.convolutions[step].packed_bytes;
+        const auto function = with_float_type(d->dtype, [&](auto zero) {
+            return step ? &conclude<decltype(zero)> : &normalise<decltype(zero)>;
+        });
+        VO_TRY(state.passes[step].load(kernel->device, function, kThreads, 0));
+    }
+    upscale_losses losses = tensor_core_losses(d->dtype, tf32);
+    losses.stored = vo_dtypes[d->dtype].roundoff;
+    losses.factors += losses.stored; // for storing the sums
+    kernel->guarantee.error_bound = vo_mask_error_bound(d, losses);
+    return VISOPS_OK;
+}
+
+// Packs the weights for the first batch, if the variant wants that.
+visops_status convolve(const vo_kernel *kernel, const Convolution &kept, const vo_problem &problem,
+                       vo_call call, bool is_first) {
+    vo_kernel conv = {&problem, kernel->device, kept.variant, kept.config};
+    memcpy(conv.state, kept.state, sizeof kept.state);
+    call.desc = &problem.desc;
+    call.packed = is_first ? nullptr : call.workspace;
+    return kept.variant->run(&conv, &call);
+}
+
+visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t first,
+                        int64_t images) {
+    const auto *d = static_cast<const mask_desc *>(call->desc);
+    const State &state = state_of<State>(kernel);
+    const auto start_of = [&](int operand) -> void * {
+        char *data = static_cast<char *>(call->data[operand]);
+        return data ? data + first * mask_image_pitch(call, operand) * vo_dtypes[d->dtype].size
+                    : nullptr;
+    };
+    char *workspace = static_cast<char *>(call->workspace);
+    const int64_t bytes = hidden_bytes(d, state.batch);
+    void *const stages[] = {start_of(MASK_INPUT), workspace,
+                            d->masks ? workspace + bytes : start_of(MASK_OUTPUT)};
+    char *weights = workspace + (d->masks ? 3 : 1) * bytes;
+    for (int step = 0; step < 2; weights += state.convolutions[step++].packed_bytes) {
+        void *const *own = call->data + (step ? MASK_CONV2_WEIGHT : MASK_CONV1_WEIGHT);
+        VO_TRY(convolve(kernel, state.convolutions[step], conv_problem(d, step, images),
+                        {.data = {stages[step], own[0], own[1], stages[step + 1]},
+                         .workspace = weights,
+                         .stream = call->stream},
+                        first == 0));
+        if (step && !d->skips && !d->masks)
+            break;
+        const int skip = step ? MASK_SKIP0 : MASK_SKIP1, channels = int(d->c / (4 << step));
+        const int64_t plane = d->h * d->w << (2 + 2 * step);
+        const bool planar = d->layout == VISOPS_NCHW;
+        const int team = planar ? 1 : int(vo_min(vo_power_of_two(vo_ceil_div(channels, 8)), kWarp));
+        VO_TRY(state.passes[step](
+            dim3(unsigned(vo_ceil_div(images * plane * team, kThreads))), call->stream,
+            {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip), call->data[MASK_GAMMA],
+             call->data[MASK_BETA], start_of(MASK_HYPER), images * plane,
+             mask_image_pitch(call, skip), d->masks, WideDivisor(plane), channels, team, planar,
+             vo_f32_eps(d->eps)}));
+    }
+    return VISOPS_OK;
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const int64_t n = static_cast<const mask_desc *>(call->desc)->n,
+                  batch = state_of<State>(kernel).batch;
+    for (int64_t first = 0; first < n; first += batch)
+        VO_TRY(run_batch(kernel, call, first, vo_min(batch, n - first)));
+    return VISOPS_OK;
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_mask_staged_cuda = {
+    .name = "staged",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"tf32", 2, {0, 1}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

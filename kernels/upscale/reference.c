@@ -1,0 +1,158 @@
+#include "kernels/upscale/reference.h"
+
+#include "core/dtype.h"
+
+#include <math.h>
+
+// A number with the scale of its error.
+typedef struct amount {
+    double value, scale;
+} amount;
+
+typedef struct pixel {
+    int64_t image, y, x;
+} pixel;
+
+static pixel parent_of(pixel p) {
+    return (pixel){p.image, p.y / 2, p.x / 2};
+}
+
+static amount exact(double value) {
+    return (amount){value, fabs(value)};
+}
+
+static void add_product(amount *sum, amount term, double factor) {
+    sum->value += term.value * factor;
+    sum->scale += term.scale * fabs(factor);
+}
+
+// These two give 0 for an operand that is left out.
+static double element(const visops_tensor *tensor, int64_t index) {
+    return tensor->data ? vo_load(tensor->dtype, tensor->data, index) : 0;
+}
+
+static double sample(const visops_tensor *images, pixel p, int64_t channel) {
+    const int64_t *strides = images->strides, image = images->shape[0] > 1 ? p.image : 0;
+    return element(images,
+                   image * strides[0] + channel * strides[1] + p.y * strides[2] + p.x * strides[3]);
+}
+
+// The weight from channel `from` of a pixel's parent to its own channel `to`.
+static double tap(const visops_tensor *weight, int64_t from, int64_t to, pixel p) {
+    return element(weight, (from * weight->shape[1] + to) * 4 + p.y % 2 * 2 + p.x % 2);
+}
+
+// `operands` are the input, the weight and the bias.
+static amount convolve(const visops_tensor *operands, pixel p, int64_t channel) {
+    amount sum = exact(element(&operands[CONV_BIAS], channel));
+    for (int64_t k = 0; k < operands[CONV_INPUT].shape[1]; k++)
+        add_product(&sum, exact(sample(&operands[CONV_INPUT], parent_of(p), k)),
+                    tap(&operands[CONV_WEIGHT], k, channel, p));
+    return sum;
+}
+
+static pixel locate(const visops_tensor *images, int64_t offset, int64_t *channel) {
+    int64_t position[VISOPS_MAX_RANK];
+    vo_tensor_position(images, offset, position);
+    *channel = position[1];
+    return (pixel){position[0], position[2], position[3]};
+}
+
+void vo_conv_reference(const void *desc, const visops_tensor *tensors, int operand,
+                       vo_expected *elements, int64_t count) {
+    for (vo_expected *e = elements; e < elements + count; e++) {
+        int64_t channel;
+        const pixel p = locate(&tensors[operand], e->offset, &channel);
+        const amount sum = convolve(tensors, p, channel);
+        e->value = vo_activation_reference(((const conv_desc *)desc)->act, sum.value);
+        e->scale = sum.scale;
+    }
+}
+
+static amount gelu(amount x) {
+    return (amount){vo_activation_reference(VISOPS_ACT_GELU, x.value), x.scale};
+}
+
+// Steps 1 and 2 for one pixel. To first order, errors of e * scale in the channels move a
+// normalised one by its own, by their mean, and by their root mean square times itself.
+static void compute_hidden(const mask_desc *d, const visops_tensor *tensors, pixel p,
+                           amount *hidden) {
+    const int64_t channels = d->c / 4;
+    double mean = 0, variance = 0, mean_square_scale = 0;
+    for (int64_t m = 0; m < channels; m++) {
+        hidden[m] = convolve(tensors, p, m);
+        add_product(&hidden[m], exact(sample(&tensors[MASK_SKIP1], p, m)), 1);
+        mean += hidden[m].value;
+        mean_square_scale += hidden[m].scale * hidden[m].scale / (double)channels;
+    }
+    mean /= (double)channels;
+    for (int64_t m = 0; m < channels; m++)
+        variance += (hidden[m].value - mean) * (hidden[m].value - mean) / (double)channels;
+    const double deviation = sqrt(variance + d->eps);
+    for (int64_t m = 0; m < channels; m++) {
+        const double z = (hidden[m].value - mean) / deviation;
+        const double scale = hidden[m].scale + (1 + fabs(z)) * sqrt(mean_square_scale);
+        amount y = exact(element(&tensors[MASK_BETA], m));
+        add_product(&y, (amount){z, scale / deviation}, element(&tensors[MASK_GAMMA], m));
+        hidden[m] = gelu(y);
+    }
+}
+
+// Step 3, from the channels of the pixel's parent.
+static amount feature(const mask_desc *d, const visops_tensor *tensors, const amount *hidden,
+                      pixel p, int64_t channel) {
+    amount sum = exact(element(&tensors[MASK_CONV2_BIAS], channel));
+    add_product(&sum, exact(sample(&tensors[MASK_SKIP0], p, channel)), 1);
+    for (int64_t m = 0; m < d->c / 4; m++)
+        add_product(&sum, hidden[m], tap(&tensors[MASK_CONV2_WEIGHT], m, channel, p));
+    return gelu(sum);
+}
+
+static amount logit(const mask_desc *d, const visops_tensor *tensors, const amount *hidden, pixel p,
+                    int64_t mask) {
+    amount sum = {0, 0};
+    for (int64_t o = 0; o < d->c / 8; o++)
+        add_product(&sum, feature(d, tensors, hidden, p, o),
+                    element(&tensors[MASK_HYPER], (p.image * d->masks + mask) * (d->c / 8) + o));
+    return sum;
+}
+
+// The pixel of step 1 that an element comes from.
+int64_t vo_mask_cohort(const void *desc, int64_t offset) {
+    const mask_desc *d = desc;
+    const int64_t channels = d->masks ? d->masks : d->c / 8, plane = 16 * d->h * d->w;
+    const int64_t at = (d->masks || d->layout == VISOPS_NCHW ? offset : offset / channels) % plane;
+    return (offset / (channels * plane) * 2 * d->h + at / (8 * d->w)) * 2 * d->w +
+           at % (4 * d->w) / 2;
+}
+
+void vo_mask_reference(const void *desc, const visops_tensor *tensors, int operand,
+                       vo_expected *elements, int64_t count) {
+    const mask_desc *d = desc;
+    amount hidden[MASK_MAX_CHANNELS / 4] = {{0, 0}};
+    for (vo_expected *e = elements; e < elements + count; e++) {
+        int64_t channel;
+        const pixel p = locate(&tensors[operand], e->offset, &channel);
+        if (e == elements || vo_mask_cohort(d, e->offset) != vo_mask_cohort(d, e[-1].offset))
+            compute_hidden(d, tensors, parent_of(p), hidden);
+        const amount result = (d->masks ? logit : feature)(d, tensors, hidden, p, channel);
+        e->value = result.value;
+        e->scale = result.scale;
+    }
+}
+
+// Shrinks all but every `period`th element, counted so that each row and column keeps some.
+static void thin_out(const visops_tensor *matrix, int64_t columns, int64_t period, int64_t turn) {
+    for (int64_t i = 0; matrix->data && i < vo_tensor_elements(matrix); i++)
+        if ((i / columns + i % columns + turn) % period)
+            vo_store(matrix->dtype, matrix->data, i, element(matrix, i) / (double)(2 * period));
+}
+
+// Through three sums of equal terms with random signs, the scale would outgrow the results so far
+// that a wrong kernel could pass. So a few terms dominate each sum.
+void vo_mask_generate(const void *desc, const visops_tensor *tensors, vo_random *random) {
+    const int64_t c = ((const mask_desc *)desc)->c, turn = vo_random_below(random, c);
+    thin_out(&tensors[MASK_CONV1_WEIGHT], c, c / 2, turn);
+    thin_out(&tensors[MASK_CONV2_WEIGHT], c / 2, c / 8, turn);
+    thin_out(&tensors[MASK_HYPER], c / 8, vo_max(c / 16, 1), turn);
+}

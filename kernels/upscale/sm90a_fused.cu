@@ -1,0 +1,15 @@
+// mask_upscale as one kernel, on Hopper's tensor cores.
+#include "kernels/common/wgmma.cuh"
+#include "kernels/upscale/cuda_fused.cuh"
+
+extern "C" const vo_variant vo_mask_wgmma_cuda = {
+    .name = "wgmma",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .least_capability = vo::Wgmma::kCapability,
+    .knobs = VO_PRODUCT_KNOBS,
+    .propose = vo::fused::propose<vo::Wgmma>,
+    .prepare = vo::fused::prepare<vo::Wgmma>,
+    .pack = vo::fused::pack,
+    .run = vo::fused::run,
+};
