@@ -12,8 +12,8 @@ function(visops_suite)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
-foreach(suite dtypes lines references arguments typed contexts database selection tuner borrowing
-              recording shipping)
+foreach(suite dtypes lines references arguments typed binding contexts database selection tuner
+              borrowing recording shipping)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()
@@ -22,7 +22,8 @@ foreach(isa portable avx2 avx512)
   visops_suite(races ${isa})
 endforeach()
 foreach(device portable avx2 avx512 cuda)
-  foreach(suite variants extents operands sharing roi_align linear norms gelu movement arg_reduce rgb)
+  foreach(suite variants extents operands sharing roi_align linear norms gelu movement arg_reduce rgb
+                upscale)
     visops_suite(${suite} ${device})
   endforeach()
 endforeach()

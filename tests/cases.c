@@ -153,6 +153,8 @@ static void set_inputs(const kernel_case *c, vo_fixture *fixture) {
         assert_true(c->counts[i] <= vo_tensor_elements(tensor));
         for (int64_t k = 0; k < c->counts[i] && tensor->data; k++)
             vo_store(tensor->dtype, tensor->data, k, c->values[i][k]);
+        if (c->shared >> i & 1)
+            tensor->shape[0] = 1;
         if (c->absent >> i & 1) {
             vo_host_ops.release(tensor->data);
             tensor->data = NULL;

@@ -40,6 +40,8 @@ static const struct {
     {"movement", test_movement, true},
     {"arg_reduce", test_arg_reduce, true},
     {"rgb", test_rgb, true},
+    {"upscale", test_upscale, true},
+    {"binding", test_binding, true},
     {"operands", test_operands, true},
     {"extents", test_extents, true},
     {"large", test_large, true},

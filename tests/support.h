@@ -79,6 +79,8 @@ int test_gelu(void);
 int test_movement(void);
 int test_arg_reduce(void);
 int test_rgb(void);
+int test_upscale(void);
+int test_binding(void);
 int test_operands(void);
 int test_extents(void);
 int test_large(void);

@@ -1,5 +1,4 @@
-// Each extent of the operators that are bound by memory: empty, of every small size, and beyond a
-// CUDA grid.
+// Each extent of a problem: empty, of every small size, and beyond a CUDA grid.
 #include "tests/cases.h"
 
 enum { MAX_EXTENTS = 4, BEYOND_A_GRID = 65536, MAX_WIDTH = 67 };
@@ -72,6 +71,21 @@ static void arg_reduce_of_no_slices(void **state) {
     check_line("arg_reduce dtype=f32 outer=3 reduced=3 inner=0");
 }
 
+static void upscaling_of_each_extent(void **state) {
+    (void)state;
+    static const family upscaling[] = {
+        {"conv_transpose2x2 dtype=%s n=%d h=%d w=%d out=%d c=8", 4, 0},
+        {"conv_transpose2x2 dtype=%s layout=nhwc n=%d h=%d w=%d c=%d out=8", 4, 0},
+        {"mask_upscale dtype=%s n=%d h=%d w=%d masks=%d c=8", 4, 0},
+        {"mask_upscale dtype=%s layout=nhwc n=%d h=%d w=%d masks=%d c=256", 4, 0},
+    };
+    for (const family *f = upscaling; f < upscaling + VO_COUNT(upscaling); f++) {
+        any_one_extent_at_its_least(&(void *){(void *)f});
+        for (int axis = 0; axis < f->extents && on_cuda(); axis++)
+            check_sparsely(with_one_extent(f, axis, BEYOND_A_GRID, 1));
+    }
+}
+
 // Planning alone must not overflow, and the workspace stays within 1% of the input plus 1 MiB.
 static void workspaces_stay_small(void **state) {
     const family *f = *state;
@@ -132,6 +146,7 @@ int test_extents(void) {
     };
     const struct CMUnitTest once[] = {
         cmocka_unit_test(arg_reduce_of_no_slices),
+        cmocka_unit_test(upscaling_of_each_extent),
         cmocka_unit_test_setup_teardown(defaults_fit_the_shared_memory_of_sm_75,
                                         shrink_shared_memory, restore_shared_memory),
     };

@@ -33,6 +33,9 @@ static const large_case cases[] = {
     {"arg_reduce dtype=f16 outer=1 reduced=19 index=i32 inner" GROWS, 1001, 113000, 0},
     {"arg_reduce dtype=bf16 outer=1 inner=1 reduced" GROWS, 1001, 2146000,
      ON_THE_CPU | DEFAULT_ONLY | BEST_IS_LAST},
+    {"conv_transpose2x2 dtype=f16 c=16 h=5 w=7 out=24 n" GROWS, 3, 213100, 0},
+    {"conv_transpose2x2 dtype=bf16 layout=nhwc c=96 h=5 w=7 out=8 n" GROWS, 3, 213100, 0},
+    {"conv_transpose2x2 dtype=f16 n=1 c=8 w=1000 out=24 h" GROWS, 3, 7500, 0},
     {"gelu dtype=bf16 count" GROWS, 1001, 2146000, 0},
     {"group_norm dtype=f16 c=6 h=25 w=31 groups=3 n" GROWS, 3, 154000, 0},
     {"group_norm dtype=f16 layout=nhwc c=60 h=32 w=32 groups=6 n" GROWS, 1, 35000, 0},
@@ -40,6 +43,8 @@ static const large_case cases[] = {
     {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 143000, DEFAULT_ONLY},
     {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 44400, 0},
     {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 213100, 0},
+    {"mask_upscale dtype=bf16 c=256 h=3 w=5 skips=1 n" GROWS, 3, 93300, 0},
+    {"mask_upscale dtype=f16 layout=nhwc c=256 h=3 w=5 masks=4 n" GROWS, 3, 186500, 0},
     // 1x1x32769x32768
     {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 10923, ON_THE_CPU},
     {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 852200, 0},
@@ -173,7 +178,7 @@ static void equals_the_small_problem(void **state) {
     for (int i = 0; i <= last; i++) {
         bound.tensors[i] = shapes[i];
         bound.tensors[i].data = allocate(i, vo_tensor_bytes(&shapes[i]));
-        if (i < last)
+        if (fixture.host[i].data)
             repeat_into(&fixture.host[i], &bound.tensors[i]);
     }
     if (c->flags & BEST_IS_LAST) {

@@ -41,7 +41,10 @@ static void any_operand_may_be_offset_with_align_1(void **state) {
     const int count = vo_operand_count(op);
     for (int i = 0; specimen(op, i); i++) {
         kernel_case c = {.line = format("%s align=1", specimen(op, i)), .sparse = true};
+        const vo_problem problem = parse(specimen(op, i)).problem;
         for (int moved = 0; moved < count; moved++) {
+            if (vo_operand_role(&problem, moved) == VISOPS_UNUSED)
+                continue;
             for (int k = 0; k < count; k++)
                 c.shifts[k] = k == moved ? 0 : -1;
             check_kernels(&c);

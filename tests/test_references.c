@@ -89,6 +89,9 @@ static void chunks_give_what_single_elements_do(void **state) {
         "group_norm dtype=f32 n=1 c=4 h=16 w=16 groups=4",
         "group_norm dtype=f32 n=1 c=3 h=19 w=19 groups=1",
         "layer_norm2d dtype=f32 n=2 c=7 h=9 w=11",
+        "mask_upscale dtype=f32 n=2 c=16 h=3 w=5",
+        "mask_upscale dtype=f32 layout=nhwc n=2 c=16 h=3 w=5",
+        "mask_upscale dtype=f32 layout=nhwc n=2 c=16 h=3 w=5 masks=3",
     };
     for (int i = 0; i < 2 * VO_COUNT(lines); i++) {
         const vo_problem problem = parse(lines[i / 2]).problem;

@@ -1,4 +1,4 @@
-// The typed entry points of the operators that are bound by memory, as an engine calls them.
+// The operators' typed entry points, as an engine calls them.
 #include "tests/support.h"
 
 #include "visops/visops.h"
@@ -259,6 +259,68 @@ static void rgb_decode_counts_whole_frames_and_minds_its_pitch(void **state) {
     assert_memory_equal(arena.y, wanted, sizeof wanted);
 }
 
+static void conv_transpose2x2_spreads_each_pixel(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, -2}, w[] = {1, 2, 3, 4}, b[] = {5}, y[8] = {0};
+    visops_conv_transpose2x2_desc desc = VISOPS_CONV_TRANSPOSE2X2_DESC_INIT;
+    desc.n = desc.c = desc.h = desc.out = 1;
+    desc.w = 2;
+    desc.act = VISOPS_ACT_RELU;
+    assert_ok(visops_conv_transpose2x2_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 2);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 4);
+    const visops_tensor stored[] = {vector(b, 1), visops_dense(w, VISOPS_F32, 4, (const int64_t[]){1, 1, 2, 2})};
+    visops_checkpoint checkpoint = VISOPS_CHECKPOINT_INIT;
+    checkpoint.names = (const char *[]){"up.bias", "up.weight"};
+    checkpoint.tensors = stored;
+    checkpoint.count = 2;
+    visops_conv_transpose2x2_args args = ARGS(conv_transpose2x2, CONV_TRANSPOSE2X2, .input = &input, .output = &output);
+    assert_invalid(visops_conv_transpose2x2_can_implement(plan, &args), "weight is missing");
+    assert_ok(visops_conv_transpose2x2_bind(plan, &checkpoint, "up", &args));
+    assert_ok(visops_conv_transpose2x2_run(plan, &args));
+    ASSERT_FLOATS(y, 6, 7, 3, 1, 8, 9, 0, 0);
+
+    static char memory[1 << 16];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    args.bias = NULL;
+    assert_ok(visops_conv_transpose2x2_pack(plan, &args, memory, sizeof memory, &packed));
+    args.weight = NULL;
+    args.packed = &packed;
+    assert_ok(visops_conv_transpose2x2_run(plan, &args));
+    ASSERT_FLOATS(y, 1, 2, 0, 0, 3, 4, 0, 0);
+}
+
+// Two channels normalise to -1 and 1, and GELU passes what is far from 0 or clears it.
+static void mask_upscale_takes_only_the_operands_that_are_switched_on(void **state) {
+    (void)state;
+    _Alignas(16) float x[8] = {0}, w1[64] = {0}, b1[] = {1, 3}, g[] = {8, 8}, b[] = {0, 2};
+    _Alignas(16) float w2[] = {9, 9, 9, 9, 1, 2, 3, 4}, b2[] = {1}, h[] = {-2}, y[16] = {0};
+    visops_mask_upscale_desc desc = VISOPS_MASK_UPSCALE_DESC_INIT;
+    desc.n = desc.h = desc.w = desc.masks = 1;
+    desc.c = 12;
+    assert_invalid(visops_mask_upscale_select(test_context, &desc, NULL, &plan), "c=12 is not a multiple of 8");
+    desc.c = 8;
+    desc.eps = 0;
+    assert_ok(visops_mask_upscale_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 8, 1, 1);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 4, 4);
+    const visops_tensor hyper = visops_dense(h, VISOPS_F32, 3, (const int64_t[]){1, 1, 1});
+    const visops_tensor t[] = {visops_dense(w1, VISOPS_F32, 4, (const int64_t[]){8, 2, 2, 2}), vector(b1, 2), vector(g, 2), vector(b, 2), visops_dense(w2, VISOPS_F32, 4, (const int64_t[]){2, 1, 2, 2}), vector(b2, 1)};
+    const visops_mask_upscale_args weights = ARGS(mask_upscale, MASK_UPSCALE, .conv1_weight = &t[0], .conv1_bias = &t[1], .ln_gamma = &t[2], .ln_beta = &t[3], .conv2_weight = &t[4], .conv2_bias = &t[5]);
+    static char memory[1 << 16];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    assert_ok(visops_mask_upscale_pack(plan, &weights, memory, sizeof memory, &packed));
+
+    visops_mask_upscale_args args = ARGS(mask_upscale, MASK_UPSCALE, .packed = &packed, .input = &input, .output = &output);
+    assert_invalid(visops_mask_upscale_can_implement(plan, &args), "hyper is missing");
+    args.hyper = &hyper;
+    args.skip0 = &output;
+    assert_invalid(visops_mask_upscale_run(plan, &args), "skip0 is given, but the plan has skips=0");
+    args.skip0 = NULL;
+    assert_ok(visops_mask_upscale_run(plan, &args));
+    ASSERT_FLOATS(y, -22, -42, -22, -42, -62, -82, -62, -82, -22, -42, -22, -42, -62, -82, -62, -82);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, release_plan)
 
 int test_typed(void) {
@@ -271,6 +333,8 @@ int test_typed(void) {
         TEST(arg_reduce_writes_the_index_type),
         TEST(rgb_encode_takes_any_pitch_that_keeps_rows_apart),
         TEST(rgb_decode_counts_whole_frames_and_minds_its_pitch),
+        TEST(conv_transpose2x2_spreads_each_pixel),
+        TEST(mask_upscale_takes_only_the_operands_that_are_switched_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,26 +117,34 @@ multiply_step([[maybe_unused]] float *sums, [[maybe_unused]] Pack<uint32_t, 4> a
 #endif
 }
 
+// Four tiles of 8 rows by 4 words. Each lane gives the address of one row in shared memory.
+__device__ __forceinline__ Pack<uint32_t, 4> load_matrices(uint32_t row) {
+    Pack<uint32_t, 4> w;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "r"(row)
+                 : "memory");
+    return w;
+}
+
 // The engine of sm_80, on which each warp reads the weights for itself.
 struct Mma {
     static constexpr int kCapability = 80;
 
-    // Adds to the sums, or with kFresh replaces them.
-    template <bool kFresh, typename Math, int kSteps, int kColumns>
+    // Adds to the sums, or with kFresh replaces them. `meanwhile` is other work, which an engine
+    // may overlap with the product.
+    template <bool kFresh, typename Math, int kSteps, int kColumns, typename Work>
     __device__ static void multiply(Sums<kColumns> &sums, const Factors<Math, kSteps> &factors,
-                                    const uint4 *weights) {
+                                    uint32_t weights, Work meanwhile) {
+        meanwhile();
         if (kFresh)
             sums = {};
-        const uint32_t own = shared_address(weights + threadIdx.x % warpSize);
+        const uint32_t own = weights + threadIdx.x % 32 * 16;
         for_each_term<Math, kSteps>([&](int step, int part, int weight_part) {
             const uint32_t start = own + (step * kParts<Math> + weight_part) * kPartBytes<kColumns>;
 #pragma unroll
             for (int i = 0; i < kColumns / 16; i++) {
-                uint32_t b[4];
-                asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                             : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                             : "r"(start + i * kPartBytes<16>)
-                             : "memory");
+                const Pack<uint32_t, 4> b = load_matrices(start + i * kPartBytes<16>);
                 multiply_step<Math>(&sums.values[8 * i], factors.of[step][part], b[0], b[1]);
                 multiply_step<Math>(&sums.values[8 * i + 4], factors.of[step][part], b[2], b[3]);
             }
@@ -146,14 +154,15 @@ struct Mma {
 
 // Tensor cores truncate after every step. That bias would show in f32, so there each batch of steps
 // starts from zero, and the FMA units add it.
-template <typename Engine, typename Math, int kSteps, int kColumns>
-__device__ __forceinline__ void
-add_product(Sums<kColumns> &sums, const Factors<Math, kSteps> &factors, const uint4 *weights) {
+template <typename Engine, typename Math, int kSteps, int kColumns, typename Work>
+__device__ __forceinline__ void add_product(Sums<kColumns> &sums,
+                                            const Factors<Math, kSteps> &factors, uint32_t weights,
+                                            Work meanwhile) {
     if constexpr (kParts<Math> == 1) {
-        Engine::template multiply<false>(sums, factors, weights);
+        Engine::template multiply<false>(sums, factors, weights, meanwhile);
     } else {
         Sums<kColumns> batch;
-        Engine::template multiply<true>(batch, factors, weights);
+        Engine::template multiply<true>(batch, factors, weights, meanwhile);
 #pragma unroll
         for (int i = 0; i < kColumns / 2; i++)
             sums.values[i] += batch.values[i];

@@ -40,12 +40,12 @@ namespace vo {
 struct Wgmma {
     static constexpr int kCapability = 90;
 
-    template <bool kFresh, typename Math, int kSteps, int kColumns>
+    template <bool kFresh, typename Math, int kSteps, int kColumns, typename Work>
     __device__ static void multiply(Sums<kColumns> &sums, const Factors<Math, kSteps> &factors,
-                                    const uint4 *weights) {
+                                    uint32_t weights, Work meanwhile) {
         // In units of 16 bytes: the address, then the distances between tiles of 8 columns by 4
         // words, along the depth and across it.
-        const uint64_t start = (shared_address(weights) >> 4 & 0x3fff) | 8 << 16 | 16ULL << 32;
+        const uint64_t start = (weights >> 4 & 0x3fff) | 8 << 16 | 16ULL << 32;
         Factors<Math, kSteps> settled = factors;
         settle(settled);
         if (!kFresh)
@@ -57,9 +57,9 @@ struct Wgmma {
             issue<Math>(sums.values, settled.of[step][part], start + bytes / 16, replaces);
             replaces = false;
         });
-        asm volatile("wgmma.commit_group.sync.aligned;\n"
-                     "wgmma.wait_group.sync.aligned 0;" ::
-                         : "memory");
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+        meanwhile();
+        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
         settle(sums);
     }
 

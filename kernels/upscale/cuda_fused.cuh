@@ -8,7 +8,7 @@
 #pragma once
 
 #include "kernels/common/activation.cuh"
-#include "kernels/upscale/cuda_product.cuh"
+#include "kernels/upscale/cuda_planning.cuh"
 
 namespace vo::fused {
 
@@ -26,14 +26,14 @@ constexpr int kWeights2 = kBias2 + kVectorsBytes<kFeatureSlots>;
 template <typename Math>
 struct Form {
     using T = Element<Math>;
-    static constexpr int kMostWarpgroups = sizeof(T) == 2 ? 3 : 2;
+    static constexpr int kMostWarpgroups = sizeof(T) == 2 ? 4 : 2;
     static constexpr int kSteps2 = kHidden / kPerWord<Math> / kStepWords;
     static constexpr int kStepBytes2 = kParts<Math> * kPartBytes<kRowColumns>;
     static constexpr int kConstantBytes = kWeights2 + 2 * kSteps2 * kStepBytes2;
 
     // coarse_gelu works on scaled values. Packing scales gamma, beta and the second bias, and the
     // first GELU leaves just the scale that the second wants.
-    static constexpr bool kCoarse = sizeof(T) == 2;
+    static constexpr bool kCoarse = kParts<Math> == 1;
     static constexpr float kScale1 = kCoarse ? 0.125F : 1, kScale2 = kCoarse ? 0.25F : 1;
     static constexpr float kUnscale = kCoarse ? 2 : 1;
 
@@ -57,7 +57,7 @@ __device__ __forceinline__ float sum_over_group(float value) {
 
 // Step 2 for the left or the right pixels, in place.
 template <typename Math>
-__device__ __forceinline__ void normalise(Sums<kSlabColumns> &sums, int j, const uint4 *affine,
+__device__ __forceinline__ void normalise(Sums<kSlabColumns> &sums, int j, uint32_t affine,
                                           float eps) {
     const auto at = [&](int pixel, int slot) -> float & {
         return sums.at(pixel, j * kHiddenSlots + slot);
@@ -99,31 +99,18 @@ __device__ __forceinline__ Rows<kWords> rows_of(Sums<kColumns> &sums, int first_
     return rows;
 }
 
-// Four steps of the second product's depth.
 template <typename Math>
-using Hidden = Rows<8>[Form<Math>::kSteps2 / 4];
+using Hidden = Rows<2 * Form<Math>::kSteps2>;
 
-template <typename Engine, typename Math>
-__device__ __forceinline__ Sums<kRowColumns> convolve_again(const Hidden<Math> &hidden, int row,
-                                                            const uint4 *constants) {
+// Step 3's product for two columns of an output row.
+template <typename Engine, typename Math, typename Work>
+__device__ __forceinline__ void convolve_again(Sums<kRowColumns> &sums, const Hidden<Math> &hidden,
+                                               int row, uint32_t constants, Work meanwhile) {
     using F = Form<Math>;
-    auto sums = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2 / 16);
-#pragma unroll
-    for (int step = 0; step < F::kSteps2; step += 4)
-        add_product<Engine>(sums, Factors<Math, 4>(hidden[step / 4]),
-                            constants +
-                                (kWeights2 + (row * F::kSteps2 + step) * F::kStepBytes2) / 16);
-    return sums;
+    sums = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2);
+    add_product<Engine>(sums, Factors<Math, F::kSteps2>(hidden),
+                        constants + kWeights2 + row * F::kSteps2 * F::kStepBytes2, meanwhile);
 }
-
-// One output row of a lane's two pixels.
-struct Features {
-    Sums<kRowColumns> halves[2];
-
-    __device__ float &operator()(int pixel, int x, int slot) {
-        return halves[x / 2].at(pixel, x % 2 * kFeatureSlots + slot);
-    }
-};
 
 // A lane's words of `hyper` for the mask in its group's column. Column 2 * place + slot of the
 // product is the mask in that slot, for runs of 1.
@@ -131,112 +118,165 @@ template <typename Math>
 __device__ __forceinline__ auto load_hyper(const Arguments &a, int image, int first_mask) {
     using T = Element<Math>;
     const int masks = a.output.channels;
-    const int mask = min(first_mask + channel_in<1>(lane_group() / 2, lane_group() % 2), masks - 1);
+    const int mask = min(first_mask + channel_in(1, lane_group() / 2, lane_group() % 2), masks - 1);
     const T *row = static_cast<const T *>(a.hyper) + (int64_t(image) * masks + mask) * kFeatures;
     Pack<uint4, kFeatureSlots / kVector<T>> runs;
 #pragma unroll
     for (int i = 0; i < kFeatureSlots / kVector<T>; i++) {
-        const T *at = row + channel_in<kVector<T>>(lane_place(), i * kVector<T>);
+        const T *at = row + channel_in(kVector<T>, lane_place(), i * kVector<T>);
         runs[i] = a.output.access == Access::kElements ? load_elements<uint4>(at)
                                                        : *reinterpret_cast<const uint4 *>(at);
     }
     return bit_cast<Pack<uint32_t, kFeatureSlots / kPerWord<Math>>>(runs);
 }
 
-// Step 4, with `hyper` in the place of weights. All the warp's pixels are in one image.
-template <typename Math, int kWords>
-__device__ __forceinline__ void store_masks(const Arguments &a, const Spot &spot, int row,
-                                            Features &features, Pack<uint32_t, kWords> hyper) {
-    Rows<kWords> rows[4];
-#pragma unroll
-    for (int x = 0; x < 4; x++)
-        rows[x] = rows_of<Math, kWords>(features.halves[x / 2], x % 2 * kFeatureSlots);
-    for (int first = 0;;) {
-        Sums<8> logits[4] = {};
-#pragma unroll
-        for (int x = 0; x < 4; x++) {
-            const Factors<Math, kWords / 2> factors(rows[x]);
-            for_each_term<Math, kWords / 2>([&](int step, int part, int hyper_part) {
-                multiply_step<Math>(logits[x].values, factors.of[step][part],
-                                    parts_of<Math>(hyper[2 * step])[hyper_part],
-                                    parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
-            });
-#pragma unroll
-            for (float &logit : logits[x].values)
-                logit *= Form<Math>::kUnscale;
-        }
-        Patch<Element<Math>, false, 4, kMasksAtOnce / 4, 1>(a.output, a.product.pixels, spot, row,
-                                                            first)
-            .store(
-                [&](int pixel, int x, int slot) -> float & { return logits[x].at(pixel, slot); });
-        if ((first += kMasksAtOnce) >= a.output.channels)
-            return;
-        hyper = load_hyper<Math>(a, spot.image[0], first);
-    }
-}
+// Where an output row goes: to memory as it is.
+template <typename Math, bool kChannelsLast>
+class FeatureRow {
+  public:
+    __device__ FeatureRow(const Arguments &, const Spot &) {}
 
-template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
+    __device__ void set(int first_x, Sums<kRowColumns> &features) {
+#pragma unroll
+        for (int k = 0; k < kRowColumns / 2; k++)
+            features.values[k] *= Form<Math>::kUnscale;
+        patch_.set(first_x, [&](int pixel, int x, int slot) -> float & {
+            return features.at(pixel, x * kFeatureSlots + slot);
+        });
+    }
+
+    __device__ void store(const Arguments &a, const Spot &spot, int row) {
+        patch_.store(a.output, a.product.pixels, spot, row);
+    }
+
+  private:
+    Patch<Element<Math>, kChannelsLast, 4, kFeatureSlots, false> patch_;
+};
+
+// Or through step 4, with `hyper` in the place of weights. All a tile's pixels are in one image.
+template <typename Math>
+class MaskRow {
+  public:
+    __device__ MaskRow(const Arguments &a, const Spot &spot)
+        : first_hyper_(load_hyper<Math>(a, spot.image[0], 0)) {}
+
+    __device__ void set(int first_x, Sums<kRowColumns> &features) {
+#pragma unroll
+        for (int x = 0; x < 2; x++)
+            columns_[first_x + x] = rows_of<Math, kWords>(features, x * kFeatureSlots);
+    }
+
+    __device__ void store(const Arguments &a, const Spot &spot, int row) const {
+        Pack<uint32_t, kWords> hyper = first_hyper_;
+        for (int first = 0;;) {
+            Patch<Element<Math>, false, 4, kMasksAtOnce / 4, true, 1> patch;
+#pragma unroll
+            for (int first_x = 0; first_x < 4; first_x += 2) {
+                Sums<8> logits[] = {multiply(columns_[first_x], hyper),
+                                    multiply(columns_[first_x + 1], hyper)};
+                patch.set(first_x, [&](int pixel, int x, int slot) -> float & {
+                    return logits[x].at(pixel, slot);
+                });
+            }
+            patch.store(a.output, a.product.pixels, spot, row, first);
+            if ((first += kMasksAtOnce) >= a.output.channels)
+                return;
+            hyper = load_hyper<Math>(a, spot.image[0], first);
+        }
+    }
+
+  private:
+    static constexpr int kWords = kFeatureSlots / kPerWord<Math>;
+
+    __device__ static Sums<8> multiply(const Rows<kWords> &features, Pack<uint32_t, kWords> hyper) {
+        const Factors<Math, kWords / 2> factors(features);
+        Sums<8> logits = {};
+        for_each_term<Math, kWords / 2>([&](int step, int part, int hyper_part) {
+            multiply_step<Math>(logits.values, factors.of[step][part],
+                                parts_of<Math>(hyper[2 * step])[hyper_part],
+                                parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
+        });
+#pragma unroll
+        for (float &logit : logits.values)
+            logit *= Form<Math>::kUnscale;
+        return logits;
+    }
+
+    Pack<uint32_t, kWords> first_hyper_;
+    Rows<kWords> columns_[4];
+};
+
+template <typename Engine, typename Math, bool kChannelsLast, typename Row, int kStyle>
 __device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &sums,
-                                       const Spot &spot, int i, const uint4 *constants) {
+                                       const Spot &spot, int i, uint32_t constants) {
     using F = Form<Math>;
     using T = Element<Math>;
-    using FeaturePatch = Patch<T, kChannelsLast, 4, kFeatureSlots>;
     const Pixels &pixels = a.product.pixels;
     if (a.skip1.data)
-        Patch<T, kChannelsLast, 2, kHiddenSlots>(a.skip1, pixels, spot, i)
-            .add_to([&](int pixel, int j,
-                        int slot) -> float & { return sums.at(pixel, j * kHiddenSlots + slot); },
-                    1);
+        Patch<T, kChannelsLast, 2, kHiddenSlots, false>::add(
+            a.skip1, pixels, spot, i, 0, 1, [&](int pixel, int j, int slot) -> float & {
+                return sums.at(pixel, j * kHiddenSlots + slot);
+            });
     Hidden<Math> hidden[2];
-#pragma unroll
-    for (int j = 0; j < 2; j++) {
-        normalise<Math>(sums, j, constants + kAffine / 16, a.eps);
-#pragma unroll
-        for (int k = 0; k < F::kSteps2 / 4; k++)
-            hidden[j][k] = rows_of<Math, 8>(sums, j * kHiddenSlots + 8 * k);
-    }
-
-    decltype(load_hyper<Math>(a, 0, 0)) hyper;
-    if constexpr (kMasks)
-        hyper = load_hyper<Math>(a, spot.image[0], 0);
-#pragma unroll 1
-    for (int row = 0; row < 2; row++) {
-        Features features = {{convolve_again<Engine, Math>(hidden[0], row, constants),
-                              convolve_again<Engine, Math>(hidden[1], row, constants)}};
-        const auto feature = [&](int pixel, int x, int slot) -> float & {
-            return features(pixel, x, slot);
-        };
+    const auto activate_hidden = [&](int j) {
+        normalise<Math>(sums, j, constants + kAffine, a.eps);
+        hidden[j] = rows_of<Math, 2 * F::kSteps2>(sums, j * kHiddenSlots);
+    };
+    Row output(a, spot);
+    const auto activate_features = [&](Sums<kRowColumns> &features, int row, int j) {
         if (a.skip0.data)
-            FeaturePatch(a.skip0, pixels, spot, 2 * i + row).add_to(feature, F::kScale2);
+            Patch<T, kChannelsLast, 4, kFeatureSlots, false>::add(
+                a.skip0, pixels, spot, 2 * i + row, 2 * j, F::kScale2,
+                [&](int pixel, int x, int slot) -> float & {
+                    return features.at(pixel, x * kFeatureSlots + slot);
+                });
 #pragma unroll
-        for (Sums<kRowColumns> &half : features.halves)
-#pragma unroll
-            for (float &x : half.values)
-                x = F::template gelu<4>(x) * (kMasks ? 1 : F::kUnscale);
-        if constexpr (kMasks)
-            store_masks<Math>(a, spot, 2 * i + row, features, hyper);
-        else
-            FeaturePatch(a.output, pixels, spot, 2 * i + row).store(feature);
+        for (int k = 0; k < kRowColumns / 2; k++)
+            features.values[k] = F::template gelu<4>(features.values[k]);
+        output.set(2 * j, features);
+    };
+    const auto convolve = [&](Sums<kRowColumns> &features, int row, int j, auto meanwhile) {
+        convolve_again<Engine, Math>(features, hidden[j], row, constants, meanwhile);
+    };
+
+    Sums<kRowColumns> left, right;
+    activate_hidden(0);
+    if constexpr (kStyle == 1) {
+        convolve(left, 0, 0, [&] { activate_hidden(1); });
+        convolve(right, 0, 1, [&] { activate_features(left, 0, 0); });
+        convolve(left, 1, 0, [&] { activate_features(right, 0, 1); });
+        output.store(a, spot, 2 * i);
+        convolve(right, 1, 1, [&] { activate_features(left, 1, 0); });
+        activate_features(right, 1, 1);
+        output.store(a, spot, 2 * i + 1);
+    } else {
+        activate_hidden(1);
+#pragma unroll 1
+        for (int row = 0; row < 2; row++) {
+            convolve(left, row, 0, [] {});
+            activate_features(left, row, 0);
+            convolve(right, row, 1, [] {});
+            activate_features(right, row, 1);
+            output.store(a, spot, 2 * i + row);
+        }
     }
 }
 
-template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
-__global__ void __launch_bounds__(Form<Math>::kMostWarpgroups *kWarpgroup, 1)
+template <typename Engine, typename Math, bool kChannelsLast, bool kMasks, int kStyle>
+__global__ void __launch_bounds__(
+    (kStyle && sizeof(Element<Math>) == 2 ? 3 : Form<Math>::kMostWarpgroups) * kWarpgroup, 1)
     upscale([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
-    multiply_tiles<Engine, Math, kChannelsLast, kHiddenSlots, kChannels>(
-        a.product,
-        [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, const uint4 *constants) {
-            finish<Engine, Math, kChannelsLast, kMasks>(a, sums, spot, slab, constants);
+    constexpr bool kPaired = kPairs < Element<Math>, kMasks || !kChannelsLast, 4 > ;
+    using Row = std::conditional_t<kMasks, MaskRow<Math>, FeatureRow<Math, kChannelsLast>>;
+    multiply_tiles<Engine, Math, kChannelsLast, kPaired, kHiddenSlots, kChannels>(
+        a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t constants) {
+            finish<Engine, Math, kChannelsLast, Row, kStyle>(a, sums, spot, slab, constants);
         });
 #endif
 }
 
 using State = ProductLaunch<Arguments>;
-
-inline ProductShape shape_of(const mask_desc *d) {
-    return {d->dtype, d->align, d->layout, d->n, d->c, d->h, d->w, 2, 4, d->masks ? kWarpRows : 1};
-}
 
 // A Form's constants, at run time.
 struct Traits {
@@ -253,14 +293,23 @@ inline Traits traits_of(visops_dtype dtype, bool tf32) {
     });
 }
 
+inline ProductShape shape_of(const mask_desc *d, bool tf32) {
+    const Traits traits = traits_of(d->dtype, tf32);
+    return {d->dtype,    tf32,
+            d->align,    d->layout,
+            d->n,        d->c,
+            d->h,        d->w,
+            2,           traits.constant_bytes,
+            0,           traits.most_warpgroups,
+            d->masks > 0};
+}
+
 template <typename Engine>
 visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
     const mask_desc *d = mask_desc_of(problem);
-    const bool tf32 = wants_tf32(d->dtype, preference);
-    *proposal = {
-        propose_product(shape_of(d), device, tf32, traits_of(d->dtype, tf32).most_warpgroups),
-        Engine::kCapability >= 90 ? 1.4 : 2.5};
+    *proposal = {shape_of(d, wants_tf32(d->dtype, preference)).propose(device),
+                 Engine::kCapability >= 90 ? 1.4 : 2.5};
     return VISOPS_OK;
 }
 
@@ -270,37 +319,50 @@ visops_status prepare(vo_kernel *kernel) {
     if (d->c != kChannels)
         return vo_decline("it needs c=%d", kChannels);
     const bool tf32 = kernel->config.values[USES_TF32];
+    const int style = kernel->config.values[STYLE];
+    if (style && (kernel->config.values[WARPGROUPS] == 4 || Engine::kCapability < 90))
+        return vo_decline("style");
+    if (d->dtype != VISOPS_F32 && !kernel->config.values[PREFETCH])
+        return vo_decline("style");
     const auto function = with_math(d->dtype, tf32, [&](auto math) {
         using Math = decltype(math);
+        if constexpr (Engine::kCapability >= 90 && kParts<Math> == 1 &&
+                      !std::is_same_v<Math, __half>)
+            if (style) {
+                if (d->layout == VISOPS_NHWC)
+                    return d->masks ? &upscale<Engine, Math, true, true, 1>
+                                    : &upscale<Engine, Math, true, false, 1>;
+                return d->masks ? &upscale<Engine, Math, false, true, 1>
+                                : &upscale<Engine, Math, false, false, 1>;
+            }
         if (d->layout == VISOPS_NHWC)
-            return d->masks ? &upscale<Engine, Math, true, true>
-                            : &upscale<Engine, Math, true, false>;
-        return d->masks ? &upscale<Engine, Math, false, true>
-                        : &upscale<Engine, Math, false, false>;
+            return d->masks ? &upscale<Engine, Math, true, true, 0>
+                            : &upscale<Engine, Math, true, false, 0>;
+        return d->masks ? &upscale<Engine, Math, false, true, 0>
+                        : &upscale<Engine, Math, false, false, 0>;
     });
-    const Traits traits = traits_of(d->dtype, tf32);
     upscale_losses losses = tensor_core_losses(d->dtype, tf32);
-    if (traits.is_coarse) {
+    if (traits_of(d->dtype, tf32).is_coarse)
         losses.gelu += kCoarseGeluError;
+    if (d->dtype != VISOPS_F32)
         losses.stored = vo_dtypes[d->dtype].roundoff;
-    }
     kernel->guarantee.error_bound = vo_mask_error_bound(d, losses);
-    return state_of<State>(kernel).template prepare<Engine>(
-        kernel, shape_of(d), function, traits.most_warpgroups, traits.constant_bytes, 0);
+    return state_of<State>(kernel).prepare(kernel, shape_of(d, tf32), function,
+                                           Engine::kCapability);
 }
 
 inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
-    const Traits traits =
-        traits_of(kernel->problem->desc.common.dtype, kernel->config.values[USES_TF32]);
-    const State &state = state_of<State>(kernel);
-    const int64_t constants = state.constants_offset();
+    const ProductShape shape =
+        shape_of(mask_desc_of(kernel->problem), kernel->config.values[USES_TF32]);
+    const Traits traits = traits_of(shape.dtype, shape.tf32);
+    const int64_t constants = shape.constants_offset();
     void *const *data = call->data;
-    return state.packer()(
+    return state_of<State>(kernel).packer(
         call->stream,
         {static_cast<char *>(packed),
-         {state.matrix(data[MASK_CONV1_WEIGHT], kChannels, kHidden, kHiddenSlots),
-          {data[MASK_CONV2_WEIGHT], kHidden, kFeatures, kFeatureSlots, 2, kRowColumns,
-           traits.steps2, constants + kWeights2}},
+         {shape.matrix(data[MASK_CONV1_WEIGHT], kHidden, kHiddenSlots),
+          {data[MASK_CONV2_WEIGHT], kHidden, kFeatures, 16 / shape.size(), kFeatureSlots, 2,
+           kRowColumns, traits.steps2, constants + kWeights2}},
          {{data[MASK_CONV1_BIAS], data[MASK_CONV1_BIAS], kHidden, kHiddenSlots, 1, 1, constants},
           {data[MASK_GAMMA], data[MASK_BETA], kHidden, kHiddenSlots, 1, traits.scale1,
            constants + kAffine},
@@ -310,13 +372,13 @@ inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
 
 inline visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const mask_desc *>(call->desc);
-    const ProductShape shape = shape_of(d);
-    const bool planar = d->layout == VISOPS_NCHW, paired = shape.pairs(planar || d->masks);
+    const ProductShape shape = shape_of(d, kernel->config.values[USES_TF32]);
+    const bool planar = d->layout == VISOPS_NCHW;
     const auto image = [&](int operand, bool is_planar) {
         return shape.enlarged(call->data[operand], mask_image_pitch(call, operand),
-                              call->tensors[operand].shape[1], is_planar, paired);
+                              call->tensors[operand].shape[1], is_planar);
     };
-    return state_of<State>(kernel).run(kernel, call, shape, paired,
+    return state_of<State>(kernel).run(kernel, call, shape,
                                        {{},
                                         image(MASK_OUTPUT, planar || d->masks),
                                         image(MASK_SKIP1, planar),

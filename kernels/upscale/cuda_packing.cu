@@ -30,11 +30,11 @@ __device__ void pack_word(const PackedMatrix &m, int64_t index, char *packed) {
     const int64_t all_steps = digits.rest;
     const int word = 2 * digits.take(m.steps) + half;
     const int64_t taps = digits.rest * (m.columns / 4 / m.slots) + slot / m.slots;
-    const int64_t to = taps / 4 * 4 * m.slots + channel_in<kVector<T>>(column / 2, slot % m.slots);
+    const int64_t to = taps / 4 * 4 * m.slots + channel_in(kVector<T>, column / 2, slot % m.slots);
 
     Pack<T, kPerWord<Math>> values;
     for (int i = 0; i < kPerWord<Math>; i++) {
-        const int64_t from = channel_in<kVector<T>>(place, word * kPerWord<Math> + i);
+        const int64_t from = channel_in(m.run, place, word * kPerWord<Math> + i);
         values[i] = from < m.from && to < m.to
                         ? static_cast<const T *>(m.weight)[(from * m.to + to) * 4 + taps % 4]
                         : T(0.F);
@@ -54,7 +54,7 @@ __device__ void pack_float(const PackedVectors &v, int64_t index, char *packed) 
     const int odd = digits.take(2);
     const auto *source = static_cast<const T *>(digits.take(2) ? v.second : v.first);
     const int place = digits.take(4), slot = 2 * digits.take(v.slots / 2) + odd;
-    const int64_t channel = digits.rest * 4 * v.slots + channel_in<kVector<T>>(place, slot);
+    const int64_t channel = digits.rest * 4 * v.slots + channel_in(kVector<T>, place, slot);
     reinterpret_cast<float *>(packed + v.offset)[index] =
         source && channel < v.count ? v.scale * float(source[channel]) : 0;
 }

@@ -9,7 +9,9 @@ namespace vo {
 // many taps as fit, and the next blocks hold the other taps and then further channels.
 struct PackedMatrix {
     const void *weight; // [from, to, 2, 2]
-    int from, to, slots;
+    int from, to;
+    int run; // of the channels in the factors
+    int slots;
     int blocks, columns, steps;
     int64_t offset; // in bytes, as below
 };
@@ -42,16 +44,16 @@ class Packer {
 };
 
 // Volatile, or the compiler would load each once and spend an instruction on every copy.
-__device__ __forceinline__ float4 load_vectors(const uint4 *vectors, int pair) {
+__device__ __forceinline__ float4 load_vectors(uint32_t vectors, int pair) {
     float4 v;
     asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
                  : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-                 : "r"(shared_address(vectors + lane_place()) + pair * kVectorsBytes<2>));
+                 : "r"(vectors + threadIdx.x % 4 * 16 + pair * kVectorsBytes<2>));
     return v;
 }
 
 template <int kColumns, int kSlots>
-__device__ __forceinline__ Sums<kColumns> load_bias(const uint4 *vectors) {
+__device__ __forceinline__ Sums<kColumns> load_bias(uint32_t vectors) {
     Sums<kColumns> sums;
 #pragma unroll
     for (int pair = 0; pair < kColumns / 8; pair++) {

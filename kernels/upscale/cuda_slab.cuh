@@ -9,21 +9,16 @@
 namespace vo {
 
 constexpr int kSlabColumns = 128, kChunkBytes = 32 * 1024, kMaxSlots = 6;
+constexpr int kSlabStaticBytes = 128;
 
 template <typename Math>
 constexpr int kChunkSteps = kChunkBytes / kPartBytes<kSlabColumns> / kParts<Math>;
 template <typename Math>
 constexpr int kChunkChannels = kChunkSteps<Math> *kStepWords *kPerWord<Math>;
 
-// The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
-__device__ __forceinline__ int warp_index() {
-    return __shfl_sync(~0U, threadIdx.x / kWarp, 0);
-}
-
-// All slabs' chunks come first in `packed`, and then the constants.
 struct Slabs {
-    const char *packed;
-    int count, chunks, slots;
+    const char *weights, *constants;
+    int chunks, slots;
     int constant_bytes, constant_pitch; // the pitch is 0 if the slabs share theirs
 };
 
@@ -31,7 +26,7 @@ template <typename Engine>
 class Slab {
   public:
     // For a whole block.
-    __device__ explicit Slab(const Slabs &slabs) : slabs_(slabs) {
+    __device__ Slab(const Slabs &slabs, uint32_t memory) : slabs_(slabs), memory_(memory) {
         if (threadIdx.x == 0) {
 #pragma unroll
             for (int slot = 0; slot <= kMaxSlots; slot++) {
@@ -47,31 +42,26 @@ class Slab {
     }
 
     // For a whole block, which will pass over the slab so many times.
-    __device__ void open(int passes) {
+    __device__ void open(int warp, int passes) {
         unasked_ =
             slabs_.slots < slabs_.chunks ? int64_t(passes) * slabs_.chunks - slabs_.slots : 0;
-        for (int i = warp_index(); i <= slabs_.slots; i += blockDim.x / kWarp) {
+        for (int i = warp; i <= slabs_.slots; i += blockDim.x / kWarp) {
             if (i)
                 fill_slot(i - 1, i - 1);
             else
-                fill(kMaxSlots, memory() + slabs_.slots * kChunkPacks,
-                     chunk_of(slabs_.count, 0) + index() * slabs_.constant_pitch,
-                     slabs_.constant_bytes);
+                fill(kMaxSlots, address(slabs_.slots),
+                     slabs_.constants + blockIdx.x * slabs_.constant_pitch, slabs_.constant_bytes);
         }
     }
 
-    __device__ int index() const {
-        return blockIdx.x;
-    }
-
-    __device__ const uint4 *await_constants() const {
+    __device__ uint32_t await_constants() const {
         await(kMaxSlots, 0);
-        return memory() + slabs_.slots * kChunkPacks;
+        return address(slabs_.slots);
     }
 
-    __device__ const uint4 *await_chunk() const {
+    __device__ uint32_t await_chunk() const {
         await(slot_, lap_);
-        return memory() + slot_ * kChunkPacks;
+        return address(slot_);
     }
 
     // For a whole warp, once it has read the chunk.
@@ -90,7 +80,6 @@ class Slab {
 
   private:
     static constexpr bool kCopiesInBulk = Engine::kCapability >= 90;
-    static constexpr int kChunkPacks = kChunkBytes / sizeof(uint4);
 
     struct Gate {
         uint64_t arrivals; // a barrier that turns over when the slot's bytes are there
@@ -99,6 +88,7 @@ class Slab {
 
     __device__ static Gate &gate(int slot) {
         __shared__ Gate of_slot[kMaxSlots + 1];
+        static_assert(sizeof of_slot <= kSlabStaticBytes);
         return of_slot[slot];
     }
 
@@ -106,35 +96,31 @@ class Slab {
         return shared_address(&gate(slot).arrivals);
     }
 
-    __device__ static uint4 *memory() {
-        extern __shared__ __align__(128) uint4 slab_memory[];
-        return slab_memory;
-    }
-
-    __device__ const char *chunk_of(int slab, int chunk) const {
-        return slabs_.packed + (int64_t(slab) * slabs_.chunks + chunk) * kChunkBytes;
+    __device__ uint32_t address(int slot) const {
+        return memory_ + slot * kChunkBytes;
     }
 
     __device__ void fill_slot(int slot, int chunk) const {
-        fill(slot, memory() + slot * kChunkPacks, chunk_of(index(), chunk), kChunkBytes);
+        fill(slot, address(slot),
+             slabs_.weights + (int64_t(blockIdx.x) * slabs_.chunks + chunk) * kChunkBytes,
+             kChunkBytes);
     }
 
     // For a whole warp.
-    __device__ static void fill(int slot, uint4 *to, const char *from, int bytes) {
+    __device__ static void fill(int slot, uint32_t to, const char *from, int bytes) {
         if constexpr (kCopiesInBulk) {
             asm volatile("{ .reg .pred one;\n"
                          "elect.sync _|one, ~0;\n"
                          "@one mbarrier.arrive.expect_tx.shared.b64 _, [%0], %3;\n"
                          "@one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                          " [%1], [%2], %3, [%0]; }" ::"r"(arrivals(slot)),
-                         "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"(bytes)
+                         "r"(to), "l"(__cvta_generic_to_global(from)), "r"(bytes)
                          : "memory");
         } else {
             for (int at = 16 * (threadIdx.x % kWarp); at < bytes; at += 16 * kWarp)
-                asm volatile(
-                    "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to) + at),
-                    "l"(__cvta_generic_to_global(from + at))
-                    : "memory");
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + at),
+                             "l"(__cvta_generic_to_global(from + at))
+                             : "memory");
             asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(arrivals(slot))
                          : "memory");
         }
@@ -169,6 +155,7 @@ class Slab {
     }
 
     const Slabs &slabs_;
+    uint32_t memory_;
     int64_t unasked_; // chunks that the block has yet to ask for
     int slot_ = 0, lap_ = 0;
 };

@@ -174,6 +174,54 @@ def rgb_cases() -> Iterator[Case]:
         yield make_case(line, input=views, output=output)
 
 
+def convolve(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return functional.conv_transpose2d(x, weight, bias, stride=2)
+
+
+def conv_case(keys: str, act: str, bias: torch.Tensor | None) -> Case:
+    x, weight = draw(2, 3, 2, 3), draw(3, 2, 2, 2)
+    output = ACTIVATIONS[act](convolve(x, weight, bias))
+    scale = convolve(x.abs(), weight.abs(), None if bias is None else bias.abs())
+    line = f"conv_transpose2x2 {keys} n=2 c=3 h=2 w=3 out=2 act={act}"
+    given = {} if bias is None else {"bias": bias}
+    return make_case(line, 1e-11, 12, input=x, weight=weight, **given, output=output, scale=scale)
+
+
+def mask_case(keys: str, n: int, h: int, w: int, eps: float, **more: torch.Tensor) -> Case:
+    """`s` follows `x` through the steps, as the scale of its error."""
+    t = {
+        "input": draw(n, 16, h, w),
+        "conv1_weight": draw(16, 4, 2, 2),
+        **{name: draw(4) for name in ("conv1_bias", "ln_gamma", "ln_beta")},
+        "conv2_weight": draw(4, 2, 2, 2),
+        "conv2_bias": draw(2),
+    } | more
+    a = {name: tensor.abs() for name, tensor in t.items()}
+    x = convolve(t["input"], t["conv1_weight"], t["conv1_bias"]) + t.get("skip1", 0)
+    s = convolve(a["input"], a["conv1_weight"], a["conv1_bias"]) + a.get("skip1", 0)
+    x, s = x.movedim(1, 3), s.movedim(1, 3)
+    z = functional.layer_norm(x, [4], eps=eps)
+    s = s + (1 + z.abs()) * s.square().mean(3, keepdim=True).sqrt()
+    s = s / (x.var(3, correction=0, keepdim=True) + eps).sqrt() * a["ln_gamma"] + a["ln_beta"]
+    x = functional.gelu(z * t["ln_gamma"] + t["ln_beta"])
+    x = convolve(x.movedim(3, 1), t["conv2_weight"], t["conv2_bias"]) + t.get("skip0", 0)
+    s = convolve(s.movedim(3, 1), a["conv2_weight"], a["conv2_bias"]) + a.get("skip0", 0)
+    x = functional.gelu(x)
+    if "hyper" in t:
+        x, s = t["hyper"] @ x.flatten(2), a["hyper"] @ s.flatten(2)
+    line = f"mask_upscale {keys} n={n} c=16 h={h} w={w} eps={eps}"
+    return make_case(line, 1e-11, 12, **t, output=x, scale=s)
+
+
+def upscale_cases() -> Iterator[Case]:
+    yield conv_case("dtype=f32", "none", draw(2))
+    yield conv_case("dtype=bf16 layout=nhwc", "gelu", None)
+    yield mask_case("dtype=f32", 1, 2, 2, 1e-6)
+    skips = {"skip1": draw(2, 4, 2, 4), "skip0": draw(2, 2, 4, 8)}
+    keys = "dtype=f16 layout=nhwc skips=1 masks=3"
+    yield mask_case(keys, 2, 1, 2, 0.5, **skips, hyper=draw(2, 3, 2))
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -187,6 +235,7 @@ def cases() -> Iterator[Case]:
         yield sum_case(line, functional.linear, 0, **operands)
     for more in (norm_cases, gelu_cases, movement_cases, arg_reduce_cases, rgb_cases):
         yield from more()
+    yield from upscale_cases()
 
 
 def main() -> None:

@@ -1,0 +1,191 @@
+// How a warpgroup's tile of pixels gets from memory into tensor-core operands: in chunks of
+// channels, through two stages in shared memory that asynchronous copies keep filled. A stage holds
+// lines as they lie in memory, pixels in NHWC and channels in NCHW, with their packs swizzled.
+#pragma once
+
+#include "kernels/upscale/cuda_pixels.cuh"
+
+namespace vo {
+
+constexpr int kStages = 2;
+
+template <int kSteps>
+constexpr int kStageBytes = kTilePixels *kSteps *kStepWords * 4;
+
+struct Input {
+    const void *data;
+    int channels;
+    int grain; // the bytes that can be copied at once: 16, 4 or 2
+};
+
+// With kRagged, the channels may end within a chunk.
+template <typename T, bool kChannelsLast, bool kPaired, int kSteps, bool kRagged>
+class Stages {
+  public:
+    static constexpr int kChannels = kSteps * kStepWords * 4 / sizeof(T);
+
+    __device__ Stages(const Input &input, const Pixels &pixels, uint32_t memory, int warp)
+        : input_(input), pixels_(pixels), warp_(warp),
+          memory_(memory + warp / 4 * kStages * kStageBytes<kSteps>) {}
+
+    // For the whole warpgroup, as are the rest. A tile that does not exist gives zeros.
+    __device__ void ask(int stage, int first_pixel, int first_channel) const {
+        if (input_.grain == 16)
+            copy<16>(stage, first_pixel, first_channel);
+        else if (sizeof(T) == 4 || input_.grain == 4)
+            copy<4>(stage, first_pixel, first_channel);
+        else
+            copy<sizeof(T)>(stage, first_pixel, first_channel);
+        asm volatile("cp.async.commit_group;" ::: "memory");
+    }
+
+    // Has L2 fetch a tile's channels from kFirst to kEnd.
+    template <int kFirst, int kEnd>
+    __device__ void prefetch(int first_pixel) const {
+        constexpr int kPerLine = 128 / sizeof(T),
+                      kAcross = kChannelsLast ? 2 : kTilePixels / kPerLine;
+        const int across = thread_index() % kAcross, down = thread_index() % kWarpgroup / kAcross;
+        const Source from = source(first_pixel + (kChannelsLast ? down : across * kPerLine));
+        const int own = kChannelsLast ? across * kPerLine : down;
+#pragma unroll
+        for (int first = kFirst; first < kEnd;
+             first += kChannelsLast ? 2 * kPerLine : kWarpgroup / kAcross)
+            if (from.left > 0 && first + own < kEnd)
+                asm volatile(
+                    "prefetch.global.L2 [%0];" ::"l"(from.at + (first + own) * channel_stride()));
+    }
+
+    // Waits for the older of the two stages.
+    __device__ Rows<2 * kSteps> take(int stage) const {
+        asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 1) : "memory");
+        meet();
+        Rows<2 * kSteps> rows;
+#pragma unroll
+        for (int step = 0; step < kSteps; step++) {
+            const Pack<uint32_t, 4> words =
+                kChannelsLast ? read_pixels(stage, step) : read_channels(stage, step);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                rows.words[i % 2][2 * step + i / 2] = words[i];
+        }
+        return rows;
+    }
+
+    // Needed between taking a stage and asking for it again.
+    __device__ void meet() const {
+        asm volatile("bar.sync %0, %1;" ::"r"(1 + warp_ / 4), "n"(kWarpgroup) : "memory");
+    }
+
+  private:
+    static constexpr int kLines = kChannelsLast ? kTilePixels : kChannels;
+    static constexpr int kLineBytes = kStageBytes<kSteps> / kLines;
+
+    struct Source {
+        const T *at;
+        int left; // pixels that exist from there on
+    };
+
+    // In NHWC, images without a gap are as one.
+    __device__ Source source(int pixel) const {
+        const auto [image, offset] = divide(pixel, pixels_.pitch);
+        const int plane = pixels_.plane, after = pixels_.images - image;
+        const int left =
+            after <= 0
+                ? 0
+                : (kChannelsLast && plane == pixels_.pitch.value ? after * plane : plane) - offset;
+        const int64_t start = kChannelsLast ? int64_t(image * plane + offset) * input_.channels
+                                            : int64_t(image * plane) * input_.channels + offset;
+        return {static_cast<const T *>(input_.data) + start, left};
+    }
+
+    __device__ int64_t channel_stride() const {
+        return kChannelsLast ? 1 : pixels_.plane;
+    }
+
+    // The lines that one access reads have the same bytes in different banks.
+    __device__ uint32_t address(int stage, int line, int byte) const {
+        const int key = kChannelsLast || sizeof(T) == 2 ? line % 8 : line % 4 * 2;
+        return memory_ + stage * kStageBytes<kSteps> + line * kLineBytes + (byte ^ key * 16);
+    }
+
+    // A thread keeps its place within the lines.
+    template <int kGrain>
+    __device__ void copy(int stage, int first_pixel, int first_channel) const {
+        constexpr int kAcross = kLineBytes / kGrain, kDown = kWarpgroup / kAcross;
+        const int byte = thread_index() % kAcross * kGrain,
+                  own = thread_index() % kWarpgroup / kAcross;
+        const int place = byte / sizeof(T), channel = first_channel + (kChannelsLast ? place : own);
+        const auto pixel_in = [](int line) {
+            return line / 16 * 16 + pixel_in_warp<kPaired>(line % 8, line / 8 % 2);
+        };
+        const Source from = source(first_pixel + (kChannelsLast ? pixel_in(own) : place));
+        const char *start =
+            opaque(reinterpret_cast<const char *>(from.at + channel * channel_stride()));
+        const uint32_t stride = (kChannelsLast ? input_.channels : pixels_.plane) * sizeof(T);
+#pragma unroll(kGrain == 16 ? kLines / kDown : 8)
+        for (int line = 0; line < kLines; line += kDown) {
+            const uint32_t step = kChannelsLast ? pixel_in(line) : line;
+            const bool exists =
+                int(kChannelsLast ? step : 0) < from.left &&
+                (!kRagged || int(kChannelsLast ? 0 : step) < input_.channels - channel);
+            const uint32_t to = kDown % 8 ? address(stage, own + line, byte)
+                                          : address(stage, own, byte) + line * kLineBytes;
+            copy_one<kGrain>(to, start + uint64_t(step) * stride, exists);
+        }
+    }
+
+    template <int kGrain>
+    __device__ static void copy_one(uint32_t to, const char *from, bool exists) {
+        if constexpr (kGrain == 2)
+            *static_cast<uint16_t *>(__cvta_shared_to_generic(to)) =
+                exists ? __ldg(reinterpret_cast<const uint16_t *>(from)) : 0;
+        else if constexpr (kGrain == 4)
+            asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
+                         "r"(exists ? 4 : 0)
+                         : "memory");
+        else
+            asm volatile("{ .reg .pred absent;\n"
+                         "setp.eq.u32 absent, %2, 0;\n"
+                         "cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(to),
+                         "l"(from), "r"(int(exists))
+                         : "memory");
+    }
+
+    __device__ Pack<uint32_t, 4> read_pixels(int stage, int step) const {
+        const int lane = threadIdx.x % kWarp;
+        return load_matrices(
+            address(stage, warp_ % 4 * kWarpRows + lane % 16, lane / 16 * 16 + step % 4 * 32) +
+            step / 4 * 128);
+    }
+
+    __device__ Pack<uint32_t, 4> read_channels(int stage, int step) const {
+        constexpr int kPerWord = 4 / sizeof(T);
+        const int group = threadIdx.x % kWarp / 4, place = threadIdx.x % 4;
+        Pack<uint32_t, 4> words;
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const auto read = [&](auto word, int channel, int row) {
+                const int pixel = warp_ % 4 * kWarpRows + pixel_in_warp<kPaired>(group, row);
+                const uint32_t at = address(stage, place * kPerWord + channel, pixel * sizeof(T)) +
+                                    (2 * step + half) * 4 * kPerWord * kLineBytes;
+                return *static_cast<const decltype(word) *>(__cvta_shared_to_generic(at));
+            };
+            uint2 rows;
+            if constexpr (sizeof(T) == 2) {
+                const uint32_t even = read(0U, 0, 0), odd = read(0U, 1, 0);
+                rows = {__byte_perm(even, odd, 0x5410), __byte_perm(even, odd, 0x7632)};
+            } else {
+                rows = kPaired ? read(uint2(), 0, 0) : uint2{read(0U, 0, 0), read(0U, 0, 1)};
+            }
+            words[2 * half] = rows.x, words[2 * half + 1] = rows.y;
+        }
+        return words;
+    }
+
+    const Input &input_;
+    const Pixels &pixels_;
+    int warp_;
+    uint32_t memory_;
+};
+
+} // namespace vo
