@@ -29,9 +29,7 @@ void *host_allocate(size_t bytes) {
 }
 
 #ifdef WITH_CUDA
-#include <cuda_runtime_api.h>
-
-static void require_cuda(cudaError_t error) {
+void require_cuda(cudaError_t error) {
     if (error != cudaSuccess)
         fail("CUDA: %s", cudaGetErrorString(error));
 }

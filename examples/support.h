@@ -7,6 +7,12 @@
 
 void require(visops_status status);
 
+#ifdef WITH_CUDA
+#include <cuda_runtime_api.h>
+
+void require_cuda(cudaError_t error);
+#endif
+
 // Prints the message to stderr, and exits with status 1.
 __attribute__((format(printf, 1, 2))) _Noreturn void fail(const char *format, ...);
 

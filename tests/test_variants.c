@@ -52,11 +52,13 @@ static void roi_align_and_linear_at_random(void **state) {
     }
 }
 
-static int count_configurations(const vo_variant *variant) {
+static int count_configurations(const vo_operator *op, const vo_variant *variant) {
     int count = 1;
     for (int i = 0; i < VO_MAX_KNOBS && variant->knobs[i].name; i++)
         count *= variant->knobs[i].count;
-    return count;
+    // No problem takes the quarter with TF32 and three or four warpgroups, for lack of registers.
+    const bool is_fused = strcmp(op->name, "mask_upscale") == 0 && strstr(variant->name, "mma");
+    return is_fused ? count - count / 4 : count;
 }
 
 // The last test: a kernel that no case above reaches is a kernel that nobody has checked.
@@ -72,7 +74,8 @@ static void nothing_was_left_out(void **state) {
         // A search may list configurations that then decline, and other GPUs than sm_90 lack the
         // clusters or the shared memory for some.
         const bool takes_all = !on_cuda() || test_context->device.compute_capability == 90;
-        const int wanted = (*variant)->search || !takes_all ? 1 : count_configurations(*variant);
+        const int wanted =
+            (*variant)->search || !takes_all ? 1 : count_configurations(op, *variant);
         if (count_exercised(*variant) < wanted) {
             print_error("%s: only %d of %d configurations ran\n", (*variant)->name,
                         count_exercised(*variant), wanted);

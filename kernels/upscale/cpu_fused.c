@@ -170,7 +170,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     const int64_t elements = 16 * d->n * (d->masks ? d->masks : d->c / 8) * d->h * d->w;
     *proposal = (vo_proposal){
         {{[VO_STREAM] = vo_should_stream(device, elements * vo_element_bytes(d->dtype)),
-          [SHEET_PIXELS] = 64}},
+          [SHEET_PIXELS] = 128}},
         1.4};
     return VISOPS_OK;
 }

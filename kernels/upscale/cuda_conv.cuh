@@ -37,8 +37,8 @@ __device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &s
     }
 }
 
-template <typename Engine, typename Math, bool kChannelsLast, int kStyle = 0>
-__global__ void __launch_bounds__((kStyle ? 3 : kMostWarpgroups<Math>)*kWarpgroup, 1)
+template <typename Engine, typename Math, bool kChannelsLast>
+__global__ void __launch_bounds__(kMostWarpgroups<Math> *kWarpgroup, 1)
     convolve([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
     using T = Element<Math>;
@@ -83,16 +83,8 @@ template <typename Engine>
 visops_status prepare(vo_kernel *kernel) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     const bool tf32 = kernel->config.values[USES_TF32];
-    const int style = kernel->config.values[STYLE];
-    if ((style && (kernel->config.values[WARPGROUPS] == 4 || Engine::kCapability < 90)) ||
-        !kernel->config.values[PREFETCH])
-        return vo_decline("style");
     const auto function = with_math(d->dtype, tf32, [&](auto math) {
         using Math = decltype(math);
-        if constexpr (Engine::kCapability >= 90)
-            if (style)
-                return d->layout == VISOPS_NHWC ? &convolve<Engine, Math, true, 1>
-                                                : &convolve<Engine, Math, false, 1>;
         return d->layout == VISOPS_NHWC ? &convolve<Engine, Math, true>
                                         : &convolve<Engine, Math, false>;
     });

@@ -102,14 +102,25 @@ __device__ __forceinline__ Rows<kWords> rows_of(Sums<kColumns> &sums, int first_
 template <typename Math>
 using Hidden = Rows<2 * Form<Math>::kSteps2>;
 
-// Step 3's product for two columns of an output row.
-template <typename Engine, typename Math, typename Work>
-__device__ __forceinline__ void convolve_again(Sums<kRowColumns> &sums, const Hidden<Math> &hidden,
-                                               int row, uint32_t constants, Work meanwhile) {
+// Step 3 for the left or the right two columns of an output row.
+template <typename Engine, typename Math, bool kChannelsLast>
+__device__ __forceinline__ Sums<kRowColumns>
+convolve_again(const Arguments &a, const Hidden<Math> &hidden, const Spot &spot, int i, int row,
+               int j, uint32_t constants) {
     using F = Form<Math>;
-    sums = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2);
-    add_product<Engine>(sums, Factors<Math, F::kSteps2>(hidden),
-                        constants + kWeights2 + row * F::kSteps2 * F::kStepBytes2, meanwhile);
+    auto features = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2);
+    add_product<Engine>(features, Factors<Math, F::kSteps2>(hidden),
+                        constants + kWeights2 + row * F::kSteps2 * F::kStepBytes2, [] {});
+    if (a.skip0.data)
+        Patch<Element<Math>, kChannelsLast, 4, kFeatureSlots, false>::add(
+            a.skip0, a.product.pixels, spot, 2 * i + row, 2 * j, F::kScale2,
+            [&](int pixel, int x, int slot) -> float & {
+                return features.at(pixel, x * kFeatureSlots + slot);
+            });
+#pragma unroll
+    for (float &feature : features.values)
+        feature = F::template gelu<4>(feature);
+    return features;
 }
 
 // A lane's words of `hyper` for the mask in its group's column. Column 2 * place + slot of the
@@ -136,7 +147,7 @@ class FeatureRow {
   public:
     __device__ FeatureRow(const Arguments &, const Spot &) {}
 
-    __device__ void set(int first_x, Sums<kRowColumns> &features) {
+    __device__ void set(int first_x, Sums<kRowColumns> features) {
 #pragma unroll
         for (int k = 0; k < kRowColumns / 2; k++)
             features.values[k] *= Form<Math>::kUnscale;
@@ -160,7 +171,7 @@ class MaskRow {
     __device__ MaskRow(const Arguments &a, const Spot &spot)
         : first_hyper_(load_hyper<Math>(a, spot.image[0], 0)) {}
 
-    __device__ void set(int first_x, Sums<kRowColumns> &features) {
+    __device__ void set(int first_x, Sums<kRowColumns> features) {
 #pragma unroll
         for (int x = 0; x < 2; x++)
             columns_[first_x + x] = rows_of<Math, kWords>(features, x * kFeatureSlots);
@@ -206,72 +217,40 @@ class MaskRow {
     Rows<kWords> columns_[4];
 };
 
-template <typename Engine, typename Math, bool kChannelsLast, typename Row, int kStyle>
+template <typename Engine, typename Math, bool kChannelsLast, typename Row>
 __device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &sums,
                                        const Spot &spot, int i, uint32_t constants) {
-    using F = Form<Math>;
-    using T = Element<Math>;
-    const Pixels &pixels = a.product.pixels;
     if (a.skip1.data)
-        Patch<T, kChannelsLast, 2, kHiddenSlots, false>::add(
-            a.skip1, pixels, spot, i, 0, 1, [&](int pixel, int j, int slot) -> float & {
+        Patch<Element<Math>, kChannelsLast, 2, kHiddenSlots, false>::add(
+            a.skip1, a.product.pixels, spot, i, 0, 1, [&](int pixel, int j, int slot) -> float & {
                 return sums.at(pixel, j * kHiddenSlots + slot);
             });
-    Hidden<Math> hidden[2];
-    const auto activate_hidden = [&](int j) {
-        normalise<Math>(sums, j, constants + kAffine, a.eps);
-        hidden[j] = rows_of<Math, 2 * F::kSteps2>(sums, j * kHiddenSlots);
-    };
     Row output(a, spot);
-    const auto activate_features = [&](Sums<kRowColumns> &features, int row, int j) {
-        if (a.skip0.data)
-            Patch<T, kChannelsLast, 4, kFeatureSlots, false>::add(
-                a.skip0, pixels, spot, 2 * i + row, 2 * j, F::kScale2,
-                [&](int pixel, int x, int slot) -> float & {
-                    return features.at(pixel, x * kFeatureSlots + slot);
-                });
+    Hidden<Math> hidden[2];
 #pragma unroll
-        for (int k = 0; k < kRowColumns / 2; k++)
-            features.values[k] = F::template gelu<4>(features.values[k]);
-        output.set(2 * j, features);
-    };
-    const auto convolve = [&](Sums<kRowColumns> &features, int row, int j, auto meanwhile) {
-        convolve_again<Engine, Math>(features, hidden[j], row, constants, meanwhile);
-    };
-
-    Sums<kRowColumns> left, right;
-    activate_hidden(0);
-    if constexpr (kStyle == 1) {
-        convolve(left, 0, 0, [&] { activate_hidden(1); });
-        convolve(right, 0, 1, [&] { activate_features(left, 0, 0); });
-        convolve(left, 1, 0, [&] { activate_features(right, 0, 1); });
-        output.store(a, spot, 2 * i);
-        convolve(right, 1, 1, [&] { activate_features(left, 1, 0); });
-        activate_features(right, 1, 1);
-        output.store(a, spot, 2 * i + 1);
-    } else {
-        activate_hidden(1);
+    for (int j = 0; j < 2; j++) {
+        normalise<Math>(sums, j, constants + kAffine, a.eps);
+        hidden[j] = rows_of<Math, 2 * Form<Math>::kSteps2>(sums, j * kHiddenSlots);
+    }
 #pragma unroll 1
-        for (int row = 0; row < 2; row++) {
-            convolve(left, row, 0, [] {});
-            activate_features(left, row, 0);
-            convolve(right, row, 1, [] {});
-            activate_features(right, row, 1);
-            output.store(a, spot, 2 * i + row);
-        }
+    for (int row = 0; row < 2; row++) {
+#pragma unroll
+        for (int j = 0; j < 2; j++)
+            output.set(2 * j, convolve_again<Engine, Math, kChannelsLast>(a, hidden[j], spot, i,
+                                                                          row, j, constants));
+        output.store(a, spot, 2 * i + row);
     }
 }
 
-template <typename Engine, typename Math, bool kChannelsLast, bool kMasks, int kStyle>
-__global__ void __launch_bounds__(
-    (kStyle && sizeof(Element<Math>) == 2 ? 3 : Form<Math>::kMostWarpgroups) * kWarpgroup, 1)
+template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
+__global__ void __launch_bounds__(Form<Math>::kMostWarpgroups *kWarpgroup, 1)
     upscale([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
     constexpr bool kPaired = kPairs < Element<Math>, kMasks || !kChannelsLast, 4 > ;
     using Row = std::conditional_t<kMasks, MaskRow<Math>, FeatureRow<Math, kChannelsLast>>;
     multiply_tiles<Engine, Math, kChannelsLast, kPaired, kHiddenSlots, kChannels>(
         a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t constants) {
-            finish<Engine, Math, kChannelsLast, Row, kStyle>(a, sums, spot, slab, constants);
+            finish<Engine, Math, kChannelsLast, Row>(a, sums, spot, slab, constants);
         });
 #endif
 }
@@ -319,27 +298,13 @@ visops_status prepare(vo_kernel *kernel) {
     if (d->c != kChannels)
         return vo_decline("it needs c=%d", kChannels);
     const bool tf32 = kernel->config.values[USES_TF32];
-    const int style = kernel->config.values[STYLE];
-    if (style && (kernel->config.values[WARPGROUPS] == 4 || Engine::kCapability < 90))
-        return vo_decline("style");
-    if (d->dtype != VISOPS_F32 && !kernel->config.values[PREFETCH])
-        return vo_decline("style");
     const auto function = with_math(d->dtype, tf32, [&](auto math) {
         using Math = decltype(math);
-        if constexpr (Engine::kCapability >= 90 && kParts<Math> == 1 &&
-                      !std::is_same_v<Math, __half>)
-            if (style) {
-                if (d->layout == VISOPS_NHWC)
-                    return d->masks ? &upscale<Engine, Math, true, true, 1>
-                                    : &upscale<Engine, Math, true, false, 1>;
-                return d->masks ? &upscale<Engine, Math, false, true, 1>
-                                : &upscale<Engine, Math, false, false, 1>;
-            }
         if (d->layout == VISOPS_NHWC)
-            return d->masks ? &upscale<Engine, Math, true, true, 0>
-                            : &upscale<Engine, Math, true, false, 0>;
-        return d->masks ? &upscale<Engine, Math, false, true, 0>
-                        : &upscale<Engine, Math, false, false, 0>;
+            return d->masks ? &upscale<Engine, Math, true, true>
+                            : &upscale<Engine, Math, true, false>;
+        return d->masks ? &upscale<Engine, Math, false, true>
+                        : &upscale<Engine, Math, false, false>;
     });
     upscale_losses losses = tensor_core_losses(d->dtype, tf32);
     if (traits_of(d->dtype, tf32).is_coarse)

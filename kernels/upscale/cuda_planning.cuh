@@ -8,9 +8,9 @@
 namespace vo {
 
 // The knobs of these variants.
-enum { WARPGROUPS, USES_TF32, PREFETCH, STYLE };
+enum { WARPGROUPS, USES_TF32, PREFETCH };
 // clang-format off
-#define VO_PRODUCT_KNOBS {{"warpgroups", 4, {1, 2, 3, 4}}, {"tf32", 2, {0, 1}}, {"prefetch", 2, {0, 1}}, {"style", 2, {0, 1}}}
+#define VO_PRODUCT_KNOBS {{"warpgroups", 4, {1, 2, 3, 4}}, {"tf32", 2, {0, 1}}, {"prefetch", 2, {0, 1}}}
 // clang-format on
 
 // What a problem asks of the main loop, in one arithmetic.
@@ -66,15 +66,16 @@ struct ProductShape {
                             : Access::kPairedRuns};
     }
 
-    // Fewer warpgroups spread a small problem over more multiprocessors, and leave more slots.
+    // Fewer warpgroups spread a small problem over more multiprocessors, and may let the slab stay.
     vo_config propose(const vo_device *device) const {
-        int warpgroups =
-            int(vo_clamp(vo_ceil_div(tiles() * slabs, device->identity.units), 1, most_warpgroups));
-        if (warpgroups == 4 && slots(device, 4) < chunks() && slots(device, 3) == chunks())
-            warpgroups = 3;
+        const int64_t tiles_of_unit = vo_ceil_div(tiles() * slabs, device->identity.units);
+        int warpgroups = int(vo_clamp(tiles_of_unit, 1, most_warpgroups));
         while (warpgroups > 1 && slots(device, warpgroups) < vo_min(chunks(), 2))
             warpgroups--;
-        return {{warpgroups, tf32, 1}};
+        while (slots(device, 2) == chunks() && slots(device, warpgroups) < chunks())
+            warpgroups--;
+        const bool waits_for_input = chunks() > kStages || input(nullptr).grain < 4;
+        return {{warpgroups, tf32, waits_for_input && tiles_of_unit > warpgroups}};
     }
 
     visops_status accept(int warpgroups) const {

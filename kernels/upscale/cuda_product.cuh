@@ -23,26 +23,33 @@ template <typename Engine, typename Math, bool kChannelsLast, bool kPaired, int 
           int kChannels, typename Finish>
 __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) {
     extern __shared__ __align__(128) uint4 memory[];
-    constexpr int kSteps = kChunkSteps<Math>, kAhead = kStages * kChunkChannels<Math>;
+    constexpr int kSteps = kChunkSteps<Math>;
     const int warp = warp_index(), warpgroups = blockDim.x / kWarpgroup;
     const int chunks = kChannels ? kChannels / kChunkChannels<Math> : p.slabs.chunks;
     const auto first_pixel = [&](int round) {
-        return (round * warpgroups + warp / 4) * kTilePixels;
+        return (min(round, p.rounds) * warpgroups + warp / 4) * kTilePixels;
     };
     Slab<Engine> slab(p.slabs, shared_address(memory) + warpgroups * kStages * kStageBytes<kSteps>);
     const Stages<Element<Math>, kChannelsLast, kPaired, kSteps, !kChannels> stages(
         p.input, p.pixels, shared_address(memory), warp);
 
-    int asked_round = blockIdx.y, asked_chunk = 0, stage = 0;
+    struct Cursor {
+        int round, chunk;
+    };
+    const auto after = [&](Cursor at) {
+        return at.chunk + 1 < chunks ? Cursor{at.round, at.chunk + 1}
+                                     : Cursor{at.round + int(gridDim.y), 0};
+    };
+    Cursor asked = {int(blockIdx.y), 0};
+    int stage = 0;
     const auto ask = [&] {
-        const int pixel = first_pixel(min(asked_round, p.rounds));
-        stages.ask(stage, pixel, asked_chunk * kChunkChannels<Math>);
-        if constexpr (kChannels > kAhead)
-            if (asked_chunk == kStages - 1 && p.prefetch)
-                stages.template prefetch<kAhead, kChannels>(pixel);
+        stages.ask(stage, first_pixel(asked.round), asked.chunk * kChunkChannels<Math>);
         stage = (stage + 1) % kStages;
-        if (++asked_chunk == chunks)
-            asked_chunk = 0, asked_round += gridDim.y;
+        asked = after(asked);
+        if (p.prefetch) {
+            const Cursor ahead = after(asked);
+            stages.prefetch(first_pixel(ahead.round), ahead.chunk * kChunkChannels<Math>);
+        }
     };
     await_turn();
 #pragma unroll 1

@@ -17,7 +17,7 @@ constexpr int64_t kBatchBytes = 64 * VO_MIB; // of intermediates, unless one ima
 // A pass over an image in place. A pixel has one thread in NCHW, and a few in NHWC.
 struct Pass {
     void *image, *logits;
-    const void *skip, *gamma, *beta, *hyper;
+    const void *skip, *bias, *gamma, *beta, *hyper;
     int64_t pixels, skip_pitch, masks;
     WideDivisor plane;
     int channels, team;
@@ -37,17 +37,19 @@ struct Pixel {
         image = at.quotient, offset = at.remainder, exists = index < p.pixels;
     }
 
-    // Calls visit(channel, element, element plus skip) for the thread's channels.
+    // Calls visit(channel, element, element plus bias and skip) for the thread's channels.
     template <typename Visit>
     __device__ void for_each_channel(Visit visit) const {
         T *data = static_cast<T *>(p.image) + image * p.plane.value * p.channels;
         const T *skip = static_cast<const T *>(p.skip) + image * p.skip_pitch;
+        const T *bias = static_cast<const T *>(p.bias);
 #pragma unroll 4
         for (int channel = threadIdx.x & (p.team - 1); exists && channel < p.channels;
              channel += p.team) {
             const int64_t at =
                 p.planar ? channel * p.plane.value + offset : offset * p.channels + channel;
-            visit(channel, data[at], p.skip ? float(data[at]) + float(skip[at]) : float(data[at]));
+            const float x = float(data[at]) + (p.bias ? float(bias[channel]) : 0);
+            visit(channel, data[at], p.skip ? x + float(skip[at]) : x);
         }
     }
 
@@ -208,8 +210,10 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t fi
     char *weights = workspace + (d->masks ? 3 : 1) * bytes;
     for (int step = 0; step < 2; weights += state.convolutions[step++].packed_bytes) {
         void *const *own = call->data + (step ? MASK_CONV2_WEIGHT : MASK_CONV1_WEIGHT);
+        // The norm adds the first bias, since a large one would cost the stored sums their digits.
+        void *const conv_bias = step ? own[1] : nullptr, *const pass_bias = step ? nullptr : own[1];
         VO_TRY(convolve(kernel, state.convolutions[step], conv_problem(d, step, images),
-                        {.data = {stages[step], own[0], own[1], stages[step + 1]},
+                        {.data = {stages[step], own[0], conv_bias, stages[step + 1]},
                          .workspace = weights,
                          .stream = call->stream},
                         first == 0));
@@ -221,8 +225,8 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t fi
         const int team = planar ? 1 : int(vo_min(vo_power_of_two(vo_ceil_div(channels, 8)), kWarp));
         VO_TRY(state.passes[step](
             dim3(unsigned(vo_ceil_div(images * plane * team, kThreads))), call->stream,
-            {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip), call->data[MASK_GAMMA],
-             call->data[MASK_BETA], start_of(MASK_HYPER), images * plane,
+            {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip), pass_bias,
+             call->data[MASK_GAMMA], call->data[MASK_BETA], start_of(MASK_HYPER), images * plane,
              mask_image_pitch(call, skip), d->masks, WideDivisor(plane), channels, team, planar,
              vo_f32_eps(d->eps)}));
     }

@@ -39,20 +39,15 @@ class Stages {
         asm volatile("cp.async.commit_group;" ::: "memory");
     }
 
-    // Has L2 fetch a tile's channels from kFirst to kEnd.
-    template <int kFirst, int kEnd>
-    __device__ void prefetch(int first_pixel) const {
-        constexpr int kPerLine = 128 / sizeof(T),
-                      kAcross = kChannelsLast ? 2 : kTilePixels / kPerLine;
-        const int across = thread_index() % kAcross, down = thread_index() % kWarpgroup / kAcross;
-        const Source from = source(first_pixel + (kChannelsLast ? down : across * kPerLine));
-        const int own = kChannelsLast ? across * kPerLine : down;
-#pragma unroll
-        for (int first = kFirst; first < kEnd;
-             first += kChannelsLast ? 2 * kPerLine : kWarpgroup / kAcross)
-            if (from.left > 0 && first + own < kEnd)
-                asm volatile(
-                    "prefetch.global.L2 [%0];" ::"l"(from.at + (first + own) * channel_stride()));
+    // Has L2 fetch a chunk. Each thread touches 128 bytes of one line.
+    __device__ void prefetch(int first_pixel, int first_channel) const {
+        constexpr int kAcross = kLineBytes / 128;
+        const int line = thread_index() % kWarpgroup / kAcross;
+        const int place = thread_index() % kAcross * 128 / sizeof(T);
+        const int channel = first_channel + (kChannelsLast ? place : line);
+        const Source from = source(first_pixel + (kChannelsLast ? line : place));
+        if (line < kLines && from.left > 0 && channel < input_.channels)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(from.at + channel * channel_stride()));
     }
 
     // Waits for the older of the two stages.

@@ -242,8 +242,12 @@ class Plan:
         try:
             library().visops_bind(self._handle, table, _encode("prefix", prefix), found, len(found))
         except Error as error:
-            raise next((r for s, r in refusals.items() if str(error).startswith(s)), error) from None
-        name_at = {ctypes.addressof(tensor): name for tensor, name in zip(views, names, strict=True)}
+            raise next(
+                (r for s, r in refusals.items() if str(error).startswith(s)), error
+            ) from None
+        name_at = {
+            ctypes.addressof(tensor): name for tensor, name in zip(views, names, strict=True)
+        }
         weights = {
             operand.name: checkpoint[name_at[ctypes.addressof(tensor.contents)]]
             for operand, tensor in zip(self._slots, found, strict=True)

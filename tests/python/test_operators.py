@@ -15,6 +15,8 @@ LINES = [
     "gelu dtype=f16 count=100 form=tanh",
     "group_norm dtype=f32 layout=nhwc n=2 c=6 h=3 w=5 groups=2 act=silu",
     "layer_norm2d dtype=bf16 n=2 c=6 h=3 w=5",
+    "conv_transpose2x2 dtype=f32 n=2 c=6 h=3 w=5 out=4",
+    "mask_upscale dtype=f32 n=2 c=16 h=3 w=5 skips=1 masks=2",
     "resize_nearest2x dtype=f16 n=2 c=3 h=4 w=5",
     "reverse dtype=u8 shape=2x4x5x3 axes=1,2",
     "rgb_decode dtype=f32 n=2 h=4 w=6 factor=2 out=u8",
