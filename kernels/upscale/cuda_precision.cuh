@@ -16,12 +16,12 @@ inline visops_status accept_tf32(visops_dtype dtype, bool tf32) {
                : VISOPS_OK;
 }
 
-// Tensor cores truncate, which counts as two roundings. A split product does so for 32 terms at a
-// time, and its parts lack 12 roundings of the whole.
+// Tensor cores truncate, which counts as two roundings. A split product does so for up to 64 terms
+// at a time, and its parts lack 12 roundings of the whole.
 inline upscale_losses tensor_core_losses(visops_dtype dtype, bool tf32) {
     upscale_losses losses = UPSCALE_F32_LOSSES;
     if (dtype == VISOPS_F32 && !tf32) {
-        losses.factors = (32 + 12) * 0x1p-24;
+        losses.factors = (64 + 12) * 0x1p-24;
     } else {
         losses.step *= 2;
         losses.factors = tf32 ? 0x1p-10 + 0x1p-22 : 0;
