@@ -36,6 +36,8 @@ static void mask_upscale_in_every_dtype_and_layout(void **state) {
         "n=2 c=8 h=5 w=7",
         "n=1 c=40 h=2 w=301 skips=1",
         "n=2 c=72 h=6 w=6 masks=5 skips=1",
+        "n=3 c=160 h=3 w=5 masks=6",
+        "n=2 c=288 h=5 w=3 skips=1",
         "n=1 c=1048 h=1 w=3",
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)

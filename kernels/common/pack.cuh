@@ -45,6 +45,11 @@ __device__ __forceinline__ P load(const P *address) {
     return bit_cast<P>(*reinterpret_cast<const Bits<sizeof(P)> *>(address));
 }
 
+template <typename P>
+__device__ __forceinline__ void store(P *address, const P &value) {
+    *reinterpret_cast<Bits<sizeof(P)> *>(address) = bit_cast<Bits<sizeof(P)>>(value);
+}
+
 // Whole words, from an address that has only an element's alignment.
 template <typename Words, typename T>
 __device__ __forceinline__ Words load_elements(const T *address) {

@@ -11,7 +11,7 @@ namespace vo::conv {
 constexpr int kSlots = 8, kSlabChannels = 4 * kSlots;
 
 template <typename Math>
-constexpr int kMostWarpgroups = kParts<Math> == 2 ? 2 : 4;
+constexpr int kMostWarpgroups = kParts<Math> == 2 ? 2 : 3;
 
 struct Arguments {
     Product product;
@@ -74,8 +74,11 @@ template <typename Engine>
 visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
     const conv_desc *d = conv_desc_of(problem);
-    *proposal = {shape_of(d, wants_tf32(d->dtype, preference)).propose(device),
-                 Engine::kCapability >= 90 ? 1.3 : 2.5};
+    ProductShape shape = shape_of(d, wants_tf32(d->dtype, preference));
+    // A third warpgroup pays only where the slab passes through the ring, which they then share.
+    if (shape.slots(device, 2) == shape.chunks())
+        shape.most_warpgroups = 2;
+    *proposal = {shape.propose(device), Engine::kCapability >= 90 ? 1.3 : 2.5};
     return VISOPS_OK;
 }
 

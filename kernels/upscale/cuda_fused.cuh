@@ -3,8 +3,9 @@
 // next, and the norm takes two shuffles. A slab holds the upper or the lower taps of the first
 // convolution, and so gives two of the four output rows.
 //
-// For 16-bit masks, instruction issue, the special-function units and the tensor cores limit it
-// about equally. Memory limits the rest, except for split products, where the tensor cores do.
+// For 16-bit masks, instruction issue and shared memory limit it, as four warps on a scheduler
+// cannot hide all latencies. Memory limits the rest, except for split products, where the tensor
+// cores do.
 #pragma once
 
 #include "kernels/common/activation.cuh"

@@ -174,7 +174,7 @@ class Patch {
 
     template <typename Words>
     __device__ static void store_words(T *at, const Words &words) {
-        store_streaming(reinterpret_cast<Words *>(at), words);
+        vo::store(reinterpret_cast<Words *>(at), words);
     }
 
     Run runs_[2][kChannelsLast ? kScale : 1][kSlots / kStride];

@@ -10,7 +10,7 @@ namespace vo {
 // The knobs of these variants.
 enum { WARPGROUPS, USES_TF32, PREFETCH };
 // clang-format off
-#define VO_PRODUCT_KNOBS {{"warpgroups", 4, {1, 2, 3, 4}}, {"tf32", 2, {0, 1}}, {"prefetch", 2, {0, 1}}}
+#define VO_PRODUCT_KNOBS(most_warpgroups) {{"warpgroups", most_warpgroups, {1, 2, 3, 4}}, {"tf32", 2, {0, 1}}, {"prefetch", 2, {0, 1}}}
 // clang-format on
 
 // What a problem asks of the main loop, in one arithmetic.
@@ -74,7 +74,7 @@ struct ProductShape {
             warpgroups--;
         while (slots(device, 2) == chunks() && slots(device, warpgroups) < chunks())
             warpgroups--;
-        const bool waits_for_input = chunks() > kStages || input(nullptr).grain < 4;
+        const bool waits_for_input = input(nullptr).grain < 4; // no copy so narrow is asynchronous
         return {{warpgroups, tf32, waits_for_input && tiles_of_unit > warpgroups}};
     }
 

@@ -1,8 +1,7 @@
 // mask_upscale for any number of channels and any GPU, in four launches for each batch of images:
 // conv_transpose2x2's own kernels twice, each followed by a pass over the pixels. What lies between
 // them goes through the workspace in `dtype`, so memory limits it.
-#include "kernels/common/activation.cuh"
-#include "kernels/common/launch.cuh"
+#include "kernels/upscale/cuda_passes.cuh"
 #include "kernels/upscale/cuda_precision.cuh"
 
 #include <cstring>
@@ -11,88 +10,7 @@
 namespace vo {
 namespace {
 
-constexpr int kThreads = 256;
 constexpr int64_t kBatchBytes = 64 * VO_MIB; // of intermediates, unless one image has more
-
-// A pass over an image in place. A pixel has one thread in NCHW, and a few in NHWC.
-struct Pass {
-    void *image, *logits;
-    const void *skip, *bias, *gamma, *beta, *hyper;
-    int64_t pixels, skip_pitch, masks;
-    WideDivisor plane;
-    int channels, team;
-    bool planar;
-    float eps;
-};
-
-template <typename T>
-struct Pixel {
-    const Pass &p;
-    int64_t image, offset;
-    bool exists;
-
-    __device__ explicit Pixel(const Pass &pass) : p(pass) {
-        const int64_t index = (int64_t(blockIdx.x) * kThreads + threadIdx.x) >> (__ffs(p.team) - 1);
-        const Division<int64_t> at = divide(index, p.plane);
-        image = at.quotient, offset = at.remainder, exists = index < p.pixels;
-    }
-
-    // Calls visit(channel, element, element plus bias and skip) for the thread's channels.
-    template <typename Visit>
-    __device__ void for_each_channel(Visit visit) const {
-        T *data = static_cast<T *>(p.image) + image * p.plane.value * p.channels;
-        const T *skip = static_cast<const T *>(p.skip) + image * p.skip_pitch;
-        const T *bias = static_cast<const T *>(p.bias);
-#pragma unroll 4
-        for (int channel = threadIdx.x & (p.team - 1); exists && channel < p.channels;
-             channel += p.team) {
-            const int64_t at =
-                p.planar ? channel * p.plane.value + offset : offset * p.channels + channel;
-            const float x = float(data[at]) + (p.bias ? float(bias[channel]) : 0);
-            visit(channel, data[at], p.skip ? x + float(skip[at]) : x);
-        }
-    }
-
-    template <typename Term>
-    __device__ float sum(Term term) const {
-        float total = 0;
-        for_each_channel(
-            [&](int channel, T &element, float x) { total += term(channel, float(element), x); });
-        for (int distance = 1; distance < p.team; distance *= 2)
-            total += __shfl_xor_sync(~0U, total, distance);
-        return total;
-    }
-};
-
-template <typename T>
-__global__ void __launch_bounds__(kThreads) normalise(const __grid_constant__ Pass p) {
-    await_turn();
-    const Pixel<T> pixel(p);
-    const auto *gamma = static_cast<const T *>(p.gamma), *beta = static_cast<const T *>(p.beta);
-    const float mean = pixel.sum([](int, float, float x) { return x; }) / p.channels;
-    const float squares = pixel.sum([&](int, float, float x) { return (x - mean) * (x - mean); });
-    const float scale = rsqrtf(squares / p.channels + p.eps);
-    pixel.for_each_channel([&](int channel, T &element, float x) {
-        element = T(Activation<VISOPS_ACT_GELU>()(
-            fmaf((x - mean) * scale, float(gamma[channel]), float(beta[channel]))));
-    });
-}
-
-template <typename T>
-__global__ void __launch_bounds__(kThreads) conclude(const __grid_constant__ Pass p) {
-    await_turn();
-    const Pixel<T> pixel(p);
-    if (p.skip)
-        pixel.for_each_channel(
-            [](int, T &element, float x) { element = T(Activation<VISOPS_ACT_GELU>()(x)); });
-    for (int64_t mask = pixel.image * p.masks; mask - pixel.image * p.masks < p.masks; mask++) {
-        const T *hyper = static_cast<const T *>(p.hyper) + mask * p.channels;
-        const float logit = pixel.sum(
-            [&](int channel, float feature, float) { return feature * float(hyper[channel]); });
-        if (pixel.exists && threadIdx.x % p.team == 0)
-            static_cast<T *>(p.logits)[mask * p.plane.value + pixel.offset] = T(logit);
-    }
-}
 
 // What is kept of a conv_transpose2x2 kernel.
 struct Convolution {
@@ -104,7 +22,7 @@ struct Convolution {
 
 struct State {
     Convolution convolutions[2];
-    Launch<Pass> passes[2];
+    Launch<passes::Arguments> passes[2];
     int64_t batch; // images
 };
 
@@ -147,6 +65,48 @@ visops_status prepare_convolution(vo_kernel *kernel, const vo_problem &problem, 
     return status;
 }
 
+// How a pass divides its image among threads.
+struct PassShape {
+    bool channels_last;
+    int channels, run, team;
+    int64_t plane;
+
+    PassShape(const mask_desc *d, int step)
+        : channels_last(d->layout == VISOPS_NHWC), channels(int(d->c / (4 << step))),
+          plane(d->h * d->w << (2 + 2 * step)) {
+        constexpr int kChannelsOfThread = 16;
+        const bool is_wide = d->align >= passes::kWideRun * vo_dtypes[d->dtype].size &&
+                             (channels_last ? channels : plane) % passes::kWideRun == 0;
+        run = is_wide ? passes::kWideRun : 1;
+        team = channels_last
+                   ? int(vo_min(vo_power_of_two(vo_ceil_div(channels, kChannelsOfThread)), kWarp))
+                   : 1;
+    }
+
+    int64_t blocks(int64_t images) const {
+        return vo_ceil_div(channels_last ? images * plane * team : images * plane / run,
+                           passes::kThreads);
+    }
+};
+
+template <typename T, bool kChannelsLast, int kRun>
+auto pass_function(int step) {
+    using Share = passes::Share<T, kChannelsLast, kRun>;
+    return step ? &passes::conclude<Share> : &passes::normalise<Share>;
+}
+
+auto pass_function(const mask_desc *d, int step) {
+    const PassShape shape(d, step);
+    return with_float_type(d->dtype, [&](auto zero) {
+        using T = decltype(zero);
+        if (shape.run == 1)
+            return shape.channels_last ? pass_function<T, true, 1>(step)
+                                       : pass_function<T, false, 1>(step);
+        return shape.channels_last ? pass_function<T, true, passes::kWideRun>(step)
+                                   : pass_function<T, false, passes::kWideRun>(step);
+    });
+}
+
 int64_t hidden_bytes(const mask_desc *d, int64_t images) {
     return vo_round_up(images * d->c * d->h * d->w * vo_dtypes[d->dtype].size, VO_BUFFER_ALIGNMENT);
 }
@@ -172,10 +132,8 @@ visops_status prepare(vo_kernel *kernel) {
         VO_TRY(prepare_convolution(kernel, conv_problem(d, step, state.batch),
                                    state.convolutions[step]));
         kernel->workspace_bytes += state.convolutions[step].packed_bytes;
-        const auto function = with_float_type(d->dtype, [&](auto zero) {
-            return step ? &conclude<decltype(zero)> : &normalise<decltype(zero)>;
-        });
-        VO_TRY(state.passes[step].load(kernel->device, function, kThreads, 0));
+        VO_TRY(
+            state.passes[step].load(kernel->device, pass_function(d, step), passes::kThreads, 0));
     }
     upscale_losses losses = tensor_core_losses(d->dtype, tf32);
     losses.stored = vo_dtypes[d->dtype].roundoff;
@@ -219,16 +177,14 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t fi
                         first == 0));
         if (step && !d->skips && !d->masks)
             break;
-        const int skip = step ? MASK_SKIP0 : MASK_SKIP1, channels = int(d->c / (4 << step));
-        const int64_t plane = d->h * d->w << (2 + 2 * step);
-        const bool planar = d->layout == VISOPS_NCHW;
-        const int team = planar ? 1 : int(vo_min(vo_power_of_two(vo_ceil_div(channels, 8)), kWarp));
-        VO_TRY(state.passes[step](
-            dim3(unsigned(vo_ceil_div(images * plane * team, kThreads))), call->stream,
-            {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip), pass_bias,
-             call->data[MASK_GAMMA], call->data[MASK_BETA], start_of(MASK_HYPER), images * plane,
-             mask_image_pitch(call, skip), d->masks, WideDivisor(plane), channels, team, planar,
-             vo_f32_eps(d->eps)}));
+        const int skip = step ? MASK_SKIP0 : MASK_SKIP1;
+        const PassShape shape(d, step);
+        VO_TRY(state.passes[step](dim3(unsigned(shape.blocks(images))), call->stream,
+                                  {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip),
+                                   pass_bias, call->data[MASK_GAMMA], call->data[MASK_BETA],
+                                   start_of(MASK_HYPER), images * shape.plane,
+                                   mask_image_pitch(call, skip), WideDivisor(shape.plane),
+                                   shape.channels, int(d->masks), shape.team, vo_f32_eps(d->eps)}));
     }
     return VISOPS_OK;
 }

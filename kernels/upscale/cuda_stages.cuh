@@ -117,7 +117,7 @@ class Stages {
         const char *start =
             opaque(reinterpret_cast<const char *>(from.at + channel * channel_stride()));
         const uint32_t stride = (kChannelsLast ? input_.channels : pixels_.plane) * sizeof(T);
-#pragma unroll(kGrain == 16 ? kLines / kDown : 8)
+#pragma unroll(kGrain == 16 ? kLines / kDown : kGrain == 2 ? 32 : 8)
         for (int line = 0; line < kLines; line += kDown) {
             const uint32_t step = kChannelsLast ? pixel_in(line) : line;
             const bool exists =
