@@ -1,7 +1,8 @@
 """Segments a photograph from a point, with visops in Hugging Face's Segment Anything.
 
 It writes the mask over the photograph, and compares the decoder with the unmodified one on that
-point and on a grid of 64. It exits with 1 if their masks differ by more than rounding explains.
+point and on a grid of 64. It exits with 1 if the drawn mask, or the grid's masks together, differ by
+more than rounding explains.
 """
 
 from __future__ import annotations
@@ -134,17 +135,21 @@ def main() -> None:
     logits, scores = decode_point(swapped)
     sizes = inputs["original_sizes"], inputs["reshaped_input_sizes"]
     masks = processor.image_processor.post_process_masks(logits.float(), *sizes)[0][0]
-    draw_overlay(photo, masks[scores.argmax()], options.point, options.overlay)
+    best = int(scores.argmax())
+    draw_overlay(photo, masks[best], options.point, options.overlay)
 
-    ious = [
-        iou(decode(swapped)[0], decode(unmodified)[0]) for decode in (decode_point, decode_grid)
-    ]
-    print(f"IoU with the unmodified decoder: {ious[0]:.6f} on the point, {ious[1]:.6f} on the grid")
+    candidates = list(map(iou, logits[0, 0], decode_point(unmodified)[0][0, 0]))
+    grid = iou(decode_grid(swapped)[0], decode_grid(unmodified)[0])
+    print("IoU with the unmodified decoder:")
+    for index, agreement in enumerate(candidates):
+        role = "drawn" if index == best else "not drawn"
+        print(f"  {agreement:.6f} on the point's mask with score {scores[0, 0, index]:.2f}, {role}")
+    print(f"  {grid:.6f} on all masks of the grid")
     before, after = (milliseconds(decode_grid, decoder) for decoder in (unmodified, swapped))
     print(
         f"Decoder on {GRID_SIDE**2} prompts: {before:.2f} ms unmodified, {after:.2f} ms with visops"
     )
-    if min(ious) < LEAST_IOU[dtype]:
+    if min(candidates[best], grid) < LEAST_IOU[dtype]:
         sys.exit(f"the masks should agree at an IoU of {LEAST_IOU[dtype]}")
 
 

@@ -43,7 +43,7 @@ class Packer {
     Launch<Packing> launch_;
 };
 
-// Volatile, or the compiler would load each once and spend an instruction on every copy.
+// Volatile, or the compiler would keep what it loads in registers that the sums need.
 __device__ __forceinline__ float4 load_vectors(uint32_t vectors, int pair) {
     float4 v;
     asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
@@ -56,10 +56,13 @@ template <int kColumns, int kSlots>
 __device__ __forceinline__ Sums<kColumns> load_bias(uint32_t vectors) {
     Sums<kColumns> sums;
 #pragma unroll
-    for (int pair = 0; pair < kColumns / 8; pair++) {
-        const float4 bias = load_vectors(vectors, pair % (kSlots / 2));
-        float *to = &sums.values[4 * pair];
-        to[0] = bias.x, to[1] = bias.y, to[2] = bias.z, to[3] = bias.w;
+    for (int pair = 0; pair < kSlots / 2; pair++) {
+        const float4 bias = load_vectors(vectors, pair);
+#pragma unroll
+        for (int slot = 2 * pair; slot < kColumns / 4; slot += kSlots) {
+            float *to = &sums.values[2 * slot];
+            to[0] = bias.x, to[1] = bias.y, to[2] = bias.z, to[3] = bias.w;
+        }
     }
     return sums;
 }
