@@ -1,8 +1,8 @@
 """Segments a photograph from a point, with visops in Hugging Face's Segment Anything.
 
 It writes the mask over the photograph, and compares the decoder with the unmodified one on that
-point and on a grid of 64. It exits with 1 if the drawn mask, or the grid's masks together, differ by
-more than rounding explains.
+point and on a grid of 64. It exits with 1 if the drawn mask, or the grid's masks together, differ
+by more than rounding explains.
 """
 
 from __future__ import annotations

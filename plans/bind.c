@@ -86,6 +86,8 @@ static visops_status check_weight(const visops_plan *plan, int index, const char
 static visops_status find_weight(const visops_plan *plan, int index, const module *m, int spelling,
                                  const visops_tensor **tensor) {
     const vo_operand *operand = &plan->problem.op->operands[index];
+    if (!operand->stored_as[0])
+        return vo_invalid("%s does not bind its %s by name", plan->problem.op->name, operand->name);
     const int64_t entry = spelling < 0 ? -1 : find(m, operand->stored_as[spelling], 0);
     *tensor = entry < 0 ? NULL : &m->checkpoint.tensors[entry];
     // A module with none of its weights is a mistyped prefix, even if all are optional.

@@ -6,8 +6,9 @@
 enum { WEIGHTS = 6, MAX_ENTRIES = 16 };
 
 static const char *const spellings[][WEIGHTS] = {
-    {"dec.output_upscaling.0.weight", "dec.output_upscaling.0.bias", "dec.output_upscaling.1.weight",
-     "dec.output_upscaling.1.bias", "dec.output_upscaling.3.weight", "dec.output_upscaling.3.bias"},
+    {"dec.output_upscaling.0.weight", "dec.output_upscaling.0.bias",
+     "dec.output_upscaling.1.weight", "dec.output_upscaling.1.bias",
+     "dec.output_upscaling.3.weight", "dec.output_upscaling.3.bias"},
     {"dec.upscale_conv1.weight", "dec.upscale_conv1.bias", "dec.upscale_layer_norm.weight",
      "dec.upscale_layer_norm.bias", "dec.upscale_conv2.weight", "dec.upscale_conv2.bias"},
 };

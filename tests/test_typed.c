@@ -269,12 +269,14 @@ static void conv_transpose2x2_spreads_each_pixel(void **state) {
     assert_ok(visops_conv_transpose2x2_select(test_context, &desc, NULL, &plan));
     const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 2);
     const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 4);
-    const visops_tensor stored[] = {vector(b, 1), visops_dense(w, VISOPS_F32, 4, (const int64_t[]){1, 1, 2, 2})};
+    const visops_tensor stored[] = {vector(b, 1),
+                                    visops_dense(w, VISOPS_F32, 4, (const int64_t[]){1, 1, 2, 2})};
     visops_checkpoint checkpoint = VISOPS_CHECKPOINT_INIT;
     checkpoint.names = (const char *[]){"up.bias", "up.weight"};
     checkpoint.tensors = stored;
     checkpoint.count = 2;
-    visops_conv_transpose2x2_args args = ARGS(conv_transpose2x2, CONV_TRANSPOSE2X2, .input = &input, .output = &output);
+    visops_conv_transpose2x2_args args =
+        ARGS(conv_transpose2x2, CONV_TRANSPOSE2X2, .input = &input, .output = &output);
     assert_invalid(visops_conv_transpose2x2_can_implement(plan, &args), "weight is missing");
     assert_ok(visops_conv_transpose2x2_bind(plan, &checkpoint, "up", &args));
     assert_ok(visops_conv_transpose2x2_run(plan, &args));
@@ -298,27 +300,38 @@ static void mask_upscale_takes_only_the_operands_that_are_switched_on(void **sta
     visops_mask_upscale_desc desc = VISOPS_MASK_UPSCALE_DESC_INIT;
     desc.n = desc.h = desc.w = desc.masks = 1;
     desc.c = 12;
-    assert_invalid(visops_mask_upscale_select(test_context, &desc, NULL, &plan), "c=12 is not a multiple of 8");
+    assert_invalid(visops_mask_upscale_select(test_context, &desc, NULL, &plan),
+                   "c=12 is not a multiple of 8");
     desc.c = 8;
     desc.eps = 0;
     assert_ok(visops_mask_upscale_select(test_context, &desc, NULL, &plan));
     const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 8, 1, 1);
     const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 4, 4);
     const visops_tensor hyper = visops_dense(h, VISOPS_F32, 3, (const int64_t[]){1, 1, 1});
-    const visops_tensor t[] = {visops_dense(w1, VISOPS_F32, 4, (const int64_t[]){8, 2, 2, 2}), vector(b1, 2), vector(g, 2), vector(b, 2), visops_dense(w2, VISOPS_F32, 4, (const int64_t[]){2, 1, 2, 2}), vector(b2, 1)};
-    const visops_mask_upscale_args weights = ARGS(mask_upscale, MASK_UPSCALE, .conv1_weight = &t[0], .conv1_bias = &t[1], .ln_gamma = &t[2], .ln_beta = &t[3], .conv2_weight = &t[4], .conv2_bias = &t[5]);
+    const visops_tensor t[] = {visops_dense(w1, VISOPS_F32, 4, (const int64_t[]){8, 2, 2, 2}),
+                               vector(b1, 2),
+                               vector(g, 2),
+                               vector(b, 2),
+                               visops_dense(w2, VISOPS_F32, 4, (const int64_t[]){2, 1, 2, 2}),
+                               vector(b2, 1)};
+    const visops_mask_upscale_args weights =
+        ARGS(mask_upscale, MASK_UPSCALE, .conv1_weight = &t[0], .conv1_bias = &t[1],
+             .ln_gamma = &t[2], .ln_beta = &t[3], .conv2_weight = &t[4], .conv2_bias = &t[5]);
     static char memory[1 << 16];
     visops_packed packed = VISOPS_PACKED_INIT;
     assert_ok(visops_mask_upscale_pack(plan, &weights, memory, sizeof memory, &packed));
 
-    visops_mask_upscale_args args = ARGS(mask_upscale, MASK_UPSCALE, .packed = &packed, .input = &input, .output = &output);
+    visops_mask_upscale_args args =
+        ARGS(mask_upscale, MASK_UPSCALE, .packed = &packed, .input = &input, .output = &output);
     assert_invalid(visops_mask_upscale_can_implement(plan, &args), "hyper is missing");
     args.hyper = &hyper;
     args.skip0 = &output;
-    assert_invalid(visops_mask_upscale_run(plan, &args), "skip0 is given, but the plan has skips=0");
+    assert_invalid(visops_mask_upscale_run(plan, &args),
+                   "skip0 is given, but the plan has skips=0");
     args.skip0 = NULL;
     assert_ok(visops_mask_upscale_run(plan, &args));
-    ASSERT_FLOATS(y, -22, -42, -22, -42, -62, -82, -62, -82, -22, -42, -22, -42, -62, -82, -62, -82);
+    ASSERT_FLOATS(y, -22, -42, -22, -42, -62, -82, -62, -82, -22, -42, -22, -42, -62, -82, -62,
+                  -82);
 }
 
 #define TEST(name) cmocka_unit_test_teardown(name, release_plan)

@@ -38,7 +38,8 @@ static double roundings_of_tf32(const vo_expected *expected, visops_dtype dtype)
 }
 
 static void dense_weights_lose_a_few_roundings(void **state) {
-    kernel_case c = {.line = *state, .arrange = draw_dense_weights, .allowance = roundings_of_a_result};
+    kernel_case c = {
+        .line = *state, .arrange = draw_dense_weights, .allowance = roundings_of_a_result};
     check_in_float_dtypes(&c);
     c.line = format("%s dtype=f32 math=tf32", c.line);
     c.allowance = roundings_of_tf32;
@@ -47,7 +48,8 @@ static void dense_weights_lose_a_few_roundings(void **state) {
 
 static void all_images_may_share_either_skip(void **state) {
     for (unsigned skips = 1; skips < 4; skips++)
-        check_in_float_dtypes(&(kernel_case){.line = *state, .shared = skips << MASK_SKIP1, .sparse = true});
+        check_in_float_dtypes(
+            &(kernel_case){.line = *state, .shared = skips << MASK_SKIP1, .sparse = true});
 }
 
 static void add_a_large_mean(const vo_fixture *fixture, const void *detail) {
@@ -61,7 +63,8 @@ static double roundings_of_the_mean(const vo_expected *expected, visops_dtype dt
 }
 
 static void a_large_mean_does_not_cancel(void **state) {
-    check_in_float_dtypes(&(kernel_case){.line = *state, .arrange = add_a_large_mean, .allowance = roundings_of_the_mean});
+    check_in_float_dtypes(&(kernel_case){
+        .line = *state, .arrange = add_a_large_mean, .allowance = roundings_of_the_mean});
 }
 
 static void spoil_the_first_and_last(const vo_fixture *fixture, const void *operand) {
@@ -75,7 +78,10 @@ static void nan_spoils_only_what_depends_on_it(void **state) {
     const vo_problem problem = parse(format("%s dtype=f32", (const char *)*state)).problem;
     for (int operand = 0; operand < vo_operand_count(problem.op) - 1; operand++)
         if (vo_operand_role(&problem, operand) != VISOPS_UNUSED)
-            check_in_float_dtypes(&(kernel_case){.line = *state, .arrange = spoil_the_first_and_last, .detail = &operand, .sparse = true});
+            check_in_float_dtypes(&(kernel_case){.line = *state,
+                                                 .arrange = spoil_the_first_and_last,
+                                                 .detail = &operand,
+                                                 .sparse = true});
 }
 
 // These go past both norm and product, far beyond where a polynomial follows GELU.
@@ -89,7 +95,22 @@ static void put_extremes_in_the_last_bias(const vo_fixture *fixture, const void 
 
 static void gelu_ends_at_zero_and_at_its_argument(void **state) {
     (void)state;
-    check_in_float_dtypes(&(kernel_case){.line = "mask_upscale n=1 c=256 h=2 w=4", .arrange = put_extremes_in_the_last_bias, .allowance = roundings_of_a_result});
+    check_in_float_dtypes(&(kernel_case){.line = "mask_upscale n=1 c=256 h=2 w=4",
+                                         .arrange = put_extremes_in_the_last_bias,
+                                         .allowance = roundings_of_a_result});
+}
+
+static void put_minus_infinity_in_the_last_skip(const vo_fixture *fixture, const void *detail) {
+    draw_dense_weights(fixture, detail);
+    const visops_tensor *skip = &fixture->host[MASK_SKIP0];
+    for (int64_t i = 0; i < vo_tensor_elements(skip); i += 7)
+        vo_store(skip->dtype, skip->data, i, -INFINITY);
+}
+
+static void minus_infinity_in_a_skip_gives_a_feature_of_zero(void **state) {
+    check_in_float_dtypes(&(kernel_case){.line = *state,
+                                         .arrange = put_minus_infinity_in_the_last_skip,
+                                         .allowance = roundings_of_a_result});
 }
 
 static void a_skip_has_one_image_or_all(void **state) {
@@ -109,7 +130,8 @@ static void a_skip_has_one_image_or_all(void **state) {
 static void no_batch_needs_more_than_8_mib_of_workspace(void **state) {
     (void)state;
     for (int n = 1; n <= 1 << 16; n <<= 8) {
-        visops_plan **plans = plan_all(format("mask_upscale dtype=f32 math=tf32 n=%d c=256 h=64 w=64", n));
+        visops_plan **plans =
+            plan_all(format("mask_upscale dtype=f32 math=tf32 n=%d c=256 h=64 w=64", n));
         for (visops_plan **plan = plans; *plan; plan++)
             if (strcmp((*plan)->sku.fields.variant, "staged") != 0)
                 assert_in_range(visops_plan_workspace_size(*plan), 1, 8 * VO_MIB);
@@ -132,6 +154,7 @@ int test_upscale(void) {
         cmocka_unit_test(dense_weights_lose_a_few_roundings),
         cmocka_unit_test(all_images_may_share_either_skip),
         cmocka_unit_test(a_large_mean_does_not_cancel),
+        cmocka_unit_test(minus_infinity_in_a_skip_gives_a_feature_of_zero),
     };
     int failures = cmocka_run_group_tests(once, NULL, NULL);
     for (int i = 0; i < VO_COUNT(problems); i++)

@@ -78,6 +78,7 @@ struct Activation {
 // 2 * GELU(x) / kScale from x / kScale, in six instructions, for results of 16 bits. The tanh form
 // gets a fifth power, which is fitted to the erf form and follows it to 2^-14 * |x|. The scale, of
 // 4 or 8, is where the fit may end, so that clamping the square to 1 comes free with its product.
+// Minus infinity gives NaN.
 template <int kScale>
 __device__ __forceinline__ float coarse_gelu(float scaled) {
     constexpr float kSquare = kScale * kScale;

@@ -63,7 +63,7 @@ const vo_operator vo_linear = {
     .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, out),
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT},
-                 {"weight", .role = VISOPS_WEIGHT, .stored_as = {"linear.weight", "weight"}},
+                 {"weight", .role = VISOPS_WEIGHT},
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
     .describe = describe,

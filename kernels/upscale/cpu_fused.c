@@ -60,39 +60,41 @@ VO_INLINE float *vector_in(float *strip, int64_t pitch, int index) {
     return strip + index / 2 * pitch + (int64_t)(index % 2) * VO_LANES;
 }
 
-#define FOR_BATCH(i) VO_UNROLL for (int i = 0; i < VO_BATCH; i++)
-
 // Step 2 for a strip, at BATCH_ROWS places of the patch.
 static void normalise(const job *work, float *strip) {
     const int64_t channels = work->desc->c / 4, pitch = work->blocks->pitch;
     vo_vec mean[VO_BATCH] = {{0}}, scale[VO_BATCH] = {{0}}, x[VO_BATCH];
-    for (int64_t m = 0; m < channels; m++)
-        FOR_BATCH(i) {
+    for (int64_t m = 0; m < channels; m++) {
+        VO_UNROLL
+        for (int i = 0; i < VO_BATCH; i++)
             mean[i] += vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch);
-        }
-    FOR_BATCH(i) {
-        mean[i] /= (float)channels;
     }
-    for (int64_t m = 0; m < channels; m++)
-        FOR_BATCH(i) {
+    VO_UNROLL
+    for (int i = 0; i < VO_BATCH; i++)
+        mean[i] /= (float)channels;
+    for (int64_t m = 0; m < channels; m++) {
+        VO_UNROLL
+        for (int i = 0; i < VO_BATCH; i++) {
             const vo_vec centred =
                 vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch) - mean[i];
             scale[i] = vo_fma(centred, centred, scale[i]);
         }
-    const float eps = vo_f32_eps(work->desc->eps);
-    FOR_BATCH(i) {
-        scale[i] = 1 / vo_vec_sqrt(scale[i] / (float)channels + eps);
     }
+    const float eps = vo_f32_eps(work->desc->eps);
+    VO_UNROLL
+    for (int i = 0; i < VO_BATCH; i++)
+        scale[i] = 1 / vo_vec_sqrt(scale[i] / (float)channels + eps);
     for (int64_t m = 0; m < channels; m++, strip += 4 * pitch) {
-        FOR_BATCH(i) {
+        VO_UNROLL
+        for (int i = 0; i < VO_BATCH; i++) {
             const vo_vec centred = vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 0) - mean[i];
             x[i] = vo_fma(centred * scale[i], vo_splat(work->packed.gamma[m]),
                           vo_splat(work->packed.beta[m]));
         }
         vo_gelu_erf(x);
-        FOR_BATCH(i) {
+        VO_UNROLL
+        for (int i = 0; i < VO_BATCH; i++)
             vo_vec_store(VISOPS_F32, vector_in(strip, pitch, i), 0, x[i]);
-        }
     }
 }
 
@@ -101,13 +103,13 @@ static void apply_gelu(sheet s, int64_t rows, int64_t pixels) {
         for (float *strip = s.data + row * s.pitch, *end = strip + pixels; strip < end;
              strip += STRIP) {
             vo_vec x[VO_BATCH];
-            FOR_BATCH(i) {
+            VO_UNROLL
+            for (int i = 0; i < VO_BATCH; i++)
                 x[i] = vo_vec_load(VISOPS_F32, vector_in(strip, s.pitch, i), 0);
-            }
             vo_gelu_erf(x);
-            FOR_BATCH(i) {
+            VO_UNROLL
+            for (int i = 0; i < VO_BATCH; i++)
                 vo_vec_store(VISOPS_F32, vector_in(strip, s.pitch, i), 0, x[i]);
-            }
         }
     }
 }

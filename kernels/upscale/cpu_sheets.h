@@ -35,7 +35,7 @@ typedef struct block {
 } block;
 
 static inline blocking blocking_of(int64_t height, int64_t width, int64_t pixels) {
-    blocking b = {.height = vo_max(height, 1), .width = vo_max(width, 1)};
+    blocking b = {.height = vo_max(height, 1), .width = vo_max(width, 1), .rows = 1};
     b.columns =
         vo_min(b.width, vo_round_up(vo_ceil_div(b.width, vo_ceil_div(b.width, pixels)), STRIP));
     b.across = vo_ceil_div(b.width, b.columns);

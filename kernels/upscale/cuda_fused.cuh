@@ -11,6 +11,8 @@
 #include "kernels/common/activation.cuh"
 #include "kernels/upscale/cuda_planning.cuh"
 
+#include <cfloat>
+
 namespace vo::fused {
 
 constexpr int kChannels = 256, kHidden = kChannels / 4, kFeatures = kChannels / 8;
@@ -112,12 +114,16 @@ convolve_again(const Arguments &a, const Hidden<Math> &hidden, const Spot &spot,
     auto features = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2);
     add_product<Engine>(features, Factors<Math, F::kSteps2>(hidden),
                         constants + kWeights2 + row * F::kSteps2 * F::kStepBytes2, [] {});
-    if (a.skip0.data)
+    if (a.skip0.data) {
         Patch<Element<Math>, kChannelsLast, 4, kFeatureSlots, false>::add(
             a.skip0, a.product.pixels, spot, 2 * i + row, 2 * j, F::kScale2,
             [&](int pixel, int x, int slot) -> float & {
                 return features.at(pixel, x * kFeatureSlots + slot);
             });
+#pragma unroll
+        for (float &feature : features.values)
+            feature = F::kCoarse ? max_or_nan(feature, -FLT_MAX) : feature;
+    }
 #pragma unroll
     for (float &feature : features.values)
         feature = F::template gelu<4>(feature);

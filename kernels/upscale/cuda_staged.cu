@@ -1,6 +1,6 @@
-// mask_upscale for any number of channels and any GPU, in four launches for each batch of images:
-// conv_transpose2x2's own kernels twice, each followed by a pass over the pixels. What lies between
-// them goes through the workspace in `dtype`, so memory limits it.
+// mask_upscale for any number of channels and any GPU, a batch of images at a time:
+// conv_transpose2x2's own kernels twice, and after each a pass over the pixels if it has work. What
+// lies between them goes through the workspace in `dtype`, so memory limits it.
 #include "kernels/upscale/cuda_passes.cuh"
 #include "kernels/upscale/cuda_precision.cuh"
 

@@ -120,7 +120,7 @@ double vo_conv_error_bound(const conv_desc *d, upscale_losses losses) {
 
 double vo_mask_error_bound(const mask_desc *d, upscale_losses losses) {
     const double activation = losses.gelu + losses.stored;
-    const double norm = (double)(d->c / 4 + 8) * 0x1p-24;
+    const double norm = ((double)d->c / 4 + 8) * 0x1p-24;
     const double hidden = SLOPE * (sum_loss(d->c, losses) + norm) + activation;
     const double features = SLOPE * (hidden + sum_loss(d->c / 4, losses)) + activation;
     return with_last_rounding(d->dtype, d->masks ? features + sum_loss(d->c / 8, losses)

@@ -204,10 +204,13 @@ class Plan:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def bind(self, **constants: Array) -> Plan:
-        """The same plan with these operands fixed. Once all its weights are, they are packed."""
+        """The same plan with these operands fixed. Once all its weights are, they are packed.
+
+        Pass None for an optional weight that is to stay out.
+        """
         given = self._with_bound(constants)
-        weights = [operand.name for operand in self.operands if operand.role == "weight"]
-        if weights and all(name in given for name in weights):
+        weights = {operand.name for operand in self.operands if operand.role == "weight"}
+        if weights & given.keys() and weights <= given.keys() | constants.keys():
             return self._pack(given)
         if given:
             self._arguments(given)

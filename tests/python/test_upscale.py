@@ -79,3 +79,18 @@ def test_a_missing_or_misshapen_weight_is_refused_by_name(name, spoil):
         weights[name] = spoil(weight)
     with pytest.raises(visops.Error, match=re.escape(name)):
         select(UPSCALE).bind_checkpoint(weights, "decoder")
+
+
+def test_binding_without_a_bias_copies_the_weight():
+    weight, x = draw(7, 9, 2, 2), draw(2, 7, 3, 5)
+    expected = convolved(x, weight, np.zeros(9))
+    plan = select("conv_transpose2x2 dtype=f32 n=2 c=7 h=3 w=5 out=9")
+    plan = plan.bind(weight=weight, bias=None)
+    weight[:] = 0
+    np.testing.assert_allclose(plan(input=x), expected, atol=1e-5)
+
+
+def test_linear_does_not_bind_a_module_whose_bias_it_would_drop():
+    plan = select("linear dtype=f32 rows=1 in=2 out=3")
+    with pytest.raises(visops.Error, match="linear does not bind its weight by name"):
+        plan.bind_checkpoint({"weight": draw(3, 2), "bias": draw(3)})
