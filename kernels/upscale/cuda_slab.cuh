@@ -9,7 +9,7 @@
 namespace vo {
 
 constexpr int kSlabColumns = 128, kChunkBytes = 32 * 1024, kMaxSlots = 6;
-constexpr int kSlabStaticBytes = 128;
+constexpr int kSlabStaticBytes = 256;
 
 template <typename Math>
 constexpr int kChunkSteps = kChunkBytes / kPartBytes<kSlabColumns> / kParts<Math>;
@@ -30,10 +30,9 @@ class Slab {
         if (threadIdx.x == 0) {
 #pragma unroll
             for (int slot = 0; slot <= kMaxSlots; slot++) {
-                gate(slot).departures = 0;
-                asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(arrivals(slot)),
-                             "n"(kCopiesInBulk ? 1 : kWarp)
-                             : "memory");
+                gate(slot).leavers = 0;
+                initialise(arrivals(slot), kLanesThatArrive);
+                initialise(departures(slot), blockDim.x / kWarp * kLanesThatArrive);
             }
             if constexpr (kCopiesInBulk)
                 asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -55,12 +54,12 @@ class Slab {
     }
 
     __device__ uint32_t await_constants() const {
-        await(kMaxSlots, 0);
+        await(arrivals(kMaxSlots), 0);
         return address(slabs_.slots);
     }
 
     __device__ uint32_t await_chunk() const {
-        await(slot_, lap_);
+        await(arrivals(slot_), lap_);
         return address(slot_);
     }
 
@@ -69,8 +68,10 @@ class Slab {
         if (unasked_ > 0) {
             unasked_--;
             const int next = chunk + slabs_.slots;
-            if (is_last_to_leave())
+            if (is_last_to_leave()) {
+                await(departures(slot_), lap_);
                 fill_slot(slot_, next < slabs_.chunks ? next : next - slabs_.chunks);
+            }
         }
         if (++slot_ == slabs_.slots) {
             slot_ = 0;
@@ -80,10 +81,13 @@ class Slab {
 
   private:
     static constexpr bool kCopiesInBulk = Engine::kCapability >= 90;
+    // On sm_90 a warp reads and copies as one. Before, each lane does so for itself.
+    static constexpr int kLanesThatArrive = kCopiesInBulk ? 1 : kWarp;
 
     struct Gate {
-        uint64_t arrivals; // a barrier that turns over when the slot's bytes are there
-        unsigned departures;
+        uint64_t arrivals;   // a barrier that turns over when the slot's bytes are there
+        uint64_t departures; // and one that orders all warps' reads before the next bytes
+        unsigned leavers;    // picks the warp that asks for those
     };
 
     __device__ static Gate &gate(int slot) {
@@ -94,6 +98,14 @@ class Slab {
 
     __device__ static uint32_t arrivals(int slot) {
         return shared_address(&gate(slot).arrivals);
+    }
+
+    __device__ static uint32_t departures(int slot) {
+        return shared_address(&gate(slot).departures);
+    }
+
+    __device__ static void initialise(uint32_t barrier, int count) {
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory");
     }
 
     __device__ uint32_t address(int slot) const {
@@ -126,11 +138,11 @@ class Slab {
         }
     }
 
-    __device__ static void await(int slot, int lap) {
+    __device__ static void await(uint32_t barrier, int lap) {
 #define VO_AWAIT(how)                                                                              \
     asm volatile("{ .reg .pred done;\n"                                                            \
                  "again: mbarrier." how ".parity.shared.b64 done, [%0], %1;\n"                     \
-                 "@!done bra again; }" ::"r"(arrivals(slot)),                                      \
+                 "@!done bra again; }" ::"r"(barrier),                                             \
                  "r"(lap)                                                                          \
                  : "memory")
         if constexpr (kCopiesInBulk)
@@ -143,12 +155,13 @@ class Slab {
     __device__ bool is_last_to_leave() const {
         const unsigned others = blockDim.x / kWarp - 1;
         unsigned before = 0;
-        // The warp's reads have returned, so no fence is needed, and one would wait for the input.
+        if (threadIdx.x % kWarp < kLanesThatArrive)
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(departures(slot_)) : "memory");
         asm volatile("{ .reg .pred one;\n"
                      "setp.eq.u32 one, %3, 0;\n"
                      "@one atom.shared.inc.u32 %0, [%1], %2; }"
                      : "+r"(before)
-                     : "r"(shared_address(&gate(slot_).departures)), "r"(others),
+                     : "r"(shared_address(&gate(slot_).leavers)), "r"(others),
                        "r"(threadIdx.x % kWarp)
                      : "memory");
         return __shfl_sync(~0U, before, 0) == others;
