@@ -18,7 +18,7 @@ def is_torch(array: Array) -> bool:
 
 def view(name: str, array: Array, device: str) -> Tensor:
     if is_torch(array):
-        if str(array.layout) != "torch.strided":
+        if array.layout != sys.modules["torch"].strided:
             raise Error(f"{name} has layout {array.layout}, which visops does not take")
         place, data, strides = str(array.device), array.data_ptr(), array.stride()
     elif isinstance(array, np.ndarray):

@@ -158,6 +158,7 @@ class Plan:
                 )
             )
         self.operands = [operand for operand in self._slots if operand.role != "unused"]
+        self._weights = {operand.name for operand in self.operands if operand.role == "weight"}
 
     def __repr__(self) -> str:
         return f"<visops.Plan {self.problem} ({self.source})>"
@@ -209,8 +210,7 @@ class Plan:
         Pass None for an optional weight that is to stay out.
         """
         given = self._with_bound(constants)
-        weights = {operand.name for operand in self.operands if operand.role == "weight"}
-        if weights & given.keys() and weights <= given.keys() | constants.keys():
+        if self._weights & given.keys() and self._weights <= given.keys() | constants.keys():
             return self._pack(given)
         if given:
             self._arguments(given)
@@ -225,8 +225,7 @@ class Plan:
         bound = copy.copy(self)
         bound._packed = (_native.Packed(), owner)
         library().visops_pack(self._handle, args, address, size, bound._packed[0])
-        weights = {operand.name for operand in self.operands if operand.role == "weight"}
-        bound._bound = {name: array for name, array in given.items() if name not in weights}
+        bound._bound = {name: array for name, array in given.items() if name not in self._weights}
         return bound
 
     def bind_checkpoint(self, checkpoint: Mapping[str, Array], prefix: str = "") -> Plan:

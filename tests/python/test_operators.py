@@ -33,6 +33,10 @@ def draw(*shape: int, layout: str = "nchw") -> np.ndarray:
     return x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2) if layout == "nhwc" else x
 
 
+def gelu(x: np.ndarray) -> np.ndarray:
+    return x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2))
+
+
 def normalised(x: np.ndarray, axis: int, eps: float) -> np.ndarray:
     x = x.astype(np.float64)
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + eps)
@@ -68,7 +72,7 @@ def test_gelu_in_place_but_not_shifted() -> None:
     plan, x = select("gelu dtype=f32 count=1000 align=1"), 3 * draw(101)
     with pytest.raises(visops.Error, match="overlaps input"):
         plan(input=x[1:], output=x[:-1])
-    expected = [value / 2 * math.erfc(-value / math.sqrt(2)) for value in x[1:].tolist()]
+    expected = gelu(x[1:].astype(np.float64))
     np.testing.assert_allclose(plan(input=x[1:], output=x[1:]), expected, atol=1e-5)
 
 

@@ -1,11 +1,10 @@
 """conv_transpose2x2 and mask_upscale against NumPy, and binding their weights by name."""
 
-import math
 import re
 
 import numpy as np
 import pytest
-from test_operators import draw, normalised, select
+from test_operators import draw, gelu, normalised, select
 
 import visops
 
@@ -18,10 +17,6 @@ def convolved(x, weight, bias):
     n, _, h, w = x.shape
     taps = np.einsum("ncyx,coij->noyixj", x.astype(np.float64), weight)
     return taps.reshape(n, -1, 2 * h, 2 * w) + bias[:, None, None]
-
-
-def gelu(x):
-    return x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2))
 
 
 def checkpoint(modules=ORIGINAL):
