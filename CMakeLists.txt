@@ -31,7 +31,7 @@ file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/roi_align/cpu_*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)
-  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/*/cuda_*.cu kernels/*/cublaslt.c)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/*/cuda_*.cu kernels/common/cublaslt.c)
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
   file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/*/sm90a_*.cu)

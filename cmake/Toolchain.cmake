@@ -38,7 +38,7 @@ if(VISOPS_WITH_CUDA)
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   enable_language(CUDA)
-  find_package(CUDAToolkit 12.4 REQUIRED)
+  find_package(CUDAToolkit 12.5 REQUIRED)
   # cuBLASLt is opened by name at run time; in the build tree, the toolkit's own copy is found.
   list(APPEND CMAKE_BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
   message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")

@@ -14,6 +14,11 @@ static bool is_to_be_flattened(const visops_plan *plan, int index, const visops_
            given->rank > 2 && given->rank <= VISOPS_MAX_RANK;
 }
 
+static bool is_scalar_for_vector(const visops_plan *plan, int index, const visops_tensor *given) {
+    return plan->problem.op->operands[index].broadcasts && plan->tensors[index].rank == 1 &&
+           given->rank == 0;
+}
+
 static visops_status import_args(const visops_plan *plan, const visops_args *given,
                                  visops_args *args) {
     if (!plan)
@@ -36,7 +41,8 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
         if (tensor->struct_size != sizeof *tensor)
             return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);
-        if (tensor->rank != plan->tensors[i].rank && !is_to_be_flattened(plan, i, tensor))
+        if (tensor->rank != plan->tensors[i].rank && !is_to_be_flattened(plan, i, tensor) &&
+            !is_scalar_for_vector(plan, i, tensor))
             return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32, plan->operands[i].name,
                               tensor->rank, plan->tensors[i].rank);
     }
@@ -146,20 +152,27 @@ static visops_status take_pitches(const char *name, const visops_tensor *given,
     return VISOPS_OK;
 }
 
+static visops_status take_dtype(const vo_operand *operand, visops_dtype given,
+                                visops_tensor *expected) {
+    const bool has_choice = operand->may_be_f32 && expected->dtype != VISOPS_F32;
+    if (given != expected->dtype && !(has_choice && given == VISOPS_F32))
+        return vo_invalid("%s has dtype %s, expected %s%s", operand->name,
+                          visops_dtype_name(given) ? visops_dtype_name(given) : "none",
+                          vo_dtypes[expected->dtype].name, has_choice ? " or f32" : "");
+    expected->dtype = given;
+    return VISOPS_OK;
+}
+
 visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
     const char *name = plan->operands[index].name;
     const visops_tensor *given = given_tensor(&checked->args, index);
     visops_tensor *expected = &checked->expected[index];
     if (!given)
         return plan->operands[index].optional ? VISOPS_OK : vo_invalid("%s is missing", name);
-    if (given->dtype != expected->dtype)
-        return vo_invalid("%s has dtype %s, expected %s", name,
-                          visops_dtype_name(given->dtype) ? visops_dtype_name(given->dtype)
-                                                          : "none",
-                          vo_dtypes[expected->dtype].name);
+    VO_TRY(take_dtype(&plan->problem.op->operands[index], given->dtype, expected));
     if (is_to_be_flattened(plan, index, given))
         VO_TRY(unflatten(name, given, expected));
-    if (plan->problem.op->operands[index].broadcasts && given->shape[0] == 1)
+    if (plan->problem.op->operands[index].broadcasts && (!given->rank || given->shape[0] == 1))
         expected->shape[0] = 1;
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != expected->shape[axis])

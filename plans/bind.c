@@ -1,4 +1,6 @@
 // Finding a plan's weights in a checkpoint.
+#include "plans/bind.h"
+
 #include "plans/arguments.h"
 
 #include <inttypes.h>
@@ -42,17 +44,22 @@ static int64_t find(const module *m, const char *name, int64_t first) {
     return -1;
 }
 
-// The spelling of which the module has the most names, or -1 if it has none at all.
-static int choose_spelling(const visops_plan *plan, const module *m) {
+// The first spelling in which the module has its first weight. For the sake of the error, it is
+// else the one of which it has the most names, or -1 if none stands out.
+static int choose_spelling(const vo_operator *op, const module *m) {
     int best = -1;
     for (int spelling = 0, most = 0; spelling < VO_MAX_SPELLINGS; spelling++) {
-        int found = 0;
-        for (int i = 0; i < plan->operand_count; i++)
-            found += find(m, plan->problem.op->operands[i].stored_as[spelling], 0) >= 0;
-        if (found > most) {
-            most = found;
-            best = spelling;
+        int named = 0, found = 0;
+        for (int i = 0; i < vo_operand_count(op); i++) {
+            const char *name = op->operands[i].stored_as[spelling];
+            named += name != NULL;
+            found += find(m, name, 0) >= 0;
+            if (named == 1 && found)
+                return spelling;
         }
+        if (found >= most)
+            best = found > most ? spelling : -1;
+        most = (int)vo_max(most, found);
     }
     return best;
 }
@@ -67,10 +74,55 @@ static visops_status refuse_missing(const module *m, const vo_operand *operand, 
     return vo_invalid("%s is missing: the checkpoint has no %s", operand->name, names);
 }
 
-static visops_status check_weight(const visops_plan *plan, int index, const char *name,
-                                  const visops_tensor *tensor) {
+static visops_status find_stored(const module *m, const vo_operand *operand, int spelling,
+                                 vo_stored *stored) {
+    const int64_t entry = spelling < 0 ? -1 : find(m, operand->stored_as[spelling], 0);
+    if (entry < 0)
+        return VISOPS_OK;
+    *stored = (vo_stored){m->checkpoint.names[entry], &m->checkpoint.tensors[entry]};
+    return find(m, operand->stored_as[spelling], entry + 1) < 0
+               ? VISOPS_OK
+               : vo_invalid("the checkpoint has '%s' twice", stored->name);
+}
+
+// An operand that a field switches on is needed where another with the same switch is there.
+static bool is_needed(const vo_operator *op, const vo_stored *stored, int index) {
+    const char *field = op->operands[index].switched_by;
+    for (int i = 0; field && i < vo_operand_count(op); i++)
+        if (stored[i].tensor && op->operands[i].switched_by &&
+            !strcmp(op->operands[i].switched_by, field))
+            return true;
+    return !field && !op->operands[index].optional;
+}
+
+// With a plan, it is the plan that says which operands are needed.
+static visops_status find_module(const vo_operator *op, const visops_plan *plan,
+                                 const visops_checkpoint *checkpoint, const char *prefix,
+                                 vo_stored *stored) {
+    module m;
+    VO_TRY(open_module(checkpoint, prefix, &m));
+    const int spelling = choose_spelling(op, &m);
+    for (int i = 0; i < vo_operand_count(op); i++) {
+        stored[i] = (vo_stored){0};
+        VO_TRY(find_stored(&m, &op->operands[i], spelling, &stored[i]));
+    }
+    for (int i = 0; i < vo_operand_count(op); i++) {
+        const bool needed = plan ? !plan->operands[i].optional : is_needed(op, stored, i);
+        // A module with none of its weights is a mistyped prefix, even if all are optional.
+        if (op->operands[i].stored_as[0] && !stored[i].tensor && (needed || spelling < 0))
+            return refuse_missing(&m, &op->operands[i], spelling);
+    }
+    return VISOPS_OK;
+}
+
+visops_status vo_find_module(const vo_operator *op, const visops_checkpoint *checkpoint,
+                             const char *prefix, vo_stored *stored) {
+    return find_module(op, NULL, checkpoint, prefix, stored);
+}
+
+static visops_status check_stored(const visops_plan *plan, int index, vo_stored stored) {
     const visops_tensor *tensors[VO_MAX_OPERANDS] = {0};
-    tensors[index] = tensor;
+    tensors[index] = stored.tensor;
     const visops_args args = {
         .struct_size = sizeof args, .tensors = tensors, .tensor_count = plan->operand_count};
     vo_checked checked;
@@ -80,43 +132,28 @@ static visops_status check_weight(const visops_plan *plan, int index, const char
     char reason[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(reason);
     vo_append(&text, "%s", visops_last_error());
-    return vo_invalid("'%s': %s", name, reason);
-}
-
-static visops_status find_weight(const visops_plan *plan, int index, const module *m, int spelling,
-                                 const visops_tensor **tensor) {
-    const vo_operand *operand = &plan->problem.op->operands[index];
-    if (!operand->stored_as[0])
-        return vo_invalid("%s does not bind its %s by name", plan->problem.op->name, operand->name);
-    const int64_t entry = spelling < 0 ? -1 : find(m, operand->stored_as[spelling], 0);
-    *tensor = entry < 0 ? NULL : &m->checkpoint.tensors[entry];
-    // A module with none of its weights is a mistyped prefix, even if all are optional.
-    if (entry < 0)
-        return operand->optional && spelling >= 0 ? VISOPS_OK
-                                                  : refuse_missing(m, operand, spelling);
-    if (find(m, operand->stored_as[spelling], entry + 1) >= 0)
-        return vo_invalid("the checkpoint has '%s' twice", m->checkpoint.names[entry]);
-    return check_weight(plan, index, m->checkpoint.names[entry], *tensor);
+    return vo_invalid("'%s': %s", stored.name, reason);
 }
 
 visops_status visops_bind(const visops_plan *plan, const visops_checkpoint *checkpoint,
                           const char *prefix, const visops_tensor **tensors, int64_t tensor_count) {
     if (!plan || !tensors)
         return vo_invalid("%s is NULL", plan ? "tensors" : "the plan");
-    module m;
-    VO_TRY(open_module(checkpoint, prefix, &m));
-    const int spelling = choose_spelling(plan, &m);
-    const visops_tensor *found[VO_MAX_OPERANDS] = {0};
+    const vo_operator *op = plan->problem.op;
+    vo_stored stored[VO_MAX_OPERANDS];
+    VO_TRY(find_module(op, plan, checkpoint, prefix, stored));
     for (int i = 0; i < plan->operand_count; i++) {
-        if (plan->operands[i].role != VISOPS_WEIGHT)
+        if (op->operands[i].role == VISOPS_WEIGHT && !op->operands[i].stored_as[0])
+            return vo_invalid("%s does not bind its %s by name", op->name, op->operands[i].name);
+        if (!stored[i].tensor)
             continue;
-        VO_TRY(find_weight(plan, i, &m, spelling, &found[i]));
-        if (found[i] && i >= tensor_count)
+        VO_TRY(check_stored(plan, i, stored[i]));
+        if (i >= tensor_count)
             return vo_invalid("there are %" PRId64 " tensors, and %s is number %d", tensor_count,
                               plan->operands[i].name, i + 1);
     }
     for (int i = 0; i < vo_min(plan->operand_count, tensor_count); i++)
-        if (plan->operands[i].role == VISOPS_WEIGHT)
-            tensors[i] = found[i];
+        if (op->operands[i].stored_as[0])
+            tensors[i] = stored[i].tensor;
     return VISOPS_OK;
 }

@@ -1,5 +1,34 @@
 #include "kernels/linear/linear.h"
+#include "plans/bind.h"
 #include "plans/plan.h"
+
+visops_status visops_linear_look_up(const visops_checkpoint *checkpoint, const char *prefix,
+                                    visops_linear_desc *desc) {
+    visops_linear_desc known = VISOPS_LINEAR_DESC_INIT;
+    VO_TRY(
+        vo_import_struct("the descriptor", desc, vo_linear.first_desc_size, &known, sizeof known));
+    vo_stored stored[VO_MAX_OPERANDS];
+    VO_TRY(vo_find_module(&vo_linear, checkpoint, prefix, stored));
+    const char *name = stored[LINEAR_WEIGHT].name;
+    const visops_tensor *weight = stored[LINEAR_WEIGHT].tensor;
+    if (weight->struct_size != sizeof *weight)
+        return vo_invalid("'%s' is not set up with VISOPS_TENSOR_INIT", name);
+    if (weight->dtype < VISOPS_F32 || weight->dtype > VISOPS_BF16)
+        return vo_invalid("'%s' is not of f32, f16 or bf16", name);
+    bool is_matrix = weight->rank >= 2 && weight->rank <= VISOPS_MAX_RANK && weight->shape[0] >= 0;
+    int64_t in = 1;
+    for (int axis = 1; axis < weight->rank && is_matrix; axis++)
+        is_matrix =
+            weight->shape[axis] >= 0 && !__builtin_mul_overflow(in, weight->shape[axis], &in);
+    if (!is_matrix)
+        return vo_invalid("'%s' has no shape that flattens to [out, in]", name);
+    desc->dtype = weight->dtype;
+    desc->in = in;
+    desc->out = weight->shape[0];
+    desc->bias = stored[LINEAR_BIAS].tensor != NULL;
+    desc->clip = stored[LINEAR_INPUT_MIN].tensor != NULL;
+    return VISOPS_OK;
+}
 
 visops_status visops_linear_select(visops_context *context, const visops_linear_desc *desc,
                                    const visops_preference *preference, visops_plan **plan) {
@@ -12,6 +41,11 @@ visops_status visops_linear_can_implement(const visops_plan *plan, const visops_
 
 visops_status visops_linear_run(const visops_plan *plan, const visops_linear_args *args) {
     return vo_call_typed(visops_run, plan, &vo_linear, args);
+}
+
+visops_status visops_linear_bind(const visops_plan *plan, const visops_checkpoint *checkpoint,
+                                 const char *prefix, visops_linear_args *args) {
+    return vo_bind_typed(plan, &vo_linear, checkpoint, prefix, args);
 }
 
 visops_status visops_linear_pack(const visops_plan *plan, const visops_linear_args *args,

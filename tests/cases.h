@@ -15,7 +15,7 @@ struct kernel_case {
     double tolerance;
 
     // Changes the fixture's inputs on the host.
-    void (*arrange)(const vo_fixture *fixture, const void *detail);
+    void (*arrange)(vo_fixture *fixture, const void *detail);
     const void *detail;
     // How far the last output may be from the reference, where the guarantee is too lenient.
     double (*allowance)(const vo_expected *expected, visops_dtype dtype);

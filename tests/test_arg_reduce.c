@@ -58,7 +58,7 @@ static int64_t draw_place(vo_random *random, int64_t count) {
 }
 
 // Slices take the scenes in turn, from `first` on.
-static void set_scenes(const vo_fixture *fixture, const void *first) {
+static void set_scenes(vo_fixture *fixture, const void *first) {
     const visops_arg_reduce_desc *d = arg_desc_of(&fixture->problem);
     vo_random random = {(uint64_t) * (const int *)first};
     for (int64_t slice = 0; slice < d->outer * d->inner; slice++) {
@@ -89,7 +89,7 @@ static void the_first_nan_or_the_first_of_equals_wins(void **state) {
 }
 
 // The extremes of rounded noise are rare enough to come late, and common enough to tie.
-static void round_to_integers(const vo_fixture *fixture, const void *detail) {
+static void round_to_integers(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *x = &fixture->host[ARG_INPUT];
     for (int64_t i = 0, end = vo_tensor_elements(x); i < end; i++)
@@ -104,7 +104,7 @@ static void the_lowest_index_wins_heavy_ties(void **state) {
             .sparse = true});
 }
 
-static void put_the_best_last(const vo_fixture *fixture, const void *detail) {
+static void put_the_best_last(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *x = &fixture->host[ARG_INPUT];
     vo_store(x->dtype, x->data, vo_tensor_elements(x) - 1, 100);

@@ -144,7 +144,7 @@ static void null_is_refused_everywhere(void **state) {
     assert_invalid(visops_linear_run(call.plan, NULL), "args is NULL");
     assert_invalid(visops_run(NULL, &args), "the plan is NULL");
     assert_invalid(visops_run(call.plan, NULL), "args is NULL");
-    assert_invalid(visops_describe_output(call.plan, &args, 2, NULL), "VISOPS_TENSOR_INIT");
+    assert_invalid(visops_describe_output(call.plan, &args, 7, NULL), "VISOPS_TENSOR_INIT");
     assert_invalid(visops_pack(call.plan, &args, NULL, 0, NULL), "VISOPS_PACKED_INIT");
 
     assert_int_equal(visops_plan_workspace_size(NULL) + visops_plan_packed_size(NULL), 0);
@@ -302,8 +302,8 @@ static void a_weight_of_more_axes_is_taken_flattened(void **state) {
 static void the_generic_entry_checks_its_list(void **state) {
     (void)state;
     visops_args args = VISOPS_ARGS_INIT;
-    args.tensor_count = 4;
-    assert_invalid(visops_run(call.plan, &args), "tensor_count is 4, but linear has 3 operands");
+    args.tensor_count = 9;
+    assert_invalid(visops_run(call.plan, &args), "tensor_count is 9, but linear has 8 operands");
     args.tensor_count = -1;
     assert_invalid(visops_run(call.plan, &args), "tensor_count is -1");
     args.tensor_count = 1;
@@ -313,13 +313,13 @@ static void the_generic_entry_checks_its_list(void **state) {
 
     visops_tensor output = VISOPS_TENSOR_INIT;
     call.input.shape[0] = 2;
-    assert_ok(visops_describe_output(call.plan, &args, 2, &output));
+    assert_ok(visops_describe_output(call.plan, &args, 7, &output));
     const visops_tensor expected = visops_matrix(NULL, VISOPS_F32, 2, OUT);
     assert_memory_equal(&output, &expected, sizeof output);
     assert_invalid(visops_describe_output(call.plan, &args, 1, &output),
                    "1 of linear is no output");
-    assert_invalid(visops_describe_output(call.plan, &args, 3, &output),
-                   "3 of linear is no output");
+    assert_invalid(visops_describe_output(call.plan, &args, 8, &output),
+                   "8 of linear is no output");
     assert_invalid(
         visops_roi_align_run(call.plan, &(visops_roi_align_args)VISOPS_ROI_ALIGN_ARGS_INIT),
         "the plan is for linear, not roi_align");

@@ -135,6 +135,94 @@ static void a_norm_needs_one_of_its_optional_weights(void **state) {
     assert_invalid(visops_group_norm_bind(plan, &checkpoint, "", &group), "is for layer_norm2d");
 }
 
+// Entries 0 to 5 are a clipped patch embedding's weight, bias and bounds.
+static void start_with_a_linear(bool is_wrapped) {
+    start("linear dtype=f32 rows=1 in=12 out=5 bias=1 clip=1");
+    add(is_wrapped ? "up.linear.weight" : "up.weight", 4, (const int64_t[]){5, 3, 2, 2});
+    add(is_wrapped ? "up.linear.bias" : "up.bias", 1, (const int64_t[]){5});
+    add("up.input_min", 0, NULL);
+    add("up.input_max", 1, (const int64_t[]){12});
+    add("up.output_min", 1, (const int64_t[]){5});
+    add("up.output_max", 1, (const int64_t[]){1});
+}
+
+static void a_linear_is_looked_up_and_bound_in_either_spelling(void **state) {
+    (void)state;
+    for (int is_wrapped = 0; is_wrapped < 2; is_wrapped++) {
+        start_with_a_linear(is_wrapped);
+        visops_linear_args args = VISOPS_LINEAR_ARGS_INIT;
+        assert_ok(visops_linear_bind(plan, &checkpoint, "up", &args));
+        const visops_tensor *bound[] = {args.weight,    args.bias,       args.input_min,
+                                        args.input_max, args.output_min, args.output_max};
+        for (int k = 0; k < VO_COUNT(bound); k++)
+            assert_ptr_equal(bound[k], &tensors[k]);
+
+        static const int counts[] = {6, 2, 1};
+        visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+        desc.rows = 7;
+        tensors[0].dtype = VISOPS_BF16;
+        for (int i = 0; i < VO_COUNT(counts); i++) {
+            checkpoint.count = counts[i];
+            assert_ok(visops_linear_look_up(&checkpoint, "up", &desc));
+            assert_true(desc.dtype == VISOPS_BF16 && desc.rows == 7 && desc.in == 12 &&
+                        desc.out == 5);
+            assert_true(desc.bias == (i < 2) && desc.clip == (i < 1));
+        }
+    }
+}
+
+static void assert_linear_refused(const char *words) {
+    visops_linear_args args = VISOPS_LINEAR_ARGS_INIT;
+    assert_invalid(visops_linear_bind(plan, &checkpoint, "up", &args), words);
+    assert_null(args.weight);
+}
+
+static void assert_look_up_refused(const char *prefix, const char *words) {
+    visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+    assert_invalid(visops_linear_look_up(&checkpoint, prefix, &desc), words);
+    assert_int_equal(desc.out, 0);
+}
+
+static void a_faulty_linear_is_refused_by_name(void **state) {
+    (void)state;
+    for (int i = 0; i < 6; i++) {
+        start_with_a_linear(true);
+        const char *words = format("has no '%s'", names[i]);
+        names[i] = "other";
+        assert_linear_refused(words);
+        if (i != 1)
+            assert_look_up_refused("up", words);
+    }
+    start_with_a_linear(false);
+    assert_look_up_refused("down", "has no 'down.linear.weight' or 'down.weight'");
+    tensors[5].dtype = VISOPS_F16;
+    assert_linear_refused("'up.output_max': output_max has dtype f16, expected f32");
+    tensors[3].shape[0] = 5;
+    assert_linear_refused("'up.input_max': input_max has shape [5]");
+    tensors[0] = visops_dense(values, VISOPS_F32, 3, (const int64_t[]){5, 3, 5});
+    assert_linear_refused("'up.weight': weight has");
+    assert_linear_refused("does not flatten");
+    tensors[0].rank = 1;
+    assert_look_up_refused("up", "'up.weight' has no shape that flattens to [out, in]");
+    tensors[0].dtype = VISOPS_U8;
+    assert_look_up_refused("up", "'up.weight' is not of f32, f16 or bf16");
+}
+
+// Leaving them out would give other results than the model's, and no sign of it.
+static void what_a_plan_switches_off_is_not_dropped(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"clip=1", "'up.bias': bias is given"},
+                                           {"bias=1", "'up.input_min': input_min is given"}};
+    for (int i = 0; i < VO_COUNT(cases); i++) {
+        start_with_a_linear(false);
+        visops_plan_release(plan);
+        assert_ok(visops_select(test_context,
+                                format("linear dtype=f32 rows=1 in=12 out=5 %s", cases[i][0]), NULL,
+                                &plan));
+        assert_linear_refused(cases[i][1]);
+    }
+}
+
 int test_binding(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(either_spelling_binds_among_other_tensors),
@@ -142,6 +230,9 @@ int test_binding(void) {
         cmocka_unit_test(a_weight_that_run_would_refuse_is_named),
         cmocka_unit_test(a_broken_checkpoint_is_refused),
         cmocka_unit_test(a_norm_needs_one_of_its_optional_weights),
+        cmocka_unit_test(a_linear_is_looked_up_and_bound_in_either_spelling),
+        cmocka_unit_test(a_faulty_linear_is_refused_by_name),
+        cmocka_unit_test(what_a_plan_switches_off_is_not_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, release_plan);
 }

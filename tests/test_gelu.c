@@ -22,7 +22,7 @@ static void the_forms_differ_and_the_tails_end(void **state) {
 }
 
 // In f32, the patterns are the upper halves.
-static void put_every_pattern(const vo_fixture *fixture, const void *detail) {
+static void put_every_pattern(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *x = &fixture->host[GELU_INPUT];
     for (uint32_t bits = 0; bits < PATTERNS; bits++) {

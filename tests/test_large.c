@@ -43,6 +43,7 @@ static const large_case cases[] = {
     {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 143000, DEFAULT_ONLY},
     {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 44400, 0},
     {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 213100, 0},
+    {"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0},
     {"mask_upscale dtype=bf16 c=256 h=3 w=5 skips=1 n" GROWS, 3, 93300, 0},
     {"mask_upscale dtype=f16 layout=nhwc c=256 h=3 w=5 masks=4 n" GROWS, 3, 186500, 0},
     // 1x1x32769x32768

@@ -18,25 +18,28 @@ static void partial_sums_stay_in_f32(void **state) {
     for (int64_t side = 1; side <= SIDE; side *= SIDE)
         check_kernels(&(kernel_case){
             .line = format("linear dtype=bf16 rows=%d in=%d out=%d", (int)side, IN, (int)side),
-            .values = {input, weight, input},
-            .counts = {side * IN, side * IN, side * side}});
+            .values = {input, weight, [LINEAR_OUTPUT] = input},
+            .counts = {side * IN, side * IN, [LINEAR_OUTPUT] = side * side}});
 }
 
 static void any_row_count_up_to_the_maximum(void **state) {
     (void)state;
     static const int rows[] = {0, 1, 17, 33, 299};
-    static const char *const shapes[] = {"dtype=f32 in=200 out=72", "dtype=bf16 in=2056 out=64"};
-    for (int i = 0; i < 2 * VO_COUNT(rows); i++)
+    static const char *const shapes[] = {"dtype=f32 in=200 out=72 clip=1",
+                                         "dtype=bf16 in=2056 out=64",
+                                         "dtype=f16 in=203 out=70 bias=1 clip=1 act=silu"};
+    for (int i = 0; i < 3 * VO_COUNT(rows); i++)
         check_kernels(
-            &(kernel_case){.line = format("linear %s rows=300", shapes[i % 2]),
-                           .live_line = format("linear %s rows=%d", shapes[i % 2], rows[i / 2])});
+            &(kernel_case){.line = format("linear %s rows=300", shapes[i % 3]),
+                           .live_line = format("linear %s rows=%d", shapes[i % 3], rows[i / 3])});
 }
 
 static void every_width(void **state) {
     (void)state;
     for (int size = 1; size <= 67; size++)
-        check_line(format("linear dtype=%s rows=%d in=%d out=%d", size % 2 ? "f16" : "f32",
-                          size % 14 + 1, size, 68 - size));
+        check_random_line(format("linear dtype=%s rows=%d in=%d out=%d bias=1 clip=%d",
+                                 size % 3 ? "f16" : "f32", size % 14 + 1, size, 68 - size,
+                                 size % 5 > 0));
 }
 
 static void any_one_extent_beyond_a_grid(void **state) {
@@ -50,7 +53,12 @@ static void an_empty_sum_is_zero(void **state) {
     (void)state;
     check_kernels(&(kernel_case){.line = "linear dtype=f16 rows=2 in=0 out=2",
                                  VALUES(LINEAR_OUTPUT, 0, 0, 0, 0)});
-    check_line("linear dtype=f32 rows=2 in=3 out=0");
+    check_kernels(&(kernel_case){.line = "linear dtype=bf16 rows=2 in=0 out=2 bias=1 clip=1",
+                                 VALUES(LINEAR_BIAS, -3, 5),
+                                 VALUES(LINEAR_OUTPUT_MIN, -4),
+                                 VALUES(LINEAR_OUTPUT_MAX, 4),
+                                 VALUES(LINEAR_OUTPUT, -3, 4, -3, 4)});
+    check_line("linear dtype=f32 rows=2 in=3 out=0 bias=1 clip=1");
 }
 
 static void nan_and_infinity_stay_in_their_row(void **state) {
@@ -61,6 +69,103 @@ static void nan_and_infinity_stay_in_their_row(void **state) {
             VALUES(LINEAR_INPUT, NAN, 1, INFINITY, 1, 2, 1),
             VALUES(LINEAR_WEIGHT, 1, 1, -1, 1),
             VALUES(LINEAR_OUTPUT, NAN, NAN, INFINITY, -INFINITY, 3, -1)});
+}
+
+static void the_steps_come_in_their_order(void **state) {
+    (void)state;
+    check_in_float_dtypes(&(kernel_case){.line = "linear rows=2 in=2 out=3 bias=1 clip=1 act=relu",
+                                         VALUES(LINEAR_INPUT, -9, 2, 9, 1),
+                                         VALUES(LINEAR_WEIGHT, 1, 1, -1, 0, 2, 4),
+                                         VALUES(LINEAR_BIAS, 0.5, 1, -1),
+                                         VALUES(LINEAR_INPUT_MIN, -1),
+                                         VALUES(LINEAR_INPUT_MAX, 3),
+                                         VALUES(LINEAR_OUTPUT_MIN, 0.25),
+                                         VALUES(LINEAR_OUTPUT_MAX, 8),
+                                         VALUES(LINEAR_OUTPUT, 1.5, 2, 5, 4.5, 0.25, 8)});
+}
+
+// Bounds of infinity and NaN must not reach the zeros that pad a row.
+static void clips_keep_nan_and_take_any_bounds(void **state) {
+    (void)state;
+    static const struct {
+        double bounds[4], output[3];
+    } cases[] = {
+        {{-INFINITY, INFINITY, -INFINITY, INFINITY}, {NAN, INFINITY, -3}},
+        {{-2, 2, -INFINITY, INFINITY}, {NAN, 2, -2}},
+        {{-INFINITY, INFINITY, -1, 1}, {NAN, 1, -1}},
+        {{5, 4, -INFINITY, INFINITY}, {NAN, 4, 4}},
+        {{-9, 9, 7, 6}, {NAN, 6, 6}},
+        {{INFINITY, INFINITY, -9, 9}, {NAN, 9, 9}},
+        {{-9, NAN, -9, 9}, {NAN, NAN, NAN}},
+        {{-9, 9, NAN, 9}, {NAN, NAN, NAN}},
+    };
+    for (int i = 0; i < 2 * VO_COUNT(cases); i++) {
+        const double *bounds = cases[i / 2].bounds, ends[] = {NAN, INFINITY, -3};
+        const int64_t in = i % 2 ? 8 : 1;
+        double input[3 * 8], mean[8];
+        for (int k = 0; k < 3 * in; k++) {
+            input[k] = ends[k / in];
+            mean[k % in] = 1 / (double)in;
+        }
+        check_in_float_dtypes(
+            &(kernel_case){.line = format("linear rows=3 in=%d out=1 clip=1", (int)in),
+                           .values = {input, mean, NULL, bounds, bounds + 1, bounds + 2, bounds + 3,
+                                      cases[i / 2].output},
+                           .counts = {3 * in, in, 0, 1, 1, 1, 1, 3}});
+    }
+}
+
+// `detail` has a bit for each bound that is to vary by column, and above those one for each in f32.
+static void vary_the_bounds(vo_fixture *fixture, const void *detail) {
+    const int forms = *(const int *)detail;
+    const visops_linear_desc *desc = linear_desc_of(&fixture->problem);
+    for (int i = 0; i < 4; i++) {
+        visops_tensor *bound = &fixture->host[LINEAR_INPUT_MIN + i];
+        const double usual = vo_load(bound->dtype, bound->data, 0);
+        bound->shape[0] = !(forms >> i & 1) ? 1 : i < 2 ? desc->in : desc->out;
+        bound->dtype = forms >> (4 + i) & 1 ? VISOPS_F32 : bound->dtype;
+        vo_host_ops.release(bound->data);
+        assert_ok(vo_host_ops.allocate(vo_tensor_bytes(bound), &bound->data));
+        for (int64_t k = 0; k < bound->shape[0]; k++)
+            vo_store(bound->dtype, bound->data, k,
+                     k % 11 == 5 ? usual * INFINITY : usual * cos((double)k + 1));
+    }
+}
+
+static void bounds_may_vary_by_column_and_be_f32(void **state) {
+    (void)state;
+    static const int forms[] = {0x0f, 0xff, 0xf0, 0x69, 0x36};
+    static const char *const shapes[] = {"rows=70 in=264 out=328 bias=1",
+                                         "rows=9 in=131 out=67 act=gelu align=1"};
+    for (int i = 0; i < 2 * VO_COUNT(forms); i++)
+        check_in_float_dtypes(&(kernel_case){.line = format("linear clip=1 %s", shapes[i % 2]),
+                                             .arrange = vary_the_bounds,
+                                             .detail = &forms[i / 2]});
+}
+
+static void any_alignment_of_each_operand(void **state) {
+    (void)state;
+    for (int shift = -1; shift < 7; shift++)
+        check_kernels(&(kernel_case){
+            .line = "linear dtype=bf16 rows=21 in=72 out=80 bias=1 clip=1 align=1",
+            .shifts = {shift, (shift + 3) % 7, (shift + 5) % 7, [LINEAR_OUTPUT] = 5 - shift},
+            .sparse = true});
+}
+
+static void the_workspace_stays_within_the_matrices(void **state) {
+    (void)state;
+    static const char *const lines[] = {"rows=100000 in=1177 out=3 act=gelu",
+                                        "rows=100000 in=3 out=1177 act=gelu",
+                                        "rows=4888 in=1280 out=3420 act=silu",
+                                        "rows=1 in=9 out=3000001", "rows=5000000 in=1 out=1"};
+    for (int i = 0; i < VO_COUNT(lines); i++) {
+        visops_plan **plans = plan_all(format("linear dtype=f16 bias=1 clip=1 %s", lines[i]));
+        const visops_linear_desc *d = linear_desc_of(&plans[0]->problem);
+        for (visops_plan **plan = plans; *plan; plan++)
+            assert_in_range(visops_plan_workspace_size(*plan), 0,
+                            2 * (d->rows * (d->in + d->out) + d->in * d->out) + 32 * VO_MIB);
+        release_all(plans);
+    }
 }
 
 // With in=1 the result is one exact product, so it shows each kernel's own conversions.
@@ -78,8 +183,8 @@ static void results_round_to_nearest_even(void **state) {
         }
         check_kernels(&(kernel_case){
             .line = format("linear dtype=%s rows=1 in=1 out=%d", vo_dtypes[dtype].name, COUNT),
-            .values = {(const double[]){1.5}, weight, wanted},
-            .counts = {1, COUNT, COUNT}});
+            .values = {(const double[]){1.5}, weight, [LINEAR_OUTPUT] = wanted},
+            .counts = {1, COUNT, [LINEAR_OUTPUT] = COUNT}});
     }
 }
 
@@ -116,8 +221,7 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     if (test_context->info.kind != VISOPS_DEVICE_CUDA)
         skip();
     visops_plan *plan;
-    assert_ok(
-        visops_select(test_context, "linear dtype=bf16 rows=512 in=512 out=512", NULL, &plan));
+    assert_ok(visops_select(test_context, "linear dtype=f32 rows=512 in=512 out=512", NULL, &plan));
     assert_int_equal(visops_plan_sku(plan)->backend, VISOPS_BACKEND_CUBLASLT);
     const vo_request request = {&plan->problem, &test_context->device, &vo_default_preference};
     vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
@@ -140,6 +244,11 @@ int test_linear(void) {
         cmocka_unit_test(any_one_extent_beyond_a_grid),
         cmocka_unit_test(an_empty_sum_is_zero),
         cmocka_unit_test(nan_and_infinity_stay_in_their_row),
+        cmocka_unit_test(the_steps_come_in_their_order),
+        cmocka_unit_test(clips_keep_nan_and_take_any_bounds),
+        cmocka_unit_test(bounds_may_vary_by_column_and_be_f32),
+        cmocka_unit_test(any_alignment_of_each_operand),
+        cmocka_unit_test(the_workspace_stays_within_the_matrices),
         cmocka_unit_test(results_round_to_nearest_even),
         cmocka_unit_test(tf32_needs_asking_for),
         cmocka_unit_test(cublaslt_is_the_default_for_few_rows),

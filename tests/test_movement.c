@@ -6,7 +6,7 @@
 #include "kernels/reverse/reverse.h"
 
 // A quarter each of -0, NaNs of both kinds with any payload, subnormals, and any bits at all.
-static void put_fragile_values(const vo_fixture *fixture, const void *detail) {
+static void put_fragile_values(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *x = &fixture->host[0];
     const int size = vo_dtypes[x->dtype].size;

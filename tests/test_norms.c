@@ -80,7 +80,7 @@ static double some_roundings(const vo_expected *expected, visops_dtype dtype) {
     return 32 * 0x1p-24 * expected->scale + a_few_roundings(expected, dtype);
 }
 
-static void add_a_large_mean(const vo_fixture *fixture, const void *detail) {
+static void add_a_large_mean(vo_fixture *fixture, const void *detail) {
     (void)detail;
     static const double means[] = {[VISOPS_F32] = 10000, [VISOPS_F16] = -1000, [VISOPS_BF16] = 200};
     const visops_tensor *x = &fixture->host[NORM_INPUT];
@@ -100,7 +100,7 @@ static void an_outlier_may_come_first(void **state) {
                                  .allowance = some_roundings});
 }
 
-static void fill_with(const vo_fixture *fixture, const void *value) {
+static void fill_with(vo_fixture *fixture, const void *value) {
     const visops_tensor *x = &fixture->host[NORM_INPUT];
     for (int64_t i = 0, end = vo_tensor_elements(x); i < end; i++)
         vo_store(x->dtype, x->data, i, *(const double *)value);
@@ -119,7 +119,7 @@ static void a_constant_set_gives_beta(void **state) {
                                  .sparse = true});
 }
 
-static void spoil_the_first_and_last(const vo_fixture *fixture, const void *detail) {
+static void spoil_the_first_and_last(vo_fixture *fixture, const void *detail) {
     const double *ends = detail;
     const visops_tensor *x = &fixture->host[NORM_INPUT];
     vo_store(x->dtype, x->data, 0, ends[0]);
@@ -154,7 +154,7 @@ static void an_empty_problem_may_have_any_number_of_groups(void **state) {
 }
 
 // beta carries these past the statistics, into the activation.
-static void put_extremes_in_beta(const vo_fixture *fixture, const void *detail) {
+static void put_extremes_in_beta(vo_fixture *fixture, const void *detail) {
     (void)detail;
     static const double extremes[] = {-INFINITY, NAN, INFINITY, -60000, 60000, -100};
     const visops_tensor *beta = &fixture->host[NORM_BETA];

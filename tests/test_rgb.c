@@ -17,14 +17,14 @@ static const char *const byte_frames[] = {"n=1 h=1 w=768", "n=1 h=2 w=384 factor
                                           "n=1 h=3 w=258 factor=3", "n=1 h=4 w=192 factor=4",
                                           "n=1 h=16 w=48 factor=16"};
 
-static void put_every_byte(const vo_fixture *fixture, const void *detail) {
+static void put_every_byte(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *frame = &fixture->host[RGB_INPUT];
     for (int64_t i = 0; i < vo_tensor_elements(frame); i++)
         ((uint8_t *)frame->data)[i] = (uint8_t)i;
 }
 
-static void copy_views(const vo_fixture *fixture, const void *views) {
+static void copy_views(vo_fixture *fixture, const void *views) {
     memcpy(fixture->host[RGB_INPUT].data, views, (size_t)vo_tensor_bytes(fixture->host));
 }
 
@@ -66,7 +66,7 @@ static float near_a_tie(uint32_t index) {
 }
 
 // In f32 the patterns are upper halves, and values next to ties follow them.
-static void put_every_pattern(const vo_fixture *fixture, const void *detail) {
+static void put_every_pattern(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const visops_tensor *x = &fixture->host[RGB_INPUT];
     assert_true(vo_tensor_elements(x) >= 65536 + 8192);

@@ -19,7 +19,7 @@ static void fill(const visops_tensor *tensor, double mean, double deviation) {
 }
 
 // As in a trained model: every term counts, and each step's results are of the order of 1.
-static void draw_dense_weights(const vo_fixture *fixture, const void *detail) {
+static void draw_dense_weights(vo_fixture *fixture, const void *detail) {
     (void)detail;
     const double c = (double)mask_desc_of(&fixture->problem)->c;
     fill(&fixture->host[MASK_CONV1_WEIGHT], 0, sqrt(1 / c));
@@ -52,7 +52,7 @@ static void all_images_may_share_either_skip(void **state) {
             &(kernel_case){.line = *state, .shared = skips << MASK_SKIP1, .sparse = true});
 }
 
-static void add_a_large_mean(const vo_fixture *fixture, const void *detail) {
+static void add_a_large_mean(vo_fixture *fixture, const void *detail) {
     draw_dense_weights(fixture, detail);
     fill(&fixture->host[MASK_CONV1_BIAS], 1000, 1);
 }
@@ -67,7 +67,7 @@ static void a_large_mean_does_not_cancel(void **state) {
         .line = *state, .arrange = add_a_large_mean, .allowance = roundings_of_the_mean});
 }
 
-static void spoil_the_first_and_last(const vo_fixture *fixture, const void *operand) {
+static void spoil_the_first_and_last(vo_fixture *fixture, const void *operand) {
     const visops_tensor *x = &fixture->host[*(const int *)operand];
     vo_store(x->dtype, x->data, 0, NAN);
     vo_store(x->dtype, x->data, vo_tensor_elements(x) - 1, NAN);
@@ -85,7 +85,7 @@ static void nan_spoils_only_what_depends_on_it(void **state) {
 }
 
 // These go past both norm and product, far beyond where a polynomial follows GELU.
-static void put_extremes_in_the_last_bias(const vo_fixture *fixture, const void *detail) {
+static void put_extremes_in_the_last_bias(vo_fixture *fixture, const void *detail) {
     static const double extremes[] = {-60000, 6000, -100, 100, -9, 9, -5, 5};
     draw_dense_weights(fixture, detail);
     const visops_tensor *bias = &fixture->host[MASK_CONV2_BIAS];
@@ -100,7 +100,7 @@ static void gelu_ends_at_zero_and_at_its_argument(void **state) {
                                          .allowance = roundings_of_a_result});
 }
 
-static void put_minus_infinity_in_the_last_skip(const vo_fixture *fixture, const void *detail) {
+static void put_minus_infinity_in_the_last_skip(vo_fixture *fixture, const void *detail) {
     draw_dense_weights(fixture, detail);
     const visops_tensor *skip = &fixture->host[MASK_SKIP0];
     for (int64_t i = 0; i < vo_tensor_elements(skip); i += 7)

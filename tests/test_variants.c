@@ -20,21 +20,7 @@ static void roi_align_in_every_dtype_and_layout(void **state) {
                                   layouts[layout / 2], layouts[layout % 2], shapes[shape]));
 }
 
-static void linear_in_every_dtype(void **state) {
-    (void)state;
-    static const char *const shapes[] = {
-        "rows=130 in=264 out=136",
-        "rows=37 in=801 out=45",
-        "rows=1 in=64 out=600",
-        "rows=500 in=24 out=40 align=1",
-        "rows=70 in=128 out=96 math=tf32 deterministic=0",
-    };
-    for (int dtype = 0; dtype < 3; dtype++)
-        for (int shape = 0; shape < VO_COUNT(shapes); shape++)
-            check_line(format("linear dtype=%s %s", dtypes[dtype], shapes[shape]));
-}
-
-static void roi_align_and_linear_at_random(void **state) {
+static void roi_align_at_random(void **state) {
     (void)state;
     vo_random random = {7};
     for (int i = 0; i < 60; i++) {
@@ -46,9 +32,6 @@ static void roi_align_and_linear_at_random(void **state) {
                           "pooled=%dx%d sampling=%d aligned=%d",
                           dtypes[v[0] - 1], layouts[v[1] - 1], layouts[v[2] - 1], v[3], v[4], v[5],
                           v[6], v[7], v[8], v[9], v[10] - 1, v[11] - 1));
-        if (i % 4 == 0)
-            check_line(format("linear dtype=%s rows=%d in=%d out=%d", dtypes[v[3] - 1], v[4],
-                              v[5] * v[7], v[6] * v[0]));
     }
 }
 
@@ -89,8 +72,7 @@ static void nothing_was_left_out(void **state) {
 int test_variants(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(roi_align_in_every_dtype_and_layout),
-        cmocka_unit_test(linear_in_every_dtype),
-        cmocka_unit_test(roi_align_and_linear_at_random),
+        cmocka_unit_test(roi_align_at_random),
     };
     const struct CMUnitTest last[] = {cmocka_unit_test(nothing_was_left_out)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
@@ -100,5 +82,6 @@ int test_variants(void) {
     failures += sweep_arg_reduce();
     failures += sweep_rgb();
     failures += sweep_upscale();
+    failures += sweep_linear();
     return failures + run_for_each_operator(last, VO_COUNT(last));
 }

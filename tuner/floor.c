@@ -69,7 +69,8 @@ static visops_status time_plan(const visops_plan *plan, vo_fixture *fixture, dou
     return status;
 }
 
-// That of a large square product on the default kernel; infinite for a dtype that has none.
+// That of a large square product; infinite for a dtype that has none. cuBLASLt's is taken where
+// there is one, as it does not move with our own kernels.
 static visops_status measure_matrix_rate(visops_context *context, visops_dtype dtype,
                                          visops_math math, double *rate) {
     const int size = context->device.identity.kind == VISOPS_DEVICE_CUDA ? 6144 : 1536;
@@ -78,7 +79,10 @@ static visops_status measure_matrix_rate(visops_context *context, visops_dtype d
     vo_append(&text, "linear dtype=%s math=%s align=256 rows=%d in=%d out=%d",
               vo_dtypes[dtype].name, vo_math_names[math], size, size, size);
     visops_plan *plan;
-    if (visops_select(context, line, NULL, &plan) != VISOPS_OK) {
+    visops_preference vendor = VISOPS_PREFERENCE_INIT;
+    vendor.backend = VISOPS_BACKEND_CUBLASLT;
+    if (visops_select(context, line, &vendor, &plan) != VISOPS_OK &&
+        visops_select(context, line, NULL, &plan) != VISOPS_OK) {
         *rate = INFINITY;
         return VISOPS_OK;
     }

@@ -17,9 +17,10 @@ typedef struct visops_checkpoint {
 #define VISOPS_CHECKPOINT_INIT {sizeof(visops_checkpoint), 0, 0, 0}
 /* clang-format on */
 
-/* Points the weights' places in `tensors`, which is in the order of visops_plan_operand, into the
- * checkpoint; an optional weight that it lacks becomes NULL. `prefix` is the module's name, or
- * NULL. A weight that is missing or that visops_run would refuse is reported by its name in the
+/* Points the places of the weights, and of other stored operands such as bounds, into the
+ * checkpoint; an optional weight that it lacks becomes NULL. `tensors` is in the order of
+ * visops_plan_operand, and `prefix` is the module's name, or NULL. An operand that is missing or
+ * that visops_run would refuse, as one that the plan switches off, is reported by its name in the
  * checkpoint, and `tensors` stays as it was. */
 VISOPS_API visops_status visops_bind(const visops_plan *plan, const visops_checkpoint *checkpoint,
                                      const char *prefix, const visops_tensor **tensors,

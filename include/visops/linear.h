@@ -1,8 +1,11 @@
-/* A linear layer: input [rows, in], weight [out, in] -> output [rows, out], summed in f32 and
- * rounded once. A contiguous weight [out, ...] whose other extents multiply to `in` serves too. */
+/* A linear layer with clips: input [rows, in], weight [out, in], bias [out] -> output [rows, out],
+ * where output = clip(act(clip(input) * weight^T + bias)), summed in f32 and rounded once.
+ * A contiguous weight [out, ...] whose other extents multiply to `in` serves too. */
 #ifndef VISOPS_LINEAR_H
 #define VISOPS_LINEAR_H
 
+#include "visops/activation.h"
+#include "visops/checkpoint.h"
 #include "visops/plan.h"
 
 typedef struct visops_linear_desc {
@@ -11,6 +14,10 @@ typedef struct visops_linear_desc {
     int32_t align;      /* bytes that every pointer is aligned to, besides its element */
     int64_t rows;       /* the most rows in a call */
     int64_t in, out;
+    int32_t bias; /* 1 takes `bias` */
+    int32_t clip; /* 1 takes the four bounds */
+    visops_activation act;
+    int32_t reserved; /* 0 */
 } visops_linear_desc;
 
 typedef struct visops_linear_args {
@@ -18,15 +25,23 @@ typedef struct visops_linear_args {
     void *workspace;
     uint64_t workspace_size;
     void *stream;
-    const visops_packed *packed; /* in place of `weight` */
-    const visops_tensor *input, *weight, *output;
+    const visops_packed *packed; /* in place of `weight` and `bias` */
+    const visops_tensor *input, *weight, *bias;
+    /* Each holds one value or one for each column, in `dtype` or f32. Every run reads them. */
+    const visops_tensor *input_min, *input_max, *output_min, *output_max;
+    const visops_tensor *output;
 } visops_linear_args;
 
 /* clang-format off */
-#define VISOPS_LINEAR_DESC_INIT {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0}
-#define VISOPS_LINEAR_ARGS_INIT {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0}
+#define VISOPS_LINEAR_DESC_INIT \
+    {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0}
+#define VISOPS_LINEAR_ARGS_INIT {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
+/* Sets `dtype`, `in`, `out`, `bias` and `clip` from what the checkpoint holds under `prefix`, by
+ * the names of visops_linear_bind. The other fields stay, and on a failure all do. */
+VISOPS_API visops_status visops_linear_look_up(const visops_checkpoint *checkpoint,
+                                               const char *prefix, visops_linear_desc *desc);
 VISOPS_API visops_status visops_linear_select(visops_context *context,
                                               const visops_linear_desc *desc,
                                               const visops_preference *preference,
@@ -34,7 +49,12 @@ VISOPS_API visops_status visops_linear_select(visops_context *context,
 VISOPS_API visops_status visops_linear_can_implement(const visops_plan *plan,
                                                      const visops_linear_args *args);
 VISOPS_API visops_status visops_linear_run(const visops_plan *plan, const visops_linear_args *args);
-/* visops_pack for `args`' weight. */
+/* visops_bind into `args`, from PREFIX.linear.weight and PREFIX.linear.bias, or else PREFIX.weight
+ * and PREFIX.bias, and from PREFIX.input_min and so on. */
+VISOPS_API visops_status visops_linear_bind(const visops_plan *plan,
+                                            const visops_checkpoint *checkpoint, const char *prefix,
+                                            visops_linear_args *args);
+/* visops_pack for `args`' weight and bias. */
 VISOPS_API visops_status visops_linear_pack(const visops_plan *plan, const visops_linear_args *args,
                                             void *memory, uint64_t size, visops_packed *packed);
 

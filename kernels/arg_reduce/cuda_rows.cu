@@ -16,6 +16,7 @@ struct Arguments {
     Search search;
     int lanes;  // of a team in each block
     int blocks; // of a team
+    bool prefetches;
 };
 
 template <typename T>
@@ -69,6 +70,9 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
                      int64_t(part) * search.part_length;
     const Cluster cluster(a.blocks);
+    // While the previous kernel ends; L2 is never stale.
+    if (a.prefetches && row < search.outputs && lane < search.length_of(part) / kVector<T>)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(start + lane * kVector<T>));
     await_turn();
     Winner winner =
         row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};
@@ -79,7 +83,7 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
 }
 
 struct State : SearchLaunches<Arguments> {
-    int lanes, blocks;
+    int lanes, blocks, resident;
 
     int64_t block_count(const Search &live) const {
         return vo_ceil_div(live.outputs * live.parts * lanes, scan.threads) * blocks;
@@ -99,8 +103,9 @@ visops_status prepare_teams(vo_kernel *kernel, int threads, int lanes, int block
                       with_float_type(desc->dtype, [](auto zero) { return &rows<decltype(zero)>; }),
                       threads));
     VO_TRY(accept_blocks(state.block_count(state.search)));
-    int resident;
-    return state.scan.form_clusters(kernel->device, blocks, resident);
+    VO_TRY(state.scan.form_clusters(kernel->device, blocks, state.resident));
+    state.resident *= blocks;
+    return VISOPS_OK;
 }
 
 int64_t row_packs(const vo_problem *problem) {
@@ -151,7 +156,9 @@ visops_status prepare_parts(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const Search search = state.search.bind(call);
-    return state(state.block_count(search), call->stream, {search, state.lanes, state.blocks});
+    const int64_t blocks = state.block_count(search);
+    return state(blocks, call->stream,
+                 {search, state.lanes, state.blocks, blocks <= state.resident});
 }
 
 } // namespace

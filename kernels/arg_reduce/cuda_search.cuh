@@ -30,6 +30,17 @@ __device__ __forceinline__ Winner merge(Winner a, Winner b) {
     return a.key > b.key ? a : b;
 }
 
+// Two instructions in place of ten shuffles, which counts where there is one short row.
+__device__ __forceinline__ Winner reduce_in_warp(Winner own, int lanes) {
+#if __CUDA_ARCH__ >= 800
+    if (lanes == kWarp) {
+        const uint32_t rank = __reduce_max_sync(~0U, own.rank());
+        return {rank, __reduce_min_sync(~0U, own.rank() == rank ? own.position() : ~0U)};
+    }
+#endif
+    return reduce_in_warp<Winner>(own, lanes);
+}
+
 // Whether a later value takes the place of the best so far.
 __device__ __forceinline__ bool beats(float value, float best) {
     return !(value <= best) && best == best;

@@ -23,6 +23,9 @@
 // The f32 forms are within this many f32 roundings of |x|.
 enum { VO_ACTIVATION_ROUNDINGS = 8 };
 
+// The steepest slope of any activation.
+#define VO_ACTIVATION_SLOPE 1.13
+
 #define VO_ACTIVATION_CHOICES .names = vo_activation_names, .high = VISOPS_ACT_GELU_TANH
 
 VO_BEGIN_C

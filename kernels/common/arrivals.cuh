@@ -1,8 +1,21 @@
-// A barrier in shared memory that turns over when the bytes that it expects have arrived there. It
-// needs sm_90; code for earlier GPUs must not reach it.
+// A barrier in shared memory that turns over when the threads and the bytes that it expects have
+// arrived there. It needs sm_90; code for earlier GPUs must not reach it.
 #pragma once
 
 #include "kernels/common/pack.cuh"
+
+#if __CUDA_ARCH__ >= 900
+#define VO_AWAIT_TURN(scope)                                                                       \
+    for (uint32_t arrived = 0; !arrived;)                                                          \
+    asm volatile("{ .reg .pred done;\n"                                                            \
+                 "mbarrier.try_wait.parity.acquire." scope ".shared.b64 done, [%1], %2;\n"         \
+                 "selp.u32 %0, 1, 0, done; }"                                                      \
+                 : "=r"(arrived)                                                                   \
+                 : "r"(shared_address(this)), "r"(turn & 1)                                        \
+                 : "memory")
+#else
+#define VO_AWAIT_TURN(scope)
+#endif
 
 namespace vo {
 
@@ -13,10 +26,11 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer) {
 class Arrivals {
   public:
     // For one thread, before a barrier of all who use it.
-    __device__ void open() {
+    __device__ void open([[maybe_unused]] int threads = 1) {
 #if __CUDA_ARCH__ >= 900
-        asm volatile("mbarrier.init.shared.b64 [%0], 1;\n"
-                     "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(this))
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
+                     "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(this)),
+                     "r"(threads)
                      : "memory");
 #endif
     }
@@ -31,16 +45,25 @@ class Arrivals {
 #endif
     }
 
-    __device__ void await([[maybe_unused]] int turn) const {
+    // At this barrier's place in a block of the cluster.
+    __device__ void arrive_in([[maybe_unused]] int block) {
 #if __CUDA_ARCH__ >= 900
-        for (uint32_t arrived = 0; !arrived;)
-            asm volatile("{ .reg .pred done;\n"
-                         "mbarrier.try_wait.parity.acquire.cluster.shared.b64 done, [%1], %2;\n"
-                         "selp.u32 %0, 1, 0, done; }"
-                         : "=r"(arrived)
-                         : "r"(shared_address(this)), "r"(turn & 1)
-                         : "memory");
+        asm volatile(
+            "{ .reg .b32 there;\n"
+            "mapa.shared::cluster.u32 there, %0, %1;\n"
+            "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(this)),
+            "r"(block)
+            : "memory");
 #endif
+    }
+
+    __device__ void await([[maybe_unused]] int turn) const {
+        VO_AWAIT_TURN("cluster");
+    }
+
+    // Quicker, but it does not make the stores of other blocks' threads visible.
+    __device__ void await_nearby([[maybe_unused]] int turn) const {
+        VO_AWAIT_TURN("cta");
     }
 
   private:
@@ -48,3 +71,5 @@ class Arrivals {
 };
 
 } // namespace vo
+
+#undef VO_AWAIT_TURN

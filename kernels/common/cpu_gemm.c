@@ -3,6 +3,10 @@
 // The FMA units limit it.
 #include "kernels/common/cpu_gemm.h"
 
+#include "kernels/common/cpu_activation.h"
+
+#include <math.h>
+
 // A tile takes 24 of AVX-512's 32 registers, or 12 of the others' 16.
 enum { TILE_ROWS = VO_LANES == 16 ? 12 : 6, TILE_VECTORS = 2 };
 enum { PANEL = TILE_VECTORS * VO_LANES, TILE = TILE_ROWS * PANEL };
@@ -29,13 +33,45 @@ vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int d
 }
 
 int64_t vo_gemm_roundings(const vo_gemm *gemm, const vo_gemm_blocks *blocks) {
-    return vo_min(blocks->depth, gemm->depth) + vo_ceil_div(gemm->depth, blocks->depth) + 1;
+    return vo_min(blocks->depth, gemm->depth) + vo_ceil_div(gemm->depth, blocks->depth) + 2;
+}
+
+// A clip's bounds for VO_LANES columns.
+typedef struct limits {
+    vo_vec low, high;
+} limits;
+
+// Past the last of `columns`, it is 0, which keeps padding at 0.
+VO_INLINE vo_vec bound_as(visops_dtype dtype, vo_bound bound, int64_t first, int64_t columns) {
+    const int64_t count = columns - first;
+    float values[VO_LANES];
+    vo_vec_store(VISOPS_F32, values, 0,
+                 vo_vec_load_some(bound.is_f32 ? VISOPS_F32 : dtype, bound.data,
+                                  bound.by_column ? first : 0, bound.by_column ? count : 1));
+    for (int i = VO_LANES - 1; i >= 0 && !bound.by_column; i--)
+        values[i] = i < count ? values[0] : 0;
+    vo_vec_store(dtype, values, 0, vo_vec_load(VISOPS_F32, values, 0));
+    return vo_vec_load(dtype, values, 0);
+}
+
+static void load_limits(visops_dtype dtype, vo_clip clip, int64_t first, int64_t columns,
+                        limits *to, int64_t count) {
+    for (int64_t i = 0; i < count && clip.low.data; i++, first += VO_LANES)
+        VO_WITH_CONSTANT_DTYPE(dtype,
+                               (to[i] = (limits){bound_as(DTYPE, clip.low, first, columns),
+                                                 bound_as(DTYPE, clip.high, first, columns)}));
+}
+
+VO_INLINE vo_vec clip_to(limits l, vo_vec x) {
+    const vo_vec inside = vo_vec_min(l.high, vo_vec_max(l.low, x));
+    return vo_select((l.low != l.low) | (l.high != l.high), vo_splat(NAN), inside);
 }
 
 typedef struct scratch {
-    float *input;   // [rows / TILE_ROWS][depth / VO_LANES][TILE_ROWS][VO_LANES]
-    float *panel;   // [depth][PANEL], when the weights are not packed
-    float *partial; // tiles of sums, in the order of their use
+    float *input;         // [rows / TILE_ROWS][depth / VO_LANES][TILE_ROWS][VO_LANES]
+    float *panel;         // [depth][PANEL], when the weights are not packed
+    float *partial;       // tiles of sums, in the order of their use
+    limits *input_limits; // [depth / VO_LANES]
 } scratch;
 
 static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
@@ -43,6 +79,7 @@ static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
     parts.input = VO_CARVE(arena, float, blocks->rows * blocks->depth);
     parts.panel = VO_CARVE(arena, float, PANEL * blocks->depth);
     parts.partial = VO_CARVE(arena, float, blocks->rows * blocks->columns);
+    parts.input_limits = VO_CARVE(arena, limits, blocks->depth / VO_LANES);
     return parts;
 }
 
@@ -62,14 +99,18 @@ typedef struct range {
 
 // Both operands are padded with zeros, so the kernel has no edges.
 VO_INLINE void pack_input_as(visops_dtype dtype, const vo_gemm *gemm, range rows, range depth,
-                             float *packed) {
+                             const scratch *parts) {
+    const limits *bounds = gemm->input_clip.low.data ? parts->input_limits : NULL;
     for (int64_t row = 0; row < vo_round_up(rows.count, TILE_ROWS); row++) {
-        float *to = packed + row / TILE_ROWS * TILE_ROWS * depth.count + row % TILE_ROWS * VO_LANES;
+        float *to =
+            parts->input + row / TILE_ROWS * TILE_ROWS * depth.count + row % TILE_ROWS * VO_LANES;
         const int64_t from = (rows.first + row) * gemm->depth + depth.first;
         const int64_t valid = row < rows.count ? gemm->depth - depth.first : 0;
-        for (int64_t k = 0; k < depth.count; k += VO_LANES)
+        for (int64_t k = 0; k < depth.count; k += VO_LANES) {
+            const vo_vec x = vo_vec_load_some(dtype, gemm->input, from + k, valid - k);
             vo_vec_store(VISOPS_F32, to, k * TILE_ROWS,
-                         vo_vec_load_some(dtype, gemm->input, from + k, valid - k));
+                         bounds ? clip_to(bounds[k / VO_LANES], x) : x);
+        }
     }
 }
 
@@ -131,13 +172,41 @@ static __attribute__((noinline)) void multiply_tile(int64_t rows, const float *i
         multiply_rows(TILE_ROWS, input, panel, depth, upcoming, fresh, tile);
 }
 
-VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const float *tile, range rows,
-                             int64_t column) {
-    for (int64_t row = 0; row < rows.count; row++)
-        for (int64_t i = 0; i < PANEL; i += VO_LANES)
-            vo_vec_store_some(dtype, gemm->output, (rows.first + row) * gemm->columns + column + i,
-                              vo_vec_load(VISOPS_F32, tile, row * PANEL + i),
-                              gemm->columns - column - i);
+// The epilogue's vectors for one panel.
+typedef struct panel_vectors {
+    vo_vec bias[TILE_VECTORS];
+    limits bounds[TILE_VECTORS];
+} panel_vectors;
+
+static void load_vectors(const vo_gemm *gemm, int64_t column, panel_vectors *vectors) {
+    const vo_epilogue *e = &gemm->epilogue;
+    for (int64_t i = 0, at = column; i < TILE_VECTORS; i++, at += VO_LANES)
+        vectors->bias[i] =
+            vo_vec_load_some(gemm->dtype, e->bias, at, e->bias ? gemm->columns - at : 0);
+    load_limits(gemm->dtype, e->clip, column, gemm->columns, vectors->bounds, TILE_VECTORS);
+}
+
+VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const float *tile,
+                             const panel_vectors *vectors, range rows, int64_t column) {
+    enum { BATCH_ROWS = VO_BATCH / TILE_VECTORS };
+    const bool clips = gemm->epilogue.clip.low.data;
+    for (int64_t first = 0; first < rows.count; first += BATCH_ROWS) {
+        vo_vec x[VO_BATCH];
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+            const int64_t row = vo_min(first + i / TILE_VECTORS, rows.count - 1);
+            x[i] = vo_vec_load(VISOPS_F32, tile, row * PANEL + i % TILE_VECTORS * VO_LANES) +
+                   vectors->bias[i % TILE_VECTORS];
+        }
+        vo_activate(gemm->epilogue.act, x);
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+            const int64_t row = first + i / TILE_VECTORS;
+            const int64_t at = column + i % TILE_VECTORS * VO_LANES;
+            if (row < rows.count)
+                vo_vec_store_some(dtype, gemm->output, (rows.first + row) * gemm->columns + at,
+                                  clips ? clip_to(vectors->bounds[i % TILE_VECTORS], x[i]) : x[i],
+                                  gemm->columns - at);
+        }
+    }
 }
 
 static void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) {
@@ -161,6 +230,9 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
     } else {
         pack_panel(gemm, column, depth, parts->panel);
     }
+    panel_vectors vectors;
+    if (is_last)
+        load_vectors(gemm, column, &vectors);
     const int64_t step_bytes = depth.count / VO_LANES * VO_CACHE_LINE;
     const int64_t panel_bytes = depth.count * PANEL * (int64_t)sizeof(float);
     for (int64_t row = 0, fetched = 0; row < rows.count; row += TILE_ROWS, tile += TILE) {
@@ -172,7 +244,7 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
         fetched = vo_min(fetched + step_bytes, panel_bytes - step_bytes);
         if (is_last)
             VO_WITH_CONSTANT_DTYPE(gemm->dtype,
-                                   write_tile_as(DTYPE, gemm, tile, tile_rows, column));
+                                   write_tile_as(DTYPE, gemm, tile, &vectors, tile_rows, column));
     }
 }
 
@@ -197,7 +269,9 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
     // With no depth at all, one pass still writes the zeros.
     for (int64_t k = 0; k < vo_max(gemm->depth, 1); k += blocks->depth) {
         const range depth = {k, vo_min(blocks->depth, padded_depth(gemm) - k)};
-        VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_input_as(DTYPE, gemm, rows, depth, parts.input));
+        load_limits(gemm->dtype, gemm->input_clip, k, gemm->depth, parts.input_limits,
+                    depth.count / VO_LANES);
+        VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_input_as(DTYPE, gemm, rows, depth, &parts));
         // A product of one block keeps no sums, so its panels share their tiles.
         const int64_t kept_rows = gemm->depth > blocks->depth ? blocks->rows : 0;
         for (int64_t i = 0; i < vo_min(blocks->columns, gemm->columns - first); i += PANEL)

@@ -1,9 +1,10 @@
-// The CPU's matrix product: output [rows, columns] = input [rows, depth] * weight [columns,
-// depth]^T, summed in f32. Its bits depend on the block depth and on nothing else that can be
-// chosen.
+// The CPU's matrix product: output [rows, columns] = epilogue(clip(input [rows, depth]) * weight
+// [columns, depth]^T), summed in f32. Its bits depend on the block depth and on nothing else that
+// can be chosen.
 #pragma once
 
 #include "arch/simd.h"
+#include "kernels/common/epilogue.h"
 
 typedef struct vo_gemm_blocks {
     int64_t depth, rows, columns;
@@ -16,6 +17,8 @@ typedef struct vo_gemm {
     const void *input, *weight;
     const float *packed; // in place of `weight`
     void *output;
+    vo_clip input_clip;
+    vo_epilogue epilogue;
 } vo_gemm;
 
 #define vo_gemm_block VO_ISA_NAME(vo_gemm_block)

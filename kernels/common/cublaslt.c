@@ -50,6 +50,10 @@ static cudaDataType_t type_of(visops_dtype dtype) {
     return dtype == VISOPS_F32 ? CUDA_R_32F : dtype == VISOPS_F16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
+static cudaDataType_t output_type(const vo_lt_product *desc) {
+    return desc->keeps_f32 ? CUDA_R_32F : type_of(desc->dtype);
+}
+
 static cublasComputeType_t compute_type(bool tf32) {
     return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
@@ -90,8 +94,8 @@ static visops_status describe(const vo_cublaslt *lt, const vo_lt_product *desc, 
                     desc->weight_pitch);
     VO_TRY_CUBLASLT(lt, MatrixLayoutInit_internal, &p->input, sizeof p->input, type, in, rows,
                     desc->input_pitch);
-    VO_TRY_CUBLASLT(lt, MatrixLayoutInit_internal, &p->output, sizeof p->output, type, out, rows,
-                    desc->output_pitch);
+    VO_TRY_CUBLASLT(lt, MatrixLayoutInit_internal, &p->output, sizeof p->output, output_type(desc),
+                    out, rows, desc->output_pitch);
     if (desc->batches == 1)
         return VISOPS_OK;
     VO_TRY(describe_batches(lt, (int32_t)desc->batches, 0, &p->weight));
@@ -179,7 +183,7 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_lt_product 
 
     const cudaDataType_t type = type_of(desc->dtype);
     VO_TRY_CUBLASLT(lt, MatmulAlgoInit, lt->handle, compute_type(values[TF32]), CUDA_R_32F, type,
-                    type, type, type, values[ALGORITHM], algorithm);
+                    type, output_type(desc), output_type(desc), values[ALGORITHM], algorithm);
     for (int knob = ALGORITHM + 1; knob < VO_COUNT(attributes); knob++)
         VO_TRY_CUBLASLT(lt, MatmulAlgoConfigSetAttribute, algorithm, attributes[knob].name,
                         &values[knob], attributes[knob].size);
@@ -210,7 +214,7 @@ static visops_status check_uses(vo_kernel *kernel, const vo_lt_uses *uses) {
     return VISOPS_OK;
 }
 
-visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses) {
+visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses, visops_activation act) {
     const vo_lt_product *desc = uses->products;
     vo_lt_state *s = (vo_lt_state *)kernel->state;
     VO_TRY(open_for(uses, kernel->device, &s->lt));
@@ -223,12 +227,12 @@ visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses) {
     // The order of the sums is not documented, and tensor cores truncate, which counts double.
     const bool tf32 = kernel->config.values[TF32];
     const bool truncates = tf32 || desc->dtype != VISOPS_F32;
-    kernel->guarantee.error_bound =
-        vo_error_bound(desc->dtype, (desc->in + 1 + desc->has_bias) * (truncates ? 2 : 1));
+    double error = (double)(desc->in + 2) * (truncates ? 2 : 1) * VO_ROUNDING;
     if (tf32) {
         kernel->guarantee.math = VISOPS_MATH_TF32;
-        kernel->guarantee.error_bound += 2 * 0x1p-10; // both factors, cut to 10 bits
+        error += 2 * 0x1p-10; // both factors, cut to 10 bits
     }
+    kernel->guarantee.error_bound = vo_activated_error_bound(desc->dtype, act, error);
     return VISOPS_OK;
 }
 
@@ -274,7 +278,8 @@ visops_status vo_lt_propose(const vo_lt_uses *uses, const vo_device *device,
     // A suggestion need not serve every row count.
     for (int i = 0; i < count; i++) {
         *config = configs[i];
-        if (vo_lt_prepare(&(vo_kernel){.device = device, .config = *config}, uses) == VISOPS_OK)
+        if (vo_lt_prepare(&(vo_kernel){.device = device, .config = *config}, uses,
+                          VISOPS_ACT_NONE) == VISOPS_OK)
             return VISOPS_OK;
     }
     return vo_decline("cuBLASLt suggests no algorithm that serves");

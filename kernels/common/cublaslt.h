@@ -12,6 +12,7 @@ typedef struct vo_lt_product {
     int64_t input_pitch, weight_pitch, output_pitch; // elements from row to row
     int64_t input_step, output_step;                 // and from batch to batch
     bool has_bias;
+    bool keeps_f32; // as the output, whatever the dtype
 } vo_lt_product;
 
 // The products that one algorithm must serve; the ends of a range stand for all of it. The first is
@@ -45,8 +46,8 @@ visops_status vo_lt_propose(const vo_lt_uses *uses, const vo_device *device,
                             const visops_preference *preference, vo_config *config);
 int vo_lt_search(const vo_lt_product *product, const vo_device *device,
                  const visops_preference *preference, vo_config *configs, int capacity);
-// Sets the state, the workspace and the guarantee, whose bound is for the product alone.
-visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses);
+// Sets the state, the workspace and the guarantee, whose bound allows for a later `act` in f32.
+visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses, visops_activation act);
 visops_status vo_lt_run(const vo_kernel *kernel, const vo_lt_product *product,
                         const vo_lt_operands *operands, void *stream);
 VO_END_C

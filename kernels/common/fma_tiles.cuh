@@ -11,6 +11,8 @@ template <typename T>
 struct Line {
     const T *data;
     int64_t stride;
+
+    __device__ float operator()(int64_t k) const { return data[k * stride]; }
 };
 
 struct FmaTiles {
@@ -24,8 +26,8 @@ struct FmaTiles {
         return strided_grid(vo_ceil_div(rows, kTile) * vo_ceil_div(columns, kTile));
     }
 
-    // For the whole grid. The first two give the Line at an index, and store(row, column, sums)
-    // gets kPart columns, of which the first exists.
+    // For the whole grid. The first two give the Line at an index, or its like, and store(row,
+    // column, sums) gets kPart columns, of which the first exists.
     template <typename RowAt, typename ColumnAt, typename Store>
     __device__ void multiply(RowAt row_at, ColumnAt column_at, Store store) const {
         __shared__ Slice left, right;
@@ -65,13 +67,13 @@ struct FmaTiles {
         return threadIdx.x / kLoaders;
     }
 
-    template <typename T>
-    __device__ void load_slice(Slice &slice, Line<T> line, int64_t first_k) const {
+    template <typename Factors>
+    __device__ void load_slice(Slice &slice, Factors line, int64_t first_k) const {
 #pragma unroll
         for (int i = 0; i < kDepth; i += kLoaders) {
             const int k = i + threadIdx.x % kLoaders;
             slice[k][own_line() / kPart][own_line() % kPart] =
-                first_k + k < depth ? float(line.data[(first_k + k) * line.stride]) : 0;
+                first_k + k < depth ? line(first_k + k) : 0;
         }
     }
 };

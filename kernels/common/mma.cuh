@@ -127,6 +127,13 @@ __device__ __forceinline__ Pack<uint32_t, 4> load_matrices(uint32_t row) {
     return w;
 }
 
+// The reverse, from sm_90 on.
+__device__ __forceinline__ void store_matrices(uint32_t row, Pack<uint32_t, 4> w) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+                 "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
+                 : "memory");
+}
+
 // The engine of sm_80, on which each warp reads the weights for itself.
 struct Mma {
     static constexpr int kCapability = 80;

@@ -1,6 +1,7 @@
 #include "kernels/common/operator.h"
 
 #include "core/dtype.h"
+#include "kernels/common/activation.h"
 
 #include <float.h>
 #include <math.h>
@@ -22,9 +23,14 @@ visops_role vo_operand_role(const vo_problem *problem, int operand) {
     return o->role;
 }
 
+double vo_activated_error_bound(visops_dtype dtype, visops_activation act, double error) {
+    if (act != VISOPS_ACT_NONE)
+        error = VO_ACTIVATION_SLOPE * error + VO_ACTIVATION_ROUNDINGS * VO_ROUNDING;
+    return error + (1 + error) * vo_dtypes[dtype].roundoff;
+}
+
 double vo_error_bound(visops_dtype dtype, int64_t roundings) {
-    const double before = (double)roundings * vo_dtypes[VISOPS_F32].roundoff;
-    return before + (1 + before) * vo_dtypes[dtype].roundoff;
+    return vo_activated_error_bound(dtype, VISOPS_ACT_NONE, (double)roundings * VO_ROUNDING);
 }
 
 float vo_f32_eps(double eps) {

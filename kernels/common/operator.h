@@ -4,6 +4,7 @@
 #include "arch/device.h"
 #include "core/fields.h"
 #include "core/random.h"
+#include "visops/activation.h"
 #include "visops/plan.h"
 
 enum {
@@ -104,9 +105,10 @@ typedef struct vo_operand {
     bool optional;
     bool in_place;   // an output that may be the first operand's very memory
     bool pitched;    // frames [n, h, w, 3] that may have gaps between rows and between images
-    bool broadcasts; // its first extent may also be 1
+    bool broadcasts; // its first extent may also be 1, and a vector may be a scalar
+    bool may_be_f32; // whatever dtype `describe` gives it
     const char *switched_by; // a field; while that is 0, `describe` makes the operand empty
-    const char *stored_as[VO_MAX_SPELLINGS]; // a weight's names in checkpoints, within its module
+    const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
 } vo_operand;
 
 // What no implementation can avoid.
@@ -139,8 +141,9 @@ struct vo_operator {
     void (*classify)(const void *desc, visops_sku *sku);
 
     // The rest work on host tensors, for the tuner and the tests.
-    // Optional: replaces random values with structured ones, such as boxes.
-    void (*generate)(const void *desc, const visops_tensor *tensors, vo_random *random);
+    // Optional: replaces random values with structured ones, such as boxes. It may cut an operand
+    // that broadcasts down to its usual shape.
+    void (*generate)(const void *desc, visops_tensor *tensors, vo_random *random);
     // Fills in `count` elements of output `operand` from their offsets.
     void (*reference)(const void *desc, const visops_tensor *tensors, int operand,
                       vo_expected *elements, int64_t count);
@@ -164,6 +167,7 @@ struct vo_operator {
 // An extent that only the size of the tensors limits.
 #define VO_EXTENT(type, member)                                                                    \
     VO_FIELD(type, member, VO_FIELD_INTEGER), .high = VO_MAX_TENSOR_BYTES
+#define VO_ROUNDING 0x1p-24 // the relative error of one in f32
 #define VO_FLOAT_DTYPES (1U << VISOPS_F32 | 1U << VISOPS_F16 | 1U << VISOPS_BF16)
 #define VO_LAYOUT_CHOICES .names = vo_layout_names, .low = VISOPS_NCHW, .high = VISOPS_NHWC
 
@@ -188,6 +192,8 @@ int vo_operand_count(const vo_operator *op);
 visops_role vo_operand_role(const vo_problem *problem, int operand);
 // For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.
 double vo_error_bound(visops_dtype dtype, int64_t roundings);
+// For act(sum), rounded once to `dtype`, where the sum is within `error` of its scale.
+double vo_activated_error_bound(visops_dtype dtype, visops_activation act, double error);
 // An eps that f32 would flush must still keep a constant set from giving NaN.
 float vo_f32_eps(double eps);
 vo_cost vo_problem_cost(const vo_problem *problem, const visops_tensor *tensors);

@@ -9,22 +9,37 @@
 #define VO_SUMS_16(constraint, i)                                                                  \
     VO_SUMS_4(constraint, i), VO_SUMS_4(constraint, (i) + 4), VO_SUMS_4(constraint, (i) + 8),      \
         VO_SUMS_4(constraint, (i) + 12)
-#define VO_SUMS_OF_64(constraint) VO_SUMS_16(constraint, 0), VO_SUMS_16(constraint, 16)
-#define VO_SUMS_OF_128(constraint)                                                                 \
-    VO_SUMS_OF_64(constraint), VO_SUMS_16(constraint, 32), VO_SUMS_16(constraint, 48)
+#define VO_SUMS_32(constraint, i) VO_SUMS_16(constraint, i), VO_SUMS_16(constraint, (i) + 16)
+#define VO_SUMS_OF_64(constraint) VO_SUMS_32(constraint, 0)
+#define VO_SUMS_OF_128(constraint) VO_SUMS_OF_64(constraint), VO_SUMS_32(constraint, 32)
+#define VO_SUMS_OF_192(constraint) VO_SUMS_OF_128(constraint), VO_SUMS_32(constraint, 64)
+#define VO_SUMS_OF_256(constraint) VO_SUMS_OF_192(constraint), VO_SUMS_32(constraint, 96)
 
-#define VO_FIRST_32                                                                                \
+#define VO_REGISTERS_OF_64                                                                         \
     "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, "   \
     "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define VO_OPERANDS_OF_64 "{" VO_FIRST_32 "}, {%32, %33, %34, %35}, %36"
-#define VO_OPERANDS_OF_128                                                                         \
-    "{" VO_FIRST_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, "     \
-    "%46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "  \
-    "{%64, %65, %66, %67}, %68"
+#define VO_REGISTERS_OF_128                                                                        \
+    VO_REGISTERS_OF_64                                                                             \
+    ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, " \
+    "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define VO_REGISTERS_OF_192                                                                        \
+    VO_REGISTERS_OF_128                                                                            \
+    ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, " \
+    "%82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define VO_REGISTERS_OF_256                                                                        \
+    VO_REGISTERS_OF_192                                                                            \
+    ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, "     \
+    "%111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, "   \
+    "%126, %127"
+#define VO_FACTORS_OF_64 "{%32, %33, %34, %35}, %36"
+#define VO_FACTORS_OF_128 "{%64, %65, %66, %67}, %68"
+#define VO_FACTORS_OF_192 "{%96, %97, %98, %99}, %100"
+#define VO_FACTORS_OF_256 "{%128, %129, %130, %131}, %132"
 
 #define VO_WGMMA(columns, depth, type, options, constraint, keeps)                                 \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns depth ".f32." type "." type          \
-                 " " VO_OPERANDS_OF_##columns ", " keeps ", 1, 1" options ";"                      \
+                 " {" VO_REGISTERS_OF_##columns "}, " VO_FACTORS_OF_##columns ", " keeps           \
+                                                                              ", 1, 1" options ";" \
                  : VO_SUMS_OF_##columns(constraint)                                                \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(weights))
 #define VO_WGMMA_IN_MATH(columns, constraint, keeps)                                               \
@@ -34,6 +49,12 @@
         VO_WGMMA(columns, "k16", "bf16", ", 0", constraint, keeps);                                \
     else                                                                                           \
         VO_WGMMA(columns, "k8", "tf32", "", constraint, keeps)
+#define VO_WGMMA_ON(columns)                                                                       \
+    if (replaces) {                                                                                \
+        VO_WGMMA_IN_MATH(columns, "=f", "0");                                                      \
+    } else {                                                                                       \
+        VO_WGMMA_IN_MATH(columns, "+f", "1");                                                      \
+    }
 
 namespace vo {
 
@@ -59,7 +80,38 @@ struct Wgmma {
         });
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
         meanwhile();
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        await(sums);
+    }
+
+    // The rest are for a kernel that keeps several products in flight. Its weights are a box of
+    // tensor_map.cuh, and a step further on is 2 more.
+    __device__ static uint64_t swizzled_weights(uint32_t box) {
+        return (box >> 4 & 0x3fff) | 1 << 16 | 64ULL << 32 | 1ULL << 62;
+    }
+
+    // Sums and factors must be left alone until the product is awaited.
+    template <typename Math, int kSteps, int kColumns>
+    __device__ __forceinline__ static void start(Sums<kColumns> &sums,
+                                                 Pack<uint32_t, 4> (&factors)[kSteps],
+                                                 uint64_t weights, bool replaces) {
+#pragma unroll
+        for (int i = 0; i < 4 * kSteps; i++)
+            asm volatile("" : "+r"(factors[i / 4][i % 4]));
+        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+        for (int step = 0; step < kSteps; step++)
+            issue<Math>(sums.values, factors[step], weights + 2 * step, replaces && !step);
+        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    }
+
+    template <int kPending>
+    __device__ static void await() {
+        asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+    }
+
+    template <int kColumns>
+    __device__ static void await(Sums<kColumns> &sums) {
+        await<0>();
         settle(sums);
     }
 
@@ -79,23 +131,17 @@ struct Wgmma {
             asm volatile("" : "+r"(factors.of[i / 4 % kSteps][i / 4 / kSteps][i % 4]));
     }
 
-    template <typename Math>
-    __device__ static void issue(float (&d)[32], Pack<uint32_t, 4> a, uint64_t weights,
-                                 bool replaces) {
-        if (replaces) {
-            VO_WGMMA_IN_MATH(64, "=f", "0");
+    template <typename Math, int kSums>
+    __device__ __forceinline__ static void issue(float (&d)[kSums], Pack<uint32_t, 4> a,
+                                                 uint64_t weights, bool replaces) {
+        if constexpr (kSums == 32) {
+            VO_WGMMA_ON(64)
+        } else if constexpr (kSums == 64) {
+            VO_WGMMA_ON(128)
+        } else if constexpr (kSums == 96) {
+            VO_WGMMA_ON(192)
         } else {
-            VO_WGMMA_IN_MATH(64, "+f", "1");
-        }
-    }
-
-    template <typename Math>
-    __device__ static void issue(float (&d)[64], Pack<uint32_t, 4> a, uint64_t weights,
-                                 bool replaces) {
-        if (replaces) {
-            VO_WGMMA_IN_MATH(128, "=f", "0");
-        } else {
-            VO_WGMMA_IN_MATH(128, "+f", "1");
+            VO_WGMMA_ON(256)
         }
     }
 };

@@ -1,4 +1,4 @@
-// The linear layer on the shared CPU GEMM.
+// The linear layer on the shared CPU GEMM. Packed are its panels, and then the bias as it is.
 #include "kernels/common/cpu_gemm.h"
 #include "kernels/linear/linear.h"
 
@@ -15,6 +15,10 @@ static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
                      .output = call->data[LINEAR_OUTPUT]};
 }
 
+static int64_t bias_bytes(const visops_linear_desc *desc) {
+    return desc->bias * desc->out * vo_element_bytes(desc->dtype);
+}
+
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)problem, (void)device, (void)preference;
@@ -29,8 +33,9 @@ static visops_status prepare(vo_kernel *kernel) {
     *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
                             kernel->config.values[L2_PERCENT]);
     kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
-    kernel->guarantee.error_bound = vo_error_bound(desc->dtype, vo_gemm_roundings(&gemm, blocks));
-    kernel->packed_bytes = vo_gemm_packed_bytes(&gemm);
+    kernel->guarantee.error_bound = vo_activated_error_bound(
+        desc->dtype, desc->act, (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING);
+    kernel->packed_bytes = vo_gemm_packed_bytes(&gemm) + bias_bytes(desc);
     vo_text layout = VO_TEXT(kernel->packed_layout);
     vo_append(&layout, "%s panels", vo_isa_names[VO_ISA]);
     return VISOPS_OK;
@@ -39,11 +44,18 @@ static visops_status prepare(vo_kernel *kernel) {
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     const vo_gemm gemm = gemm_of(call->desc, call);
     vo_gemm_pack(&gemm, kernel->device, packed);
+    if (call->data[LINEAR_BIAS])
+        memcpy((char *)packed + vo_gemm_packed_bytes(&gemm), call->data[LINEAR_BIAS],
+               (size_t)bias_bytes(call->desc));
     return VISOPS_OK;
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const vo_gemm gemm = gemm_of(call->desc, call);
+    vo_gemm gemm = gemm_of(call->desc, call);
+    gemm.input_clip = vo_linear_input_clip(call);
+    gemm.epilogue = vo_linear_epilogue(call);
+    if (call->packed && bias_bytes(call->desc))
+        gemm.epilogue.bias = (const char *)call->packed + vo_gemm_packed_bytes(&gemm);
     vo_gemm_run(&gemm, (const vo_gemm_blocks *)kernel->state, kernel->device, call->workspace);
     return VISOPS_OK;
 }

@@ -1,4 +1,5 @@
 // The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
+#include "kernels/common/epilogue.cuh"
 #include "kernels/common/fma_tiles.cuh"
 #include "kernels/linear/linear.h"
 
@@ -9,21 +10,33 @@ struct Arguments {
     const void *input, *weight;
     void *output;
     int64_t rows, in, out;
+    vo_clip input_clip;
+    vo_epilogue epilogue;
 };
 
 template <typename T>
 __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     await_turn();
-    const auto rows_of = [&](const void *matrix) {
-        return [=](int64_t row) { return Line<T>{static_cast<const T *>(matrix) + row * a.in, 1}; };
+    const auto row_at = [&](int64_t row) {
+        const T *data = static_cast<const T *>(a.input) + row * a.in;
+        return [&a, data](int64_t k) { return clipped<T>(a.input_clip, k, data[k]); };
     };
-    FmaTiles{a.rows, a.out, a.in}.multiply(
-        rows_of(a.input), rows_of(a.weight), [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
+    const auto column_at = [&](int64_t column) {
+        return Line<T>{static_cast<const T *>(a.weight) + column * a.in, 1};
+    };
+    const auto store = [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
+        const T *bias = static_cast<const T *>(a.epilogue.bias);
 #pragma unroll
-            for (int i = 0; i < FmaTiles::kPart; i++)
-                if (column + i < a.out)
-                    static_cast<T *>(a.output)[row * a.out + column + i] = T(sums[i]);
-        });
+        for (int i = 0; i < FmaTiles::kPart; i++)
+            sums[i] += bias && column + i < a.out ? float(bias[column + i]) : 0;
+        with_activation<false>(a.epilogue.act, [&](auto activate) { sums = activate(sums); });
+#pragma unroll
+        for (int i = 0; i < FmaTiles::kPart; i++)
+            if (column + i < a.out)
+                static_cast<T *>(a.output)[row * a.out + column + i] =
+                    T(clipped<T>(a.epilogue.clip, column + i, sums[i]));
+    };
+    FmaTiles{a.rows, a.out, a.in}.multiply(row_at, column_at, store);
 }
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
@@ -34,7 +47,8 @@ visops_status propose(const vo_problem *, const vo_device *, const visops_prefer
 
 visops_status prepare(vo_kernel *kernel) {
     const visops_linear_desc *desc = linear_desc_of(kernel->problem);
-    kernel->guarantee.error_bound = vo_error_bound(desc->dtype, desc->in);
+    kernel->guarantee.error_bound =
+        vo_activated_error_bound(desc->dtype, desc->act, double(desc->in + 1) * VO_ROUNDING);
     const auto function =
         with_float_type(desc->dtype, [](auto zero) { return &tiled<decltype(zero)>; });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, FmaTiles::kThreads,
@@ -43,10 +57,10 @@ visops_status prepare(vo_kernel *kernel) {
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_linear_desc *>(call->desc);
-    return state_of<Launch<Arguments>>(kernel)(FmaTiles{desc->rows, desc->out}.grid(), call->stream,
-                                               {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT],
-                                                call->data[LINEAR_OUTPUT], desc->rows, desc->in,
-                                                desc->out});
+    return state_of<Launch<Arguments>>(kernel)(
+        FmaTiles{desc->rows, desc->out}.grid(), call->stream,
+        {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT], call->data[LINEAR_OUTPUT], desc->rows,
+         desc->in, desc->out, vo_linear_input_clip(call), vo_linear_epilogue(call)});
 }
 
 } // namespace

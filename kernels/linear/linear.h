@@ -1,16 +1,31 @@
 // What the linear layer's variants share.
 #pragma once
 
+#include "kernels/common/epilogue.h"
 #include "kernels/common/operator.h"
 #include "visops/linear.h"
 
-enum { LINEAR_INPUT, LINEAR_WEIGHT, LINEAR_OUTPUT };
+enum {
+    LINEAR_INPUT,
+    LINEAR_WEIGHT,
+    LINEAR_BIAS,
+    LINEAR_INPUT_MIN,
+    LINEAR_INPUT_MAX,
+    LINEAR_OUTPUT_MIN,
+    LINEAR_OUTPUT_MAX,
+    LINEAR_OUTPUT
+};
 
 VO_BEGIN_C
 extern const vo_operator vo_linear;
 
 VO_DECLARE_CPU_VARIANT(vo_linear_panels);
-extern const vo_variant vo_linear_cublaslt, vo_linear_tiled_cuda;
+extern const vo_variant vo_linear_wgmma_cuda, vo_linear_cublaslt, vo_linear_padded_cublaslt,
+    vo_linear_tiled_cuda;
+
+vo_clip vo_linear_input_clip(const vo_call *call);
+// With the call's own bias, which a packed call lacks.
+vo_epilogue vo_linear_epilogue(const vo_call *call);
 VO_END_C
 
 static inline const visops_linear_desc *linear_desc_of(const vo_problem *problem) {

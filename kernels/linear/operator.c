@@ -14,14 +14,79 @@ static const vo_field fields[] = {
     // cuBLASLt accepts some algorithms for weights on which they drop terms, and only tuning tells.
     {EXTENT(in), .flags = VO_REQUIRED | VO_NOT_A_SIZE, .help = "input features"},
     {EXTENT(out), .flags = VO_REQUIRED | VO_NOT_A_SIZE, .help = "output features"},
+    {VO_FIELD(visops_linear_desc, bias, VO_FIELD_FLAG), .help = "1 adds a bias"},
+    {VO_FIELD(visops_linear_desc, clip, VO_FIELD_FLAG), .help = "1 clips the input and the output"},
+    {VO_FIELD(visops_linear_desc, act, VO_FIELD_CHOICE), VO_ACTIVATION_CHOICES,
+     .help = "applied before the output's clip"},
     {0},
 };
+
+static visops_tensor vector_if(bool is_used, visops_dtype dtype, int64_t count) {
+    return visops_dense(NULL, dtype, 1, (const int64_t[]){is_used ? count : 0});
+}
 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_linear_desc *desc = untyped;
     tensors[LINEAR_INPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->in);
     tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->dtype, desc->out, desc->in);
+    tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->dtype, desc->out);
+    tensors[LINEAR_INPUT_MIN] = tensors[LINEAR_INPUT_MAX] =
+        vector_if(desc->clip, desc->dtype, desc->in);
+    tensors[LINEAR_OUTPUT_MIN] = tensors[LINEAR_OUTPUT_MAX] =
+        vector_if(desc->clip, desc->dtype, desc->out);
     tensors[LINEAR_OUTPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->out);
+}
+
+static void classify(const void *untyped, visops_sku *sku) {
+    sku->epilogue = vo_activation_names[((const visops_linear_desc *)untyped)->act];
+}
+
+static vo_bound bound_of(const vo_call *call, int operand) {
+    const visops_tensor *tensor = &call->tensors[operand];
+    return (vo_bound){call->data[operand], tensor->dtype == VISOPS_F32,
+                      vo_tensor_elements(tensor) > 1};
+}
+
+vo_clip vo_linear_input_clip(const vo_call *call) {
+    return (vo_clip){bound_of(call, LINEAR_INPUT_MIN), bound_of(call, LINEAR_INPUT_MAX)};
+}
+
+vo_epilogue vo_linear_epilogue(const vo_call *call) {
+    return (vo_epilogue){call->data[LINEAR_BIAS],
+                         ((const visops_linear_desc *)call->desc)->act,
+                         {bound_of(call, LINEAR_OUTPUT_MIN), bound_of(call, LINEAR_OUTPUT_MAX)}};
+}
+
+// Each bound is one value, as in Gemma, and cuts off a few in a hundred.
+static void generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
+    (void)random;
+    const double spread = sqrt((double)((const visops_linear_desc *)untyped)->in);
+    const double bounds[] = {-2, 2.5, -2 * spread, 2.5 * spread};
+    for (int i = 0; i < VO_COUNT(bounds); i++) {
+        visops_tensor *bound = &tensors[LINEAR_INPUT_MIN + i];
+        bound->shape[0] = vo_min(bound->shape[0], 1);
+        if (bound->shape[0])
+            vo_store(bound->dtype, bound->data, 0, bounds[i]);
+    }
+}
+
+static double bound_at(visops_dtype dtype, const visops_tensor *bound, int64_t column) {
+    const double value = vo_load(bound->dtype, bound->data, bound->shape[0] > 1 ? column : 0);
+    if (bound->dtype == dtype)
+        return value;
+    uint32_t rounded;
+    vo_store(dtype, &rounded, 0, value);
+    return vo_load(dtype, &rounded, 0);
+}
+
+// The lower bound is the first of `bounds`, and the upper one follows it.
+static double clipped(const visops_linear_desc *desc, const visops_tensor *bounds, int64_t column,
+                      double x) {
+    if (!desc->clip)
+        return x;
+    const double low = bound_at(desc->dtype, bounds, column),
+                 high = bound_at(desc->dtype, bounds + 1, column);
+    return isnan(x) || isnan(low) || isnan(high) ? NAN : fmin(fmax(x, low), high);
 }
 
 static void reference(const void *untyped, const visops_tensor *tensors, int operand,
@@ -30,14 +95,18 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
     const visops_linear_desc *desc = untyped;
     for (vo_expected *element = elements; element < elements + count; element++) {
         const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
-        element->value = element->scale = 0;
+        double sum = desc->bias ? vo_load(desc->dtype, tensors[LINEAR_BIAS].data, column) : 0;
+        element->scale = fabs(sum);
         for (int64_t k = 0; k < desc->in; k++) {
+            const double x = vo_load(desc->dtype, tensors[LINEAR_INPUT].data, row * desc->in + k);
             const double term =
-                vo_load(desc->dtype, tensors[LINEAR_INPUT].data, row * desc->in + k) *
+                clipped(desc, &tensors[LINEAR_INPUT_MIN], k, x) *
                 vo_load(desc->dtype, tensors[LINEAR_WEIGHT].data, column * desc->in + k);
-            element->value += term;
+            sum += term;
             element->scale += fabs(term);
         }
+        element->value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column,
+                                 vo_activation_reference(desc->act, sum));
     }
 }
 
@@ -48,25 +117,44 @@ static double flops(const void *untyped) {
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_linear_wgmma_cuda,
     &vo_linear_cublaslt,
+    &vo_linear_padded_cublaslt,
     &vo_linear_tiled_cuda,
 #endif
     VO_CPU_VARIANT(vo_linear_panels),
     NULL,
 };
 
+#define BOUND(name)                                                                                \
+    {                                                                                              \
+        name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true, .may_be_f32 = true, \
+              .stored_as = {                                                                       \
+                  name,                                                                            \
+                  name                                                                             \
+              }                                                                                    \
+    }
+
 const vo_operator vo_linear = {
     .name = "linear",
     .category = "matrix",
-    .summary = "multiplies rows of features by a transposed weight",
+    .summary = "multiplies rows of features by a transposed weight, between two clips",
     .defaults = &(const visops_linear_desc)VISOPS_LINEAR_DESC_INIT,
-    .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, out),
+    .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, reserved),
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT},
-                 {"weight", .role = VISOPS_WEIGHT},
+                 {"weight", .role = VISOPS_WEIGHT, .stored_as = {"linear.weight", "weight"}},
+                 {"bias", .role = VISOPS_WEIGHT, .switched_by = "bias",
+                  .stored_as = {"linear.bias", "bias"}},
+                 BOUND("input_min"),
+                 BOUND("input_max"),
+                 BOUND("output_min"),
+                 BOUND("output_max"),
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
     .describe = describe,
+    .classify = classify,
+    .generate = generate,
     .reference = reference,
     .flops = flops,
 };

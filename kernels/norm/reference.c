@@ -100,7 +100,7 @@ static void generate(sets s, const visops_tensor *tensors, vo_random *random) {
     }
 }
 
-void vo_group_norm_generate(const void *desc, const visops_tensor *tensors, vo_random *random) {
+void vo_group_norm_generate(const void *desc, visops_tensor *tensors, vo_random *random) {
     generate(group_sets(desc), tensors, random);
 }
 
@@ -114,7 +114,7 @@ int64_t vo_group_norm_cohort(const void *desc, int64_t offset) {
     return locate(group_sets(desc), offset).first;
 }
 
-void vo_layer_norm2d_generate(const void *desc, const visops_tensor *tensors, vo_random *random) {
+void vo_layer_norm2d_generate(const void *desc, visops_tensor *tensors, vo_random *random) {
     generate(pixel_sets(desc), tensors, random);
 }
 

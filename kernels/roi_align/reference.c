@@ -132,7 +132,7 @@ static double log_uniform(vo_random *random, double low, double high) {
 
 // A detector's boxes: the side log-uniform from 4 to 28 cells (to 40 on a coarse map, which serves
 // objects of every size), the aspect from 1/2 to 2, the centre uniform, clipped to the image.
-void vo_roi_align_generate(const void *untyped, const visops_tensor *tensors, vo_random *random) {
+void vo_roi_align_generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
     const visops_roi_align_desc *desc = untyped;
     const visops_tensor *rois = &tensors[ROI_BOXES];
     for (int64_t box = 0; box < desc->rois; box++) {

@@ -44,7 +44,7 @@ visops_status vo_roi_accept_tables(const visops_roi_align_desc *desc, visops_lay
 
 void vo_roi_align_reference(const void *desc, const visops_tensor *tensors, int operand,
                             vo_expected *elements, int64_t count);
-void vo_roi_align_generate(const void *desc, const visops_tensor *tensors, vo_random *random);
+void vo_roi_align_generate(const void *desc, visops_tensor *tensors, vo_random *random);
 vo_cost vo_roi_align_cost(const void *desc, const visops_tensor *tensors);
 VO_END_C
 

@@ -2,50 +2,15 @@
 // evenly spaced down a column of all images. So each column is a batch, the upper and the lower
 // outputs take one product each, and these write the interleaved result themselves.
 #include "kernels/common/cublaslt.h"
-#include "kernels/common/launch.cuh"
-#include "kernels/upscale/upscale.h"
-
-#include "core/dtype.h"
+#include "kernels/upscale/cuda_taps.cuh"
 
 namespace vo {
 namespace {
 
-constexpr int kThreads = 256;
-
-// Packed are the weight as [i][j, out][pitch], and then the bias as [j, out].
-struct Packing {
-    const void *weight, *bias;
-    void *packed;
-    int64_t c, out, pitch;
-
-    __host__ __device__ int64_t weights() const { return 4 * out * pitch; }
-    __host__ __device__ int64_t elements() const { return weights() + 2 * out; }
-};
-
 struct State {
     vo_lt_state lt;
-    Launch<Packing> packer;
+    Taps taps;
 };
-
-template <typename T>
-__global__ void __launch_bounds__(kThreads) pack_elements(const Packing p) {
-    await_turn();
-    const auto *weight = static_cast<const T *>(p.weight), *bias = static_cast<const T *>(p.bias);
-    for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < p.elements();
-         i += int64_t(gridDim.x) * kThreads) {
-        const int64_t row = i / p.pitch, k = i % p.pitch;
-        T value = 0;
-        if (i < p.weights() && k < p.c)
-            value = weight[(k * p.out + row % p.out) * 4 + row / p.out];
-        else if (i >= p.weights() && bias)
-            value = bias[(i - p.weights()) % p.out];
-        static_cast<T *>(p.packed)[i] = value;
-    }
-}
-
-Packing packing_of(const conv_desc *d) {
-    return {.c = d->c, .out = d->out, .pitch = vo_round_up(d->c, 128 / vo_dtypes[d->dtype].size)};
-}
 
 vo_lt_product product_of(const conv_desc *d, int64_t images) {
     const int64_t offsets = d->align | (d->c | 2 * d->out) * vo_dtypes[d->dtype].size;
@@ -56,7 +21,7 @@ vo_lt_product product_of(const conv_desc *d, int64_t images) {
             .out = 2 * d->out,
             .batches = d->w,
             .input_pitch = d->w * d->c,
-            .weight_pitch = packing_of(d).pitch,
+            .weight_pitch = Taps::pitch(d),
             .output_pitch = 4 * d->w * d->out,
             .input_step = d->c,
             .output_step = 2 * d->out,
@@ -87,36 +52,22 @@ int search(const vo_problem *problem, const vo_device *device, const visops_pref
                : 0;
 }
 
-// Weights that come unpacked go at the start of the workspace.
 visops_status prepare(vo_kernel *kernel) {
-    const conv_desc *d = conv_desc_of(kernel->problem);
-    const int size = vo_dtypes[d->dtype].size;
     vo_lt_uses uses;
     VO_TRY(uses_of(kernel->problem, uses));
-    VO_TRY(vo_lt_prepare(kernel, &uses));
-    vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "rows by tap");
-    kernel->packed_bytes = vo_round_up(packing_of(d).elements() * size, VO_BUFFER_ALIGNMENT);
-    kernel->workspace_bytes += kernel->packed_bytes;
-    return state_of<State>(kernel).packer.load(
-        kernel->device, size == 4 ? pack_elements<uint32_t> : pack_elements<uint16_t>, kThreads, 0);
+    VO_TRY(vo_lt_prepare(kernel, &uses, VISOPS_ACT_NONE));
+    return state_of<State>(kernel).taps.prepare(kernel);
 }
 
 visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
-    Packing p = packing_of(conv_desc_of(kernel->problem));
-    p.weight = call->data[CONV_WEIGHT];
-    p.bias = call->data[CONV_BIAS];
-    p.packed = packed;
-    return state_of<State>(kernel).packer(strided_grid(vo_ceil_div(p.elements(), kThreads)),
-                                          call->stream, p);
+    return state_of<State>(kernel).taps.pack(call, packed);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const conv_desc *>(call->desc);
-    if (!call->packed)
-        VO_TRY(pack(kernel, call, call->workspace));
-    const auto *packed = static_cast<const char *>(call->packed ? call->packed : call->workspace);
-    const int64_t size = vo_dtypes[d->dtype].size, weight_bytes = packing_of(d).weights() * size;
+    const char *packed;
+    VO_TRY(state_of<State>(kernel).taps.find(call, packed));
+    const int64_t size = vo_dtypes[d->dtype].size, weight_bytes = Taps::weight_bytes(d);
     const vo_lt_product product = product_of(d, d->n);
     for (int i = 0; i < 2; i++) {
         const vo_lt_operands operands = {

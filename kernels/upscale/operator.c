@@ -5,9 +5,6 @@
 
 #include <inttypes.h>
 
-// The steepest slope of any activation.
-#define SLOPE 1.13
-
 // clang-format off
 #define IMAGE_FIELDS(type, ...)                                                                    \
     VO_COMMON_FIELDS(VO_FLOAT_DTYPES),                                                             \
@@ -107,28 +104,24 @@ static double sum_loss(int64_t terms, upscale_losses losses) {
     return (double)(terms + 2) * losses.step + losses.factors;
 }
 
-static double with_last_rounding(visops_dtype dtype, double error) {
-    return error + (1 + error) * vo_dtypes[dtype].roundoff;
-}
-
 double vo_conv_error_bound(const conv_desc *d, upscale_losses losses) {
-    const double sum = sum_loss(d->c, losses);
-    return with_last_rounding(d->dtype, d->act == VISOPS_ACT_NONE
-                                            ? sum
-                                            : SLOPE * sum + VO_ACTIVATION_ROUNDINGS * 0x1p-24);
+    return vo_activated_error_bound(d->dtype, d->act, sum_loss(d->c, losses));
 }
 
 double vo_mask_error_bound(const mask_desc *d, upscale_losses losses) {
     const double activation = losses.gelu + losses.stored;
     const double norm = ((double)d->c / 4 + 8) * 0x1p-24;
-    const double hidden = SLOPE * (sum_loss(d->c, losses) + norm) + activation;
-    const double features = SLOPE * (hidden + sum_loss(d->c / 4, losses)) + activation;
-    return with_last_rounding(d->dtype, d->masks ? features + sum_loss(d->c / 8, losses)
-                                                 : features - losses.stored);
+    const double hidden = VO_ACTIVATION_SLOPE * (sum_loss(d->c, losses) + norm) + activation;
+    const double features =
+        VO_ACTIVATION_SLOPE * (hidden + sum_loss(d->c / 4, losses)) + activation;
+    return vo_activated_error_bound(d->dtype, VISOPS_ACT_NONE,
+                                    d->masks ? features + sum_loss(d->c / 8, losses)
+                                             : features - losses.stored);
 }
 
 static const vo_variant *const conv_variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_conv_gemm_cuda,
     &vo_conv_wgmma_cuda,
     &vo_conv_mma_cuda,
     &vo_conv_cublaslt,

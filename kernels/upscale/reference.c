@@ -150,7 +150,7 @@ static void thin_out(const visops_tensor *matrix, int64_t columns, int64_t perio
 
 // Through three sums of equal terms with random signs, the scale would outgrow the results so far
 // that a wrong kernel could pass. So a few terms dominate each sum.
-void vo_mask_generate(const void *desc, const visops_tensor *tensors, vo_random *random) {
+void vo_mask_generate(const void *desc, visops_tensor *tensors, vo_random *random) {
     const int64_t c = ((const mask_desc *)desc)->c, turn = vo_random_below(random, c);
     thin_out(&tensors[MASK_CONV1_WEIGHT], c, c / 2, turn);
     thin_out(&tensors[MASK_CONV2_WEIGHT], c / 2, c / 8, turn);

@@ -44,7 +44,8 @@ extern const vo_operator vo_conv_transpose2x2, vo_mask_upscale;
 
 VO_DECLARE_CPU_VARIANT(vo_conv_strips);
 VO_DECLARE_CPU_VARIANT(vo_mask_strips);
-extern const vo_variant vo_conv_wgmma_cuda, vo_conv_mma_cuda, vo_conv_tiled_cuda, vo_conv_cublaslt;
+extern const vo_variant vo_conv_gemm_cuda, vo_conv_wgmma_cuda, vo_conv_mma_cuda, vo_conv_tiled_cuda,
+    vo_conv_cublaslt;
 extern const vo_variant vo_mask_wgmma_cuda, vo_mask_mma_cuda, vo_mask_staged_cuda;
 
 double vo_conv_error_bound(const conv_desc *desc, upscale_losses losses);

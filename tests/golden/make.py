@@ -222,6 +222,23 @@ def upscale_cases() -> Iterator[Case]:
     yield mask_case(keys, 2, 1, 2, 0.5, **skips, hyper=draw(2, 3, 2))
 
 
+def clipped_linear_case(dtype: str, act: str) -> Case:
+    x, weight, bias = draw(4, 6), draw(5, 6), draw(5)
+    bounds = {"input_min": -2.5, "input_max": 3, "output_min": -0.125, "output_max": 6.5}
+    clipped = x.clamp(bounds["input_min"], bounds["input_max"])
+    output = ACTIVATIONS[act](functional.linear(clipped, weight, bias))
+    return make_case(
+        f"linear dtype={dtype} rows=4 in=6 out=5 bias=1 clip=1 act={act}",
+        1e-14,
+        input=x,
+        weight=weight,
+        bias=bias,
+        **{name: torch.tensor(float(value)) for name, value in bounds.items()},
+        output=output.clamp(bounds["output_min"], bounds["output_max"]),
+        scale=functional.linear(clipped.abs(), weight.abs(), bias.abs()),
+    )
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -236,6 +253,8 @@ def cases() -> Iterator[Case]:
     for more in (norm_cases, gelu_cases, movement_cases, arg_reduce_cases, rgb_cases):
         yield from more()
     yield from upscale_cases()
+    yield clipped_linear_case("f32", "none")
+    yield clipped_linear_case("bf16", "gelu_tanh")
 
 
 def main() -> None:

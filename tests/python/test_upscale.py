@@ -83,9 +83,3 @@ def test_binding_without_a_bias_copies_the_weight():
     plan = plan.bind(weight=weight, bias=None)
     weight[:] = 0
     np.testing.assert_allclose(plan(input=x), expected, atol=1e-5)
-
-
-def test_linear_does_not_bind_a_module_whose_bias_it_would_drop():
-    plan = select("linear dtype=f32 rows=1 in=2 out=3")
-    with pytest.raises(visops.Error, match="linear does not bind its weight by name"):
-        plan.bind_checkpoint({"weight": draw(3, 2), "bias": draw(3)})

@@ -1,0 +1,72 @@
+// Clips on the GPU.
+#pragma once
+
+#include "kernels/common/activation.cuh"
+#include "kernels/common/epilogue.h"
+
+namespace vo {
+
+template <typename T>
+__device__ __forceinline__ T bound_at(const vo_bound &bound, int64_t column) {
+    const int64_t index = bound.by_column ? column : 0;
+    return bound.is_f32 ? T(static_cast<const float *>(bound.data)[index])
+                        : static_cast<const T *>(bound.data)[index];
+}
+
+// The bounds of the elements in one word.
+template <typename T>
+struct Limits {
+    uint32_t low, high;
+
+    // From `first` on. Columns outside the matrix get zeros, which keeps padding at 0.
+    __device__ __forceinline__ static Limits at(const vo_clip &clip, int64_t first,
+                                                int64_t columns) {
+        const auto word = [&](const vo_bound &bound) {
+            Pack<T, 4 / sizeof(T)> values;
+#pragma unroll
+            for (int i = 0; i < int(4 / sizeof(T)); i++)
+                values[i] = uint64_t(first + i) < uint64_t(columns) ? bound_at<T>(bound, first + i)
+                                                                    : T(0.0F);
+            return bit_cast<uint32_t>(values);
+        };
+        return {word(clip.low), word(clip.high)};
+    }
+
+    // Of a clip that is the same in all columns.
+    __device__ __forceinline__ static Limits of(const vo_clip &clip) {
+        const auto word = [](const vo_bound &bound) {
+            const float value = bound_at<T>(bound, 0);
+            return word_of<T>([=](int) { return value; }, 0);
+        };
+        return {word(clip.low), word(clip.high)};
+    }
+
+    __device__ __forceinline__ Limits of_lane(int lane) const {
+        return {__shfl_sync(~0U, low, lane), __shfl_sync(~0U, high, lane)};
+    }
+
+    __device__ __forceinline__ uint32_t operator()(uint32_t word) const {
+        if constexpr (std::is_same_v<T, float>) {
+            const float raised = max_or_nan(__uint_as_float(word), __uint_as_float(low));
+            return __float_as_uint(-max_or_nan(-raised, -__uint_as_float(high)));
+        } else {
+            using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+            return bit_cast<uint32_t>(__hmin2_nan(
+                __hmax2_nan(bit_cast<Pair>(word), bit_cast<Pair>(low)), bit_cast<Pair>(high)));
+        }
+    }
+};
+
+__host__ __device__ inline bool varies_by_column(const vo_clip &clip) {
+    return clip.low.by_column || clip.high.by_column;
+}
+
+// For kernels that take one element at a time.
+template <typename T>
+__device__ __forceinline__ float clipped(const vo_clip &clip, int64_t column, float x) {
+    return !clip.low.data ? x
+                          : -max_or_nan(-max_or_nan(x, bound_at<T>(clip.low, column)),
+                                        -float(bound_at<T>(clip.high, column)));
+}
+
+} // namespace vo

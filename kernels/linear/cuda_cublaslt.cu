@@ -1,0 +1,173 @@
+// The linear layer on cuBLASLt, which adds the bias, between a pass that clips the input and one
+// that activates and clips the output. In `padded`, these passes also give cuBLASLt rows of whole
+// packs of 16 bytes, without which it has only slow kernels.
+#include "kernels/common/cublaslt.h"
+#include "kernels/linear/cuda_staging.cuh"
+
+namespace vo {
+namespace {
+
+// The way that a problem's rows take through the workspace, a batch at a time.
+struct Route {
+    const visops_linear_desc *desc;
+    LinearLayout layout;
+    bool pads;
+    int64_t in, out; // of the product
+    bool keeps_f32;  // as only clips and ReLU give the same before and after rounding
+    bool stages_input, stages_output;
+
+    Route(const vo_problem *problem, bool padded)
+        : desc(linear_desc_of(problem)), layout{desc}, pads(padded),
+          in(pads ? layout.padded(desc->in) : desc->in),
+          out(pads ? layout.padded(desc->out) : desc->out),
+          keeps_f32(desc->dtype != VISOPS_F32 && desc->act != VISOPS_ACT_NONE &&
+                    desc->act != VISOPS_ACT_RELU),
+          stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
+          stages_output(keeps_f32 || (pads && layout.is_ragged(desc->out))) {}
+
+    bool finishes() const { return stages_output || desc->clip || desc->act != VISOPS_ACT_NONE; }
+    int64_t staged_in() const { return stages_input * in; }
+    int64_t staged_out() const { return stages_output * out * (keeps_f32 ? 2 : 1); }
+
+    // The staged rows take little more room than the input and the output. Batches start on 16
+    // bytes.
+    int64_t batch() const {
+        const int64_t room = desc->rows * (desc->in + desc->out) + 4 * VO_MIB;
+        const int64_t batches =
+            vo_max(vo_ceil_div(desc->rows * (staged_in() + staged_out()), room), 1);
+        return vo_min(vo_round_up(vo_ceil_div(desc->rows, batches), 128), desc->rows);
+    }
+
+    vo_lt_product product(int64_t rows, bool packed) const {
+        return {.dtype = desc->dtype,
+                .align = pads ? int32_t(vo_max(desc->align, 16)) : desc->align,
+                .rows = rows,
+                .in = in,
+                .out = out,
+                .batches = 1,
+                .input_pitch = in,
+                .weight_pitch = packed || pads ? layout.weight_pitch() : in,
+                .output_pitch = out,
+                .has_bias = desc->bias && !keeps_f32,
+                .keeps_f32 = keeps_f32};
+    }
+
+    visops_status list(vo_lt_uses &uses) const {
+        uses = {
+            {product(batch(), false), product(batch(), true), product(1, false), product(1, true)},
+            4};
+        return pads && !layout.is_ragged(desc->in) && !layout.is_ragged(desc->out)
+                   ? vo_decline("nothing needs padding")
+                   : VISOPS_OK;
+    }
+};
+
+struct State {
+    vo_lt_state lt;
+    Staging staging;
+    PassLaunch finish;
+    int64_t input_offset, output_offset; // in the workspace, after cuBLASLt's own
+};
+
+template <bool kPads>
+visops_status propose(const vo_problem *problem, const vo_device *device,
+                      const visops_preference *preference, vo_proposal *proposal) {
+    const Route route(problem, kPads);
+    vo_lt_uses uses;
+    VO_TRY(route.list(uses));
+    const bool uses_tensor_cores =
+        route.desc->dtype != VISOPS_F32 || preference->math == VISOPS_MATH_TF32;
+    proposal->cost = kPads && uses_tensor_cores ? 1.6 : kPads ? 3 : 2;
+    return vo_lt_propose(&uses, device, preference, &proposal->config);
+}
+
+template <bool kPads>
+int search(const vo_problem *problem, const vo_device *device, const visops_preference *preference,
+           vo_config *configs, int capacity) {
+    vo_lt_uses uses;
+    return Route(problem, kPads).list(uses) == VISOPS_OK
+               ? vo_lt_search(uses.products, device, preference, configs, capacity)
+               : 0;
+}
+
+template <bool kPads>
+visops_status prepare(vo_kernel *kernel) {
+    const Route route(kernel->problem, kPads);
+    State &state = state_of<State>(kernel);
+    vo_lt_uses uses;
+    VO_TRY(route.list(uses));
+    VO_TRY(vo_lt_prepare(kernel, &uses, route.desc->act));
+    state.input_offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
+    state.output_offset =
+        state.input_offset + route.layout.bytes(route.batch() * route.staged_in());
+    kernel->workspace_bytes =
+        state.output_offset + route.layout.bytes(route.batch() * route.staged_out());
+    VO_TRY(state.staging.prepare(kernel, kPads));
+    VO_TRY(accept_workspace(kernel));
+    return state.finish.load(kernel->device, route.desc->dtype, route.keeps_f32);
+}
+
+visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    return state_of<State>(kernel).staging.pack(call, packed);
+}
+
+visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Route &route,
+                        const Weights &weights, int64_t first, int64_t rows) {
+    const visops_linear_desc *d = route.desc;
+    const State &state = state_of<State>(kernel);
+    char *workspace = static_cast<char *>(call->workspace);
+    char *input =
+        static_cast<char *>(call->data[LINEAR_INPUT]) + first * d->in * route.layout.size();
+    char *output =
+        static_cast<char *>(call->data[LINEAR_OUTPUT]) + first * d->out * route.layout.size();
+    if (route.stages_input)
+        VO_TRY(
+            state.staging.copy_input(call, input, rows, workspace + state.input_offset, route.in));
+
+    const vo_lt_product product = route.product(rows, call->packed);
+    const vo_lt_operands operands = {route.stages_input ? workspace + state.input_offset : input,
+                                     weights.matrix.data,
+                                     weights.bias,
+                                     route.stages_output ? workspace + state.output_offset : output,
+                                     workspace,
+                                     state.input_offset};
+    VO_TRY(vo_lt_run(kernel, &product, &operands, call->stream));
+    if (!route.finishes())
+        return VISOPS_OK;
+
+    vo_epilogue epilogue = vo_linear_epilogue(call);
+    epilogue.bias = product.has_bias ? nullptr : weights.bias;
+    return state.finish(
+        {{operands.output, route.out}, rows, d->out, output, rows, d->out, epilogue}, call->stream);
+}
+
+template <bool kPads>
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const Route route(kernel->problem, kPads);
+    const int64_t rows = static_cast<const visops_linear_desc *>(call->desc)->rows,
+                  batch = route.batch();
+    Weights weights;
+    VO_TRY(state_of<State>(kernel).staging.find_weights(call, weights));
+    for (int64_t first = 0; first < rows; first += batch)
+        VO_TRY(run_batch(kernel, call, route, weights, first, vo_min(batch, rows - first)));
+    return VISOPS_OK;
+}
+
+template <bool kPads>
+constexpr vo_variant variant(const char *name) {
+    return {.name = name,
+            .revision = 1,
+            .backend = VISOPS_BACKEND_CUBLASLT,
+            .knobs = VO_LT_KNOBS,
+            .propose = propose<kPads>,
+            .search = search<kPads>,
+            .prepare = prepare<kPads>,
+            .pack = pack,
+            .run = run<kPads>};
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_linear_cublaslt = vo::variant<false>("cublaslt");
+extern "C" const vo_variant vo_linear_padded_cublaslt = vo::variant<true>("padded");

@@ -1,0 +1,32 @@
+// One pass over a matrix, for the steps that a product does not take itself: it copies, pads and
+// applies an epilogue, between any two pitches.
+#pragma once
+
+#include "kernels/common/epilogue.h"
+#include "kernels/common/gemm.cuh"
+
+namespace vo {
+
+struct Pass {
+    Matrix from;
+    int64_t rows, columns;
+    void *to;                    // dense, and may be `from` itself
+    int64_t to_rows, to_columns; // what these add is zeros
+    vo_epilogue epilogue;
+};
+
+namespace pass {
+struct Arguments;
+}
+
+class PassLaunch {
+  public:
+    visops_status load(const vo_device *device, visops_dtype dtype, bool from_f32 = false);
+    visops_status operator()(const Pass &pass, void *stream) const;
+
+  private:
+    Launch<pass::Arguments> launch_;
+    int from_size_, to_size_;
+};
+
+} // namespace vo

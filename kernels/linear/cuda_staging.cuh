@@ -1,0 +1,109 @@
+// The factors of a linear layer as a product wants them: packed, or copied into the workspace where
+// the caller's own will not do.
+#pragma once
+
+#include "kernels/linear/cuda_pass.cuh"
+#include "kernels/linear/linear.h"
+
+#include "core/dtype.h"
+
+namespace vo {
+
+// Packed are the weight and then the bias, padded with zeros to whole packs of 16 bytes. Each row
+// of the weight starts on a cache line, so that no tile reads two.
+struct LinearLayout {
+    const visops_linear_desc *desc;
+
+    int size() const { return vo_dtypes[desc->dtype].size; }
+    int64_t padded(int64_t columns) const { return vo_round_up(columns, 16 / size()); }
+    bool is_ragged(int64_t columns) const { return desc->align < 16 || padded(columns) != columns; }
+
+    // Short rows would grow too much.
+    int64_t weight_pitch() const {
+        return desc->in * size() < 1024 ? padded(desc->in) : vo_round_up(desc->in, 128 / size());
+    }
+    int64_t bias_offset() const { return bytes(padded(desc->out) * weight_pitch()); }
+    int64_t packed_bytes() const { return bias_offset() + bytes(desc->bias * padded(desc->out)); }
+    int64_t bytes(int64_t elements) const {
+        return vo_round_up(elements * size(), VO_BUFFER_ALIGNMENT);
+    }
+};
+
+struct Weights {
+    Matrix matrix;
+    const void *bias;
+};
+
+class Staging {
+  public:
+    // Sets the packed layout. With `needs_packed`, it adds room at the workspace's end for weights
+    // that come unpacked.
+    visops_status prepare(vo_kernel *kernel, bool needs_packed) {
+        const LinearLayout layout = {linear_desc_of(kernel->problem)};
+        vo_text name = VO_TEXT(kernel->packed_layout);
+        vo_append(&name, "padded rows");
+        kernel->packed_bytes = layout.packed_bytes();
+        packed_offset_ =
+            needs_packed ? vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT) : -1;
+        if (needs_packed)
+            kernel->workspace_bytes = packed_offset_ + kernel->packed_bytes;
+        return pass_.load(kernel->device, layout.desc->dtype);
+    }
+
+    visops_status pack(const vo_call *call, void *packed) const {
+        const auto *d = static_cast<const visops_linear_desc *>(call->desc);
+        const LinearLayout layout = {d};
+        const int64_t out = layout.padded(d->out);
+        VO_TRY(pass_(
+            {{call->data[LINEAR_WEIGHT], d->in}, d->out, d->in, packed, out, layout.weight_pitch()},
+            call->stream));
+        return !d->bias ? VISOPS_OK
+                        : pass_({{call->data[LINEAR_BIAS]},
+                                 1,
+                                 d->out,
+                                 static_cast<char *>(packed) + layout.bias_offset(),
+                                 1,
+                                 out},
+                                call->stream);
+    }
+
+    visops_status find_weights(const vo_call *call, Weights &weights) const {
+        const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
+        const auto *packed = static_cast<const char *>(call->packed);
+        if (!packed && packed_offset_ >= 0) {
+            char *room = static_cast<char *>(call->workspace) + packed_offset_;
+            VO_TRY(pack(call, room));
+            packed = room;
+        }
+        weights =
+            packed ? Weights{{packed, layout.weight_pitch()},
+                             layout.desc->bias ? packed + layout.bias_offset() : nullptr}
+                   : Weights{{call->data[LINEAR_WEIGHT], layout.desc->in}, call->data[LINEAR_BIAS]};
+        return VISOPS_OK;
+    }
+
+    // Clips `rows` rows of the input into `to`, where they get `columns` columns.
+    visops_status copy_input(const vo_call *call, const void *input, int64_t rows, void *to,
+                             int64_t columns) const {
+        const int64_t in = static_cast<const visops_linear_desc *>(call->desc)->in;
+        return pass_(
+            {{input, in}, rows, in, to, rows, columns, {.clip = vo_linear_input_clip(call)}},
+            call->stream);
+    }
+
+  private:
+    PassLaunch pass_;
+    int64_t packed_offset_;
+};
+
+// The workspace is promised to stay within one of each matrix, and 32 MiB.
+inline visops_status accept_workspace(const vo_kernel *kernel) {
+    const visops_linear_desc *d = linear_desc_of(kernel->problem);
+    const int64_t elements = d->rows * (d->in + d->out) + d->in * d->out;
+    return kernel->workspace_bytes + VO_BUFFER_ALIGNMENT <=
+                   elements * vo_dtypes[d->dtype].size + 32 * VO_MIB
+               ? VISOPS_OK
+               : vo_decline("its padding needs too much workspace");
+}
+
+} // namespace vo
