@@ -229,7 +229,7 @@ static void each_offset_pointer_needs_align_1(void **state) {
     visops_tensor *const tensors[] = {&call.input, &call.weight, &call.output};
     visops_plan *lenient = select_line("linear dtype=f32 rows=3 in=4 out=2 align=1");
     for (int i = 0; i < VO_COUNT(tensors); i++) {
-        const char *name = visops_plan_operand(lenient, i)->name;
+        const char *name = (const char *[]){"input", "weight", "output"}[i];
         tensors[i]->data = (char *)tensors[i]->data + 2;
         assert_invalid(visops_linear_run(lenient, &call.args),
                        format("%s has an alignment of 2 bytes, expected 4", name));
