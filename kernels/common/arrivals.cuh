@@ -11,7 +11,7 @@
                  "mbarrier.try_wait.parity.acquire." scope ".shared.b64 done, [%1], %2;\n"         \
                  "selp.u32 %0, 1, 0, done; }"                                                      \
                  : "=r"(arrived)                                                                   \
-                 : "r"(shared_address(this)), "r"(turn & 1)                                        \
+                 : "r"(address), "r"(turn & 1)                                                     \
                  : "memory")
 #else
 #define VO_AWAIT_TURN(scope)
@@ -23,37 +23,39 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer) {
     return uint32_t(__cvta_generic_to_shared(pointer));
 }
 
-class Arrivals {
-  public:
+// The same place in another block of the cluster.
+__device__ __forceinline__ uint32_t address_in([[maybe_unused]] int block, uint32_t address) {
+#if __CUDA_ARCH__ >= 900
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+#endif
+    return address;
+}
+
+struct Arrivals {
+    uint32_t address; // of its 8 bytes
+
     // For one thread, before a barrier of all who use it.
-    __device__ void open([[maybe_unused]] int threads = 1) {
+    __device__ void open([[maybe_unused]] int threads = 1) const {
 #if __CUDA_ARCH__ >= 900
         asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
-                     "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(this)),
+                     "fence.mbarrier_init.release.cluster;" ::"r"(address),
                      "r"(threads)
                      : "memory");
 #endif
     }
 
-    // For one thread, once in each turn. Bytes may arrive before it.
-    __device__ void expect([[maybe_unused]] int bytes) {
+    // The thread arrives too. Bytes may arrive before it.
+    __device__ void expect([[maybe_unused]] int bytes) const {
 #if __CUDA_ARCH__ >= 900
-        asm volatile(
-            "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)),
-            "r"(bytes)
-            : "memory");
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                     : "memory");
 #endif
     }
 
-    // At this barrier's place in a block of the cluster.
-    __device__ void arrive_in([[maybe_unused]] int block) {
+    // The barrier may be in another block of the cluster.
+    __device__ void arrive() const {
 #if __CUDA_ARCH__ >= 900
-        asm volatile(
-            "{ .reg .b32 there;\n"
-            "mapa.shared::cluster.u32 there, %0, %1;\n"
-            "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(this)),
-            "r"(block)
-            : "memory");
+        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
 #endif
     }
 
@@ -65,9 +67,6 @@ class Arrivals {
     __device__ void await_nearby([[maybe_unused]] int turn) const {
         VO_AWAIT_TURN("cta");
     }
-
-  private:
-    uint64_t state_;
 };
 
 } // namespace vo

@@ -50,9 +50,9 @@ class Cluster {
     }
 
   private:
-    __device__ static Arrivals &arrivals() {
-        __shared__ Arrivals arrivals;
-        return arrivals;
+    __device__ static Arrivals arrivals() {
+        __shared__ uint64_t state;
+        return {shared_address(&state)};
     }
 
     template <typename Value>
@@ -62,17 +62,12 @@ class Cluster {
         const auto words = bit_cast<Words<Value>>(value);
 #pragma unroll 1
         for (int block = 0; block < blocks_; block++) {
-            const auto there = [=](const void *pointer) {
-                uint32_t address = shared_address(pointer);
-                asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
-                return address;
-            };
 #pragma unroll
             for (int i = 0; i < VO_COUNT(words.at); i++)
                 asm volatile(
                     "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
-                        "r"(there(place) + 4 * i),
-                    "r"(words.at[i]), "r"(there(&arrivals()))
+                        "r"(address_in(block, shared_address(place)) + 4 * i),
+                    "r"(words.at[i]), "r"(address_in(block, arrivals().address))
                     : "memory");
         }
 #endif

@@ -32,13 +32,13 @@ struct Limits {
         return {word(clip.low), word(clip.high)};
     }
 
-    // Of a clip that is the same in all columns.
+    // Of a clip that is the same in all columns, or is switched off.
     __device__ __forceinline__ static Limits of(const vo_clip &clip) {
-        const auto word = [](const vo_bound &bound) {
-            const float value = bound_at<T>(bound, 0);
+        const auto word = [](const vo_bound &bound, float otherwise) {
+            const float value = bound.data ? float(bound_at<T>(bound, 0)) : otherwise;
             return word_of<T>([=](int) { return value; }, 0);
         };
-        return {word(clip.low), word(clip.high)};
+        return {word(clip.low, -INFINITY), word(clip.high, INFINITY)};
     }
 
     __device__ __forceinline__ Limits of_lane(int lane) const {

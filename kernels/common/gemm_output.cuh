@@ -7,11 +7,47 @@
 namespace vo::gemm {
 
 constexpr int kOutputBoxBytes = kWarpRows * kBoxRowBytes;
+constexpr int kBoxWords = kOutputBoxBytes / 4 / kWarp; // of a lane
 
-// Of a lane's row, for ldmatrix and stmatrix on the 16 columns of a step.
-__device__ __forceinline__ int step_offset(int step) {
-    return swizzled(threadIdx.x % 16, 2 * step + threadIdx.x % kWarp / 16);
-}
+// A tile's sums start as its bias, of which a lane holds two columns in each box.
+template <typename T, int kColumns>
+class Bias {
+  public:
+    __device__ Bias(const void *data, int columns)
+        : data_(static_cast<const uint16_t *>(data)), last_(columns - 1) {}
+
+    // This only asks for it, so call it a tile ahead.
+    __device__ __forceinline__ void load(int column) {
+        if (!data_)
+            return;
+#pragma unroll
+        for (int i = 0; i < 2 * kBoxes; i++)
+            held_[i / 2][i % 2] =
+                data_[min(column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2, last_)];
+    }
+
+    __device__ __forceinline__ Sums<kColumns> spread() const {
+        Sums<kColumns> sums;
+        if (!data_)
+            return {};
+#pragma unroll
+        for (int word = 0; word < kColumns / 4; word += 2) {
+            const uint32_t *held = held_[word / kBoxWords];
+            const Pack<uint32_t, 1> pair = {
+                __shfl_sync(~0U, held[0] | held[1] << 16, holder(word % kBoxWords))};
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                sums.values[2 * word + i] = float_in<T>(pair, i % 2);
+        }
+        return sums;
+    }
+
+  private:
+    static constexpr int kBoxes = kColumns / kBoxColumns;
+    const uint16_t *data_;
+    unsigned last_;
+    uint32_t held_[kBoxes][2] = {};
+};
 
 // For all multiplying warps of a cluster that has one tile. Its blocks take turns to own a warp's
 // rows, and the owner gets the others' sums through its stages. Tells whether this warp is the
@@ -22,7 +58,6 @@ __device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, in
     constexpr int kPacks = kColumns / 8;
     using Four = Pack<float, 4>;
     const unsigned owner = warp % parts;
-    Four *own = reinterpret_cast<Four *>(sums.values);
     Four *mail = reinterpret_cast<Four *>(stages) + warp / parts * parts * kPacks * kWarp +
                  threadIdx.x % kWarp;
     __cluster_barrier_arrive_relaxed(); // all stages are free
@@ -35,7 +70,6 @@ __device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, in
                   Four{sums.values[4 * i], sums.values[4 * i + 1], sums.values[4 * i + 2],
                        sums.values[4 * i + 3]});
     }
-    (void)own;
     __cluster_barrier_arrive();
     __cluster_barrier_wait();
     if (owner != blockIdx.x)
@@ -57,147 +91,138 @@ __device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, in
 template <typename T, int kColumns>
 class Writer {
   public:
-    __device__ Writer(const Arguments &a, char *buffers)
-        : output_(a.output), epilogue_(a.epilogue), buffers_(buffers) {
-        if (epilogue_.clip.low.data)
-            limits_ = Limits<T>::of(epilogue_.clip);
-    }
-
-    // A lane holds the bias of two columns of each box. This asks for them ahead of `write`.
-    __device__ __forceinline__ void load_bias(int column) {
-#pragma unroll
-        for (int i = 0; i < 2 * kBoxes; i++) {
-            const int own = column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2;
-            if (epilogue_.bias)
-                bias_[i / 2][i % 2] =
-                    static_cast<const uint16_t *>(epilogue_.bias)[min(own, output_.columns - 1)];
-        }
-    }
+    __device__ Writer(const Arguments &a, uint32_t buffers)
+        : output_(a.output), epilogue_(a.epilogue), buffers_(kept(buffers)),
+          limits_(Limits<T>::of(a.epilogue.clip)) {}
 
     __device__ __forceinline__ void write(Sums<kColumns> &sums, int row, int column) {
         if (row >= output_.rows)
             return;
+        Words words;
+        with_activation<false>(epilogue_.act, [&](auto activate) {
 #pragma unroll
-        for (int box = 0; box < kBoxes; box++, column += kBoxColumns) {
-            if (column >= output_.columns)
-                break;
-            Sums<kBoxColumns> part;
+            for (int i = 0; i < kColumns / 4; i++)
+                words[i] = word_of<T>([&](int k) { return activate(sums.values[k]); }, i);
+        });
+        if (varies_by_column(epilogue_.clip)) {
+            clip_by_column(words, column);
+        } else if (epilogue_.clip.low.data) {
 #pragma unroll
-            for (int i = 0; i < kBoxColumns / 2; i++)
-                part.values[i] = sums.values[box * kBoxColumns / 2 + i];
-            if (epilogue_.bias)
-                add_bias(part, bias_[box][0] | bias_[box][1] << 16);
-            with_activation<false>(epilogue_.act, [&](auto activate) {
-#pragma unroll
-                for (float &sum : part.values)
-                    sum = activate(sum);
-            });
-            Words words;
-#pragma unroll
-            for (int i = 0; i < kWords; i++)
-                words[i] = word_of<T>([&](int k) { return part.values[k]; }, i);
-            if (epilogue_.clip.low.data)
-                clip(words, column);
-            store_box(words, row, column);
+            for (int i = 0; i < kColumns / 4; i++)
+                words[i] = limits_(words[i]);
         }
-    }
-
-    __device__ void finish() const {
-        TensorMap::await_stores<0>();
+        if (output_.grain)
+            copy_boxes(words, row, column);
+        else
+            store_boxes(words, row, column);
     }
 
   private:
-    static constexpr int kBoxes = kColumns / kBoxColumns, kWords = kBoxColumns / 4;
-    using Words = Pack<uint32_t, kWords>; // alternately of a lane's two rows
+    static constexpr int kBoxes = kColumns / kBoxColumns;
+    using Words = uint32_t[kColumns / 4];
 
-    // The lane that holds the vectors' entries for a word.
-    __device__ static int holder(int word) {
-        return word / 2 * 4 + threadIdx.x % 4;
-    }
-
-    __device__ __forceinline__ static void add_bias(Sums<kBoxColumns> &part, uint32_t held) {
+    __device__ __forceinline__ void clip_by_column(Words &words, int column) const {
 #pragma unroll
-        for (int word = 0; word < kWords; word += 2) {
-            const Pack<uint32_t, 1> pair = {__shfl_sync(~0U, held, holder(word))};
+        for (int box = 0; box < kBoxes; box++) {
+            const auto held =
+                Limits<T>::at(epilogue_.clip, column + box * kBoxColumns + threadIdx.x % kWarp * 2,
+                              output_.columns);
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                part.values[2 * word + i] += float_in<T>(pair, i % 2);
+            for (int i = 0; i < kBoxWords; i++)
+                words[box * kBoxWords + i] = held.of_lane(holder(i))(words[box * kBoxWords + i]);
         }
     }
 
-    __device__ __forceinline__ void clip(Words &words, int column) const {
-        const auto apply = [&](auto limits_of) {
+    __device__ __forceinline__ static void put(uint32_t buffer, const Words &words, int box) {
 #pragma unroll
-            for (int word = 0; word < kWords; word += 2) {
-                const Limits<T> limits = limits_of(word);
-                words[word] = limits(words[word]);
-                words[word + 1] = limits(words[word + 1]);
-            }
-        };
-        if (!varies_by_column(epilogue_.clip))
-            return apply([&](int) { return limits_; });
-        const auto held =
-            Limits<T>::at(epilogue_.clip, column + threadIdx.x % kWarp * 2, output_.columns);
-        apply([&](int word) { return held.of_lane(holder(word)); });
+        for (int step = 0; step < kBoxWords / 4; step++) {
+            const uint32_t *own = words + box * kBoxWords + 4 * step;
+            store_matrices(buffer + step_offset(0) ^ step * kStepBytes,
+                           {own[0], own[1], own[2], own[3]});
+        }
     }
 
-    __device__ __forceinline__ void store_box(const Words &words, int row, int column) {
-        char *box = buffers_ + turn_ * kOutputBoxBytes;
-        turn_ = turn_ + 1 < output_.buffers ? turn_ + 1 : 0;
-        if (output_.buffers == 1)
-            TensorMap::await_stores<0>();
-        else if (output_.buffers == 2)
-            TensorMap::await_stores<1>();
-        else
-            TensorMap::await_stores<kBoxes - 1>();
+    // As many boxes at a time as there are buffers.
+    __device__ __forceinline__ void store_boxes(const Words &words, int row, int column) const {
+        if (output_.buffers >= kBoxes) {
+            store_boxes<0, kBoxes>(words, row, column);
+        } else if constexpr (kBoxes > 2) {
+            store_boxes<0, 2>(words, row, column);
+            store_boxes<2, kBoxes>(words, row, column);
+        }
+    }
+
+    template <int kFirst, int kEnd>
+    __device__ __forceinline__ void store_boxes(const Words &words, int row, int column) const {
+        TensorMap::await_stores<0>();
         __syncwarp();
 #pragma unroll
-        for (int step = 0; step < kWords / 4; step++)
-            store_matrices(shared_address(box) + step_offset(step), slice<4>(words, 4 * step));
+        for (int box = kFirst; box < kEnd; box++)
+            put(buffers_ + (box - kFirst) * kOutputBoxBytes, words, box);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         __syncwarp();
-        if (!output_.grain) {
-            const auto [down, y] = divide(row, output_.sheet_rows);
-            const auto [across, x] = divide(column, output_.sheet_columns);
-            if (threadIdx.x % kWarp == 0)
-                output_.map.store(shared_address(box), {x, y, across, down});
-        } else if (output_.grain == 8) {
-            copy_box<8>(box, row, column);
-        } else if (output_.grain == 4) {
-            copy_box<4>(box, row, column);
-        } else {
-            copy_box<2>(box, row, column);
+        if (!is_elected())
+            return;
+        const auto [down, y] = divide(row, output_.sheet_rows);
+#pragma unroll
+        for (int box = kFirst; box < kEnd; box++) {
+            const auto [across, x] = divide(column + box * kBoxColumns, output_.sheet_columns);
+            output_.map.store(buffers_ + (box - kFirst) * kOutputBoxBytes, {x, y, across, down});
         }
     }
 
     // Where rows do not start on 16 bytes, or a box may lie in several sheets.
+    __device__ __forceinline__ void copy_boxes(const Words &words, int row, int column) const {
+#pragma unroll
+        for (int box = 0; box < kBoxes; box++, column += kBoxColumns) {
+            __syncwarp();
+            put(buffers_, words, box);
+            __syncwarp();
+            if (output_.grain == 8)
+                copy_box<8>(row, column);
+            else if (output_.grain == 4)
+                copy_box<4>(row, column);
+            else
+                copy_box<2>(row, column);
+        }
+    }
+
     template <int kGrain>
-    __device__ __forceinline__ void copy_box(const char *box, int row, int column) const {
+    __device__ __forceinline__ void copy_box(int row, int column) const {
         constexpr int kLanes = kGrain == 8 ? kWarp / 2 : kWarp; // in a row
+        constexpr int kStride = kWarp / kLanes;
         const int height = output_.sheet_rows.value, width = output_.sheet_columns.value;
-        const int lane = threadIdx.x % kWarp, rows = min(kWarpRows, output_.rows - row);
-        const int own_end = min(kBoxColumns, output_.columns - column) * int(sizeof(T));
+        const int lane = threadIdx.x % kWarp, end = min(kBoxColumns, output_.columns - column);
+        const auto offset_of = [&](int i) {
+            const int y = divide(row + i, output_.sheet_rows).remainder;
+            return int64_t(row + i - y) * output_.columns + int64_t(y) * width;
+        };
+        const bool is_whole = divide(row, output_.sheet_rows).remainder + kWarpRows <= height;
 #pragma unroll 1
-        for (int byte = lane % kLanes * kGrain; byte < own_end; byte += kLanes * kGrain) {
-            const auto [across, x] = divide(column + byte / int(sizeof(T)), output_.sheet_columns);
+        for (int own = lane % kLanes * kGrain / 2; own < end; own += kLanes * kGrain / 2) {
+            const auto [across, x] = divide(column + own, output_.sheet_columns);
             T *top = reinterpret_cast<T *>(output_.data) + int64_t(across) * height * width + x;
-#pragma unroll 4
-            for (int i = lane / kLanes; i < rows; i += kWarp / kLanes) {
-                const int y = divide(row + i, output_.sheet_rows).remainder;
-                *reinterpret_cast<Bits<kGrain> *>(top + int64_t(row + i - y) * output_.columns +
-                                                  int64_t(y) * width) =
-                    *reinterpret_cast<const Bits<kGrain> *>(box + swizzled(i, byte / 16) +
-                                                            byte % 16);
+            const auto copy = [&](int i, T *to) {
+                *reinterpret_cast<Bits<kGrain> *>(to) = *static_cast<const Bits<kGrain> *>(
+                    __cvta_shared_to_generic(buffers_ + swizzled(i, own / 8) + own % 8 * 2));
+            };
+            if (is_whole) {
+                top += offset_of(lane / kLanes);
+#pragma unroll
+                for (int i = 0; i < kWarpRows; i += kStride)
+                    copy(i + lane / kLanes, top + int64_t(i) * width);
+            } else {
+#pragma unroll 1
+                for (int i = lane / kLanes; i < min(kWarpRows, output_.rows - row); i += kStride)
+                    copy(i, top + offset_of(i));
             }
         }
     }
 
     const Output &output_;
     const vo_epilogue &epilogue_;
-    char *buffers_;
-    int turn_ = 0;
-    Limits<T> limits_ = {};
-    uint32_t bias_[kBoxes][2] = {};
+    uint32_t buffers_;
+    Limits<T> limits_;
 };
 
 } // namespace vo::gemm

@@ -6,92 +6,115 @@
 
 namespace vo::gemm {
 
-class Stages {
-  public:
-    __device__ Stages(const Arguments &a, uint32_t memory) : a_(a), memory_(memory) {}
+enum Factor { INPUT, WEIGHT, kFactors }; // each has a loading warp, and these come first
 
+class Ring {
+  public:
     // For one warp, before a barrier of all blocks that share their loads.
-    __device__ void open() const {
-        if (const int stage = threadIdx.x % kWarp; stage < a_.stages) {
-            filled(stage).open();
-            emptied(stage).open(a_.tiling.tile_rows / kWarpRows * a_.tiling.sharers());
+    __device__ static void open(const Arguments &a) {
+        if (const int stage = threadIdx.x % kWarp; stage < a.stages) {
+            Arrivals{gates() + stage * kGateBytes}.open(kFactors);
+            Arrivals{gates() + stage * kGateBytes + kEmptied}.open(a.tiling.tile_rows / kWarpRows *
+                                                                   a.tiling.sharers());
         }
     }
 
-    // These three are for the loading thread. A block loads its share of what its neighbours need
-    // too.
-    __device__ void prefetch(Tile tile, int slice) const {
-        a_.input.prefetch(slice * kBoxColumns, tile.row + own_rows());
-        a_.weight.prefetch(slice * kBoxColumns, tile.column + own_columns());
+  protected:
+    // A stage's gate is a barrier that tells when it is filled, and then one for when it is
+    // emptied.
+    static constexpr int kGateBytes = 16, kEmptied = 8;
+
+    __device__ Ring(const Arguments &a, uint32_t memory)
+        : gates_(kept(gates())), memory_(kept(memory)), stages_(kept(a.stages)),
+          stage_bytes_(kept(a.tiling.stage_bytes())) {}
+
+    __device__ static uint32_t gates() {
+        __shared__ uint4 of_stage[kMostStages];
+        return shared_address(of_stage);
     }
 
-    __device__ void fill(Tile tile, int slice) {
-        const Tiling &t = a_.tiling;
-        emptied(stage_).await_nearby(lap_ + 1);
-        filled(stage_).expect(t.stage_bytes());
-        const auto load = [&](const TensorMap &map, int box_row, int row, int sharers, int blocks) {
-            const uint32_t box = address() + box_row * kBoxRowBytes;
-            if (sharers == 1)
-                map.load(box, slice * kBoxColumns, row, filled(stage_));
-            else
-                map.load(box, slice * kBoxColumns, row, filled(stage_), uint16_t(blocks));
-        };
-        load(a_.input, own_rows(), tile.row + own_rows(), t.across,
-             (1 | 1 << t.down) << t.place_down());
-        load(a_.weight, t.tile_rows + own_columns(), tile.column + own_columns(), t.down,
-             3 << 2 * t.place_across());
+    __device__ Arrivals filled() const { return {gates_ + stage_ * kGateBytes}; }
+    __device__ Arrivals emptied() const { return {filled().address + kEmptied}; }
+    __device__ uint32_t address() const { return memory_ + stage_ * stage_bytes_; }
+
+    __device__ void advance() {
+        const bool wraps = stage_ + 1 == stages_;
+        stage_ = wraps ? 0 : stage_ + 1;
+        lap_ ^= wraps;
+    }
+
+    uint32_t gates_, memory_;
+    int stages_, stage_bytes_, stage_ = 0, lap_ = 0;
+};
+
+// A loading warp's side. Blocks that need the same rows load half each, for both.
+class Filler : Ring {
+  public:
+    __device__ Filler(const Arguments &a, uint32_t memory, Factor factor)
+        : Ring(a, memory), map_(factor == INPUT ? a.input : a.weight) {
+        const Tiling &t = a.tiling;
+        const int rows = factor == INPUT ? t.tile_rows : t.tile_columns;
+        bytes_ = rows * kBoxRowBytes;
+        own_rows_ = (factor == INPUT ? t.place_across() : t.place_down()) * rows / 2;
+        memory_ += (own_rows_ + (factor == INPUT ? 0 : t.tile_rows)) * kBoxRowBytes;
+        blocks_ = factor == INPUT ? (t.across - 1) * (1 | 1 << t.down) << t.place_down()
+                                  : (t.down - 1) * 3 << 2 * t.place_across();
+    }
+
+    // The rest are for one of its threads.
+    __device__ void prefetch(int row, int slice) const {
+        map_.prefetch(slice * kBoxColumns, row + own_rows_);
+    }
+
+    __device__ void fill(int row, int slice) {
+        emptied().await_nearby(lap_ + 1);
+        filled().expect(bytes_);
+        if (blocks_)
+            map_.load(address(), slice * kBoxColumns, row + own_rows_, filled(), uint16_t(blocks_));
+        else
+            map_.load(address(), slice * kBoxColumns, row + own_rows_, filled());
         advance();
     }
 
     // A block must stay while its neighbours may still signal to it.
     __device__ void await_all_emptied() {
-        for (int i = 0; i < a_.stages; i++, advance())
-            emptied(stage_).await_nearby(lap_ + 1);
+        for (int i = 0; i < stages_; i++, advance())
+            emptied().await_nearby(lap_ + 1);
     }
 
-    // The rest are for each multiplying warp. This gives the next stage's address.
-    __device__ __forceinline__ uint32_t take() {
-        filled(stage_).await_nearby(lap_);
-        const uint32_t taken = address();
+  private:
+    const TensorMap &map_;
+    int bytes_, own_rows_, blocks_;
+};
+
+// A multiplying warp's side. It has a lane to tell each block that fills its stages.
+class Taker : Ring {
+  public:
+    struct Stage {
+        uint32_t address;
+        Arrivals emptied;
+    };
+
+    __device__ Taker(const Arguments &a, uint32_t memory) : Ring(a, memory) {
+        const int sharers = a.tiling.sharers(), lane = threadIdx.x % kWarp;
+        told_ = kept_by_lane(
+            lane < sharers ? address_in(sharers == 1 ? blockIdx.x : lane, gates_ + kEmptied) : 0);
+    }
+
+    __device__ __forceinline__ Stage take() {
+        filled().await_nearby(lap_);
+        const Stage taken = {address(), {told_ + stage_ * kGateBytes}};
         advance();
         return taken;
     }
 
-    // The oldest one that it holds.
-    __device__ __forceinline__ void give_back() {
-        const int sharers = a_.tiling.sharers(), lane = threadIdx.x % kWarp;
-        if (lane < sharers)
-            emptied(held_).arrive_in(sharers == 1 ? blockIdx.x : lane);
-        held_ = held_ + 1 < a_.stages ? held_ + 1 : 0;
+    __device__ __forceinline__ void give_back(Stage stage) const {
+        if (told_)
+            stage.emptied.arrive();
     }
 
   private:
-    __device__ static Arrivals &filled(int stage) {
-        __shared__ Arrivals of_stage[kMostStages];
-        return of_stage[stage];
-    }
-
-    __device__ static Arrivals &emptied(int stage) {
-        __shared__ Arrivals of_stage[kMostStages];
-        return of_stage[stage];
-    }
-
-    __device__ int own_rows() const { return a_.tiling.place_across() * a_.tiling.tile_rows / 2; }
-    __device__ int own_columns() const {
-        return a_.tiling.place_down() * a_.tiling.tile_columns / 2;
-    }
-    __device__ uint32_t address() const { return memory_ + stage_ * a_.tiling.stage_bytes(); }
-
-    __device__ void advance() {
-        if (++stage_ == a_.stages) {
-            stage_ = 0;
-            lap_ ^= 1;
-        }
-    }
-
-    const Arguments &a_;
-    uint32_t memory_;
-    int stage_ = 0, lap_ = 0, held_ = 0;
+    uint32_t told_;
 };
 
 } // namespace vo::gemm

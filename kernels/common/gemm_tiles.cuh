@@ -8,8 +8,38 @@
 
 namespace vo::gemm {
 
-constexpr int kWarpgroupThreads = 128, kWarpgroupRows = 64, kMostWarpgroups = 2;
-constexpr int kMostStages = 16;
+constexpr int kWarpgroupWarps = 4, kWarpgroupThreads = 128, kWarpgroupRows = 64;
+constexpr int kMostWarpgroups = 2, kMostStages = 16;
+constexpr int kStepBytes = 32; // of a row, in one product
+
+// The compiler would rather work a value out again in a loop than keep it in a register. It cannot
+// see through these, and learns from the first that a warp's lanes agree.
+__device__ __forceinline__ uint32_t kept(uint32_t value) {
+    return __shfl_sync(~0U, value, 0);
+}
+
+__device__ __forceinline__ uint32_t kept_by_lane(uint32_t value) {
+    return __shfl_sync(~0U, value, threadIdx.x);
+}
+
+// Of one lane, and always the same. The compiler then knows that there is only one.
+__device__ __forceinline__ bool is_elected() {
+    uint32_t elected;
+    asm volatile("{ .reg .pred one; elect.sync _|one, ~0; selp.u32 %0, 1, 0, one; }"
+                 : "=r"(elected));
+    return elected;
+}
+
+// Where a lane's row starts in a box, for ldmatrix and stmatrix on the 16 columns of a step.
+__device__ __forceinline__ int step_offset(int step) {
+    return swizzled(threadIdx.x % 16, 2 * step + threadIdx.x % kWarp / 16);
+}
+
+// A lane's words of a box are alternately of its two rows. If each lane holds a vector's entries
+// for two of the box's columns, this is the one that has those of a word.
+__device__ __forceinline__ int holder(int word) {
+    return word / 2 * 4 + threadIdx.x % 4;
+}
 
 struct Tile {
     int row, column;
@@ -62,7 +92,8 @@ struct Arguments {
     int depth, stages;
     vo_clip input_clip;
     vo_epilogue epilogue;
-    int skew, prefetch;
+    int skew, prefetch, late;
+    uint64_t *trace;
 };
 
 } // namespace vo::gemm

@@ -37,7 +37,7 @@ class Ring {
             asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::"
                          "cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(at(cursor))),
                          "l"(__cvta_generic_to_global(from)), "r"(packs * kPackBytes),
-                         "r"(shared_address(&arrivals(cursor.slot))), "l"(policy)
+                         "r"(arrivals(cursor.slot).address), "l"(policy)
                          : "memory");
 #endif
     }
@@ -57,9 +57,9 @@ class Ring {
     }
 
   private:
-    __device__ static Arrivals &arrivals(int slot) {
-        __shared__ Arrivals of_slot[kMaxSlots];
-        return of_slot[slot];
+    __device__ static Arrivals arrivals(int slot) {
+        __shared__ uint64_t of_slot[kMaxSlots];
+        return {shared_address(&of_slot[slot])};
     }
 
     uint4 *memory_;

@@ -64,8 +64,8 @@ visops_status describe_factors(TensorMap &map, TensorMap::Encoder encoder, Matri
                                int64_t rows, int64_t depth, int box_rows, int x) {
     return map.describe(encoder, matrix.data, {cuuint64_t(depth), cuuint64_t(rows)},
                         {cuuint64_t(matrix.pitch * kElementBytes)}, box_rows,
-                        x & 2 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-                              : CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+                        x & 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+                                : CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 }
 
 visops_status describe_output(Output &output, TensorMap::Encoder encoder, const Gemm &gemm) {
@@ -143,7 +143,10 @@ visops_status GemmLaunch::operator()(const vo_config &config, const Gemm &gemm,
                    .input_clip = gemm.input_clip,
                    .epilogue = gemm.epilogue,
                    .skew = (x >> 8) * 256,
-                   .prefetch = (x >> 2) & 63};
+                   .prefetch = (x >> 2) & 31,
+                   .late = x & 2,
+                   .trace =
+                       getenv("GEMM_TRACE") ? (uint64_t *)atoll(getenv("GEMM_TRACE")) : nullptr};
     VO_TRY(describe_factors(a.input, encoder_, gemm.input, shape.rows, shape.depth,
                             t.tile_rows / t.across, x));
     VO_TRY(describe_factors(a.weight, encoder_, gemm.weight, shape.columns, shape.depth,

@@ -55,19 +55,19 @@ class TensorMap {
                      : "memory");
     }
 
-    __device__ void load(uint32_t box, int column, int row, Arrivals &arrivals) const {
+    __device__ void load(uint32_t box, int column, int row, Arrivals arrivals) const {
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      " [%0], [%1, {%2, %3}], [%4];" ::"r"(box),
-                     "l"(&map_), "r"(column), "r"(row), "r"(shared_address(&arrivals))
+                     "l"(&map_), "r"(column), "r"(row), "r"(arrivals.address)
                      : "memory");
     }
 
     // To the same place in each block of the cluster that has a bit in `blocks`.
-    __device__ void load(uint32_t box, int column, int row, Arrivals &arrivals,
+    __device__ void load(uint32_t box, int column, int row, Arrivals arrivals,
                          uint16_t blocks) const {
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(box),
-                     "l"(&map_), "r"(column), "r"(row), "r"(shared_address(&arrivals)), "h"(blocks)
+                     "l"(&map_), "r"(column), "r"(row), "r"(arrivals.address), "h"(blocks)
                      : "memory");
     }
 

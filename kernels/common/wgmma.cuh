@@ -91,16 +91,15 @@ struct Wgmma {
 
     // Sums and factors must be left alone until the product is awaited.
     template <typename Math, int kSteps, int kColumns>
-    __device__ __forceinline__ static void start(Sums<kColumns> &sums,
-                                                 Pack<uint32_t, 4> (&factors)[kSteps],
-                                                 uint64_t weights, bool replaces) {
+    __device__ __forceinline__ static void
+    start(Sums<kColumns> &sums, Pack<uint32_t, 4> (&factors)[kSteps], uint64_t weights) {
 #pragma unroll
         for (int i = 0; i < 4 * kSteps; i++)
             asm volatile("" : "+r"(factors[i / 4][i % 4]));
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
         for (int step = 0; step < kSteps; step++)
-            issue<Math>(sums.values, factors[step], weights + 2 * step, replaces && !step);
+            issue<Math>(sums.values, factors[step], weights + 2 * step, false);
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
@@ -115,7 +114,6 @@ struct Wgmma {
         settle(sums);
     }
 
-  private:
     // These keep the compiler from moving work on the registers past the fence or the wait.
     template <int kColumns>
     __device__ static void settle(Sums<kColumns> &sums) {
@@ -124,6 +122,7 @@ struct Wgmma {
             asm volatile("" : "+f"(value));
     }
 
+  private:
     template <typename Math, int kSteps>
     __device__ static void settle(Factors<Math, kSteps> &factors) {
 #pragma unroll
