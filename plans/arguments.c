@@ -164,15 +164,16 @@ static visops_status take_dtype(const vo_operand *operand, visops_dtype given,
 }
 
 visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
+    const vo_operand *operand = &plan->problem.op->operands[index];
     const char *name = plan->operands[index].name;
     const visops_tensor *given = given_tensor(&checked->args, index);
     visops_tensor *expected = &checked->expected[index];
     if (!given)
         return plan->operands[index].optional ? VISOPS_OK : vo_invalid("%s is missing", name);
-    VO_TRY(take_dtype(&plan->problem.op->operands[index], given->dtype, expected));
+    VO_TRY(take_dtype(operand, given->dtype, expected));
     if (is_to_be_flattened(plan, index, given))
         VO_TRY(unflatten(name, given, expected));
-    if (plan->problem.op->operands[index].broadcasts && (!given->rank || given->shape[0] == 1))
+    if (operand->broadcasts && (!given->rank || given->shape[0] == 1))
         expected->shape[0] = 1;
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != expected->shape[axis])
@@ -180,14 +181,15 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
     if (!vo_tensor_elements(expected))
         return VISOPS_OK;
 
-    if (plan->problem.op->operands[index].pitched)
+    if (operand->pitched)
         VO_TRY(take_pitches(name, given, expected));
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] > 1 && given->strides[axis] != expected->strides[axis])
             return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank);
     if (!given->data)
         return vo_invalid("%s has no data", name);
-    const int64_t alignment = vo_max(plan->problem.desc.common.align, vo_dtypes[given->dtype].size);
+    const int32_t promised = operand->unaligned ? 1 : plan->problem.desc.common.align;
+    const int64_t alignment = vo_max(promised, vo_dtypes[given->dtype].size);
     if ((uintptr_t)given->data & (uintptr_t)(alignment - 1))
         return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64
                           " (align=1 takes any element's address)",

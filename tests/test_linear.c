@@ -152,6 +152,17 @@ static void any_alignment_of_each_operand(void **state) {
             .sparse = true});
 }
 
+// As when a layer's four bounds are neighbours in one array.
+static void bounds_need_no_alignment(void **state) {
+    (void)state;
+    for (int forms = 0; forms <= 0x0f; forms += 0x0f)
+        check_in_float_dtypes(&(kernel_case){.line = "linear rows=21 in=72 out=80 clip=1",
+                                             .shifts = {[LINEAR_INPUT_MIN] = 1, 2, 3, 5},
+                                             .arrange = vary_the_bounds,
+                                             .detail = &forms,
+                                             .sparse = true});
+}
+
 static void the_workspace_stays_within_the_matrices(void **state) {
     (void)state;
     static const char *const lines[] = {"rows=100000 in=1177 out=3 act=gelu",
@@ -248,6 +259,7 @@ int test_linear(void) {
         cmocka_unit_test(clips_keep_nan_and_take_any_bounds),
         cmocka_unit_test(bounds_may_vary_by_column_and_be_f32),
         cmocka_unit_test(any_alignment_of_each_operand),
+        cmocka_unit_test(bounds_need_no_alignment),
         cmocka_unit_test(the_workspace_stays_within_the_matrices),
         cmocka_unit_test(results_round_to_nearest_even),
         cmocka_unit_test(tf32_needs_asking_for),

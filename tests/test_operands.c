@@ -62,9 +62,10 @@ static void an_offset_operand_is_refused_without_align_1(void **state) {
     for (int i = 0; i < c.plan->operand_count; i++) {
         const int size = vo_dtypes[c.bound.tensors[i].dtype].size;
         c.bound.tensors[i].data = (char *)c.bound.tensors[i].data + size;
-        assert_invalid(
-            visops_run(c.plan, &c.bound.args),
-            format("%s has an alignment of %d bytes, expected 16", c.plan->operands[i].name, size));
+        if (!c.plan->problem.op->operands[i].unaligned)
+            assert_invalid(visops_run(c.plan, &c.bound.args),
+                           format("%s has an alignment of %d bytes, expected 16",
+                                  c.plan->operands[i].name, size));
         rebind(&c);
     }
     close_call(&c);

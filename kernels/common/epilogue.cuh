@@ -32,13 +32,15 @@ struct Limits {
         return {word(clip.low), word(clip.high)};
     }
 
+    // A bound's first value in each element of a word.
+    __device__ __forceinline__ static uint32_t spread(const vo_bound &bound, float otherwise) {
+        const float value = bound.data ? float(bound_at<T>(bound, 0)) : otherwise;
+        return word_of<T>([=](int) { return value; }, 0);
+    }
+
     // Of a clip that is the same in all columns, or is switched off.
     __device__ __forceinline__ static Limits of(const vo_clip &clip) {
-        const auto word = [](const vo_bound &bound, float otherwise) {
-            const float value = bound.data ? float(bound_at<T>(bound, 0)) : otherwise;
-            return word_of<T>([=](int) { return value; }, 0);
-        };
-        return {word(clip.low, -INFINITY), word(clip.high, INFINITY)};
+        return {spread(clip.low, -INFINITY), spread(clip.high, INFINITY)};
     }
 
     __device__ __forceinline__ Limits of_lane(int lane) const {

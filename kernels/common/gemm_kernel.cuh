@@ -9,85 +9,91 @@
 
 namespace vo::gemm {
 
-// A warp's part in a tile's product, half a slice at a time. While one half is in the tensor cores,
-// the other is clipped and the next is read. Every instruction in this loop delays a product.
-template <typename T>
+// A warp's part in a tile's product, a group of steps at a time. While one group is in the tensor
+// cores, the next is read and clipped. Every instruction in this loop delays a product.
+template <typename T, int kColumns>
 class Multiplier {
   public:
-    __device__ Multiplier(const Arguments &a, uint32_t memory, int warp)
+    __device__ Multiplier(const Arguments &a, uint32_t memory, int warp, Limits<T> limits)
         : a_(a), stages_(a, memory),
           rows_(kept_by_lane(warp * kWarpRows * kBoxRowBytes + step_offset(0))),
-          weights_(kept(a.tiling.tile_rows * kBoxRowBytes)), limits_(Limits<T>::of(a.input_clip)) {
+          weights_(kept(a.tiling.tile_rows * kBoxRowBytes)), limits_(limits) {
         // The zeros past the last column meet weights of zero, so they only have to stay finite.
         const bool spoils_padding = !isfinite(float_in<T>(Pack<uint32_t, 1>{limits_(0)}, 0));
         varies_ = kept(varies_by_column(a.input_clip) || spoils_padding);
     }
 
-    template <int kColumns>
-    __device__ __forceinline__ void add_to(Sums<kColumns> &sums, int first, int end, int skew) {
+    // Adds to the sums or replaces them, and calls `meanwhile` every other group.
+    template <typename Work>
+    __device__ __forceinline__ void operator()(Sums<kColumns> &sums, bool adds, int first, int end,
+                                               Work meanwhile) {
         if (varies_)
-            add_to<true>(sums, first, end, skew);
-        else if (a_.late)
-            add_to<false, true>(sums, first, end, skew);
+            multiply<true>(sums, adds, first, end, meanwhile);
         else
-            add_to<false>(sums, first, end, skew);
+            multiply<false>(sums, adds, first, end, meanwhile);
     }
 
-  private:
-    static constexpr int kSteps = 2; // of a half
-    using Half = Pack<uint32_t, 4>[kSteps];
+    __device__ void peek() { Taker t = stages_; t.take(); }
 
-    template <bool kVaries, bool kLate = false, int kColumns>
-    __device__ __forceinline__ void add_to(Sums<kColumns> &sums, int slice, int end, int skew) {
+  private:
+    // A group must last as long as it takes to start the next, and wide tiles are short of registers.
+    static constexpr int kGroups = kColumns <= 128 ? 1 : 2; // of a slice
+    static constexpr int kSteps = kBoxRowBytes / kStepBytes / kGroups;
+    using Group = Pack<uint32_t, 4>[kSteps];
+
+    template <bool kVaries, typename Work>
+    __device__ __forceinline__ void multiply(Sums<kColumns> &sums, bool adds, int slice, int end,
+                                             Work meanwhile) {
         Taker::Stage stage = stages_.take(), previous = {};
-        if (skew)
-            for (const uint32_t start = clock(); uint32_t(clock()) - start < skew;) {
+        Group unclipped, even, odd;
+        Limits<T> limits = limits_;
+        bool is_first = true;
+        const auto goes_on_after = [&](Group &factors, int group, auto work) {
+            // Where they vary, a lane holds the bounds of two columns.
+            if (kVaries && group == 0)
+                limits = Limits<T>::at(a_.input_clip, slice * kBoxColumns + threadIdx.x % kWarp * 2,
+                                       a_.depth);
+            clip<kVaries>(factors, unclipped, limits, group);
+            const Taker::Stage own = stage;
+            Wgmma::start<T>(sums, factors,
+                            Wgmma::swizzled_weights(own.address + weights_) + 2 * kSteps * group,
+                            adds || !is_first);
+            const bool ends_slice = group == kGroups - 1, goes_on = !ends_slice || ++slice < end;
+            if (goes_on) {
+                if (ends_slice)
+                    stage = stages_.take();
+                read(unclipped, stage, (group + 1) % kGroups);
             }
-        Half unclipped, front, back;
+            work();
+            Wgmma::await<1>();
+            if (group == 0) {
+                if (!is_first)
+                    stages_.give_back(previous);
+                previous = own;
+            }
+            is_first = false;
+            return goes_on;
+        };
         read(unclipped, stage, 0);
         Wgmma::settle(sums);
 #pragma unroll 1
-        for (bool is_first = true, goes_on = true; goes_on; is_first = false) {
-            // Where they vary, a lane holds the bounds of two columns.
-            const Limits<T> limits =
-                kVaries ? Limits<T>::at(a_.input_clip,
-                                        slice * kBoxColumns + threadIdx.x % kWarp * 2, a_.depth)
-                        : limits_;
-            const uint64_t weights = Wgmma::swizzled_weights(stage.address + weights_);
-            clip<kVaries>(front, unclipped, limits, 0);
-            read(unclipped, stage, 1);
-            Wgmma::start<T>(sums, front, weights);
-
-            Wgmma::await<1>();
-            clip<kVaries>(back, unclipped, limits, 1);
-            if (!is_first)
-                stages_.give_back(previous);
-            previous = stage;
-            if (kLate)
-                Wgmma::start<T>(sums, back, weights + 2 * kSteps);
-            if ((goes_on = ++slice < end)) {
-                stage = stages_.take();
-                read(unclipped, stage, 0);
-            }
-            if (!kLate)
-                Wgmma::start<T>(sums, back, weights + 2 * kSteps);
-            Wgmma::await<1>();
+        while (goes_on_after(even, 0, [] {}) && goes_on_after(odd, kGroups - 1, meanwhile)) {
         }
         Wgmma::await(sums);
         stages_.give_back(previous);
     }
 
-    __device__ __forceinline__ void read(Half &words, Taker::Stage stage, int half) const {
+    __device__ __forceinline__ void read(Group &words, Taker::Stage stage, int group) const {
 #pragma unroll
         for (int i = 0; i < kSteps; i++)
-            words[i] = load_matrices(stage.address + rows_ ^ (half * kSteps + i) * kStepBytes);
+            words[i] = load_matrices(stage.address + rows_ ^ (group * kSteps + i) * kStepBytes);
     }
 
     template <bool kVaries>
-    __device__ __forceinline__ static void clip(Half &to, Half &from, Limits<T> held, int half) {
+    __device__ __forceinline__ static void clip(Group &to, Group &from, Limits<T> held, int group) {
 #pragma unroll
         for (int i = 0; i < 4 * kSteps; i += 2) {
-            const Limits<T> limits = kVaries ? held.of_lane(holder(half * 4 * kSteps + i)) : held;
+            const Limits<T> limits = kVaries ? held.of_lane(holder(group * 4 * kSteps + i)) : held;
             asm volatile("" : "+r"(from[i / 4][i % 4]), "+r"(from[i / 4][i % 4 + 1]));
             to[i / 4][i % 4] = limits(from[i / 4][i % 4]);
             to[i / 4][i % 4 + 1] = limits(from[i / 4][i % 4 + 1]);
@@ -101,15 +107,21 @@ class Multiplier {
     bool varies_;
 };
 
-#define STAMP()                                                                                    \
-    if (a.trace && threadIdx.x % 128 == 0 && stamps < 60)                                          \
-    a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + stamps++] = clock64()
-#define WALL(i)                                                                                    \
-    if (a.trace && threadIdx.x % 128 == 0) {                                                       \
-        uint64_t t;                                                                                \
-        asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));                                       \
-        a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + i] = t;              \
-    }
+// Lanes 0 to 3 get the first value of the four bounds, so that their misses overlap.
+template <typename T>
+__device__ __forceinline__ uint32_t load_bounds(const Arguments &a) {
+    const bool is_high = threadIdx.x & 1;
+    const vo_clip &clip = threadIdx.x & 2 ? a.epilogue.clip : a.input_clip;
+    return Limits<T>::spread(is_high ? clip.high : clip.low, is_high ? INFINITY : -INFINITY);
+}
+
+#ifdef TRACE
+#define STAMP() if (a.trace && threadIdx.x % 128 == 0 && stamps < 60) a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + stamps] = clock64(); stamps++
+#define WALL(i) if (a.trace && threadIdx.x % 128 == 0) { uint64_t t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)); a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + i] = t; }
+#else
+#define STAMP() (void)stamps
+#define WALL(i)
+#endif
 
 template <typename T, int kColumns>
 __device__ __forceinline__ void multiply_tiles(const Arguments &a, uint4 *memory, int warp) {
@@ -123,22 +135,31 @@ __device__ __forceinline__ void multiply_tiles(const Arguments &a, uint4 *memory
     WALL(62);
     Bias<T, kColumns> bias(first ? nullptr : a.epilogue.bias, a.output.columns);
     bias.load(tile.column);
+    const uint32_t bounds = load_bounds<T>(a);
+    const auto limits = [=](int lane) {
+        return Limits<T>{__shfl_sync(~0U, bounds, lane), __shfl_sync(~0U, bounds, lane + 1)};
+    };
+    Multiplier<T, kColumns> multiply(a, shared_address(memory), warp, limits(0));
     Writer<T, kColumns> writer(a, shared_address(memory) + a.stages * tiling.stage_bytes() +
-                                      warp * a.output.buffers * kOutputBoxBytes);
-    Multiplier<T> multiplier(a, shared_address(memory), warp);
-    int skew = warp >= 4 ? a.skew : 0;
+                                      warp * a.output.buffers * kOutputBoxBytes, limits(2));
+#ifdef TRACE
+    STAMP();
+    multiply.peek();
+#endif
+    Sums<kColumns> sums;
     for (int index = blockIdx.y; index < tiling.count;) {
-        Sums<kColumns> sums = bias.spread();
+        bias.spread(sums);
+        STAMP();
+        multiply(sums, bias.exists(), first, end, [&] { writer.write_box(); });
+        STAMP();
         const Tile own = tile;
         tile = tiling.at(index += gridDim.y);
+        writer.finish();
         bias.load(tile.column);
-        STAMP();
-        multiplier.add_to(sums, first, end, skew);
-        skew = 0;
-        STAMP();
         if (tiling.parts == 1 || gather_parts(sums, tiling.parts, warp, memory))
-            writer.write(sums, own.row + warp * kWarpRows, own.column);
+            writer.take(sums, own.row + warp * kWarpRows, own.column);
     }
+    writer.finish();
     STAMP();
     TensorMap::await_stores<0>();
     STAMP();
@@ -188,11 +209,11 @@ __global__ void __launch_bounds__((1 + kMostWarpgroups) * kWarpgroupThreads, 1)
         __syncthreads();
     }
     if (warp < kWarpgroupWarps) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
         if (warp < kFactors)
             load_tiles(a, shared_address(boxes), Factor(warp));
     } else {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
         multiply_tiles<T, kColumns>(a, boxes, warp - kWarpgroupWarps);
     }
 }

@@ -16,20 +16,19 @@ class Bias {
     __device__ Bias(const void *data, int columns)
         : data_(static_cast<const uint16_t *>(data)), last_(columns - 1) {}
 
-    // This only asks for it, so call it a tile ahead.
+    __device__ bool exists() const { return data_; }
+
+    // This only asks for it, so do other work before `spread`.
     __device__ __forceinline__ void load(int column) {
-        if (!data_)
-            return;
 #pragma unroll
         for (int i = 0; i < 2 * kBoxes; i++)
             held_[i / 2][i % 2] =
-                data_[min(column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2, last_)];
+                !data_ ? 0 : data_[min(column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2, last_)];
     }
 
-    __device__ __forceinline__ Sums<kColumns> spread() const {
-        Sums<kColumns> sums;
+    __device__ __forceinline__ void spread(Sums<kColumns> &sums) const {
         if (!data_)
-            return {};
+            return;
 #pragma unroll
         for (int word = 0; word < kColumns / 4; word += 2) {
             const uint32_t *held = held_[word / kBoxWords];
@@ -39,14 +38,13 @@ class Bias {
             for (int i = 0; i < 4; i++)
                 sums.values[2 * word + i] = float_in<T>(pair, i % 2);
         }
-        return sums;
     }
 
   private:
     static constexpr int kBoxes = kColumns / kBoxColumns;
     const uint16_t *data_;
     unsigned last_;
-    uint32_t held_[kBoxes][2] = {};
+    uint32_t held_[kBoxes][2];
 };
 
 // For all multiplying warps of a cluster that has one tile. Its blocks take turns to own a warp's
@@ -88,105 +86,109 @@ __device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, in
     return true;
 }
 
+// It takes a tile's sums as rounded words, and writes them during the next tile's product.
 template <typename T, int kColumns>
 class Writer {
   public:
-    __device__ Writer(const Arguments &a, uint32_t buffers)
-        : output_(a.output), epilogue_(a.epilogue), buffers_(kept(buffers)),
-          limits_(Limits<T>::of(a.epilogue.clip)) {}
+    __device__ Writer(const Arguments &a, uint32_t buffers, Limits<T> limits)
+        : output_(a.output), epilogue_(a.epilogue), buffers_(kept(buffers)), limits_(limits) {}
 
-    __device__ __forceinline__ void write(Sums<kColumns> &sums, int row, int column) {
-        if (row >= output_.rows)
-            return;
-        Words words;
+    // Once the previous tile is finished.
+    __device__ __forceinline__ void take(const Sums<kColumns> &sums, int row, int column) {
+        uint32_t words[kColumns / 4];
         with_activation<false>(epilogue_.act, [&](auto activate) {
 #pragma unroll
             for (int i = 0; i < kColumns / 4; i++)
                 words[i] = word_of<T>([&](int k) { return activate(sums.values[k]); }, i);
         });
-        if (varies_by_column(epilogue_.clip)) {
-            clip_by_column(words, column);
-        } else if (epilogue_.clip.low.data) {
+        row_ = row;
+        column_ = column;
+        end_ = row < output_.rows ? min(column + kColumns, output_.columns) : 0;
+        if (kHeld < kColumns / 4 && column_ < end_)
+            write(words);
 #pragma unroll
-            for (int i = 0; i < kColumns / 4; i++)
-                words[i] = limits_(words[i]);
-        }
-        if (output_.grain)
-            copy_boxes(words, row, column);
-        else
-            store_boxes(words, row, column);
+        for (int i = 0; i < kHeld; i++)
+            held_[i] = words[kColumns / 4 - kHeld + i];
+    }
+
+    __device__ __forceinline__ void write_box() {
+        if (column_ >= end_)
+            return;
+        write(held_);
+        // Registers cannot be indexed.
+#pragma unroll
+        for (int i = kBoxWords; i < kHeld; i++)
+            held_[i - kBoxWords] = held_[i];
+    }
+
+    __device__ __forceinline__ void finish() {
+#pragma unroll 1
+        while (column_ < end_)
+            write_box();
     }
 
   private:
-    static constexpr int kBoxes = kColumns / kBoxColumns;
-    using Words = uint32_t[kColumns / 4];
+    static constexpr int kHeld = kColumns < 256 ? kColumns / 4 : 3 * kBoxWords; // as there are registers
 
-    __device__ __forceinline__ void clip_by_column(Words &words, int column) const {
-#pragma unroll
-        for (int box = 0; box < kBoxes; box++) {
+    __device__ __forceinline__ void write(uint32_t *box) {
+        clip_box(box);
+        if (output_.grain) {
+            put_box(box);
+            __syncwarp();
+            if (output_.grain == 8)
+                copy_box<8>(row_, column_);
+            else if (output_.grain == 4)
+                copy_box<4>(row_, column_);
+            else
+                copy_box<2>(row_, column_);
+        } else {
+            store_box(box);
+        }
+        column_ += kBoxColumns;
+    }
+
+    __device__ __forceinline__ void clip_box(uint32_t *box) const {
+        if (varies_by_column(epilogue_.clip)) {
             const auto held =
-                Limits<T>::at(epilogue_.clip, column + box * kBoxColumns + threadIdx.x % kWarp * 2,
-                              output_.columns);
+                Limits<T>::at(epilogue_.clip, column_ + threadIdx.x % kWarp * 2, output_.columns);
 #pragma unroll
             for (int i = 0; i < kBoxWords; i++)
-                words[box * kBoxWords + i] = held.of_lane(holder(i))(words[box * kBoxWords + i]);
+                box[i] = held.of_lane(holder(i))(box[i]);
+        } else if (epilogue_.clip.low.data) {
+#pragma unroll
+            for (int i = 0; i < kBoxWords; i++)
+                box[i] = limits_(box[i]);
         }
     }
 
-    __device__ __forceinline__ static void put(uint32_t buffer, const Words &words, int box) {
+    __device__ __forceinline__ void put_box(const uint32_t *box) const {
+        __syncwarp();
 #pragma unroll
         for (int step = 0; step < kBoxWords / 4; step++) {
-            const uint32_t *own = words + box * kBoxWords + 4 * step;
-            store_matrices(buffer + step_offset(0) ^ step * kStepBytes,
+            const uint32_t *own = box + 4 * step;
+            store_matrices(buffers_ + step_offset(0) ^ step * kStepBytes,
                            {own[0], own[1], own[2], own[3]});
         }
     }
 
-    // As many boxes at a time as there are buffers.
-    __device__ __forceinline__ void store_boxes(const Words &words, int row, int column) const {
-        if (output_.buffers >= kBoxes) {
-            store_boxes<0, kBoxes>(words, row, column);
-        } else if constexpr (kBoxes > 2) {
-            store_boxes<0, 2>(words, row, column);
-            store_boxes<2, kBoxes>(words, row, column);
+    __device__ __forceinline__ void store_box(const uint32_t *box) {
+        if (output_.buffers == 1) {
+            TensorMap::await_stores<0>();
+        } else {
+            TensorMap::await_stores<1>();
+            buffers_ += turn_;
+            turn_ = -turn_;
         }
-    }
-
-    template <int kFirst, int kEnd>
-    __device__ __forceinline__ void store_boxes(const Words &words, int row, int column) const {
-        TensorMap::await_stores<0>();
-        __syncwarp();
-#pragma unroll
-        for (int box = kFirst; box < kEnd; box++)
-            put(buffers_ + (box - kFirst) * kOutputBoxBytes, words, box);
+        put_box(box);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         __syncwarp();
-        if (!is_elected())
-            return;
-        const auto [down, y] = divide(row, output_.sheet_rows);
-#pragma unroll
-        for (int box = kFirst; box < kEnd; box++) {
-            const auto [across, x] = divide(column + box * kBoxColumns, output_.sheet_columns);
-            output_.map.store(buffers_ + (box - kFirst) * kOutputBoxBytes, {x, y, across, down});
-        }
+        const auto [down, y] = divide(row_, output_.sheet_rows);
+        const auto [across, x] = divide(column_, output_.sheet_columns);
+        if (is_elected())
+            output_.map.store(buffers_, {x, y, across, down});
     }
 
     // Where rows do not start on 16 bytes, or a box may lie in several sheets.
-    __device__ __forceinline__ void copy_boxes(const Words &words, int row, int column) const {
-#pragma unroll
-        for (int box = 0; box < kBoxes; box++, column += kBoxColumns) {
-            __syncwarp();
-            put(buffers_, words, box);
-            __syncwarp();
-            if (output_.grain == 8)
-                copy_box<8>(row, column);
-            else if (output_.grain == 4)
-                copy_box<4>(row, column);
-            else
-                copy_box<2>(row, column);
-        }
-    }
-
     template <int kGrain>
     __device__ __forceinline__ void copy_box(int row, int column) const {
         constexpr int kLanes = kGrain == 8 ? kWarp / 2 : kWarp; // in a row
@@ -221,8 +223,10 @@ class Writer {
 
     const Output &output_;
     const vo_epilogue &epilogue_;
-    uint32_t buffers_;
+    uint32_t buffers_, turn_ = kOutputBoxBytes;
     Limits<T> limits_;
+    uint32_t held_[kHeld];
+    int row_ = 0, column_ = 0, end_ = 0; // of the boxes that are left
 };
 
 } // namespace vo::gemm

@@ -107,6 +107,7 @@ typedef struct vo_operand {
     bool pitched;    // frames [n, h, w, 3] that may have gaps between rows and between images
     bool broadcasts; // its first extent may also be 1, and a vector may be a scalar
     bool may_be_f32; // whatever dtype `describe` gives it
+    bool unaligned;  // kernels read it an element at a time, so `align` does not apply
     const char *switched_by; // a field; while that is 0, `describe` makes the operand empty
     const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
 } vo_operand;

@@ -48,8 +48,7 @@ Tiling tiling_of(const vo_config &config, const GemmShape &shape) {
 }
 
 int buffers_of(const vo_config &config) {
-    const int boxes = config.values[COLUMNS] / kBoxColumns;
-    return config.values[X] & 1 ? boxes : int(vo_min(boxes, 2));
+    return config.values[X] & 1 ? 1 : 2;
 }
 
 template <typename T>

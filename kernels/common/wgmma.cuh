@@ -35,25 +35,32 @@
 #define VO_FACTORS_OF_128 "{%64, %65, %66, %67}, %68"
 #define VO_FACTORS_OF_192 "{%96, %97, %98, %99}, %100"
 #define VO_FACTORS_OF_256 "{%128, %129, %130, %131}, %132"
+#define VO_ADDS_OF_64 "%37"
+#define VO_ADDS_OF_128 "%69"
+#define VO_ADDS_OF_192 "%101"
+#define VO_ADDS_OF_256 "%133"
 
-#define VO_WGMMA(columns, depth, type, options, constraint, keeps)                                 \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns depth ".f32." type "." type          \
-                 " {" VO_REGISTERS_OF_##columns "}, " VO_FACTORS_OF_##columns ", " keeps           \
-                                                                              ", 1, 1" options ";" \
+// clang-format off
+#define VO_WGMMA(columns, depth, type, options, constraint)                                        \
+    asm volatile("{ .reg .pred adds; setp.ne.u32 adds, " VO_ADDS_OF_##columns ", 0;\n"             \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns depth ".f32." type "." type          \
+                 " {" VO_REGISTERS_OF_##columns "}, " VO_FACTORS_OF_##columns                      \
+                 ", adds, 1, 1" options "; }"                                                      \
                  : VO_SUMS_OF_##columns(constraint)                                                \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(weights))
-#define VO_WGMMA_IN_MATH(columns, constraint, keeps)                                               \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(weights), "r"(int(adds)))
+// clang-format on
+#define VO_WGMMA_IN_MATH(columns, constraint)                                               \
     if constexpr (std::is_same_v<Math, __half>)                                                    \
-        VO_WGMMA(columns, "k16", "f16", ", 0", constraint, keeps);                                 \
+        VO_WGMMA(columns, "k16", "f16", ", 0", constraint);                                 \
     else if constexpr (std::is_same_v<Math, __nv_bfloat16>)                                        \
-        VO_WGMMA(columns, "k16", "bf16", ", 0", constraint, keeps);                                \
+        VO_WGMMA(columns, "k16", "bf16", ", 0", constraint);                                \
     else                                                                                           \
-        VO_WGMMA(columns, "k8", "tf32", "", constraint, keeps)
+        VO_WGMMA(columns, "k8", "tf32", "", constraint)
 #define VO_WGMMA_ON(columns)                                                                       \
-    if (replaces) {                                                                                \
-        VO_WGMMA_IN_MATH(columns, "=f", "0");                                                      \
+    if (is_fresh) {                                                                                \
+        VO_WGMMA_IN_MATH(columns, "=f");                                                      \
     } else {                                                                                       \
-        VO_WGMMA_IN_MATH(columns, "+f", "1");                                                      \
+        VO_WGMMA_IN_MATH(columns, "+f");                                                      \
     }
 
 namespace vo {
@@ -72,11 +79,11 @@ struct Wgmma {
         if (!kFresh)
             settle(sums);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-        bool replaces = kFresh;
+        bool is_fresh = kFresh;
         for_each_term<Math, kSteps>([&](int step, int part, int weight_part) {
             const int bytes = (step * kParts<Math> + weight_part) * kPartBytes<kColumns>;
-            issue<Math>(sums.values, settled.of[step][part], start + bytes / 16, replaces);
-            replaces = false;
+            issue<Math>(sums.values, settled.of[step][part], start + bytes / 16, !is_fresh, is_fresh);
+            is_fresh = false;
         });
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
         meanwhile();
@@ -89,17 +96,18 @@ struct Wgmma {
         return (box >> 4 & 0x3fff) | 1 << 16 | 64ULL << 32 | 1ULL << 62;
     }
 
-    // Sums and factors must be left alone until the product is awaited.
+    // Adds to the sums or replaces them. They and the factors must be left alone until the product
+    // is awaited.
     template <typename Math, int kSteps, int kColumns>
     __device__ __forceinline__ static void
-    start(Sums<kColumns> &sums, Pack<uint32_t, 4> (&factors)[kSteps], uint64_t weights) {
+    start(Sums<kColumns> &sums, Pack<uint32_t, 4> (&factors)[kSteps], uint64_t weights, bool adds) {
 #pragma unroll
         for (int i = 0; i < 4 * kSteps; i++)
             asm volatile("" : "+r"(factors[i / 4][i % 4]));
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
         for (int step = 0; step < kSteps; step++)
-            issue<Math>(sums.values, factors[step], weights + 2 * step, false);
+            issue<Math>(sums.values, factors[step], weights + 2 * step, adds || step);
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
 
@@ -130,9 +138,10 @@ struct Wgmma {
             asm volatile("" : "+r"(factors.of[i / 4 % kSteps][i / 4 / kSteps][i % 4]));
     }
 
+    // `is_fresh` is a constant, which tells the compiler that the sums are not read.
     template <typename Math, int kSums>
     __device__ __forceinline__ static void issue(float (&d)[kSums], Pack<uint32_t, 4> a,
-                                                 uint64_t weights, bool replaces) {
+                                                 uint64_t weights, bool adds, bool is_fresh = false) {
         if constexpr (kSums == 32) {
             VO_WGMMA_ON(64)
         } else if constexpr (kSums == 64) {

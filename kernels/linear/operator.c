@@ -126,14 +126,11 @@ static const vo_variant *const variants[] = {
     NULL,
 };
 
+// clang-format off
 #define BOUND(name)                                                                                \
-    {                                                                                              \
-        name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true, .may_be_f32 = true, \
-              .stored_as = {                                                                       \
-                  name,                                                                            \
-                  name                                                                             \
-              }                                                                                    \
-    }
+    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true, .may_be_f32 = true,    \
+     .unaligned = true, .stored_as = {name, name}}
+// clang-format on
 
 const vo_operator vo_linear = {
     .name = "linear",
