@@ -9,8 +9,7 @@
 // The knobs of a variant that runs it.
 // clang-format off
 #define VO_GEMM_KNOBS                                                                              \
-    {{"columns", 4, {64, 128, 192, 256}}, {"warpgroups", 2, {1, 2}}, {"sharing", 4, {0, 1, 2, 3}}, \
-     {"parts", 4, {1, 2, 3, 4}}, {"x", 0}}
+    {{"rows", 2, {64, 128}}, {"columns", 4, {64, 128, 192, 256}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
 // clang-format on
 
 namespace vo {
@@ -45,8 +44,6 @@ class GemmLaunch {
 
     static visops_status propose(const GemmShape &shape, const vo_device *device,
                                  vo_config &config);
-    static int search(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_config *configs, int capacity);
     // Sets the kernel's error bound. Later calls may have fewer rows.
     visops_status prepare(vo_kernel *kernel, const GemmShape &shape, visops_activation act);
     visops_status operator()(const vo_config &config, const Gemm &gemm, void *stream) const;

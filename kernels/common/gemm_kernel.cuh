@@ -1,7 +1,7 @@
 // A persistent block takes one tile after another. Two threads keep a ring of stages loaded, and
-// one or two warpgroups multiply 64 rows each. The input goes to the tensor cores through
-// registers, which reads no more shared memory than they would themselves, and makes clipping it
-// free. The tensor cores limit it, and with few tiles the latency of its start and end.
+// two warpgroups multiply 64 rows each. The input goes to the tensor cores through registers, which
+// reads no more shared memory than they would themselves, and makes clipping it free. The tensor
+// cores limit it, and with few tiles the latency of its start and end.
 #pragma once
 
 #include "kernels/common/gemm_output.cuh"
@@ -14,8 +14,9 @@ namespace vo::gemm {
 template <typename T, int kColumns>
 class Multiplier {
   public:
-    __device__ Multiplier(const Arguments &a, uint32_t memory, int warp, Limits<T> limits)
-        : a_(a), stages_(a, memory),
+    __device__ Multiplier(const Arguments &a, uint32_t memory, int track, int warp,
+                          Limits<T> limits)
+        : a_(a), stages_(a, memory, track),
           rows_(kept_by_lane(warp * kWarpRows * kBoxRowBytes + step_offset(0))),
           weights_(kept(a.tiling.tile_rows * kBoxRowBytes)), limits_(limits) {
         // The zeros past the last column meet weights of zero, so they only have to stay finite.
@@ -33,10 +34,9 @@ class Multiplier {
             multiply<false>(sums, adds, first, end, meanwhile);
     }
 
-    __device__ void peek() { Taker t = stages_; t.take(); }
-
   private:
-    // A group must last as long as it takes to start the next, and wide tiles are short of registers.
+    // A group must last as long as it takes to start the next, and wide tiles are short of
+    // registers.
     static constexpr int kGroups = kColumns <= 128 ? 1 : 2; // of a slice
     static constexpr int kSteps = kBoxRowBytes / kStepBytes / kGroups;
     using Group = Pack<uint32_t, 4>[kSteps];
@@ -115,70 +115,54 @@ __device__ __forceinline__ uint32_t load_bounds(const Arguments &a) {
     return Limits<T>::spread(is_high ? clip.high : clip.low, is_high ? INFINITY : -INFINITY);
 }
 
-#ifdef TRACE
-#define STAMP() if (a.trace && threadIdx.x % 128 == 0 && stamps < 60) a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + stamps] = clock64(); stamps++
-#define WALL(i) if (a.trace && threadIdx.x % 128 == 0) { uint64_t t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)); a.trace[((blockIdx.y * gridDim.x + blockIdx.x) * 2 + warp / 4) * 64 + i] = t; }
-#else
-#define STAMP() (void)stamps
-#define WALL(i)
-#endif
-
 template <typename T, int kColumns>
-__device__ __forceinline__ void multiply_tiles(const Arguments &a, uint4 *memory, int warp) {
+__device__ __forceinline__ void multiply_tiles(const Arguments &a, uint4 *memory, int block_warp) {
     const Tiling &tiling = a.tiling;
-    const int first = tiling.first_slice(), end = tiling.end_slice();
+    const int track = block_warp * tiling.tracks / kMultiplyingWarps;
+    const int warp = block_warp - track * kMultiplyingWarps / 2;
+    const int first = tiling.first_slice(tiling.part(track)),
+              end = tiling.first_slice(tiling.part(track) + 1);
+    const uint32_t stages = shared_address(memory),
+                   buffers = stages + tiling.tracks * a.stages * tiling.stage_bytes();
     Tile tile = tiling.at(blockIdx.y);
-    int stamps = 0;
-    STAMP();
     await_turn();
-    STAMP();
-    WALL(62);
+
     Bias<T, kColumns> bias(first ? nullptr : a.epilogue.bias, a.output.columns);
     bias.load(tile.column);
     const uint32_t bounds = load_bounds<T>(a);
     const auto limits = [=](int lane) {
         return Limits<T>{__shfl_sync(~0U, bounds, lane), __shfl_sync(~0U, bounds, lane + 1)};
     };
-    Multiplier<T, kColumns> multiply(a, shared_address(memory), warp, limits(0));
-    Writer<T, kColumns> writer(a, shared_address(memory) + a.stages * tiling.stage_bytes() +
-                                      warp * a.output.buffers * kOutputBoxBytes, limits(2));
-#ifdef TRACE
-    STAMP();
-    multiply.peek();
-#endif
+    Multiplier<T, kColumns> multiply(a, stages, track, warp, limits(0));
+    Writer<T, kColumns> writer(a, buffers + block_warp * kOutputBoxBytes, limits(2));
     Sums<kColumns> sums;
     for (int index = blockIdx.y; index < tiling.count;) {
         bias.spread(sums);
-        STAMP();
         multiply(sums, bias.exists(), first, end, [&] { writer.write_box(); });
-        STAMP();
         const Tile own = tile;
         tile = tiling.at(index += gridDim.y);
         writer.finish();
         bias.load(tile.column);
-        if (tiling.parts == 1 || gather_parts(sums, tiling.parts, warp, memory))
+        if (tiling.parts() == 1 || gather_parts(sums, tiling, track, warp, memory))
             writer.take(sums, own.row + warp * kWarpRows, own.column);
     }
     writer.finish();
-    STAMP();
-    TensorMap::await_stores<0>();
-    STAMP();
-    WALL(63);
+    TensorMap::await_stores();
 }
 
-__device__ __forceinline__ void load_tiles(const Arguments &a, uint32_t memory, Factor factor) {
+__device__ __forceinline__ void load_tiles(const Arguments &a, uint32_t memory, int track,
+                                           Factor factor) {
     const Tiling &tiling = a.tiling;
-    const int first = tiling.first_slice(), end = tiling.end_slice();
+    const int first = tiling.first_slice(tiling.part(track)),
+              end = tiling.first_slice(tiling.part(track) + 1);
     const auto row_of = [&](int index) {
         const Tile tile = tiling.at(index);
         return factor == INPUT ? tile.row : tile.column;
     };
-    Filler stages(a, memory, factor);
+    Filler stages(a, memory, track, factor);
     if (!is_elected())
         return;
     int row = row_of(blockIdx.y);
-    for (int slice = first; slice < min(first + a.prefetch, end); slice++)
-        stages.prefetch(row, slice);
     await_turn();
     for (int index = blockIdx.y; index < tiling.count; row = row_of(index += gridDim.y)) {
 #pragma unroll 1
@@ -190,11 +174,10 @@ __device__ __forceinline__ void load_tiles(const Arguments &a, uint32_t memory, 
 }
 
 template <typename T, int kColumns>
-__global__ void __launch_bounds__((1 + kMostWarpgroups) * kWarpgroupThreads, 1)
-    multiply(const __grid_constant__ Arguments a) {
+__global__ void __launch_bounds__(kThreads, 1) multiply(const __grid_constant__ Arguments a) {
     extern __shared__ __align__(1024) uint4 boxes[];
     const int warp = kept(threadIdx.x / kWarp);
-    if (warp == kFactors) {
+    if (warp == kLoadingWarps - 1) {
         Ring::open(a);
     } else if (threadIdx.x == 0) {
         a.input.warm_up();
@@ -208,13 +191,13 @@ __global__ void __launch_bounds__((1 + kMostWarpgroups) * kWarpgroupThreads, 1)
     } else {
         __syncthreads();
     }
-    if (warp < kWarpgroupWarps) {
+    if (warp < kLoadingWarps) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-        if (warp < kFactors)
-            load_tiles(a, shared_address(boxes), Factor(warp));
+        if (warp / kFactors < a.tiling.tracks)
+            load_tiles(a, shared_address(boxes), warp / kFactors, Factor(warp % kFactors));
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-        multiply_tiles<T, kColumns>(a, boxes, warp - kWarpgroupWarps);
+        multiply_tiles<T, kColumns>(a, boxes, warp - kLoadingWarps);
     }
 }
 

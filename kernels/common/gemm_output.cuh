@@ -23,7 +23,9 @@ class Bias {
 #pragma unroll
         for (int i = 0; i < 2 * kBoxes; i++)
             held_[i / 2][i % 2] =
-                !data_ ? 0 : data_[min(column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2, last_)];
+                !data_ ? 0
+                       : data_[min(column + i / 2 * kBoxColumns + threadIdx.x % kWarp * 2 + i % 2,
+                                   last_)];
     }
 
     __device__ __forceinline__ void spread(Sums<kColumns> &sums) const {
@@ -47,32 +49,39 @@ class Bias {
     uint32_t held_[kBoxes][2];
 };
 
-// For all multiplying warps of a cluster that has one tile. Its blocks take turns to own a warp's
-// rows, and the owner gets the others' sums through its stages. Tells whether this warp is the
-// owner.
+// For all multiplying warps of a cluster with one tile, whose depth is in parts. The parts take
+// turns to own a warp's rows, and the owner gets the others' sums through its block's stages. Tells
+// whether this warp is the owner.
 template <int kColumns>
-__device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, int warp,
-                                             uint4 *stages) {
+__device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, const Tiling &t, int track,
+                                             int warp, uint4 *stages) {
     constexpr int kPacks = kColumns / 8;
     using Four = Pack<float, 4>;
-    const unsigned owner = warp % parts;
-    Four *mail = reinterpret_cast<Four *>(stages) + warp / parts * parts * kPacks * kWarp +
-                 threadIdx.x % kWarp;
-    __cluster_barrier_arrive_relaxed(); // all stages are free
-    __cluster_barrier_wait();
-    if (owner != blockIdx.x) {
-        auto *there = static_cast<Four *>(__cluster_map_shared_rank(mail, owner));
+    const int layer = warp & (t.layers - 1), turn = warp >> (__ffs(t.layers) - 1);
+    const int owner = layer * t.tracks + (turn & (t.tracks - 1)), own = t.part(track);
+    Four *mail =
+        reinterpret_cast<Four *>(stages) + turn * t.parts() * kPacks * kWarp + threadIdx.x % kWarp;
+    const auto meet = [&](auto arrive_in_cluster) {
+        if (t.layers == 1)
+            return __barrier_sync_count(1, kMultiplyingWarps * kWarp);
+        arrive_in_cluster();
+        __cluster_barrier_wait();
+    };
+    meet([] { __cluster_barrier_arrive_relaxed(); }); // all stages are free
+    if (own != owner) {
+        auto *there = static_cast<Four *>(
+            __cluster_map_shared_rank(mail, t.layers == 1 ? blockIdx.x : layer));
 #pragma unroll
         for (int i = 0; i < kPacks; i++)
-            store(there + (blockIdx.x * kPacks + i) * kWarp,
+            store(there + (own * kPacks + i) * kWarp,
                   Four{sums.values[4 * i], sums.values[4 * i + 1], sums.values[4 * i + 2],
                        sums.values[4 * i + 3]});
     }
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
-    if (owner != blockIdx.x)
+    meet([] { __cluster_barrier_arrive(); });
+    if (own != owner)
         return false;
-    for (unsigned part = 0; part < parts; part++) {
+#pragma unroll 1
+    for (int part = 0; part < t.parts(); part++) {
         if (part == owner)
             continue;
 #pragma unroll
@@ -90,8 +99,8 @@ __device__ __forceinline__ bool gather_parts(Sums<kColumns> &sums, int parts, in
 template <typename T, int kColumns>
 class Writer {
   public:
-    __device__ Writer(const Arguments &a, uint32_t buffers, Limits<T> limits)
-        : output_(a.output), epilogue_(a.epilogue), buffers_(kept(buffers)), limits_(limits) {}
+    __device__ Writer(const Arguments &a, uint32_t buffer, Limits<T> limits)
+        : output_(a.output), epilogue_(a.epilogue), buffer_(kept(buffer)), limits_(limits) {}
 
     // Once the previous tile is finished.
     __device__ __forceinline__ void take(const Sums<kColumns> &sums, int row, int column) {
@@ -128,7 +137,8 @@ class Writer {
     }
 
   private:
-    static constexpr int kHeld = kColumns < 256 ? kColumns / 4 : 3 * kBoxWords; // as there are registers
+    // There are registers for three boxes. A fourth is written at once.
+    static constexpr int kHeld = kColumns < 256 ? kColumns / 4 : 3 * kBoxWords;
 
     __device__ __forceinline__ void write(uint32_t *box) {
         clip_box(box);
@@ -166,26 +176,20 @@ class Writer {
 #pragma unroll
         for (int step = 0; step < kBoxWords / 4; step++) {
             const uint32_t *own = box + 4 * step;
-            store_matrices(buffers_ + step_offset(0) ^ step * kStepBytes,
+            store_matrices(buffer_ + step_offset(0) ^ step * kStepBytes,
                            {own[0], own[1], own[2], own[3]});
         }
     }
 
     __device__ __forceinline__ void store_box(const uint32_t *box) {
-        if (output_.buffers == 1) {
-            TensorMap::await_stores<0>();
-        } else {
-            TensorMap::await_stores<1>();
-            buffers_ += turn_;
-            turn_ = -turn_;
-        }
+        TensorMap::await_stores();
         put_box(box);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         __syncwarp();
         const auto [down, y] = divide(row_, output_.sheet_rows);
         const auto [across, x] = divide(column_, output_.sheet_columns);
         if (is_elected())
-            output_.map.store(buffers_, {x, y, across, down});
+            output_.map.store(buffer_, {x, y, across, down});
     }
 
     // Where rows do not start on 16 bytes, or a box may lie in several sheets.
@@ -206,7 +210,7 @@ class Writer {
             T *top = reinterpret_cast<T *>(output_.data) + int64_t(across) * height * width + x;
             const auto copy = [&](int i, T *to) {
                 *reinterpret_cast<Bits<kGrain> *>(to) = *static_cast<const Bits<kGrain> *>(
-                    __cvta_shared_to_generic(buffers_ + swizzled(i, own / 8) + own % 8 * 2));
+                    __cvta_shared_to_generic(buffer_ + swizzled(i, own / 8) + own % 8 * 2));
             };
             if (is_whole) {
                 top += offset_of(lane / kLanes);
@@ -223,7 +227,7 @@ class Writer {
 
     const Output &output_;
     const vo_epilogue &epilogue_;
-    uint32_t buffers_, turn_ = kOutputBoxBytes;
+    uint32_t buffer_;
     Limits<T> limits_;
     uint32_t held_[kHeld];
     int row_ = 0, column_ = 0, end_ = 0; // of the boxes that are left

@@ -6,13 +6,13 @@
 
 namespace vo::gemm {
 
-enum Factor { INPUT, WEIGHT, kFactors }; // each has a loading warp, and these come first
+enum Factor { INPUT, WEIGHT, kFactors }; // each has a loading warp on each track
 
 class Ring {
   public:
     // For one warp, before a barrier of all blocks that share their loads.
     __device__ static void open(const Arguments &a) {
-        if (const int stage = threadIdx.x % kWarp; stage < a.stages) {
+        if (const int stage = threadIdx.x % kWarp; stage < a.tiling.tracks * a.stages) {
             Arrivals{gates() + stage * kGateBytes}.open(kFactors);
             Arrivals{gates() + stage * kGateBytes + kEmptied}.open(a.tiling.tile_rows / kWarpRows *
                                                                    a.tiling.sharers());
@@ -24,9 +24,10 @@ class Ring {
     // emptied.
     static constexpr int kGateBytes = 16, kEmptied = 8;
 
-    __device__ Ring(const Arguments &a, uint32_t memory)
-        : gates_(kept(gates())), memory_(kept(memory)), stages_(kept(a.stages)),
-          stage_bytes_(kept(a.tiling.stage_bytes())) {}
+    __device__ Ring(const Arguments &a, uint32_t memory, int track)
+        : gates_(kept(gates() + track * a.stages * kGateBytes)),
+          memory_(kept(memory + track * a.stages * a.tiling.stage_bytes())),
+          stages_(kept(a.stages)), stage_bytes_(kept(a.tiling.stage_bytes())) {}
 
     __device__ static uint32_t gates() {
         __shared__ uint4 of_stage[kMostStages];
@@ -50,8 +51,8 @@ class Ring {
 // A loading warp's side. Blocks that need the same rows load half each, for both.
 class Filler : Ring {
   public:
-    __device__ Filler(const Arguments &a, uint32_t memory, Factor factor)
-        : Ring(a, memory), map_(factor == INPUT ? a.input : a.weight) {
+    __device__ Filler(const Arguments &a, uint32_t memory, int track, Factor factor)
+        : Ring(a, memory, track), map_(factor == INPUT ? a.input : a.weight) {
         const Tiling &t = a.tiling;
         const int rows = factor == INPUT ? t.tile_rows : t.tile_columns;
         bytes_ = rows * kBoxRowBytes;
@@ -62,10 +63,6 @@ class Filler : Ring {
     }
 
     // The rest are for one of its threads.
-    __device__ void prefetch(int row, int slice) const {
-        map_.prefetch(slice * kBoxColumns, row + own_rows_);
-    }
-
     __device__ void fill(int row, int slice) {
         emptied().await_nearby(lap_ + 1);
         filled().expect(bytes_);
@@ -95,7 +92,7 @@ class Taker : Ring {
         Arrivals emptied;
     };
 
-    __device__ Taker(const Arguments &a, uint32_t memory) : Ring(a, memory) {
+    __device__ Taker(const Arguments &a, uint32_t memory, int track) : Ring(a, memory, track) {
         const int sharers = a.tiling.sharers(), lane = threadIdx.x % kWarp;
         told_ = kept_by_lane(
             lane < sharers ? address_in(sharers == 1 ? blockIdx.x : lane, gates_ + kEmptied) : 0);

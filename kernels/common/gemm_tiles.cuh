@@ -8,8 +8,9 @@
 
 namespace vo::gemm {
 
-constexpr int kWarpgroupWarps = 4, kWarpgroupThreads = 128, kWarpgroupRows = 64;
-constexpr int kMostWarpgroups = 2, kMostStages = 16;
+constexpr int kLoadingWarps = 4, kMultiplyingWarps = 8;
+constexpr int kThreads = (kLoadingWarps + kMultiplyingWarps) * kWarp;
+constexpr int kMostStages = 16;
 constexpr int kStepBytes = 32; // of a row, in one product
 
 // The compiler would rather work a value out again in a loop than keep it in a register. It cannot
@@ -45,17 +46,19 @@ struct Tile {
     int row, column;
 };
 
-// A cluster is either `down` by `across` neighbouring tiles, which share their loads, or the
-// `parts` of one tile's depth. The clusters walk down one band of columns after another, so that
-// its weights stay in L2.
+// A block has two warpgroups for 64 rows each. If its tile has only 64, they divide the depth, each
+// on a track with its own stages. A cluster is either `down` by `across` neighbouring tiles, which
+// share their loads, or `layers` of blocks that divide one tile's depth further. The clusters walk
+// down one band of columns after another, so that its weights stay in L2.
 struct Tiling {
     int tile_rows, tile_columns;
-    int down, across, parts;
+    int tracks, down, across, layers;
     int slices;                                               // of the depth, each a box wide
     ExactDivisor<int> band_width, last_band_width, band_size; // in clusters
     int whole_bands, count;
 
     __host__ __device__ int sharers() const { return down * across; }
+    __host__ __device__ int parts() const { return layers * tracks; }
     __host__ __device__ int stage_bytes() const {
         return (tile_rows + tile_columns) * kBoxRowBytes;
     }
@@ -63,10 +66,9 @@ struct Tiling {
     // The grid is [block of a cluster, cluster].
     __device__ int place_down() const { return blockIdx.x & (down - 1); }
     __device__ int place_across() const { return blockIdx.x >> (down - 1) & (across - 1); }
-    __device__ int first_slice(int later = 0) const {
-        return parts == 1 ? later * slices : int((blockIdx.x + later) * slices / parts);
-    }
-    __device__ int end_slice() const { return first_slice(1); }
+    __device__ int layer() const { return blockIdx.x & (layers - 1); }
+    __device__ int part(int track) const { return layer() * tracks + track; }
+    __device__ int first_slice(int part) const { return part * slices >> (__ffs(parts()) - 1); }
 
     __device__ Tile at(int index) const {
         const auto [band, within] = divide(index, band_size);
@@ -82,18 +84,16 @@ struct Output {
     ExactDivisor<int> sheet_rows, sheet_columns;
     int rows, columns;
     int grain; // bytes that a thread stores at once, or 0 where the map serves
-    int buffers;
 };
 
 struct Arguments {
     TensorMap input, weight;
     Output output;
     Tiling tiling;
-    int depth, stages;
+    int depth;
+    int stages; // of a track
     vo_clip input_clip;
     vo_epilogue epilogue;
-    int skew, prefetch, late;
-    uint64_t *trace;
 };
 
 } // namespace vo::gemm

@@ -31,13 +31,12 @@ class TensorMap {
     // The innermost axis comes first, and has no pitch. Those of the others are in bytes.
     template <int kRank>
     visops_status describe(Encoder encode, const void *data, const cuuint64_t (&extents)[kRank],
-                           const cuuint64_t (&pitches)[kRank - 1], int box_rows,
-                           CUtensorMapL2promotion promo = CU_TENSOR_MAP_L2_PROMOTION_L2_256B) {
+                           const cuuint64_t (&pitches)[kRank - 1], int box_rows) {
         const cuuint32_t box[] = {kBoxColumns, cuuint32_t(box_rows), 1, 1}, steps[] = {1, 1, 1, 1};
         const CUresult result =
             encode(&map_, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void *>(data), extents,
                    pitches, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                   promo, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
         return result == CUDA_SUCCESS
                    ? VISOPS_OK
                    : vo_fail(VISOPS_DEVICE_ERROR, "cuTensorMapEncodeTiled: error %d", int(result));
@@ -46,13 +45,6 @@ class TensorMap {
     // The rest are for one thread, on a map among the kernel's __grid_constant__ arguments.
     __device__ void warm_up() const {
         asm volatile("prefetch.tensormap [%0];" ::"l"(&map_) : "memory");
-    }
-
-    // Into L2. It may come before `await_turn`, as that cache is never stale.
-    __device__ void prefetch(int column, int row) const {
-        asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map_),
-                     "r"(column), "r"(row)
-                     : "memory");
     }
 
     __device__ void load(uint32_t box, int column, int row, Arrivals arrivals) const {
@@ -79,10 +71,9 @@ class TensorMap {
             : "memory");
     }
 
-    // Until all but this thread's kPending latest stores have read their boxes.
-    template <int kPending>
+    // Until this thread's stores have read their boxes.
     __device__ static void await_stores() {
-        asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+        asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
     }
 
   private:

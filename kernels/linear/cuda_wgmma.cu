@@ -69,7 +69,6 @@ extern "C" const vo_variant vo_linear_wgmma_cuda = {
     .least_capability = vo::GemmLaunch::kCapability,
     .knobs = VO_GEMM_KNOBS,
     .propose = vo::propose,
-    .search = vo::GemmLaunch::search,
     .prepare = vo::prepare,
     .pack = vo::pack,
     .run = vo::run,

@@ -68,7 +68,6 @@ extern "C" const vo_variant vo_conv_gemm_cuda = {
     .least_capability = vo::GemmLaunch::kCapability,
     .knobs = VO_GEMM_KNOBS,
     .propose = vo::propose,
-    .search = vo::GemmLaunch::search,
     .prepare = vo::prepare,
     .pack = vo::pack,
     .run = vo::run,
