@@ -11,8 +11,8 @@
 typedef struct visops_linear_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
-    int64_t rows;       /* the most rows in a call */
+    int32_t align; /* bytes that every pointer but a bound's is aligned to, besides its element */
+    int64_t rows;  /* the most rows in a call */
     int64_t in, out;
     int32_t bias; /* 1 takes `bias` */
     int32_t clip; /* 1 takes the four bounds */

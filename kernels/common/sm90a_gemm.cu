@@ -46,6 +46,32 @@ Tiling tiling_of(const vo_config &config, const GemmShape &shape) {
     return t;
 }
 
+bool has_room_for_parts(const Tiling &t) {
+    return t.parts() == 1 || (t.parts() <= t.slices && t.count <= kMaxGridY);
+}
+
+// Fitted to an H100's timings. It only has to rank the configurations.
+double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device *device) {
+    constexpr double kFmasPerCycle = 2048, kL2BytesPerCycle = 56, kFillBytesPerCycle = 64;
+    constexpr double kSliceCycles = 64, kMeetingCycles = 1000;
+    const double outputs = t.tile_rows * t.tile_columns;
+    // A box's row that starts within a cache line takes two.
+    const int lines = shape.depth % kBoxColumns ? 2 : 1;
+    const int fetched = (lines * t.tile_rows / t.across + t.tile_columns / t.down) * kBoxRowBytes;
+    const double slice =
+        fmax(outputs * kBoxColumns / kFmasPerCycle + kSliceCycles,
+             fmax(fetched / kL2BytesPerCycle, t.stage_bytes() / kFillBytesPerCycle));
+    double tile = double(vo_ceil_div(t.slices, t.layers)) * slice + outputs / 8;
+    if (t.parts() > 1)
+        tile += kMeetingCycles;
+    if (t.layers > 1)
+        tile += 2 * kMeetingCycles + outputs / 2 * (t.layers - 1) / t.layers;
+    // Multiprocessors come in groups, which clusters of four do not fill.
+    const int blocks = t.sharers() * t.layers;
+    const int64_t resident = vo_max(device->identity.units / blocks - (blocks == 4), 1);
+    return double(vo_ceil_div(t.count, resident)) * tile + (t.sharers() > 1) * kMeetingCycles;
+}
+
 template <typename T>
 auto kernel_for(int columns) {
     return columns == 64    ? &multiply<T, 64>
@@ -84,9 +110,23 @@ visops_status describe_output(Output &output, TensorMap::Encoder encoder, const 
 
 } // namespace
 
-visops_status GemmLaunch::propose(const GemmShape &shape, const vo_device *, vo_config &config) {
+visops_status GemmLaunch::propose(const GemmShape &shape, const vo_device *device,
+                                  vo_config &config) {
     VO_TRY(accept(shape));
-    config = {{128, 128, 0}};
+    static constexpr vo_knob knobs[] = VO_GEMM_KNOBS;
+    double least = INFINITY;
+    for (int r = 0; r < knobs[ROWS].count; r++)
+        for (int c = 0; c < knobs[COLUMNS].count; c++)
+            for (int cluster = 0; cluster < knobs[CLUSTER].count; cluster++) {
+                const vo_config tried = {
+                    {knobs[ROWS].values[r], knobs[COLUMNS].values[c], cluster}};
+                const Tiling t = tiling_of(tried, shape);
+                const double cycles = estimate_cycles(t, shape, device);
+                if (cycles < least && has_room_for_parts(t)) {
+                    least = cycles;
+                    config = tried;
+                }
+            }
     return VISOPS_OK;
 }
 
@@ -94,7 +134,7 @@ visops_status GemmLaunch::prepare(vo_kernel *kernel, const GemmShape &shape,
                                   visops_activation act) {
     VO_TRY(accept(shape));
     const Tiling t = tiling_of(kernel->config, shape);
-    if (t.parts() > 1 && (t.parts() > t.slices || t.count > kMaxGridY))
+    if (!has_room_for_parts(t))
         return vo_decline("its %d parts need 64 inputs each, and at most 65,535 tiles", t.parts());
     stages_ = int(vo_clamp((kernel->device->shared_bytes - kBarrierBytes - kBufferBytes) /
                                t.stage_bytes(),

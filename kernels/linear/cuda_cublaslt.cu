@@ -25,6 +25,7 @@ struct Route {
           stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
           stages_output(keeps_f32 || (pads && layout.is_ragged(desc->out))) {}
 
+    bool is_ragged() const { return layout.is_ragged(desc->in) || layout.is_ragged(desc->out); }
     bool finishes() const { return stages_output || desc->clip || desc->act != VISOPS_ACT_NONE; }
     int64_t staged_in() const { return stages_input * in; }
     int64_t staged_out() const { return stages_output * out * (keeps_f32 ? 2 : 1); }
@@ -56,9 +57,7 @@ struct Route {
         uses = {
             {product(batch(), false), product(batch(), true), product(1, false), product(1, true)},
             4};
-        return pads && !layout.is_ragged(desc->in) && !layout.is_ragged(desc->out)
-                   ? vo_decline("nothing needs padding")
-                   : VISOPS_OK;
+        return pads && !is_ragged() ? vo_decline("nothing needs padding") : VISOPS_OK;
     }
 };
 
@@ -77,7 +76,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device,
     VO_TRY(route.list(uses));
     const bool uses_tensor_cores =
         route.desc->dtype != VISOPS_F32 || preference->math == VISOPS_MATH_TF32;
-    proposal->cost = kPads && uses_tensor_cores ? 1.6 : kPads ? 3 : 2;
+    if (kPads)
+        proposal->cost = uses_tensor_cores ? 1.6 : 3;
+    else
+        proposal->cost = route.finishes() || route.is_ragged() ? 2 : 1.2;
     return vo_lt_propose(&uses, device, preference, &proposal->config);
 }
 
