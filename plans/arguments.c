@@ -100,13 +100,13 @@ static void append_list(vo_text *text, const int64_t *numbers, int count) {
 }
 
 static visops_status refuse_numbers(const char *name, const char *what, const int64_t *given,
-                                    const int64_t *expected, int rank) {
+                                    const int64_t *expected, int rank, const char *choice) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
     append_list(&text, given, rank);
     vo_append(&text, ", expected ");
     append_list(&text, expected, rank);
-    return vo_invalid("%s has %s %s", name, what, message);
+    return vo_invalid("%s has %s %s%s", name, what, message, choice);
 }
 
 // Gives the expected matrix the axes of the given weight.
@@ -177,7 +177,8 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
         expected->shape[0] = 1;
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] != expected->shape[axis])
-            return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank);
+            return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank,
+                                  operand->broadcasts && !axis ? ", or a first extent of 1" : "");
     if (!vo_tensor_elements(expected))
         return VISOPS_OK;
 
@@ -185,7 +186,8 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
         VO_TRY(take_pitches(name, given, expected));
     for (int axis = 0; axis < given->rank; axis++)
         if (given->shape[axis] > 1 && given->strides[axis] != expected->strides[axis])
-            return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank);
+            return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank,
+                                  "");
     if (!given->data)
         return vo_invalid("%s has no data", name);
     const int32_t promised = operand->unaligned ? 1 : plan->problem.desc.common.align;

@@ -95,6 +95,18 @@ static bool is_needed(const vo_operator *op, const vo_stored *stored, int index)
     return !field && !op->operands[index].optional;
 }
 
+// A module that has the operand only in a spelling whose weight it lacks has mixed them up.
+static bool is_astray(const vo_operator *op, const module *m, int index) {
+    int first = 0;
+    while (!op->operands[first].stored_as[0])
+        first++;
+    for (int spelling = 0; spelling < VO_MAX_SPELLINGS; spelling++)
+        if (find(m, op->operands[index].stored_as[spelling], 0) >= 0 &&
+            find(m, op->operands[first].stored_as[spelling], 0) < 0)
+            return true;
+    return false;
+}
+
 // With a plan, it is the plan that says which operands are needed.
 static visops_status find_module(const vo_operator *op, const visops_plan *plan,
                                  const visops_checkpoint *checkpoint, const char *prefix,
@@ -109,7 +121,8 @@ static visops_status find_module(const vo_operator *op, const visops_plan *plan,
     for (int i = 0; i < vo_operand_count(op); i++) {
         const bool needed = plan ? !plan->operands[i].optional : is_needed(op, stored, i);
         // A module with none of its weights is a mistyped prefix, even if all are optional.
-        if (op->operands[i].stored_as[0] && !stored[i].tensor && (needed || spelling < 0))
+        if (op->operands[i].stored_as[0] && !stored[i].tensor &&
+            (needed || spelling < 0 || is_astray(op, &m, i)))
             return refuse_missing(&m, &op->operands[i], spelling);
     }
     return VISOPS_OK;

@@ -198,7 +198,7 @@ static void a_faulty_linear_is_refused_by_name(void **state) {
     tensors[5].dtype = VISOPS_F16;
     assert_linear_refused("'up.output_max': output_max has dtype f16, expected f32");
     tensors[3].shape[0] = 5;
-    assert_linear_refused("'up.input_max': input_max has shape [5]");
+    assert_linear_refused("'up.input_max': input_max has shape [5], expected [12], or a first");
     tensors[0] = visops_dense(values, VISOPS_F32, 3, (const int64_t[]){5, 3, 5});
     assert_linear_refused("'up.weight': weight has");
     assert_linear_refused("does not flatten");
@@ -221,6 +221,9 @@ static void what_a_plan_switches_off_is_not_dropped(void **state) {
                                 &plan));
         assert_linear_refused(cases[i][1]);
     }
+    start_with_a_linear(true);
+    names[1] = "up.bias";
+    assert_look_up_refused("up", "has no 'up.linear.bias'");
 }
 
 int test_binding(void) {

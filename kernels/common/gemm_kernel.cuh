@@ -35,9 +35,7 @@ class Multiplier {
     }
 
   private:
-    // A group must last as long as it takes to start the next, and wide tiles are short of
-    // registers.
-    static constexpr int kGroups = kColumns <= 128 ? 1 : 2; // of a slice
+    static constexpr int kGroups = kColumns <= kWidestInOneGroup ? 1 : 2; // of a slice
     static constexpr int kSteps = kBoxRowBytes / kStepBytes / kGroups;
     using Group = Pack<uint32_t, 4>[kSteps];
 

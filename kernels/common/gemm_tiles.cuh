@@ -12,6 +12,9 @@ constexpr int kLoadingWarps = 4, kMultiplyingWarps = 8;
 constexpr int kThreads = (kLoadingWarps + kMultiplyingWarps) * kWarp;
 constexpr int kMostStages = 16;
 constexpr int kStepBytes = 32; // of a row, in one product
+// Products start in groups. One must last as long as it takes to start the next, which calls for a
+// whole slice, but wider tiles have the registers for only half.
+constexpr int kWidestInOneGroup = 128;
 
 // The compiler would rather work a value out again in a loop than keep it in a register. It cannot
 // see through these, and learns from the first that a warp's lanes agree.

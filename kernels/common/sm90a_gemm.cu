@@ -136,9 +136,11 @@ visops_status GemmLaunch::prepare(vo_kernel *kernel, const GemmShape &shape,
     const Tiling t = tiling_of(kernel->config, shape);
     if (!has_room_for_parts(t))
         return vo_decline("its %d parts need 64 inputs each, and at most 65,535 tiles", t.parts());
+    // A tile that takes a slice as one group holds three stages at once, and the others two.
+    const int fewest = t.tile_columns <= kWidestInOneGroup ? 3 : 2;
     stages_ = int(vo_clamp((kernel->device->shared_bytes - kBarrierBytes - kBufferBytes) /
                                t.stage_bytes(),
-                           2 * t.tracks, kMostStages)) /
+                           fewest * t.tracks, kMostStages)) /
               t.tracks;
     const auto function = shape.dtype == VISOPS_F16 ? kernel_for<__half>(t.tile_columns)
                                                     : kernel_for<__nv_bfloat16>(t.tile_columns);

@@ -39,7 +39,8 @@ __device__ __forceinline__ uint4 make_pack(const Arguments &a, int64_t row, int6
                    load_floats<T, T>(static_cast<const T *>(e.bias) + column,
                                      Bounds(e.bias, a.columns * sizeof(T))));
     with_activation<false>(e.act, [&](auto activate) { values = activate(values); });
-    if (column + kVector < T >> a.columns) {
+    const bool overhangs = a.columns - column < kVector<T>;
+    if (overhangs) {
 #pragma unroll
         for (int i = 0; i < kVector<T>; i++)
             values[i] = column + i < a.columns ? values[i] : 0;
@@ -47,7 +48,7 @@ __device__ __forceinline__ uint4 make_pack(const Arguments &a, int64_t row, int6
     auto words = bit_cast<Pack<uint32_t, 4>>(narrow<T>(values));
     if (!e.clip.low.data)
         return bit_cast<uint4>(words);
-    const bool varies = varies_by_column(e.clip) || column + kVector<T> > a.columns;
+    const bool varies = varies_by_column(e.clip) || overhangs;
     const Limits<T> limits = Limits<T>::of(e.clip);
 #pragma unroll
     for (int i = 0; i < 4; i++)

@@ -9,8 +9,8 @@
 
 namespace vo {
 
-// Packed are the weight and then the bias, padded with zeros to whole packs of 16 bytes. Each row
-// of the weight starts on a cache line, so that no tile reads two.
+// Packed are the weight and then the bias, padded with zeros to whole packs of 16 bytes. Long rows
+// of the weight start on a cache line, so that no tile reads two.
 struct LinearLayout {
     const visops_linear_desc *desc;
 
