@@ -7,10 +7,12 @@
 
 #include <math.h>
 
-// A tile takes 24 of AVX-512's 32 registers, or 12 of the others' 16.
-enum { TILE_ROWS = VO_LANES == 16 ? 12 : 6, TILE_VECTORS = 2 };
+// A tile takes 27 of AVX-512's 32 registers, or 12 of the others' 16.
+enum { TILE_ROWS = VO_LANES == 16 ? 9 : 6, TILE_VECTORS = VO_LANES == 16 ? 3 : 2 };
 enum { PANEL = TILE_VECTORS * VO_LANES, TILE = TILE_ROWS * PANEL };
-enum { MAX_BLOCK_COLUMNS = 512, MAX_BLOCK_ROWS = 480, TASKS_PER_THREAD = 8 };
+enum { MAX_BLOCK_COLUMNS = 1024, MAX_BLOCK_ROWS = 480, TASKS_PER_THREAD = 8 };
+// Narrower vectors leave the hardware time enough to fetch both operands from L2 by itself.
+enum { PREFETCHES_TO_L1 = VO_LANES == 16, INPUT_AHEAD = 2 * VO_LANES, PANEL_AHEAD = 8 }; // of depth
 
 // The size of equal parts of `total`, each a multiple of `step` and at most about `limit`.
 static int64_t even_part(int64_t total, int64_t limit, int64_t step) {
@@ -22,13 +24,25 @@ static int64_t padded_depth(const vo_gemm *gemm) {
     return vo_round_up(gemm->depth, VO_LANES);
 }
 
+// Narrows the blocks until the threads can share them evenly.
+static int64_t block_columns(const vo_gemm *gemm, int64_t block_rows, int threads) {
+    const int64_t row_blocks = vo_ceil_div(vo_max(gemm->rows, 1), block_rows);
+    const int64_t wanted =
+        threads > 1 ? vo_ceil_div((int64_t)TASKS_PER_THREAD * threads, row_blocks) : 1;
+    return even_part(gemm->columns, vo_clamp(gemm->columns / wanted, 128, MAX_BLOCK_COLUMNS),
+                     PANEL);
+}
+
 vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int depth,
                              int l2_percent) {
     const int64_t l2 = vo_max(device->identity.cache_bytes[1], 256 * VO_KIB);
     vo_gemm_blocks blocks = {.depth = even_part(gemm->depth, depth, VO_LANES)};
-    const int64_t rows = l2 * l2_percent / 100 / (blocks.depth * (int64_t)sizeof(float));
+    // Many threads take fewer rows each, which keeps the workspace small.
+    const int64_t bytes = vo_min(l2 * l2_percent / 100, 16 * VO_MIB / device->threads);
+    const int64_t rows = bytes / (blocks.depth * (int64_t)sizeof(float));
     blocks.rows = even_part(gemm->rows, vo_min(rows, MAX_BLOCK_ROWS), TILE_ROWS);
-    blocks.columns = even_part(gemm->columns, MAX_BLOCK_COLUMNS, PANEL);
+    blocks.columns = block_columns(gemm, blocks.rows, device->threads);
+    blocks.keeps_sums = gemm->depth > blocks.depth;
     return blocks;
 }
 
@@ -78,7 +92,8 @@ static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
     scratch parts;
     parts.input = VO_CARVE(arena, float, blocks->rows * blocks->depth);
     parts.panel = VO_CARVE(arena, float, PANEL * blocks->depth);
-    parts.partial = VO_CARVE(arena, float, blocks->rows * blocks->columns);
+    parts.partial =
+        VO_CARVE(arena, float, blocks->rows *(blocks->keeps_sums ? blocks->columns : PANEL));
     parts.input_limits = VO_CARVE(arena, limits, blocks->depth / VO_LANES);
     return parts;
 }
@@ -105,8 +120,11 @@ VO_INLINE void pack_input_as(visops_dtype dtype, const vo_gemm *gemm, range rows
         float *to =
             parts->input + row / TILE_ROWS * TILE_ROWS * depth.count + row % TILE_ROWS * VO_LANES;
         const int64_t from = (rows.first + row) * gemm->depth + depth.first;
+        const char *after_next =
+            (const char *)gemm->input + (from + 2 * gemm->depth) * vo_element_bytes(dtype);
         const int64_t valid = row < rows.count ? gemm->depth - depth.first : 0;
         for (int64_t k = 0; k < depth.count; k += VO_LANES) {
+            __builtin_prefetch(after_next + k * vo_element_bytes(dtype), 0, 2);
             const vo_vec x = vo_vec_load_some(dtype, gemm->input, from + k, valid - k);
             vo_vec_store(VISOPS_F32, to, k * TILE_ROWS,
                          bounds ? clip_to(bounds[k / VO_LANES], x) : x);
@@ -136,23 +154,37 @@ static void pack_panel(const vo_gemm *gemm, int64_t column, range depth, float *
     VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_panel_as(DTYPE, gemm, column, depth, panel));
 }
 
-// Adds the product of `rows` rows and a panel to `tile`, or with `fresh` overwrites it. One line
-// from `upcoming` is asked for at each step of VO_LANES.
-VO_INLINE void multiply_rows(int rows, const float *input, const float *panel, int64_t depth,
-                             const char *upcoming, bool fresh, float *tile) {
+// What one tile multiplies. One line from `upcoming` is asked for at each step of VO_LANES.
+typedef struct factors {
+    const float *input, *panel;
+    int64_t depth;
+    const char *upcoming;
+} factors;
+
+// Adds the product of `rows` rows and a panel's first `vectors` to `tile`, or with `fresh`
+// overwrites it.
+VO_INLINE void multiply_part(int rows, int vectors, factors f, bool fresh, float *tile) {
     vo_vec sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
-    for (const float *end = panel + depth * PANEL; panel < end; upcoming += VO_CACHE_LINE) {
-        __builtin_prefetch(upcoming, 0, 2);
-        _Pragma("GCC unroll 4") for (int k = 0; k < VO_LANES; k++, input++, panel += PANEL) {
-            const vo_vec left = vo_vec_load(VISOPS_F32, panel, 0);
-            const vo_vec right = vo_vec_load(VISOPS_F32, panel, VO_LANES);
+    const float *ahead = f.input + (int64_t)INPUT_AHEAD * TILE_ROWS;
+    for (const float *end = f.panel + f.depth * PANEL; f.panel < end; f.upcoming += VO_CACHE_LINE) {
+        __builtin_prefetch(f.upcoming, 0, 2);
+        _Pragma("GCC unroll 4") for (int k = 0; k < VO_LANES; k++, f.input++, f.panel += PANEL) {
+            if (PREFETCHES_TO_L1)
+                __builtin_prefetch(ahead += TILE_ROWS);
+            vo_vec weights[TILE_VECTORS];
+            VO_UNROLL for (int64_t i = 0; i < vectors; i++) {
+                if (PREFETCHES_TO_L1)
+                    __builtin_prefetch(f.panel + (int64_t)PANEL_AHEAD * PANEL + i * VO_LANES);
+                weights[i] = vo_vec_load(VISOPS_F32, f.panel, i * VO_LANES);
+            }
             VO_UNROLL for (int64_t row = 0; row < rows; row++) {
-                const vo_vec value = vo_splat(input[row * VO_LANES]);
-                sums[row][0] = vo_fma(value, left, sums[row][0]);
-                sums[row][1] = vo_fma(value, right, sums[row][1]);
+                const vo_vec value = vo_splat(f.input[row * VO_LANES]);
+                VO_UNROLL for (int i = 0; i < vectors; i++) {
+                    sums[row][i] = vo_fma(value, weights[i], sums[row][i]);
+                }
             }
         }
-        input += (int64_t)(TILE_ROWS - 1) * VO_LANES;
+        f.input += (int64_t)(TILE_ROWS - 1) * VO_LANES;
     }
     VO_UNROLL for (int64_t i = 0; i < (int64_t)rows * TILE_VECTORS; i++) {
         const vo_vec sum = sums[i / TILE_VECTORS][i % TILE_VECTORS];
@@ -161,15 +193,23 @@ VO_INLINE void multiply_rows(int rows, const float *input, const float *panel, i
     }
 }
 
-static __attribute__((noinline)) void multiply_tile(int64_t rows, const float *input,
-                                                    const float *panel, int64_t depth,
-                                                    const char *upcoming, bool fresh, float *tile) {
+VO_INLINE void multiply_vectors(int64_t rows, int vectors, factors f, bool fresh, float *tile) {
     if (rows <= TILE_ROWS / 3)
-        multiply_rows(TILE_ROWS / 3, input, panel, depth, upcoming, fresh, tile);
+        multiply_part(TILE_ROWS / 3, vectors, f, fresh, tile);
     else if (rows <= 2 * TILE_ROWS / 3)
-        multiply_rows(2 * TILE_ROWS / 3, input, panel, depth, upcoming, fresh, tile);
+        multiply_part(2 * TILE_ROWS / 3, vectors, f, fresh, tile);
     else
-        multiply_rows(TILE_ROWS, input, panel, depth, upcoming, fresh, tile);
+        multiply_part(TILE_ROWS, vectors, f, fresh, tile);
+}
+
+static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t columns, factors f,
+                                                    bool fresh, float *tile) {
+    if (columns > PANEL - VO_LANES)
+        multiply_vectors(rows, TILE_VECTORS, f, fresh, tile);
+    else if (columns > VO_LANES)
+        multiply_vectors(rows, TILE_VECTORS - 1, f, fresh, tile);
+    else
+        multiply_vectors(rows, 1, f, fresh, tile);
 }
 
 // The epilogue's vectors for one panel.
@@ -188,22 +228,23 @@ static void load_vectors(const vo_gemm *gemm, int64_t column, panel_vectors *vec
 
 VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const float *tile,
                              const panel_vectors *vectors, range rows, int64_t column) {
-    enum { BATCH_ROWS = VO_BATCH / TILE_VECTORS };
     const bool clips = gemm->epilogue.clip.low.data;
-    for (int64_t first = 0; first < rows.count; first += BATCH_ROWS) {
+    const int count = (int)rows.count * TILE_VECTORS;
+    for (int first = 0; first < count; first += VO_BATCH) {
         vo_vec x[VO_BATCH];
         VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
-            const int64_t row = vo_min(first + i / TILE_VECTORS, rows.count - 1);
-            x[i] = vo_vec_load(VISOPS_F32, tile, row * PANEL + i % TILE_VECTORS * VO_LANES) +
-                   vectors->bias[i % TILE_VECTORS];
+            const int64_t index = vo_min(first + i, count - 1);
+            x[i] = vo_vec_load(VISOPS_F32, tile, index * VO_LANES) +
+                   vectors->bias[index % TILE_VECTORS];
         }
         vo_activate(gemm->epilogue.act, x);
         VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
-            const int64_t row = first + i / TILE_VECTORS;
-            const int64_t at = column + i % TILE_VECTORS * VO_LANES;
-            if (row < rows.count)
-                vo_vec_store_some(dtype, gemm->output, (rows.first + row) * gemm->columns + at,
-                                  clips ? clip_to(vectors->bounds[i % TILE_VECTORS], x[i]) : x[i],
+            const int64_t row = rows.first + (first + i) / TILE_VECTORS,
+                          vector = (first + i) % TILE_VECTORS;
+            const int64_t at = column + vector * VO_LANES;
+            if (first + i < count)
+                vo_vec_store_some(dtype, gemm->output, row * gemm->columns + at,
+                                  clips ? clip_to(vectors->bounds[vector], x[i]) : x[i],
                                   gemm->columns - at);
         }
     }
@@ -214,7 +255,8 @@ static void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) {
     const int64_t last = vo_min(column + PANEL, gemm->columns) - 1;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const char *start = (const char *)gemm->output + row * gemm->columns * size;
-        __builtin_prefetch(start + column * size, 1, 2);
+        for (int64_t at = column * size; at < last * size; at += VO_CACHE_LINE)
+            __builtin_prefetch(start + at, 1, 2);
         __builtin_prefetch(start + last * size, 1, 2);
     }
 }
@@ -239,8 +281,9 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
         const range tile_rows = {rows.first + row, vo_min(TILE_ROWS, rows.count - row)};
         if (is_last)
             prefetch_output(gemm, tile_rows, column);
-        multiply_tile(tile_rows.count, parts->input + row * depth.count, panel, depth.count,
-                      (const char *)next + fetched, depth.first == 0, tile);
+        const factors f = {parts->input + row * depth.count, panel, depth.count,
+                           (const char *)next + fetched};
+        multiply_tile(tile_rows.count, gemm->columns - column, f, depth.first == 0, tile);
         fetched = vo_min(fetched + step_bytes, panel_bytes - step_bytes);
         if (is_last)
             VO_WITH_CONSTANT_DTYPE(gemm->dtype,
@@ -272,8 +315,7 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
         load_limits(gemm->dtype, gemm->input_clip, k, gemm->depth, parts.input_limits,
                     depth.count / VO_LANES);
         VO_WITH_CONSTANT_DTYPE(gemm->dtype, pack_input_as(DTYPE, gemm, rows, depth, &parts));
-        // A product of one block keeps no sums, so its panels share their tiles.
-        const int64_t kept_rows = gemm->depth > blocks->depth ? blocks->rows : 0;
+        const int64_t kept_rows = blocks->keeps_sums ? blocks->rows : 0;
         for (int64_t i = 0; i < vo_min(blocks->columns, gemm->columns - first); i += PANEL)
             multiply_panel(gemm, &parts, rows, first + i, depth, parts.partial + i * kept_rows);
     }
@@ -284,12 +326,8 @@ void vo_gemm_run(const vo_gemm *gemm, const vo_gemm_blocks *largest, const vo_de
     job work = {gemm, *largest, workspace, scratch_bytes(largest)};
     vo_gemm_blocks *blocks = &work.blocks;
     blocks->rows = even_part(gemm->rows, largest->rows, TILE_ROWS);
-    // Narrow the blocks until the threads can share them evenly.
+    blocks->columns = vo_min(largest->columns, block_columns(gemm, blocks->rows, device->threads));
     const int64_t row_blocks = vo_ceil_div(gemm->rows, blocks->rows);
-    const int64_t wanted = vo_ceil_div((int64_t)TASKS_PER_THREAD * device->threads, row_blocks);
-    if (device->threads > 1)
-        blocks->columns = vo_min(
-            largest->columns, even_part(gemm->columns, vo_max(gemm->columns / wanted, 128), PANEL));
     vo_parallel(device, device->threads, row_blocks * vo_ceil_div(gemm->columns, blocks->columns),
                 multiply_block, &work);
 }

@@ -8,6 +8,7 @@
 
 typedef struct vo_gemm_blocks {
     int64_t depth, rows, columns;
+    bool keeps_sums; // from one block of depth to the next; else the panels share their tiles
 } vo_gemm_blocks;
 
 // All three matrices are dense and of one dtype.

@@ -21,8 +21,10 @@ static int64_t bias_bytes(const visops_linear_desc *desc) {
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    *proposal = (vo_proposal){{{[DEPTH] = 384, [L2_PERCENT] = 50}}, 1.1};
+    (void)problem, (void)preference;
+    // Deep blocks save passes over the sums, but leave room for few rows in a small cache.
+    const int depth = device->identity.cache_bytes[1] >= VO_MIB ? 768 : 384;
+    *proposal = (vo_proposal){{{[DEPTH] = depth, [L2_PERCENT] = 50}}, 1.1};
     return VISOPS_OK;
 }
 
