@@ -163,6 +163,13 @@ static void bounds_need_no_alignment(void **state) {
                                              .sparse = true});
 }
 
+static void assert_workspace_within_the_matrices(const visops_plan *plan) {
+    const visops_linear_desc *d = linear_desc_of(&plan->problem);
+    const int64_t elements = d->rows * (d->in + d->out) + d->in * d->out;
+    assert_in_range(visops_plan_workspace_size(plan), 0,
+                    elements * vo_dtypes[d->dtype].size + 32 * VO_MIB);
+}
+
 static void the_workspace_stays_within_the_matrices(void **state) {
     (void)state;
     static const char *const lines[] = {"rows=100000 in=1177 out=3 act=gelu",
@@ -171,12 +178,30 @@ static void the_workspace_stays_within_the_matrices(void **state) {
                                         "rows=1 in=9 out=3000001", "rows=5000000 in=1 out=1"};
     for (int i = 0; i < VO_COUNT(lines); i++) {
         visops_plan **plans = plan_all(format("linear dtype=f16 bias=1 clip=1 %s", lines[i]));
-        const visops_linear_desc *d = linear_desc_of(&plans[0]->problem);
         for (visops_plan **plan = plans; *plan; plan++)
-            assert_in_range(visops_plan_workspace_size(*plan), 0,
-                            2 * (d->rows * (d->in + d->out) + d->in * d->out) + 32 * VO_MIB);
+            assert_workspace_within_the_matrices(*plan);
         release_all(plans);
     }
+}
+
+static void many_threads_keep_the_workspace_small(void **state) {
+    (void)state;
+    if (on_cuda())
+        skip();
+    static const char *const shapes[] = {"in=768 out=768", "in=768 out=3072", "in=3072 out=768"};
+    visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
+    options.device = "cpu";
+    options.threads = 64;
+    visops_context *context;
+    assert_ok(visops_context_create(&options, &context));
+    for (int i = 0; i < VO_COUNT(shapes); i++) {
+        visops_plan *plan;
+        assert_ok(visops_select(context, format("linear dtype=f32 rows=2520 %s", shapes[i]), NULL,
+                                &plan));
+        assert_workspace_within_the_matrices(plan);
+        visops_plan_release(plan);
+    }
+    visops_context_release(context);
 }
 
 // With in=1 the result is one exact product, so it shows each kernel's own conversions.
@@ -261,6 +286,7 @@ int test_linear(void) {
         cmocka_unit_test(any_alignment_of_each_operand),
         cmocka_unit_test(bounds_need_no_alignment),
         cmocka_unit_test(the_workspace_stays_within_the_matrices),
+        cmocka_unit_test(many_threads_keep_the_workspace_small),
         cmocka_unit_test(results_round_to_nearest_even),
         cmocka_unit_test(tf32_needs_asking_for),
         cmocka_unit_test(cublaslt_is_the_default_for_few_rows),
