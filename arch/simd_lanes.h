@@ -36,6 +36,10 @@ VO_INLINE vo_vec vo_select(vo_vec_i32 mask, vo_vec if_set, vo_vec if_clear) {
 #endif
 }
 
+VO_INLINE vo_vec_i32 vo_is_nan(vo_vec x) {
+    return x != x; // NOLINT(misc-redundant-expression)
+}
+
 // Where either is NaN, these two give `b`.
 VO_INLINE vo_vec vo_vec_max(vo_vec a, vo_vec b) {
 #ifdef VO_INTRINSIC

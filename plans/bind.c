@@ -110,14 +110,13 @@ static bool is_astray(const vo_operator *op, const module *m, int index) {
 // With a plan, it is the plan that says which operands are needed.
 static visops_status find_module(const vo_operator *op, const visops_plan *plan,
                                  const visops_checkpoint *checkpoint, const char *prefix,
-                                 vo_stored *stored) {
+                                 vo_stored stored[VO_MAX_OPERANDS]) {
     module m;
     VO_TRY(open_module(checkpoint, prefix, &m));
     const int spelling = choose_spelling(op, &m);
-    for (int i = 0; i < vo_operand_count(op); i++) {
-        stored[i] = (vo_stored){0};
+    memset(stored, 0, VO_MAX_OPERANDS * sizeof *stored);
+    for (int i = 0; i < vo_operand_count(op); i++)
         VO_TRY(find_stored(&m, &op->operands[i], spelling, &stored[i]));
-    }
     for (int i = 0; i < vo_operand_count(op); i++) {
         const bool needed = plan ? !plan->operands[i].optional : is_needed(op, stored, i);
         // A module with none of its weights is a mistyped prefix, even if all are optional.
@@ -129,7 +128,7 @@ static visops_status find_module(const vo_operator *op, const visops_plan *plan,
 }
 
 visops_status vo_find_module(const vo_operator *op, const visops_checkpoint *checkpoint,
-                             const char *prefix, vo_stored *stored) {
+                             const char *prefix, vo_stored stored[VO_MAX_OPERANDS]) {
     return find_module(op, NULL, checkpoint, prefix, stored);
 }
 

@@ -12,4 +12,4 @@ typedef struct vo_stored {
 
 // Fills in an entry for each operand, unchecked. Fails if one is missing that any plan would need.
 visops_status vo_find_module(const vo_operator *op, const visops_checkpoint *checkpoint,
-                             const char *prefix, vo_stored *stored);
+                             const char *prefix, vo_stored stored[VO_MAX_OPERANDS]);

@@ -78,7 +78,7 @@ static void load_limits(visops_dtype dtype, vo_clip clip, int64_t first, int64_t
 
 VO_INLINE vo_vec clip_to(limits l, vo_vec x) {
     const vo_vec inside = vo_vec_min(l.high, vo_vec_max(l.low, x));
-    return vo_select((l.low != l.low) | (l.high != l.high), vo_splat(NAN), inside);
+    return vo_select(vo_is_nan(l.low) | vo_is_nan(l.high), vo_splat(NAN), inside);
 }
 
 typedef struct scratch {
@@ -169,8 +169,9 @@ VO_INLINE void multiply_part(int rows, int vectors, factors f, bool fresh, float
     for (const float *end = f.panel + f.depth * PANEL; f.panel < end; f.upcoming += VO_CACHE_LINE) {
         __builtin_prefetch(f.upcoming, 0, 2);
         _Pragma("GCC unroll 4") for (int k = 0; k < VO_LANES; k++, f.input++, f.panel += PANEL) {
+            ahead += TILE_ROWS;
             if (PREFETCHES_TO_L1)
-                __builtin_prefetch(ahead += TILE_ROWS);
+                __builtin_prefetch(ahead);
             vo_vec weights[TILE_VECTORS];
             VO_UNROLL for (int64_t i = 0; i < vectors; i++) {
                 if (PREFETCHES_TO_L1)

@@ -49,18 +49,18 @@
                  : VO_SUMS_OF_##columns(constraint)                                                \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(weights), "r"(int(adds)))
 // clang-format on
-#define VO_WGMMA_IN_MATH(columns, constraint)                                               \
+#define VO_WGMMA_IN_MATH(columns, constraint)                                                      \
     if constexpr (std::is_same_v<Math, __half>)                                                    \
-        VO_WGMMA(columns, "k16", "f16", ", 0", constraint);                                 \
+        VO_WGMMA(columns, "k16", "f16", ", 0", constraint);                                        \
     else if constexpr (std::is_same_v<Math, __nv_bfloat16>)                                        \
-        VO_WGMMA(columns, "k16", "bf16", ", 0", constraint);                                \
+        VO_WGMMA(columns, "k16", "bf16", ", 0", constraint);                                       \
     else                                                                                           \
         VO_WGMMA(columns, "k8", "tf32", "", constraint)
 #define VO_WGMMA_ON(columns)                                                                       \
     if (is_fresh) {                                                                                \
-        VO_WGMMA_IN_MATH(columns, "=f");                                                      \
+        VO_WGMMA_IN_MATH(columns, "=f");                                                           \
     } else {                                                                                       \
-        VO_WGMMA_IN_MATH(columns, "+f");                                                      \
+        VO_WGMMA_IN_MATH(columns, "+f");                                                           \
     }
 
 namespace vo {
@@ -82,7 +82,8 @@ struct Wgmma {
         bool is_fresh = kFresh;
         for_each_term<Math, kSteps>([&](int step, int part, int weight_part) {
             const int bytes = (step * kParts<Math> + weight_part) * kPartBytes<kColumns>;
-            issue<Math>(sums.values, settled.of[step][part], start + bytes / 16, !is_fresh, is_fresh);
+            issue<Math>(sums.values, settled.of[step][part], start + bytes / 16, !is_fresh,
+                        is_fresh);
             is_fresh = false;
         });
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
@@ -141,7 +142,8 @@ struct Wgmma {
     // `is_fresh` is a constant, which tells the compiler that the sums are not read.
     template <typename Math, int kSums>
     __device__ __forceinline__ static void issue(float (&d)[kSums], Pack<uint32_t, 4> a,
-                                                 uint64_t weights, bool adds, bool is_fresh = false) {
+                                                 uint64_t weights, bool adds,
+                                                 bool is_fresh = false) {
         if constexpr (kSums == 32) {
             VO_WGMMA_ON(64)
         } else if constexpr (kSums == 64) {
