@@ -221,6 +221,10 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     least = {"dtype": "f32", "axes": 0, "c": 8}
+    unused = {
+        "linear": ("bias", "input_min", "input_max", "output_min", "output_max"),
+        "mask_upscale": ("skip1", "skip0", "hyper"),
+    }
     operators = {operator["name"]: operator for operator in tuner.json("ops")}
     text = tuner.run("ops").stdout
     for name, operator in operators.items():
@@ -229,8 +233,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
         usual = [f"{k}={v}" for k, v in keys.items() if v and not v.startswith("as ")]
         plan = visops.select(" ".join([name, *required, *usual]), "cpu")
         assert plan.problem == " ".join([name, *required])
-        unused = ("skip1", "skip0", "hyper")
-        listed = [operand for operand in operator["operands"] if operand["name"] not in unused]
+        listed = [o for o in operator["operands"] if o["name"] not in unused.get(name, ())]
         assert listed == [{"name": o.name, "role": o.role} for o in plan.operands]
         assert all(key["help"] in text for key in operator["keys"])
     assert operators.keys() >= {"linear", "roi_align"}

@@ -97,7 +97,8 @@ def test_a_plan_describes_itself() -> None:
 @pytest.mark.parametrize(
     ("operands", "words"),
     [
-        ({"bias": W}, "unknown operand 'bias': the plan takes input, weight, output"),
+        ({"gain": W}, "unknown operand 'gain': the plan takes input, weight, output"),
+        ({"bias": W}, "bias is given, but the plan has bias=0"),
         ({"input": None, "weight": None}, "input is missing"),
         ({"input": X.tolist()}, "input is a list"),
         ({"input": X.astype(np.float64)}, "input has dtype f64, expected f32"),
