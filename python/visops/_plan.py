@@ -170,7 +170,8 @@ class Plan:
     def _arguments(self, given: dict[str, Array]) -> tuple[_native.Args, Memory]:
         names = [operand.name for operand in self._slots]
         if unknown := [name for name in given if name not in names]:
-            raise Error(f"unknown operand '{unknown[0]}': the plan takes {', '.join(names)}")
+            taken = ", ".join(operand.name for operand in self.operands)
+            raise Error(f"unknown operand '{unknown[0]}': the plan takes {taken}")
         tensors = (ctypes.POINTER(_native.Tensor) * len(names))()
         for name, array in given.items():
             tensors[names.index(name)] = ctypes.pointer(view(name, array, self.device))
