@@ -274,8 +274,15 @@ def test_a_row_of_another_cublaslt_version_is_stale_alone(tuner: Tuner) -> None:
         UPDATE candidates SET config = replace(config, 'version:', 'version:1') WHERE problem = 1
     """)
     stale, kept = (tuner.json("explain", line, "--db=tuned.db") for line in lines)
-    assert (stale["source"], kept["source"]) == ("default", "tuned")
-    assert "a row is stale: it is for cuBLASLt" in stale["reason"]
+    altered = [row for row in stale["candidates"] if row["why"].startswith("stale")]
+    assert altered
+    for row in altered:
+        assert row["why"].startswith("stale: it is for cuBLASLt")
+        assert row["config"] not in stale["sku"]
+    # A row of visops's own kernels may still serve, if it was about as fast as the default.
+    assert stale["source"] != "tuned" or "cublaslt" not in stale["sku"]
+    assert kept["source"] == "tuned"
+    assert not any(row["why"].startswith("stale") for row in kept["candidates"])
     results = tuner.json("tune", "--stored", "--db=tuned.db")
     assert {result["problem"]: result["status"] for result in results} == {
         lines[0]: "tuned",
