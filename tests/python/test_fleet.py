@@ -281,8 +281,11 @@ def test_a_row_of_another_cublaslt_version_is_stale_alone(tuner: Tuner) -> None:
         assert row["config"] not in stale["sku"]
     # A row of visops's own kernels may still serve, if it was about as fast as the default.
     assert stale["source"] != "tuned" or "cublaslt" not in stale["sku"]
-    assert kept["source"] == "tuned"
     assert not any(row["why"].startswith("stale") for row in kept["candidates"])
+    run_sql("DELETE FROM candidates WHERE problem = 1 AND config NOT LIKE 'version:%'")
+    stale = tuner.json("explain", lines[0], "--db=tuned.db")
+    assert (stale["source"], kept["source"]) == ("default", "tuned")
+    assert "a row is stale: it is for cuBLASLt" in stale["reason"]
     results = tuner.json("tune", "--stored", "--db=tuned.db")
     assert {result["problem"]: result["status"] for result in results} == {
         lines[0]: "tuned",
