@@ -227,6 +227,10 @@ static void load_vectors(const vo_gemm *gemm, int64_t column, panel_vectors *vec
     load_limits(gemm->dtype, e->clip, column, gemm->columns, vectors->bounds, TILE_VECTORS);
 }
 
+static visops_dtype output_dtype(const vo_gemm *gemm) {
+    return gemm->output_is_f32 ? VISOPS_F32 : gemm->dtype;
+}
+
 VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const float *tile,
                              const panel_vectors *vectors, range rows, int64_t column) {
     const bool clips = gemm->epilogue.clip.low.data;
@@ -252,7 +256,7 @@ VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const floa
 }
 
 static void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) {
-    const int64_t size = vo_element_bytes(gemm->dtype);
+    const int64_t size = vo_element_bytes(output_dtype(gemm));
     const int64_t last = vo_min(column + PANEL, gemm->columns) - 1;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const char *start = (const char *)gemm->output + row * gemm->columns * size;
@@ -287,7 +291,7 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
         multiply_tile(tile_rows.count, gemm->columns - column, f, depth.first == 0, tile);
         fetched = vo_min(fetched + step_bytes, panel_bytes - step_bytes);
         if (is_last)
-            VO_WITH_CONSTANT_DTYPE(gemm->dtype,
+            VO_WITH_CONSTANT_DTYPE(output_dtype(gemm),
                                    write_tile_as(DTYPE, gemm, tile, &vectors, tile_rows, column));
     }
 }

@@ -11,13 +11,14 @@ typedef struct vo_gemm_blocks {
     bool keeps_sums; // from one block of depth to the next; else the panels share their tiles
 } vo_gemm_blocks;
 
-// All three matrices are dense and of one dtype.
+// All three matrices are dense and of one dtype, unless `output_is_f32`.
 typedef struct vo_gemm {
     visops_dtype dtype;
     int64_t rows, columns, depth;
     const void *input, *weight;
     const float *packed; // in place of `weight`
     void *output;
+    bool output_is_f32;
     vo_clip input_clip;
     vo_epilogue epilogue;
 } vo_gemm;
