@@ -69,6 +69,51 @@ VO_INLINE void vo_gate(bool is_silu, vo_vec x[VO_BATCH]) {
     }
 }
 
+// Splits e^x into power * (1 + x), for x from -87 to 88.5, where the power ends as infinity. Unlike
+// vo_exp2, it loses no accuracy far from 0, and gives e^x - 1 accurately near 0.
+VO_INLINE void vo_split_exp(vo_vec x[VO_BATCH], vo_vec power[VO_BATCH]) {
+    static const float beyond_linear[] = {0.00138825143F, 0.00836655777F, 0.0416672006F,
+                                          0.166665435F, 0.49999997F};
+    const float rounder = 0x1.8p23F + 127, log2_e = 1.44269502F;
+    const float ln2_head = 0.693359375F,
+                ln2_tail = -2.12194442e-4F; // the head's multiples are exact
+    vo_vec curve[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        const vo_vec biased = vo_fma(x[i], vo_splat(log2_e), vo_splat(rounder));
+        const vo_vec whole = biased - rounder;
+        power[i] = (vo_vec)((vo_vec_bits)biased << 23);
+        x[i] = vo_fma(whole, vo_splat(-ln2_tail), vo_fma(whole, vo_splat(-ln2_head), x[i]));
+    }
+    vo_polynomial(beyond_linear, VO_COUNT(beyond_linear), x, curve);
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = vo_fma(x[i] * x[i], curve[i], x[i]);
+    }
+}
+
+VO_INLINE void vo_sigmoid(vo_vec x[VO_BATCH]) {
+    vo_vec power[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = vo_vec_min(vo_splat(88.5F), vo_vec_max(vo_splat(-87), -x[i]));
+    }
+    vo_split_exp(x, power);
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = 1 / vo_fma(x[i] + 1, power[i], vo_splat(1));
+    }
+}
+
+// m / (m + 2), where m is e^2x - 1.
+VO_INLINE void vo_tanh(vo_vec x[VO_BATCH]) {
+    vo_vec power[VO_BATCH];
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        x[i] = vo_vec_min(vo_splat(20), vo_vec_max(vo_splat(-20), x[i] + x[i]));
+    }
+    vo_split_exp(x, power);
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
+        const vo_vec m = vo_fma(x[i], power[i], power[i] - 1);
+        x[i] = m / (m + 2);
+    }
+}
+
 VO_INLINE void vo_activate(visops_activation act, vo_vec x[VO_BATCH]) {
     if (act == VISOPS_ACT_RELU) {
         VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
