@@ -19,6 +19,25 @@ static bool is_scalar_for_vector(const visops_plan *plan, int index, const visop
            given->rank == 0;
 }
 
+static void append_list(vo_text *text, const int64_t *numbers, int count) {
+    for (int i = 0; i < count; i++)
+        vo_append(text, "%s%" PRId64, i ? ", " : "[", numbers[i]);
+    vo_append(text, "]");
+}
+
+// Live counts may change the shapes of the other operands, but not a weight's.
+static visops_status refuse_rank(const visops_plan *plan, int index, int32_t rank) {
+    const visops_tensor *expected = &plan->tensors[index];
+    char shape[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(shape);
+    if (plan->operands[index].role == VISOPS_WEIGHT) {
+        vo_append(&text, ", with the shape ");
+        append_list(&text, expected->shape, expected->rank);
+    }
+    return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32 "%s", plan->operands[index].name,
+                      rank, expected->rank, shape);
+}
+
 static visops_status import_args(const visops_plan *plan, const visops_args *given,
                                  visops_args *args) {
     if (!plan)
@@ -43,8 +62,7 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);
         if (tensor->rank != plan->tensors[i].rank && !is_to_be_flattened(plan, i, tensor) &&
             !is_scalar_for_vector(plan, i, tensor))
-            return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32, plan->operands[i].name,
-                              tensor->rank, plan->tensors[i].rank);
+            return refuse_rank(plan, i, tensor->rank);
     }
     return VISOPS_OK;
 }
@@ -91,12 +109,6 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
     checked->call = (vo_call){
         .desc = &checked->live.desc, .tensors = checked->expected, .stream = checked->args.stream};
     return VISOPS_OK;
-}
-
-static void append_list(vo_text *text, const int64_t *numbers, int count) {
-    for (int i = 0; i < count; i++)
-        vo_append(text, "%s%" PRId64, i ? ", " : "[", numbers[i]);
-    vo_append(text, "]");
 }
 
 static visops_status refuse_numbers(const char *name, const char *what, const int64_t *given,
@@ -261,9 +273,9 @@ static visops_status check_overlaps(const visops_plan *plan, const vo_checked *c
             checked->call.data[i] ? (uint64_t)vo_tensor_span(&checked->expected[i]) : 0;
         ranges[count].written = plan->operands[i].role == VISOPS_OUTPUT;
         // In place, the output's range stands for the input's too.
-        if (plan->problem.op->operands[i].in_place &&
-            checked->call.data[i] == checked->call.data[0])
-            ranges[2].bytes = 0;
+        const int replaced = plan->replaced[i];
+        if (replaced >= 0 && checked->call.data[i] == checked->call.data[replaced])
+            ranges[2 + replaced].bytes = 0;
     }
     for (int i = 1; i < plan->operand_count + 2; i++)
         for (int j = 0; j < i; j++)

@@ -21,6 +21,7 @@ static void describe_operands(visops_plan *plan) {
                              .tensor = &plan->tensors[i],
                              .role = role,
                              .optional = op->operands[i].optional || role == VISOPS_UNUSED};
+        plan->replaced[i] = vo_replaced_operand(op, i);
     }
 }
 

@@ -14,6 +14,7 @@ struct visops_plan {
     int operand_count;
     visops_operand operands[VO_MAX_OPERANDS];
     visops_tensor tensors[VO_MAX_OPERANDS];
+    int replaced[VO_MAX_OPERANDS]; // by vo_replaced_operand
 
     int64_t packed_bytes;
     int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them

@@ -122,7 +122,7 @@ const vo_operator fake_operator = {
                            {0}},
     .operands = {{"input", .role = VISOPS_INPUT},
                  {"weight", .role = VISOPS_WEIGHT},
-                 {"output", .role = VISOPS_OUTPUT, .in_place = true}},
+                 {"output", .role = VISOPS_OUTPUT, .in_place_of = "input"}},
     .variants = table,
     .describe = describe,
     .reference = reference,

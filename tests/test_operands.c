@@ -71,15 +71,10 @@ static void an_offset_operand_is_refused_without_align_1(void **state) {
     close_call(&c);
 }
 
-// The line with its last live count c changed to c * times + plus.
-static const char *with_count(const char *line, int times, int plus) {
+// The line with its live count c changed to c * times + plus.
+static const char *with_count(const char *line, const vo_field *field, int times, int plus) {
     vo_line parsed = parse(line);
-    size_t offset = 0;
-    for (const vo_field *field = parsed.problem.op->fields; field->name; field++)
-        if (field->flags & VO_LIVE)
-            offset = field->offset;
-    assert_true(offset > 0);
-    int64_t *count = (int64_t *)((char *)&parsed.problem.desc + offset);
+    int64_t *count = (int64_t *)((char *)&parsed.problem.desc + field->offset);
     *count = *count * times + plus;
     char text[VO_MAX_KEY];
     vo_print_problem(&parsed.problem, &parsed.preference, text);
@@ -87,31 +82,58 @@ static const char *with_count(const char *line, int times, int plus) {
 }
 
 static void any_count_up_to_the_maximum(void **state) {
-    const char *line;
-    for (int i = 0; (line = specimen(*state, i)); i++) {
-        check_kernels(
-            &(kernel_case){.line = line, .live_line = with_count(line, 0, 1), .sparse = true});
-        check_kernels(&(kernel_case){
-            .line = with_count(line, 70, 0), .live_line = with_count(line, 1, 1), .sparse = true});
+    const vo_operator *op = *state;
+    int counts = 0;
+    for (const vo_field *field = op->fields; field->name; field++) {
+        if (!(field->flags & VO_LIVE))
+            continue;
+        counts++;
+        const char *line;
+        for (int i = 0; (line = specimen(op, i)); i++) {
+            check_kernels(&(kernel_case){
+                .line = line, .live_line = with_count(line, field, 0, 1), .sparse = true});
+            check_kernels(&(kernel_case){.line = with_count(line, field, 70, 0),
+                                         .live_line = with_count(line, field, 1, 1),
+                                         .sparse = true});
+        }
     }
+    assert_true(counts > 0);
 }
 
-static void a_count_of_zero_needs_no_memory(void **state) {
-    const char *line = specimen(*state, 0), *empty = with_count(line, 0, 0);
+// Gives whether the call had nothing to write, and so ran without a workspace.
+static bool runs_with_empty_operands(const char *line, const char *empty) {
     const vo_problem live = parse(empty).problem;
-    for (int i = 0; i < 2; i++) {
-        call c;
-        open_call(i ? empty : line, &c);
-        visops_tensor tensors[VO_MAX_OPERANDS];
-        live.op->describe(&live.desc, tensors);
-        for (int k = 0; k < c.plan->operand_count; k++)
-            if (!vo_tensor_elements(&tensors[k]))
-                c.bound.tensors[k] = tensors[k];
-        c.bound.args.workspace = NULL;
-        assert_null(c.bound.tensors[last_operand(&c.fixture)].data);
-        assert_ok(visops_run(c.plan, &c.bound.args));
-        close_call(&c);
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    live.op->describe(&live.desc, tensors);
+    call c;
+    open_call(line, &c);
+    bool is_idle = true;
+    for (int k = 0; k < c.plan->operand_count; k++) {
+        if (!vo_tensor_elements(&tensors[k]))
+            c.bound.tensors[k] = tensors[k];
+        is_idle &= !vo_is_output(&c.fixture, k) || !c.bound.tensors[k].data;
     }
+    if (is_idle)
+        c.bound.args.workspace = NULL;
+    assert_ok(visops_run(c.plan, &c.bound.args));
+    assert_ok(test_context->device.ops->finish());
+    close_call(&c);
+    return is_idle;
+}
+
+// Some counts leave an output to write, as a sequence of no steps still has a last state.
+static void a_count_of_zero_needs_no_memory(void **state) {
+    const vo_operator *op = *state;
+    const char *line = specimen(op, 0);
+    int idle = 0;
+    for (const vo_field *field = op->fields; field->name; field++) {
+        if (!(field->flags & VO_LIVE))
+            continue;
+        const char *empty = with_count(line, field, 0, 0);
+        idle += runs_with_empty_operands(line, empty);
+        idle += runs_with_empty_operands(empty, empty);
+    }
+    assert_true(idle >= 2);
 }
 
 static void only_optional_operands_may_be_left_out(void **state) {
@@ -136,32 +158,40 @@ static void only_optional_operands_may_be_left_out(void **state) {
                 &(kernel_case){.line = specimen(op, i), .absent = absent, .sparse = true});
 }
 
-static void an_output_overlaps_nothing_unless_it_is_in_place(void **state) {
-    const vo_operator *op = *state;
-    call c;
-    open_call(specimen(op, 0), &c);
-    const int last = last_operand(&c.fixture);
-    // Room for any operand, so that the pair overlaps nothing else. Nobody touches it.
-    char *room = aligned_alloc(256, (size_t)vo_round_up(c.fixture.set_bytes, 256));
-    for (int i = 0; i < last; i++) {
+// `room` holds any operand, so that what is moved there overlaps nothing else.
+static void check_overlaps_of(call *c, int output, char *room) {
+    const vo_operator *op = c->plan->problem.op;
+    const char *in_place_of = op->operands[output].in_place_of;
+    const int replaced = vo_replaced_operand(op, output);
+    assert_string_equal(replaced < 0 ? "" : op->operands[replaced].name,
+                        in_place_of ? in_place_of : "");
+    for (int i = 0; i < output; i++) {
+        const char *words = format("overlaps %s", op->operands[i].name);
         for (int distance = 0; distance <= 16; distance += 16) {
-            const bool in_place = op->operands[last].in_place && !i && !distance;
-            c.bound.tensors[last].data = room;
-            c.bound.tensors[i].data = room + distance;
-            assert_status(visops_can_implement(c.plan, &c.bound.args),
-                          in_place ? VISOPS_OK : VISOPS_INVALID_ARGUMENT,
-                          format("overlaps %s", op->operands[i].name));
-            rebind(&c);
+            c->bound.tensors[output].data = room;
+            c->bound.tensors[i].data = room + distance;
+            assert_status(visops_can_implement(c->plan, &c->bound.args),
+                          i == replaced && !distance ? VISOPS_OK : VISOPS_INVALID_ARGUMENT, words);
+            rebind(c);
         }
+        if (replaced < 0 || i == replaced)
+            continue;
+        // Running in place exempts no other operand.
+        c->bound.tensors[i].data = c->bound.tensors[output].data = c->bound.tensors[replaced].data =
+            room;
+        assert_invalid(visops_can_implement(c->plan, &c->bound.args), words);
+        rebind(c);
     }
+}
+
+static void an_output_overlaps_nothing_unless_it_is_in_place(void **state) {
+    call c;
+    open_call(specimen(*state, 0), &c);
+    char *room = aligned_alloc(256, (size_t)vo_round_up(c.fixture.set_bytes, 256)); // never touched
+    for (int i = 0; i < c.plan->operand_count; i++)
+        if (vo_is_output(&c.fixture, i))
+            check_overlaps_of(&c, i, room);
     free(room);
-    // Running in place exempts no other operand.
-    for (int i = 1; i < last && op->operands[last].in_place; i++) {
-        c.bound.tensors[i].data = c.bound.tensors[last].data = c.bound.tensors[0].data;
-        assert_invalid(visops_can_implement(c.plan, &c.bound.args),
-                       format("overlaps %s", op->operands[i].name));
-        rebind(&c);
-    }
     close_call(&c);
 }
 

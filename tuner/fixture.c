@@ -100,10 +100,11 @@ static int64_t sample_offset(const visops_tensor *tensor, int64_t sample, vo_ran
 typedef struct reference_job {
     const vo_fixture *fixture;
     int operand;
+    const int64_t *starts; // of each chunk, and the end of the last
 } reference_job;
 
-static int64_t cohort_of(const vo_problem *problem, const vo_expected *element) {
-    return problem->op->cohort ? problem->op->cohort(&problem->desc, element->offset)
+static int64_t cohort_of(const vo_problem *problem, int operand, const vo_expected *element) {
+    return problem->op->cohort ? problem->op->cohort(&problem->desc, operand, element->offset)
                                : element->offset;
 }
 
@@ -113,34 +114,50 @@ static int compare_values(const void *left, const void *right) {
 }
 
 // A cohort's number is costly, so it waits in `value` until the reference fills that in.
-static void sort_by_cohort(const vo_problem *problem, vo_expected *elements, int64_t count) {
+static void sort_by_cohort(const vo_problem *problem, int operand, vo_expected *elements,
+                           int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        elements[i].value = (double)cohort_of(problem, &elements[i]);
+        elements[i].value = (double)cohort_of(problem, operand, &elements[i]);
     qsort(elements, (size_t)count, sizeof *elements, compare_values);
 }
 
-// The first element from `index` on that starts a cohort, or `end` if none before it does.
-static int64_t next_cohort(const reference_job *job, int64_t index, int64_t end) {
-    const vo_expected *elements = job->fixture->expected[job->operand];
-    const vo_problem *problem = &job->fixture->problem;
-    while (index && index < end &&
-           cohort_of(problem, &elements[index]) == cohort_of(problem, &elements[index - 1]))
-        index++;
-    return index;
+// A chunk has at least REFERENCE_CHUNK elements, unless it is the last, and ends with a cohort.
+static int64_t cut_chunks(const vo_fixture *fixture, int operand, int64_t *starts) {
+    const vo_problem *problem = &fixture->problem;
+    const vo_expected *elements = fixture->expected[operand];
+    const int64_t count = fixture->expected_count[operand];
+    int64_t chunks = 0;
+    for (int64_t end = starts[0] = 0; end < count; starts[++chunks] = end) {
+        end = vo_min(end + REFERENCE_CHUNK, count);
+        const int64_t last = cohort_of(problem, operand, &elements[end - 1]);
+        while (end < count && cohort_of(problem, operand, &elements[end]) == last)
+            end++;
+    }
+    return chunks;
 }
 
-// A chunk takes the cohorts that start in it, whole.
 static void reference_chunk(const void *argument, int64_t chunk, int worker) {
     (void)worker;
     const reference_job *job = argument;
     const vo_fixture *fixture = job->fixture;
-    const int64_t count = fixture->expected_count[job->operand];
-    const int64_t edge = vo_min((chunk + 1) * REFERENCE_CHUNK, count);
-    const int64_t first = next_cohort(job, chunk * REFERENCE_CHUNK, edge);
-    if (first < edge)
-        fixture->problem.op->reference(&fixture->problem.desc, fixture->host, job->operand,
-                                       fixture->expected[job->operand] + first,
-                                       next_cohort(job, edge, count) - first);
+    const int64_t first = job->starts[chunk];
+    fixture->problem.op->reference(&fixture->problem.desc, fixture->host, job->operand,
+                                   fixture->expected[job->operand] + first,
+                                   job->starts[chunk + 1] - first);
+}
+
+static visops_status run_reference(const vo_fixture *fixture, int operand) {
+    const int64_t count = fixture->expected_count[operand];
+    int64_t *starts = calloc((size_t)vo_ceil_div(count, REFERENCE_CHUNK) + 1, sizeof *starts);
+    if (!starts)
+        return vo_out_of_memory();
+    vo_parallel(fixture->device, fixture->device->threads, cut_chunks(fixture, operand, starts),
+                reference_chunk, &(reference_job){fixture, operand, starts});
+    free(starts);
+    for (int64_t i = 0; i < count; i++)
+        if (fixture->expected[operand][i].scale == VO_SCALE_OUT_OF_MEMORY)
+            return vo_out_of_memory();
+    return VISOPS_OK;
 }
 
 visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
@@ -158,9 +175,8 @@ visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
             fixture->expected[i][k].offset =
                 count == elements ? k : sample_offset(&fixture->host[i], k, &random);
         if (fixture->problem.op->cohort)
-            sort_by_cohort(&fixture->problem, fixture->expected[i], count);
-        vo_parallel(fixture->device, fixture->device->threads, vo_ceil_div(count, REFERENCE_CHUNK),
-                    reference_chunk, &(reference_job){fixture, i});
+            sort_by_cohort(&fixture->problem, i, fixture->expected[i], count);
+        VO_TRY(run_reference(fixture, i));
     }
     return VISOPS_OK;
 }

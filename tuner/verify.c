@@ -155,27 +155,39 @@ static visops_status compare_values(inspection *in, int round, int operand) {
     return status;
 }
 
-// Runs once more, on a copy of the first operand that lies in the output.
-static visops_status check_in_place(inspection *in, int operand) {
+// Runs once more, on a copy of the replaced operand that lies in the output. The operand itself
+// stays as it is.
+static visops_status check_in_place(inspection *in, int operand, int replaced) {
     const vo_fixture *fixture = in->fixture;
+    const vo_device_ops *ops = fixture->device->ops;
     vo_bound_args bound;
     vo_fixture_bind(fixture, 0, NULL, &bound);
-    visops_tensor *input = &bound.tensors[0], *output = &bound.tensors[operand];
-    VO_TRY(fixture->device->ops->copy(output->data, input->data, vo_tensor_bytes(input), NULL));
+    // The outputs still hold the last run's right results.
+    for (const guarded *buffer = in->written; buffer < in->written + in->written_count; buffer++)
+        if (buffer->data)
+            VO_TRY(ops->fill(buffer->data, poisons[0], buffer->bytes));
+    visops_tensor *input = &bound.tensors[replaced], *output = &bound.tensors[operand];
+    VO_TRY(ops->copy(output->data, input->data, vo_tensor_bytes(input), NULL));
     input->data = output->data;
     bound.args.workspace = in->written[WORKSPACE].data;
     bound.args.workspace_size = (uint64_t)in->written[WORKSPACE].bytes;
     VO_TRY(visops_run(in->plan, &bound.args));
-    VO_TRY(fixture->device->ops->finish());
-    VO_TRY(compare_values(in, 0, operand));
+    VO_TRY(ops->finish());
 
-    // The samples would miss the few elements that are read after a neighbour has overwritten them.
     // An input at another offset from a boundary may be summed in another order.
-    vo_census census;
-    VO_TRY(vo_take_census(fixture->device, elements_of(fixture, operand), 0, 0, &census));
-    if (in->plan->kernel.guarantee.deterministic && census.hash != in->censuses[0][operand].hash &&
-        (fixture->offsets[operand] - fixture->offsets[0]) % VO_BUFFER_ALIGNMENT == 0)
-        REPORT(in->wrong_value, "%s has other bits", in->plan->operands[operand].name);
+    const bool keeps_bits =
+        in->plan->kernel.guarantee.deterministic &&
+        (fixture->offsets[operand] - fixture->offsets[replaced]) % VO_BUFFER_ALIGNMENT == 0;
+    for (int i = 0; i < fixture->operand_count; i++) {
+        if (!vo_is_output(fixture, i))
+            continue;
+        VO_TRY(compare_values(in, 0, i));
+        // The samples would miss the few elements that are read after they have been overwritten.
+        vo_census census;
+        VO_TRY(vo_take_census(fixture->device, elements_of(fixture, i), 0, 0, &census));
+        if (keeps_bits && census.hash != in->censuses[0][i].hash)
+            REPORT(in->wrong_value, "%s has other bits", in->plan->operands[i].name);
+    }
     return VISOPS_OK;
 }
 
@@ -191,8 +203,9 @@ static visops_status inspect(inspection *in) {
     compare_censuses(in, before);
     REPORT(in->fault, "%s", in->wrong_value.data);
     for (int i = 0; i < in->fixture->operand_count && !in->fault.length; i++) {
-        if (in->fixture->problem.op->operands[i].in_place)
-            VO_TRY(check_in_place(in, i));
+        const int replaced = in->plan->replaced[i];
+        if (replaced >= 0 && in->fixture->host[replaced].data)
+            VO_TRY(check_in_place(in, i, replaced));
         if (in->wrong_value.length)
             REPORT(in->fault, "in place, %s", in->wrong_value.data);
     }

@@ -23,6 +23,14 @@ visops_role vo_operand_role(const vo_problem *problem, int operand) {
     return o->role;
 }
 
+int vo_replaced_operand(const vo_operator *op, int output) {
+    const char *name = op->operands[output].in_place_of;
+    for (int i = 0; name && i < output; i++)
+        if (strcmp(op->operands[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
 double vo_activated_error_bound(visops_dtype dtype, visops_activation act, double error) {
     if (act != VISOPS_ACT_NONE)
         error = VO_ACTIVATION_SLOPE * error + VO_ACTIVATION_ROUNDINGS * VO_ROUNDING;

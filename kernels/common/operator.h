@@ -103,11 +103,11 @@ typedef struct vo_operand {
     const char *name; // NULL ends a list
     visops_role role;
     bool optional;
-    bool in_place;   // an output that may be the first operand's very memory
     bool pitched;    // frames [n, h, w, 3] that may have gaps between rows and between images
     bool broadcasts; // its first extent may also be 1, and a vector may be a scalar
     bool may_be_f32; // whatever dtype `describe` gives it
     bool unaligned;  // kernels read it an element at a time, so `align` does not apply
+    const char *in_place_of; // for an output: the input of its shape whose very memory it may be
     const char *switched_by; // a field; while that is 0, `describe` makes the operand empty
     const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
 } vo_operand;
@@ -122,6 +122,9 @@ typedef struct vo_expected {
     int64_t offset;
     double value, scale;
 } vo_expected;
+
+// A reference that runs out of memory gives its elements this scale.
+#define VO_SCALE_OUT_OF_MEMORY (-1.0)
 
 struct vo_operator {
     const char *name;
@@ -150,7 +153,7 @@ struct vo_operator {
                       vo_expected *elements, int64_t count);
     // Optional: elements with the same number share costly work, such as a group's statistics. The
     // reference gets them side by side, in one call.
-    int64_t (*cohort)(const void *desc, int64_t offset);
+    int64_t (*cohort)(const void *desc, int operand, int64_t offset);
     // Optional: the cost is otherwise moving each operand once, and these FLOPs if there are any.
     vo_cost (*cost)(const void *desc, const visops_tensor *tensors);
     double (*flops)(const void *desc);
@@ -191,6 +194,8 @@ extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 
 int vo_operand_count(const vo_operator *op);
 visops_role vo_operand_role(const vo_problem *problem, int operand);
+// The index of the input that an output may replace, or -1.
+int vo_replaced_operand(const vo_operator *op, int output);
 // For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.
 double vo_error_bound(visops_dtype dtype, int64_t roundings);
 // For act(sum), rounded once to `dtype`, where the sum is within `error` of its scale.

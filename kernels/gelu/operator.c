@@ -56,7 +56,7 @@ const vo_operator vo_gelu = {
     .first_desc_size = VO_SIZE_THROUGH(visops_gelu_desc, reserved),
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT},
-                 {"output", .role = VISOPS_OUTPUT, .in_place = true}},
+                 {"output", .role = VISOPS_OUTPUT, .in_place_of = "input"}},
     .variants = variants,
     .describe = describe,
     .classify = classify,

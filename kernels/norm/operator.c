@@ -25,7 +25,7 @@
     {{"input", .role = VISOPS_INPUT},                                                              \
      {"gamma", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"weight"}},                  \
      {"beta", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"bias"}},                     \
-     {"output", .role = VISOPS_OUTPUT, .in_place = true}}
+     {"output", .role = VISOPS_OUTPUT, .in_place_of = "input"}}
 // clang-format on
 
 static const vo_field group_fields[] = {

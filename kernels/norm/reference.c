@@ -110,7 +110,8 @@ void vo_group_norm_reference(const void *desc, const visops_tensor *tensors, int
     reference(group_sets(desc), tensors, elements, count);
 }
 
-int64_t vo_group_norm_cohort(const void *desc, int64_t offset) {
+int64_t vo_group_norm_cohort(const void *desc, int operand, int64_t offset) {
+    (void)operand;
     return locate(group_sets(desc), offset).first;
 }
 
@@ -124,6 +125,7 @@ void vo_layer_norm2d_reference(const void *desc, const visops_tensor *tensors, i
     reference(pixel_sets(desc), tensors, elements, count);
 }
 
-int64_t vo_layer_norm2d_cohort(const void *desc, int64_t offset) {
+int64_t vo_layer_norm2d_cohort(const void *desc, int operand, int64_t offset) {
+    (void)operand;
     return locate(pixel_sets(desc), offset).first;
 }

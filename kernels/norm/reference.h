@@ -10,9 +10,9 @@ _Static_assert(offsetof(visops_group_norm_desc, groups) == sizeof(norm_desc), "a
 void vo_group_norm_generate(const void *desc, visops_tensor *tensors, vo_random *random);
 void vo_group_norm_reference(const void *desc, const visops_tensor *tensors, int operand,
                              vo_expected *elements, int64_t count);
-int64_t vo_group_norm_cohort(const void *desc, int64_t offset);
+int64_t vo_group_norm_cohort(const void *desc, int operand, int64_t offset);
 
 void vo_layer_norm2d_generate(const void *desc, visops_tensor *tensors, vo_random *random);
 void vo_layer_norm2d_reference(const void *desc, const visops_tensor *tensors, int operand,
                                vo_expected *elements, int64_t count);
-int64_t vo_layer_norm2d_cohort(const void *desc, int64_t offset);
+int64_t vo_layer_norm2d_cohort(const void *desc, int operand, int64_t offset);

@@ -118,7 +118,8 @@ static amount logit(const mask_desc *d, const visops_tensor *tensors, const amou
 }
 
 // The pixel of step 1 that an element comes from.
-int64_t vo_mask_cohort(const void *desc, int64_t offset) {
+int64_t vo_mask_cohort(const void *desc, int operand, int64_t offset) {
+    (void)operand;
     const mask_desc *d = desc;
     const int64_t channels = d->masks ? d->masks : d->c / 8, plane = 16 * d->h * d->w;
     const int64_t at = (d->masks || d->layout == VISOPS_NCHW ? offset : offset / channels) % plane;
@@ -133,7 +134,8 @@ void vo_mask_reference(const void *desc, const visops_tensor *tensors, int opera
     for (vo_expected *e = elements; e < elements + count; e++) {
         int64_t channel;
         const pixel p = locate(&tensors[operand], e->offset, &channel);
-        if (e == elements || vo_mask_cohort(d, e->offset) != vo_mask_cohort(d, e[-1].offset))
+        if (e == elements ||
+            vo_mask_cohort(d, operand, e->offset) != vo_mask_cohort(d, operand, e[-1].offset))
             compute_hidden(d, tensors, parent_of(p), hidden);
         const amount result = (d->masks ? logit : feature)(d, tensors, hidden, p, channel);
         e->value = result.value;

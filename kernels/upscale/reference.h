@@ -8,5 +8,5 @@ void vo_conv_reference(const void *desc, const visops_tensor *tensors, int opera
 
 void vo_mask_reference(const void *desc, const visops_tensor *tensors, int operand,
                        vo_expected *elements, int64_t count);
-int64_t vo_mask_cohort(const void *desc, int64_t offset);
+int64_t vo_mask_cohort(const void *desc, int operand, int64_t offset);
 void vo_mask_generate(const void *desc, visops_tensor *tensors, vo_random *random);
