@@ -2,6 +2,7 @@
 #include "kernels/gelu/gelu.h"
 #include "kernels/linear/linear.h"
 #include "kernels/norm/norm.h"
+#include "kernels/recurrent/recurrent.h"
 #include "kernels/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"
@@ -14,6 +15,7 @@ const vo_operator *const vo_operators[] = {
     &vo_conv_transpose2x2,
     &vo_gelu,
     &vo_group_norm,
+    &vo_gru,
     &vo_layer_norm2d,
     &vo_linear,
     &vo_mask_upscale,
@@ -21,6 +23,7 @@ const vo_operator *const vo_operators[] = {
     &vo_reverse,
     &vo_rgb_decode,
     &vo_rgb_encode,
+    &vo_rnn,
     &vo_roi_align,
     NULL,
 };

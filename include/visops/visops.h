@@ -13,6 +13,7 @@
 #include "visops/conv_transpose2x2.h"
 #include "visops/gelu.h"
 #include "visops/group_norm.h"
+#include "visops/gru.h"
 #include "visops/layer_norm2d.h"
 #include "visops/linear.h"
 #include "visops/mask_upscale.h"
@@ -20,6 +21,7 @@
 #include "visops/reverse.h"
 #include "visops/rgb_decode.h"
 #include "visops/rgb_encode.h"
+#include "visops/rnn.h"
 #include "visops/roi_align.h"
 
 #endif

@@ -1,0 +1,50 @@
+/* Stacked GRU layers by PyTorch's equations, batch first. With D directions and H hidden units:
+ * input [batch, seq, input] -> output [batch, seq, D * H], hn [layers * D, batch, H].
+ * The gates are in the order r, z, n, and the state is rounded to `dtype` after every step. */
+#ifndef VISOPS_GRU_H
+#define VISOPS_GRU_H
+
+#include "visops/plan.h"
+
+typedef struct visops_gru_desc {
+    uint64_t struct_size;
+    visops_dtype dtype; /* f32, f16 or bf16 */
+    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int64_t batch, seq; /* the most in a call */
+    int64_t input, hidden, layers;
+    int32_t bidirectional; /* 1 makes D 2 */
+    int32_t reserved;      /* 0 */
+} visops_gru_desc;
+
+typedef struct visops_gru_args {
+    uint64_t struct_size;
+    void *workspace;
+    uint64_t workspace_size;
+    void *stream;
+    const visops_packed *packed; /* in place of the weights and biases */
+    const visops_tensor *input;
+    /* A vector of [3 * H, width] blocks by layer, then direction. The width is `input` in the first
+     * layer, and D * H in the others. */
+    const visops_tensor *w_ih;
+    const visops_tensor *w_hh;        /* [layers * D, 3 * H, H] */
+    const visops_tensor *b_ih, *b_hh; /* [layers * D, 3 * H], or NULL for zeros */
+    const visops_tensor *h0;          /* as `hn`, whose very memory it may be, or NULL for zeros */
+    const visops_tensor *lengths;     /* i32 [batch], clamped to 0...seq, or NULL for seq */
+    const visops_tensor *output, *hn;
+} visops_gru_args;
+
+/* clang-format off */
+#define VISOPS_GRU_DESC_INIT {sizeof(visops_gru_desc), VISOPS_F32, 16, 0, 0, 0, 0, 1, 0, 0}
+#define VISOPS_GRU_ARGS_INIT {sizeof(visops_gru_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+/* clang-format on */
+
+VISOPS_API visops_status visops_gru_select(visops_context *context, const visops_gru_desc *desc,
+                                           const visops_preference *preference, visops_plan **plan);
+VISOPS_API visops_status visops_gru_can_implement(const visops_plan *plan,
+                                                  const visops_gru_args *args);
+VISOPS_API visops_status visops_gru_run(const visops_plan *plan, const visops_gru_args *args);
+/* visops_pack for `args`' weights and biases. */
+VISOPS_API visops_status visops_gru_pack(const visops_plan *plan, const visops_gru_args *args,
+                                         void *memory, uint64_t size, visops_packed *packed);
+
+#endif

@@ -1,0 +1,20 @@
+#include "kernels/recurrent/recurrent.h"
+#include "plans/plan.h"
+
+visops_status visops_rnn_select(visops_context *context, const visops_rnn_desc *desc,
+                                const visops_preference *preference, visops_plan **plan) {
+    return vo_select_typed(context, &vo_rnn, desc, preference, plan);
+}
+
+visops_status visops_rnn_can_implement(const visops_plan *plan, const visops_rnn_args *args) {
+    return vo_call_typed(visops_can_implement, plan, &vo_rnn, args);
+}
+
+visops_status visops_rnn_run(const visops_plan *plan, const visops_rnn_args *args) {
+    return vo_call_typed(visops_run, plan, &vo_rnn, args);
+}
+
+visops_status visops_rnn_pack(const visops_plan *plan, const visops_rnn_args *args, void *memory,
+                              uint64_t size, visops_packed *packed) {
+    return vo_pack_typed(plan, &vo_rnn, args, memory, size, packed);
+}
