@@ -23,7 +23,7 @@ foreach(isa portable avx2 avx512)
 endforeach()
 foreach(device portable avx2 avx512 cuda)
   foreach(suite variants extents operands sharing roi_align linear norms gelu movement arg_reduce rgb
-                upscale)
+                upscale recurrent)
     visops_suite(${suite} ${device})
   endforeach()
 endforeach()

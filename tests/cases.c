@@ -58,11 +58,38 @@ void release_all(visops_plan **plans) {
     free(plans);
 }
 
+bool is_first_of_its_variant(visops_plan *const *plans, int index) {
+    for (int i = 0; i < index; i++)
+        if (plans[i]->kernel.variant == plans[index]->kernel.variant)
+            return false;
+    return true;
+}
+
 void *download(const vo_fixture *fixture, int set, int operand) {
     const int64_t bytes = vo_tensor_bytes(&fixture->host[operand]);
     void *copy = malloc((size_t)bytes + 1);
     assert_ok(fixture->device->ops->copy(
         copy, fixture->memory + set * fixture->set_bytes + fixture->offsets[operand], bytes, NULL));
+    return copy;
+}
+
+size_t output_bytes(const vo_fixture *fixture) {
+    int64_t bytes = 0;
+    for (int i = 0; i < fixture->operand_count; i++)
+        bytes += vo_is_output(fixture, i) ? vo_tensor_bytes(&fixture->host[i]) : 0;
+    return (size_t)bytes;
+}
+
+void *download_outputs(const vo_fixture *fixture) {
+    char *copy = malloc(output_bytes(fixture) + 1), *next = copy;
+    for (int i = 0; i < fixture->operand_count; i++) {
+        if (!vo_is_output(fixture, i))
+            continue;
+        const int64_t bytes = vo_tensor_bytes(&fixture->host[i]);
+        assert_ok(
+            fixture->device->ops->copy(next, fixture->memory + fixture->offsets[i], bytes, NULL));
+        next += bytes;
+    }
     return copy;
 }
 

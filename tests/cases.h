@@ -47,8 +47,12 @@ int count_exercised(const vo_variant *variant);
 // A plan for each candidate that takes the line, the default first; a NULL ends the list.
 visops_plan **plan_all(const char *line);
 void release_all(visops_plan **plans);
+bool is_first_of_its_variant(visops_plan *const *plans, int index);
 // An operand of the fixture, on the host. The caller frees it.
 void *download(const vo_fixture *fixture, int set, int operand);
+// All outputs of its first set, one after another. The caller frees them.
+void *download_outputs(const vo_fixture *fixture);
+size_t output_bytes(const vo_fixture *fixture);
 // All of the last output by the reference, in its dtype. The caller frees it.
 void *reference_bits(vo_fixture *fixture);
 

@@ -33,6 +33,7 @@ static const struct {
     {"variants", test_variants, true},
     {"roi_align", test_roi_align, true},
     {"linear", test_linear, true},
+    {"recurrent", test_recurrent, true},
     {"sharing", test_sharing, true},
     {"capture", test_capture, false},
     {"norms", test_norms, true},

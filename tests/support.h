@@ -72,6 +72,7 @@ int test_races(void);
 int test_variants(void);
 int test_roi_align(void);
 int test_linear(void);
+int test_recurrent(void);
 int test_sharing(void);
 int test_capture(void);
 int test_norms(void);

@@ -10,6 +10,7 @@ int sweep_arg_reduce(void);
 int sweep_rgb(void);
 int sweep_upscale(void);
 int sweep_linear(void);
+int sweep_recurrent(void);
 
 // What starts a random line's keys: a float dtype, and for a third of the lines align=1.
 static inline const char *draw_common_keys(vo_random *random) {

@@ -20,17 +20,15 @@ static int replay_equals_direct_run(const visops_plan *plan) {
     vo_finding finding;
     double seconds;
     assert_ok(vo_fixture_create(&test_context->device, &plan->problem, 1, &fixture));
-    const int output = last_operand(&fixture);
     assert_ok(vo_fixture_expect(&fixture, 1000));
     assert_ok(vo_fixture_place_for_checking(&fixture));
     assert_ok(vo_track_open(&fixture, visops_plan_workspace_size(plan), &track));
     assert_ok(vo_stopwatch_open(&track, plan, INFINITY, &watch));
     assert_ok(vo_stopwatch_lap(&watch, &seconds));
-    void *replayed = download(&fixture, 0, output);
+    void *replayed = download_outputs(&fixture);
     assert_ok(vo_verify(&fixture, plan, &finding));
-    void *direct = download(&fixture, 0, output);
-    const bool differs =
-        memcmp(replayed, direct, (size_t)vo_tensor_bytes(&fixture.host[output])) != 0;
+    void *direct = download_outputs(&fixture);
+    const bool differs = memcmp(replayed, direct, output_bytes(&fixture)) != 0;
     free(replayed);
     free(direct);
     if (differs || finding.fault[0])

@@ -86,6 +86,21 @@ static void upscaling_of_each_extent(void **state) {
     }
 }
 
+// A hidden size beyond a grid would take too many weights.
+static void recurrence_of_each_extent(void **state) {
+    (void)state;
+    static const family recurrences[] = {
+        {"gru dtype=%s batch=%d seq=%d input=%d hidden=%d layers=2 bidirectional=1", 4, 0},
+        {"rnn dtype=%s batch=%d seq=%d input=%d hidden=%d", 4, 0},
+    };
+    for (const family *f = recurrences; f < recurrences + VO_COUNT(recurrences); f++)
+        any_one_extent_at_its_least(&(void *){(void *)f});
+    check_sparsely("gru dtype=f16 batch=65536 seq=1 input=1 hidden=1 bidirectional=1");
+    check_sparsely("rnn dtype=f32 batch=1 seq=65536 input=1 hidden=1");
+    check_sparsely("gru dtype=f32 batch=1 seq=1 input=65536 hidden=1");
+    check_sparsely("rnn dtype=f32 batch=1 seq=1 input=1 hidden=1 layers=1024");
+}
+
 // Planning alone must not overflow, and the workspace stays within 1% of the input plus 1 MiB.
 static void workspaces_stay_small(void **state) {
     const family *f = *state;
@@ -147,6 +162,7 @@ int test_extents(void) {
     const struct CMUnitTest once[] = {
         cmocka_unit_test(arg_reduce_of_no_slices),
         cmocka_unit_test(upscaling_of_each_extent),
+        cmocka_unit_test(recurrence_of_each_extent),
         cmocka_unit_test_setup_teardown(defaults_fit_the_shared_memory_of_sm_75,
                                         shrink_shared_memory, restore_shared_memory),
     };

@@ -41,6 +41,7 @@ static const large_case cases[] = {
     {"group_norm dtype=f16 layout=nhwc c=60 h=32 w=32 groups=6 n" GROWS, 1, 35000, 0},
     {"group_norm dtype=bf16 n=1 c=3 w=1917 groups=1 h" GROWS, 3, 124500, DEFAULT_ONLY},
     {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 143000, DEFAULT_ONLY},
+    {"gru dtype=f16 seq=4 input=512 hidden=16 batch" GROWS, 1001, 1048, 0},
     {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 44400, 0},
     {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 213100, 0},
     {"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0},
@@ -148,13 +149,6 @@ static void *allocate(int slot, int64_t bytes) {
     return memory[slot];
 }
 
-static bool is_first_of_its_variant(visops_plan *const *plans, int index) {
-    for (int i = 0; i < index; i++)
-        if (plans[i]->kernel.variant == plans[index]->kernel.variant)
-            return false;
-    return true;
-}
-
 static void equals_the_small_problem(void **state) {
     const large_case *c = *state;
     const vo_device *device = &test_context->device;
@@ -171,11 +165,13 @@ static void equals_the_small_problem(void **state) {
     vo_bound_args bound;
     assert_ok(vo_fixture_create(device, &small, 1, &fixture));
     assert_ok(vo_fixture_expect(&fixture, INT64_MAX));
-    vo_expected *expected = fixture.expected[last];
-    qsort(expected, (size_t)fixture.expected_count[last], sizeof *expected, compare_offsets);
+    for (int i = 0; i <= last; i++)
+        if (vo_is_output(&fixture, i))
+            qsort(fixture.expected[i], (size_t)fixture.expected_count[i], sizeof(vo_expected),
+                  compare_offsets);
     assert_ok(vo_fixture_place_for_checking(&fixture));
     vo_fixture_bind(&fixture, 0, NULL, &bound);
-    visops_tensor *input = &bound.tensors[0], *output = &bound.tensors[last];
+    visops_tensor *input = &bound.tensors[0];
     for (int i = 0; i <= last; i++) {
         bound.tensors[i] = shapes[i];
         bound.tensors[i].data = allocate(i, vo_tensor_bytes(&shapes[i]));
@@ -185,7 +181,7 @@ static void equals_the_small_problem(void **state) {
     if (c->flags & BEST_IS_LAST) {
         const uint16_t best = vo_float_to_bf16(100);
         assert_ok(device->ops->copy((uint16_t *)input->data + large_extent(c) - 1, &best, 2, NULL));
-        expected->value = (double)(large_extent(c) - 1);
+        fixture.expected[last]->value = (double)(large_extent(c) - 1);
     }
 
     for (int i = 0; plans[i] && (!i || (on_cuda() && !(c->flags & DEFAULT_ONLY))); i++) {
@@ -193,10 +189,15 @@ static void equals_the_small_problem(void **state) {
             continue;
         bound.args.workspace_size = visops_plan_workspace_size(plans[i]);
         bound.args.workspace = allocate(last + 1, (int64_t)bound.args.workspace_size);
-        assert_ok(device->ops->fill(output->data, 0xff, vo_tensor_bytes(output)));
+        for (int k = 0; k <= last; k++)
+            if (vo_is_output(&fixture, k))
+                assert_ok(
+                    device->ops->fill(bound.tensors[k].data, 0xff, vo_tensor_bytes(&shapes[k])));
         assert_ok(visops_run(plans[i], &bound.args));
         assert_ok(device->ops->finish());
-        check_samples(plans[i], &fixture.host[last], output, expected);
+        for (int k = 0; k <= last; k++)
+            if (vo_is_output(&fixture, k))
+                check_samples(plans[i], &fixture.host[k], &bound.tensors[k], fixture.expected[k]);
     }
     vo_fixture_destroy(&fixture);
     release_all(plans);

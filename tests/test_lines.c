@@ -178,6 +178,11 @@ static void a_problem_that_means_nothing_is_refused_with_its_cause(void **state)
         {"rgb_decode dtype=f32 n=1 h=6 w=7 factor=3", "w=7 is not a multiple of factor=3"},
         {"rgb_encode factor=0", "factor=0: must be an integer from 1 to 256"},
         {"rgb_encode out=u8", "unknown key 'out'"},
+        {"gru layers=0", "layers=0: must be an integer from 1 to 1024"},
+        {"gru hidden=1048577", "hidden=1048577: must be an integer from 0 to 1048576"},
+        {"gru act=relu", "unknown key 'act'"},
+        {"rnn seq=2147483648", "seq=2147483648: must be an integer from 0 to 2147483647"},
+        {"rnn act=none", "act=none: must be one of tanh, relu"},
         {"rgb_decode out=f16", "out=f16: must be one of f32, u8"},
     };
     for (int i = 0; i < VO_COUNT(cases); i++)
@@ -201,6 +206,11 @@ static void extents_that_overflow_together_are_refused(void **state) {
             assert_invalid(try_line(format(patterns[i], 1L << bits)), "above the limit of 2^48");
     assert_invalid(try_line("resize_nearest2x dtype=f16 n=1 c=1 h=8388608 w=8388608"),
                    "output would be 1x1x16777216x16777216");
+    assert_invalid(try_line("gru dtype=f32 batch=0 seq=0 input=1073741824 hidden=1048576 "
+                            "layers=1024 bidirectional=1"),
+                   "w_ih would be 20253004183633920, above the limit");
+    assert_invalid(try_line("rnn dtype=f32 batch=2147483647 seq=2147483647 input=0 hidden=1024"),
+                   "input would be 2147483647x2147483647x0, above the limit");
 }
 
 static void lines_and_labels_have_a_limit(void **state) {

@@ -26,13 +26,14 @@ static void check_output(const cJSON *golden, const vo_fixture *fixture, int ope
     const visops_tensor *tensor = &fixture->host[operand];
     const cJSON *values = cJSON_GetObjectItem(golden, fixture->problem.op->operands[operand].name);
     const cJSON *scales = cJSON_GetObjectItem(golden, "scale");
+    const bool any_scale = cJSON_IsTrue(cJSON_GetObjectItem(golden, "any_scale"));
     const double tolerance = cJSON_GetNumberValue(cJSON_GetObjectItem(golden, "tolerance"));
     for (int64_t i = 0; i < vo_tensor_elements(tensor); i++) {
         const vo_expected *ours = &fixture->expected[operand][i];
         const double value = golden_at(values, tensor, ours->offset);
         const double scale = scales ? golden_at(scales, tensor, ours->offset) : 1;
         if (!agree(ours->value, value, tolerance * scale) ||
-            !agree(ours->scale, scale, tolerance * scale))
+            !(any_scale || agree(ours->scale, scale, tolerance * scale)))
             fail_msg("%s\nelement %d is %.17g at a scale of %.17g, expected %.17g and %.17g",
                      cJSON_GetStringValue(cJSON_GetObjectItem(golden, "line")), (int)ours->offset,
                      ours->value, ours->scale, value, scale);
@@ -88,6 +89,8 @@ static void chunks_give_what_single_elements_do(void **state) {
         "group_norm dtype=f32 layout=nhwc n=2 c=6 h=10 w=11 groups=2",
         "group_norm dtype=f32 n=1 c=4 h=16 w=16 groups=4",
         "group_norm dtype=f32 n=1 c=3 h=19 w=19 groups=1",
+        "gru dtype=f16 batch=23 seq=4 input=3 hidden=9 layers=2 bidirectional=1",
+        "gru dtype=f32 batch=70 seq=3 input=3 hidden=11",
         "layer_norm2d dtype=f32 n=2 c=7 h=9 w=11",
         "mask_upscale dtype=f32 n=2 c=16 h=3 w=5",
         "mask_upscale dtype=f32 layout=nhwc n=2 c=16 h=3 w=5",
@@ -98,12 +101,13 @@ static void chunks_give_what_single_elements_do(void **state) {
         vo_fixture fixture;
         assert_ok(vo_fixture_create(&test_context->device, &problem, 1, &fixture));
         assert_ok(vo_fixture_expect(&fixture, i % 2 ? 700 : INT64_MAX));
-        const int output = fixture.operand_count - 1;
-        assert_true(fixture.expected_count[output] >= 700);
-        for (int64_t k = 0; k < fixture.expected_count[output]; k++) {
-            vo_expected alone = {.offset = fixture.expected[output][k].offset};
-            problem.op->reference(&problem.desc, fixture.host, output, &alone, 1);
-            assert_true(alone.value == fixture.expected[output][k].value);
+        for (int output = 0; output < fixture.operand_count; output++) {
+            assert_true(!vo_is_output(&fixture, output) || fixture.expected_count[output] >= 700);
+            for (int64_t k = 0; k < fixture.expected_count[output]; k++) {
+                vo_expected alone = {.offset = fixture.expected[output][k].offset};
+                problem.op->reference(&problem.desc, fixture.host, output, &alone, 1);
+                assert_true(alone.value == fixture.expected[output][k].value);
+            }
         }
         vo_fixture_destroy(&fixture);
     }

@@ -27,6 +27,10 @@ static visops_tensor vector(const void *data, int64_t count) {
     return visops_dense(data, VISOPS_F32, 1, &count);
 }
 
+static visops_tensor box(const void *data, int64_t outer, int64_t middle, int64_t inner) {
+    return visops_dense(data, VISOPS_F32, 3, (const int64_t[]){outer, middle, inner});
+}
+
 static void assert_floats(const float *got, const float *wanted, int count) {
     for (int i = 0; i < count; i++)
         if (!(fabsf(got[i] - wanted[i]) <= 1e-4F))
@@ -334,6 +338,67 @@ static void mask_upscale_takes_only_the_operands_that_are_switched_on(void **sta
                   -82);
 }
 
+// With z at 1/2 and n at 0, each step halves the state.
+static void gru_carries_its_state_in_one_buffer(void **state) {
+    (void)state;
+    _Alignas(16) float x[2] = {0}, w[3] = {0}, h[] = {8}, y[2] = {0};
+    visops_gru_desc desc = VISOPS_GRU_DESC_INIT;
+    desc.batch = 4;
+    desc.seq = 9;
+    desc.input = desc.hidden = 1;
+    assert_ok(visops_gru_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem,
+                        "gru dtype=f32 batch=4 seq=9 input=1 hidden=1");
+    const visops_tensor input = box(x, 1, 2, 1), output = box(y, 1, 2, 1),
+                        carried = box(h, 1, 1, 1);
+    const visops_tensor w_ih = vector(w, 3), w_hh = box(w, 1, 3, 1);
+    visops_gru_args args = ARGS(gru, GRU, .input = &input, .w_ih = &w_ih, .w_hh = &w_hh,
+                                .h0 = &carried, .output = &output);
+    assert_invalid(visops_gru_can_implement(plan, &args), "hn is missing");
+    args.hn = &carried;
+    assert_ok(visops_gru_run(plan, &args));
+    ASSERT_FLOATS(y, 4, 2);
+
+    static char memory[1 << 16];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    assert_ok(visops_gru_pack(plan, &args, memory, sizeof memory, &packed));
+    args.w_ih = args.w_hh = NULL;
+    args.packed = &packed;
+    assert_ok(visops_gru_run(plan, &args));
+    ASSERT_FLOATS(y, 1, 0.5F);
+    ASSERT_FLOATS(h, 0.5F);
+}
+
+// Forwards the state sums the inputs, and backwards it also doubles and gains 1 at each step.
+static void rnn_walks_back_from_the_last_real_step(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2, 50}, wi[] = {1, 1}, wh[] = {1, 2}, b[] = {0, 1};
+    _Alignas(16) float y[] = {9, 9, 9, 9, 9, 9}, h[2] = {0};
+    _Alignas(16) int32_t steps[] = {2};
+    visops_rnn_desc desc = VISOPS_RNN_DESC_INIT;
+    desc.batch = desc.input = desc.hidden = desc.bidirectional = 1;
+    desc.seq = 3;
+    desc.act = VISOPS_RNN_RELU;
+    assert_ok(visops_rnn_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_sku(plan)->epilogue, "relu");
+    const visops_tensor input = box(x, 1, 3, 1), output = box(y, 1, 3, 2), hn = box(h, 2, 1, 1);
+    const visops_tensor w_ih = vector(wi, 2), w_hh = box(wh, 2, 1, 1);
+    const visops_tensor bias = visops_matrix(b, VISOPS_F32, 2, 1);
+    const visops_tensor lengths = visops_dense(steps, VISOPS_I32, 1, &desc.batch);
+    static char memory[1 << 16];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    assert_ok(visops_rnn_pack(plan, &ARGS(rnn, RNN, .w_ih = &w_ih, .w_hh = &w_hh, .b_hh = &bias),
+                              memory, sizeof memory, &packed));
+    const visops_rnn_args args = ARGS(rnn, RNN, .packed = &packed, .input = &input,
+                                      .lengths = &lengths, .output = &output, .hn = &hn);
+    assert_ok(visops_rnn_can_implement(plan, &args));
+    assert_ok(visops_rnn_run(plan, &args));
+    ASSERT_FLOATS(y, 1, 8, 3, 3, 0, 0);
+    ASSERT_FLOATS(h, 3, 8);
+    assert_invalid(visops_gru_run(plan, &ARGS(gru, GRU, .input = &input)),
+                   "the plan is for rnn, not gru");
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, release_plan)
 
 int test_typed(void) {
@@ -348,6 +413,8 @@ int test_typed(void) {
         TEST(rgb_decode_counts_whole_frames_and_minds_its_pitch),
         TEST(conv_transpose2x2_spreads_each_pixel),
         TEST(mask_upscale_takes_only_the_operands_that_are_switched_on),
+        TEST(gru_carries_its_state_in_one_buffer),
+        TEST(rnn_walks_back_from_the_last_real_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -83,5 +83,6 @@ int test_variants(void) {
     failures += sweep_rgb();
     failures += sweep_upscale();
     failures += sweep_linear();
+    failures += sweep_recurrent();
     return failures + run_for_each_operator(last, VO_COUNT(last));
 }

@@ -3,8 +3,9 @@
     python tests/golden/make.py
 
 Tensors are listed in row-major order of their logical shape. Inputs are small multiples of 1/8,
-which every dtype holds exactly. `scale` is the scale of the error bound, where it is not 1. Values
-that are not finite are strings, which JSON lacks numbers for.
+which every dtype holds exactly. `scale` is the scale of the error bound, where it is not 1, and
+`any_scale` marks a case whose scale is no result of PyTorch's. Values that are not finite are
+strings, which JSON lacks numbers for.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 import torch
 import torchvision
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 Case = dict[str, object]
 
@@ -239,6 +241,45 @@ def clipped_linear_case(dtype: str, act: str) -> Case:
     )
 
 
+def recurrent_case(dtype: str, cell: str, layers: int, directions: int, *optional: str) -> Case:
+    """`cell` is gru, tanh or relu. These weights are multiples of 1/64."""
+    batch, seq, features, hidden = 3, 4, 2, 3
+    options = {"bias": "biases" in optional, "batch_first": True, "bidirectional": directions > 1}
+    if cell == "gru":
+        start, module = "gru", torch.nn.GRU(features, hidden, layers, **options)
+    else:
+        start, module = f"rnn act={cell}", torch.nn.RNN(features, hidden, layers, cell, **options)
+    for parameter in module.double().requires_grad_(False).parameters():
+        parameter.copy_(draw(*parameter.shape) / 8)
+
+    t = {"input": draw(batch, seq, features)}
+    names = ["w_ih", "w_hh", "b_ih", "b_hh"]
+    for name, parts in zip(names, zip(*module.all_weights, strict=True), strict=False):
+        t[name] = torch.cat([part.flatten() for part in parts])
+    if "h0" in optional:
+        t["h0"] = draw(layers * directions, batch, hidden) / 4
+    if "lengths" in optional:
+        t["lengths"] = torch.tensor([2, 4, 1])
+        packed = pack_padded_sequence(t["input"], t["lengths"], True, enforce_sorted=False)
+        output, hn = module(packed, t.get("h0"))
+        output = pad_packed_sequence(output, True)[0]
+    else:
+        output, hn = module(t["input"], t.get("h0"))
+    line = (
+        f"{start} dtype={dtype} batch={batch} seq={seq} input={features} hidden={hidden} "
+        f"layers={layers} bidirectional={directions - 1}"
+    )
+    return make_case(line, 1e-11, 13, **t, output=output, hn=hn) | {"any_scale": True}
+
+
+def recurrent_cases() -> Iterator[Case]:
+    yield recurrent_case("f32", "gru", 1, 1)
+    yield recurrent_case("f16", "gru", 2, 1, "biases", "h0")
+    yield recurrent_case("bf16", "gru", 3, 2, "biases", "h0", "lengths")
+    yield recurrent_case("f32", "tanh", 2, 2, "biases", "lengths")
+    yield recurrent_case("f16", "relu", 2, 2, "biases", "h0")
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -255,6 +296,7 @@ def cases() -> Iterator[Case]:
     yield from upscale_cases()
     yield clipped_linear_case("f32", "none")
     yield clipped_linear_case("bf16", "gelu_tanh")
+    yield from recurrent_cases()
 
 
 def main() -> None:
