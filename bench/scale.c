@@ -64,7 +64,8 @@ static visops_status draw(problem_source *from, vo_line *line, vo_candidate *usu
         if (vo_needs_search(line->problem.op, from->device) ||
             !resize(&line->problem, &from->random))
             continue;
-        const uint64_t hash = vo_tuning_hash(&line->problem, &line->preference);
+        // A tuning also serves the same problem under other preferences.
+        const uint64_t hash = vo_tuning_hash(&line->problem, &vo_default_preference);
         vo_kernel kernel;
         if (vo_map_get(&from->drawn, hash) ||
             vo_prepare_default(&(vo_request){&line->problem, from->device, &line->preference},
