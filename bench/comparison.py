@@ -128,7 +128,7 @@ class Comparison:
         forms = {"": peer.run} | {f":{name}": form for name, form in peer.alternatives().items()}
         for suffix, form in forms.items():
             stopwatches[f"eager{suffix}"] = watch_peer(form)
-            if not self.with_compiled:
+            if not (self.with_compiled and peer.compiles):
                 continue
             options = {"coordinate_descent_tuning": True}
             compiled = torch.compile(form, fullgraph=True, dynamic=False, options=options)

@@ -12,12 +12,16 @@ Form = Callable[..., torch.Tensor]
 class Peer:
     # Takes the converted inputs by name. This is what is timed, and in f64 it is the reference.
     run: Form
+    compiles = True  # whether torch.compile can trace it
 
     def __init__(self, keys: dict[str, str]) -> None:
         """Takes every key of the problem line."""
 
     def structure(self, inputs: Inputs) -> None:
-        """Overwrites the inputs that must not be noise, with values that both sides can hold."""
+        """Overwrites the inputs that must not be noise, with values that both sides can hold.
+
+        It may also remove an optional operand, which neither side then gets.
+        """
 
     def convert(self, inputs: Inputs) -> Inputs:
         """The same values in the form that PyTorch wants. This is not timed."""
