@@ -8,24 +8,30 @@
 #include <stdatomic.h>
 
 enum { SPINS_BEFORE_YIELDING = 500 };
+// A page between what different cores write, as their prefetchers would take each other's lines.
+enum { GAP_FLOATS = 1024, GAP_VECTORS = GAP_FLOATS / VO_LANES };
 
 // Twice the number of a slice's finished stages, plus one while the next is under way.
 typedef struct progress {
     _Alignas(2 * VO_CACHE_LINE) atomic_int_fast64_t mark; // as lines are fetched in pairs
 } progress;
 
+// States and sums have a gap before the part of each task, up to the number of threads.
 typedef struct scratch {
     progress *slices; // by task, if there are several slices
-    float *states;    // [2][directions][batch][pitch], used by turns
+    float *states[2]; // by direction and group: [rows][pitch]; the steps use the two by turns
     vo_vec *sums;     // by direction, group and slice: [rows][the slice's columns]
 } scratch;
 
 static scratch carve(vo_arena *arena, const recurrent_shape *s, const vo_device *device) {
-    const int64_t rows = s->directions * s->batch;
+    const int64_t rows = s->directions * s->batch, gaps = device->threads;
+    const int64_t state_floats = rows * recurrent_state_pitch(s) + gaps * GAP_FLOATS;
+    const int64_t sums = rows * recurrent_panels(s) * PANEL_COLUMNS + gaps * GAP_VECTORS;
     scratch parts;
     parts.slices = VO_CARVE(arena, progress, device->threads);
-    parts.states = VO_CARVE(arena, float, 2 * rows * recurrent_state_pitch(s));
-    parts.sums = VO_CARVE(arena, vo_vec, PANEL_COLUMNS * rows * recurrent_panels(s));
+    parts.states[0] = VO_CARVE(arena, float, state_floats);
+    parts.states[1] = VO_CARVE(arena, float, state_floats);
+    parts.sums = VO_CARVE(arena, vo_vec, sums);
     return parts;
 }
 
@@ -38,6 +44,7 @@ int64_t vo_recurrent_walk_bytes(const recurrent_shape *shape, const vo_device *d
 typedef struct job {
     const recurrent_layer *layer;
     recurrent_split split;
+    int threads;
     scratch parts;
 } job;
 
@@ -66,10 +73,12 @@ static void form_group(const job *work, int64_t index, group *g) {
         g->sequences[to] = sequence, g->lengths[to] = length;
     }
     const int64_t row = g->direction * s->batch + first;
-    for (int64_t turn = 0; turn < 2; turn++)
+    const int64_t gaps =
+        vo_min((g->direction * groups + place) * work->split.slices + 1, work->threads);
+    for (int turn = 0; turn < 2; turn++)
         g->states[turn] =
-            work->parts.states + (turn * s->directions * s->batch + row) * recurrent_state_pitch(s);
-    g->sums = work->parts.sums + row * recurrent_panels(s) * PANEL_COLUMNS;
+            work->parts.states[turn] + row * recurrent_state_pitch(s) + gaps * GAP_FLOATS;
+    g->sums = work->parts.sums + row * recurrent_panels(s) * PANEL_COLUMNS + gaps * GAP_VECTORS;
 }
 
 typedef struct span {
@@ -116,7 +125,8 @@ static void fetch_shared_state(const recurrent_step *step) {
             step->next_state[row * pitch + step->first_vector * VO_LANES + unit] = 0;
 }
 
-static void take_step(const recurrent_layer *layer, const group *g, span vectors, int64_t number) {
+static void take_step(const recurrent_layer *layer, const group *g, int64_t slice, span vectors,
+                      int64_t number) {
     const recurrent_shape *s = layer->shape;
     const int64_t first_panel = vectors.first * s->gates / PANEL_COLUMNS;
     recurrent_step step; // without an initialiser, which would clear every row
@@ -130,7 +140,7 @@ static void take_step(const recurrent_layer *layer, const group *g, span vectors
                            recurrent_panel_bytes(s, layer->weights.dtype);
     step.state = g->states[number % 2];
     step.next_state = g->states[1 - number % 2];
-    step.sums = g->sums + g->rows * first_panel * PANEL_COLUMNS;
+    step.sums = g->sums + g->rows * first_panel * PANEL_COLUMNS + slice * GAP_VECTORS;
     step.sums_pitch = vo_round_up(step.vectors * s->gates, PANEL_COLUMNS);
     for (step.rows = 0; step.rows < g->rows && g->lengths[step.rows] > number; step.rows++) {
         const int64_t at = position_index(s, g, step.rows, number) * s->hidden;
@@ -171,7 +181,7 @@ static void run_stage(const job *work, const group *g, int64_t slice, int64_t st
     if (stage == 0)
         load_state(work->layer, g, vectors);
     else if (stage <= g->lengths[0])
-        take_step(work->layer, g, vectors, stage - 1);
+        take_step(work->layer, g, slice, vectors, stage - 1);
     else
         finish(work->layer, g, vectors);
 }
@@ -230,7 +240,7 @@ static void walk_slice(const void *argument, int64_t task, int worker) {
 void vo_recurrent_walk(const recurrent_layer *layer, recurrent_split split, const vo_device *device,
                        void *workspace) {
     vo_arena arena = vo_worker_arena(workspace, 0, 0);
-    const job work = {layer, split, carve(&arena, layer->shape, device)};
+    const job work = {layer, split, device->threads, carve(&arena, layer->shape, device)};
     const int64_t tasks = layer->shape->directions * split.groups * split.slices;
     for (int64_t task = 0; task < tasks && split.slices > 1; task++)
         atomic_init(&work.parts.slices[task].mark, 0);
