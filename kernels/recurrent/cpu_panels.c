@@ -5,7 +5,7 @@
 #include "kernels/recurrent/cpu_recurrent.h"
 
 enum { MEETING_CYCLES }; // knobs
-enum { GEMM_DEPTH = 768, GEMM_L2_PERCENT = 50 };
+enum { GEMM_DEPTH = 768, GEMM_L2_PERCENT = 50, GEMM_LEAST_ROWS = 64 };
 enum { WIDENS_IN_HARDWARE = VO_LANES > 4 };
 
 typedef struct state {
@@ -24,6 +24,10 @@ static vo_gemm projection_of(const recurrent_shape *s, int64_t layer) {
                      .columns = recurrent_rows(s),
                      .depth = recurrent_width(s, layer),
                      .output_is_f32 = true};
+}
+
+static vo_gemm_blocks block(const vo_gemm *gemm, const vo_device *device) {
+    return vo_gemm_block(gemm, device, GEMM_DEPTH, GEMM_L2_PERCENT);
 }
 
 typedef struct packed_layer {
@@ -105,7 +109,7 @@ static visops_status prepare(vo_kernel *kernel) {
         s.directions * recurrent_panels(&s) * recurrent_panel_bytes(&s, chosen->panel_dtype);
     for (int layer = 0; layer < 2; layer++) {
         const vo_gemm gemm = projection_of(&s, layer);
-        chosen->blocks[layer] = vo_gemm_block(&gemm, kernel->device, GEMM_DEPTH, GEMM_L2_PERCENT);
+        chosen->blocks[layer] = block(&gemm, kernel->device);
     }
     vo_arena arena = {0};
     carve(&arena, &s, kernel);
@@ -137,9 +141,18 @@ static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
     return VISOPS_OK;
 }
 
+// A narrow layer has too few blocks of columns to share evenly, so each thread gets rows of its
+// own.
+static void project(const vo_kernel *kernel, const vo_gemm *gemm, int64_t layer, void *workspace) {
+    vo_gemm_blocks blocks = state_of(kernel)->blocks[layer > 0];
+    vo_gemm share = *gemm;
+    share.rows = vo_max(vo_ceil_div(gemm->rows, kernel->device->threads), GEMM_LEAST_ROWS);
+    blocks.rows = vo_min(blocks.rows, block(&share, kernel->device).rows);
+    vo_gemm_run(gemm, &blocks, kernel->device, workspace);
+}
+
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
-    const vo_gemm_blocks *blocks = state_of(kernel)->blocks;
     const recurrent_split split = vo_recurrent_split(
         &s, state_of(kernel)->panel_dtype, kernel->device, kernel->config.values[MEETING_CYCLES]);
     vo_arena workspace = vo_worker_arena(call->workspace, 0, 0), packed = {(char *)call->packed, 0};
@@ -159,7 +172,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
             gemm.epilogue.bias = element_of(call, RECURRENT_B_IH, layer * recurrent_rows(&s));
             pack_recurrent_weights(&s, kernel, call, layer, parts.panels);
         }
-        vo_gemm_run(&gemm, &blocks[layer > 0], kernel->device, parts.gemm);
+        project(kernel, &gemm, layer, parts.gemm);
         const int64_t carried = layer * s.directions * s.batch * s.hidden;
         const recurrent_layer steps = {.shape = &s,
                                        .projected = parts.projected,
