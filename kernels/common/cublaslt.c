@@ -98,7 +98,7 @@ static visops_status describe(const vo_cublaslt *lt, const vo_lt_product *desc, 
                     out, rows, desc->output_pitch);
     if (desc->batches == 1)
         return VISOPS_OK;
-    VO_TRY(describe_batches(lt, (int32_t)desc->batches, 0, &p->weight));
+    VO_TRY(describe_batches(lt, (int32_t)desc->batches, desc->weight_step, &p->weight));
     VO_TRY(describe_batches(lt, (int32_t)desc->batches, desc->input_step, &p->input));
     return describe_batches(lt, (int32_t)desc->batches, desc->output_step, &p->output);
 }
@@ -228,7 +228,7 @@ visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses, visops_ac
         return VISOPS_UNSUPPORTED;
 
     // The order of the sums is not documented, and tensor cores truncate, which counts double.
-    const bool tf32 = kernel->config.values[TF32];
+    const bool tf32 = s->tf32 = kernel->config.values[TF32];
     const bool truncates = tf32 || desc->dtype != VISOPS_F32;
     double error = (double)(desc->in + 2) * (truncates ? 2 : 1) * VO_ROUNDING;
     if (tf32) {
@@ -312,12 +312,30 @@ int vo_lt_search(const vo_lt_product *desc, const vo_device *device,
     return count;
 }
 
-visops_status vo_lt_run(const vo_kernel *kernel, const vo_lt_product *product,
+visops_status vo_lt_prepare_proposal(const vo_lt_uses *uses, const vo_device *device, bool tf32,
+                                     vo_lt_state *state, int64_t *workspace_bytes) {
+    visops_preference preference = VISOPS_PREFERENCE_INIT;
+    preference.math = tf32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+    vo_kernel kernel = {.device = device, .workspace_bytes = *workspace_bytes};
+    VO_TRY(vo_lt_propose(uses, device, &preference, &kernel.config));
+    VO_TRY(vo_lt_prepare(&kernel, uses, VISOPS_ACT_NONE));
+    *state = *(const vo_lt_state *)kernel.state;
+    *workspace_bytes = kernel.workspace_bytes;
+    return VISOPS_OK;
+}
+
+visops_status vo_lt_version(const vo_device *device, int32_t *version) {
+    const vo_cublaslt *lt;
+    VO_TRY(vo_cublaslt_get(device, &lt));
+    *version = lt->version;
+    return VISOPS_OK;
+}
+
+visops_status vo_lt_run(const vo_lt_state *s, const vo_lt_product *product,
                         const vo_lt_operands *operands, void *stream) {
-    const vo_lt_state *s = (const vo_lt_state *)kernel->state;
     const float one = 1, zero = 0;
     descriptors p;
-    VO_TRY(describe(s->lt, product, kernel->config.values[TF32], &p));
+    VO_TRY(describe(s->lt, product, s->tf32, &p));
     if (product->has_bias)
         VO_TRY_CUBLASLT(s->lt, MatmulDescSetAttribute, &p.operation,
                         CUBLASLT_MATMUL_DESC_BIAS_POINTER, &operands->bias, sizeof operands->bias);

@@ -10,7 +10,7 @@ typedef struct vo_lt_product {
     int32_t align; // bytes, for every batch
     int64_t rows, in, out, batches;
     int64_t input_pitch, weight_pitch, output_pitch; // elements from row to row
-    int64_t input_step, output_step;                 // and from batch to batch
+    int64_t input_step, weight_step, output_step;    // and from batch to batch
     bool has_bias;
     bool keeps_f32; // as the output, whatever the dtype
 } vo_lt_product;
@@ -26,6 +26,7 @@ typedef struct vo_lt_uses {
 typedef struct vo_lt_state {
     const struct vo_cublaslt *lt;
     uint64_t algorithm[8];
+    bool tf32;
 } vo_lt_state;
 
 typedef struct vo_lt_operands {
@@ -48,6 +49,11 @@ int vo_lt_search(const vo_lt_product *product, const vo_device *device,
                  const visops_preference *preference, vo_config *configs, int capacity);
 // Sets the state, the workspace and the guarantee, whose bound allows for a later `act` in f32.
 visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses, visops_activation act);
-visops_status vo_lt_run(const vo_kernel *kernel, const vo_lt_product *product,
+// For a product that is one step of a kernel: the proposal, which the library's version decides.
+// Raises `workspace_bytes` to what it needs.
+visops_status vo_lt_prepare_proposal(const vo_lt_uses *uses, const vo_device *device, bool tf32,
+                                     vo_lt_state *state, int64_t *workspace_bytes);
+visops_status vo_lt_version(const vo_device *device, int32_t *version);
+visops_status vo_lt_run(const vo_lt_state *s, const vo_lt_product *product,
                         const vo_lt_operands *operands, void *stream);
 VO_END_C

@@ -133,7 +133,7 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
                                      route.stages_output ? workspace + state.output_offset : output,
                                      workspace,
                                      state.input_offset};
-    VO_TRY(vo_lt_run(kernel, &product, &operands, call->stream));
+    VO_TRY(vo_lt_run(&state.lt, &product, &operands, call->stream));
     if (!route.finishes())
         return VISOPS_OK;
 

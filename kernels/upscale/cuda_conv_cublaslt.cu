@@ -77,7 +77,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
             .output = static_cast<char *>(call->data[CONV_OUTPUT]) + i * 2 * d->w * d->out * size,
             .workspace = static_cast<char *>(call->workspace) + kernel->packed_bytes,
             .workspace_bytes = kernel->workspace_bytes - kernel->packed_bytes};
-        VO_TRY(vo_lt_run(kernel, &product, &operands, call->stream));
+        VO_TRY(vo_lt_run(&state_of<State>(kernel).lt, &product, &operands, call->stream));
     }
     return VISOPS_OK;
 }

@@ -1,0 +1,220 @@
+// Teams of the persistent variants. The default is the one with the least estimate, and the tuner
+// tries the next ones too.
+#include "kernels/recurrent/cuda_planning.cuh"
+
+namespace vo::recurrent {
+namespace {
+
+enum { STEPS = OWN_KNOBS, TILES, SEQUENCES }; // knobs: of a slice, of a block and of a team
+
+#ifndef SEARCHED
+#define SEARCHED 24
+#endif
+constexpr int kMostHidden = 4096, kMostTiles = 16, kSearched = SEARCHED;
+constexpr int kLeastCode = 80;
+
+struct State {
+    Stack stack;
+    FragmentPacker packer;
+    Launch<Arguments> launch;
+    Team team;
+    int teams_in_launch;
+
+    auto packing(const vo_kernel *kernel, const vo_call *call) const {
+        const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
+        return
+            [=](const void *w_hh, char *packed) { return packer(s, w_hh, packed, call->stream); };
+    }
+};
+
+visops_status accept(const recurrent_shape &s) {
+    if (!s.batch || !s.seq || !s.hidden)
+        return vo_decline("it takes no empty problem");
+    if (s.hidden > kMostHidden || s.batch * s.seq > 1 << 30)
+        return vo_decline("it takes up to %d hidden units and 2^30 rows", kMostHidden);
+    return VISOPS_OK;
+}
+
+int64_t count_teams(const recurrent_shape &s, const Team &team) {
+    return s.directions * vo_ceil_div(s.batch, team.sequences());
+}
+
+int shared_bytes(const Team &team, const Fragments &f) {
+    return team.partials_offset() + partials_bytes(team, f);
+}
+
+// False if there is no such team.
+bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tiles, int sequences,
+               Team &t) {
+    const Fragments f(s);
+    if (!reach.kernel_for(s, steps) || tiles < 1 || tiles > kMostTiles || sequences < 1)
+        return false;
+    t = {.blocks = int(vo_ceil_div(f.tiles, tiles)),
+         .tiles = tiles,
+         .slices = int(vo_ceil_div(f.steps, steps)),
+         .slice_steps = steps,
+         .groups = int(vo_ceil_div(sequences, kColumns / f.parts))};
+    t.group_size = int(vo_ceil_div(sequences, t.groups));
+    t.halves = int(vo_ceil_div(t.group_size, kQuadLanes));
+    // A warp owns four sequences at most, so a tile may need more warps than its depth does.
+    t.slices = int(vo_max(t.slices, t.owners()));
+    if (t.groups > reach.most_groups || t.slices > BARRIERS - SLICE_BARRIERS ||
+        t.threads() > most_threads(weight_registers(f.gates, steps)) ||
+        t.blocks < reach.least_blocks || t.blocks > reach.most_blocks)
+        return false;
+    t.chunks = t.blocks * tiles * f.tile_chunks;
+    t.columns = t.group_size * f.parts;
+    t.box_bytes = int(vo_max(t.chunks, t.slices * steps * kStepChunks)) * kChunkBytes;
+    return true;
+}
+
+visops_status load(const Reach &reach, const recurrent_shape &s, const Team &team,
+                   const vo_device *device, Launch<Arguments> &launch, int &resident) {
+    VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
+                       shared_bytes(team, Fragments(s))));
+    VO_TRY(launch.accept_code_from(kLeastCode));
+    return reach.gather(launch, device, team.blocks, resident);
+}
+
+// Of one layer. Fitted to an H100's timings.
+double estimate_cycles(const Reach &reach, const recurrent_shape &s, const Fragments &f,
+                       const Team &t, int resident, const vo_device *device) {
+    const int64_t teams = count_teams(s, t), at_once = vo_min(teams, resident);
+    const int64_t sharing = vo_ceil_div(at_once * t.blocks, device->identity.units);
+    const double warps = double(vo_ceil_div(t.tiles * t.slices, 4));
+    const double products = warps * 6 * t.slice_steps * f.gates;
+    const double traffic = t.chunks * t.columns * kColumnBytes * reach.cycles_per_byte;
+    const double chain =
+        products + 300 + (t.slices > 1) * (80 + 20 * t.slices) + reach.cycles + traffic;
+    const double step = fmax(chain, double(sharing * t.groups) * fmax(products + 150, traffic)) *
+                        (1 + 0.2 * double(sharing * t.groups - 1));
+    return double(vo_ceil_div(teams, resident)) * (4000 + double(s.seq) * step);
+}
+
+// The best teams, the best first.
+class Ranking {
+  public:
+    Ranking(const Reach &reach, const recurrent_shape &s, const vo_device *device)
+        : reach_(reach), s_(s), f_(s), device_(device) {
+        for (const int steps : kSliceSteps)
+            for (int tiles = 1; tiles <= vo_min(kMostTiles, f_.tiles); tiles++)
+                if (vo_ceil_div(f_.tiles, vo_ceil_div(f_.tiles, tiles)) == tiles)
+                    enter_all(steps, tiles);
+    }
+
+    vo_proposal best[kSearched];
+    int count = 0;
+
+  private:
+    // More sequences are worth a try only where they make fewer teams.
+    void enter_all(int steps, int tiles) {
+        Team team;
+        Launch<Arguments> launch;
+        int resident;
+        if (!form_team(reach_, s_, steps, tiles, 1, team) ||
+            load(reach_, s_, team, device_, launch, resident) != VISOPS_OK)
+            return;
+        for (int64_t teams = s_.batch; teams; teams = vo_ceil_div(s_.batch, team.sequences()) - 1) {
+            if (!form_team(reach_, s_, steps, tiles, int(vo_ceil_div(s_.batch, teams)), team) ||
+                shared_bytes(team, f_) > device_->shared_bytes)
+                return;
+            enter({{{0, 0, steps, tiles, team.sequences()}},
+                   estimate_cycles(reach_, s_, f_, team, resident, device_)});
+        }
+    }
+
+    void enter(const vo_proposal &proposal) {
+        int at = count;
+        count = int(vo_min(count + 1, kSearched));
+        for (; at > 0 && best[at - 1].cost > proposal.cost; at--)
+            if (at < kSearched)
+                best[at] = best[at - 1];
+        if (at < kSearched)
+            best[at] = proposal;
+    }
+
+    const Reach &reach_;
+    const recurrent_shape &s_;
+    const Fragments f_;
+    const vo_device *device_;
+};
+
+} // namespace
+
+visops_status propose_team(const Reach &reach, const vo_problem *problem, const vo_device *device,
+                           const visops_preference *preference, vo_proposal *proposal) {
+    const recurrent_shape s = vo_recurrent_shape(problem, &problem->desc);
+    VO_TRY(accept(s));
+    const Ranking ranking(reach, s, device);
+    if (!ranking.count)
+        return vo_decline("none of its teams suits these weights");
+    *proposal = ranking.best[0];
+    VO_TRY(propose_route(s, device, preference, proposal->config));
+    proposal->cost = double(s.layers) * proposal->cost +
+                     projection_cycles(s, Route(proposal->config.values[ROUTE]));
+    return VISOPS_OK;
+}
+
+int search_teams(const Reach &reach, const vo_problem *problem, const vo_device *device,
+                 const visops_preference *preference, vo_config *configs, int capacity) {
+    const recurrent_shape s = vo_recurrent_shape(problem, &problem->desc);
+    if (accept(s) != VISOPS_OK)
+        return 0;
+    const Ranking ranking(reach, s, device);
+    int count = 0;
+    for (; count < vo_min(ranking.count, capacity); count++) {
+        configs[count] = ranking.best[count].config;
+        if (propose_route(s, device, preference, configs[count]) != VISOPS_OK)
+            return 0;
+    }
+    return add_other_routes(s, configs, count, capacity);
+}
+
+visops_status prepare_team(const Reach &reach, vo_kernel *kernel) {
+    const recurrent_shape s = vo_recurrent_shape(kernel->problem, &kernel->problem->desc);
+    const int32_t *knobs = kernel->config.values;
+    State &state = state_of<State>(kernel);
+    Route route;
+    int resident;
+    VO_TRY(accept(s));
+    VO_TRY(accept_route(kernel, route));
+    const Fragments f(s);
+    if (!form_team(reach, s, knobs[STEPS], knobs[TILES], knobs[SEQUENCES], state.team))
+        return vo_decline("it has no such team for these weights");
+    VO_TRY(load(reach, s, state.team, kernel->device, state.launch, resident));
+    VO_TRY(state.packer.load(kernel->device, s));
+
+    const int64_t scratch_bytes = reach.scratch_bytes ? reach.scratch_bytes(state.team, s.seq) : 0;
+    state.teams_in_launch = int(vo_min(count_teams(s, state.team),
+                                       scratch_bytes ? resident : INT32_MAX / state.team.blocks));
+    if (s.dtype == VISOPS_F32)
+        kernel->guarantee.math = VISOPS_MATH_SPLIT;
+    return state.stack.prepare(
+        kernel, route,
+        {s.dtype == VISOPS_F32 && s.cell == RECURRENT_RELU ? "tf32 tiles" : "tiles", f.bytes(),
+         state.teams_in_launch * scratch_bytes});
+}
+
+visops_status pack_for_teams(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    const State &state = state_of<State>(kernel);
+    return state.stack.pack(kernel, call, packed, state.packing(kernel, call));
+}
+
+visops_status run_teams(const vo_kernel *kernel, const vo_call *call) {
+    const State &state = state_of<State>(kernel);
+    const Team &team = state.team;
+    return state.stack.run(
+        kernel, call, state.packing(kernel, call), [&](const Layer &layer) -> visops_status {
+            Arguments a = {layer, Fragments(layer.shape), team, 0, state.launch.shared_bytes};
+            const int64_t teams = count_teams(layer.shape, team);
+            for (int64_t first = 0; first < teams; first += state.teams_in_launch) {
+                a.first_team = int(first);
+                VO_TRY(state.launch(
+                    dim3(unsigned(vo_min(teams - first, state.teams_in_launch) * team.blocks)),
+                    call->stream, a));
+            }
+            return VISOPS_OK;
+        });
+}
+
+} // namespace vo::recurrent
