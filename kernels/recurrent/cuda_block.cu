@@ -1,5 +1,5 @@
 // The persistent kernel with one block for a team, which passes its states through shared memory.
-// It suits small layers, for which the latency of a turn is all.
+// It suits small layers, for which the latency of a step is all.
 #include "kernels/recurrent/cuda_planning.cuh"
 
 namespace vo::recurrent {
@@ -8,25 +8,28 @@ namespace {
 template <typename Arithmetic, int>
 class InBlock {
   public:
+    static constexpr bool kPolls = false;
+
     __device__ InBlock(const Arguments &a, const Seat &seat)
-        : boxes_(a.team), place_(kept(seat.place<Arithmetic>(a))) {}
+        : place_(in_boxes(a.team, seat.place<Arithmetic>(a))), sends_(seat.sends) {}
 
     template <int kWords>
-    __device__ void send(int turn, Pack<uint32_t, kWords> words) const {
+    __device__ void send(int step, Pack<uint32_t, kWords> words) const {
 #pragma unroll
         for (int i = 0; i < kWords; i++)
-            if (place_ >= 0)
-                *in_shared<uint32_t>(boxes_.of(turn) + place_ + i * kColumnBytes) = words[i];
+            if (sends_)
+                *in_shared<uint32_t>(place_.at(step) + i * kColumnBytes) = words[i];
     }
 
-    __device__ uint32_t receive(int turn) const {
+    __device__ void anticipate(int, int) const {}
+    __device__ void receive(int, int) const {
         __syncthreads();
-        return boxes_.of(turn);
     }
+    __device__ void close(int) const {}
 
   private:
-    Boxes boxes_;
-    int place_;
+    Alternating place_;
+    bool sends_;
 };
 
 visops_status gather(Launch<Arguments> &launch, const vo_device *device, int, int &resident) {

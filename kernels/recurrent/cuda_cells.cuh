@@ -23,7 +23,6 @@ __device__ __forceinline__ float precise_tanh(float x) {
 
 struct Gru {
     static constexpr int kGates = 3;
-    static constexpr int kSummedGates = 2; // the first ones, which take only their shares' sum
     using Gates = float[kGates];
 
     __device__ static float advance(const Gates &of_input, const Gates &of_state, float state) {
@@ -36,7 +35,7 @@ struct Gru {
 
 template <bool kRectifies>
 struct Elman {
-    static constexpr int kGates = 1, kSummedGates = 1;
+    static constexpr int kGates = 1;
     using Gates = float[kGates];
 
     __device__ static float advance(const Gates &of_input, const Gates &of_state, float) {

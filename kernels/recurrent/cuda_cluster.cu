@@ -8,16 +8,22 @@
 namespace vo::recurrent {
 namespace {
 
+constexpr int kArrivalsBytes = 8;
+
 template <typename Arithmetic, int>
 class InCluster {
   public:
+    static constexpr bool kPolls = false;
+
     __device__ InCluster(const Arguments &a, const Seat &seat)
-        : boxes_(a.team), place_(kept(seat.place<Arithmetic>(a))), blocks_(a.team.blocks),
-          awaited_bytes_(kept(threadIdx.x ? 0 : a.team.chunks * a.team.columns * kColumnBytes)) {
-        for (int turn = 0; turn < kBoxes && awaited_bytes_; turn++) {
-            boxes_.arrivals(turn).open();
-            boxes_.arrivals(turn).expect(awaited_bytes_);
-        }
+        : team_(a.team), place_(in_boxes(team_, seat.place<Arithmetic>(a))),
+          arrivals_(shared_memory(), kMostGroups * kArrivalsBytes),
+          own_arrivals_(kept(seat.sends ? seat.group * kArrivalsBytes : -1)),
+          awaited_bytes_(kept(seat.own_tile || seat.member || own_quad()
+                                  ? 0
+                                  : team_.chunks * team_.columns * kColumnBytes)) {
+        if (threadIdx.x < kCopies * kMostGroups)
+            Arrivals{shared_memory() + threadIdx.x * kArrivalsBytes}.open();
 #if __CUDA_ARCH__ >= 900
         __cluster_barrier_arrive();
         __cluster_barrier_wait();
@@ -25,9 +31,9 @@ class InCluster {
     }
 
     template <int kWords>
-    __device__ __forceinline__ void send(int turn, Pack<uint32_t, kWords> words) const {
-        const uint32_t place = boxes_.of(turn) + place_, arrivals = boxes_.arrivals(turn).address;
-        if (place_ < 0)
+    __device__ __forceinline__ void send(int step, Pack<uint32_t, kWords> words) const {
+        const uint32_t place = place_.at(step), arrivals = arrivals_.at(step) + own_arrivals_;
+        if (own_arrivals_ < 0)
             return;
         const auto send_to = [&](int block) {
 #pragma unroll
@@ -38,22 +44,28 @@ class InCluster {
         // These stores take no predicate, and a branch for each would delay the last.
         int block = 0;
 #pragma unroll
-        for (; block < Cluster::kMaxBlocks && block + 4 <= blocks_; block += 4) {
+        for (; block < Cluster::kMaxBlocks && block + 4 <= team_.blocks; block += 4) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 send_to(block + i);
         }
 #pragma unroll 1
-        for (; block < blocks_; block++)
+        for (; block < team_.blocks; block++)
             send_to(block);
+        if (awaited_bytes_)
+            Arrivals{arrivals}.expect(awaited_bytes_);
     }
 
-    __device__ uint32_t receive(int turn) const {
-        boxes_.arrivals(turn).await_nearby(turn >> 2);
-        static_assert(kBoxes == 1 << 2);
-        if (awaited_bytes_)
-            boxes_.arrivals(turn).expect(awaited_bytes_);
-        return boxes_.of(turn);
+    __device__ void anticipate(int, int) const {}
+
+    __device__ void receive(int step, int group) const {
+        Arrivals{arrivals_.at(step) + group * kArrivalsBytes}.await_nearby(step >> 1);
+    }
+
+    // A block must outlive the stores to it.
+    __device__ void close(int step) const {
+        for (int group = 0; group < team_.groups; group++)
+            receive(step, group);
     }
 
   private:
@@ -68,9 +80,10 @@ class InCluster {
 #endif
     }
 
-    Boxes boxes_;
-    int place_, blocks_;
-    int awaited_bytes_; // in the one thread that tells the barriers
+    const Team &team_;
+    Alternating place_, arrivals_;
+    int own_arrivals_;  // or -1 in a thread that sends nothing
+    int awaited_bytes_; // in the one thread of each group that tells its barriers
 };
 
 visops_status gather(Launch<Arguments> &launch, const vo_device *device, int blocks,

@@ -14,17 +14,6 @@ namespace {
 
 constexpr int kThreads = kQuads * kWarp;
 
-// For a warp: the power of two that takes a row's largest weight to between 2^14 and 2^15.
-template <typename Weight>
-__device__ int scale_exponent(Weight weight, int hidden) {
-    float largest = 0;
-    for (int k = threadIdx.x % kWarp; k < hidden; k += kWarp)
-        largest = fmaxf(largest, fabsf(weight(k)));
-    for (int distance = 1; distance < kWarp; distance *= 2)
-        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
-    return min(14 - (int(__float_as_uint(largest) >> 23) - 127), 126);
-}
-
 // The grid is [tile, gate, direction].
 template <typename Arithmetic>
 __global__ void __launch_bounds__(kThreads) pack_tile(const FragmentPacker::Arguments a) {
@@ -44,7 +33,8 @@ __global__ void __launch_bounds__(kThreads) pack_tile(const FragmentPacker::Argu
     float scale = 1;
     if constexpr (Arithmetic::kScalesRows) {
         __shared__ int exponents[kQuads];
-        const int exponent = scale_exponent([&](int k) { return weight(warp, k); }, a.hidden);
+        const int exponent =
+            scale_exponent([&](int64_t k) { return weight(warp, int(k)); }, a.hidden);
         if (lane == 0) {
             exponents[warp] = exponent;
             reinterpret_cast<float *>(

@@ -8,6 +8,7 @@
 
 #include "kernels/common/mma.cuh"
 #include "kernels/recurrent/cuda_cells.cuh"
+#include "kernels/recurrent/cuda_halves.cuh"
 #include "kernels/recurrent/cuda_stack.cuh"
 
 namespace vo::recurrent {
@@ -31,7 +32,7 @@ struct Whole {
     using Element = T;
     using Factor = T;
     using Math = T;
-    static constexpr int kParts = 1, kUnits = 2;
+    static constexpr int kParts = 1, kUnits = 2, kWords = 1;
     static constexpr bool kScalesRows = false;
 
     __device__ static Pack<T, 2> rows_of(Pack<float, 2> weights) { return convert<T>(weights); }
@@ -51,7 +52,7 @@ struct TwoTf32 {
     using Element = float;
     using Factor = float;
     using Math = Tf32;
-    static constexpr int kParts = 2, kUnits = 1;
+    static constexpr int kParts = 2, kUnits = 1, kWords = 2;
     static constexpr bool kScalesRows = false;
 
     __device__ static Pack<float, 2> rows_of(Pack<float, 1> weight) {
@@ -68,18 +69,15 @@ struct TwoTf32 {
 };
 
 // As precise with half the registers, products and traffic, for a state within the range of f16.
-// Scales keep the low parts clear of the subnormal numbers.
 struct TwoHalves {
     using Element = float;
     using Factor = __half;
     using Math = __half;
-    static constexpr int kParts = 2, kUnits = 1;
+    static constexpr int kParts = 2, kUnits = 1, kWords = 1;
     static constexpr bool kScalesRows = true;
-    static constexpr float kLowStateScale = 0x1p11F;
 
     __device__ static Pack<__half, 2> rows_of(Pack<float, 1> weight) {
-        const __half high = weight[0];
-        return {high, __half(weight[0] - float(high))};
+        return {__half(weight[0]), __half(low_part(weight[0]))};
     }
     __device__ static int column_at(int i) { return i; }
     __device__ static Pack<float, 1> fold(Pack<float, 4> sums, int) {
@@ -88,8 +86,8 @@ struct TwoHalves {
     // Of two neighbouring units, the first sends the high parts and the second the low ones.
     __device__ static Pack<uint32_t, 1> words_of(Pack<float, 1> state, int quad) {
         const float other = __shfl_xor_sync(~0U, state[0], kQuadLanes);
-        const float own_low = (state[0] - float(__half(state[0]))) * kLowStateScale;
-        const float other_low = (other - float(__half(other))) * kLowStateScale;
+        const float own_low = low_part(state[0]) * kLowStateScale;
+        const float other_low = low_part(other) * kLowStateScale;
         const bool is_second = quad & 1;
         return Whole<__half>::words_of(
             {is_second ? other_low : state[0], is_second ? own_low : other});

@@ -12,19 +12,22 @@ namespace {
 
 // A team has a ring of boxes in the workspace. A thread that sends also clears its word in a later
 // box. Before anyone polls there, first that thread and then the reader have passed a fence.
-constexpr int kFenceTurns = 16, kClearedAhead = 2 * kFenceTurns + 2 * kBoxes, kRing = 64;
-static_assert(kClearedAhead + kBoxes <= kRing);
+constexpr int kFenceSteps = 16, kClearedAhead = 2 * kFenceSteps + 2 * kCopies, kRing = 64;
+static_assert(kClearedAhead + kCopies <= kRing);
 constexpr uint32_t kEmpty = ~0U;
 
 __host__ __device__ int64_t ring_bytes(const Team &team, int64_t seq) {
-    return vo_min(seq * team.groups, kRing) * team.box_bytes;
+    return vo_min(seq + 1, kRing) * team.box_bytes();
 }
 
-__device__ __forceinline__ void post(char *to, uint32_t word) {
-    asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(word) : "memory");
+// These two take no branch.
+__device__ __forceinline__ void post_if(bool wanted, char *to, uint32_t word) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0;\n"
+                 "@wanted st.relaxed.gpu.global.b32 [%1], %2; }" ::"r"(int(wanted)),
+                 "l"(to), "r"(word)
+                 : "memory");
 }
 
-// Without a branch.
 __device__ __forceinline__ void poll_if(bool wanted, uint4 &pack, const char *from) {
     asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %4, 0;\n"
                  "@wanted ld.relaxed.gpu.global.v4.b32 {%0, %1, %2, %3}, [%5]; }"
@@ -33,20 +36,18 @@ __device__ __forceinline__ void poll_if(bool wanted, uint4 &pack, const char *fr
                  : "memory");
 }
 
-__device__ __forceinline__ bool is_incomplete(uint4 pack) {
-    return max(max(pack.x, pack.y), max(pack.z, pack.w)) == kEmpty;
-}
-
 // The warps of a slice fetch it together, each thread a few packs of one column.
 template <typename Arithmetic, int kSteps>
 class InGrid {
     static constexpr int kPolled = 4; // packs that a thread asks for at once
-    static constexpr int kWarpBytes = kWarp * kColumnBytes,
-                         kSliceBytes = kSteps * kStepChunks * kChunkBytes;
+    static constexpr int kWarpBytes = kWarp * kColumnBytes;
+    static constexpr int kSliceBytes = kSteps * kStepChunks * kChunkBytes;
 
   public:
+    static constexpr bool kPolls = true;
+
     __device__ InGrid(const Arguments &a, const Seat &seat)
-        : team_(a.team), boxes_(team_), turns_(seat.turns),
+        : team_(a.team), steps_(seat.steps),
           ring_(a.layer.scratch + seat.team * ring_bytes(team_, a.layer.shape.seq)),
           place_(kept(seat.place<Arithmetic>(a))),
           first_(kept(seat.slice * kSliceBytes + seat.own_tile * kPolled * kWarpBytes +
@@ -54,64 +55,86 @@ class InGrid {
           end_(kept(threadIdx.x % kColumns < team_.columns
                         ? min((seat.slice + 1) * kSliceBytes, team_.chunks * kChunkBytes)
                         : 0)),
-          barrier_(kept_by_warp(SLICE_BARRIERS + seat.slice)) {
-        for (int turn = seat.group; turn < min(turns_, kClearedAhead) && seat.sends;
-             turn += team_.groups)
-            for (int i = 0; i < sizeof(typename Arithmetic::Factor) / 2; i++)
-                post(box(turn) + place_ + i * kColumnBytes, kEmpty);
+          barrier_(kept_by_warp(SLICE_BARRIERS + seat.slice)), boxes_(in_boxes(team_, 0)) {
+        for (int step = 0; step < kClearedAhead; step++)
+            clear(step);
         cooperative_groups::this_grid().sync();
     }
 
     template <int kWords>
-    __device__ __forceinline__ void send(int turn, Pack<uint32_t, kWords> words) const {
+    __device__ __forceinline__ void send(int step, Pack<uint32_t, kWords> words) const {
 #pragma unroll
         for (int i = 0; i < kWords; i++)
-            if (place_ >= 0)
-                post(box(turn) + place_ + i * kColumnBytes, words[i]);
-#pragma unroll
-        for (int i = 0; i < kWords; i++)
-            if (place_ >= 0 && turn + kClearedAhead < turns_)
-                post(box(turn + kClearedAhead) + place_ + i * kColumnBytes, kEmpty);
+            post_if(place_ >= 0, box(step) + place_ + i * kColumnBytes, words[i]);
+        clear(step + kClearedAhead);
     }
 
-    __device__ __forceinline__ uint32_t receive(int turn) const {
-#ifndef NO_FENCE
-        if ((turn & (kFenceTurns - 1)) == kFenceTurns - 1)
+    // With one group, nothing can have arrived yet.
+    __device__ __forceinline__ void anticipate(int step, int group) {
+        forget();
+        if (team_.groups > 1)
+            ask(step, group, first_);
+    }
+
+    __device__ __forceinline__ void receive(int step, int group) {
+        if ((step & (kFenceSteps - 1)) == kFenceSteps - 1 && !group)
             asm volatile("fence.acq_rel.gpu;" ::: "memory");
-#endif
 #pragma unroll 1
         for (int at = first_; at < end_; at += team_.tiles * kPolled * kWarpBytes) {
-            uint4 packs[kPolled] = {};
-            bool any;
-            do {
-                any = false;
-#pragma unroll
-                for (int i = 0; i < kPolled; i++)
-                    poll_if(at + i * kWarpBytes < end_, packs[i], box(turn) + at + i * kWarpBytes);
-#pragma unroll
-                for (int i = 0; i < kPolled; i++)
-                    any |= is_incomplete(packs[i]);
-            } while (any);
+            while (highest_word() == kEmpty)
+                ask(step, group, at);
 #pragma unroll
             for (int i = 0; i < kPolled; i++)
                 if (at + i * kWarpBytes < end_)
-                    *in_shared<uint4>(boxes_.of(turn) + at + i * kWarpBytes) = packs[i];
+                    *in_shared<uint4>(boxes_.at(step) + group * team_.group_bytes + at +
+                                      i * kWarpBytes) = packs_[i];
+            forget();
         }
         __syncwarp();
         meet(barrier_, team_.tiles * kWarp);
-        return boxes_.of(turn);
     }
 
+    __device__ void close(int) const {}
+
   private:
-    __device__ char *box(int turn) const {
-        return ring_ + (turn & (kRing - 1)) * team_.box_bytes;
+    __device__ char *box(int step) const {
+        return ring_ + uint32_t((step & (kRing - 1)) * team_.box_bytes());
+    }
+
+    __device__ __forceinline__ void clear(int step) const {
+#pragma unroll
+        for (int i = 0; i < Arithmetic::kWords; i++)
+            post_if(place_ >= 0 && step < steps_, box(step) + place_ + i * kColumnBytes, kEmpty);
+    }
+
+    // The first pack always exists.
+    __device__ __forceinline__ void forget() {
+#pragma unroll
+        for (int i = 0; i < kPolled; i++)
+            packs_[i] = {i ? 0 : kEmpty};
+    }
+
+    __device__ __forceinline__ void ask(int step, int group, int at) {
+        const char *from = box(step) + uint32_t(group * team_.group_bytes + at);
+#pragma unroll
+        for (int i = 0; i < kPolled; i++)
+            poll_if(at + i * kWarpBytes < end_, packs_[i], from + i * kWarpBytes);
+    }
+
+    __device__ __forceinline__ uint32_t highest_word() const {
+        uint32_t highest = 0;
+#pragma unroll
+        for (const uint4 &pack : packs_)
+            highest = max(highest, max(max(pack.x, pack.y), max(pack.z, pack.w)));
+        return highest;
     }
 
     const Team &team_;
-    Boxes boxes_;
-    int turns_;
+    int steps_;
     char *ring_;
     int place_, first_, end_, barrier_;
+    Alternating boxes_;
+    uint4 packs_[kPolled];
 };
 
 // Blocks that shared a multiprocessor would hold up their whole teams.

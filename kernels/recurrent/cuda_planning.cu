@@ -39,10 +39,6 @@ int64_t count_teams(const recurrent_shape &s, const Team &team) {
     return s.directions * vo_ceil_div(s.batch, team.sequences());
 }
 
-int shared_bytes(const Team &team, const Fragments &f) {
-    return team.partials_offset() + partials_bytes(team, f);
-}
-
 // False if there is no such team.
 bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tiles, int sequences,
                Team &t) {
@@ -64,14 +60,17 @@ bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tile
         return false;
     t.chunks = t.blocks * tiles * f.tile_chunks;
     t.columns = t.group_size * f.parts;
-    t.box_bytes = int(vo_max(t.chunks, t.slices * steps * kStepChunks)) * kChunkBytes;
+    t.group_bytes = int(vo_max(t.chunks, t.slices * steps * kStepChunks)) * kChunkBytes;
+    t.partials = kBarrierBytes + kCopies * t.box_bytes();
+    t.notes = t.partials + kCopies * partials_bytes(t, f);
+    t.shared_bytes = t.notes + t.tiles * t.owners() * notes_bytes(f.gates, f.parts);
     return true;
 }
 
 visops_status load(const Reach &reach, const recurrent_shape &s, const Team &team,
                    const vo_device *device, Launch<Arguments> &launch, int &resident) {
     VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
-                       shared_bytes(team, Fragments(s))));
+                       team.shared_bytes));
     VO_TRY(launch.accept_code_from(kLeastCode));
     return reach.gather(launch, device, team.blocks, resident);
 }
@@ -82,12 +81,11 @@ double estimate_cycles(const Reach &reach, const recurrent_shape &s, const Fragm
     const int64_t teams = count_teams(s, t), at_once = vo_min(teams, resident);
     const int64_t sharing = vo_ceil_div(at_once * t.blocks, device->identity.units);
     const double warps = double(vo_ceil_div(t.tiles * t.slices, 4));
-    const double products = warps * 6 * t.slice_steps * f.gates;
-    const double traffic = t.chunks * t.columns * kColumnBytes * reach.cycles_per_byte;
+    const double products = t.groups * warps * 6.5 * t.slice_steps * f.gates;
+    const double traffic = t.groups * t.chunks * t.columns * kColumnBytes * reach.cycles_per_byte;
     const double chain =
-        products + 300 + (t.slices > 1) * (80 + 20 * t.slices) + reach.cycles + traffic;
-    const double step = fmax(chain, double(sharing * t.groups) * fmax(products + 150, traffic)) *
-                        (1 + 0.2 * double(sharing * t.groups - 1));
+        products + 300 + (t.slices > 1) * (150 + 20 * t.slices) + reach.cycles + traffic;
+    const double step = chain * (1 + 0.3 * double(sharing - 1));
     return double(vo_ceil_div(teams, resident)) * (4000 + double(s.seq) * step);
 }
 
@@ -116,7 +114,7 @@ class Ranking {
             return;
         for (int64_t teams = s_.batch; teams; teams = vo_ceil_div(s_.batch, team.sequences()) - 1) {
             if (!form_team(reach_, s_, steps, tiles, int(vo_ceil_div(s_.batch, teams)), team) ||
-                shared_bytes(team, f_) > device_->shared_bytes)
+                team.shared_bytes > device_->shared_bytes)
                 return;
             enter({{{0, 0, steps, tiles, team.sequences()}},
                    estimate_cycles(reach_, s_, f_, team, resident, device_)});
@@ -191,7 +189,7 @@ visops_status prepare_team(const Reach &reach, vo_kernel *kernel) {
         kernel->guarantee.math = VISOPS_MATH_SPLIT;
     return state.stack.prepare(
         kernel, route,
-        {s.dtype == VISOPS_F32 && s.cell == RECURRENT_RELU ? "tf32 tiles" : "tiles", f.bytes(),
+        {s.dtype == VISOPS_F32 && s.cell == RECURRENT_RELU ? "tf32" : "tiles", f.bytes(),
          state.teams_in_launch * scratch_bytes});
 }
 
@@ -205,7 +203,7 @@ visops_status run_teams(const vo_kernel *kernel, const vo_call *call) {
     const Team &team = state.team;
     return state.stack.run(
         kernel, call, state.packing(kernel, call), [&](const Layer &layer) -> visops_status {
-            Arguments a = {layer, Fragments(layer.shape), team, 0, state.launch.shared_bytes};
+            Arguments a = {layer, Fragments(layer.shape), team, 0};
             const int64_t teams = count_teams(layer.shape, team);
             for (int64_t first = 0; first < teams; first += state.teams_in_launch) {
                 a.first_team = int(first);

@@ -14,7 +14,7 @@ struct Reach {
                             int &resident);
     // For each team of a launch. With it, a launch has no more teams than the device holds.
     int64_t (*scratch_bytes)(const Team &team, int64_t seq);
-    // What a turn's states take on their way, and how much longer for each byte that a block gets.
+    // What a step's states take on their way, and how much longer for each byte that a block gets.
     double cycles, cycles_per_byte;
 };
 

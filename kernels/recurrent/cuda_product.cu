@@ -2,44 +2,77 @@
 #include "kernels/recurrent/cuda_product.cuh"
 
 #include "kernels/common/fma_tiles.cuh"
+#include "kernels/recurrent/cuda_halves.cuh"
 
 namespace vo::recurrent {
 namespace product {
 
 struct Splitting {
-    static constexpr int kThreads = 256, kColumns = 4; // of a thread
+    static constexpr int kWarps = 8, kColumns = 4; // the latter of a lane, at a time
 
     const float *from;
-    __nv_bfloat16 *to;
-    int64_t rows, columns, to_rows;
-    WideDivisor row_threads;
-    bool of_weight;
+    void *to;
+    float *scales;
+    int64_t rows, columns, to_rows, to_columns;
+    bool of_weight, into_halves;
 };
 
-// Tensor cores truncate their running sum, so the terms go from the smallest to the largest.
-__global__ void __launch_bounds__(Splitting::kThreads) split(const Splitting a) {
-    using Parts = Pack<__nv_bfloat16, Splitting::kColumns>;
-    const auto [row, place] =
-        divide(int64_t(blockIdx.x) * Splitting::kThreads + threadIdx.x, a.row_threads);
+template <typename T, int kCount>
+struct Terms {
+    T of[kCount];
+};
+
+// Tensor cores truncate their running sum, so in both the terms go from the smallest to the
+// largest.
+__device__ __forceinline__ Terms<__nv_bfloat16, 6> thirds_of(float x, bool of_weight) {
+    const __nv_bfloat16 high = x, middle = x - float(high), low = x - float(high) - float(middle);
+    if (of_weight)
+        return {high, low, middle, high, middle, high};
+    return {low, high, middle, middle, high, high};
+}
+
+__device__ __forceinline__ Terms<__half, 3> halves_of(float x, bool of_weight) {
+    if (of_weight)
+        return {x / kLowStateScale, low_part(x), x};
+    return {low_part(x) * kLowStateScale, x, x};
+}
+
+// A warp takes a row.
+__global__ void __launch_bounds__(Splitting::kWarps *kWarp) split(const Splitting a) {
+    const int64_t row = int64_t(blockIdx.x) * Splitting::kWarps + threadIdx.x / kWarp;
+    const auto value = [&](int64_t column) {
+        return row < a.rows && column < a.columns ? a.from[row * a.columns + column] : 0;
+    };
+    const auto write = [&](auto terms_of, float scale) {
+        using Factors = decltype(terms_of(0, false).of);
+        using Parts = Pack<std::remove_extent_t<Factors>, Splitting::kColumns>;
+        constexpr int kTerms = std::extent_v<Factors>;
+        const int64_t count = a.to_columns / Splitting::kColumns;
+#pragma unroll 2
+        for (int64_t at = threadIdx.x % kWarp; at < count; at += kWarp) {
+            Parts parts[kTerms];
+#pragma unroll
+            for (int i = 0; i < Splitting::kColumns; i++) {
+                const auto terms =
+                    terms_of(value(at * Splitting::kColumns + i) * scale, a.of_weight);
+#pragma unroll
+                for (int term = 0; term < kTerms; term++)
+                    parts[term][i] = terms.of[term];
+            }
+#pragma unroll
+            for (int term = 0; term < kTerms; term++)
+                store(static_cast<Parts *>(a.to) + (row * kTerms + term) * count + at, parts[term]);
+        }
+    };
     await_turn();
     if (row >= a.to_rows)
         return;
-    Parts high, middle, low;
-#pragma unroll
-    for (int i = 0; i < Splitting::kColumns; i++) {
-        const int64_t column = place * Splitting::kColumns + i;
-        float rest = row < a.rows && column < a.columns ? a.from[row * a.columns + column] : 0;
-        rest -= float(high[i] = rest);
-        rest -= float(middle[i] = rest);
-        low[i] = rest;
-    }
-    const Parts of_input[] = {low, high, middle, middle, high, high};
-    const Parts of_weight[] = {high, low, middle, high, middle, high};
-    Parts *to = reinterpret_cast<Parts *>(a.to) + place;
-#pragma unroll
-    for (int term = 0; term < ProductShape::kSplitTerms; term++)
-        store(to + (row * ProductShape::kSplitTerms + term) * a.row_threads.value,
-              Parts(a.of_weight ? of_weight[term] : of_input[term]));
+    if (!a.into_halves)
+        return write(thirds_of, 1);
+    const int exponent = a.of_weight ? scale_exponent(value, a.columns) : 0;
+    if (a.of_weight && threadIdx.x % kWarp == 0)
+        a.scales[row] = ldexpf(1, -exponent);
+    write(halves_of, ldexpf(1, exponent));
 }
 
 struct Tiles {
@@ -66,10 +99,8 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) multiply_tiles(const Tiles
 }
 
 vo_lt_product for_cublaslt(const ProductShape &shape, int64_t rows) {
-    const bool splits = shape.route == Route::SPLIT;
-    const int64_t in = shape.padded_in() * (splits ? ProductShape::kSplitTerms : 1),
-                  out = shape.padded_out();
-    return {.dtype = splits ? VISOPS_BF16 : shape.dtype,
+    const int64_t in = shape.padded_in() * shape.terms(), out = shape.padded_out();
+    return {.dtype = shape.factor_dtype(),
             .align = 16,
             .rows = rows,
             .in = in,
@@ -90,7 +121,7 @@ using namespace product;
 
 visops_status Products::load(const vo_device *device, visops_dtype dtype, Route route) {
     if (route == Route::SPLIT)
-        VO_TRY(split_.load(device, split, Splitting::kThreads, 0));
+        VO_TRY(split_.load(device, split, Splitting::kWarps * kWarp, 0));
     if (route == Route::TILES) {
         const auto function =
             with_float_type(dtype, [](auto zero) { return &multiply_tiles<decltype(zero)>; });
@@ -112,14 +143,13 @@ visops_status Products::write_rows(const ProductShape &shape, bool of_weight, co
                                    int64_t rows, void *to, int64_t to_rows, void *stream) const {
     if (!shape.in || !to_rows)
         return VISOPS_OK;
-    if (shape.route != Route::SPLIT)
+    if (shape.terms() == 1)
         return copy({{from, shape.in}, rows, shape.in, to, to_rows, shape.padded_in()}, stream);
-    const int64_t row_threads = shape.padded_in() / Splitting::kColumns;
-    const int64_t blocks = vo_ceil_div(to_rows * row_threads, Splitting::kThreads);
-    VO_TRY(accept_blocks(blocks));
-    return split_(dim3(unsigned(blocks)), stream,
-                  {static_cast<const float *>(from), static_cast<__nv_bfloat16 *>(to), rows,
-                   shape.in, to_rows, WideDivisor(row_threads), of_weight});
+    auto *scales =
+        reinterpret_cast<float *>(static_cast<char *>(to) + of_weight * shape.scales_offset());
+    return split_(dim3(unsigned(vo_ceil_div(to_rows, Splitting::kWarps))), stream,
+                  {static_cast<const float *>(from), to, scales, rows, shape.in, to_rows,
+                   shape.padded_in(), of_weight, shape.route == Route::HALVES});
 }
 
 visops_status Products::pack_weight(const ProductShape &shape, const void *weight, char *packed,

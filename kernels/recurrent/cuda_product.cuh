@@ -13,6 +13,9 @@ enum class Route {
     // cuBLASLt on the tensor cores at the accuracy of f32. Each factor is three bf16 parts, and the
     // six products that matter lie side by side along `in`.
     SPLIT,
+    // The same in three products of two f16 parts, for an input that is a bounded state. The sums
+    // must then be multiplied by their columns' scales.
+    HALVES,
     TILES // the FMA units, without cuBLASLt
 };
 
@@ -22,16 +25,19 @@ struct ProductShape {
     int64_t in, out;
     int batches;
 
-    static constexpr int kSplitTerms = 6;
-
+    int terms() const { return route == Route::SPLIT ? 6 : route == Route::HALVES ? 3 : 1; }
+    visops_dtype factor_dtype() const {
+        return route == Route::SPLIT ? VISOPS_BF16 : route == Route::HALVES ? VISOPS_F16 : dtype;
+    }
     // Rows are padded with zeros, as cuBLASLt is fast only on whole packs of 16 bytes.
     int64_t padded_in() const { return vo_round_up(in, 8); }
     int64_t padded_out() const { return vo_round_up(out, 8); }
-    int64_t row_bytes() const {
-        return padded_in() * (route == Route::SPLIT ? 2 * kSplitTerms : visops_dtype_size(dtype));
-    }
+    int64_t row_bytes() const { return padded_in() * terms() * visops_dtype_size(factor_dtype()); }
+    // The packed weight is its rows, and then any scales.
+    int64_t scales_offset() const { return batches * padded_out() * row_bytes(); }
     int64_t weight_bytes() const {
-        return vo_round_up(batches * padded_out() * row_bytes(), VO_BUFFER_ALIGNMENT);
+        return vo_round_up(scales_offset() + (route == Route::HALVES) * padded_out() * 4,
+                           VO_BUFFER_ALIGNMENT);
     }
 };
 

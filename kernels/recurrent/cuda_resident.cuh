@@ -1,11 +1,13 @@
-// The persistent kernel. In a turn, the warps wait for a group's states and multiply them by the
-// weights in their registers. The owners then advance their cells and send the new states; with one
-// slice, the sums never leave their registers. The latency of that chain limits it, so all else is
-// done while the states travel.
+// The persistent kernel. In a step, the warps wait for the states and multiply them by the weights
+// in their registers. The owners then advance their cells and send the new states; with one slice,
+// the sums never leave their registers. The latency of that chain limits it, and as a scheduler has
+// only a warp or two, every instruction in it counts.
 //
 // An Exchange takes the states to all blocks of the team:
-//   send(turn, words)   in the warps that own the turn's group
-//   receive(turn)       in all warps; gives a box in which their slices are complete
+//   send(step, words)        in the owners
+//   receive(step, group)     in all warps; their slices of the group's states are then in the box
+//   anticipate(step, group)  in all warps, once before they receive that
+//   close(step)              in all warps, in place of receiving the last states
 #pragma once
 
 #include "kernels/recurrent/cuda_units.cuh"
@@ -18,41 +20,60 @@ __global__ void __launch_bounds__(most_threads(weight_registers(Cell::kGates, kS
     const Team &team = a.team;
     Seat seat(a);
     // Columns, chunks and slices that only pad stay zero.
-    for (int i = threadIdx.x; i < a.shared_bytes / 16; i += blockDim.x)
+    for (int i = threadIdx.x; i < team.shared_bytes / 16; i += blockDim.x)
         in_shared<uint4>(shared_memory())[i] = {};
     __syncthreads();
     await_turn();
 
-    seat.count_turns(a);
+    seat.count_steps(a);
     Units<Arithmetic, Cell> units(a, seat);
     const Slice<Arithmetic, Cell::kGates, kSteps> slice(a, seat);
-    const Partials<Arithmetic, Cell::kGates> partials(team, seat);
     Exchange<Arithmetic, kSteps> exchange(a, seat);
-    if (seat.group >= 0 && seat.turns)
-        exchange.send(seat.group, units.words());
+    const auto advance = [&](int step, const Shares<Arithmetic, Cell::kGates> &shares) {
+        units.advance(step, shares);
+        exchange.send(step + 1, units.words());
+        units.move_on(step);
+        if (exchange.kPolls)
+            units.warm_cache(step);
+    };
+    if (seat.group >= 0)
+        exchange.send(0, units.words());
 
+    if (team.slices == 1) {
 #pragma unroll 1
-    for (int turn = 0; turn < seat.turns; turn++) {
-        const auto sums = slice.multiply(exchange.receive(turn));
-        auto shares = sums.shares(0);
-        if (team.slices > 1) {
-            partials.give(turn, 0, shares);
-            if (Arithmetic::kParts == 1 && team.halves > 1)
-                partials.give(turn, 1, sums.shares(1));
-            if ((turn & (team.groups - 1)) != seat.group) {
-                pass_by(TURN_BARRIERS + box_of(turn), blockDim.x);
-                continue;
-            }
-            meet(TURN_BARRIERS + box_of(turn), blockDim.x);
-            shares = partials.take(turn);
+        for (int step = 0; step < seat.steps; step++) {
+            exchange.anticipate(step, 0);
+            exchange.receive(step, 0);
+            advance(step, slice.multiply(step, 0).shares(0));
         }
-        units.advance(shares);
-        const auto words = units.words();
-        if (turn + team.groups < seat.turns)
-            exchange.send(turn + team.groups, words);
-        units.move_on();
+    } else {
+        const Partials<Arithmetic, Cell::kGates> partials(a, seat);
+        exchange.anticipate(0, 0);
+#pragma unroll 1
+        for (int step = 0, group = 0; step < seat.steps;) {
+            exchange.receive(step, group);
+            const auto sums = slice.multiply(step, group * team.group_bytes);
+            partials.give(step, group * team.halves, sums.shares(0));
+            if (Arithmetic::kParts == 1 && team.halves > 1)
+                partials.give(step, group * team.halves + 1, sums.shares(1));
+
+            const int barrier = STEP_BARRIERS + group * kCopies + (step & 1);
+            const int next_group = team.groups - 1 - group, next_step = step + !next_group;
+            if (group == seat.group) {
+                meet(barrier, blockDim.x);
+                const auto shares = partials.take(step);
+                exchange.anticipate(next_step, next_group);
+                advance(step, shares);
+            } else {
+                pass_by(barrier, blockDim.x);
+                exchange.anticipate(next_step, next_group);
+            }
+            step = next_step;
+            group = next_group;
+        }
     }
-    units.finish(Seat(a));
+    units.finish(a);
+    exchange.close(seat.steps);
 }
 
 using Kernel = void (*)(Arguments);

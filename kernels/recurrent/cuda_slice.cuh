@@ -26,7 +26,9 @@ class Slice {
         }
     };
 
-    __device__ __forceinline__ Slice(const Arguments &a, const Seat &seat) {
+    __device__ __forceinline__ Slice(const Arguments &a, const Seat &seat)
+        : column_(
+              in_boxes(a.team, seat.slice * kSteps * kStepChunks * kChunkBytes + own_column())) {
         const int lane = threadIdx.x % kWarp, first = seat.slice * kSteps;
         const uint4 *packs = reinterpret_cast<const uint4 *>(a.layer.weights) +
                              a.fragments.first_pack(seat.direction, seat.tile, first) + lane;
@@ -35,26 +37,22 @@ class Slice {
         for (int i = 0; i < kSteps * kGates; i++)
             weights_[i / kGates][i % kGates] =
                 bit_cast<Pack<uint32_t, 4>>(i / kGates < steps ? packs[i * kWarp] : uint4());
-        column_ = kept((first * kStepChunks + lane / kColumns) * kChunkBytes +
-                       Arithmetic::column_at(lane % kColumns) * kColumnBytes);
     }
 
-    __device__ __forceinline__ Sums multiply(uint32_t box) const {
+    __device__ __forceinline__ Sums multiply(int step, int offset) const {
         // A product's latency is that of four, so as many are independent as the registers allow.
-        constexpr int kChains = kGates == 1                              ? (kSteps > 4 ? 4 : 2)
-                                : kSteps < 16 && Arithmetic::kUnits == 1 ? 2
-                                                                         : 1;
+        constexpr int kChains = kGates == 1 && kSteps > 4 ? 4 : kGates == 1 || kSteps < 16 ? 2 : 1;
         Sums chains[kChains] = {};
 #pragma unroll
         for (int first = 0; first < kSteps; first += 2) {
             const Pack<uint32_t, 4> states =
-                load_matrices(box + column_ + first * kStepChunks * kChunkBytes);
+                load_matrices(column_.at(step) + offset + first * kStepChunks * kChunkBytes);
 #pragma unroll
             for (int i = 0; i < 2 * kGates; i++) {
-                const int step = i / kGates, gate = i % kGates;
+                const int second = i / kGates, gate = i % kGates;
                 multiply_step<typename Arithmetic::Math>(
-                    chains[(first + step) % kChains].of[gate].values, weights_[first + step][gate],
-                    states[2 * step], states[2 * step + 1]);
+                    chains[(first + second) % kChains].of[gate].values,
+                    weights_[first + second][gate], states[2 * second], states[2 * second + 1]);
             }
         }
 #pragma unroll
@@ -68,17 +66,22 @@ class Slice {
     }
 
   private:
+    __device__ static int own_column() {
+        return threadIdx.x % kWarp / kColumns * kChunkBytes +
+               Arithmetic::column_at(threadIdx.x % kColumns) * kColumnBytes;
+    }
+
     Pack<uint32_t, 4> weights_[kSteps][kGates];
-    uint32_t column_;
+    Alternating column_;
 };
 
+// Of one copy.
 inline int partials_bytes(const Team &t, const Fragments &f) {
-    return t.slices > 1
-               ? t.tiles * kBoxes * t.halves * t.even_slices() * f.gates * kWarp * 8 / f.parts
-               : 0;
+    return t.slices > 1 ? t.tiles * t.owners() * t.even_slices() * f.gates * kWarp * 8 / f.parts
+                        : 0;
 }
 
-// The slices' shares in shared memory, as [tile, half, box, slice, gate, lane].
+// The slices' shares in shared memory, as [copy, tile, owner, slice, gate, lane].
 template <typename Arithmetic, int kGates>
 class Partials {
     using Own = Shares<Arithmetic, kGates>;
@@ -86,24 +89,18 @@ class Partials {
     static constexpr int kSliceBytes = kGates * kWarp * sizeof(Share);
 
   public:
-    __device__ Partials(const Team &team, const Seat &seat)
-        : team_(team), box_bytes_(team.even_slices() * kSliceBytes) {
-        const uint32_t tile = shared_memory() + team.partials_offset() +
-                              seat.own_tile * team.halves * kBoxes * box_bytes_ +
-                              threadIdx.x % kWarp * sizeof(Share);
-        given_ = kept(tile + seat.slice * kSliceBytes);
-        taken_ = kept(tile + seat.member / kQuadLanes * kBoxes * box_bytes_);
-    }
+    __device__ Partials(const Arguments &a, const Seat &seat)
+        : team_(a.team), given_(at(a, seat, 0, seat.slice)), taken_(at(a, seat, seat.slice, 0)) {}
 
-    __device__ __forceinline__ void give(int turn, int half, const Own &shares) const {
+    __device__ __forceinline__ void give(int step, int owner, const Own &shares) const {
+        Share *to = in_shared<Share>(given_.at(step) + owner * team_.even_slices() * kSliceBytes);
 #pragma unroll
         for (int gate = 0; gate < kGates; gate++)
-            in_shared<Share>(given_ + (half * kBoxes + box_of(turn)) * box_bytes_)[gate * kWarp] =
-                shares.of[gate];
+            to[gate * kWarp] = shares.of[gate];
     }
 
-    __device__ __forceinline__ Own take(int turn) const {
-        const uint32_t first = taken_ + box_of(turn) * box_bytes_;
+    __device__ __forceinline__ Own take(int step) const {
+        const uint32_t first = taken_.at(step);
         Own sum = pair(first);
 #pragma unroll 1
         for (int slice = 2; slice < team_.slices; slice += 2) {
@@ -116,6 +113,14 @@ class Partials {
     }
 
   private:
+    __device__ static Alternating at(const Arguments &a, const Seat &seat, int owner, int slice) {
+        const Team &t = a.team;
+        const int index = (seat.own_tile * t.owners() + owner) * t.even_slices() + slice;
+        return {uint32_t(shared_memory() + t.partials + index * kSliceBytes +
+                         threadIdx.x % kWarp * sizeof(Share)),
+                (t.notes - t.partials) / kCopies};
+    }
+
     __device__ __forceinline__ static Own pair(uint32_t address) {
         const Share *from = in_shared<Share>(address);
         Own sum;
@@ -127,8 +132,7 @@ class Partials {
     }
 
     const Team &team_;
-    int box_bytes_;
-    uint32_t given_, taken_;
+    Alternating given_, taken_;
 };
 
 } // namespace vo::recurrent

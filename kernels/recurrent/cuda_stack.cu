@@ -22,8 +22,7 @@ bool may_split(const recurrent_shape &s) {
 }
 
 bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
-    return projection.route == Route::SPLIT || projection.padded_in() != projection.in ||
-           s.align < 16;
+    return projection.terms() > 1 || projection.padded_in() != projection.in || s.align < 16;
 }
 
 } // namespace
@@ -102,8 +101,8 @@ visops_status Stack::prepare(vo_kernel *kernel, Route route, const Needs &needs)
 
     kernel->packed_bytes = packed_offset(s, s.layers);
     vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "%s, %s x%d", needs.layout, route == Route::SPLIT ? "split" : "rows",
-              s.directions);
+    vo_append(&layout, "%s, terms %d and %d, x%d", needs.layout, projection(s, 0).terms(),
+              projection(s, 1).terms(), s.directions);
     if (route == Route::TF32 || route == Route::SPLIT)
         kernel->guarantee.math = route == Route::TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_SPLIT;
     kernel->guarantee.error_bound = vo_recurrent_error_bound(&s, route == Route::TF32);
@@ -121,7 +120,9 @@ int64_t Stack::packed_offset(const recurrent_shape &s, int64_t layer) const {
 }
 
 ProductShape Stack::projection(const recurrent_shape &s, int64_t layer) const {
-    return {s.dtype, route_, recurrent_width(&s, layer), recurrent_rows(&s), 1};
+    const bool is_bounded = layer > 0 && s.cell != RECURRENT_RELU;
+    const Route route = route_ == Route::SPLIT && is_bounded ? Route::HALVES : route_;
+    return {s.dtype, route, recurrent_width(&s, layer), recurrent_rows(&s), 1};
 }
 
 char *Stack::at(const vo_call *call, int operand, int64_t index) {
@@ -163,8 +164,11 @@ Layer Stack::layer_of(const recurrent_shape &s, const vo_call *call, int64_t lay
         return call->packed ? packed + bias_offset(s, i)
                             : at(call, RECURRENT_B_IH + i, layer * recurrent_rows(&s));
     };
+    const ProductShape shape = projection(s, layer);
     const int64_t first_state = layer * s.directions * s.batch * s.hidden;
     return {reinterpret_cast<float *>(workspace + projections_offset_),
+            shape.route == Route::HALVES ? packed + w_ih_offset(s) + shape.scales_offset()
+                                         : nullptr,
             packed,
             bias(0),
             bias(1),
@@ -173,7 +177,7 @@ Layer Stack::layer_of(const recurrent_shape &s, const vo_call *call, int64_t lay
             call->data[RECURRENT_OUTPUT],
             at(call, RECURRENT_HN, first_state),
             workspace + scratch_offset_,
-            projection(s, layer).padded_out(),
+            shape.padded_out(),
             s};
 }
 

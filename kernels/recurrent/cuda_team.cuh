@@ -4,7 +4,7 @@
 //
 // The sequences are one or two groups, each the columns of a product. Two groups take turns, so
 // that one's states travel while the other's are multiplied. Of a tile's warps, the first each own
-// four sequences of a group, whose cells they advance.
+// four sequences, whose cells they advance.
 #pragma once
 
 #include "kernels/recurrent/cuda_fragments.cuh"
@@ -13,13 +13,8 @@ namespace vo::recurrent {
 
 constexpr int kMostGroups = 2;
 // No warp gets more than a step ahead of another, as each step needs the states of all. So the
-// boxes of states, the partial sums and their barriers each have this many copies, used in turns.
-constexpr int kBoxes = 2 * kMostGroups;
-
-__device__ __forceinline__ int box_of(int turn) {
-    return turn & (kBoxes - 1);
-}
-
+// states' boxes, the partial sums and their barriers have one copy for odd steps and one for even.
+constexpr int kCopies = 2;
 constexpr int kBarrierBytes = 128; // start shared memory, and the boxes follow
 
 constexpr int kMostWeightRegisters = 192;
@@ -35,25 +30,26 @@ struct Team {
     int tiles, slices; // of a block, whose warps are their product
     int slice_steps;
     int groups, group_size;
-    int halves;          // of a group, each with an owner
-    int chunks, columns; // that the team sends in a turn
-    int box_bytes;
+    int halves;                        // of a group, each with an owner
+    int chunks, columns;               // of a group, that the team sends
+    int group_bytes;                   // in a box
+    int partials, notes, shared_bytes; // where these start in shared memory, and where it ends
 
     __host__ __device__ int threads() const { return tiles * slices * kWarp; }
     __host__ __device__ int sequences() const { return groups * group_size; }
     __host__ __device__ int owners() const { return groups * halves; }
     __host__ __device__ int even_slices() const { return slices + slices % 2; }
-    __host__ __device__ int partials_offset() const { return kBarrierBytes + kBoxes * box_bytes; }
+    __host__ __device__ int box_bytes() const { return groups * group_bytes; }
 };
 
 struct Arguments {
     Layer layer;
     Fragments fragments;
     Team team;
-    int first_team, shared_bytes;
+    int first_team;
 };
 
-// The compiler would rather work a value out again in each turn than keep it in a register.
+// The compiler would rather work a value out again in each step than keep it in a register.
 template <typename T>
 __device__ __forceinline__ T kept(T value) {
     return __shfl_sync(~0U, value, threadIdx.x);
@@ -82,7 +78,7 @@ struct Seat {
     int slice, own_tile, tile; // the last two within the block, and the layer
     int group, member;         // the group is -1 in a warp that owns none
     bool sends;
-    int turns; // until the team's longest sequence ends
+    int steps; // until the team's longest sequence ends
 
     __device__ explicit Seat(const Arguments &a) {
         const Team &t = a.team;
@@ -99,42 +95,48 @@ struct Seat {
     }
 
     // From global memory.
-    __device__ void count_turns(const Arguments &a) {
+    __device__ void count_steps(const Arguments &a) {
         const int lane = threadIdx.x % kWarp, sequence = first_sequence + lane;
         int longest = lane < a.team.sequences() && sequence < a.layer.shape.batch
                           ? int(a.layer.length_of(sequence))
                           : 0;
         for (int distance = 1; distance < kWarp; distance *= 2)
             longest = max(longest, __shfl_xor_sync(~0U, longest, distance));
-        turns = kept_by_warp(longest * a.team.groups);
+        steps = kept_by_warp(longest);
     }
 
     // Of its first word in a box, or -1 if it sends none.
     template <typename Arithmetic>
     __device__ int place(const Arguments &a) const {
-        return sends ? tile * a.fragments.tile_chunks * kChunkBytes + Arithmetic::place(member)
+        const int chunk = tile * a.fragments.tile_chunks;
+        return sends ? group * a.team.group_bytes + chunk * kChunkBytes + Arithmetic::place(member)
                      : -1;
     }
 };
 
-// The boxes in this block's shared memory.
-class Boxes {
+// Something in shared memory that has a copy for odd steps.
+class Alternating {
   public:
-    __device__ explicit Boxes(const Team &team)
-        : first_(kept_by_warp(shared_memory() + kBarrierBytes)), bytes_(team.box_bytes) {}
+    __device__ Alternating(uint32_t even, int distance) : even_(kept(even)), distance_(distance) {}
 
-    __device__ uint32_t of(int turn) const { return first_ + box_of(turn) * bytes_; }
-    __device__ Arrivals arrivals(int turn) const {
-        return {first_ - kBarrierBytes + box_of(turn) * 8};
-    }
+    __device__ uint32_t at(int step) const { return even_ + (step & 1) * distance_; }
 
   private:
-    uint32_t first_;
-    int bytes_;
+    uint32_t even_;
+    int distance_;
 };
 
+__device__ __forceinline__ Alternating in_boxes(const Team &team, int offset) {
+    return {shared_memory() + kBarrierBytes + offset, team.box_bytes()};
+}
+
 // Named barriers. Those of the slices come last.
-enum { BLOCK_BARRIER, TURN_BARRIERS, SLICE_BARRIERS = TURN_BARRIERS + kBoxes, BARRIERS = 16 };
+enum {
+    BLOCK_BARRIER,
+    STEP_BARRIERS,
+    SLICE_BARRIERS = STEP_BARRIERS + kMostGroups * kCopies,
+    BARRIERS = 16
+};
 
 __device__ __forceinline__ void meet(int barrier, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");

@@ -5,64 +5,77 @@
 
 namespace vo::recurrent {
 
+// An owner's notes in shared memory are [line, gate, lane, unit]. The first lines are a ring of
+// projections, which are fetched so many steps ahead, and the constants that follow spare
+// registers.
+constexpr int kStepsAhead = 4;
+enum { INPUT_BIASES = kStepsAhead, STATE_BIASES, INPUT_SCALES, STATE_SCALES, NOTE_LINES };
+
+__host__ __device__ constexpr int notes_bytes(int gates, int parts) {
+    return NOTE_LINES * gates * kWarp * 8 / parts;
+}
+
 template <typename Arithmetic, typename Cell>
 class Units {
     using T = typename Arithmetic::Element;
     static constexpr int kGates = Cell::kGates, kUnits = Arithmetic::kUnits;
-    static constexpr int kStepsAhead = 6; // by which the projections are brought into L2
+    using Values = Pack<float, kUnits>;
 
   public:
     __device__ __forceinline__ Units(const Arguments &a, const Seat &seat)
-        : a_(a), quad_(kept(own_quad())) {
-        const Layer &layer = a.layer;
+        : layer_(a.layer), quad_(kept(own_quad())),
+          notes_(kept(shared_memory() + a.team.notes +
+                      threadIdx.x / kWarp * notes_bytes(kGates, Arithmetic::kParts) +
+                      threadIdx.x % kWarp * uint32_t(sizeof(Values)))) {
         const Position p(a, seat);
+        states_ = p.values(layer_.h0, p.state);
+        length_ = p.count ? int(layer_.length_of(p.sequence)) : 0;
         has_second_ = p.count > 1;
+        const int64_t first = recurrent_position(0, length_, seat.direction);
+        const int64_t first_row = layer_.first_row(seat.direction, p.unit);
+        from_ =
+            layer_.projections + (p.sequence * layer_.shape.seq + first) * layer_.pitch + first_row;
+        to_ = p.output + first * output_pitch();
+        from_stride_ = kept_by_warp((seat.direction ? -1 : 1) * int(layer_.pitch));
+        to_stride_ = kept_by_warp((seat.direction ? -1 : 1) * output_pitch());
+        for (int step = 0; step < kStepsAhead; step++)
+            fetch(step);
+
 #pragma unroll
-        for (int i = 0; i < kUnits; i++) {
-            const auto value = [&](const void *data, int64_t index) {
-                return value_or_zero<T>(i < p.count ? data : nullptr, index + i);
-            };
-            states_[i] = value(layer.h0, p.state);
-#pragma unroll
-            for (int gate = 0; gate < kGates; gate++) {
-                const int64_t row = layer.first_row(seat.direction, p.unit) + gate * hidden();
-                input_biases_[i][gate] = value(layer.b_ih, row);
-                state_biases_[i][gate] = value(layer.b_hh, row) +
-                                         (gate < Cell::kSummedGates ? input_biases_[i][gate] : 0);
-                projections_[i][gate] = 0;
+        for (int gate = 0; gate < kGates; gate++) {
+            if (!p.count)
+                break;
+            const int64_t row = first_row + gate * hidden();
+            note(INPUT_BIASES, gate) = p.values(layer_.b_ih, row);
+            note(STATE_BIASES, gate) = p.values(layer_.b_hh, row);
+            if constexpr (Arithmetic::kScalesRows) {
+                note(INPUT_SCALES, gate) = {layer_.scale_of(row)};
+                note(STATE_SCALES, gate) =
+                    p.values(layer_.weights, a.fragments.scale_index(seat.direction, gate, p.unit));
             }
         }
-#pragma unroll
-        for (int gate = 0; gate < kGates; gate++)
-            scales_[gate] =
-                !Arithmetic::kScalesRows
-                    ? 1
-                    : value_or_zero<float>(p.count ? layer.weights : nullptr,
-                                           a.fragments.scale_index(seat.direction, gate, p.unit));
-
-        steps_left_ = p.count ? int(layer.length_of(p.sequence)) : 0;
-        const int64_t first = recurrent_position(0, steps_left_, seat.direction);
-        stride_ = kept_by_warp(seat.direction ? -1 : 1);
-        from_ = layer.projections + (p.sequence * layer.shape.seq + first) * layer.pitch +
-                layer.first_row(seat.direction, p.unit);
-        to_ = p.output + first * output_pitch();
-        ahead_ = kept(kStepsAhead * stride_ * int(layer.pitch) + own_quad() % kGates * hidden());
-        fetch();
     }
 
-    __device__ __forceinline__ void advance(const Shares<Arithmetic, kGates> &shares) {
+    __device__ __forceinline__ void advance(int step, const Shares<Arithmetic, kGates> &shares) {
+#if __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.wait_group %0;" ::"n"(kStepsAhead - 1) : "memory");
+#endif
+        typename Cell::Gates of_input[kUnits], of_state[kUnits];
+#pragma unroll
+        for (int gate = 0; gate < kGates; gate++) {
+            const auto finish = [&](Values sums, int scales, int biases, auto &to) {
+                const Values scale = note(scales, gate), bias = note(biases, gate);
+#pragma unroll
+                for (int i = 0; i < kUnits; i++)
+                    to[i][gate] = fmaf(sums[i], Arithmetic::kScalesRows ? scale[i] : 1, bias[i]);
+            };
+            finish(note(step & (kStepsAhead - 1), gate), INPUT_SCALES, INPUT_BIASES, of_input);
+            finish(shares.of[gate], STATE_SCALES, STATE_BIASES, of_state);
+        }
 #pragma unroll
         for (int i = 0; i < kUnits; i++) {
-            typename Cell::Gates of_input, of_state;
-#pragma unroll
-            for (int gate = 0; gate < kGates; gate++) {
-                of_input[gate] = gate < Cell::kSummedGates
-                                     ? projections_[i][gate]
-                                     : projections_[i][gate] + input_biases_[i][gate];
-                of_state[gate] = fmaf(shares.of[gate][i], scales_[gate], state_biases_[i][gate]);
-            }
-            const float next = Cell::advance(of_input, of_state, states_[i]);
-            states_[i] = steps_left_ > 0 ? next : states_[i];
+            const float next = Cell::advance(of_input[i], of_state[i], states_[i]);
+            states_[i] = step < length_ ? next : states_[i];
         }
     }
 
@@ -70,30 +83,35 @@ class Units {
         return Arithmetic::words_of(states_, quad_);
     }
 
-    // Writes the step's output, and asks for the next one's projections.
-    __device__ __forceinline__ void move_on() {
+    // What can wait until the states are on their way.
+    __device__ __forceinline__ void move_on(int step) {
 #pragma unroll
         for (int i = 0; i < kUnits; i++) {
             const T rounded = states_[i];
             states_[i] = rounded;
-            if (steps_left_ > 0 && (!i || has_second_))
+            if (step < length_ && (!i || has_second_))
                 to_[i] = rounded;
         }
-        steps_left_--;
-        to_ += stride_ * output_pitch();
-        from_ += stride_ * int(a_.layer.pitch);
-        fetch();
+        to_ += to_stride_;
+        fetch(step + kStepsAhead);
     }
 
-    __device__ void finish(const Seat &seat) const {
-        const Position p(a_, seat);
+    // Loads return in order, so a fetch from DRAM would hold up an exchange that polls.
+    __device__ __forceinline__ void warm_cache(int step) const {
+        if (step + 2 * kStepsAhead < length_ && quad_ < kGates)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(
+                from_ + (kStepsAhead * from_stride_ + quad_ * hidden())));
+    }
+
+    __device__ void finish(const Arguments &a) const {
+        const Position p(a, Seat(a));
 #pragma unroll
         for (int i = 0; i < kUnits; i++) {
             if (i >= p.count)
                 return;
-            static_cast<T *>(a_.layer.hn)[p.state + i] = states_[i];
+            static_cast<T *>(layer_.hn)[p.state + i] = states_[i];
 #pragma unroll 1
-            for (int64_t step = a_.layer.length_of(p.sequence); step < a_.layer.shape.seq; step++)
+            for (int64_t step = length_; step < layer_.shape.seq; step++)
                 p.output[step * output_pitch() + i] = 0;
         }
     }
@@ -115,32 +133,64 @@ class Units {
             output = static_cast<T *>(a.layer.output) +
                      (sequence * s.seq * s.directions + seat.direction) * s.hidden + unit;
         }
+
+        __device__ Values values(const void *data, int64_t index) const {
+            Values loaded;
+#pragma unroll
+            for (int i = 0; i < kUnits; i++)
+                loaded[i] = value_or_zero<T>(i < count ? data : nullptr, index + i);
+            return loaded;
+        }
     };
 
     __device__ int hidden() const {
-        return int(a_.layer.shape.hidden);
+        return int(layer_.shape.hidden);
     }
     __device__ int output_pitch() const {
-        return a_.layer.shape.directions * hidden();
+        return layer_.shape.directions * hidden();
+    }
+    __device__ uint32_t note_address(int line, int gate) const {
+        return notes_ + (line * kGates + gate) * kWarp * uint32_t(sizeof(Values));
+    }
+    __device__ Values &note(int line, int gate) const {
+        return *in_shared<Values>(note_address(line, gate));
     }
 
-    __device__ __forceinline__ void fetch() {
+    template <int kCount>
+    __device__ static void copy_if(bool wanted, uint32_t to, const float *from) {
+        asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0;\n"
+                     "@wanted cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(int(wanted)),
+                     "r"(to), "l"(from), "n"(4 * kCount)
+                     : "memory");
+    }
+
+    // A load into registers would stall the next step, as the compiler waits for it there.
+    __device__ __forceinline__ void fetch([[maybe_unused]] int step) {
+#if __CUDA_ARCH__ >= 800
+        const int line = step & (kStepsAhead - 1);
+        if (kUnits == 1 || hidden() % kUnits == 0) {
 #pragma unroll
-        for (int i = 0; i < kUnits * kGates; i++)
-            if (steps_left_ > 0 && (i < kGates || has_second_))
-                projections_[i / kGates][i % kGates] =
-                    __ldcs(from_ + i % kGates * hidden() + i / kGates);
-        if (steps_left_ > kStepsAhead)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(from_ + ahead_));
+            for (int gate = 0; gate < kGates; gate++)
+                copy_if<kUnits>(step < length_, note_address(line, gate), from_ + gate * hidden());
+        } else {
+#pragma unroll
+            for (int i = 0; i < kGates * kUnits; i++)
+                copy_if<1>(step < length_ && (i < kGates || has_second_),
+                           note_address(line, i % kGates) + i / kGates * 4,
+                           from_ + i % kGates * hidden() + i / kGates);
+        }
+        asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+        from_ += from_stride_;
     }
 
-    const Arguments &a_;
-    typename Cell::Gates projections_[kUnits], input_biases_[kUnits], state_biases_[kUnits],
-        scales_;
-    Pack<float, kUnits> states_;
+    const Layer &layer_;
+    int quad_;
+    uint32_t notes_;
+    Values states_;
     const float *from_;
     T *to_;
-    int steps_left_, stride_, ahead_, quad_;
+    int length_, from_stride_, to_stride_;
     bool has_second_;
 };
 
