@@ -76,7 +76,7 @@ typedef struct vo_knob {
 // What a variant answers when nothing is tuned. The cheapest one that qualifies is the default.
 typedef struct vo_proposal {
     vo_config config;
-    double cost; // the expected time, in floors
+    double cost; // the expected time, in floors or another unit that the operator's variants share
 } vo_proposal;
 
 // The functions fail, with VISOPS_UNSUPPORTED and a reason, where the variant does not apply.

@@ -42,7 +42,6 @@ constexpr Reach kReach = {
     .most_blocks = 1,
     .most_groups = 1,
     .gather = gather,
-    .cycles = 50,
 };
 
 } // namespace

@@ -97,8 +97,9 @@ constexpr Reach kReach = {
     .most_blocks = Cluster::kMaxBlocks,
     .most_groups = kMostGroups,
     .gather = gather,
-    .cycles = 200,
-    .cycles_per_byte = 1.0 / 16,
+    .cycles = 136,
+    .cycles_per_block = 6,
+    .cycles_per_byte = 0.037,
 };
 
 } // namespace

@@ -152,8 +152,7 @@ constexpr Reach kReach = {
     .most_groups = kMostGroups,
     .gather = gather,
     .scratch_bytes = ring_bytes,
-    .cycles = 1100,
-    .cycles_per_byte = 1.0 / 32,
+    .cycles = 1010,
 };
 
 } // namespace

@@ -7,10 +7,7 @@ namespace {
 
 enum { STEPS = OWN_KNOBS, TILES, SEQUENCES }; // knobs: of a slice, of a block and of a team
 
-#ifndef SEARCHED
-#define SEARCHED 24
-#endif
-constexpr int kMostHidden = 4096, kMostTiles = 16, kSearched = SEARCHED;
+constexpr int kMostHidden = 4096, kMostTiles = 16, kSearched = 12;
 constexpr int kLeastCode = 80;
 
 struct State {
@@ -67,26 +64,40 @@ bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tile
     return true;
 }
 
+// How many teams the device holds at once, and how many of them without sharing a multiprocessor.
+struct Capacity {
+    int resident, unshared;
+};
+
 visops_status load(const Reach &reach, const recurrent_shape &s, const Team &team,
-                   const vo_device *device, Launch<Arguments> &launch, int &resident) {
+                   const vo_device *device, Launch<Arguments> &launch, Capacity &capacity) {
+    int blocks;
     VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
                        team.shared_bytes));
     VO_TRY(launch.accept_code_from(kLeastCode));
-    return reach.gather(launch, device, team.blocks, resident);
+    VO_TRY(launch.count_resident(device, blocks));
+    VO_TRY(reach.gather(launch, device, team.blocks, capacity.resident));
+    const int64_t sharers = launch.cooperates ? 1 : vo_max(blocks / device->identity.units, 1);
+    capacity.unshared = int(vo_max(capacity.resident / sharers, 1));
+    return VISOPS_OK;
 }
 
-// Of one layer. Fitted to an H100's timings.
+// Of one layer. Fitted to the timings of sm_90.
 double estimate_cycles(const Reach &reach, const recurrent_shape &s, const Fragments &f,
-                       const Team &t, int resident, const vo_device *device) {
-    const int64_t teams = count_teams(s, t), at_once = vo_min(teams, resident);
-    const int64_t sharing = vo_ceil_div(at_once * t.blocks, device->identity.units);
-    const double warps = double(vo_ceil_div(t.tiles * t.slices, 4));
-    const double products = t.groups * warps * 6.5 * t.slice_steps * f.gates;
-    const double traffic = t.groups * t.chunks * t.columns * kColumnBytes * reach.cycles_per_byte;
-    const double chain =
-        products + 300 + (t.slices > 1) * (150 + 20 * t.slices) + reach.cycles + traffic;
-    const double step = chain * (1 + 0.3 * double(sharing - 1));
-    return double(vo_ceil_div(teams, resident)) * (4000 + double(s.seq) * step);
+                       const Team &t, Capacity capacity) {
+    constexpr double kStartCycles = 8000, kSharingCost = 0.2;
+    const auto on_a_scheduler = [](int warps) { return double(vo_ceil_div(warps, 4)); };
+    const double products =
+        on_a_scheduler(t.tiles * t.slices) * t.slice_steps * (4.8 * f.gates + 2.6);
+    const double partials = t.slices > 1 ? 130 + 64 * t.slices : 0;
+    const double cells = 210 + on_a_scheduler(t.tiles * t.halves) * 28 * f.gates;
+    const double traffic = t.chunks * t.columns * kColumnBytes * reach.cycles_per_byte;
+    const int64_t teams = count_teams(s, t);
+    const int64_t sharers = vo_ceil_div(vo_min(teams, capacity.resident), capacity.unshared);
+    const double step = t.groups * (products + partials + cells + traffic) *
+                            (1 + kSharingCost * double(sharers - 1)) +
+                        reach.cycles + reach.cycles_per_block * t.blocks;
+    return double(vo_ceil_div(teams, capacity.resident)) * (kStartCycles + double(s.seq) * step);
 }
 
 // The best teams, the best first.
@@ -108,16 +119,16 @@ class Ranking {
     void enter_all(int steps, int tiles) {
         Team team;
         Launch<Arguments> launch;
-        int resident;
+        Capacity capacity;
         if (!form_team(reach_, s_, steps, tiles, 1, team) ||
-            load(reach_, s_, team, device_, launch, resident) != VISOPS_OK)
+            load(reach_, s_, team, device_, launch, capacity) != VISOPS_OK)
             return;
         for (int64_t teams = s_.batch; teams; teams = vo_ceil_div(s_.batch, team.sequences()) - 1) {
             if (!form_team(reach_, s_, steps, tiles, int(vo_ceil_div(s_.batch, teams)), team) ||
                 team.shared_bytes > device_->shared_bytes)
                 return;
             enter({{{0, 0, steps, tiles, team.sequences()}},
-                   estimate_cycles(reach_, s_, f_, team, resident, device_)});
+                   estimate_cycles(reach_, s_, f_, team, capacity)});
         }
     }
 
@@ -147,10 +158,7 @@ visops_status propose_team(const Reach &reach, const vo_problem *problem, const 
     if (!ranking.count)
         return vo_decline("none of its teams suits these weights");
     *proposal = ranking.best[0];
-    VO_TRY(propose_route(s, device, preference, proposal->config));
-    proposal->cost = double(s.layers) * proposal->cost +
-                     projection_cycles(s, Route(proposal->config.values[ROUTE]));
-    return VISOPS_OK;
+    return propose_route(s, device, preference, proposal->config);
 }
 
 int search_teams(const Reach &reach, const vo_problem *problem, const vo_device *device,
@@ -173,18 +181,19 @@ visops_status prepare_team(const Reach &reach, vo_kernel *kernel) {
     const int32_t *knobs = kernel->config.values;
     State &state = state_of<State>(kernel);
     Route route;
-    int resident;
+    Capacity capacity;
     VO_TRY(accept(s));
     VO_TRY(accept_route(kernel, route));
     const Fragments f(s);
     if (!form_team(reach, s, knobs[STEPS], knobs[TILES], knobs[SEQUENCES], state.team))
         return vo_decline("it has no such team for these weights");
-    VO_TRY(load(reach, s, state.team, kernel->device, state.launch, resident));
+    VO_TRY(load(reach, s, state.team, kernel->device, state.launch, capacity));
     VO_TRY(state.packer.load(kernel->device, s));
 
     const int64_t scratch_bytes = reach.scratch_bytes ? reach.scratch_bytes(state.team, s.seq) : 0;
-    state.teams_in_launch = int(vo_min(count_teams(s, state.team),
-                                       scratch_bytes ? resident : INT32_MAX / state.team.blocks));
+    state.teams_in_launch =
+        int(vo_min(count_teams(s, state.team),
+                   scratch_bytes ? capacity.resident : INT32_MAX / state.team.blocks));
     if (s.dtype == VISOPS_F32)
         kernel->guarantee.math = VISOPS_MATH_SPLIT;
     return state.stack.prepare(

@@ -14,8 +14,9 @@ struct Reach {
                             int &resident);
     // For each team of a launch. With it, a launch has no more teams than the device holds.
     int64_t (*scratch_bytes)(const Team &team, int64_t seq);
-    // What a step's states take on their way, and how much longer for each byte that a block gets.
-    double cycles, cycles_per_byte;
+    // What a step's states take on their way, and how much longer for each block and each byte of a
+    // group.
+    double cycles, cycles_per_block, cycles_per_byte;
 };
 
 visops_status propose_team(const Reach &reach, const vo_problem *problem, const vo_device *device,

@@ -8,6 +8,8 @@ namespace {
 
 // The tensor cores' truncation grows faster with the width than the rounding of FMAs does.
 constexpr int64_t kWidestSplit = 4096;
+// With fewer, reading the weights' parts takes longer than the FMA units would.
+constexpr int64_t kFewestSplitRows = 128;
 
 int64_t aligned(int64_t bytes) {
     return vo_round_up(bytes, VO_BUFFER_ALIGNMENT);
@@ -27,26 +29,13 @@ bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
 
 } // namespace
 
-double projection_cycles(const recurrent_shape &s, Route route) {
-    constexpr double kLaunchCycles = 6000;
-    const double fmas_per_cycle = route == Route::TILES   ? 2500
-                                  : route == Route::SPLIT ? 25000
-                                  : route == Route::TF32  ? 70000
-                                  : s.dtype == VISOPS_F32 ? 11000
-                                                          : 130000;
-    const double fmas =
-        double(vo_round_up(s.batch * s.seq, 128)) * double(recurrent_w_ih_offset(&s, s.layers));
-    return fmas / fmas_per_cycle + double(s.layers) * kLaunchCycles * (1 + (route == Route::SPLIT));
-}
-
 visops_status propose_route(const recurrent_shape &s, const vo_device *device,
                             const visops_preference *preference, vo_config &config) {
     Route route = Route::PLAIN;
     if (s.dtype == VISOPS_F32 && device->compute_capability >= 80) {
         if (preference->math == VISOPS_MATH_TF32)
             route = Route::TF32;
-        else if (may_split(s) && s.batch * s.seq >= 256 &&
-                 projection_cycles(s, Route::SPLIT) < projection_cycles(s, Route::PLAIN))
+        else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows)
             route = Route::SPLIT;
     }
     config.values[ROUTE] = int32_t(route);

@@ -48,8 +48,6 @@ visops_status propose_route(const recurrent_shape &shape, const vo_device *devic
 visops_status accept_route(const vo_kernel *kernel, Route &route);
 // Appends the first of the `count` configurations with each other route that may serve.
 int add_other_routes(const recurrent_shape &shape, vo_config *configs, int count, int capacity);
-// A rough time of all layers' projections. Like the variants' own, it is in an H100's cycles.
-double projection_cycles(const recurrent_shape &shape, Route route);
 
 // A variant's own part in a layer.
 struct Needs {

@@ -92,28 +92,27 @@ struct State {
     }
 };
 
-double estimate_cycles(const recurrent_shape &s, Route route) {
-    constexpr double kLaunchesCycles = 10000, kBytesPerCycle = 1500;
-    const double weights = double(recurrent_rows(&s)) * double(s.hidden);
-    const double fmas_per_cycle = route == Route::TILES   ? 200
-                                  : s.dtype == VISOPS_F32 ? 8000
-                                                          : 100000;
-    const double step = fmax(weights * double(vo_round_up(s.batch, 8)) / fmas_per_cycle,
-                             weights * double(visops_dtype_size(s.dtype)) / kBytesPerCycle);
-    return projection_cycles(s, route) + double(s.layers * s.seq) * (kLaunchesCycles + step);
+// Of one layer, as the persistent variants give theirs.
+double estimate_cycles(const recurrent_shape &s) {
+    constexpr double kLaunchesCycles = 7000, kBytesPerCycle = 1500;
+    const double rows = double(recurrent_rows(&s)), weights = rows * double(s.hidden);
+    const double fmas_per_cycle = s.dtype == VISOPS_F32 ? 9000 : 80000;
+    const double product = fmax(weights * double(vo_round_up(s.batch, 64)) / fmas_per_cycle,
+                                weights * double(visops_dtype_size(s.dtype)) / kBytesPerCycle);
+    const double cells = 2 * sizeof(float) * rows * double(s.batch) / kBytesPerCycle;
+    return double(s.seq) * (kLaunchesCycles + product + cells);
 }
 
 visops_status propose_steps(const vo_problem *problem, const vo_device *device,
                             const visops_preference *preference, vo_proposal *proposal) {
     const recurrent_shape s = vo_recurrent_shape(problem, &problem->desc);
-    VO_TRY(propose_route(s, device, preference, proposal->config));
-    proposal->cost = estimate_cycles(s, Route(proposal->config.values[ROUTE]));
-    return VISOPS_OK;
+    proposal->cost = estimate_cycles(s);
+    return propose_route(s, device, preference, proposal->config);
 }
 
-visops_status propose_tiled(const vo_problem *problem, const vo_device *, const visops_preference *,
+visops_status propose_tiled(const vo_problem *, const vo_device *, const visops_preference *,
                             vo_proposal *proposal) {
-    proposal->cost = estimate_cycles(vo_recurrent_shape(problem, &problem->desc), Route::TILES);
+    proposal->cost = INFINITY;
     return VISOPS_OK;
 }
 
