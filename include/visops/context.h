@@ -7,7 +7,8 @@
 typedef struct visops_context visops_context;
 
 /* Calls task(argument, i) once for each i below `count`, in any order and on any threads, and
- * returns when all have returned. Tasks never wait for one another. */
+ * returns when all have returned. They may run one after another: a task waits only for work that
+ * another has begun. */
 typedef void (*visops_parallel_for_fn)(void *user, int32_t count,
                                        void (*task)(void *argument, int32_t index), void *argument);
 
