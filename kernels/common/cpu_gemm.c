@@ -203,14 +203,15 @@ VO_INLINE void multiply_vectors(int64_t rows, int vectors, factors f, bool fresh
         multiply_part(TILE_ROWS, vectors, f, fresh, tile);
 }
 
-static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t columns, factors f,
+// A copy of `f` on the stack would wait for the last tile's stores to reach the cache.
+static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t columns, const factors *f,
                                                     bool fresh, float *tile) {
     if (columns > PANEL - VO_LANES)
-        multiply_vectors(rows, TILE_VECTORS, f, fresh, tile);
+        multiply_vectors(rows, TILE_VECTORS, *f, fresh, tile);
     else if (columns > VO_LANES)
-        multiply_vectors(rows, TILE_VECTORS - 1, f, fresh, tile);
+        multiply_vectors(rows, TILE_VECTORS - 1, *f, fresh, tile);
     else
-        multiply_vectors(rows, 1, f, fresh, tile);
+        multiply_vectors(rows, 1, *f, fresh, tile);
 }
 
 // The epilogue's vectors for one panel.
@@ -288,7 +289,7 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *parts, range rows
             prefetch_output(gemm, tile_rows, column);
         const factors f = {parts->input + row * depth.count, panel, depth.count,
                            (const char *)next + fetched};
-        multiply_tile(tile_rows.count, gemm->columns - column, f, depth.first == 0, tile);
+        multiply_tile(tile_rows.count, gemm->columns - column, &f, depth.first == 0, tile);
         fetched = vo_min(fetched + step_bytes, panel_bytes - step_bytes);
         if (is_last)
             VO_WITH_CONSTANT_DTYPE(output_dtype(gemm),

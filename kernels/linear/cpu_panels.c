@@ -64,7 +64,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 const vo_variant VO_SIMD_NAME(vo_linear_panels) = {
     .name = "panels",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
     .knobs = {{"depth", 3, {192, 384, 768}}, {"l2_percent", 2, {25, 50}}},
