@@ -29,7 +29,7 @@ foreach(device portable avx2 avx512 cuda)
 endforeach()
 visops_suite(capture cuda)
 
-# These take 11 GB, so the CPU runs them once, in its best instruction set.
+# These take up to 16 GB, so the CPU runs them once, in its best instruction set.
 visops_suite(large cuda)
 if(NOT VISOPS_SANITIZE)
   visops_suite(large cpu)

@@ -68,7 +68,7 @@ static void recurrence_of_many_steps(void **state) {
                 0);
 }
 
-// On CUDA, an f32 projection of over 1 GFLOP takes another route.
+// On CUDA, an f32 projection of many rows splits its factors.
 static void recurrence_of_a_large_projection(void **state) {
     (void)state;
     if (!on_cuda())

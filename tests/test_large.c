@@ -57,6 +57,7 @@ static const large_case cases[] = {
     {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 62200, 0},
     {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 213100, 0},
     {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 31100, 0},
+    {"rnn dtype=f16 seq=8 input=8 hidden=64 batch" GROWS, 1001, 4200, 0},
 };
 
 static int64_t large_extent(const large_case *c) {

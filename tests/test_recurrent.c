@@ -143,6 +143,28 @@ static void gates_saturate(void **state) {
                                         .sparse = true});
 }
 
+// As the logarithm of silence is. On CUDA, so many rows split an f32 input.
+static void an_infinite_input_saturates(void **state) {
+    (void)state;
+    check_in_float_dtypes(&(kernel_case){.line = "rnn batch=2 seq=64 input=1 hidden=5",
+                                         .arrange = scale_the_input,
+                                         .detail = &(const double){INFINITY}});
+}
+
+// A kernel's units come in pairs, and the one that pads must not make NaN of it.
+static void a_relu_state_may_be_infinite(void **state) {
+    (void)state;
+    for (int i = 0; i < 2; i++)
+        check_kernels(
+            &(kernel_case){.line = format("rnn act=relu dtype=%s batch=1 seq=2 input=1 hidden=1",
+                                          i ? "bf16" : "f16"),
+                           VALUES(RECURRENT_INPUT, 0, 0),
+                           VALUES(RECURRENT_W_HH, -1),
+                           VALUES(RECURRENT_H0, INFINITY),
+                           VALUES(RECURRENT_OUTPUT, 0, 0),
+                           .absent = BIASES | 1U << RECURRENT_LENGTHS});
+}
+
 static void scale_input_and_state(vo_fixture *fixture, const void *factor) {
     scale_the_input(fixture, factor);
     scale_all(&fixture->host[RECURRENT_H0], *(const double *)factor);
@@ -335,6 +357,18 @@ static void the_workspace_does_not_grow_with_the_layers(void **state) {
     assert_true(default_workspace(40) <= default_workspace(3));
 }
 
+// Splitting this input would take 400 MB.
+static void a_limited_workspace_keeps_the_fast_kernels(void **state) {
+    (void)state;
+    visops_preference preference = VISOPS_PREFERENCE_INIT;
+    preference.max_workspace = 64 * VO_MIB;
+    visops_plan *plan;
+    assert_ok(visops_select(test_context, "gru dtype=f32 batch=64 seq=256 input=2048 hidden=64",
+                            &preference, &plan));
+    assert_string_not_equal(visops_plan_sku(plan)->variant, "tiled");
+    visops_plan_release(plan);
+}
+
 static const char *fault_of(const trial *t) {
     vo_finding finding;
     assert_ok(vo_verify(&t->fixture, t->plans[0], &finding));
@@ -447,12 +481,15 @@ int test_recurrent(void) {
         cmocka_unit_test(no_steps_leave_the_state_as_it_is),
         cmocka_unit_test(nan_stays_in_its_sequence),
         cmocka_unit_test(gates_saturate),
+        cmocka_unit_test(an_infinite_input_saturates),
+        cmocka_unit_test(a_relu_state_may_be_infinite),
         cmocka_unit_test(tiny_activations_keep_their_digits),
         cmocka_unit_test(a_relu_state_may_outgrow_f16),
         cmocka_unit_test(two_thousand_steps),
         cmocka_unit_test(pieces_with_carried_state_give_the_bits_of_the_whole),
         cmocka_unit_test(weights_of_the_wrong_size_are_refused_with_the_right_one),
         cmocka_unit_test(the_workspace_does_not_grow_with_the_layers),
+        cmocka_unit_test(a_limited_workspace_keeps_the_fast_kernels),
         cmocka_unit_test(the_bound_catches_the_usual_mistakes),
         cmocka_unit_test(the_bound_does_not_grow_with_the_steps),
         cmocka_unit_test(the_verifier_checks_both_outputs_in_place),

@@ -58,6 +58,7 @@ class InCluster {
 
     __device__ void anticipate(int, int) const {}
 
+    // The states are in this block's own memory when the barrier has counted them.
     __device__ void receive(int step, int group) const {
         Arrivals{arrivals_.at(step) + group * kArrivalsBytes}.await_nearby(step >> 1);
     }

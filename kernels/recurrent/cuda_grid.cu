@@ -1,6 +1,6 @@
 // The persistent kernel with any number of blocks for a team, which pass their states through L2.
-// A box holds all ones until its pack arrives, which no state does, so readers poll the data itself
-// and need no flag. L2's latency limits it.
+// A word there is all ones until it arrives, which no state is, so readers poll the data itself and
+// need no flag. L2's latency limits it.
 //
 // The launch is cooperative: other work on the GPU can delay it, but not deadlock it.
 #include "kernels/recurrent/cuda_planning.cuh"
@@ -107,7 +107,7 @@ class InGrid {
             post_if(place_ >= 0 && step < steps_, box(step) + place_ + i * kColumnBytes, kEmpty);
     }
 
-    // The first pack always exists.
+    // One empty word is enough to make the thread ask again.
     __device__ __forceinline__ void forget() {
 #pragma unroll
         for (int i = 0; i < kPolled; i++)

@@ -22,12 +22,17 @@ struct Terms {
     T of[kCount];
 };
 
-// Tensor cores truncate their running sum, so in both the terms go from the smallest to the
-// largest.
+// These two give a factor's part in each product. As tensor cores truncate their running sum, the
+// products go from the smallest to the largest.
 __device__ __forceinline__ Terms<__nv_bfloat16, 6> thirds_of(float x, bool of_weight) {
-    const __nv_bfloat16 high = x, middle = x - float(high), low = x - float(high) - float(middle);
+    constexpr float kLargest = 0x1.fep127F; // of bf16
+    const __nv_bfloat16 zero = 0, high = fminf(fmaxf(x, -kLargest), kLargest);
+    const __nv_bfloat16 middle = x - float(high), low = x - float(high) - float(middle);
     if (of_weight)
         return {high, low, middle, high, middle, high};
+    // Gates saturate at an infinity, unless it meets parts of both signs.
+    if (isinf(x))
+        return {x, zero, zero, zero, zero, zero};
     return {low, high, middle, middle, high, high};
 }
 

@@ -6,7 +6,7 @@
 // An Exchange takes the states to all blocks of the team:
 //   send(step, words)        in the owners
 //   receive(step, group)     in all warps; their slices of the group's states are then in the box
-//   anticipate(step, group)  in all warps, once before they receive that
+//   anticipate(step, group)  in all warps, once before they receive that, or close
 //   close(step)              in all warps, in place of receiving the last states
 #pragma once
 

@@ -23,6 +23,14 @@ bool may_split(const recurrent_shape &s) {
     return s.dtype == VISOPS_F32 && widest_input(s) <= kWidestSplit;
 }
 
+// More than a plan's workspace on that route, unless cuBLASLt wants much of its own.
+double split_bytes(const recurrent_shape &s) {
+    const ProductShape shape = {s.dtype, Route::SPLIT, widest_input(s), recurrent_rows(&s), 1};
+    const double row = double(shape.row_bytes() + 4 * shape.padded_out());
+    return double(s.batch * s.seq) * row + double(shape.weight_bytes()) +
+           8 * double(shape.out * s.hidden) + 4 * VO_MIB;
+}
+
 bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
     return projection.terms() > 1 || projection.padded_in() != projection.in || s.align < 16;
 }
@@ -35,7 +43,8 @@ visops_status propose_route(const recurrent_shape &s, const vo_device *device,
     if (s.dtype == VISOPS_F32 && device->compute_capability >= 80) {
         if (preference->math == VISOPS_MATH_TF32)
             route = Route::TF32;
-        else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows)
+        else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows &&
+                 split_bytes(s) <= double(preference->max_workspace))
             route = Route::SPLIT;
     }
     config.values[ROUTE] = int32_t(route);

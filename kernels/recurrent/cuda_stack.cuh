@@ -42,11 +42,11 @@ __device__ __forceinline__ float value_or_zero(const void *data, int64_t index) 
 // The first knobs of a variant that uses cuBLASLt. Its version decides the products' algorithms.
 enum { VERSION, ROUTE, OWN_KNOBS };
 
-// Sets these two.
+// Sets the version and the route.
 visops_status propose_route(const recurrent_shape &shape, const vo_device *device,
                             const visops_preference *preference, vo_config &config);
 visops_status accept_route(const vo_kernel *kernel, Route &route);
-// Appends the first of the `count` configurations with each other route that may serve.
+// Appends the first of the `count` configurations on both of f32's precise routes.
 int add_other_routes(const recurrent_shape &shape, vo_config *configs, int count, int capacity);
 
 // A variant's own part in a layer.

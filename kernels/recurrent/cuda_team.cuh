@@ -12,7 +12,7 @@
 namespace vo::recurrent {
 
 constexpr int kMostGroups = 2;
-// No warp gets more than a step ahead of another, as each step needs the states of all. So the
+// No warp gets more than a step ahead of another, as a tile's next states need all the last. So the
 // states' boxes, the partial sums and their barriers have one copy for odd steps and one for even.
 constexpr int kCopies = 2;
 constexpr int kBarrierBytes = 128; // start shared memory, and the boxes follow

@@ -75,7 +75,7 @@ class Units {
 #pragma unroll
         for (int i = 0; i < kUnits; i++) {
             const float next = Cell::advance(of_input[i], of_state[i], states_[i]);
-            states_[i] = step < length_ ? next : states_[i];
+            states_[i] = step < length_ && (!i || has_second_) ? next : states_[i];
         }
     }
 
@@ -98,7 +98,7 @@ class Units {
 
     // Loads return in order, so a fetch from DRAM would hold up an exchange that polls.
     __device__ __forceinline__ void warm_cache(int step) const {
-        if (step + 2 * kStepsAhead < length_ && quad_ < kGates)
+        if (step + 1 + 2 * kStepsAhead < length_ && quad_ < kGates)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(
                 from_ + (kStepsAhead * from_stride_ + quad_ * hidden())));
     }
