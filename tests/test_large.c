@@ -157,9 +157,14 @@ static void equals_the_small_problem(void **state) {
     const vo_problem small = parse(format(c->pattern, c->small)).problem;
     const int last = plans[0]->operand_count - 1;
     const visops_tensor *shapes = plans[0]->tensors;
-    assert_true(vo_max(vo_tensor_elements(shapes), vo_tensor_elements(&shapes[last])) > INT32_MAX);
+    int64_t most_elements = 0, bytes = 0;
+    for (int i = 0; i <= last; i++) {
+        most_elements = vo_max(most_elements, vo_tensor_elements(&shapes[i]));
+        bytes += vo_tensor_bytes(&shapes[i]);
+    }
+    assert_true(most_elements > INT32_MAX);
     // Linux would grant the memory, and end the process once it is touched.
-    if (vo_tensor_bytes(shapes) + vo_tensor_bytes(&shapes[last]) > device->memory_bytes / 3 * 2)
+    if (bytes > device->memory_bytes / 3 * 2)
         skip();
 
     vo_fixture fixture;
