@@ -97,6 +97,7 @@ static void persistent_kernels_finish_side_by_side(void **state) {
         "gru dtype=f32 batch=64 seq=40 input=16 hidden=256 layers=2 bidirectional=1",
         "rnn dtype=bf16 batch=128 seq=40 input=16 hidden=512",
         "gru dtype=f16 batch=64 seq=30 input=16 hidden=1024",
+        "group_norm dtype=f16 n=1 c=64 h=256 w=256 groups=2",
     };
     if (!on_cuda())
         skip();
@@ -105,9 +106,10 @@ static void persistent_kernels_finish_side_by_side(void **state) {
         visops_plan **plans = plan_all(lines[i]);
         for (int k = 0; plans[k]; k++) {
             const char *name = plans[k]->sku.fields.variant;
-            if (is_first_of_its_variant(plans, k) && strcmp(name, "steps") != 0 &&
-                strcmp(name, "tiled") != 0)
-                share(plans[k], 25);
+            if (!is_first_of_its_variant(plans, k) || !strstr("block cluster grid", name))
+                continue;
+            print_message("%s: %s %s\n", lines[i], name, plans[k]->sku.fields.configuration);
+            share(plans[k], 25);
         }
         release_all(plans);
     }

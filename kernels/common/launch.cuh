@@ -23,7 +23,7 @@ inline visops_status accept_blocks(int64_t blocks) {
     return VISOPS_OK;
 }
 
-// Every kernel calls this before it touches global memory. From sm_90 on, its blocks start while
+// A kernel calls this before it touches global memory. From sm_90 on, its blocks start while
 // the stream's previous kernel is ending, which hides the gap between the two.
 __device__ __forceinline__ void await_turn() {
 #if __CUDA_ARCH__ >= 900
@@ -40,6 +40,7 @@ struct Launch {
     int code_version; // 90 for sm_90; a later GPU may run earlier PTX
     bool cooperates;  // all blocks are resident at once, and may wait for each other
     int cluster_blocks;
+    bool starts_late; // after the previous kernel has ended, so it needs no await_turn
 
     // Also makes CUDA load the code now, and not in the first run.
     visops_status load(const vo_device *device, void (*chosen)(Arguments), int block_threads,
@@ -120,7 +121,7 @@ struct Launch {
         const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue & {
             return (attributes[count++] = {.id = id}).val;
         };
-        if (code_version >= 90)
+        if (code_version >= 90 && !starts_late)
             add(cudaLaunchAttributeProgrammaticStreamSerialization)
                 .programmaticStreamSerializationAllowed = 1;
         if (cooperates)

@@ -55,7 +55,7 @@ class InGrid {
           end_(kept(threadIdx.x % kColumns < team_.columns
                         ? min((seat.slice + 1) * kSliceBytes, team_.chunks * kChunkBytes)
                         : 0)),
-          barrier_(kept_by_warp(SLICE_BARRIERS + seat.slice)), boxes_(in_boxes(team_, 0)) {
+          barrier_(kept_by_warp(1 + seat.slice)), boxes_(in_boxes(team_, 0)) {
         for (int step = 0; step < kClearedAhead; step++)
             clear(step);
         cooperative_groups::this_grid().sync();
@@ -91,7 +91,7 @@ class InGrid {
             forget();
         }
         __syncwarp();
-        meet(barrier_, team_.tiles * kWarp);
+        asm volatile("bar.sync %0, %1;" ::"r"(barrier_), "r"(team_.tiles * kWarp) : "memory");
     }
 
     __device__ void close(int) const {}

@@ -51,7 +51,7 @@ bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tile
     t.halves = int(vo_ceil_div(t.group_size, kQuadLanes));
     // A warp owns four sequences at most, so a tile may need more warps than its depth does.
     t.slices = int(vo_max(t.slices, t.owners()));
-    if (t.groups > reach.most_groups || t.slices > BARRIERS - SLICE_BARRIERS ||
+    if (t.groups > reach.most_groups || t.slices > kMostSlices ||
         t.threads() > most_threads(weight_registers(f.gates, steps)) ||
         t.blocks < reach.least_blocks || t.blocks > reach.most_blocks)
         return false;
@@ -75,6 +75,7 @@ visops_status load(const Reach &reach, const recurrent_shape &s, const Team &tea
     VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
                        team.shared_bytes));
     VO_TRY(launch.accept_code_from(kLeastCode));
+    launch.starts_late = true;
     VO_TRY(launch.count_resident(device, blocks));
     VO_TRY(reach.gather(launch, device, team.blocks, capacity.resident));
     const int64_t sharers = launch.cooperates ? 1 : vo_max(blocks / device->identity.units, 1);

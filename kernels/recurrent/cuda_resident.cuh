@@ -3,6 +3,9 @@
 // the sums never leave their registers. The latency of that chain limits it, and as a scheduler has
 // only a warp or two, every instruction in it counts.
 //
+// It neither starts early nor lets the next kernel do so: for all its steps, waiting blocks would
+// hold multiprocessors that other streams need.
+//
 // An Exchange takes the states to all blocks of the team:
 //   send(step, words)        in the owners
 //   receive(step, group)     in all warps; their slices of the group's states are then in the box
@@ -23,7 +26,6 @@ __global__ void __launch_bounds__(most_threads(weight_registers(Cell::kGates, kS
     for (int i = threadIdx.x; i < team.shared_bytes / 16; i += blockDim.x)
         in_shared<uint4>(shared_memory())[i] = {};
     __syncthreads();
-    await_turn();
 
     seat.count_steps(a);
     Units<Arithmetic, Cell> units(a, seat);
@@ -56,16 +58,14 @@ __global__ void __launch_bounds__(most_threads(weight_registers(Cell::kGates, kS
             partials.give(step, group * team.halves, sums.shares(0));
             if (Arithmetic::kParts == 1 && team.halves > 1)
                 partials.give(step, group * team.halves + 1, sums.shares(1));
+            __syncthreads();
 
-            const int barrier = STEP_BARRIERS + group * kCopies + (step & 1);
             const int next_group = team.groups - 1 - group, next_step = step + !next_group;
             if (group == seat.group) {
-                meet(barrier, blockDim.x);
                 const auto shares = partials.take(step);
                 exchange.anticipate(next_step, next_group);
                 advance(step, shares);
             } else {
-                pass_by(barrier, blockDim.x);
                 exchange.anticipate(next_step, next_group);
             }
             step = next_step;

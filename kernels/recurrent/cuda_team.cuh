@@ -13,7 +13,7 @@ namespace vo::recurrent {
 
 constexpr int kMostGroups = 2;
 // No warp gets more than a step ahead of another, as a tile's next states need all the last. So the
-// states' boxes, the partial sums and their barriers have one copy for odd steps and one for even.
+// states' boxes, their barriers and the partial sums have one copy for odd steps and one for even.
 constexpr int kCopies = 2;
 constexpr int kBarrierBytes = 128; // start shared memory, and the boxes follow
 
@@ -130,20 +130,7 @@ __device__ __forceinline__ Alternating in_boxes(const Team &team, int offset) {
     return {shared_memory() + kBarrierBytes + offset, team.box_bytes()};
 }
 
-// Named barriers. Those of the slices come last.
-enum {
-    BLOCK_BARRIER,
-    STEP_BARRIERS,
-    SLICE_BARRIERS = STEP_BARRIERS + kMostGroups * kCopies,
-    BARRIERS = 16
-};
-
-__device__ __forceinline__ void meet(int barrier, int threads) {
-    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
-__device__ __forceinline__ void pass_by(int barrier, int threads) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
+// Each may have a barrier of its own, of which a block has 16 with that of __syncthreads.
+constexpr int kMostSlices = 15;
 
 } // namespace vo::recurrent
