@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/common/epilogue.cuh"
+#include "kernels/common/kept.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/tensor_map.cuh"
 #include "kernels/common/wgmma.cuh"
@@ -15,16 +16,6 @@ constexpr int kStepBytes = 32; // of a row, in one product
 // Products start in groups. One must last as long as it takes to start the next, which calls for a
 // whole slice, but wider tiles have the registers for only half.
 constexpr int kWidestInOneGroup = 128;
-
-// The compiler would rather work a value out again in a loop than keep it in a register. It cannot
-// see through these, and learns from the first that a warp's lanes agree.
-__device__ __forceinline__ uint32_t kept(uint32_t value) {
-    return __shfl_sync(~0U, value, 0);
-}
-
-__device__ __forceinline__ uint32_t kept_by_lane(uint32_t value) {
-    return __shfl_sync(~0U, value, threadIdx.x);
-}
 
 // Of one lane, and always the same. The compiler then knows that there is only one.
 __device__ __forceinline__ bool is_elected() {

@@ -18,10 +18,10 @@ class InCluster {
     __device__ InCluster(const Arguments &a, const Seat &seat)
         : team_(a.team), place_(in_boxes(team_, seat.place<Arithmetic>(a))),
           arrivals_(shared_memory(), kMostGroups * kArrivalsBytes),
-          own_arrivals_(kept(seat.sends ? seat.group * kArrivalsBytes : -1)),
-          awaited_bytes_(kept(seat.own_tile || seat.member || own_quad()
-                                  ? 0
-                                  : team_.chunks * team_.columns * kColumnBytes)) {
+          own_arrivals_(kept_by_lane(seat.sends ? seat.group * kArrivalsBytes : -1)),
+          awaited_bytes_(kept_by_lane(seat.own_tile || seat.member || own_quad()
+                                          ? 0
+                                          : team_.chunks * team_.columns * kColumnBytes)) {
         if (threadIdx.x < kCopies * kMostGroups)
             Arrivals{shared_memory() + threadIdx.x * kArrivalsBytes}.open();
 #if __CUDA_ARCH__ >= 900

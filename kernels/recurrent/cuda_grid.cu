@@ -49,13 +49,13 @@ class InGrid {
     __device__ InGrid(const Arguments &a, const Seat &seat)
         : team_(a.team), steps_(seat.steps),
           ring_(a.layer.scratch + seat.team * ring_bytes(team_, a.layer.shape.seq)),
-          place_(kept(seat.place<Arithmetic>(a))),
-          first_(kept(seat.slice * kSliceBytes + seat.own_tile * kPolled * kWarpBytes +
-                      threadIdx.x % kWarp * kColumnBytes)),
-          end_(kept(threadIdx.x % kColumns < team_.columns
-                        ? min((seat.slice + 1) * kSliceBytes, team_.chunks * kChunkBytes)
-                        : 0)),
-          barrier_(kept_by_warp(1 + seat.slice)), boxes_(in_boxes(team_, 0)) {
+          place_(kept_by_lane(seat.place<Arithmetic>(a))),
+          first_(kept_by_lane(seat.slice * kSliceBytes + seat.own_tile * kPolled * kWarpBytes +
+                              threadIdx.x % kWarp * kColumnBytes)),
+          end_(kept_by_lane(threadIdx.x % kColumns < team_.columns
+                                ? min((seat.slice + 1) * kSliceBytes, team_.chunks * kChunkBytes)
+                                : 0)),
+          barrier_(kept(1 + seat.slice)), boxes_(in_boxes(team_, 0)) {
         for (int step = 0; step < kClearedAhead; step++)
             clear(step);
         cooperative_groups::this_grid().sync();

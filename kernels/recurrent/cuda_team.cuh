@@ -7,6 +7,7 @@
 // four sequences, whose cells they advance.
 #pragma once
 
+#include "kernels/common/kept.cuh"
 #include "kernels/recurrent/cuda_fragments.cuh"
 
 namespace vo::recurrent {
@@ -49,18 +50,6 @@ struct Arguments {
     int first_team;
 };
 
-// The compiler would rather work a value out again in each step than keep it in a register.
-template <typename T>
-__device__ __forceinline__ T kept(T value) {
-    return __shfl_sync(~0U, value, threadIdx.x);
-}
-
-// The same, where it may also know that a warp's lanes agree.
-template <typename T>
-__device__ __forceinline__ T kept_by_warp(T value) {
-    return __shfl_sync(~0U, value, 0);
-}
-
 __device__ __forceinline__ uint32_t shared_memory() {
     extern __shared__ __align__(128) char memory[];
     return shared_address(memory);
@@ -82,7 +71,7 @@ struct Seat {
 
     __device__ explicit Seat(const Arguments &a) {
         const Team &t = a.team;
-        const int warp = kept_by_warp(threadIdx.x / kWarp), lane = threadIdx.x % kWarp;
+        const int warp = kept(threadIdx.x / kWarp), lane = threadIdx.x % kWarp;
         team = blockIdx.x / t.blocks;
         direction = (a.first_team + team) % a.fragments.directions;
         first_sequence = (a.first_team + team) / a.fragments.directions * t.sequences();
@@ -102,7 +91,7 @@ struct Seat {
                           : 0;
         for (int distance = 1; distance < kWarp; distance *= 2)
             longest = max(longest, __shfl_xor_sync(~0U, longest, distance));
-        steps = kept_by_warp(longest);
+        steps = kept(longest);
     }
 
     // Of its first word in a box, or -1 if it sends none.
@@ -117,7 +106,8 @@ struct Seat {
 // Something in shared memory that has a copy for odd steps.
 class Alternating {
   public:
-    __device__ Alternating(uint32_t even, int distance) : even_(kept(even)), distance_(distance) {}
+    __device__ Alternating(uint32_t even, int distance)
+        : even_(kept_by_lane(even)), distance_(distance) {}
 
     __device__ uint32_t at(int step) const { return even_ + (step & 1) * distance_; }
 

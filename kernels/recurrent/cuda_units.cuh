@@ -23,10 +23,10 @@ class Units {
 
   public:
     __device__ __forceinline__ Units(const Arguments &a, const Seat &seat)
-        : layer_(a.layer), quad_(kept(own_quad())),
-          notes_(kept(shared_memory() + a.team.notes +
-                      threadIdx.x / kWarp * notes_bytes(kGates, Arithmetic::kParts) +
-                      threadIdx.x % kWarp * uint32_t(sizeof(Values)))) {
+        : layer_(a.layer), quad_(kept_by_lane(own_quad())),
+          notes_(kept_by_lane(shared_memory() + a.team.notes +
+                              threadIdx.x / kWarp * notes_bytes(kGates, Arithmetic::kParts) +
+                              threadIdx.x % kWarp * uint32_t(sizeof(Values)))) {
         const Position p(a, seat);
         states_ = p.values(layer_.h0, p.state);
         length_ = p.count ? int(layer_.length_of(p.sequence)) : 0;
@@ -36,8 +36,8 @@ class Units {
         from_ =
             layer_.projections + (p.sequence * layer_.shape.seq + first) * layer_.pitch + first_row;
         to_ = p.output + first * output_pitch();
-        from_stride_ = kept_by_warp((seat.direction ? -1 : 1) * int(layer_.pitch));
-        to_stride_ = kept_by_warp((seat.direction ? -1 : 1) * output_pitch());
+        from_stride_ = kept((seat.direction ? -1 : 1) * int(layer_.pitch));
+        to_stride_ = kept((seat.direction ? -1 : 1) * output_pitch());
         for (int step = 0; step < kStepsAhead; step++)
             fetch(step);
 
