@@ -39,7 +39,12 @@ typedef float real;
 #define VO_REAL_INTRINSIC(name) name##_ps
 #endif
 
+// clang takes minutes to instrument the unrolled kernels.
+#ifdef VO_FUZZING
+#define VO_UNROLL
+#else
 #define VO_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 enum { VO_LANES = VO_VECTOR_BYTES / sizeof(real), VO_CACHE_LINE = 64 };
 

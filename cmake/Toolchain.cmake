@@ -64,6 +64,7 @@ if(VISOPS_SANITIZE)
   set(sanitizers ${${VISOPS_SANITIZE}})
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
   add_link_options(${sanitizers})
+  add_compile_definitions($<$<STREQUAL:${VISOPS_SANITIZE},fuzzer>:VO_FUZZING>)
 endif()
 
 # No contraction: results must not depend on where a compiler chooses to fuse. No strict
