@@ -64,23 +64,27 @@ bool form_team(const Reach &reach, const recurrent_shape &s, int steps, int tile
     return true;
 }
 
+visops_status load(const Reach &reach, const recurrent_shape &s, const Team &team,
+                   const vo_device *device, Launch<Arguments> &launch, int &resident_teams) {
+    VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
+                       team.shared_bytes));
+    VO_TRY(launch.accept_code_from(kLeastCode));
+    launch.starts_late = true;
+    return reach.gather(launch, device, team.blocks, resident_teams);
+}
+
 // How many teams the device holds at once, and how many of them without sharing a multiprocessor.
 struct Capacity {
     int resident, unshared;
 };
 
-visops_status load(const Reach &reach, const recurrent_shape &s, const Team &team,
-                   const vo_device *device, Launch<Arguments> &launch, Capacity &capacity) {
-    int blocks;
-    VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
-                       team.shared_bytes));
-    VO_TRY(launch.accept_code_from(kLeastCode));
-    launch.starts_late = true;
-    VO_TRY(launch.count_resident(device, blocks));
-    VO_TRY(reach.gather(launch, device, team.blocks, capacity.resident));
-    const int64_t sharers = launch.cooperates ? 1 : vo_max(blocks / device->identity.units, 1);
-    capacity.unshared = int(vo_max(capacity.resident / sharers, 1));
-    return VISOPS_OK;
+visops_status measure_capacity(const Reach &reach, const recurrent_shape &s, const Team &team,
+                               const vo_device *device, Capacity &capacity) {
+    Launch<Arguments> launch;
+    VO_TRY(load(reach, s, team, device, launch, capacity.resident));
+    // One does not follow from the other, as a cluster must fit within a GPC.
+    launch.shared_bytes = device->shared_bytes;
+    return reach.gather(launch, device, team.blocks, capacity.unshared);
 }
 
 // Of one layer. Fitted to the timings of sm_90.
@@ -119,10 +123,9 @@ class Ranking {
     // More sequences are worth a try only where they make fewer teams.
     void enter_all(int steps, int tiles) {
         Team team;
-        Launch<Arguments> launch;
         Capacity capacity;
         if (!form_team(reach_, s_, steps, tiles, 1, team) ||
-            load(reach_, s_, team, device_, launch, capacity) != VISOPS_OK)
+            measure_capacity(reach_, s_, team, device_, capacity) != VISOPS_OK)
             return;
         for (int64_t teams = s_.batch; teams; teams = vo_ceil_div(s_.batch, team.sequences()) - 1) {
             if (!form_team(reach_, s_, steps, tiles, int(vo_ceil_div(s_.batch, teams)), team) ||
@@ -182,19 +185,19 @@ visops_status prepare_team(const Reach &reach, vo_kernel *kernel) {
     const int32_t *knobs = kernel->config.values;
     State &state = state_of<State>(kernel);
     Route route;
-    Capacity capacity;
+    int resident_teams;
     VO_TRY(accept(s));
     VO_TRY(accept_route(kernel, route));
     const Fragments f(s);
     if (!form_team(reach, s, knobs[STEPS], knobs[TILES], knobs[SEQUENCES], state.team))
         return vo_decline("it has no such team for these weights");
-    VO_TRY(load(reach, s, state.team, kernel->device, state.launch, capacity));
+    VO_TRY(load(reach, s, state.team, kernel->device, state.launch, resident_teams));
     VO_TRY(state.packer.load(kernel->device, s));
 
     const int64_t scratch_bytes = reach.scratch_bytes ? reach.scratch_bytes(state.team, s.seq) : 0;
     state.teams_in_launch =
         int(vo_min(count_teams(s, state.team),
-                   scratch_bytes ? capacity.resident : INT32_MAX / state.team.blocks));
+                   scratch_bytes ? resident_teams : INT32_MAX / state.team.blocks));
     if (s.dtype == VISOPS_F32)
         kernel->guarantee.math = VISOPS_MATH_SPLIT;
     return state.stack.prepare(

@@ -23,12 +23,11 @@ bool may_split(const recurrent_shape &s) {
     return s.dtype == VISOPS_F32 && widest_input(s) <= kWidestSplit;
 }
 
-// More than a plan's workspace on that route, unless cuBLASLt wants much of its own.
-double split_bytes(const recurrent_shape &s) {
-    const ProductShape shape = {s.dtype, Route::SPLIT, widest_input(s), recurrent_rows(&s), 1};
-    const double row = double(shape.row_bytes() + 4 * shape.padded_out());
-    return double(s.batch * s.seq) * row + double(shape.weight_bytes()) +
-           8 * double(shape.out * s.hidden) + 4 * VO_MIB;
+// As if a variant's packed w_hh were twice as large as in f32, and cuBLASLt wanted 4 MiB.
+bool split_fits(const recurrent_shape &s, uint64_t workspace_bytes) {
+    const Needs generous = {.weight_bytes = 8 * recurrent_rows(&s) * s.hidden,
+                            .product_bytes = 4 * VO_MIB};
+    return uint64_t(Stack::workspace_bytes(s, Route::SPLIT, generous)) <= workspace_bytes;
 }
 
 bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
@@ -44,7 +43,7 @@ visops_status propose_route(const recurrent_shape &s, const vo_device *device,
         if (preference->math == VISOPS_MATH_TF32)
             route = Route::TF32;
         else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows &&
-                 split_bytes(s) <= double(preference->max_workspace))
+                 split_fits(s, preference->max_workspace))
             route = Route::SPLIT;
     }
     config.values[ROUTE] = int32_t(route);
@@ -76,27 +75,37 @@ visops_status accept_route(const vo_kernel *kernel, Route &route) {
                : vo_decline("route:%d does not suit this problem and GPU", knobs[ROUTE]);
 }
 
-visops_status Stack::prepare(vo_kernel *kernel, Route route, const Needs &needs) {
-    const recurrent_shape s = vo_recurrent_shape(kernel->problem, &kernel->problem->desc);
-    route_ = route;
-    step_weight_bytes_ = aligned(needs.weight_bytes);
-    VO_TRY(products_.load(kernel->device, s.dtype, route));
+int64_t Stack::workspace_bytes(const recurrent_shape &s, Route route, const Needs &needs) {
+    Stack stack;
+    stack.route_ = route;
+    return stack.lay_out(s, needs);
+}
 
+int64_t Stack::lay_out(const recurrent_shape &s, const Needs &needs) {
+    step_weight_bytes_ = aligned(needs.weight_bytes);
     const int64_t rows = s.batch * s.seq;
-    int64_t product_bytes = needs.product_bytes, staged_bytes = 0, weight_bytes = 0;
+    int64_t staged_bytes = 0, weight_bytes = 0;
     for (int layer = 0; layer < vo_min(s.layers, 2); layer++) {
         const ProductShape shape = projection(s, layer);
-        VO_TRY(Products::prepare(kernel->device, shape, rows, algorithms_[layer], product_bytes));
         staged_bytes = vo_max(staged_bytes, stages_input(s, shape) * rows * shape.row_bytes());
         weight_bytes = vo_max(weight_bytes, shape.weight_bytes());
     }
     // The staged input and the steps' scratch take turns. The room is for a layer's weights, if
     // they come unpacked.
-    projections_offset_ = aligned(product_bytes);
+    projections_offset_ = aligned(needs.product_bytes);
     scratch_offset_ = projections_offset_ + aligned(rows * projection(s, 0).padded_out() * 4);
     room_offset_ = scratch_offset_ + aligned(vo_max(staged_bytes, needs.scratch_bytes));
-    kernel->workspace_bytes = room_offset_ + w_ih_offset(s) + weight_bytes;
+    return room_offset_ + w_ih_offset(s) + weight_bytes;
+}
 
+visops_status Stack::prepare(vo_kernel *kernel, Route route, Needs needs) {
+    const recurrent_shape s = vo_recurrent_shape(kernel->problem, &kernel->problem->desc);
+    route_ = route;
+    VO_TRY(products_.load(kernel->device, s.dtype, route));
+    for (int layer = 0; layer < vo_min(s.layers, 2); layer++)
+        VO_TRY(Products::prepare(kernel->device, projection(s, layer), s.batch * s.seq,
+                                 algorithms_[layer], needs.product_bytes));
+    kernel->workspace_bytes = lay_out(s, needs);
     kernel->packed_bytes = packed_offset(s, s.layers);
     vo_text layout = VO_TEXT(kernel->packed_layout);
     vo_append(&layout, "%s, terms %d and %d, x%d", needs.layout, projection(s, 0).terms(),

@@ -58,8 +58,10 @@ struct Needs {
 
 class Stack {
   public:
+    // Without what its projections add to `product_bytes`.
+    static int64_t workspace_bytes(const recurrent_shape &s, Route route, const Needs &needs);
     // Sets the kernel's workspace, packed layout and guarantee.
-    visops_status prepare(vo_kernel *kernel, Route route, const Needs &needs);
+    visops_status prepare(vo_kernel *kernel, Route route, Needs needs);
 
     // pack_steps(w_hh, packed) packs a layer's recurrent weights.
     template <typename PackSteps>
@@ -96,6 +98,8 @@ class Stack {
     int64_t product_bytes() const { return projections_offset_; }
 
   private:
+    // Divides the workspace, and returns its size.
+    int64_t lay_out(const recurrent_shape &s, const Needs &needs);
     // A packed layer is w_hh, b_ih, b_hh and w_ih.
     int64_t bias_offset(const recurrent_shape &s, int index) const;
     int64_t w_ih_offset(const recurrent_shape &s) const { return bias_offset(s, 2); }

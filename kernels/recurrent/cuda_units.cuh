@@ -1,6 +1,7 @@
 // A thread's one or two units of one sequence, from h0 to hn.
 #pragma once
 
+#include "kernels/common/copies.cuh"
 #include "kernels/recurrent/cuda_slice.cuh"
 
 namespace vo::recurrent {
@@ -57,9 +58,7 @@ class Units {
     }
 
     __device__ __forceinline__ void advance(int step, const Shares<Arithmetic, kGates> &shares) {
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.wait_group %0;" ::"n"(kStepsAhead - 1) : "memory");
-#endif
+        await_copies<kStepsAhead - 1>();
         typename Cell::Gates of_input[kUnits], of_state[kUnits];
 #pragma unroll
         for (int gate = 0; gate < kGates; gate++) {
@@ -156,31 +155,22 @@ class Units {
         return *in_shared<Values>(note_address(line, gate));
     }
 
-    template <int kCount>
-    __device__ static void copy_if(bool wanted, uint32_t to, const float *from) {
-        asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0;\n"
-                     "@wanted cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(int(wanted)),
-                     "r"(to), "l"(from), "n"(4 * kCount)
-                     : "memory");
-    }
-
     // A load into registers would stall the next step, as the compiler waits for it there.
-    __device__ __forceinline__ void fetch([[maybe_unused]] int step) {
-#if __CUDA_ARCH__ >= 800
+    __device__ __forceinline__ void fetch(int step) {
         const int line = step & (kStepsAhead - 1);
         if (kUnits == 1 || hidden() % kUnits == 0) {
 #pragma unroll
             for (int gate = 0; gate < kGates; gate++)
-                copy_if<kUnits>(step < length_, note_address(line, gate), from_ + gate * hidden());
+                start_copy_if<sizeof(Values)>(step < length_, note_address(line, gate),
+                                              from_ + gate * hidden());
         } else {
 #pragma unroll
             for (int i = 0; i < kGates * kUnits; i++)
-                copy_if<1>(step < length_ && (i < kGates || has_second_),
-                           note_address(line, i % kGates) + i / kGates * 4,
-                           from_ + i % kGates * hidden() + i / kGates);
+                start_copy_if<sizeof(float)>(step < length_ && (i < kGates || has_second_),
+                                             note_address(line, i % kGates) + i / kGates * 4,
+                                             from_ + i % kGates * hidden() + i / kGates);
         }
-        asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
+        end_group_of_copies();
         from_ += from_stride_;
     }
 

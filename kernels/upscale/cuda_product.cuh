@@ -72,7 +72,8 @@ __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) 
         finish(sums, Spot::of<kPaired>(p.pixels, first_pixel(round) + warp % 4 * kWarpRows),
                blockIdx.x, constants);
     }
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    end_group_of_copies();
+    await_copies<0>();
 }
 
 } // namespace vo

@@ -3,6 +3,7 @@
 // ring, where the last warp to leave a chunk asks for the next, so no warp waits for another.
 #pragma once
 
+#include "kernels/common/copies.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/mma.cuh"
 
@@ -130,9 +131,7 @@ class Slab {
                          : "memory");
         } else {
             for (int at = 16 * (threadIdx.x % kWarp); at < bytes; at += 16 * kWarp)
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + at),
-                             "l"(__cvta_generic_to_global(from + at))
-                             : "memory");
+                start_copy<16>(to + at, from + at);
             asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(arrivals(slot))
                          : "memory");
         }

@@ -3,6 +3,7 @@
 // lines as they lie in memory, pixels in NHWC and channels in NCHW, with their packs swizzled.
 #pragma once
 
+#include "kernels/common/copies.cuh"
 #include "kernels/upscale/cuda_pixels.cuh"
 
 namespace vo {
@@ -36,7 +37,7 @@ class Stages {
             copy<4>(stage, first_pixel, first_channel);
         else
             copy<sizeof(T)>(stage, first_pixel, first_channel);
-        asm volatile("cp.async.commit_group;" ::: "memory");
+        end_group_of_copies();
     }
 
     // Has L2 fetch a chunk. Each thread touches 128 bytes of one line.
@@ -52,7 +53,7 @@ class Stages {
 
     // Waits for the older of the two stages.
     __device__ Rows<2 * kSteps> take(int stage) const {
-        asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 1) : "memory");
+        await_copies<kStages - 1>();
         meet();
         Rows<2 * kSteps> rows;
 #pragma unroll
@@ -134,16 +135,8 @@ class Stages {
         if constexpr (kGrain == 2)
             *static_cast<uint16_t *>(__cvta_shared_to_generic(to)) =
                 exists ? __ldg(reinterpret_cast<const uint16_t *>(from)) : 0;
-        else if constexpr (kGrain == 4)
-            asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
-                         "r"(exists ? 4 : 0)
-                         : "memory");
         else
-            asm volatile("{ .reg .pred absent;\n"
-                         "setp.eq.u32 absent, %2, 0;\n"
-                         "cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(to),
-                         "l"(from), "r"(int(exists))
-                         : "memory");
+            start_copy<kGrain>(to, from, exists);
     }
 
     __device__ Pack<uint32_t, 4> read_pixels(int stage, int step) const {
