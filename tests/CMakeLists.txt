@@ -28,6 +28,7 @@ foreach(device portable avx2 avx512 cuda)
   endforeach()
 endforeach()
 visops_suite(capture cuda)
+visops_suite(crowding cuda)
 
 # These take up to 16 GB, so the CPU runs them once, in its best instruction set.
 visops_suite(large cuda)

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_SKIPPED = 77 };
-
 visops_context_options test_options = VISOPS_CONTEXT_OPTIONS_INIT;
 visops_context *test_context;
 
@@ -36,6 +34,7 @@ static const struct {
     {"recurrent", test_recurrent, true},
     {"sharing", test_sharing, true},
     {"capture", test_capture, false},
+    {"crowding", test_crowding, false},
     {"norms", test_norms, true},
     {"gelu", test_gelu, true},
     {"movement", test_movement, true},

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 void check_status(visops_status got, visops_status status, const char *words, const char *file,
                   int line) {
@@ -96,6 +97,24 @@ void start_log(void) {
 const char *stop_log(void) {
     visops_set_log_callback(NULL, NULL);
     return log_buffer;
+}
+
+pid_t fork_with_context(void) {
+    fflush(NULL);
+    const pid_t child = fork();
+    if (child)
+        return child;
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    if (visops_context_create(&test_options, &test_context) != VISOPS_OK)
+        _exit(EXIT_SKIPPED);
+    return 0;
+}
+
+bool has_device(void) {
+    const pid_t child = fork_with_context();
+    if (!child)
+        _exit(EXIT_SUCCESS);
+    return await_child(child) != EXIT_SKIPPED;
 }
 
 int await_child(pid_t child) {

@@ -10,6 +10,8 @@
 
 #include <cmocka.h>
 
+enum { EXIT_SKIPPED = 77 };
+
 // The options of the device that the command line named, and a context on it for suites that ask.
 extern visops_context_options test_options;
 extern visops_context *test_context;
@@ -46,6 +48,10 @@ const char *stop_log(void);
 
 // The exit status of a child process, or minus the signal that ended it.
 int await_child(pid_t child);
+// As fork, for a suite without a context. The child has one, or ends with EXIT_SKIPPED, and a
+// failed assertion aborts it.
+pid_t fork_with_context(void);
+bool has_device(void);
 
 // From `low` to `high`, both included.
 int draw(vo_random *random, int low, int high);
@@ -75,6 +81,7 @@ int test_linear(void);
 int test_recurrent(void);
 int test_sharing(void);
 int test_capture(void);
+int test_crowding(void);
 int test_norms(void);
 int test_gelu(void);
 int test_movement(void);

@@ -5,12 +5,11 @@
 #include "tuner/verify.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { NO_DEVICE = 77, MAX_VARIANTS = 64 };
+enum { MAX_VARIANTS = 64 };
 
 // A stopwatch's first lap captures the calls and replays them.
 static int replay_equals_direct_run(const visops_plan *plan) {
@@ -36,21 +35,12 @@ static int replay_equals_direct_run(const visops_plan *plan) {
     return differs || finding.fault[0] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-// Without a variant, it only opens the device.
-static int first_run(const vo_operator *op, const vo_variant *variant) {
-    setenv("CMOCKA_TEST_ABORT", "1", 1);
-    if (visops_context_create(&test_options, &test_context) != VISOPS_OK)
-        return NO_DEVICE;
-    if (!variant || !vo_variant_serves(variant, &test_context->device))
-        return EXIT_SUCCESS;
-    return replay_equals_direct_run(plan_for_variant(op, variant));
-}
-
 static pid_t start_process(const vo_operator *op, const vo_variant *variant) {
-    fflush(NULL);
-    const pid_t child = fork();
+    const pid_t child = fork_with_context();
     if (!child)
-        _exit(first_run(op, variant));
+        _exit(vo_variant_serves(variant, &test_context->device)
+                  ? replay_equals_direct_run(plan_for_variant(op, variant))
+                  : EXIT_SUCCESS);
     return child;
 }
 
@@ -71,8 +61,8 @@ static void replay_of_the_first_run_equals_a_direct_run(void **state) {
 }
 
 int test_capture(void) {
-    if (await_child(start_process(NULL, NULL)) == NO_DEVICE)
-        return NO_DEVICE;
+    if (!has_device())
+        return EXIT_SKIPPED;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replay_of_the_first_run_equals_a_direct_run)};
     return run_for_each_operator(tests, VO_COUNT(tests));

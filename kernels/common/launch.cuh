@@ -23,13 +23,24 @@ inline visops_status accept_blocks(int64_t blocks) {
     return VISOPS_OK;
 }
 
-// A kernel calls this before it touches global memory. From sm_90 on, its blocks start while
-// the stream's previous kernel is ending, which hides the gap between the two.
-__device__ __forceinline__ void await_turn() {
+// From sm_90 on, a kernel's blocks start while the stream's previous kernel is ending, which hides
+// the gap between the two. Every kernel calls this before it touches global memory.
+__device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
+#endif
+}
+
+// The next kernel's blocks may start when all of this one's have called this, or ended.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
+}
+
+__device__ __forceinline__ void await_turn() {
+    await_previous_kernel();
+    admit_next_kernel();
 }
 
 // A kernel that takes one struct, with the size of its blocks.
@@ -40,7 +51,6 @@ struct Launch {
     int code_version; // 90 for sm_90; a later GPU may run earlier PTX
     bool cooperates;  // all blocks are resident at once, and may wait for each other
     int cluster_blocks;
-    bool starts_late; // after the previous kernel has ended, so it needs no await_turn
 
     // Also makes CUDA load the code now, and not in the first run.
     visops_status load(const vo_device *device, void (*chosen)(Arguments), int block_threads,
@@ -121,7 +131,8 @@ struct Launch {
         const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue & {
             return (attributes[count++] = {.id = id}).val;
         };
-        if (code_version >= 90 && !starts_late)
+        // Driver 580 can hang if a thread ends while its own stream holds such a launch.
+        if (code_version >= 90 && stream != cudaStreamPerThread)
             add(cudaLaunchAttributeProgrammaticStreamSerialization)
                 .programmaticStreamSerializationAllowed = 1;
         if (cooperates)

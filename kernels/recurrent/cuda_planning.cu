@@ -69,7 +69,6 @@ visops_status load(const Reach &reach, const recurrent_shape &s, const Team &tea
     VO_TRY(launch.load(device, reach.kernel_for(s, team.slice_steps), team.threads(),
                        team.shared_bytes));
     VO_TRY(launch.accept_code_from(kLeastCode));
-    launch.starts_late = true;
     return reach.gather(launch, device, team.blocks, resident_teams);
 }
 

@@ -3,9 +3,6 @@
 // the sums never leave their registers. The latency of that chain limits it, and as a scheduler has
 // only a warp or two, every instruction in it counts.
 //
-// It neither starts early nor lets the next kernel do so: for all its steps, waiting blocks would
-// hold multiprocessors that other streams need.
-//
 // An Exchange takes the states to all blocks of the team:
 //   send(step, words)        in the owners
 //   receive(step, group)     in all warps; their slices of the group's states are then in the box
@@ -27,6 +24,7 @@ __global__ void __launch_bounds__(most_threads(weight_registers(Cell::kGates, kS
         in_shared<uint4>(shared_memory())[i] = {};
     __syncthreads();
 
+    await_previous_kernel();
     seat.count_steps(a);
     Units<Arithmetic, Cell> units(a, seat);
     const Slice<Arithmetic, Cell::kGates, kSteps> slice(a, seat);
@@ -72,6 +70,8 @@ __global__ void __launch_bounds__(most_threads(weight_registers(Cell::kGates, kS
             group = next_group;
         }
     }
+    // Any earlier, its blocks would hold multiprocessors that other streams need.
+    admit_next_kernel();
     units.finish(a);
     exchange.close(seat.steps);
 }

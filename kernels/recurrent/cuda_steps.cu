@@ -100,7 +100,8 @@ double estimate_cycles(const recurrent_shape &s) {
     const double product = fmax(weights * double(vo_round_up(s.batch, 64)) / fmas_per_cycle,
                                 weights * double(visops_dtype_size(s.dtype)) / kBytesPerCycle);
     const double cells = 2 * sizeof(float) * rows * double(s.batch) / kBytesPerCycle;
-    return double(s.seq) * (kLaunchesCycles + product + cells);
+    // The states also take a launch to enter, and one to leave.
+    return kLaunchesCycles + double(s.seq) * (kLaunchesCycles + product + cells);
 }
 
 visops_status propose_steps(const vo_problem *problem, const vo_device *device,

@@ -1,0 +1,11 @@
+// Running one plan from many threads.
+#pragma once
+
+#include "tests/cases.h"
+
+// The outputs of one checked run. The caller frees them.
+void *serial_result(const vo_fixture *fixture, const visops_plan *plan);
+
+// In each round, new threads make so many calls on their own streams, and end without waiting for
+// them. All must get their serial results.
+void call_from_threads(const visops_plan *plan, int calls, int rounds);
