@@ -27,7 +27,7 @@ target_link_libraries(visops_objects PUBLIC visops_internal OpenMP::OpenMP_C Thr
                       SQLite::SQLite3 PkgConfig::hwloc m ${CMAKE_DL_LIBS})
 
 file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/*/cpu_*.c)
-file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/roi_align/cpu_*.c)
+file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/roi_align*/cpu_*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)

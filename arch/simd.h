@@ -67,6 +67,18 @@ VO_INLINE vo_vec vo_fma(vo_vec a, vo_vec b, vo_vec c) {
 #endif
 }
 
+// A bit for each lane in which a comparison of floats holds.
+VO_INLINE uint32_t vo_lane_bits(vo_vec_i32 holds) {
+#if defined(VO_AVX512)
+    return _mm512_movepi32_mask((__m512i)holds);
+#elif defined(VO_AVX2)
+    return (uint32_t)_mm256_movemask_ps((__m256)holds);
+#else
+    const vo_vec_i32 bits = holds & (vo_vec_i32){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
 // Runs `statement` with DTYPE bound to the value of `dtype`, so that inlined loads and stores
 // lose their branches.
 #ifdef VO_F64

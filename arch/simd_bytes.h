@@ -78,3 +78,36 @@ VO_INLINE vo_vec_i32 vo_gather_bytes(const uint8_t *from, int stride, int window
 #endif
     return gathered;
 }
+
+// A vector's worth of bytes, as floats.
+VO_INLINE vo_vec vo_widen_bytes(const uint8_t *from) {
+#if defined(VO_AVX512)
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)from)));
+#elif defined(VO_AVX2)
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)from)));
+#else
+    return (vo_vec){from[0], from[1], from[2], from[3]};
+#endif
+}
+
+// to[i] is bit i, for all 64.
+VO_INLINE void vo_spread_bits(char *to, uint64_t bits) {
+#if defined(VO_AVX512)
+    _mm512_storeu_si512(to, _mm512_maskz_set1_epi8(bits, 1));
+#elif defined(VO_AVX2)
+    const int64_t each = 0x0101010101010101;
+    VO_UNROLL for (int64_t half = 0; half < 2; half++) {
+        const __m256i picks = _mm256_set_epi64x(3 * each, 2 * each, each, 0);
+        const __m256i bytes =
+            _mm256_shuffle_epi8(_mm256_set1_epi32((int)(bits >> 32 * half)), picks);
+        const __m256i own = bytes & _mm256_set1_epi64x((int64_t)0x8040201008040201);
+        _mm256_storeu_si256((__m256i_u *)to + half, _mm256_min_epu8(own, _mm256_set1_epi8(1)));
+    }
+#else
+    VO_UNROLL for (int i = 0; i < 64; i += 4) {
+        const uint32_t bytes =
+            (uint32_t)(bits >> i & 15) * 0x00204081 & 0x01010101; // little-endian
+        memcpy(to + i, &bytes, sizeof bytes);
+    }
+#endif
+}

@@ -4,18 +4,13 @@ import math
 
 import torch
 
-from bench.peers import Inputs, Peer
-from bench.timing import Outputs, as_outputs
+from bench.peers import Inputs, Outputs, Peer
+from bench.timing import as_outputs
 
 HALF_FACTOR = 1.1  # of PyTorch's error, for a 16-bit result
 SINGLE_FACTOR = 10  # the same order, for f32
 ROUNDED_ONCE_FACTOR = 4
 DOUBLE_LIMIT = 1e-11  # the reference is no more precise than an f64 result
-
-
-def _run_in(dtype: torch.dtype, peer: Peer, inputs: Inputs) -> Outputs:
-    widened = {name: t.to(dtype) if t.is_floating_point() else t for name, t in inputs.items()}
-    return as_outputs(peer.run(**peer.convert(widened)))
 
 
 class ExactReference:
@@ -24,7 +19,7 @@ class ExactReference:
     measure = "a share of wrong elements"
 
     def __init__(self, peer: Peer, inputs: Inputs) -> None:
-        self._expected = as_outputs(peer.exact(**peer.convert(inputs)))
+        self._expected = peer.as_operands(as_outputs(peer.exact(**peer.convert(inputs))))
 
     def error(self, outputs: Outputs) -> float:
         """The largest share of differing elements; infinite for another shape or dtype."""
@@ -46,7 +41,7 @@ class RoundedReference:
 
     def __init__(self, peer: Peer, inputs: Inputs) -> None:
         self._peer, self._inputs = peer, inputs
-        self._expected = _run_in(torch.float64, peer, inputs)
+        self._expected = as_outputs(peer.in_dtype(torch.float64, inputs))
 
     def error(self, outputs: Outputs) -> float:
         """The largest relative L2 error among the outputs; infinite if one holds a NaN."""
@@ -54,7 +49,7 @@ class RoundedReference:
         for output, expected in zip(outputs, self._expected, strict=True):
             if output.shape != expected.shape:
                 return math.inf
-            distance = float(torch.linalg.vector_norm(output.double() - expected))
+            distance = float(torch.linalg.vector_norm(output.double() - expected.double()))
             error = distance / (float(torch.linalg.vector_norm(expected.double())) or 1)
             worst = max(worst, math.inf if math.isnan(error) else error)
         return worst
@@ -66,7 +61,7 @@ class RoundedReference:
             return SINGLE_FACTOR * peer_error
         # A peer that takes every step in 16 bits can be so far off that a wrong result would pass.
         half = torch.float16 if dtype == "f16" else torch.bfloat16
-        precise = _run_in(torch.float32, self._peer, self._inputs)
+        precise = as_outputs(self._peer.in_dtype(torch.float32, self._inputs))
         rounded = tuple(t.to(half) if t.is_floating_point() else t for t in precise)
         return min(HALF_FACTOR * peer_error, ROUNDED_ONCE_FACTOR * self.error(rounded))
 

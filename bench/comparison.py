@@ -64,8 +64,13 @@ def _plan_call(plan: visops.Plan, inputs: Inputs, device: Device) -> Call:
     return functools.partial(plan.bind(**weights), **others, **outputs)
 
 
-def _check(outcome: Outcome, stopwatches: dict[str, Stopwatch], reference: Reference) -> bool:
-    errors = {name: reference.error(watch.fresh_outputs()) for name, watch in stopwatches.items()}
+def _check(
+    outcome: Outcome, stopwatches: dict[str, Stopwatch], peer: Peer, reference: Reference
+) -> bool:
+    errors = {}
+    for name, watch in stopwatches.items():
+        outputs = watch.fresh_outputs()
+        errors[name] = reference.error(outputs if name in PLANS else peer.as_operands(outputs))
     outcome.errors = {name: e if math.isfinite(e) else None for name, e in errors.items()}
     if broken := [name for name, error in outcome.errors.items() if error is None]:
         outcome.failures += [f"{name} has NaN, infinity or a wrong shape" for name in broken]
@@ -122,13 +127,13 @@ class Comparison:
 
         def watch_peer(function: Form) -> Stopwatch:
             calls = [functools.partial(function, **each) for each in peer_sets]
-            return make_stopwatch(self.device, calls, case.tuned_us)
+            return make_stopwatch(self.device, calls, case.tuned_us, peer.synchronises)
 
         stopwatches = {name: watch_plan(plan) for name, plan in plans.items()}
         forms = {"": peer.run} | {f":{name}": form for name, form in peer.alternatives().items()}
         for suffix, form in forms.items():
             stopwatches[f"eager{suffix}"] = watch_peer(form)
-            if not (self.with_compiled and peer.compiles):
+            if not (self.with_compiled and peer.compiles) or peer.synchronises:
                 continue
             options = {"coordinate_descent_tuning": True}
             compiled = torch.compile(form, fullgraph=True, dynamic=False, options=options)
@@ -139,5 +144,5 @@ class Comparison:
 
         is_exact = any(plan.guarantee.error_bound == 0 for plan in plans.values())
         reference = (ExactReference if is_exact else RoundedReference)(peer, inputs)
-        if _check(outcome, stopwatches, reference):
+        if _check(outcome, stopwatches, peer, reference):
             outcome.times_us = race(stopwatches, self.rounds)

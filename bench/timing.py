@@ -1,4 +1,4 @@
-"""Timing calls that rotate through sets of operands: in a CUDA graph, or on the host's clock."""
+"""Timing calls that rotate through sets of operands: in a CUDA graph, by events or by the clock."""
 
 import ctypes
 import math
@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
+from bench.peers import Outputs
 from bench.programs import Device
 
-Outputs = tuple[torch.Tensor, ...]
 Call = Callable[[], torch.Tensor | Outputs]
 
 CACHE_FLUSHES = 4
@@ -79,6 +79,24 @@ class Stopwatch:
         return self._results[index]
 
 
+def _elapsed_us(work: Callable[[], None]) -> float:
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    # The first round keeps the GPU busy while the host queues the timed one.
+    work()
+    start.record()
+    work()
+    stop.record()
+    stop.synchronize()
+    return 1e3 * float(start.elapsed_time(stop))
+
+
+class EventStopwatch(Stopwatch):
+    """Times calls that wait for the GPU, which no graph can hold."""
+
+    def lap_us(self) -> float:
+        return _elapsed_us(lambda: self._rotate(self._lap_length)) / self._lap_length
+
+
 class GraphStopwatch(Stopwatch):
     """Times replays of a CUDA graph that holds whole rotations."""
 
@@ -96,18 +114,14 @@ class GraphStopwatch(Stopwatch):
             self._rotate(self._lap_length)
 
     def lap_us(self) -> float:
-        start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        # The first replay keeps the GPU busy while the host queues the timed one.
-        self._graph.replay()
-        start.record()
-        self._graph.replay()
-        stop.record()
-        stop.synchronize()
-        return 1e3 * float(start.elapsed_time(stop)) / self._lap_length
+        return _elapsed_us(self._graph.replay) / self._lap_length
 
 
-def make_stopwatch(device: Device, calls: Sequence[Call], rough_us: float) -> Stopwatch:
-    return (Stopwatch if device.name == "cpu" else GraphStopwatch)(calls, rough_us)
+def make_stopwatch(
+    device: Device, calls: Sequence[Call], rough_us: float, synchronises: bool = False
+) -> Stopwatch:
+    on_cuda = EventStopwatch if synchronises else GraphStopwatch
+    return (Stopwatch if device.name == "cpu" else on_cuda)(calls, rough_us)
 
 
 def race(stopwatches: Mapping[str, Stopwatch], rounds: int) -> dict[str, float]:

@@ -38,7 +38,33 @@ static bool has_allowed_count(const vo_list *list) {
     return list->count >= 1 && list->count <= VO_COUNT(list->values);
 }
 
+// The pairs up to the last one that is not zeros.
+static int size_count(const vo_field *field, const int64_t *numbers) {
+    int count = extent_count(field);
+    while (count && !numbers[count - 1])
+        count--;
+    return (count + 1) / 2;
+}
+
+static bool is_real(const vo_field *field) {
+    return field->kind == VO_FIELD_REAL || field->kind == VO_FIELD_POSITIVE;
+}
+
+static int real_count(const vo_field *field) {
+    return (int)(field->size / sizeof(double));
+}
+
 static bool holds_allowed_value(const vo_field *field, const void *record) {
+    if (field->kind == VO_FIELD_REAL) {
+        for (int i = 0; i < real_count(field); i++)
+            if (isnan(((const double *)address_in(record, field))[i]))
+                return false;
+        return true;
+    }
+    if (field->kind == VO_FIELD_SIZES) {
+        const int64_t *numbers = address_in(record, field);
+        return allows_integers(field, numbers, 2 * (int64_t)size_count(field, numbers));
+    }
     if (field->kind == VO_FIELD_POSITIVE) {
         const double value = *(const double *)address_in(record, field);
         return isfinite(value) && !signbit(value) && (value > 0 || field->flags & VO_OR_ZERO);
@@ -69,7 +95,11 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text) {
         vo_append(text, "%d numbers joined by x, each ", extent_count(field));
     if (field->kind == VO_FIELD_LIST)
         vo_append(text, "1 to %d numbers joined by '%s', each ", VISOPS_MAX_RANK, field->separator);
+    if (field->kind == VO_FIELD_SIZES)
+        vo_append(text, "auto, or up to %d sizes such as 3x4 joined by ',', each side ",
+                  extent_count(field) / 2);
     switch (field->kind) {
+    case VO_FIELD_SIZES:
     case VO_FIELD_EXTENTS:
     case VO_FIELD_LIST:
     case VO_FIELD_INTEGER:
@@ -79,6 +109,12 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text) {
         break;
     case VO_FIELD_FLAG:
         vo_append(text, "0 or 1");
+        break;
+    case VO_FIELD_REAL:
+        if (real_count(field) > 1)
+            vo_append(text, "a number, or %d joined by ','", real_count(field));
+        else
+            vo_append(text, "a number");
         break;
     case VO_FIELD_POSITIVE:
         vo_append(text, "a finite number %s", field->flags & VO_OR_ZERO ? "from 0" : "above 0");
@@ -96,9 +132,26 @@ static void print_list(const vo_field *field, const vo_list *list, vo_text *text
         vo_append(text, "%s%" PRId64, i ? field->separator : "", list->values[i]);
 }
 
+static void print_reals(const vo_field *field, const double *values, vo_text *text) {
+    for (int i = 0; i < real_count(field); i++) {
+        vo_append(text, "%s", i ? "," : "");
+        vo_append_real(text, values[i]);
+    }
+}
+
+static void print_sizes(const vo_field *field, const int64_t *numbers, vo_text *text) {
+    const int64_t count = size_count(field, numbers);
+    if (!count)
+        vo_append(text, "auto");
+    for (int64_t i = 0; i < count; i++)
+        vo_append(text, "%s%" PRId64 "x%" PRId64, i ? "," : "", numbers[2 * i], numbers[2 * i + 1]);
+}
+
 void vo_field_print(const vo_field *field, const void *record, vo_text *text) {
-    if (field->kind == VO_FIELD_POSITIVE)
-        vo_append_real(text, *(const double *)address_in(record, field));
+    if (is_real(field))
+        print_reals(field, address_in(record, field), text);
+    else if (field->kind == VO_FIELD_SIZES)
+        print_sizes(field, address_in(record, field), text);
     else if (field->kind == VO_FIELD_EXTENTS)
         vo_append_extents(text, address_in(record, field), extent_count(field));
     else if (field->kind == VO_FIELD_LIST)
@@ -161,10 +214,34 @@ static bool parse_list(const vo_field *field, char *words, vo_list *list) {
     return list->count > 0;
 }
 
+static bool parse_reals(const vo_field *field, char *words, double *values) {
+    int count = 0;
+    for (const char *word; (word = strsep(&words, ",")); count++)
+        if (count == real_count(field) || !vo_parse_real(word, &values[count]))
+            return false;
+    for (int i = 1; count == 1 && i < real_count(field); i++)
+        values[i] = values[0];
+    return count == 1 || count == real_count(field);
+}
+
+static bool parse_sizes(const vo_field *field, char *words, int64_t *numbers) {
+    memset(numbers, 0, field->size);
+    if (!strcmp(words, "auto"))
+        return true;
+    int count = 0;
+    for (char *size; (size = strsep(&words, ",")); count += 2)
+        if (count == extent_count(field) ||
+            parse_numbers(field, size, "x", numbers + count, 2) != 2)
+            return false;
+    return true;
+}
+
 static bool parse(const vo_field *field, char *value, void *record) {
     void *address = (char *)record + field->offset;
-    if (field->kind == VO_FIELD_POSITIVE)
-        return vo_parse_real(value, address) && holds_allowed_value(field, record);
+    if (is_real(field))
+        return parse_reals(field, value, address) && holds_allowed_value(field, record);
+    if (field->kind == VO_FIELD_SIZES)
+        return parse_sizes(field, value, address);
     if (field->kind == VO_FIELD_EXTENTS)
         return parse_extents(field, value, address);
     if (field->kind == VO_FIELD_LIST)

@@ -7,9 +7,11 @@ typedef enum vo_field_kind {
     VO_FIELD_INTEGER, // int32_t or int64_t, from `low` to `high`
     VO_FIELD_EXTENTS, // an array of int64_t, each from `low` to `high`; one number fills it
     VO_FIELD_LIST,    // a vo_list of numbers from `low` to `high`, joined by `separator`
+    VO_FIELD_SIZES,   // an array of int64_t pairs, each from `low` to `high`, and then zeros
     VO_FIELD_FLAG,    // int32_t, 0 or 1
     VO_FIELD_CHOICE,  // int32_t, a position from `low` to `high` in `names`
     VO_FIELD_DTYPE,   // visops_dtype, one of the bits in `allowed`
+    VO_FIELD_REAL,    // doubles other than NaN, joined by commas; one number fills an array
     VO_FIELD_POSITIVE // double, finite and above 0
 } vo_field_kind;
 

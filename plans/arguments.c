@@ -55,8 +55,9 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
         if (!tensor)
             continue;
         if (plan->operands[i].role == VISOPS_UNUSED)
-            return vo_invalid("%s is given, but the plan has %s=0", plan->operands[i].name,
-                              plan->problem.op->operands[i].switched_by);
+            return vo_invalid("%s is given, but the plan has %s=%" PRId64, plan->operands[i].name,
+                              plan->problem.op->operands[i].switched_by,
+                              vo_operand_switch(&plan->problem, i));
         if (tensor->struct_size != sizeof *tensor)
             return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);

@@ -1,12 +1,15 @@
 #include "kernels/arg_reduce/arg_reduce.h"
 #include "kernels/gelu/gelu.h"
 #include "kernels/linear/linear.h"
+#include "kernels/nms/nms.h"
 #include "kernels/norm/norm.h"
 #include "kernels/recurrent/recurrent.h"
+#include "kernels/resample/resample.h"
 #include "kernels/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"
 #include "kernels/roi_align/roi_align.h"
+#include "kernels/roi_align_backward/roi_align_backward.h"
 #include "kernels/upscale/upscale.h"
 #include "plans/line.h"
 
@@ -18,12 +21,18 @@ const vo_operator *const vo_operators[] = {
     &vo_gru,
     &vo_layer_norm2d,
     &vo_linear,
+    &vo_mask_postprocess,
     &vo_mask_upscale,
+    &vo_nms,
+    &vo_preprocess,
+    &vo_resize_bilinear,
     &vo_resize_nearest2x,
     &vo_reverse,
     &vo_rgb_decode,
     &vo_rgb_encode,
     &vo_rnn,
     &vo_roi_align,
+    &vo_roi_align_backward,
+    &vo_roi_align_fpn,
     NULL,
 };

@@ -41,6 +41,8 @@ static void add_field(placing *p, const vo_field *field, const void *address) {
     case VO_FIELD_DTYPE:
         *family = vo_hash_integer(*family, *(const int32_t *)address);
         break;
+    case VO_FIELD_SIZES: // they follow other sizes closely
+    case VO_FIELD_REAL:
     case VO_FIELD_POSITIVE: // such as a scale, which changes no tensor
         break;
     }

@@ -93,6 +93,18 @@ void *download_outputs(const vo_fixture *fixture) {
     return copy;
 }
 
+void *run_and_download(const visops_plan *plan, const vo_fixture *fixture, vo_bound_args *bound) {
+    const vo_device_ops *ops = fixture->device->ops;
+    const visops_tensor *output = &bound->tensors[last_operand(fixture)];
+    bound->args.workspace_size = visops_plan_workspace_size(plan);
+    assert_ok(ops->allocate((int64_t)bound->args.workspace_size, &bound->args.workspace));
+    assert_ok(ops->fill(output->data, 0xff, vo_tensor_bytes(output)));
+    assert_ok(visops_run(plan, &bound->args));
+    void *outputs = download_outputs(fixture);
+    ops->release(bound->args.workspace);
+    return outputs;
+}
+
 void *reference_bits(vo_fixture *fixture) {
     const int operand = last_operand(fixture);
     const visops_tensor *output = &fixture->host[operand];

@@ -52,6 +52,8 @@ bool is_first_of_its_variant(visops_plan *const *plans, int index);
 void *download(const vo_fixture *fixture, int set, int operand);
 // All outputs of its first set, one after another. The caller frees them.
 void *download_outputs(const vo_fixture *fixture);
+// Runs on a workspace of its own, after filling the last output with NaN, and downloads them too.
+void *run_and_download(const visops_plan *plan, const vo_fixture *fixture, vo_bound_args *bound);
 size_t output_bytes(const vo_fixture *fixture);
 // All of the last output by the reference, in its dtype. The caller frees it.
 void *reference_bits(vo_fixture *fixture);

@@ -3,10 +3,12 @@
 
 #include "tests/cases.h"
 
+int sweep_detection(void);
 int sweep_norms(void);
 int sweep_gelu(void);
 int sweep_movement(void);
 int sweep_arg_reduce(void);
+int sweep_resample(void);
 int sweep_rgb(void);
 int sweep_upscale(void);
 int sweep_linear(void);

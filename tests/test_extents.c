@@ -18,6 +18,12 @@ static const family families[] = {
     {"group_norm dtype=%1$s layout=nhwc n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, 1},
     {"layer_norm2d dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
     {"layer_norm2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
+    {"mask_postprocess dtype=%1$s n=%2$d h=%3$d w=%4$d size=3x%4$d", 3, 1},
+    {"mask_postprocess dtype=%s h=3 w=4 canvas=7x9 out=bits n=%d size=%dx%d", 3, 1},
+    {"preprocess dtype=%s antialias=1 size=2x3 n=%d h=%d w=%d", 3, 1},
+    {"preprocess dtype=%s h=5 w=4 n=%d size=%dx%d", 3, 1},
+    {"resize_bilinear dtype=%s size=3x2 n=%d c=%d h=%d w=%d", 4, 1},
+    {"resize_bilinear dtype=%s layout=nhwc h=3 w=4 n=%d c=%d size=%dx%d", 4, 1},
     {"resize_nearest2x dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
     {"resize_nearest2x dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
     {"reverse dtype=%s axes=0,2 shape=%dx%dx%d", 3, 0},
@@ -101,13 +107,16 @@ static void recurrence_of_each_extent(void **state) {
     check_sparsely("rnn dtype=f32 batch=1 seq=1 input=1 hidden=1 layers=1024");
 }
 
-// Planning alone must not overflow, and the workspace stays within 1% of the input plus 1 MiB.
+// Planning alone must not overflow, and the workspace stays within 1 MiB plus 1% of the input,
+// or all of it for a resampling.
 static void workspaces_stay_small(void **state) {
     const family *f = *state;
     for (int axis = 0; axis < f->extents; axis++) {
         for (int extent = 1 << 10; extent <= 1 << 26; extent <<= 4) {
             visops_plan **plans = plan_all(with_one_extent(f, axis, extent, 24));
-            const int64_t limit = vo_tensor_bytes(plans[0]->tensors) / 100 + VO_MIB;
+            const int64_t limit =
+                vo_tensor_bytes(plans[0]->tensors) / (strstr(f->pattern, "size=") ? 1 : 100) +
+                VO_MIB;
             for (visops_plan **plan = plans; *plan; plan++)
                 if (visops_plan_workspace_size(*plan) > (uint64_t)limit)
                     fail_msg("%s\n%s\nneeds %llu bytes", (*plan)->problem_text, (*plan)->sku.text,
@@ -139,6 +148,8 @@ static void defaults_fit_the_shared_memory_of_sm_75(void **state) {
         "group_norm dtype=f16 layout=nhwc n=2 c=320 h=64 w=64 groups=32 align=1",
         "layer_norm2d dtype=f16 n=8 c=288 h=16 w=16",
         "layer_norm2d dtype=f16 n=8 c=1152 h=16 w=16",
+        "mask_postprocess dtype=f32 n=1 h=256 w=256 size=256",
+        "preprocess dtype=f32 n=1 h=180 w=960 size=6x32 antialias=1",
         "rgb_decode dtype=f32 n=16 h=62 w=31 factor=31",
         "rgb_decode dtype=f32 n=1 h=3000 w=3 factor=3",
         "rgb_encode dtype=f16 n=1 h=3000 w=1",

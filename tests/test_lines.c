@@ -274,6 +274,10 @@ static const char *draw_word(const vo_field *field, vo_random *random) {
         return field->names[small % (field->high + 1)];
     case VO_FIELD_POSITIVE:
         return format("%a", ldexp(vo_random_uniform(random), 9 * small - 90));
+    case VO_FIELD_REAL:
+        return small ? format("%a", vo_random_normal(random)) : "-inf";
+    case VO_FIELD_SIZES:
+        return small % 2 ? "auto" : format("%dx%d", small / 4, (int)vo_random_below(random, 5));
     case VO_FIELD_EXTENTS:
         return format("%dx%d", small, (int)vo_random_below(random, 20));
     case VO_FIELD_LIST:
@@ -353,7 +357,7 @@ static void check_key_follows_fields(const vo_operator *op, vo_random *random) {
                 fail_msg("%s changed: '%s' became '%s'", field->name, key_of(&before),
                          key_of(&after));
         }
-        assert_true(changes > 0);
+        assert_true(changes > 0 || __builtin_popcount(field->allowed) == 1);
     }
     // No member of the descriptor is missing from the table, but for a `reserved` at its end.
     for (const vo_field *field = op->fields; field->name; field++)

@@ -133,7 +133,7 @@ static void a_count_of_zero_needs_no_memory(void **state) {
         idle += runs_with_empty_operands(line, empty);
         idle += runs_with_empty_operands(empty, empty);
     }
-    assert_true(idle >= 2);
+    assert_true(idle >= 2 || strcmp(op->name, "nms") == 0); // it always writes its count
 }
 
 static void only_optional_operands_may_be_left_out(void **state) {
@@ -167,7 +167,8 @@ static void check_overlaps_of(call *c, int output, char *room) {
                         in_place_of ? in_place_of : "");
     for (int i = 0; i < output; i++) {
         const char *words = format("overlaps %s", op->operands[i].name);
-        for (int distance = 0; distance <= 16; distance += 16) {
+        const int64_t bytes = vo_tensor_bytes(&c->bound.tensors[output]);
+        for (int distance = 0; distance <= 16 && distance < bytes; distance += 16) {
             c->bound.tensors[output].data = room;
             c->bound.tensors[i].data = room + distance;
             assert_status(visops_can_implement(c->plan, &c->bound.args),

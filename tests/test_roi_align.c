@@ -1,9 +1,8 @@
 // RoIAlign's corners, in every kernel.
+#include "tests/boxes.h"
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/roi_align/roi_align.h"
-#include "tuner/verify.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,47 +39,21 @@ static void bad_rows_give_zeros(void **state) {
             .line = format(
                 "roi_align dtype=%s layout=%s n=1 c=8 h=12 w=12 rois=12 pooled=2x3 sampling=%d",
                 i / 4 ? "f64" : "f32", layouts[i % 2], i & 2),
-            VALUES(ROI_BOXES, 1, 0, 0, 5, 5, /**/ -1, 0, 0, 5, 5, /**/ NAN, 0, 0, 5, 5,
-                   /**/ 3e9, 0, 0, 5, 5, /**/ INFINITY, 0, 0, 5, 5, /**/ 0, 0, 0, INFINITY, 5,
-                   /**/ 0, 0, -INFINITY, 5, 5, /**/ 0, NAN, 0, 5, 5, /**/ 0, 0, 0, 5, NAN),
+            ROWS(ROI_BOXES, bad_rows),
             .values[ROI_OUTPUT] = zeros,
             .counts[ROI_OUTPUT] = VO_COUNT(zeros)});
 }
 
 static void strange_boxes(void **state) {
     (void)state;
-    static const double boxes[][ROI_BOX_VALUES] = {
-        {0, 0, 0, 1e9, 1e9},      {0, -1e9, -1e9, 1e9, 1e9},
-        {0, -3e7, -5e6, 4e7, 30}, {0, -1e30, -1e30, 1e30, 1e30},
-        {0, -3e38, 0, 3e38, 5},   {0, 0, 0, 52, 37},
-        {0, -20, -20, 90, 70},    {0, 30, 25, 4, 2},
-        {0, 70, 50, -20, -9},     {0, 5, 5, 5, 5},
-        {0, 100, 100, 120, 120},  {0, -30, -30, -5, -5},
-        {0, -1, -1, 0, 0},        {0, 51, 36, 53, 38},
-        {1.5, 3, 3, 3.001, 30},
-    };
     static const int samplings[] = {0, 1, 2, 19};
     for (int i = 0; i < 32; i++)
         check_kernels(
             &(kernel_case){.line = format("roi_align dtype=%s layout=%s n=2 c=8 h=37 w=52 rois=%d "
                                           "pooled=7x4 aligned=%d sampling=%d",
-                                          i / 16 ? "f64" : "f32", layouts[i % 2], VO_COUNT(boxes),
-                                          i / 2 % 2, samplings[i / 4 % 4]),
-                           .values[ROI_BOXES] = (const double *)boxes,
-                           .counts[ROI_BOXES] = (int64_t)VO_COUNT(boxes) * ROI_BOX_VALUES});
-}
-
-static double seconds_for_box(const visops_plan *plan, double corner) {
-    vo_fixture fixture;
-    vo_finding finding;
-    assert_ok(vo_fixture_create(&test_context->device, &plan->problem, 1, &fixture));
-    const double box[ROI_BOX_VALUES] = {0, 0, 0, corner, corner};
-    for (int i = 0; i < ROI_BOX_VALUES; i++)
-        vo_store(VISOPS_F32, fixture.host[ROI_BOXES].data, i, box[i]);
-    assert_ok(vo_fixture_place_for_checking(&fixture));
-    assert_ok(vo_verify(&fixture, plan, &finding));
-    vo_fixture_destroy(&fixture);
-    return finding.seconds;
+                                          i / 16 ? "f64" : "f32", layouts[i % 2],
+                                          VO_COUNT(strange_rows), i / 2 % 2, samplings[i / 4 % 4]),
+                           ROWS(ROI_BOXES, strange_rows)});
 }
 
 // Its grid has 10^18 samples; the margin is for a busy machine.
@@ -90,7 +63,7 @@ static void a_huge_box_costs_what_the_map_costs(void **state) {
         visops_plan **plans = plan_all(format(
             "roi_align dtype=f32 layout=%s n=1 c=8 h=64 w=64 rois=1 pooled=1x1", layouts[layout]));
         for (visops_plan **plan = plans; *plan; plan++)
-            assert_true(seconds_for_box(*plan, 1e9) < 3 * seconds_for_box(*plan, 64) + 0.05);
+            assert_true(seconds_for_box(*plan, 0, 1e9F) < 3 * seconds_for_box(*plan, 0, 64) + 0.05);
         release_all(plans);
     }
 }
@@ -214,17 +187,11 @@ static void an_input_above_32_bit_indices(void **state) {
 
         visops_plan **plans = plan_all(format("%s n=%d", rest, IMAGES));
         for (visops_plan **plan = plans; *plan; plan++) {
-            bound.args.workspace_size = visops_plan_workspace_size(*plan);
-            assert_ok(ops->allocate((int64_t)bound.args.workspace_size, &bound.args.workspace));
-            assert_ok(ops->fill(bound.tensors[ROI_OUTPUT].data, 0xff,
-                                vo_tensor_bytes(&small.host[ROI_OUTPUT])));
-            assert_ok(visops_run(*plan, &bound.args));
-            void *output = download(&small, 0, ROI_OUTPUT);
+            void *output = run_and_download(*plan, &small, &bound);
             for (int64_t i = 0; i < small.expected_count[ROI_OUTPUT]; i++)
                 assert_true(fabs(vo_load(VISOPS_F16, output, i) -
                                  small.expected[ROI_OUTPUT][i].value) < 2e-3);
             free(output);
-            ops->release(bound.args.workspace);
         }
         release_all(plans);
         ops->release(input->data);

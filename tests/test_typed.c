@@ -399,6 +399,128 @@ static void rnn_walks_back_from_the_last_real_step(void **state) {
                    "the plan is for rnn, not gru");
 }
 
+static void nms_keeps_as_many_as_keep_holds(void **state) {
+    (void)state;
+    float corners[] = {0, 0, 4, 4, /**/ 0, 0, 4, 3, /**/ 5, 5, 6, 6}, values[] = {1, 3, 2};
+    int32_t kept[3] = {0}, number = 0;
+    visops_nms_desc desc = VISOPS_NMS_DESC_INIT;
+    desc.boxes = 8;
+    assert_ok(visops_nms_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem, "nms dtype=f32 boxes=8");
+    const visops_tensor boxes = visops_matrix(corners, VISOPS_F32, 3, 4),
+                        scores = vector(values, 3);
+    const visops_tensor count = visops_dense(&number, VISOPS_I32, 1, (const int64_t[]){1});
+    visops_tensor keep = visops_dense(kept, VISOPS_I32, 1, (const int64_t[]){3});
+    visops_nms_args args =
+        ARGS(nms, NMS, .boxes = &boxes, .scores = &scores, .keep = &keep, .count = &count);
+    assert_ok(visops_nms_run(plan, &args));
+    assert_memory_equal(kept, ((const int32_t[]){1, 2, -1}), sizeof kept);
+    assert_int_equal(number, 2);
+    keep.shape[0] = 1;
+    assert_ok(visops_nms_run(plan, &args));
+    assert_int_equal(number, 1);
+    args.classes = &keep;
+    assert_invalid(visops_nms_can_implement(plan, &args),
+                   "classes is given, but the plan has classes=0");
+}
+
+static void roi_align_backward_takes_the_forward_descriptor(void **state) {
+    (void)state;
+    _Alignas(16) float g[] = {8}, row[] = {0, 0, 0.25F, 1, 1.25F}, x[4] = {0};
+    visops_roi_align_desc desc = VISOPS_ROI_ALIGN_DESC_INIT;
+    desc.n = desc.c = desc.rois = desc.pooled[0] = desc.pooled[1] = 1;
+    desc.h = desc.w = 2;
+    assert_ok(visops_roi_align_backward_select(test_context, &desc, NULL, &plan));
+    const visops_tensor pooled = visops_image(g, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 1);
+    const visops_tensor map = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor rois = visops_matrix(row, VISOPS_F32, 1, 5);
+    const visops_roi_align_backward_args args =
+        ARGS(roi_align_backward, ROI_ALIGN_BACKWARD, .grad_output = &pooled, .rois = &rois,
+             .grad_input = &map);
+    assert_ok(visops_roi_align_backward_can_implement(plan, &args));
+    assert_ok(visops_roi_align_backward_run(plan, &args));
+    ASSERT_FLOATS(x, 1, 1, 3, 3);
+}
+
+static void roi_align_fpn_takes_just_its_levels(void **state) {
+    (void)state;
+    _Alignas(16) float fine[] = {1, 1, 1, 1}, coarse[] = {2}, y[2] = {0};
+    _Alignas(16) float rows[] = {0, 0, 0, 2, 2, /**/ 0, 0, 0, 1, 1};
+    visops_roi_align_fpn_desc desc = VISOPS_ROI_ALIGN_FPN_DESC_INIT;
+    desc.n = desc.c = desc.pooled[0] = desc.pooled[1] = desc.canonical_level = 1;
+    desc.h = desc.w = desc.rois = desc.levels = 2;
+    desc.canonical_size = 2;
+    assert_ok(visops_roi_align_fpn_select(test_context, &desc, NULL, &plan));
+    const visops_tensor first = visops_image(fine, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor second = visops_image(coarse, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 1);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 2, 1, 1, 1);
+    const visops_tensor rois = visops_matrix(rows, VISOPS_F32, 2, 5);
+    visops_roi_align_fpn_args args = ARGS(roi_align_fpn, ROI_ALIGN_FPN, .levels = {&first, &second},
+                                          .rois = &rois, .output = &output);
+    assert_ok(visops_roi_align_fpn_run(plan, &args));
+    ASSERT_FLOATS(y, 2, 1);
+    args.levels[2] = &second;
+    assert_invalid(visops_roi_align_fpn_can_implement(plan, &args),
+                   "level2 is given, but the plan has levels=2");
+    args.levels[1] = args.levels[2] = NULL;
+    assert_invalid(visops_roi_align_fpn_run(plan, &args), "level1 is missing");
+}
+
+static void resize_bilinear_takes_its_size_from_the_descriptor(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {0, 4}, y[4] = {0};
+    visops_resize_bilinear_desc desc = VISOPS_RESIZE_BILINEAR_DESC_INIT;
+    desc.n = desc.c = desc.h = desc.size[0] = 1;
+    desc.w = 2;
+    desc.size[1] = 4;
+    assert_ok(visops_resize_bilinear_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 2);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 4);
+    assert_ok(visops_resize_bilinear_run(
+        plan, &ARGS(resize_bilinear, RESIZE_BILINEAR, .input = &input, .output = &output)));
+    ASSERT_FLOATS(y, 0, 1, 3, 4);
+}
+
+static void preprocess_has_a_canvas_of_its_size_unless_told(void **state) {
+    (void)state;
+    _Alignas(16) uint8_t frame[] = {0, 51, 255, 9, /**/ 102, 51, 255};
+    _Alignas(16) float y[3] = {0};
+    visops_preprocess_desc desc = VISOPS_PREPROCESS_DESC_INIT;
+    desc.n = desc.w = desc.size[0] = desc.size[1] = 1;
+    desc.h = 2;
+    desc.std[2] = 0.5;
+    assert_ok(visops_preprocess_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem,
+                        "preprocess dtype=f32 n=1 h=2 w=1 size=1x1 std=1,1,0.5");
+    const visops_tensor input = visops_frames(frame, VISOPS_U8, 1, 2, 1, 4);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 3, 1, 1);
+    assert_ok(visops_preprocess_run(
+        plan, &ARGS(preprocess, PREPROCESS, .input = &input, .output = &output)));
+    ASSERT_FLOATS(y, 0.2F, 0.2F, 2);
+}
+
+static void mask_postprocess_names_its_statistics(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {-4, 4};
+    _Alignas(16) uint8_t bits[1] = {0};
+    int32_t numbers[VISOPS_MASK_STATS] = {0};
+    visops_mask_postprocess_desc desc = VISOPS_MASK_POSTPROCESS_DESC_INIT;
+    desc.n = desc.h = desc.size[0] = 1;
+    desc.w = 2;
+    desc.size[1] = 4;
+    desc.out = VISOPS_MASK_BITS;
+    assert_ok(visops_mask_postprocess_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = box(x, 1, 1, 2),
+                        masks = visops_dense(bits, VISOPS_U8, 3, (const int64_t[]){1, 1, 1});
+    const visops_tensor stats = visops_matrix(numbers, VISOPS_I32, 1, VISOPS_MASK_STATS);
+    assert_ok(
+        visops_mask_postprocess_run(plan, &ARGS(mask_postprocess, MASK_POSTPROCESS, .input = &input,
+                                                .masks = &masks, .stats = &stats)));
+    assert_int_equal(bits[0], 0x30);
+    assert_int_equal(numbers[VISOPS_MASK_X1], 2);
+    assert_int_equal(numbers[VISOPS_MASK_X2], 3);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, release_plan)
 
 int test_typed(void) {
@@ -415,6 +537,12 @@ int test_typed(void) {
         TEST(mask_upscale_takes_only_the_operands_that_are_switched_on),
         TEST(gru_carries_its_state_in_one_buffer),
         TEST(rnn_walks_back_from_the_last_real_step),
+        TEST(nms_keeps_as_many_as_keep_holds),
+        TEST(roi_align_backward_takes_the_forward_descriptor),
+        TEST(roi_align_fpn_takes_just_its_levels),
+        TEST(resize_bilinear_takes_its_size_from_the_descriptor),
+        TEST(preprocess_has_a_canvas_of_its_size_unless_told),
+        TEST(mask_postprocess_names_its_statistics),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 
 Inputs = dict[str, torch.Tensor]
+Outputs = tuple[torch.Tensor, ...]
 Form = Callable[..., torch.Tensor]
 
 
@@ -13,6 +14,7 @@ class Peer:
     # Takes the converted inputs by name. This is what is timed, and in f64 it is the reference.
     run: Form
     compiles = True  # whether torch.compile can trace it
+    synchronises = False  # if so, neither a CUDA graph nor torch.compile can take it whole
 
     def __init__(self, keys: dict[str, str]) -> None:
         """Takes every key of the problem line."""
@@ -30,6 +32,15 @@ class Peer:
     def alternatives(self) -> dict[str, Form]:
         """Other ways to write `run` that are faster somewhere, by name. All are timed."""
         return {}
+
+    def as_operands(self, outputs: Outputs) -> Outputs:
+        """What `run` gave, in the form of the operator's outputs. This is not timed."""
+        return outputs
+
+    def in_dtype(self, dtype: torch.dtype, inputs: Inputs) -> torch.Tensor:
+        """`run` on wider copies of the inputs, as a reference. This is not timed."""
+        widened = {name: t.to(dtype) if t.is_floating_point() else t for name, t in inputs.items()}
+        return self.run(**self.convert(widened))
 
     def exact(self, **inputs: torch.Tensor) -> torch.Tensor:
         """What an exact operator must equal, from the converted inputs. This is not timed."""

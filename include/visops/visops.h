@@ -16,12 +16,18 @@
 #include "visops/gru.h"
 #include "visops/layer_norm2d.h"
 #include "visops/linear.h"
+#include "visops/mask_postprocess.h"
 #include "visops/mask_upscale.h"
+#include "visops/nms.h"
+#include "visops/preprocess.h"
+#include "visops/resize_bilinear.h"
 #include "visops/resize_nearest2x.h"
 #include "visops/reverse.h"
 #include "visops/rgb_decode.h"
 #include "visops/rgb_encode.h"
 #include "visops/rnn.h"
 #include "visops/roi_align.h"
+#include "visops/roi_align_backward.h"
+#include "visops/roi_align_fpn.h"
 
 #endif

@@ -1,5 +1,6 @@
 // A thread's copies from global to shared memory, which pass through no register and which it
-// awaits in groups. They need sm_80; code for earlier GPUs must not reach them.
+// awaits in groups. Those to a 32-bit address need sm_80: code for earlier GPUs must not reach
+// them.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +21,21 @@ __device__ __forceinline__ void start_copy_if([[maybe_unused]] bool wanted,
     VO_FROM_SM80("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0;\n"
                  "@wanted cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(int(wanted)),
                  "r"(to), "l"(from), "n"(kBytes));
+}
+
+// Earlier GPUs make this one at once, as all do for words of 2 bytes.
+template <typename Word>
+__device__ __forceinline__ void start_copy_of(Word *to, const Word *from) {
+#if __CUDA_ARCH__ >= 800
+    [[maybe_unused]] const auto address = uint32_t(__cvta_generic_to_shared(to));
+    if constexpr (sizeof(Word) == 16)
+        VO_FROM_SM80("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+    else if constexpr (sizeof(Word) >= 4)
+        VO_FROM_SM80("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
+                     "n"(sizeof(Word)));
+    else
+#endif
+        *to = *from;
 }
 
 // Of 4 or 16 bytes. A source that does not exist gives zeros.

@@ -15,12 +15,16 @@ int vo_operand_count(const vo_operator *op) {
     return count;
 }
 
+int64_t vo_operand_switch(const vo_problem *problem, int operand) {
+    const vo_operator *op = problem->op;
+    return vo_field_integer(vo_field_find(op->fields, op->operands[operand].switched_by),
+                            &problem->desc);
+}
+
 visops_role vo_operand_role(const vo_problem *problem, int operand) {
     const vo_operand *o = &problem->op->operands[operand];
-    if (o->switched_by &&
-        !vo_field_integer(vo_field_find(problem->op->fields, o->switched_by), &problem->desc))
-        return VISOPS_UNUSED;
-    return o->role;
+    return o->switched_by && vo_operand_switch(problem, operand) <= o->unused_up_to ? VISOPS_UNUSED
+                                                                                    : o->role;
 }
 
 int vo_replaced_operand(const vo_operator *op, int output) {

@@ -13,7 +13,7 @@ enum {
     VO_MAX_DESC_BYTES = 256,
     VO_MAX_KNOBS = 12,
     VO_MAX_KNOB_VALUES = 8,
-    VO_MAX_STATE_BYTES = 512,
+    VO_MAX_STATE_BYTES = 1024,
     VO_BUFFER_ALIGNMENT = 256 // of the workspace and the packed weights that kernels get
 };
 
@@ -108,7 +108,8 @@ typedef struct vo_operand {
     bool may_be_f32; // whatever dtype `describe` gives it
     bool unaligned;  // kernels read it an element at a time, so `align` does not apply
     const char *in_place_of; // for an output: the input of its shape whose very memory it may be
-    const char *switched_by; // a field; while that is 0, `describe` makes the operand empty
+    const char *switched_by; // a field; up to `unused_up_to`, `describe` makes the operand empty
+    int unused_up_to;
     const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
 } vo_operand;
 
@@ -189,10 +190,16 @@ static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
     return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
 }
 
+static inline visops_tensor vo_vector_tensor(visops_dtype dtype, int64_t length) {
+    return visops_dense(NULL, dtype, 1, &length);
+}
+
 VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 
 int vo_operand_count(const vo_operator *op);
+// The value of the field that switches the operand.
+int64_t vo_operand_switch(const vo_problem *problem, int operand);
 visops_role vo_operand_role(const vo_problem *problem, int operand);
 // The index of the input that an output may replace, or -1.
 int vo_replaced_operand(const vo_operator *op, int output);

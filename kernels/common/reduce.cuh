@@ -20,6 +20,36 @@ __device__ __forceinline__ Value shuffle_words(Value value, Shuffle shuffle) {
     return bit_cast<Value>(words);
 }
 
+// Of a whole warp's integers.
+__device__ __forceinline__ int sum_in_warp(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(~0U, value);
+#else
+    for (int distance = 1; distance < kWarp; distance *= 2)
+        value += __shfl_xor_sync(~0U, value, distance);
+    return value;
+#endif
+}
+
+__device__ __forceinline__ int max_in_warp(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(~0U, value);
+#else
+    for (int distance = 1; distance < kWarp; distance *= 2)
+        value = max(value, __shfl_xor_sync(~0U, value, distance));
+    return value;
+#endif
+}
+
+// The sum over the lanes up to and including this one.
+__device__ __forceinline__ int sum_through_lane(int value) {
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+        const int before = __shfl_up_sync(~0U, value, distance);
+        value += int(threadIdx.x % kWarp) >= distance ? before : 0;
+    }
+    return value;
+}
+
 // Each lane gets the result of its own `lanes` lanes, a power of two.
 template <typename Value>
 __device__ __forceinline__ Value reduce_in_warp(Value value, int lanes) {

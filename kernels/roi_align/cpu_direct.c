@@ -7,22 +7,22 @@ enum { CHANNELS = 32 };
 typedef struct job {
     roi_shape shape;
     visops_dtype dtype;
-    const vo_call *call;
 } job;
 
-VO_INLINE void pool_bin(visops_dtype dtype, const job *work, const struct roi_box *box,
-                        int64_t input, int64_t bin, int channels, real *sums) {
-    const roi_shape *shape = &work->shape;
+VO_INLINE void pool_bin(visops_dtype dtype, const roi_shape *shape, const struct roi_box *box,
+                        int64_t channel, int64_t bin, int channels, real *sums) {
+    const roi_level *level = &shape->levels[box->level];
+    const roi_strides strides = roi_strides_of(shape, level);
+    const int64_t input = box->image * strides.image + channel * strides.channel;
     const struct roi_walk first_column = roi_walk_bin(&box->x, (int32_t)(bin % shape->bins_x));
     struct roi_walk rows = roi_walk_bin(&box->y, (int32_t)(bin / shape->bins_x));
     for (struct roi_tap y, x; roi_next_tap(&rows, &y);) {
         real across[CHANNELS] = {0};
         for (struct roi_walk columns = first_column; roi_next_tap(&columns, &x);) {
-            const int64_t pixel =
-                input + ((int64_t)y.pixel * shape->w + x.pixel) * shape->input_pixel;
+            const int64_t pixel = input + ((int64_t)y.pixel * level->w + x.pixel) * strides.pixel;
             for (int i = 0; i < channels; i++)
-                across[i] += x.weight * vo_scalar_load(dtype, work->call->data[ROI_INPUT],
-                                                       pixel + i * shape->input_channel);
+                across[i] +=
+                    x.weight * vo_scalar_load(dtype, level->data, pixel + i * strides.channel);
         }
         for (int i = 0; i < CHANNELS; i++)
             sums[i] += y.weight * across[i];
@@ -31,15 +31,14 @@ VO_INLINE void pool_bin(visops_dtype dtype, const job *work, const struct roi_bo
 
 VO_INLINE void pool_channels(visops_dtype dtype, const job *work, int64_t index, int64_t channel) {
     const roi_shape *shape = &work->shape;
-    const struct roi_box box = roi_box_of(shape, work->call->data[ROI_BOXES], index);
+    const struct roi_box box = roi_box_of(shape, shape->boxes, index);
     const int channels = (int)vo_min(CHANNELS, shape->c - channel);
-    const int64_t input = box.image * shape->input_image + channel * shape->input_channel;
     const int64_t output = index * shape->output_box + channel * shape->output_channel;
     for (int64_t bin = 0; bin < (int64_t)shape->bins_y * shape->bins_x; bin++) {
         real sums[CHANNELS] = {0};
-        pool_bin(dtype, work, &box, input, bin, channels, sums);
+        pool_bin(dtype, shape, &box, channel, bin, channels, sums);
         for (int i = 0; i < channels; i++)
-            vo_scalar_store(dtype, work->call->data[ROI_OUTPUT],
+            vo_scalar_store(dtype, shape->output,
                             output + bin * shape->output_bin + i * shape->output_channel, sums[i]);
     }
 }
@@ -60,12 +59,14 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
+    *(job *)kernel->state = (job){vo_roi_shape(kernel->problem), desc->dtype};
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
     return vo_accept_real(desc->dtype);
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const job work = {vo_roi_shape(call->desc), kernel->problem->desc.common.dtype, call};
+    job work = *(const job *)kernel->state;
+    vo_roi_bind(&work.shape, kernel, call);
     vo_parallel(kernel->device, kernel->device->threads,
                 work.shape.rois * vo_ceil_div(work.shape.c, CHANNELS), pool_task, &work);
     return VISOPS_OK;

@@ -6,27 +6,29 @@ enum { WIDE = MAX_VECTORS * VO_LANES, NARROW = 2 * VO_LANES }; // steps, in chan
 enum { TASK_CHANNELS = 512 };
 
 // Asks for the lines that the next step will read, which lie too far apart for the hardware.
-static void prefetch_pixels(const pool_job *job, const pool_scratch *scratch, int64_t offset) {
+static void prefetch_pixels(const pool_job *job, const roi_level *level,
+                            const pool_scratch *scratch, int64_t offset) {
     const roi_shape *shape = &job->shape;
     const int64_t element_bytes = vo_element_bytes(job->dtype);
-    const char *first = (const char *)job->call->data[ROI_INPUT] + offset * element_bytes;
+    const char *first = (const char *)level->data + offset * element_bytes;
     int32_t done = -1;
     for (int32_t t = 0; t < scratch->tap_count_y; t++) {
         if (scratch->taps_y[t].pixel <= done)
             continue;
         done = scratch->taps_y[t].pixel;
         for (int32_t column = 0; column < scratch->column_count; column++) {
-            const int64_t pixel = (int64_t)done * shape->w + scratch->columns[column];
+            const int64_t pixel = (int64_t)done * level->w + scratch->columns[column];
             for (int64_t byte = 0; byte < WIDE * element_bytes; byte += VO_CACHE_LINE)
                 __builtin_prefetch(first + pixel * shape->c * element_bytes + byte, 0, 2);
         }
     }
 }
 
-VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scratch *scratch,
-                         int64_t first, int64_t box, int64_t channel, int64_t count) {
-    const int64_t c = job->shape.c, row = job->shape.w * c;
-    const void *input = job->call->data[ROI_INPUT];
+VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const roi_level *level,
+                         const pool_scratch *scratch, int64_t first, int64_t box, int64_t channel,
+                         int64_t count) {
+    const int64_t c = job->shape.c, row = level->w * c;
+    const void *input = level->data;
     if (count == WIDE)
         pool_box((pool_source){dtype, input, first, c, row, WIDE}, WIDE / VO_LANES, job, scratch,
                  box, channel);
@@ -40,20 +42,22 @@ VO_INLINE void pool_step(visops_dtype dtype, const pool_job *job, const pool_scr
 static void pool_task(const void *argument, int64_t task, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
-    vo_arena arena = vo_worker_arena(job->call->workspace, worker, job->scratch_bytes);
+    vo_arena arena = vo_worker_arena(job->workspace, worker, job->scratch_bytes);
     pool_scratch scratch = carve_pool_scratch(&arena, shape, MAX_VECTORS);
     const int64_t index = task % shape->rois, start = task / shape->rois * TASK_CHANNELS;
     const int64_t end = vo_min(start + TASK_CHANNELS, shape->c);
-    const struct roi_box box = roi_box_of(shape, job->call->data[ROI_BOXES], index);
+    const struct roi_box box = roi_box_of(shape, shape->boxes, index);
+    const roi_level *level = &shape->levels[box.level];
+    const int64_t image = box.image * roi_strides_of(shape, level).image;
     tabulate(&box, &scratch);
 
     for (int64_t channel = start, count; channel < end; channel += count) {
-        const int64_t first = box.image * shape->input_image + channel, left = end - channel;
+        const int64_t first = image + channel, left = end - channel;
         count = left >= WIDE ? WIDE : left >= NARROW ? NARROW : vo_min(left, VO_LANES);
         if (scratch.column_count && count == WIDE)
-            prefetch_pixels(job, &scratch, first);
-        VO_WITH_CONSTANT_DTYPE(job->dtype,
-                               pool_step(DTYPE, job, &scratch, first, index, channel, count));
+            prefetch_pixels(job, level, &scratch, first);
+        VO_WITH_CONSTANT_DTYPE(
+            job->dtype, pool_step(DTYPE, job, level, &scratch, first, index, channel, count));
     }
 }
 
@@ -72,18 +76,15 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    const roi_shape shape = vo_roi_shape(desc);
+    const roi_shape shape = vo_roi_shape(kernel->problem);
     VO_TRY(vo_accept_real(desc->dtype));
     VO_TRY(vo_roi_accept_tables(desc, VISOPS_NHWC));
-    return prepare_workers(kernel, scratch_bytes(&shape));
+    return prepare_job(kernel, &shape, MAX_VECTORS, scratch_bytes(&shape));
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    pool_job job = {.shape = vo_roi_shape(call->desc),
-                    .dtype = kernel->problem->desc.common.dtype,
-                    .call = call};
-    job.scratch_bytes = scratch_bytes(&job.shape);
-    vo_parallel(kernel->device, (int)(kernel->workspace_bytes / job.scratch_bytes),
+    const pool_job job = job_for(kernel, call);
+    vo_parallel(kernel->device, job.workers,
                 job.shape.rois * vo_ceil_div(job.shape.c, TASK_CHANNELS), pool_task, &job);
     return VISOPS_OK;
 }

@@ -4,76 +4,8 @@
 // bins are then summed across it. Results gather in a tile, which is written in either layout.
 #pragma once
 
-#include "kernels/roi_align/geometry.h"
-
-enum { MAX_VECTORS = 8 };
-
-// One worker's share of the workspace.
-typedef struct pool_scratch {
-    roi_span *spans_y, *spans_x;
-    struct roi_tap *taps_y, *taps_x; // a tap across holds a position in `columns`
-    int32_t *columns;
-    int32_t tap_count_y, column_count;
-    vo_vec *line, *tile;
-} pool_scratch;
-
-static inline pool_scratch carve_pool_scratch(vo_arena *arena, const roi_shape *shape,
-                                              int vectors) {
-    const int64_t room_y = roi_table_room(shape->sampling, shape->bins_y, shape->h, shape->h);
-    const int64_t room_x = roi_table_room(shape->sampling, shape->bins_x, shape->w, shape->w);
-    const int64_t bins = vo_max((int64_t)shape->bins_y * shape->bins_x, VO_LANES);
-    pool_scratch scratch = {0};
-    scratch.spans_y = VO_CARVE(arena, roi_span, shape->bins_y);
-    scratch.spans_x = VO_CARVE(arena, roi_span, shape->bins_x);
-    scratch.taps_y = VO_CARVE(arena, struct roi_tap, room_y);
-    scratch.taps_x = VO_CARVE(arena, struct roi_tap, room_x);
-    scratch.columns = VO_CARVE(arena, int32_t, room_x);
-    scratch.line = VO_CARVE(arena, vo_vec, room_x * vectors);
-    scratch.tile = VO_CARVE(arena, vo_vec, bins * vectors);
-    return scratch;
-}
-
-// Gives the kernel as many workers as the budget has scratch for; `run` divides to get them back.
-static inline visops_status prepare_workers(vo_kernel *kernel, int64_t scratch_bytes) {
-    const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    const int64_t workers =
-        vo_min(kernel->device->threads, vo_roi_workspace_budget(desc) / scratch_bytes);
-    if (!workers)
-        return vo_decline("its scratch would exceed the input's size by over 32 MiB");
-    kernel->workspace_bytes = workers * scratch_bytes;
-    kernel->guarantee.error_bound = vo_roi_error_bound(desc);
-    return VISOPS_OK;
-}
-
-static inline int32_t tabulate_axis(const struct roi_axis *axis, roi_span *spans,
-                                    struct roi_tap *taps) {
-    int32_t count = 0;
-    for (int32_t bin = 0; bin < axis->bins; bin++) {
-        struct roi_walk walk = roi_walk_bin(axis, bin);
-        spans[bin].first = count;
-        for (struct roi_tap tap; roi_next_tap(&walk, &tap);)
-            taps[count++] = tap;
-        spans[bin].count = count - spans[bin].first;
-    }
-    return count;
-}
-
-static inline void tabulate(const struct roi_box *box, pool_scratch *scratch) {
-    scratch->tap_count_y = tabulate_axis(&box->y, scratch->spans_y, scratch->taps_y);
-    const int32_t taps = tabulate_axis(&box->x, scratch->spans_x, scratch->taps_x);
-    // A bin shares at most its first two columns with the bins before it.
-    int32_t count = 0;
-    for (struct roi_tap *tap = scratch->taps_x; tap < scratch->taps_x + taps; tap++) {
-        const int32_t behind = count ? scratch->columns[count - 1] - tap->pixel : -1;
-        if (behind >= 0 && behind < count && scratch->columns[count - 1 - behind] == tap->pixel) {
-            tap->pixel = count - 1 - behind;
-        } else {
-            scratch->columns[count] = tap->pixel;
-            tap->pixel = count++;
-        }
-    }
-    scratch->column_count = count;
-}
+#include "kernels/roi_align/cpu_table.h"
+#include "kernels/roi_align/cpu_tile.h"
 
 // Some channels of a channels-last image.
 typedef struct pool_source {
@@ -119,64 +51,37 @@ VO_INLINE void sum_across(int vectors, const pool_scratch *scratch, roi_span spa
     }
 }
 
-// Writes VO_LANES bins of one vector's channels as planes, which have `bins` elements.
-VO_INLINE void write_block(visops_dtype dtype, const vo_vec *tile, int vectors, int64_t channels,
-                           int64_t count, int64_t bins, char *output) {
-    vo_vec block[VO_LANES];
-    VO_UNROLL for (int64_t i = 0; i < VO_LANES; i++) {
-        block[i] = tile[i * vectors];
-    }
-    vo_transpose(block);
-    VO_UNROLL for (int i = 0; i < VO_LANES; i++, output += bins * vo_element_bytes(dtype)) {
-        if (i < channels)
-            vo_vec_store_some(dtype, output, 0, block[i], count);
-    }
-}
-
-VO_INLINE void write_planes(visops_dtype dtype, const vo_vec *tile, int vectors, int64_t bins,
-                            int64_t channels, char *output) {
-    const bool is_whole = channels >= VO_LANES && bins >= VO_LANES;
-    for (int64_t next = 0; next < bins; next += VO_LANES) {
-        // The last block steps back over the one before, so that it is whole.
-        const int64_t bin = vo_clamp(bins - VO_LANES, 0, next);
-        char *at = output + bin * vo_element_bytes(dtype);
-        if (__builtin_expect(is_whole, 1))
-            write_block(dtype, tile + bin * vectors, vectors, VO_LANES, VO_LANES, bins, at);
-        else
-            write_block(dtype, tile + bin * vectors, vectors, channels, bins, bins, at);
-    }
-}
-
-// `output` is the first bin's first channel.
-VO_INLINE void write_tile_as(visops_dtype dtype, const roi_shape *shape, const vo_vec *tile,
-                             int vectors, int64_t channels, char *output) {
-    const int64_t bins = (int64_t)shape->bins_y * shape->bins_x, stride = shape->output_bin;
-    if (shape->output_channel == 1) {
-        for (int64_t bin = 0; bin < bins; bin++)
-            for (int64_t i = 0; i < channels; i += VO_LANES)
-                vo_vec_store_some(dtype, output, bin * stride + i,
-                                  tile[bin * vectors + i / VO_LANES], channels - i);
-    } else {
-        for (int64_t i = 0; i < channels; i += VO_LANES)
-            write_planes(dtype, tile + i / VO_LANES, vectors, bins, channels - i,
-                         output + i * bins * vo_element_bytes(dtype));
-    }
-}
-
-static __attribute__((noinline)) void write_tile(visops_dtype dtype, const roi_shape *shape,
-                                                 const vo_vec *tile, int vectors, int64_t channels,
-                                                 char *output) {
-    VO_WITH_CONSTANT_DTYPE(dtype, write_tile_as(DTYPE, shape, tile, vectors, channels, output));
-}
-
+// A kernel's state, which each run copies and completes.
 typedef struct pool_job {
     roi_shape shape;
     visops_dtype dtype;
-    const vo_call *call;
-    int vectors;
+    int vectors, workers;
     int64_t scratch_bytes;
+    void *workspace;
     int64_t parts; // that the boxes are divided into
 } pool_job;
+
+// Gives the kernel as many workers as the budget has scratch for.
+static inline visops_status prepare_job(vo_kernel *kernel, const roi_shape *shape, int vectors,
+                                        int64_t scratch_bytes) {
+    const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
+    const int64_t workers = vo_min(kernel->device->threads,
+                                   vo_roi_workspace_budget(shape, desc->dtype) / scratch_bytes);
+    if (!workers)
+        return vo_decline("its scratch would exceed the input's size by over 32 MiB");
+    kernel->workspace_bytes = workers * scratch_bytes;
+    kernel->guarantee.error_bound = vo_roi_error_bound(desc);
+    *(pool_job *)kernel->state =
+        (pool_job){*shape, desc->dtype, vectors, (int)workers, .scratch_bytes = scratch_bytes};
+    return VISOPS_OK;
+}
+
+static inline pool_job job_for(const vo_kernel *kernel, const vo_call *call) {
+    pool_job job = *(const pool_job *)kernel->state;
+    vo_roi_bind(&job.shape, kernel, call);
+    job.workspace = call->workspace;
+    return job;
+}
 
 // Pools the box that was tabulated last into the output, from `channel` on.
 VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
@@ -186,8 +91,8 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
     const roi_shape *shape = &job->shape;
     const int64_t size = vo_element_bytes(job->dtype);
     const int64_t channels = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES);
-    char *output = (char *)job->call->data[ROI_OUTPUT] +
-                   (box * shape->output_box + channel * shape->output_channel) * size;
+    char *output =
+        (char *)shape->output + (box * shape->output_box + channel * shape->output_channel) * size;
     // Each bin asks for its share of the output's lines, so that they arrive while sums are made.
     const int64_t stride = (shape->output_channel == 1 ? shape->c : channels) * size;
     const char *wanted = output;
@@ -212,5 +117,7 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
             sum_across(vectors, scratch, scratch->spans_x[x], bin);
         }
     }
-    write_tile(job->dtype, shape, scratch->tile, vectors, channels, output);
+    const tile_part part = {(int64_t)shape->bins_y * bins_x, channels, shape->output_bin,
+                            shape->output_channel};
+    write_tile(job->dtype, scratch->tile, vectors, part, output);
 }

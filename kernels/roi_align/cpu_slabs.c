@@ -1,4 +1,4 @@
-// RoIAlign from a planar map. A task takes a few channels of one image and sweeps down it. It
+// RoIAlign from planar maps. A task takes a few channels of one image and sweeps down a level. It
 // transposes the pixels that boxes touch into a channels-last slab, and pools each box as soon as
 // its last row is there. The input is read at most once. The slab is a ring that holds only touched
 // pixels, of as many rows as the tallest box has, so it stays in cache. Memory and instructions
@@ -13,6 +13,7 @@ enum { NO_BOX = -1 };
 // next.
 typedef struct sweep {
     int64_t image, channel;
+    const roi_level *level;
     pool_scratch pool;
     int32_t *ending_at, *next_box; // for each row, a linked list of the boxes that end there
     int32_t tallest;
@@ -24,28 +25,29 @@ typedef struct sweep {
     vo_vec *slab;
 } sweep;
 
-static sweep carve(vo_arena *arena, const roi_shape *shape, int vectors) {
-    sweep s = {.pool = carve_pool_scratch(arena, shape, vectors),
-               .runs_in_row = (int32_t)vo_ceil_div(shape->w, VO_LANES)};
-    const int64_t runs = (int64_t)shape->h * s.runs_in_row;
-    s.ending_at = VO_CARVE(arena, int32_t, shape->h);
+static sweep carve(vo_arena *arena, const roi_shape *shape, const roi_level *level, int vectors) {
+    sweep s = {.level = level,
+               .pool = carve_pool_scratch(arena, shape, vectors),
+               .runs_in_row = (int32_t)vo_ceil_div(level->w, VO_LANES)};
+    const int64_t runs = (int64_t)level->h * s.runs_in_row;
+    s.ending_at = VO_CARVE(arena, int32_t, level->h);
     s.slots = VO_CARVE(arena, int32_t, runs);
     s.runs = VO_CARVE(arena, int32_t, runs + 1);
-    s.row_starts = VO_CARVE(arena, int32_t, shape->h + 1);
-    s.row_slots = VO_CARVE(arena, int32_t, shape->h);
+    s.row_starts = VO_CARVE(arena, int32_t, level->h + 1);
+    s.row_slots = VO_CARVE(arena, int32_t, level->h);
     s.slab = VO_CARVE(arena, vo_vec, runs * VO_LANES * vectors);
     s.next_box = VO_CARVE(arena, int32_t, shape->rois);
     return s;
 }
 
 static void enter_boxes(const pool_job *job, int32_t first_box, int32_t end_box, sweep *s) {
-    memset(s->slots, 0, (size_t)job->shape.h * (size_t)s->runs_in_row * sizeof *s->slots);
-    for (int32_t y = 0; y < job->shape.h; y++)
+    memset(s->slots, 0, (size_t)s->level->h * (size_t)s->runs_in_row * sizeof *s->slots);
+    for (int32_t y = 0; y < s->level->h; y++)
         s->ending_at[y] = NO_BOX;
     s->tallest = 1;
     for (int32_t index = first_box; index < end_box; index++) {
-        const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
-        if (box.image != s->image)
+        const struct roi_box box = roi_box_of(&job->shape, job->shape.boxes, index);
+        if (box.image != s->image || &job->shape.levels[box.level] != s->level)
             continue;
         const roi_span rows = roi_window(&box.y), columns = roi_window(&box.x);
         const int64_t end = vo_ceil_div(columns.first + columns.count, VO_LANES);
@@ -60,26 +62,26 @@ static void enter_boxes(const pool_job *job, int32_t first_box, int32_t end_box,
 }
 
 // Leaves in each slot the run's place in the list.
-static void list_runs(const roi_shape *shape, const sweep *s) {
+static void list_runs(const sweep *s) {
     int32_t *slot = s->slots, count = 0;
-    for (int32_t y = 0; y < shape->h; y++) {
+    for (int32_t y = 0; y < s->level->h; y++) {
         s->row_starts[y] = count;
-        for (int32_t x = 0, width = shape->w; x < width; x += VO_LANES, slot++) {
+        for (int32_t x = 0, width = s->level->w; x < width; x += VO_LANES, slot++) {
             const int32_t is_touched = *slot;
             s->runs[count] = y * width + x;
             *slot = count;
             count += is_touched;
         }
     }
-    s->row_starts[shape->h] = count;
+    s->row_starts[s->level->h] = count;
 }
 
 // A row stays in one piece, so the ring wraps only after the row that fills it.
-static void place_rows(const roi_shape *shape, const sweep *s) {
+static void place_rows(const sweep *s) {
     int64_t needed = 0;
-    for (int64_t y = 1; y <= shape->h; y++)
+    for (int64_t y = 1; y <= s->level->h; y++)
         needed = vo_max(needed, s->row_starts[y] - s->row_starts[vo_max(y - s->tallest, 0)]);
-    for (int32_t y = 0, slot = 0; y < shape->h; y++) {
+    for (int32_t y = 0, slot = 0; y < s->level->h; y++) {
         s->row_slots[y] = slot = slot < needed ? slot : 0;
         slot += s->row_starts[y + 1] - s->row_starts[y];
     }
@@ -102,15 +104,15 @@ VO_INLINE void transpose_run(visops_dtype dtype, const char *pixels, const char 
 }
 
 VO_INLINE void transpose_row(visops_dtype dtype, const pool_job *job, const sweep *s, int64_t y) {
-    const int64_t plane = job->shape.input_channel, vectors = job->vectors,
+    const int64_t plane = (int64_t)s->level->h * s->level->w, vectors = job->vectors,
                   size = vo_element_bytes(dtype);
     const int32_t *runs = s->runs;
     const int64_t first = s->row_starts[y], end = s->row_starts[y + 1],
-                  last = s->row_starts[job->shape.h] - 1;
+                  last = s->row_starts[s->level->h] - 1;
     for (int64_t v = 0; v < vectors && first < end; v++) {
         const int64_t channel = s->channel + v * VO_LANES, channels = job->shape.c - channel;
-        const char *planes = (const char *)job->call->data[ROI_INPUT] +
-                             (s->image * job->shape.c + channel) * plane * size;
+        const char *planes =
+            (const char *)s->level->data + (s->image * job->shape.c + channel) * plane * size;
         vo_vec *slab = s->slab + s->row_slots[y] * vectors * VO_LANES + v;
         for (int64_t i = first; i < end; i++, slab += vectors * VO_LANES) {
             const char *upcoming =
@@ -133,7 +135,7 @@ VO_INLINE void pool_from_slab(int vectors, const pool_job *job, const sweep *s, 
 }
 
 static void pool_entered_box(const pool_job *job, sweep *s, int32_t index) {
-    const struct roi_box box = roi_box_of(&job->shape, job->call->data[ROI_BOXES], index);
+    const struct roi_box box = roi_box_of(&job->shape, job->shape.boxes, index);
     tabulate(&box, &s->pool);
     // In each row, the box's runs follow each other. A tap down becomes the slot that the row's
     // first run would have if all before them were there too.
@@ -152,25 +154,21 @@ static void pool_entered_box(const pool_job *job, sweep *s, int32_t index) {
         pool_from_slab(MAX_VECTORS, job, s, index);
 }
 
-static int64_t slab_count(const roi_shape *shape, int vectors) {
-    return vo_ceil_div(shape->c, (int64_t)vectors * VO_LANES);
-}
-
 static void pool_task(const void *argument, int64_t number, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
-    vo_arena arena = vo_worker_arena(job->call->workspace, worker, job->scratch_bytes);
-    sweep s = carve(&arena, shape, job->vectors);
+    vo_arena arena = vo_worker_arena(job->workspace, worker, job->scratch_bytes);
     const int64_t part = number % job->parts, slab = number / job->parts;
-    const int64_t slabs = slab_count(shape, job->vectors);
-    s.image = slab / slabs;
+    const int64_t slabs = slab_count(shape, job->vectors), images = vo_max(shape->n, 1);
+    sweep s = carve(&arena, shape, &shape->levels[slab / slabs / images], job->vectors);
+    s.image = slab / slabs % images;
     s.channel = slab % slabs * job->vectors * VO_LANES;
     enter_boxes(job, (int32_t)(shape->rois * part / job->parts),
                 (int32_t)(shape->rois * (part + 1) / job->parts), &s);
-    list_runs(shape, &s);
-    place_rows(shape, &s);
+    list_runs(&s);
+    place_rows(&s);
 
-    for (int64_t y = 0; y < shape->h; y++) {
+    for (int64_t y = 0; y < s.level->h; y++) {
         VO_WITH_CONSTANT_DTYPE(job->dtype, transpose_row(DTYPE, job, &s, y));
         for (int32_t index = s.ending_at[y]; index != NO_BOX; index = s.next_box[index])
             pool_entered_box(job, &s, index);
@@ -179,7 +177,7 @@ static void pool_task(const void *argument, int64_t number, int worker) {
 
 static int64_t scratch_bytes(const roi_shape *shape, int vectors) {
     vo_arena arena = {0};
-    carve(&arena, shape, vectors);
+    carve(&arena, shape, shape->levels, vectors);
     return arena.used;
 }
 
@@ -188,12 +186,12 @@ static int64_t scratch_bytes(const roi_shape *shape, int vectors) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    const roi_shape shape = vo_roi_shape(roi_desc_of(problem));
+    const roi_shape shape = vo_roi_shape(problem);
     int vectors = 2 * VO_CACHE_LINE / VO_VECTOR_BYTES;
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||
                            device->threads * scratch_bytes(&shape, vectors) >
-                               vo_roi_workspace_budget(roi_desc_of(problem))))
+                               vo_roi_workspace_budget(&shape, problem->desc.common.dtype)))
         vectors /= 2;
     *proposal = (vo_proposal){{{[VECTORS] = vectors}}, 3};
     return VISOPS_OK;
@@ -201,27 +199,22 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    const roi_shape shape = vo_roi_shape(desc);
+    const roi_shape shape = vo_roi_shape(kernel->problem);
     VO_TRY(vo_accept_real(desc->dtype));
     VO_TRY(vo_roi_accept_tables(desc, VISOPS_NCHW));
     if (desc->h * desc->w > INT32_MAX - VO_LANES)
         return vo_decline("it takes planes of under 2^31 pixels");
-    return prepare_workers(kernel, scratch_bytes(&shape, kernel->config.values[VECTORS]));
+    const int vectors = kernel->config.values[VECTORS];
+    return prepare_job(kernel, &shape, vectors, scratch_bytes(&shape, vectors));
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    pool_job job = {.shape = vo_roi_shape(call->desc),
-                    .dtype = kernel->problem->desc.common.dtype,
-                    .call = call,
-                    .vectors = kernel->config.values[VECTORS]};
-
-    const roi_shape largest = vo_roi_shape(roi_desc_of(kernel->problem));
-    job.scratch_bytes = scratch_bytes(&largest, job.vectors);
-    const int workers = (int)(kernel->workspace_bytes / job.scratch_bytes);
+    pool_job job = job_for(kernel, call);
     // Image 0's tasks also write the zeros of bad boxes, so they run even without an image.
     const int64_t slabs = vo_max(job.shape.n, 1) * slab_count(&job.shape, job.vectors);
-    job.parts = vo_clamp(workers / slabs, 1, job.shape.rois);
-    vo_parallel(kernel->device, workers, slabs * job.parts, pool_task, &job);
+    job.parts = vo_clamp(job.workers / slabs, 1, job.shape.rois);
+    vo_parallel(kernel->device, job.workers, job.shape.level_count * slabs * job.parts, pool_task,
+                &job);
     return VISOPS_OK;
 }
 

@@ -12,23 +12,24 @@ VO_INLINE int64_t item_count(const roi_shape &shape) {
 }
 
 template <typename T>
-__device__ auto pool_bin(const Pooling &pooling, int64_t index, int channel, int64_t bin) {
+__device__ auto pool_bin(const roi_shape &shape, int64_t index, int channel, int64_t bin) {
     using real = Real<T>;
-    const roi_shape &shape = pooling.shape;
-    const roi_box<real> box = pooling.box<real>(index);
-    const T *input = static_cast<const T *>(pooling.input) + box.image * shape.input_image +
-                     channel * shape.input_channel;
+    const roi_box<real> box = roi_box_of(&shape, static_cast<const real *>(shape.boxes), index);
+    const roi_level &level = shape.levels[box.level];
+    const roi_strides strides = roi_strides_of(&shape, &level);
+    const T *input =
+        static_cast<const T *>(level.data) + box.image * strides.image + channel * strides.channel;
     const roi_walk<real> first_column = roi_walk_bin(&box.x, int(bin % shape.bins_x));
     roi_walk<real> rows = roi_walk_bin(&box.y, int(bin / shape.bins_x));
     Pack<real, kChannels> sums = {};
     for (roi_tap<real> y, x; roi_next_tap(&rows, &y);) {
         Pack<real, kChannels> across = {};
         for (roi_walk<real> columns = first_column; roi_next_tap(&columns, &x);) {
-            const T *pixel = input + (int64_t(y.pixel) * shape.w + x.pixel) * shape.input_pixel;
+            const T *pixel = input + (int64_t(y.pixel) * level.w + x.pixel) * strides.pixel;
             Pack<T, kChannels> values;
 #pragma unroll
             for (int i = 0; i < kChannels; i++)
-                values[i] = pixel[channel + i < shape.c ? i * shape.input_channel : 0];
+                values[i] = pixel[channel + i < shape.c ? i * strides.channel : 0];
             accumulate(across, x.weight, values);
         }
         accumulate(sums, y.weight, across);
@@ -37,8 +38,7 @@ __device__ auto pool_bin(const Pooling &pooling, int64_t index, int channel, int
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
-    const roi_shape &shape = pooling.shape;
+__global__ void __launch_bounds__(kThreads) direct(const roi_shape shape) {
     const int64_t bins = int64_t(shape.bins_y) * shape.bins_x;
     const int64_t groups = vo_ceil_div(shape.c, kChannels);
     await_turn();
@@ -46,15 +46,20 @@ __global__ void __launch_bounds__(kThreads) direct(const Pooling pooling) {
          item += int64_t(gridDim.x) * kThreads) {
         // Neighbouring threads read neighbouring memory: channels if those come last, else bins.
         const int64_t box = item / (groups * bins), within = item % (groups * bins);
-        const bool channels_last = shape.input_channel == 1;
+        const bool channels_last = !shape.is_planar;
         const int64_t inner = channels_last ? groups : bins;
         const int64_t slow = within / inner, fast = within % inner;
         const int channel = int(channels_last ? fast : slow) * kChannels;
         const int64_t bin = channels_last ? slow : fast;
-        store_elements(pooling.output_at<T>(box, channel, bin), shape.output_channel,
-                       pool_bin<T>(pooling, box, channel, bin), shape.c - channel);
+        store_elements(output_at<T>(shape, box, channel, bin), shape.output_channel,
+                       pool_bin<T>(shape, box, channel, bin), shape.c - channel);
     }
 }
+
+struct State {
+    Launch<roi_shape> launch;
+    roi_shape shape;
+};
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
@@ -66,13 +71,15 @@ visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
     const auto function = with_type(desc->dtype, [](auto zero) { return &direct<decltype(zero)>; });
-    return state_of<Launch<Pooling>>(kernel).load(kernel->device, function, kThreads, 0);
+    State &state = state_of<State>(kernel);
+    state.shape = vo_roi_shape(kernel->problem);
+    return state.launch.load(kernel->device, function, kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const Pooling pooling(call);
-    return state_of<Launch<Pooling>>(kernel)(
-        strided_grid(vo_ceil_div(item_count(pooling.shape), kThreads)), call->stream, pooling);
+    auto [launch, shape] = state_of<State>(kernel);
+    vo_roi_bind(&shape, kernel, call);
+    return launch(strided_grid(vo_ceil_div(item_count(shape), kThreads)), call->stream, shape);
 }
 
 } // namespace

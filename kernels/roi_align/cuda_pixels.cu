@@ -19,7 +19,7 @@ constexpr int kMaxThreads = 256, kMaxStagedBytes = 64 * 1024;
 enum class Route { kVectors, kStaged, kElements };
 
 struct Arguments {
-    Pooling pooling;
+    roi_shape shape;
     int packs_in_pixel;
     Divisor packs; // of a block
     Divisor bins_x, band_height;
@@ -36,8 +36,8 @@ int stage_pitch_for(int bins) {
 template <typename T>
 __device__ void flush(const Arguments &a, const uint4 *stage, int first_pack, int packs) {
     constexpr int N = kVector<T>;
-    const roi_shape &shape = a.pooling.shape;
-    T *const output = a.pooling.output_at<T>(blockIdx.x, first_pack * N, 0);
+    const roi_shape &shape = a.shape;
+    T *const output = output_at<T>(shape, blockIdx.x, first_pack * N, 0);
     if (shape.output_in_vectors)
         return flush_rows(reinterpret_cast<uint4 *>(output), stage, packs, a.bins, a.stage_pitch);
     __syncthreads();
@@ -54,22 +54,24 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
     using real = Real<T>;
     using Words = Bits<sizeof(Pack<T, N>)>;
     extern __shared__ uint4 shared[];
-    __shared__ int image;
-    const roi_shape &shape = a.pooling.shape;
+    __shared__ const Words *image;
+    const roi_shape &shape = a.shape;
     Step<real> *const steps = reinterpret_cast<Step<real> *>(shared);
     const TapTable<real> table(shape, steps + shape.bins_y);
     uint4 *const stage = shared + a.stage_start;
-    const int first_pack = blockIdx.y * a.packs.value, row_pitch = shape.w * a.packs_in_pixel;
+    const int first_pack = blockIdx.y * a.packs.value;
     const int packs = min(a.packs.value, a.packs_in_pixel - first_pack);
 
     await_turn();
     if (Side<real>::is_wanted(shape)) {
-        const Side<real> side(a.pooling, blockIdx.x);
+        const Side<real> side(shape, blockIdx.x);
+        const int row_pitch = side.level.w * a.packs_in_pixel;
         table.fill(shape, side, {0, side.axis.size}, shape.h, [&](int pixel) {
             return pixel * (side.is_down ? row_pitch : a.packs_in_pixel);
         });
         if (threadIdx.x == 0)
-            image = side.image;
+            image = static_cast<const Words *>(side.level.data) +
+                    int64_t(side.image) * side.level.h * row_pitch;
     }
     __syncthreads();
     for (int y = threadIdx.x; y < shape.bins_y; y += blockDim.x)
@@ -77,8 +79,7 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
                            divide(y, a.band_height).remainder ? table.down[y - 1] : roi_span{});
     __syncthreads();
 
-    const Words *const input = static_cast<const Words *>(a.pooling.input) +
-                               int64_t(image) * shape.h * row_pitch + first_pack;
+    const Words *const input = image + first_pack;
     for (int item = threadIdx.x; item < a.bands * shape.bins_x * a.packs.value;
          item += blockDim.x) {
         const auto place = divide(item, a.packs), band = divide(place.quotient, a.bins_x);
@@ -88,7 +89,7 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
             continue;
         const int channel = (first_pack + pack) * N, bin = y * shape.bins_x + x;
         T *at = kRoute == Route::kStaged ? reinterpret_cast<T *>(stage + pack * a.stage_pitch) + bin
-                                         : a.pooling.output_at<T>(blockIdx.x, channel, bin);
+                                         : output_at<T>(shape, blockIdx.x, channel, bin);
         const auto emit = [&](const Pack<real, N> &sums) {
             if constexpr (kRoute == Route::kStaged) {
 #pragma unroll
@@ -123,18 +124,19 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
 struct State {
     Launch<Arguments> pool;
     Launch<Transposition> transpose;
-    Arguments arguments; // all but the pooling
+    Arguments arguments;
 };
 
 // Divides a box among blocks, and a block among threads.
 template <typename T>
-Arguments divide_work(const vo_kernel *kernel, int packs_in_pixel, int most_packs) {
-    const roi_shape shape = vo_roi_shape(roi_desc_of(kernel->problem));
+Arguments divide_work(const vo_kernel *kernel, const roi_shape &shape, int packs_in_pixel,
+                      int most_packs) {
     const int bins = shape.bins_y * shape.bins_x;
     const int band_height = int(vo_ceil_div(shape.bins_y, kernel->config.values[BANDS]));
     const int64_t table_bytes =
         shape.bins_y * sizeof(Step<Real<T>>) + TapTable<Real<T>>::bytes(shape, shape.h, shape.w);
-    return {.packs_in_pixel = packs_in_pixel,
+    return {.shape = shape,
+            .packs_in_pixel = packs_in_pixel,
             .packs = Divisor(int(vo_clamp(packs_in_pixel, 1, most_packs))),
             .bins_x = Divisor(shape.bins_x),
             .band_height = Divisor(band_height),
@@ -145,12 +147,13 @@ Arguments divide_work(const vo_kernel *kernel, int packs_in_pixel, int most_pack
             .stage_pitch = stage_pitch_for(bins)};
 }
 
-// `in_vectors` says whether the pixels can be read 16 bytes at a time.
+// `is_padded` says that the pixels are a copy, in whole packs.
 template <typename T>
-visops_status prepare_pooling(vo_kernel *kernel, bool in_vectors) {
+visops_status prepare_pooling(vo_kernel *kernel, bool is_padded) {
     constexpr int N = kVector<T>;
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    const roi_shape shape = vo_roi_shape(desc);
+    const roi_shape shape = vo_roi_shape(kernel->problem);
+    const bool in_vectors = is_padded || shape.output_in_vectors;
     const int64_t packs_in_pixel = in_vectors ? vo_ceil_div(desc->c, N) : desc->c;
     if (vo_max(desc->h * desc->w * packs_in_pixel, shape.output_box) > INT32_MAX - kTilePixels)
         return vo_decline("an image or a box's output is too large for 32-bit offsets");
@@ -167,7 +170,8 @@ visops_status prepare_pooling(vo_kernel *kernel, bool in_vectors) {
         return vo_decline("its grid has no room for so many channels");
 
     State &state = state_of<State>(kernel);
-    const Arguments &a = state.arguments = divide_work<T>(kernel, int(packs_in_pixel), packs);
+    const Arguments &a = state.arguments =
+        divide_work<T>(kernel, shape, int(packs_in_pixel), packs);
     const int items = a.bands * shape.bins_x * a.packs.value;
     const int64_t rounds = vo_ceil_div(items, kMaxThreads);
     const bool writes_vectors = desc->out_layout == VISOPS_NHWC && shape.output_in_vectors;
@@ -181,14 +185,10 @@ visops_status prepare_pooling(vo_kernel *kernel, bool in_vectors) {
                            a.stage_start * 16 + (is_staged ? a.packs.value * pack_bytes : 0));
 }
 
-visops_status pool(const vo_kernel *kernel, const vo_call *call, const void *input) {
-    const State &state = state_of<State>(kernel);
-    Arguments arguments = state.arguments;
-    arguments.pooling = Pooling(call);
-    arguments.pooling.input = input;
-    const dim3 grid(arguments.pooling.shape.rois,
-                    unsigned(vo_ceil_div(arguments.packs_in_pixel, arguments.packs.value)));
-    return state.pool(grid, call->stream, arguments);
+visops_status pool(const State &state, void *stream) {
+    const Arguments &a = state.arguments;
+    return state.pool(dim3(a.shape.rois, unsigned(vo_ceil_div(a.packs_in_pixel, a.packs.value))),
+                      stream, a);
 }
 
 // Large boxes make a long tail unless blocks are many and their walks short.
@@ -210,13 +210,21 @@ visops_status propose_pixels(const vo_problem *problem, const vo_device *device,
 visops_status prepare_pixels(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     VO_TRY(vo_roi_accept_tables(desc, VISOPS_NHWC));
-    return with_type(desc->dtype, [&](auto zero) {
-        return prepare_pooling<decltype(zero)>(kernel, vo_roi_shape(desc).output_in_vectors);
-    });
+    return with_type(desc->dtype,
+                     [&](auto zero) { return prepare_pooling<decltype(zero)>(kernel, false); });
 }
 
 visops_status run_pixels(const vo_kernel *kernel, const vo_call *call) {
-    return pool(kernel, call, call->data[ROI_INPUT]);
+    State state = state_of<State>(kernel);
+    vo_roi_bind(&state.arguments.shape, kernel, call);
+    return pool(state, call->stream);
+}
+
+int64_t count_pixels(const roi_shape &shape) {
+    int64_t pixels = 0;
+    for (int i = 0; i < shape.level_count; i++)
+        pixels += int64_t(shape.n) * shape.levels[i].h * shape.levels[i].w;
+    return pixels;
 }
 
 // Measured against `separable`, in the bytes that DRAM moves meanwhile: what pooling from pixels
@@ -226,9 +234,11 @@ constexpr double kSavedBytes = 450, kLaunchBytes = 9e6;
 visops_status propose_transposed(const vo_problem *problem, const vo_device *device,
                                  const visops_preference *, vo_proposal *proposal) {
     const visops_roi_align_desc *desc = roi_desc_of(problem);
+    const roi_shape shape = vo_roi_shape(problem);
     const double input_bytes =
-        double(desc->n * desc->c * desc->h * desc->w * visops_dtype_size(desc->dtype));
-    const bool pays = 2 * input_bytes + kLaunchBytes < kSavedBytes * double(desc->rois * desc->c);
+        double(count_pixels(shape)) * double(desc->c * visops_dtype_size(desc->dtype));
+    const bool pays = 2 * input_bytes + shape.level_count * kLaunchBytes <
+                      kSavedBytes * double(desc->rois * desc->c);
     *proposal = {usual_config(desc, device), pays ? 2 : 9.0};
     return VISOPS_OK;
 }
@@ -242,21 +252,28 @@ visops_status prepare_transposed(vo_kernel *kernel) {
         using T = decltype(zero);
         VO_TRY(prepare_pooling<T>(kernel, true));
         State &state = state_of<State>(kernel);
-        kernel->workspace_bytes = desc->n * desc->h * desc->w * state.arguments.packs_in_pixel * 16;
-        if (kernel->workspace_bytes > vo_roi_workspace_budget(desc))
+        const Arguments &a = state.arguments;
+        kernel->workspace_bytes = count_pixels(a.shape) * a.packs_in_pixel * 16;
+        if (kernel->workspace_bytes > vo_roi_workspace_budget(&a.shape, desc->dtype))
             return vo_decline("padding the channels would exceed the input's size by over 32 MiB");
         return state.transpose.load(kernel->device, transpose<T>, kTransposeThreads, 0);
     });
 }
 
 visops_status run_transposed(const vo_kernel *kernel, const vo_call *call) {
-    const State &state = state_of<State>(kernel);
-    const auto *desc = static_cast<const visops_roi_align_desc *>(call->desc);
-    const Transposition transposition = {call->data[ROI_INPUT], call->workspace, int(desc->c),
-                                         int(desc->h * desc->w), state.arguments.packs_in_pixel};
-    if (desc->n)
-        VO_TRY(state.transpose(transposition.grid(int(desc->n)), call->stream, transposition));
-    return pool(kernel, call, call->workspace);
+    State state = state_of<State>(kernel);
+    roi_shape &shape = state.arguments.shape;
+    vo_roi_bind(&shape, kernel, call);
+    uint4 *copy = static_cast<uint4 *>(call->workspace);
+    for (roi_level *level = shape.levels; shape.n && level < shape.levels + shape.level_count;
+         level++) {
+        const Transposition t = {level->data, copy, shape.c, level->h * level->w,
+                                 state.arguments.packs_in_pixel};
+        VO_TRY(state.transpose(t.grid(shape.n), call->stream, t));
+        level->data = copy;
+        copy += int64_t(shape.n) * t.pixels * t.packs_in_pixel;
+    }
+    return pool(state, call->stream);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// RoIAlign's operands as CUDA kernels take them.
+// Writing RoIAlign's output from CUDA kernels.
 #pragma once
 
 #include "kernels/common/launch.cuh"
@@ -6,28 +6,11 @@
 
 namespace vo {
 
-struct Pooling {
-    roi_shape shape;
-    const void *input, *rois;
-    void *output;
-
-    Pooling() = default;
-    explicit Pooling(const vo_call *call)
-        : shape(vo_roi_shape(static_cast<const visops_roi_align_desc *>(call->desc))),
-          input(call->data[ROI_INPUT]), rois(call->data[ROI_BOXES]),
-          output(call->data[ROI_OUTPUT]) {}
-
-    template <typename real>
-    __device__ roi_box<real> box(int64_t index) const {
-        return roi_box_of(&shape, static_cast<const real *>(rois), index);
-    }
-
-    template <typename T>
-    __device__ T *output_at(int64_t box, int channel, int64_t bin) const {
-        return static_cast<T *>(output) + box * shape.output_box + channel * shape.output_channel +
-               bin * shape.output_bin;
-    }
-};
+template <typename T>
+__device__ T *output_at(const roi_shape &shape, int64_t box, int channel, int64_t bin) {
+    return static_cast<T *>(shape.output) + box * shape.output_box +
+           channel * shape.output_channel + bin * shape.output_bin;
+}
 
 // To 16-byte aligned channels, of which whole vectors may be missing from `count` on.
 template <typename T, int N>

@@ -17,7 +17,7 @@ constexpr int kMaxThreads = 256, kGroup = 8;
 constexpr int kUsualWindow = 32, kSharedBytesForThread = 128;
 
 struct Arguments {
-    Pooling pooling;
+    roi_shape shape;
     Divisor bins_y, bins_x;
     int channels; // of a block
     int shared_bytes;
@@ -27,7 +27,8 @@ struct Arguments {
 // A box's lines take whatever shared memory its table leaves. A slot holds one column's sums, as
 // 16-byte vectors that lie `slots` apart.
 struct Lines {
-    int image, first_column;
+    const void *window; // the first column's top, in the image's first plane
+    int plane;
     Divisor columns;
     int start, slots; // in 16 bytes
 };
@@ -36,16 +37,19 @@ template <typename real>
 constexpr int kVectorsInSlot = kGroup / kVector<real>;
 
 // For the warps that Side wants.
-template <typename real>
+template <typename T, typename real>
 __device__ Lines lay_out(const Arguments &a, const TapTable<real> &table) {
-    const roi_shape &shape = a.pooling.shape;
-    const Side<real> side(a.pooling, blockIdx.x);
+    const roi_shape &shape = a.shape;
+    const Side<real> side(shape, blockIdx.x);
     const roi_span own = roi_window(&side.axis);
     const int rows = __shfl_sync(~0U, own.count, 0), columns = __shfl_sync(~0U, own.count, 1);
     table.fill(shape, side, own, rows,
-               [&](int pixel) { return side.is_down ? pixel * shape.w : pixel - own.first; });
+               [&](int pixel) { return side.is_down ? pixel * side.level.w : pixel - own.first; });
     const int start = int(table.bytes(shape, rows, columns)) / 16;
-    return {side.image, __shfl_sync(~0U, own.first, 1), Divisor(max(columns, 1)), start,
+    const int plane = side.level.h * side.level.w;
+    const T *const image =
+        static_cast<const T *>(side.level.data) + int64_t(side.image) * shape.c * plane;
+    return {image + __shfl_sync(~0U, own.first, 1), plane, Divisor(max(columns, 1)), start,
             (a.shared_bytes / 16 - start) / kVectorsInSlot<real>};
 }
 
@@ -88,21 +92,20 @@ __global__ void __launch_bounds__(kMaxThreads, least_blocks(kTaps *kGroup * size
     using Slot = Pack<Vector, kVectorsInSlot<real>>;
     extern __shared__ uint4 shared[];
     __shared__ Lines published;
-    const roi_shape &shape = a.pooling.shape;
+    const roi_shape &shape = a.shape;
     const TapTable<real> table(shape, shared);
 
     await_turn();
     if (Side<real>::is_wanted(shape))
-        if (const Lines lines = lay_out(a, table); threadIdx.x == 0)
+        if (const Lines lines = lay_out<T>(a, table); threadIdx.x == 0)
             published = lines;
     __syncthreads();
 
     const Lines lines = published;
     Vector *const slots = reinterpret_cast<Vector *>(shared + lines.start);
-    const int plane = int(shape.input_channel), first_channel = blockIdx.y * a.channels;
-    const T *const window = static_cast<const T *>(a.pooling.input) +
-                            lines.image * shape.input_image + lines.first_column;
-    T *const output = opaque(a.pooling.output_at<T>(blockIdx.x, 0, 0));
+    const int plane = lines.plane, first_channel = blockIdx.y * a.channels;
+    const T *const window = static_cast<const T *>(lines.window);
+    T *const output = opaque(output_at<T>(shape, blockIdx.x, 0, 0));
     // The last group steps back over the one before, so that every group is whole.
     const auto channel_of = [&](int group) {
         return min(first_channel + group * kGroup, shape.c - kGroup);
@@ -152,6 +155,11 @@ __global__ void __launch_bounds__(kMaxThreads, least_blocks(kTaps *kGroup * size
     }
 }
 
+struct State {
+    Launch<Arguments> launch;
+    Arguments arguments;
+};
+
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const visops_roi_align_desc *desc = roi_desc_of(problem);
@@ -166,9 +174,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
 }
 
 template <typename T>
-visops_status load_kernel(vo_kernel *kernel) {
+visops_status load_kernel(vo_kernel *kernel, const roi_shape &shape) {
     using Table = TapTable<Real<T>>;
-    const roi_shape shape = vo_roi_shape(roi_desc_of(kernel->problem));
     const int threads = kernel->config.values[THREADS], taps = kernel->config.values[TAPS];
     // Even the largest table must leave room for one line.
     const int64_t shared_bytes =
@@ -177,8 +184,14 @@ visops_status load_kernel(vo_kernel *kernel) {
     const auto function = taps == 1   ? separable<T, 1>
                           : taps == 2 ? separable<T, 2>
                                       : separable<T, 4>;
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, threads,
-                                                    shared_bytes);
+    State &state = state_of<State>(kernel);
+    state.arguments = {shape,
+                       Divisor(shape.bins_y),
+                       Divisor(shape.bins_x),
+                       kernel->config.values[CHANNELS],
+                       int(shared_bytes),
+                       shape.output_channel == 1 && shape.output_in_vectors};
+    return state.launch.load(kernel->device, function, threads, shared_bytes);
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -190,20 +203,19 @@ visops_status prepare(vo_kernel *kernel) {
         return vo_decline("it takes up to 1024x256 bins");
     if (vo_ceil_div(desc->c, kernel->config.values[CHANNELS]) > kMaxGridY)
         return vo_decline("its grid has no room for so many channels");
-    if (vo_max(desc->h * desc->w * kGroup, vo_roi_shape(desc).output_box) > INT32_MAX)
+    const roi_shape shape = vo_roi_shape(kernel->problem);
+    if (vo_max(desc->h * desc->w * kGroup, shape.output_box) > INT32_MAX)
         return vo_decline("a plane or a box's output is too large for 32-bit offsets");
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
-    return with_type(desc->dtype, [&](auto zero) { return load_kernel<decltype(zero)>(kernel); });
+    return with_type(desc->dtype,
+                     [&](auto zero) { return load_kernel<decltype(zero)>(kernel, shape); });
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const auto &launch = state_of<Launch<Arguments>>(kernel);
-    const Pooling pooling(call);
-    const roi_shape &shape = pooling.shape;
-    const int channels = kernel->config.values[CHANNELS];
-    return launch(dim3(shape.rois, unsigned(vo_ceil_div(shape.c, channels))), call->stream,
-                  {pooling, Divisor(shape.bins_y), Divisor(shape.bins_x), channels,
-                   launch.shared_bytes, shape.output_channel == 1 && shape.output_in_vectors});
+    auto [launch, a] = state_of<State>(kernel);
+    vo_roi_bind(&a.shape, kernel, call);
+    return launch(dim3(a.shape.rois, unsigned(vo_ceil_div(a.shape.c, a.channels))), call->stream,
+                  a);
 }
 
 } // namespace

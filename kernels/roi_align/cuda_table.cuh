@@ -12,6 +12,7 @@ template <typename real>
 struct Side {
     bool is_down = threadIdx.x % 2 == 0;
     int image;
+    roi_level level;
     roi_axis<real> axis;
 
     // True for whole warps.
@@ -19,12 +20,11 @@ struct Side {
         return int(threadIdx.x / kWarp) * (kWarp / 2) < max(shape.bins_y, shape.bins_x);
     }
 
-    __device__ Side(const Pooling &pooling, int64_t box) {
-        const roi_shape &shape = pooling.shape;
-        const real *const row = static_cast<const real *>(pooling.rois) + box * ROI_BOX_VALUES;
+    __device__ Side(const roi_shape &shape, int64_t box) {
+        const real *const row = static_cast<const real *>(shape.boxes) + box * ROI_BOX_VALUES;
         const int named = roi_image_of(&shape, row);
-        axis = roi_axis_of(&shape, row[1 + is_down], row[3 + is_down],
-                           is_down ? shape.bins_y : shape.bins_x, is_down ? shape.h : shape.w);
+        level = shape.levels[roi_level_of(&shape, row)];
+        axis = roi_axis_of(&shape, &level, row, is_down);
         axis.grid = named < 0 ? 0 : axis.grid;
         image = max(named, 0);
     }

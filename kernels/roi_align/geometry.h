@@ -27,6 +27,7 @@ ROI_GENERIC struct roi_axis {
 
 ROI_GENERIC struct roi_box {
     int32_t image; // 0 for a box that gives zeros
+    int32_t level;
     ROI_TYPE(roi_axis) y, x;
 };
 
@@ -52,10 +53,20 @@ ROI_GENERIC struct roi_walk {
     real owed;
 };
 
+ROI_GENERIC VO_INLINE int32_t roi_level_of(const roi_shape *shape, const real *row) {
+    int32_t level = 0;
+    while (level + 1 < shape->level_count &&
+           (row[3] - row[1]) * (row[4] - row[2]) >= (real)shape->levels[level + 1].least_area)
+        level++;
+    return level;
+}
+
 ROI_GENERIC VO_INLINE ROI_TYPE(roi_axis)
-    roi_axis_of(const roi_shape *shape, real low, real high, int32_t bins, int32_t size) {
-    const real scale = (real)shape->scale, shift = shape->aligned ? (real)0.5 : 0;
-    ROI_TYPE(roi_axis) axis = {low * scale - shift, 0, 0, bins, size};
+    roi_axis_of(const roi_shape *shape, const roi_level *level, const real *row, bool is_down) {
+    const real scale = (real)level->scale, shift = shape->aligned ? (real)0.5 : 0;
+    const real low = row[1 + is_down], high = row[3 + is_down];
+    const int32_t bins = is_down ? shape->bins_y : shape->bins_x;
+    ROI_TYPE(roi_axis) axis = {low * scale - shift, 0, 0, bins, is_down ? level->h : level->w};
     const real length = high * scale - shift - axis.start;
     if (!isfinite(length))
         return axis;
@@ -76,9 +87,10 @@ ROI_GENERIC VO_INLINE int32_t roi_image_of(const roi_shape *shape, const real *r
 ROI_GENERIC VO_INLINE ROI_TYPE(roi_box)
     roi_box_of(const roi_shape *shape, const real *rois, int64_t index) {
     const real *row = rois + index * ROI_BOX_VALUES;
+    const int32_t level = roi_level_of(shape, row);
     ROI_TYPE(roi_box)
-    box = {roi_image_of(shape, row), roi_axis_of(shape, row[2], row[4], shape->bins_y, shape->h),
-           roi_axis_of(shape, row[1], row[3], shape->bins_x, shape->w)};
+    box = {roi_image_of(shape, row), level, roi_axis_of(shape, &shape->levels[level], row, true),
+           roi_axis_of(shape, &shape->levels[level], row, false)};
     if (box.image < 0 || !box.y.grid || !box.x.grid)
         box.image = box.y.grid = box.x.grid = 0;
     return box;
@@ -104,18 +116,27 @@ ROI_GENERIC VO_INLINE int32_t roi_pixel(const ROI_TYPE(roi_axis) * axis, real po
     return pixel < axis->size ? pixel : axis->size - 1;
 }
 
-// Holds every tap of the box. Rounding is monotonic, so the outermost samples bound the others.
-ROI_GENERIC VO_INLINE roi_span roi_window(const ROI_TYPE(roi_axis) * axis) {
+// Holds every tap of these bins. Rounding is monotonic, so the outermost samples bound the others.
+ROI_GENERIC VO_INLINE roi_span roi_window_of(const ROI_TYPE(roi_axis) * axis, int32_t first_bin,
+                                             int32_t last_bin) {
     roi_span window = {0, 0};
     if (!axis->grid)
         return window;
-    const int32_t a = roi_pixel(axis, roi_sample(axis, axis->start, 0));
-    const int32_t b =
-        roi_pixel(axis, roi_sample(axis, roi_origin(axis, axis->bins - 1), axis->grid - 1));
+    // Where a bin's later samples overflow, the others are so coarse that only 0 lies on the map.
+    if (!isfinite((real)axis->grid * axis->bin)) {
+        window.count = axis->size < 2 ? 1 : 2;
+        return window;
+    }
+    const int32_t a = roi_pixel(axis, roi_sample(axis, roi_origin(axis, first_bin), 0));
+    const int32_t b = roi_pixel(axis, roi_sample(axis, roi_origin(axis, last_bin), axis->grid - 1));
     const int32_t last = a < b ? b : a;
     window.first = a < b ? a : b;
     window.count = last - window.first + (last + 1 < axis->size ? 2 : 1);
     return window;
+}
+
+ROI_GENERIC VO_INLINE roi_span roi_window(const ROI_TYPE(roi_axis) * axis) {
+    return roi_window_of(axis, 0, axis->bins - 1);
 }
 
 // A box with its corners swapped has falling samples, which are taken from the last to the first.
@@ -135,19 +156,27 @@ ROI_GENERIC VO_INLINE void roi_step(ROI_TYPE(roi_walk) * walk) {
         position > 0 && walk->below < walk->axis.size - 1 ? position - (real)walk->below : 0;
 }
 
+// Leaves out the samples before `pixel`, so only the taps after that one are sure to be whole.
 ROI_GENERIC VO_INLINE ROI_TYPE(roi_walk)
-    roi_walk_bin(const ROI_TYPE(roi_axis) * axis, int32_t bin) {
+    roi_walk_from(const ROI_TYPE(roi_axis) * axis, int32_t bin, int32_t pixel) {
     ROI_TYPE(roi_walk) walk = {*axis, roi_origin(axis, bin), 1 / (real)axis->grid, 0, -1, 0, -1, 0};
-    // Samples before the map are skipped by bisection: a huge box has billions.
-    for (int32_t end = walk.origin < -1 || axis->bin < 0 ? axis->grid : 0; walk.next < end;) {
+    // By bisection: a huge box has billions before the map.
+    const bool skips = pixel > 0 || walk.origin < -1 || axis->bin < 0;
+    for (int32_t end = skips ? axis->grid : 0; walk.next < end;) {
         const int32_t middle = walk.next + (end - walk.next) / 2;
-        if (roi_rising_sample(&walk, middle) < -1)
+        const real position = roi_rising_sample(&walk, middle);
+        if (position < -1 || (pixel > 0 && roi_pixel(axis, position) < pixel))
             walk.next = middle + 1;
         else
             end = middle;
     }
     roi_step(&walk);
     return walk;
+}
+
+ROI_GENERIC VO_INLINE ROI_TYPE(roi_walk)
+    roi_walk_bin(const ROI_TYPE(roi_axis) * axis, int32_t bin) {
+    return roi_walk_from(axis, bin, 0);
 }
 
 // False after the last tap.

@@ -1,94 +1,13 @@
-// RoIAlign sample by sample, sharing no code with the kernels; and the boxes to test and tune on.
-#include "kernels/roi_align/roi_align.h"
+// RoIAlign sample by sample, and the boxes to test and tune on.
+#include "kernels/roi_align/samples.h"
 
-#include "core/dtype.h"
-
-#include <math.h>
 #include <stdlib.h>
-
-typedef struct axis {
-    bool in_f64;
-    double start, bin;
-    int64_t grid, size;
-} axis;
-
-// Rounding a double operation on floats gives exactly the float operation.
-static double rounded(const axis *a, double value) {
-    return a->in_f64 ? value : (double)(float)value;
-}
-
-// False if the box is not finite along this axis.
-static bool make_axis(const visops_roi_align_desc *desc, double low, double high, int64_t size,
-                      int64_t bins, axis *a) {
-    *a = (axis){.in_f64 = desc->dtype == VISOPS_F64, .size = size};
-    const double scale = rounded(a, desc->scale), shift = desc->aligned ? 0.5 : 0;
-    a->start = rounded(a, rounded(a, low * scale) - shift);
-    const double length = rounded(a, rounded(a, rounded(a, high * scale) - shift) - a->start);
-    if (!isfinite(length))
-        return false;
-    a->bin = rounded(a, (desc->aligned ? length : fmax(length, 1)) / (double)bins);
-    a->grid = desc->sampling ? desc->sampling : (int64_t)fmin(fmax(ceil(a->bin), 0), ROI_MAX_GRID);
-    return true;
-}
-
-// The box's image, or -1 if the row gives zeros.
-static int64_t read_box(const visops_roi_align_desc *desc, const visops_tensor *rois, int64_t box,
-                        axis *y, axis *x) {
-    double row[ROI_BOX_VALUES];
-    for (int i = 0; i < ROI_BOX_VALUES; i++)
-        row[i] = vo_load(rois->dtype, rois->data, box * ROI_BOX_VALUES + i);
-    if (!(row[0] > -1 && row[0] < (double)desc->n) ||
-        !make_axis(desc, row[2], row[4], desc->h, desc->pooled[0], y) ||
-        !make_axis(desc, row[1], row[3], desc->w, desc->pooled[1], x) || !y->grid || !x->grid)
-        return -1;
-    return (int64_t)row[0];
-}
-
-static double sample_at(const axis *a, int64_t bin, int64_t i) {
-    const double origin = rounded(a, a->start + rounded(a, (double)bin * a->bin));
-    const double cell = rounded(a, rounded(a, (double)i) + 0.5);
-    return rounded(a, origin + rounded(a, rounded(a, cell * a->bin) / rounded(a, (double)a->grid)));
-}
-
-// How many of a bin's rising samples are at most `limit`.
-static int64_t samples_up_to(const axis *a, int64_t bin, double limit) {
-    int64_t count = 0;
-    for (int64_t step = ROI_MAX_GRID; step; step /= 2)
-        if (count + step <= a->grid && sample_at(a, bin, count + step - 1) <= limit)
-            count += step;
-    return count;
-}
-
-typedef struct range {
-    int64_t first, end;
-} range;
-
-// Covers all samples that lie in the map, and skips the billions of a huge box that do not.
-static range samples_near_map(const axis *a, int64_t bin) {
-    if (a->bin < 0 || a->grid <= 16)
-        return (range){0, a->grid};
-    return (range){samples_up_to(a, bin, -2), samples_up_to(a, bin, 2 * (double)a->size)};
-}
-
-typedef struct neighbours {
-    int64_t pixel[2];
-    double weight[2];
-} neighbours;
-
-static bool locate(const axis *a, double position, neighbours *found) {
-    if (position < -1 || position > rounded(a, (double)a->size))
-        return false;
-    position = fmin(fmax(position, 0), (double)(a->size - 1));
-    const double below = floor(position);
-    *found = (neighbours){{(int64_t)below, vo_min((int64_t)below + 1, a->size - 1)},
-                          {1 - (position - below), position - below}};
-    return true;
-}
 
 static void pool_bin(const visops_tensor *input, int64_t plane, const axis *y, const axis *x,
                      const int64_t bin[2], vo_expected *element) {
     long double sum = 0, magnitude = 0;
-    const range rows = samples_near_map(y, bin[0]), columns = samples_near_map(x, bin[1]);
+    const range rows = samples_near(y, bin[0], (range){0, y->size}),
+                columns = samples_near(x, bin[1], (range){0, x->size});
     for (int64_t i = rows.first; i < rows.end; i++) {
         neighbours down, across;
         if (!locate(y, sample_at(y, bin[0], i), &down))
@@ -111,18 +30,52 @@ static void pool_bin(const visops_tensor *input, int64_t plane, const axis *y, c
     element->scale = (double)(magnitude / (y->grid * x->grid));
 }
 
+// `at` is the element's position in the output.
+static void pool_element(const visops_roi_align_desc *desc, const visops_tensor *input,
+                         const visops_tensor *rois, const int64_t at[4], vo_expected *element) {
+    axis y, x;
+    const int64_t image = read_box(desc, rois, at[0], &y, &x);
+    element->value = element->scale = 0;
+    if (image >= 0)
+        pool_bin(input, image * input->strides[0] + at[1] * input->strides[1], &y, &x, at + 2,
+                 element);
+}
+
 void vo_roi_align_reference(const void *desc, const visops_tensor *tensors, int operand,
                             vo_expected *elements, int64_t count) {
-    const visops_tensor *input = &tensors[ROI_INPUT];
     for (vo_expected *element = elements; element < elements + count; element++) {
         int64_t at[4];
-        axis y, x;
         vo_tensor_position(&tensors[operand], element->offset, at);
-        const int64_t image = read_box(desc, &tensors[ROI_BOXES], at[0], &y, &x);
-        element->value = element->scale = 0;
-        if (image >= 0)
-            pool_bin(input, image * input->strides[0] + at[1] * input->strides[1], &y, &x, at + 2,
-                     element);
+        pool_element(desc, &tensors[ROI_INPUT], &tensors[ROI_BOXES], at, element);
+    }
+}
+
+int vo_fpn_level_for(const visops_roi_align_fpn_desc *desc, double area) {
+    const axis *a = &(axis){.in_f64 = desc->dtype == VISOPS_F64};
+    const double ratio = rounded(a, rounded(a, sqrt(area)) / rounded(a, desc->canonical_size));
+    const double k =
+        rounded(a, rounded(a, desc->canonical_level + rounded(a, log2(ratio))) + rounded(a, 1e-6));
+    return (int)fmin(fmax(floor(k) - round(-log2(desc->scale)), 0), desc->levels - 1);
+}
+
+static int level_of_box(const visops_roi_align_fpn_desc *desc, const visops_tensor *rois,
+                        int64_t box) {
+    const axis *a = &(axis){.in_f64 = desc->dtype == VISOPS_F64};
+    double sides[2];
+    for (int i = 0; i < 2; i++)
+        sides[i] = rounded(a, vo_load(rois->dtype, rois->data, box * ROI_BOX_VALUES + 3 + i) -
+                                  vo_load(rois->dtype, rois->data, box * ROI_BOX_VALUES + 1 + i));
+    return vo_fpn_level_for(desc, rounded(a, sides[0] * sides[1]));
+}
+
+void vo_fpn_reference(const void *pyramid, const visops_tensor *tensors, int operand,
+                      vo_expected *elements, int64_t count) {
+    for (vo_expected *element = elements; element < elements + count; element++) {
+        int64_t at[4];
+        vo_tensor_position(&tensors[operand], element->offset, at);
+        const int level = level_of_box(pyramid, &tensors[FPN_BOXES], at[0]);
+        const visops_roi_align_desc desc = vo_fpn_level_desc(pyramid, level);
+        pool_element(&desc, &tensors[level], &tensors[FPN_BOXES], at, element);
     }
 }
 
@@ -130,13 +83,12 @@ static double log_uniform(vo_random *random, double low, double high) {
     return low * pow(high / low, vo_random_uniform(random));
 }
 
-// A detector's boxes: the side log-uniform from 4 to 28 cells (to 40 on a coarse map, which serves
-// objects of every size), the aspect from 1/2 to 2, the centre uniform, clipped to the image.
-void vo_roi_align_generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
-    const visops_roi_align_desc *desc = untyped;
-    const visops_tensor *rois = &tensors[ROI_BOXES];
+// A detector's boxes: the side log-uniform from `least` to `most` cells, the aspect from 1/2 to 2,
+// the centre uniform, clipped to the image.
+static void draw_boxes(const visops_roi_align_desc *desc, double least, double most,
+                       const visops_tensor *rois, vo_random *random) {
     for (int64_t box = 0; box < desc->rois; box++) {
-        const double side = log_uniform(random, 4, desc->scale <= 1.0 / 16 ? 40 : 28);
+        const double side = log_uniform(random, least, most);
         const double stretch = sqrt(log_uniform(random, 0.5, 2));
         const double sizes[2] = {(double)desc->w, (double)desc->h};
         const double halves[2] = {side * stretch / 2, side / stretch / 2};
@@ -152,23 +104,28 @@ void vo_roi_align_generate(const void *untyped, visops_tensor *tensors, vo_rando
     }
 }
 
-// The pixels from the first sample's neighbours to the last one's.
-static range pixels_under(const axis *a, int64_t bins) {
-    const double first = sample_at(a, 0, 0), last = sample_at(a, bins - 1, a->grid - 1);
-    const double size = (double)a->size;
-    return (range){(int64_t)fmin(fmax(fmin(first, last), 0), size - 1),
-                   (int64_t)fmin(fmax(fmax(first, last) + 2, 1), size)};
+// A coarse map serves objects of every size.
+void vo_roi_align_generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
+    const visops_roi_align_desc *desc = untyped;
+    draw_boxes(desc, 4, desc->scale <= 1.0 / 16 ? 40 : 28, &tensors[ROI_BOXES], random);
 }
 
-// The output, and each pixel under a box once.
-vo_cost vo_roi_align_cost(const void *untyped, const visops_tensor *tensors) {
-    const visops_roi_align_desc *desc = untyped;
+// From 16 to 700 pixels, at the usual canonical size of 224.
+void vo_fpn_generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
+    const visops_roi_align_fpn_desc *pyramid = untyped;
+    const double pixel = pyramid->scale * pyramid->canonical_size / 224;
+    draw_boxes(untyped, 16 * pixel, 700 * pixel, &tensors[FPN_BOXES], random);
+}
+
+// Under the boxes of one level of a pyramid, or under all boxes if there is none.
+static int64_t count_covered_pixels(const visops_roi_align_desc *desc, const visops_tensor *rois,
+                                    const visops_roi_align_fpn_desc *pyramid, int level) {
     bool *seen = calloc((size_t)(desc->n * desc->h * desc->w) + 1, sizeof *seen);
     int64_t pixels = seen ? 0 : desc->n * desc->h * desc->w;
     for (int64_t box = 0; seen && box < desc->rois; box++) {
         axis y, x;
-        const int64_t image = read_box(desc, &tensors[ROI_BOXES], box, &y, &x);
-        if (image < 0)
+        const int64_t image = read_box(desc, rois, box, &y, &x);
+        if (image < 0 || (pyramid && level_of_box(pyramid, rois, box) != level))
             continue;
         const range rows = pixels_under(&y, desc->pooled[0]);
         const range columns = pixels_under(&x, desc->pooled[1]);
@@ -181,8 +138,27 @@ vo_cost vo_roi_align_cost(const void *untyped, const visops_tensor *tensors) {
         }
     }
     free(seen);
-    return (vo_cost){.bytes = (double)(pixels * desc->c * vo_dtypes[desc->dtype].size +
-                                       vo_tensor_bytes(&tensors[ROI_BOXES]) +
-                                       vo_tensor_bytes(&tensors[ROI_OUTPUT])),
-                     .flops = 8.0 * (double)vo_tensor_elements(&tensors[ROI_OUTPUT])};
+    return pixels;
+}
+
+// The output, and each pixel under a box once.
+static vo_cost cost_of(int64_t pixels, const visops_tensor *rois, const visops_tensor *output) {
+    return (vo_cost){.bytes = (double)(pixels * output->shape[1] * vo_dtypes[output->dtype].size +
+                                       vo_tensor_bytes(rois) + vo_tensor_bytes(output)),
+                     .flops = 8.0 * (double)vo_tensor_elements(output)};
+}
+
+vo_cost vo_roi_align_cost(const void *desc, const visops_tensor *tensors) {
+    return cost_of(count_covered_pixels(desc, &tensors[ROI_BOXES], NULL, 0), &tensors[ROI_BOXES],
+                   &tensors[ROI_OUTPUT]);
+}
+
+vo_cost vo_fpn_cost(const void *untyped, const visops_tensor *tensors) {
+    const visops_roi_align_fpn_desc *pyramid = untyped;
+    int64_t pixels = 0;
+    for (int level = 0; level < pyramid->levels; level++) {
+        const visops_roi_align_desc desc = vo_fpn_level_desc(pyramid, level);
+        pixels += count_covered_pixels(&desc, &tensors[FPN_BOXES], pyramid, level);
+    }
+    return cost_of(pixels, &tensors[FPN_BOXES], &tensors[FPN_OUTPUT]);
 }

@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 import torchvision
 from torch.nn import functional
@@ -280,6 +281,122 @@ def recurrent_cases() -> Iterator[Case]:
     yield recurrent_case("f16", "relu", 2, 2, "biases", "h0")
 
 
+def roi_backward_case(dtype: str, layout: str, scale: float, sampling: int, aligned: bool) -> Case:
+    precision = torch.float64 if dtype == "f64" else torch.float32
+    rois = torch.tensor(BOXES, dtype=torch.float64)
+    rois[:, 1:] /= scale
+    rois, pooled = rois.to(precision), draw(len(BOXES), 2, 2, 3).to(precision)
+
+    def backward(gradient: torch.Tensor) -> torch.Tensor:
+        x = torch.zeros(2, 2, 5, 6, dtype=precision, requires_grad=True)
+        y = torchvision.ops.roi_align(x, rois, (2, 3), scale, sampling, aligned)
+        return torch.autograd.grad(y, x, gradient)[0]
+
+    return make_case(
+        f"roi_align_backward dtype={dtype} layout={layout} n=2 c=2 h=5 w=6 rois={len(BOXES)} "
+        f"pooled=2x3 scale={scale} sampling={sampling} aligned={aligned:d}",
+        16 * torch.finfo(precision).eps,
+        17 if dtype == "f64" else 9,
+        grad_output=pooled,
+        rois=rois,
+        grad_input=backward(pooled),
+        scale=backward(pooled.abs()),
+    )
+
+
+def fpn_case() -> Case:
+    """The last widths lie a rounding apart, on both sides of the boundary between two levels."""
+    widths = [0, 9, 27, 28, 40, 55, 57, 90, *(56 - i * 2**-18 for i in range(16, 34, 2))]
+    boxes = torch.tensor([[0, 0, width, width if i < 8 else 56] for i, width in enumerate(widths)])
+    levels = {f"level{i}": draw(1, 1, 12 >> i, 14 >> i).float() for i in range(3)}
+    pool = torchvision.ops.MultiScaleRoIAlign(
+        list(levels), 2, 2, canonical_scale=56, canonical_level=5
+    )
+
+    def call(rois: torch.Tensor, **maps: torch.Tensor) -> torch.Tensor:
+        return pool(maps, [rois[:, 1:]], [(96, 112)])
+
+    line = (
+        f"roi_align_fpn dtype=f32 n=1 c=1 h=12 w=14 rois={len(boxes)} pooled=2 scale=0.125 "
+        "sampling=2 levels=3 level_sizes=6x7,3x3 canonical_level=5 canonical_size=56"
+    )
+    return sum_case(line, call, 8, **levels, rois=functional.pad(boxes, (1, 0)))
+
+
+def nms_case(iou: float, classes: int) -> Case:
+    corners = draw(40, 2).float()
+    t = {"boxes": torch.cat([corners, corners + 3 + draw(40, 2).float().abs()], 1)}
+    t["scores"], kinds = torch.randperm(40) / 8, torch.randint(classes, (40,))
+    kept = torchvision.ops.batched_nms(t["boxes"], t["scores"], kinds, iou)
+    t |= {"classes": kinds} if classes > 1 else {}
+    keep = functional.pad(kept, (0, 40 - len(kept)), value=-1)
+    line = f"nms dtype=f32 boxes=40 iou={iou} classes={classes > 1:d}"
+    return make_case(line, **t, keep=keep.double(), count=torch.tensor([float(len(kept))]))
+
+
+def detection_cases() -> Iterator[Case]:
+    yield roi_backward_case("f64", "nchw", 0.3, 0, True)
+    yield roi_backward_case("f32", "nhwc", 0.25, 2, False)
+    yield roi_backward_case("bf16", "nchw", 2.0, 3, True)
+    yield fpn_case()
+    yield nms_case(0.5, 1)
+    yield nms_case(0.25, 3)
+
+
+def resize(x: torch.Tensor, size: tuple[int, int], antialias: bool = False) -> torch.Tensor:
+    return functional.interpolate(x, size, mode="bilinear", antialias=antialias)
+
+
+def resize_case(keys: str, size: tuple[int, int], antialias: bool) -> Case:
+    line = f"resize_bilinear {keys} n=1 c=2 h=5 w=11 size={size[0]}x{size[1]}"
+    x = draw(1, 2, 5, 11)
+    x[x == 0] = 1  # PyTorch's rounded coordinates leave traces, which a scale of 0 would not allow
+    output, scale = resize(x, size, antialias), resize(x.abs(), size, antialias)
+    return make_case(
+        f"{line} antialias={antialias:d}", 1e-11, 13, input=x, output=output, scale=scale
+    )
+
+
+def preprocess_case() -> Case:
+    frames = torch.randint(0, 256, (2, 7, 5, 3))
+    x = resize(frames.flip(3).movedim(3, 1).double(), (3, 4), True) / 255
+    mean, std = (torch.tensor(v).double().view(3, 1, 1) for v in ([0.5, 0.25, 1], [2, 0.5, 0.125]))
+    output = functional.pad((x - mean) / std, (2, 0, 1, 1), value=-3)
+    scale = functional.pad((x + mean) / std, (2, 0, 1, 1), value=3)
+    line = (
+        "preprocess dtype=f32 n=2 h=7 w=5 size=3x4 canvas=5x6 offset=1x2 fill=-3 antialias=1 "
+        "order=bgr mean=0.5,0.25,1 std=2,0.5,0.125"
+    )
+    return make_case(line, 1e-11, 13, input=frames, output=output, scale=scale)
+
+
+def postprocess_case(with_canvas: bool, out: str) -> Case:
+    logits = draw(3, 4, 5) - torch.tensor([0, 2.5, 9]).view(3, 1, 1)
+    x = resize(logits[None], (9, 12))[..., :7, :10] if with_canvas else logits[None]
+    x = resize(x, (6, 13))[0]
+    masks = x > 0.3
+    counts = torch.stack([(x > 0.3 + shift).sum((1, 2)) for shift in (0, 0.77, -0.77)], 1)
+    boxes = torch.zeros(3, 4)
+    boxes[counts[:, 0] > 0] = torchvision.ops.masks_to_boxes(masks[counts[:, 0] > 0])
+    return make_case(
+        f"mask_postprocess dtype=f32 n=3 h=4 w=5 size=6x13 threshold=0.3 margin=0.77 out={out}"
+        + (" canvas=9x12 crop=7x10" if with_canvas else ""),
+        input=logits,
+        masks=torch.from_numpy(np.packbits(masks.numpy(), -1)) if out == "bits" else masks.int(),
+        stats=torch.cat([counts, boxes], 1),
+    )
+
+
+def resample_cases() -> Iterator[Case]:
+    yield resize_case("dtype=f32", (12, 4), False)
+    yield resize_case("dtype=f16 layout=nhwc", (2, 14), False)
+    yield resize_case("dtype=f32", (2, 3), True)
+    yield resize_case("dtype=bf16", (8, 10), True)
+    yield preprocess_case()
+    yield postprocess_case(True, "u8")
+    yield postprocess_case(False, "bits")
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -297,6 +414,8 @@ def cases() -> Iterator[Case]:
     yield clipped_linear_case("f32", "none")
     yield clipped_linear_case("bf16", "gelu_tanh")
     yield from recurrent_cases()
+    yield from detection_cases()
+    yield from resample_cases()
 
 
 def main() -> None:

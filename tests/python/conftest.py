@@ -8,6 +8,8 @@ from typing import Any
 
 import pytest
 
+import visops
+
 
 class Tuner:
     """Runs visops-tune in the current folder."""
@@ -56,3 +58,10 @@ def _isolate(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 @pytest.fixture
 def tuner() -> Tuner:
     return Tuner()
+
+
+@pytest.fixture(scope="module")
+def device() -> str:
+    """CUDA if both visops and PyTorch have it."""
+    has_cuda = pytest.importorskip("torch").cuda.is_available()
+    return visops.Context(db=[]).device if has_cuda else "cpu"

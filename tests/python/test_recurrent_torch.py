@@ -25,11 +25,6 @@ each_cell = pytest.mark.parametrize("cell", MODULES)
 each_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
-@pytest.fixture(scope="module")
-def device() -> str:
-    return visops.Context(db=[]).device if torch.cuda.is_available() else "cpu"
-
-
 def run_module(module: Any, x: Any, h0: Any, lengths: Any) -> tuple[Any, Any]:
     if lengths is None:
         return module(x, h0)

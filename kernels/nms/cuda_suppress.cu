@@ -1,0 +1,249 @@
+// Suppression without a serial pass or a matrix of pairs. A block takes a chunk of 32 boxes, and
+// lists the earlier boxes that overlap them. It then watches only those, and posts each verdict as
+// soon as it follows from theirs. So the time is that of testing the pairs, and then one trip to L2
+// for each link in the longest chain of overlaps.
+#include "kernels/common/reduce.cuh"
+#include "kernels/nms/cuda_queue.cuh"
+
+namespace vo {
+namespace {
+
+constexpr int kMaxRivals = 2048, kHalf = kWarp / 2;
+
+__device__ __forceinline__ Verdicts poll(const Verdicts *from) {
+    return bit_cast<Verdicts>(*reinterpret_cast<const volatile uint64_t *>(from));
+}
+
+__device__ __forceinline__ void post(Verdicts *to, Verdicts verdicts) {
+    *reinterpret_cast<volatile uint64_t *>(to) = bit_cast<uint64_t>(verdicts);
+}
+
+// The bits that any lane has.
+__device__ __forceinline__ uint32_t any_lane(uint32_t bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(~0U, bits);
+#else
+    for (int distance = 1; distance < kWarp; distance *= 2)
+        bits |= __shfl_xor_sync(~0U, bits, distance);
+    return bits;
+#endif
+}
+
+// For a whole warp.
+__device__ __forceinline__ void raise(uint32_t *word, uint32_t bits) {
+    if ((bits = any_lane(bits)) && threadIdx.x % kWarp == 0)
+        atomicOr(word, bits);
+}
+
+// Two boxes' cores in f16, which takes half the instructions to compare.
+struct alignas(16) Cores {
+    __half2 x1, y1, x2, y2;
+
+    Cores() = default;
+    __device__ Cores(nms_box a, nms_box b)
+        : x1(__floats2half2_rn(a.x1, b.x1)), y1(__floats2half2_rn(a.y1, b.y1)),
+          x2(__floats2half2_rn(a.x2, b.x2)), y2(__floats2half2_rn(a.y2, b.y2)) {}
+
+    // All ones in each half whose cores touch.
+    __device__ uint32_t touch(const Cores &other) const {
+        return __hle2_mask(x1, other.x2) & __hge2_mask(x2, other.x1) & __hle2_mask(y1, other.y2) &
+               __hge2_mask(y2, other.y1);
+    }
+};
+
+// An earlier chunk's box, and the boxes of this chunk that it suppresses if it is kept.
+struct alignas(8) Rival {
+    int place;
+    uint32_t targets;
+};
+
+// A block's shared memory. Words have a bit for each box of the chunk.
+struct Chunk {
+    Cores cores[kHalf]; // of boxes i and i + 16
+    float4 boxes[kWarp];
+    int32_t classes[kWarp];
+    uint32_t inner_targets[kWarp]; // what each box suppresses in its own chunk
+    Rival rivals[kMaxRivals];
+    int rival_count, kept_before;
+    uint32_t present;    // not dropped by its score
+    uint32_t suppressed; // by a rival
+    uint32_t threatened; // by a rival that is not decided, in this round
+    Verdicts verdicts;
+};
+
+// For the first warp. Gives the lane's box's index.
+__device__ int open_chunk(const Queue &q, int first, Chunk &c) {
+    const int lane = threadIdx.x, place = min(first + lane, q.job.box_count - 1);
+    const int index = q.indices[place];
+    c.classes[lane] = q.classes[place];
+    const nms_box core = nms_core(&q.job, bit_cast<nms_box>(c.boxes[lane] = q.boxes[place]));
+    const nms_box partner =
+        shuffle_words(core, [](uint32_t word) { return __shfl_down_sync(~0U, word, kHalf); });
+    if (lane < kHalf)
+        store(&c.cores[lane], Cores(core, partner));
+    const uint32_t present = __ballot_sync(~0U, first + lane == place && index >= 0);
+    if (lane == 0) {
+        c.present = present;
+        c.rival_count = c.kept_before = c.suppressed = c.threatened = 0;
+    }
+    return index;
+}
+
+// Those among `candidates` that a box overlaps.
+__device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk &c, nms_box box,
+                                                 int32_t kind, uint32_t candidates) {
+    const nms_box core = nms_core(&job, box);
+    const Cores twice(core, core);
+    uint32_t touching = 0, targets = 0;
+#pragma unroll
+    for (int i = 0; i < kHalf; i++)
+        touching |= twice.touch(load(&c.cores[i])) & 0x10001U << i;
+    for (touching &= candidates; touching; touching &= touching - 1) {
+        const int i = __ffs(touching) - 1;
+        if (c.classes[i] == kind && nms_overlaps(&job, box, bit_cast<nms_box>(c.boxes[i])))
+            targets |= 1U << i;
+    }
+    return targets;
+}
+
+// The nearest come first. Those that find the list full are awaited on the spot, and being far
+// ahead, they are the likeliest to be decided.
+__device__ void list_rivals(const Queue &q, int first, Chunk &c) {
+    const auto clamped = [&](int place) { return min(max(place, 0), q.job.box_count - 1); };
+    const uint32_t present = c.present;
+    int place = first + kWarp - 1 - threadIdx.x;
+    float4 box = q.boxes[clamped(place)];
+    int32_t kind = q.classes[clamped(place)];
+    for (; place >= 0; place -= blockDim.x) {
+        const float4 next_box = q.boxes[clamped(place - blockDim.x)];
+        const int32_t next_kind = q.classes[clamped(place - blockDim.x)];
+        const uint32_t later = place < first ? ~0U : ~1U << (place - first);
+        const uint32_t targets =
+            find_targets(q.job, c, bit_cast<nms_box>(box), kind, present & later);
+        if (place >= first) {
+            c.inner_targets[place - first] = targets;
+        } else if (targets) {
+            if (const int slot = atomicAdd(&c.rival_count, 1); slot < kMaxRivals) {
+                c.rivals[slot] = {place, targets};
+            } else {
+                Verdicts v;
+                do
+                    v = poll(q.verdicts + place / kWarp);
+                while (!(v.decided >> place % kWarp & 1));
+                if (v.kept >> place % kWarp & 1)
+                    atomicOr(&c.suppressed, targets);
+            }
+        }
+        box = next_box;
+        kind = next_kind;
+    }
+}
+
+// One look at the rivals that are not yet decided.
+__device__ void watch_rivals(const Queue &q, Chunk &c) {
+    const int count = min(c.rival_count, kMaxRivals);
+    if (int(threadIdx.x / kWarp * kWarp) >= count)
+        return;
+    uint32_t suppressed = 0, threatened = 0;
+    for (int i = threadIdx.x; i < count; i += blockDim.x) {
+        const Rival rival = c.rivals[i];
+        if (!rival.targets)
+            continue;
+        const Verdicts v = poll(q.verdicts + rival.place / kWarp);
+        if (v.decided >> rival.place % kWarp & 1)
+            c.rivals[i].targets = 0;
+        else
+            threatened |= rival.targets;
+        suppressed |= v.kept >> rival.place % kWarp & 1 ? rival.targets : 0;
+    }
+    raise(&c.suppressed, suppressed);
+    raise(&c.threatened, threatened);
+}
+
+// For the first warp: draws what follows within the chunk, each lane speaking for its box.
+__device__ Verdicts decide(const Chunk &c, Verdicts v) {
+    const uint32_t own = 1U << threadIdx.x, targets = c.inner_targets[threadIdx.x];
+    v.decided |= c.suppressed;
+    for (;;) {
+        const uint32_t endangered = any_lane(v.decided & own ? 0 : targets) | c.threatened;
+        const uint32_t safe = ~(v.decided | endangered);
+        if (!safe)
+            return v;
+        v.kept |= safe;
+        v.decided |= safe | any_lane(safe & own ? targets : 0);
+    }
+}
+
+__device__ uint32_t settle_chunk(const Queue &q, int chunk, Chunk &c) {
+    Verdicts v = {~c.present, 0};
+    do {
+        watch_rivals(q, c);
+        __syncthreads();
+        if (threadIdx.x < kWarp) {
+            const Verdicts known = decide(c, v);
+            __syncwarp();
+            if (threadIdx.x == 0) {
+                post(q.verdicts + chunk, known);
+                c.verdicts = known;
+                c.threatened = 0;
+            }
+        }
+        __syncthreads();
+        v = c.verdicts;
+    } while (~v.decided);
+    return v.kept;
+}
+
+// How many boxes the chunks from `first` to `end` keep.
+__device__ int count_kept(const Queue &q, int first, int end, Chunk &c) {
+    for (int chunk = first + threadIdx.x; chunk < end; chunk += blockDim.x) {
+        Verdicts v;
+        do
+            v = poll(q.verdicts + chunk);
+        while (~v.decided);
+        atomicAdd(&c.kept_before, __popc(v.kept));
+    }
+    __syncthreads();
+    return c.kept_before;
+}
+
+// A block leaves when enough boxes are kept. None waits for it in vain: any that has started on a
+// later chunk than its next one had counted fewer, over more chunks.
+__global__ void __launch_bounds__(kMaxThreads) suppress(const __grid_constant__ Queue q) {
+    __shared__ Chunk c;
+    await_turn();
+    int total = 0;
+    for (int chunk = blockIdx.x; chunk < q.chunks() && total < q.job.max_keep; chunk += gridDim.x) {
+        __syncthreads();
+        const int index = threadIdx.x < kWarp ? open_chunk(q, chunk * kWarp, c) : -1;
+        __syncthreads();
+        if (c.present)
+            list_rivals(q, chunk * kWarp, c);
+        __syncthreads();
+        const uint32_t kept = settle_chunk(q, chunk, c);
+        const int before = total + count_kept(q, max(chunk + 1 - int(gridDim.x), 0), chunk, c);
+        total = before + __popc(kept);
+        if (threadIdx.x < kWarp && kept >> threadIdx.x & 1)
+            if (const int place = before + __popc(kept & ~(~0U << threadIdx.x));
+                place < q.job.max_keep)
+                q.job.keep[place] = index;
+        if (threadIdx.x == 0 && before < q.job.max_keep &&
+            (total >= q.job.max_keep || chunk == q.chunks() - 1))
+            *q.job.count = min(total, q.job.max_keep);
+    }
+}
+
+} // namespace
+
+visops_status Suppression::load(const vo_kernel *kernel, int threads) {
+    VO_TRY(launch.load(kernel->device, suppress, threads, 0));
+    VO_TRY(launch.count_resident(kernel->device, blocks));
+    return launch.cooperate(kernel->device, blocks);
+}
+
+visops_status Suppression::operator()(const Queue &queue, void *stream) const {
+    return queue.chunks() ? launch(dim3(unsigned(vo_min(queue.chunks(), blocks))), stream, queue)
+                          : VISOPS_OK;
+}
+
+} // namespace vo

@@ -1,0 +1,144 @@
+// Resampling pixel by pixel without workspace, for any size, with channels across the SIMD lanes
+// where there are enough. Memory limits it then, and otherwise its scalar loads.
+#include "kernels/common/cpu_stream.h"
+#include "kernels/resample/resample.h"
+
+enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES };
+
+typedef struct job {
+    resample_job r;
+    int64_t tiles, band_rows, bands;
+    vo_outlet outlet;
+} job;
+
+// `first` is the offset of the first channel in the image's first pixel.
+VO_INLINE void sum_vectors(visops_dtype dtype, int vectors, int64_t channels, const resample_job *r,
+                           int64_t first, resample_taps y, resample_taps x, float *to) {
+    vo_vec sums[VECTORS] = {{0}};
+    for (int32_t i = 0; i < y.count; i++) {
+        vo_vec across[VECTORS] = {{0}};
+        int64_t at = first + (y.first + i) * r->input_row + x.first * r->channels;
+        for (int32_t j = 0; j < x.count; j++, at += r->channels) {
+            const vo_vec weight = vo_splat(resample_weight(r->x, x, j));
+            VO_UNROLL for (int64_t v = 0; v < vectors; v++) {
+                across[v] =
+                    vo_fma(weight, vo_vec_load_some(dtype, r->input, at + v * VO_LANES, channels),
+                           across[v]);
+            }
+        }
+        VO_UNROLL for (int v = 0; v < vectors; v++) {
+            sums[v] = vo_fma(vo_splat(resample_weight(r->y, y, i)), across[v], sums[v]);
+        }
+    }
+    VO_UNROLL for (int64_t v = 0; v < vectors; v++) {
+        vo_vec_store(VISOPS_F32, to, v * VO_LANES, sums[v]);
+    }
+}
+
+VO_INLINE void write_wide_row(visops_dtype dtype, const resample_job *r, int64_t image,
+                              resample_taps y, const resample_taps *columns, int64_t count,
+                              vo_writer *writer) {
+    for (const resample_taps *x = columns; x < columns + count; x++) {
+        for (int64_t c = 0, step; c < r->channels; c += step) {
+            const int64_t left = r->channels - c, first = image * r->input_image + c;
+            step = left >= WIDE ? WIDE : vo_min(left, VO_LANES);
+            if (step == WIDE)
+                sum_vectors(dtype, VECTORS, WIDE, r, first, y, *x, vo_writer_cursor(writer));
+            else
+                sum_vectors(dtype, 1, step, r, first, y, *x, vo_writer_cursor(writer));
+            vo_writer_advance_floats(writer, step);
+        }
+    }
+}
+
+static float resample_element(const resample_job *r, int64_t image, int64_t c, resample_taps y,
+                              resample_taps x) {
+    const bool is_frame = r->input_dtype == VISOPS_U8;
+    float sum = 0;
+    for (int32_t i = 0; i < y.count; i++) {
+        int64_t at = image * r->input_image + (y.first + i) * r->input_row + x.first * r->channels +
+                     (r->reverses ? r->channels - 1 - c : c);
+        float across = 0;
+        for (int32_t j = 0; j < x.count; j++, at += r->channels)
+            across +=
+                resample_weight(r->x, x, j) * (is_frame ? (float)((const uint8_t *)r->input)[at]
+                                                        : vo_scalar_load(r->dtype, r->input, at));
+        sum += resample_weight(r->y, y, i) * across;
+    }
+    return !is_frame ? sum : y.count && x.count ? sum * r->gain[c] + r->bias[c] : r->fill;
+}
+
+static void resample_task(const void *argument, int64_t task, int worker) {
+    (void)worker;
+    const job *work = argument;
+    const resample_job *r = &work->r;
+    const int64_t left = task % work->tiles * COLUMNS, count = vo_min(COLUMNS, r->width - left);
+    const int64_t top = task / work->tiles % work->bands * work->band_rows,
+                  image = task / work->tiles / work->bands;
+    resample_taps columns[COLUMNS];
+    for (int64_t x = 0; x < count; x++)
+        columns[x] = resample_taps_at(r->x, (int32_t)(left + x - r->left));
+    const int64_t planes = r->output_channel == 1 ? 1 : r->channels, abreast = r->channels / planes;
+    vo_writer writer;
+    vo_writer_open(&writer, &work->outlet, 0);
+    for (int64_t row = top; row < vo_min(top + work->band_rows, r->height); row++) {
+        const resample_taps y = resample_taps_at(r->y, (int32_t)(row - r->top));
+        for (int64_t plane = 0; plane < planes; plane++) {
+            vo_writer_seek(&writer, image * r->output_image + plane * r->output_channel +
+                                        row * r->output_row + left * r->output_pixel);
+            if (r->channels > FRAME_CHANNELS) {
+                VO_WITH_CONSTANT_DTYPE(r->dtype,
+                                       write_wide_row(DTYPE, r, image, y, columns, count, &writer));
+                continue;
+            }
+            float *to = vo_writer_cursor(&writer);
+            for (int64_t x = 0; x < count; x++)
+                for (int64_t c = 0; c < abreast; c++)
+                    *to++ = resample_element(r, image, plane + c, y, columns[x]);
+            vo_writer_advance_floats(&writer, count * abreast);
+        }
+    }
+    vo_writer_close(&writer);
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)preference;
+    const resample_job r = vo_resample_job(problem, NULL);
+    const int64_t bytes = r.images * r.output_image * vo_dtypes[r.dtype].size;
+    // With many taps, summing down once for all columns is worth the transpositions.
+    const bool suits = r.channels >= WIDE && resample_most_taps(r.x) <= 2;
+    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, suits ? 1.5 : 20};
+    return VISOPS_OK;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const resample_job r = vo_resample_job(kernel->problem, NULL);
+    kernel->guarantee.error_bound = vo_resample_error_bound(&r);
+    return VISOPS_OK;
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    job work = {.r = vo_resample_job(kernel->problem, call)};
+    const resample_job *r = &work.r;
+    work.outlet =
+        vo_outlet_of(r->output, r->dtype, VISOPS_ACT_NONE, kernel->config.values[VO_STREAM]);
+    work.tiles = vo_ceil_div(r->width, COLUMNS);
+    work.band_rows = vo_max(
+        vo_items_per_task(vo_min(COLUMNS, r->width) * r->channels * (int64_t)sizeof(float)), 8);
+    work.bands = vo_ceil_div(r->height, work.band_rows);
+    vo_parallel(kernel->device, kernel->device->threads, r->images * work.bands * work.tiles,
+                resample_task, &work);
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_resample_pixels) = {
+    .name = "pixels",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {VO_STREAM_KNOB},
+    .propose = propose,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,0 +1,337 @@
+// Resampling in two passes through shared memory. A block takes a tile of the output.
+//
+// Down: a thread sums a few adjacent elements of the tile's window for four rows of the output. It
+// need not know what the elements are, so planes and interleaved pixels load alike.
+// Across: a thread takes one column and channel, and its taps come as four rows in each load.
+//
+// DRAM limits it on floats, and instructions on bytes under many taps.
+#include "kernels/resample/cuda_pixels.cuh"
+
+namespace vo {
+namespace {
+
+enum { THREADS, COLUMNS, ROWS }; // knobs; the last two shrink until the tile fits
+constexpr int kMostThreads = 256, kGroup = 4, kMostHeld = 6, kMostSharedBytes = 48 * 1024;
+constexpr int kWide = 4; // elements in a load, if rows are aligned
+
+using Group = Pack<float, kGroup>;
+
+struct Arguments {
+    resample_job job;
+    int columns, groups; // of a tile
+    Divisor fastest; // of a tile's columns and channels, the one that the output has side by side
+    int taps_down;   // in whole rounds
+    int pitch;       // of a group's line, whose last element is zeros
+    ExactDivisor<int> tiles_across, tiles_down;
+    bool is_aligned; // and rows are less than 4 GiB apart
+};
+
+struct Shared {
+    Group *lines;
+    Group *weights;                  // for each group and tap down
+    Pack<uint32_t, kGroup> *sources; // likewise: rows of the input
+    resample_taps *across;           // for each column
+
+    __device__ Shared(const Arguments &a, void *memory)
+        : lines(static_cast<Group *>(memory)), weights(lines + a.groups * a.pitch),
+          sources(reinterpret_cast<Pack<uint32_t, kGroup> *>(weights + a.groups * a.taps_down)),
+          across(reinterpret_cast<resample_taps *>(sources + a.groups * a.taps_down)) {}
+
+    static int64_t bytes(int64_t groups, int64_t columns, int64_t pitch, int64_t taps_down) {
+        return (groups * (pitch + 2 * taps_down) + columns) * sizeof(Group);
+    }
+};
+
+// A tile's rows or columns: those from `first` to before `end` lie in the resized image.
+struct Extent {
+    int start, count, first, end;
+
+    __device__ Extent(int from, int most, int size, int offset, int inner_size)
+        : start(from), count(min(most, size - from)), first(min(max(offset - from, 0), count)),
+          end(min(max(offset + inner_size - from, 0), count)) {}
+};
+
+// Threads write four adjacent elements each, which would share banks.
+__device__ __forceinline__ int swizzled(int element) {
+    return element ^ (element >> 3 & 3);
+}
+
+// Bytes are not converted. Their bits are subnormal floats, and the weights make up for that.
+template <typename Source>
+constexpr float kLiftDown = kIsFrame<Source> ? 0x1p126F : 1;
+template <typename Source>
+constexpr float kLiftAcross = kIsFrame<Source> ? 0x1p23F : 1;
+
+template <typename Source, int N>
+struct Elements {
+    std::conditional_t<N * sizeof(Source) == 1, uint8_t, Bits<N * sizeof(Source)>> bits;
+
+    __device__ __forceinline__ void fetch(const char *from) {
+        bits = __ldg(reinterpret_cast<const decltype(bits) *>(from));
+    }
+
+    __device__ __forceinline__ float operator[](int i) const {
+        if constexpr (kIsFrame<Source>)
+            return __uint_as_float(__byte_perm(bits, 0, 0x4440 + i));
+        else
+            return float(bit_cast<Pack<Source, N>>(bits)[i]);
+    }
+};
+
+// A row's last tap is split among the places that are left, so that every load is of a real tap.
+template <typename Source>
+__device__ __forceinline__ void tabulate_row(const Arguments &a, const Shared &shared, int row,
+                                             int position) {
+    resample_taps taps = resample_taps_of(a.job.y, position);
+    taps.share *= kLiftDown<Source>;
+    const float split =
+        resample_weight(a.job.y, taps, taps.count - 1) / float(a.taps_down - taps.count + 1);
+#pragma unroll 1
+    for (int tap = 0, place = row / kGroup * a.taps_down; tap < a.taps_down; tap++, place++) {
+        shared.weights[place][row % kGroup] =
+            tap + 1 < taps.count ? resample_weight(a.job.y, taps, tap) : split;
+        shared.sources[place][row % kGroup] = taps.first + min(tap, taps.count - 1);
+    }
+}
+
+// Several taps of all four rows are in flight together.
+template <int N, int kHeld, typename Source>
+__device__ __forceinline__ void sum_down(const Arguments &a, const Shared &shared,
+                                         const Source *window, int length, int groups) {
+    // A round's loads take up to 32 registers.
+    constexpr int kMostTaps = 32 / (N * sizeof(Source));
+    constexpr int kTaps = kHeld <= kMostTaps ? kHeld : kHeld / 2 <= kMostTaps ? kHeld / 2 : 2;
+    static_assert(kHeld % kTaps == 0, "taps_down is a multiple of kHeld");
+    const std::conditional_t<N == 1, uint64_t, uint32_t> pitch = a.job.input_row * sizeof(Source);
+    int group = 0;
+#pragma unroll 1
+    for (int element = threadIdx.x * N;; element += blockDim.x * N) {
+        for (; element >= length && group < groups; group++)
+            element -= length;
+        if (group >= groups)
+            return;
+        const char *const from = opaque(reinterpret_cast<const char *>(window + element));
+        Group sums[N] = {};
+        int tap = group * a.taps_down;
+#pragma unroll 1
+        do {
+            Elements<Source, N> loaded[kTaps][kGroup];
+#pragma unroll
+            for (int t = 0; t < kTaps; t++) {
+                const auto sources = load(shared.sources + tap + t);
+#pragma unroll
+                for (int row = 0; row < kGroup; row++)
+                    loaded[t][row].fetch(from + uint64_t(sources[row]) * pitch);
+            }
+#pragma unroll
+            for (int t = 0; t < kTaps; t++) {
+                const Group weights = load(shared.weights + tap + t);
+#pragma unroll
+                for (int row = 0; row < kGroup; row++)
+#pragma unroll
+                    for (int i = 0; i < N; i++)
+                        sums[i][row] = fma(weights[row], loaded[t][row][i], sums[i][row]);
+            }
+        } while ((tap += kTaps) < (group + 1) * a.taps_down);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            store(shared.lines + group * a.pitch + (swizzled(element) ^ i), sums[i]);
+    }
+}
+
+// For one column and channel. `first` is the first tap's element in a line. Gives the next row.
+template <int kHeld, typename Source, typename T>
+__device__ __forceinline__ T *sum_across(const Arguments &a, const Shared &shared,
+                                         resample_taps taps, int first, Channel<Source> channel,
+                                         T *to, int rows) {
+    const resample_job &job = a.job;
+    const int channels = int(job.channels);
+    taps.share *= kLiftAcross<Source>;
+    float weights[kHeld];
+    int places[kHeld];
+#pragma unroll
+    for (int t = 0; t < kHeld; t++) {
+        weights[t] = resample_weight(job.x, taps, max(min(t, taps.count - 1), 0));
+        places[t] = t < taps.count ? swizzled(first + t * channels) : a.pitch - 1;
+    }
+#pragma unroll 1
+    for (const Group *line = shared.lines; rows > 0; rows -= kGroup, line += a.pitch) {
+        Group sums = scale(weights[0], load(line + places[0]));
+#pragma unroll
+        for (int t = 1; t < kHeld; t++)
+            accumulate(sums, weights[t], load(line + places[t]));
+        if constexpr (kHeld == kMostHeld) {
+#pragma unroll 2
+            for (int t = kHeld; t < taps.count; t++)
+                accumulate(sums, resample_weight(job.x, taps, t),
+                           load(line + swizzled(first + t * channels)));
+        }
+        const auto write = [&](int row) {
+            store_streaming(to, T(channel.finish(sums[row])));
+            to += job.output_row;
+        };
+        if (rows >= kGroup) {
+#pragma unroll
+            for (int row = 0; row < kGroup; row++)
+                write(row);
+        } else {
+#pragma unroll
+            for (int row = 0; row < kGroup - 1; row++)
+                if (row < rows)
+                    write(row);
+        }
+    }
+    return to;
+}
+
+// Gives the next row.
+template <typename T>
+__device__ __forceinline__ T *fill(const resample_job &job, T *to, int rows) {
+#pragma unroll 4
+    for (int row = 0; row < rows; row++, to += job.output_row)
+        store_streaming(to, T(job.fill));
+    return to;
+}
+
+template <typename Source, typename T, int kHeld>
+__global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__ Arguments a) {
+    extern __shared__ uint4 memory[];
+    const Shared shared(a, memory);
+    const resample_job &job = a.job;
+    const auto [strip, across] = divide(int(blockIdx.x), a.tiles_across);
+    const auto [image, down] = divide(strip, a.tiles_down);
+    const Extent y(down * a.groups * kGroup, a.groups * kGroup, job.height, job.top, job.y.out);
+    const Extent x(across * a.columns, a.columns, job.width, job.left, job.x.out);
+    const int rows = x.first < x.end ? y.end - y.first : 0, groups = (rows + kGroup - 1) / kGroup,
+              channels = int(job.channels);
+
+    if (rows) {
+        for (int row = blockDim.x - 1 - threadIdx.x; row < groups * kGroup; row += blockDim.x)
+            tabulate_row<Source>(a, shared, row, y.start + y.first + min(row, rows - 1) - job.top);
+        for (int column = threadIdx.x; column < x.count; column += blockDim.x)
+            store(shared.across + column, resample_taps_at(job.x, x.start + column - job.left));
+        if (int(threadIdx.x) < groups)
+            store(shared.lines + (threadIdx.x + 1) * a.pitch - 1, Group());
+        __syncthreads();
+    }
+    await_turn();
+
+    int start = 0; // of the window, in elements
+    if (rows) {
+        const resample_taps last = load(shared.across + x.end - 1);
+        start = shared.across[x.first].first * channels & (a.is_aligned ? -kWide : -1);
+        const int length = (last.first + last.count) * channels - start;
+        const Source *const window =
+            static_cast<const Source *>(job.input) + image * job.input_image + start;
+        if (a.is_aligned)
+            sum_down<kWide, kHeld>(a, shared, window, (length + kWide - 1) & -kWide, groups);
+        else
+            sum_down<1, kHeld>(a, shared, window, length, groups);
+        __syncthreads();
+    }
+    T *const corner = static_cast<T *>(job.output) + image * job.output_image +
+                      y.start * job.output_row + x.start * job.output_pixel;
+#pragma unroll 1
+    for (int item = threadIdx.x; item < a.columns * channels; item += blockDim.x) {
+        const auto [slow, fast] = divide(item, a.fastest);
+        const int column = job.output_channel == 1 ? slow : fast,
+                  c = job.output_channel == 1 ? fast : slow;
+        if (column >= x.count)
+            continue;
+        T *to = corner + c * job.output_channel + column * int(job.output_pixel);
+        if constexpr (kIsFrame<Source>)
+            to = fill(job, to, y.first);
+        if (rows) {
+            const resample_taps taps = load(shared.across + column);
+            const Channel<Source> channel(job, c, taps.count);
+            to = sum_across<kHeld>(a, shared, taps, taps.first * channels + channel.source - start,
+                                   channel, to, rows);
+        }
+        if constexpr (kIsFrame<Source>)
+            fill(job, to, y.count - y.first - rows);
+    }
+}
+
+struct State {
+    Launch<Arguments> launch;
+    Arguments arguments;
+};
+
+int64_t pitch_for(const resample_job &job, int columns) {
+    return vo_round_up(resample_most_span(job.x, columns) * job.channels + 2 * (kWide - 1), kWide) +
+           1;
+}
+
+visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+                      vo_proposal *proposal) {
+    const resample_job job = vo_resample_job(problem, nullptr);
+    const bool enlarges = job.x.out >= 2 * job.x.in;
+    const int threads = resample_most_taps(job.y) > 8 ? 256 : 128;
+    *proposal = {{{threads, enlarges ? 512 : 64, enlarges ? 32 : 16}},
+                 job.channels > 4 || job.width * job.channels < 48 ? 4 : 1.5};
+    return VISOPS_OK;
+}
+
+visops_status prepare(vo_kernel *kernel) {
+    const resample_job job = vo_resample_job(kernel->problem, nullptr);
+    const int *const knobs = kernel->config.values;
+    if (job.channels > 1024 || job.x.in * job.channels > INT32_MAX - kWide)
+        return vo_decline(
+            "it takes up to 1024 interleaved channels, and rows of under 2^31 elements");
+    const int held = int(vo_min(vo_round_up(resample_most_taps(job.x), 2), kMostHeld));
+    const int64_t taps_down = vo_round_up(resample_most_taps(job.y), held);
+    int columns = int(vo_min(knobs[COLUMNS], job.width)),
+        groups = int(vo_ceil_div(vo_min(knobs[ROWS], job.height), kGroup));
+    while (Shared::bytes(groups, columns, pitch_for(job, columns), taps_down) > kMostSharedBytes) {
+        if (groups == 1 && columns == 1)
+            return vo_decline("the taps of one pixel exceed its shared memory");
+        (groups > 1 ? groups : columns) /= 2;
+    }
+    State &state = state_of<State>(kernel);
+    const Arguments &a = state.arguments = {
+        .columns = columns,
+        .groups = groups,
+        .fastest = Divisor(job.output_channel == 1 ? int(vo_max(job.channels, 1)) : columns),
+        .taps_down = int(taps_down),
+        .pitch = int(pitch_for(job, columns)),
+        .tiles_across = ExactDivisor<int>(int(vo_ceil_div(job.width, columns))),
+        .tiles_down = ExactDivisor<int>(int(vo_ceil_div(job.height, groups * kGroup)))};
+    VO_TRY(accept_blocks(job.images * a.tiles_down.value * a.tiles_across.value));
+    kernel->guarantee.error_bound = vo_resample_error_bound(&job);
+    const auto function = with_types_of(job, [&](auto source, auto result) {
+        using Source = decltype(source);
+        using T = decltype(result);
+        return held == 2   ? &lines<Source, T, 2>
+               : held == 4 ? &lines<Source, T, 4>
+                           : &lines<Source, T, kMostHeld>;
+    });
+    return state.launch.load(kernel->device, function, knobs[THREADS],
+                             Shared::bytes(groups, columns, a.pitch, taps_down));
+}
+
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    auto [launch, a] = state_of<State>(kernel);
+    const resample_job &job = a.job = vo_resample_job(kernel->problem, call);
+    const uint64_t first =
+        reinterpret_cast<uintptr_t>(job.input) / visops_dtype_size(job.input_dtype);
+    a.is_aligned =
+        (first | job.input_image | job.input_row | job.x.in * job.channels) % kWide == 0 &&
+        job.input_row * visops_dtype_size(job.input_dtype) <= UINT32_MAX;
+    return launch(dim3(unsigned(job.images * a.tiles_down.value * a.tiles_across.value)),
+                  call->stream, a);
+}
+
+} // namespace
+} // namespace vo
+
+extern "C" const vo_variant vo_resample_lines_cuda = {
+    .name = "lines",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"threads", 2, {128, 256}},
+              {"columns", 5, {32, 64, 128, 256, 512}},
+              {"rows", 5, {4, 8, 16, 32, 64}}},
+    .propose = vo::propose,
+    .prepare = vo::prepare,
+    .run = vo::run,
+};

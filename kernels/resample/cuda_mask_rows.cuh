@@ -1,0 +1,138 @@
+// A warp's 512 pixels of a row of a mask, 16 in each lane: from shortfalls to bytes, bits and
+// statistics. A pixel is above a level if its shortfall is negative, which arithmetic's NaN is not.
+#pragma once
+
+#include "kernels/common/ragged.cuh"
+#include "kernels/common/reduce.cuh"
+#include "kernels/resample/masks.h"
+
+namespace vo {
+
+constexpr int kInLane = 16, kMaskColumns = kInLane * kWarp;
+
+using Shortfalls = Pack<float, kInLane>;
+using Bytes = Pack<uint32_t, kInLane / 4>; // 0 or 1 for each pixel
+
+// Bytes of all ones or zeros. In `picks`, b takes the sign of the first number and f the second's.
+template <int kPicks>
+__device__ __forceinline__ uint32_t spread_signs(float first, float second) {
+    uint32_t signs;
+    asm("prmt.b32 %0, %1, %2, %3;"
+        : "=r"(signs)
+        : "r"(__float_as_uint(first)), "r"(__float_as_uint(second)), "n"(kPicks));
+    return signs;
+}
+
+__device__ __forceinline__ Bytes bytes_of(const Shortfalls &s) {
+    Bytes bytes;
+#pragma unroll
+    for (int i = 0; i < kInLane; i += 4)
+        bytes[i / 4] = (spread_signs<0xfb>(s[i], s[i + 1]) & 0x0101) |
+                       (spread_signs<0xfb00>(s[i + 2], s[i + 3]) & 0x01010000);
+    return bytes;
+}
+
+// The first pixel is the lowest.
+__device__ __forceinline__ uint32_t bits_of(const Bytes &bytes) {
+    const auto eight = [&](int i) {
+        return __dp4a(bytes[i], 0x08040201U, __dp4a(bytes[i + 1], 0x80402010U, 0U));
+    };
+    return eight(0) | eight(2) << 8;
+}
+
+__device__ __forceinline__ uint4 spread_bits(uint32_t bits) {
+    Pack<uint32_t, 4> words;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        words[i] = (bits >> 4 * i & 15) * 0x00204081 & 0x01010101;
+    return bit_cast<uint4>(words);
+}
+
+// `length` pixels from `to` on, wherever that lies.
+__device__ __forceinline__ void write_bytes(uint8_t *to, int length, uint32_t bits) {
+    const int lane = threadIdx.x % kWarp, head = min(-phase_of(to) & (kPackBytes - 1), length);
+    const int packs = unsigned(length - head) / kPackBytes;
+    // Half of the lanes write the bytes before the first pack, and half those after the last.
+    const bool is_early = lane < kPackBytes;
+    const unsigned pixel = is_early ? lane : head + (packs - 1) * kPackBytes + lane;
+    const uint32_t holder = __shfl_sync(~0U, bits, pixel / kInLane);
+    if (int(pixel) < (is_early ? head : length))
+        to[pixel] = holder >> pixel % kInLane & 1;
+    bits = (bits | __shfl_down_sync(~0U, bits, 1) << kInLane) >> head;
+    if (lane < packs)
+        store_streaming(reinterpret_cast<uint4 *>(to + head) + lane, spread_bits(bits));
+}
+
+__device__ __forceinline__ void write_bits(uint8_t *to, int length, uint32_t bits) {
+    const int lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        if (lane * kInLane + 8 * i < length)
+            to[2 * lane + i] = uint8_t(__brev(bits) >> (24 - 8 * i));
+}
+
+// Counts negative numbers by adding their signs in pairs, each as 16 ones.
+struct SignCount {
+    uint32_t sum = 0;
+
+    __device__ __forceinline__ void add(const Shortfalls &s, float shift) {
+#pragma unroll
+        for (int i = 0; i < kInLane; i += 2)
+            sum += spread_signs<0xffbb>(s[i] + shift, s[i + 1] + shift);
+    }
+
+    __device__ int total() const {
+        const uint32_t low = -sum & 0xffff;
+        return low + ((low * 0xffff - sum) >> 16);
+    }
+};
+
+// A lane's pixels over up to 255 rows.
+struct Tally {
+    Bytes in_column = {}; // how many are set
+    SignCount above_high, above_low;
+    int top = INT32_MAX, bottom = 0;
+
+    __device__ __forceinline__ void add(int y, const Bytes &bytes, const Shortfalls &s,
+                                        float margin) {
+#pragma unroll
+        for (int i = 0; i < kInLane / 4; i++)
+            in_column[i] += bytes[i];
+        above_high.add(s, margin);
+        above_low.add(s, -margin);
+        if (bytes[0] | bytes[1] | bytes[2] | bytes[3]) {
+            top = min(top, y);
+            bottom = y;
+        }
+    }
+
+    // For a whole warp, whose first pixel is in column `left`. Integer atomics give the same result
+    // in any order.
+    __device__ void report(int left, mask_stats *stats) const {
+        const int lane = threadIdx.x % kWarp, first = left + lane * kInLane;
+        int counts[3] = {0, above_high.total(), above_low.total()};
+        Bytes is_used;
+#pragma unroll
+        for (int i = 0; i < kInLane / 4; i++) {
+            counts[0] = __dp4a(in_column[i], 0x01010101U, unsigned(counts[0]));
+            is_used[i] = __vsetne4(in_column[i], 0);
+        }
+        const uint32_t columns = bits_of(is_used);
+        const int reach[4] = {columns ? mask_mirrored(first + __ffs(columns) - 1) : 0,
+                              mask_mirrored(top), columns ? first + 31 - __clz(columns) : 0,
+                              bottom};
+        int count = 0, extreme = 0;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const int sum = i < 3 ? sum_in_warp(counts[i]) : 0, most = max_in_warp(reach[i]);
+            count = lane == i ? sum : count;
+            extreme = lane == i ? most : extreme;
+        }
+        if (count)
+            atomicAdd(&stats->counts[lane], count);
+        if (extreme)
+            atomicMax(&stats->reach[lane], extreme);
+    }
+};
+
+} // namespace vo

@@ -1,0 +1,88 @@
+// One thread's sums: a cell of 8x8 pixels in one channel, in registers. The lanes of a warp have
+// neighbouring channels of one cell, so all take the same path with the same weights.
+#pragma once
+
+#include "kernels/roi_align_backward/cuda_tables.cuh"
+
+namespace vo {
+
+template <typename real>
+__device__ __forceinline__ Pack<real, kCell> load_row(const Pack<real, kCell> *address) {
+    using Vector = Pack<real, kVector<real>>;
+    Pack<Vector, kCell / kVector<real>> vectors;
+#pragma unroll
+    for (int i = 0; i < kCell / kVector<real>; i++)
+        vectors[i] = load(reinterpret_cast<const Vector *>(address) + i);
+    return bit_cast<Pack<real, kCell>>(vectors);
+}
+
+// The bins of one box that fall on a cell, in shared memory.
+template <typename T>
+struct Visit {
+    const T *first; // in the lane's channel
+    int rows, columns, row_stride, column_stride;
+    const Weights<Real<T>> *down, *across;
+};
+
+template <typename T>
+struct Cell {
+    using real = Real<T>;
+    using Line = Pack<real, kCell>;
+
+    Line rows[kCell] = {};
+
+    // Two rows of bins at a time share the loads of their weights across.
+    __device__ __forceinline__ void add(Visit<T> v) {
+        bool is_finite = true;
+#pragma unroll 1
+        while (v.rows >= 2 && (is_finite = add_rows<2>(v)))
+            continue;
+        if (is_finite && v.rows)
+            add_rows<1>(v);
+#pragma unroll 1
+        while (v.rows)
+            add_rows<1, true>(v);
+    }
+
+  private:
+    // Takes rows off the visit. It is quickest to multiply by every weight, zeros included, but
+    // that would spread a NaN or an infinity to all pixels: then it adds nothing and gives false.
+    template <int kRows, bool kTapsOnly = false>
+    __device__ __forceinline__ bool add_rows(Visit<T> &v) {
+        Line lines[kRows] = {};
+        int x = 0;
+#pragma unroll kRows
+        do {
+            const Weights<real> weights = load_row(v.across + x);
+#pragma unroll
+            for (int y = 0; y < kRows; y++) {
+                const real value = real(v.first[y * v.row_stride + x * v.column_stride]);
+#pragma unroll
+                for (int i = 0; i < kCell; i++)
+                    if (!kTapsOnly || sign_of(weights[i]) >= 0)
+                        lines[y][i] = fma(weights[i], value, lines[y][i]);
+            }
+        } while (++x < v.columns);
+
+        Weights<real> down[kRows];
+#pragma unroll
+        for (int y = 0; y < kRows; y++)
+            down[y] = load_row(v.down + y);
+        if (!kTapsOnly && !__all_sync(~0U, isfinite(lines[0][0] + lines[kRows - 1][0])))
+            return false;
+#pragma unroll
+        for (int i = 0; i < kCell; i++) {
+            if ((sign_of(down[0][i]) & sign_of(down[kRows - 1][i])) < 0)
+                continue;
+#pragma unroll
+            for (int y = 0; y < kRows; y++)
+                accumulate(rows[i], down[y][i], lines[y]);
+        }
+        v.first += kRows * v.row_stride;
+        v.down += kRows;
+        v.rows -= kRows;
+        return true;
+    }
+};
+
+} // namespace vo

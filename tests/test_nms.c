@@ -1,0 +1,205 @@
+// The corners of NMS, in every kernel. All are held to the one reference, so they keep the same
+// boxes.
+#include "tests/cases.h"
+
+#include "kernels/nms/nms.h"
+
+#include <math.h>
+
+#define APART                                                                                      \
+    0, 0, 1, 1, /**/ 2, 0, 3, 1, /**/ 4, 0, 5, 1, /**/ 6, 0, 7, 1, /**/ 8, 0, 9, 1, /**/ 10, 0,    \
+        11, 1
+
+static void an_iou_at_the_threshold_keeps_both(void **state) {
+    (void)state;
+    for (int below = 0; below < 2; below++)
+        check_kernels(&(kernel_case){
+            .line = format("nms dtype=f32 boxes=2 iou=%s", below ? "0.4999999" : "0.5"),
+            VALUES(NMS_BOXES, 0, 0, 2, 1, /**/ 0, 0, 1, 1),
+            VALUES(NMS_SCORES, 2, 1),
+            VALUES(NMS_KEEP, 0, below ? -1 : 1),
+            VALUES(NMS_COUNT, 2 - below)});
+}
+
+static void ties_go_to_the_lower_index(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=6",
+                                 VALUES(NMS_BOXES, APART),
+                                 VALUES(NMS_SCORES, -0.0, 3, 0, -INFINITY, 3, -0.0),
+                                 VALUES(NMS_KEEP, 1, 4, 0, 2, 5, 3)});
+}
+
+static void low_scores_and_nan_are_dropped(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=6 min_score=-0.05",
+                                 VALUES(NMS_BOXES, APART),
+                                 VALUES(NMS_SCORES, NAN, -0.05, -0.0500001, INFINITY, -NAN, 1e-45),
+                                 VALUES(NMS_KEEP, 3, 5, 1, -1, -1, -1),
+                                 VALUES(NMS_COUNT, 3)});
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=999 min_score=inf",
+                                 VALUES(NMS_KEEP, -1),
+                                 VALUES(NMS_COUNT, 0)});
+}
+
+static void classes_do_not_suppress_each_other(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=3 classes=1",
+                                 VALUES(NMS_BOXES, 0, 0, 5, 5, /**/ 0, 0, 5, 5, /**/ 0, 0, 5, 5),
+                                 VALUES(NMS_SCORES, 3, 2, 1),
+                                 VALUES(NMS_CLASSES, INT32_MIN, INT32_MIN, INT32_MAX),
+                                 VALUES(NMS_KEEP, 0, 2, -1)});
+}
+
+// Boxes of 10x10 with falling or equal scores, each `step` to the right of the one before.
+typedef struct row_of_boxes {
+    float step, fall;
+} row_of_boxes;
+
+static void line_up(vo_fixture *fixture, const void *detail) {
+    const row_of_boxes *row = detail;
+    float *boxes = fixture->host[NMS_BOXES].data, *scores = fixture->host[NMS_SCORES].data;
+    for (int64_t i = 0; i < fixture->host[NMS_SCORES].shape[0]; i++) {
+        const float left = row->step * (float)i;
+        memcpy(boxes + i * NMS_BOX_VALUES, (const float[]){left, 0, left + 10, 10},
+               NMS_BOX_VALUES * sizeof left);
+        scores[i] = -row->fall * (float)i;
+    }
+}
+
+// The larger count has more rivals than a CUDA block lists.
+static void identical_boxes_leave_the_first(void **state) {
+    (void)state;
+    for (int boxes = 130; boxes < 10000; boxes *= 70)
+        check_kernels(&(kernel_case){.line = format("nms dtype=f32 boxes=%d", boxes),
+                                     .arrange = line_up,
+                                     .detail = &(row_of_boxes){0, 0},
+                                     VALUES(NMS_KEEP, 0, -1),
+                                     VALUES(NMS_COUNT, 1)});
+}
+
+// Each verdict hangs on the one before.
+static void a_suppressed_box_suppresses_nothing(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=3001",
+                                 .arrange = line_up,
+                                 .detail = &(row_of_boxes){2, 1},
+                                 VALUES(NMS_KEEP, 0, 2, 4),
+                                 VALUES(NMS_COUNT, 1501)});
+}
+
+static void keep_may_have_any_length(void **state) {
+    (void)state;
+    static const int lengths[] = {0, 1, 31, 32, 33, 64, 199, 200, 201, 5000};
+    for (int i = 0; i < VO_COUNT(lengths); i++)
+        check_kernels(
+            &(kernel_case){.line = format("nms dtype=f32 boxes=200 max_keep=%d", lengths[i]),
+                           .arrange = line_up,
+                           .detail = &(row_of_boxes){20, 1},
+                           VALUES(NMS_COUNT, (double)vo_min(lengths[i], 200))});
+}
+
+static void no_boxes_give_a_count_of_zero(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=0", VALUES(NMS_COUNT, 0)});
+    check_kernels(&(kernel_case){.line = "nms dtype=f32 boxes=70 max_keep=2",
+                                 .live_line = "nms dtype=f32 boxes=0 max_keep=2",
+                                 VALUES(NMS_KEEP, -1, -1),
+                                 VALUES(NMS_COUNT, 0)});
+}
+
+static void spoil_corners(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    static const float strange[] = {NAN, INFINITY, -INFINITY, 3e38F, -3e38F, 0, 1e-42F, 1e19F};
+    float *corners = fixture->host[NMS_BOXES].data;
+    vo_random random = {5};
+    for (int64_t i = 0; i < vo_tensor_elements(&fixture->host[NMS_BOXES]); i++)
+        corners[i] = draw(&random, 0, 3) ? corners[i] : ONE_OF(&random, strange);
+}
+
+static void boxes_that_are_inverted_or_not_finite(void **state) {
+    (void)state;
+    for (int tenths = 0; tenths <= 10; tenths += 5)
+        check_kernels(
+            &(kernel_case){.line = format("nms dtype=f32 boxes=2000 iou=%g", tenths / 10.0),
+                           .arrange = spoil_corners});
+}
+
+// Pairs whose IoU is within a few roundings of the threshold, where cores only just touch, at every
+// magnitude from subnormal areas to infinite ones.
+static void pair_up_at_the_threshold(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    const double iou = nms_desc_of(&fixture->problem)->iou;
+    float *box = fixture->host[NMS_BOXES].data;
+    int32_t *classes = fixture->host[NMS_CLASSES].data;
+    vo_random random = {6};
+    for (int32_t i = 0; i < fixture->host[NMS_BOXES].shape[0]; i += 2, box += 8) {
+        const double side = ldexp(1 + vo_random_uniform(&random), draw(&random, -76, 66));
+        const double start = side * ldexp(vo_random_normal(&random), draw(&random, -4, 4));
+        const double shift = side * (1 - iou) / (1 + iou) * (1 + 1e-6 * vo_random_normal(&random));
+        for (int k = 0; k < 8; k++)
+            box[k] =
+                (float)(start + (k & 2 ? side : 0) + (k >= 4 && k % 2 == i / 2 % 2 ? shift : 0));
+        classes[i] = classes[i + 1] = i;
+    }
+}
+
+static void the_quick_test_misses_no_pair(void **state) {
+    (void)state;
+    static const char *const ious[] = {"0", "0.009", "0.01", "0.3", "0.7", "0.999"};
+    for (int i = 0; i < VO_COUNT(ious); i++)
+        check_kernels(
+            &(kernel_case){.line = format("nms dtype=f32 boxes=3000 classes=1 iou=%s", ious[i]),
+                           .arrange = pair_up_at_the_threshold,
+                           .sparse = true});
+}
+
+static void every_count_of_boxes(void **state) {
+    (void)state;
+    for (int boxes = 1; boxes <= 130; boxes++)
+        check_sparsely(format("nms dtype=f32 boxes=%d iou=0.6", boxes));
+}
+
+static void a_hundred_thousand_boxes_need_little_workspace(void **state) {
+    (void)state;
+    visops_plan **plans = plan_all("nms dtype=f32 boxes=100000 classes=1");
+    for (visops_plan **plan = plans; *plan; plan++)
+        assert_true(visops_plan_workspace_size(*plan) < 100000 * 64 + 65536);
+    release_all(plans);
+    check_line("nms dtype=f32 boxes=100000 max_keep=2000");
+    check_line(format("nms dtype=f32 boxes=%d iou=0.3", on_cuda() ? 65536 : 10000));
+}
+
+static void bad_keys_are_refused(void **state) {
+    (void)state;
+    static const char *const refusals[][2] = {
+        {"dtype=f32 boxes=9 iou=1.5", "iou=1.5: must be from 0 to 1"},
+        {"dtype=f32 boxes=9 iou=-0.1", "iou=-0.1: must be a finite number from 0"},
+        {"dtype=f32 boxes=9 min_score=nan", "min_score=nan: must be a number"},
+        {"dtype=f32 boxes=9 max_keep=-2", "max_keep=-2"},
+        {"dtype=f32 boxes=16777217", "from 0 to 16777216"},
+        {"dtype=f16 boxes=9", "must be one of f32"},
+    };
+    visops_plan *plan;
+    for (int i = 0; i < VO_COUNT(refusals); i++)
+        assert_invalid(visops_select(test_context, format("nms %s", refusals[i][0]), NULL, &plan),
+                       refusals[i][1]);
+}
+
+int test_nms(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_iou_at_the_threshold_keeps_both),
+        cmocka_unit_test(ties_go_to_the_lower_index),
+        cmocka_unit_test(low_scores_and_nan_are_dropped),
+        cmocka_unit_test(classes_do_not_suppress_each_other),
+        cmocka_unit_test(identical_boxes_leave_the_first),
+        cmocka_unit_test(a_suppressed_box_suppresses_nothing),
+        cmocka_unit_test(keep_may_have_any_length),
+        cmocka_unit_test(no_boxes_give_a_count_of_zero),
+        cmocka_unit_test(boxes_that_are_inverted_or_not_finite),
+        cmocka_unit_test(the_quick_test_misses_no_pair),
+        cmocka_unit_test(every_count_of_boxes),
+        cmocka_unit_test(a_hundred_thousand_boxes_need_little_workspace),
+        cmocka_unit_test(bad_keys_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
