@@ -1,8 +1,9 @@
 """Segments a photograph from a point, with visops in Hugging Face's Segment Anything.
 
-It writes the mask over the photograph, and compares the decoder with the unmodified one on that
-point and on a grid of 64. It exits with 1 if the drawn mask, or the grid's masks together, differ
-by more than rounding explains.
+visops prepares the frame, upscales in the decoder and makes the masks. The example writes the mask
+over the photograph, and compares with PyTorch's steps around the unmodified model, on that point
+and on a grid of 64. It exits with 1 if the drawn mask, or the grid's masks together, differ by more
+than rounding explains.
 """
 
 from __future__ import annotations
@@ -14,15 +15,63 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageOps
+from torch.nn import functional
 from torch.utils.benchmark import Timer
-from transformers import SamModel, SamProcessor
+from transformers import SamModel
 
 import visops
 
 LEAST_IOU = {torch.float32: 0.999, torch.bfloat16: 0.99}
 GRID_SIDE = 8
+CANVAS = 1024
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Ends:
+    """Both ends of the model for one frame u8 [1, h, w, 3], by visops and by PyTorch."""
+
+    def __init__(self, frame: torch.Tensor) -> None:
+        self.frame, self.size = frame, tuple(frame.shape[1:3])
+        self.fitted = [max(int(side * CANVAS / max(self.size) + 0.5), 1) for side in self.size]
+
+    def pixels(self) -> torch.Tensor:
+        problem = (
+            "preprocess dtype=f32 n=1 h={} w={} size={}x{} ".format(*self.size, *self.fitted)
+            + f"canvas={CANVAS} antialias=1 "
+            + "mean={},{},{} std={},{},{}".format(*MEAN, *STD)
+        )
+        return visops.select(problem, self.frame.device)(input=self.frame)
+
+    def masks(self, logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """And their statistics, from logits [n, h, w]."""
+        dtype = str(logits.dtype).removeprefix("torch.")
+        problem = (
+            "mask_postprocess n={} h={} w={} ".format(*logits.shape)
+            + f"dtype={dtype} canvas={CANVAS} "
+            + "crop={}x{} size={}x{}".format(*self.fitted, *self.size)
+        )
+        masks, stats = visops.select(problem, logits.device)(input=logits)
+        return masks.view(torch.bool), stats
+
+    def reference_pixels(self) -> torch.Tensor:
+        x = self.frame.permute(0, 3, 1, 2).float()
+        x = functional.interpolate(x, self.fitted, mode="bilinear", antialias=True)
+        mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (MEAN, STD))
+        padding = 0, CANVAS - self.fitted[1], 0, CANVAS - self.fitted[0]
+        return functional.pad((x / 255 - mean) / std, padding)
+
+    def reference_masks(self, logits: torch.Tensor) -> torch.Tensor:
+        """One at a time, as each makes two images of floats."""
+
+        def mask(x: torch.Tensor) -> torch.Tensor:
+            x = functional.interpolate(x[None, None].float(), CANVAS, mode="bilinear")
+            x = x[..., : self.fitted[0], : self.fitted[1]]
+            return functional.interpolate(x, self.size, mode="bilinear")[0, 0] > 0
+
+        return torch.stack([mask(each) for each in logits])
 
 
 def swap_upscaling(decoder: Any) -> None:
@@ -78,10 +127,9 @@ def decoding(
     return lambda decoder: decoder(*tensors, True, attention_similarity=None)
 
 
-def iou(logits: torch.Tensor, others: torch.Tensor) -> float:
-    ours, theirs = logits > 0, others > 0
-    union = int((ours | theirs).sum())
-    return int((ours & theirs).sum()) / union if union else 1.0
+def iou(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    union = int((ours | theirs).count_nonzero())
+    return int((ours & theirs).count_nonzero()) / union if union else 1.0
 
 
 def milliseconds(decode: Callable[[Any], Any], decoder: Any) -> float:
@@ -117,34 +165,42 @@ def main() -> None:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False  # on by default, even in float32
     dtype = getattr(torch, options.dtype)
-    processor = SamProcessor.from_pretrained(options.model)
     model = SamModel.from_pretrained(options.model).to(options.device)
 
     steps = [(i + 0.5) / GRID_SIDE for i in range(GRID_SIDE)]
     points = [[options.point]] + [
         [[x * photo.width, y * photo.height]] for y in steps for x in steps
     ]
-    inputs = processor(images=photo, input_points=[points], return_tensors="pt")
-    embeddings = model.get_image_embeddings(inputs["pixel_values"].to(options.device))
-    decode_point = decoding(model, embeddings, inputs["input_points"][:, :1], dtype)
-    decode_grid = decoding(model, embeddings, inputs["input_points"][:, 1:], dtype)
+    ends = Ends(torch.from_numpy(np.array(photo))[None].to(options.device))
+    prompts = torch.tensor([points]) * torch.tensor(ends.fitted[::-1]) / torch.tensor(photo.size)
     unmodified = model.mask_decoder.to(dtype)
     swapped = copy.deepcopy(unmodified)
     swap_upscaling(swapped)
+    ours = model.get_image_embeddings(ends.pixels())
+    # In bf16 the transformer turns one ulp of the pixels into other masks, so both get ours.
+    theirs = model.get_image_embeddings(ends.reference_pixels()) if dtype == torch.float32 else ours
 
-    logits, scores = decode_point(swapped)
-    sizes = inputs["original_sizes"], inputs["reshaped_input_sizes"]
-    masks = processor.image_processor.post_process_masks(logits.float(), *sizes)[0][0]
-    best = int(scores.argmax())
+    logits, scores = decoding(model, ours, prompts, dtype)(swapped)
+    masks, stats = ends.masks(logits.flatten(0, 2))
+    wanted = ends.reference_masks(
+        decoding(model, theirs, prompts, dtype)(unmodified)[0].flatten(0, 2)
+    )
+    choices, best = scores.shape[2], int(scores[0, 0].argmax())
     draw_overlay(photo, masks[best], options.point, options.overlay)
+    area, high, low, *box = stats[best].tolist()
+    print(
+        f"The mask has {area} pixels in the box {box}, and a stability of {high / (low or 1):.3f}"
+    )
 
-    candidates = list(map(iou, logits[0, 0], decode_point(unmodified)[0][0, 0]))
-    grid = iou(decode_grid(swapped)[0], decode_grid(unmodified)[0])
-    print("IoU with the unmodified decoder:")
+    candidates = list(map(iou, masks[:choices], wanted[:choices]))
+    grid = iou(masks[choices:], wanted[choices:])
+    start = "embedding" if theirs is ours else "photograph"
+    print(f"IoU with PyTorch's steps and the unmodified model, from the same {start}:")
     for index, agreement in enumerate(candidates):
         role = "drawn" if index == best else "not drawn"
         print(f"  {agreement:.6f} on the point's mask with score {scores[0, 0, index]:.2f}, {role}")
     print(f"  {grid:.6f} on all masks of the grid")
+    decode_grid = decoding(model, ours, prompts[:, 1:], dtype)
     before, after = (milliseconds(decode_grid, decoder) for decoder in (unmodified, swapped))
     print(
         f"Decoder on {GRID_SIDE**2} prompts: {before:.2f} ms unmodified, {after:.2f} ms with visops"
