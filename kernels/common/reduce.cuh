@@ -20,14 +20,19 @@ __device__ __forceinline__ Value shuffle_words(Value value, Shuffle shuffle) {
     return bit_cast<Value>(words);
 }
 
-// Of a whole warp's integers.
+// For GPUs before sm_80, which cannot reduce a warp's integers in one instruction.
+template <typename Integer, typename Combine>
+__device__ __forceinline__ Integer combine_by_shuffles(Integer value, Combine combine) {
+    for (int distance = 1; distance < kWarp; distance *= 2)
+        value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    return value;
+}
+
 __device__ __forceinline__ int sum_in_warp(int value) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_add_sync(~0U, value);
 #else
-    for (int distance = 1; distance < kWarp; distance *= 2)
-        value += __shfl_xor_sync(~0U, value, distance);
-    return value;
+    return combine_by_shuffles(value, [](int a, int b) { return a + b; });
 #endif
 }
 
@@ -35,9 +40,16 @@ __device__ __forceinline__ int max_in_warp(int value) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_max_sync(~0U, value);
 #else
-    for (int distance = 1; distance < kWarp; distance *= 2)
-        value = max(value, __shfl_xor_sync(~0U, value, distance));
-    return value;
+    return combine_by_shuffles(value, [](int a, int b) { return max(a, b); });
+#endif
+}
+
+// The bits that any lane has.
+__device__ __forceinline__ uint32_t any_lane(uint32_t bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(~0U, bits);
+#else
+    return combine_by_shuffles(bits, [](uint32_t a, uint32_t b) { return a | b; });
 #endif
 }
 

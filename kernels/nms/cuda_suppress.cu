@@ -18,17 +18,6 @@ __device__ __forceinline__ void post(Verdicts *to, Verdicts verdicts) {
     *reinterpret_cast<volatile uint64_t *>(to) = bit_cast<uint64_t>(verdicts);
 }
 
-// The bits that any lane has.
-__device__ __forceinline__ uint32_t any_lane(uint32_t bits) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_or_sync(~0U, bits);
-#else
-    for (int distance = 1; distance < kWarp; distance *= 2)
-        bits |= __shfl_xor_sync(~0U, bits, distance);
-    return bits;
-#endif
-}
-
 // For a whole warp.
 __device__ __forceinline__ void raise(uint32_t *word, uint32_t bits) {
     if ((bits = any_lane(bits)) && threadIdx.x % kWarp == 0)
