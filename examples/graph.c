@@ -33,16 +33,16 @@ static size_t count_elements(const visops_tensor *tensor) {
 static void describe_tensors(visops_tensor *tensors) {
     const visops_dtype f32 = VISOPS_F32;
     tensors[0] = visops_dense(NULL, f32, 4, (int64_t[]){CHANNELS, HIDDEN, 2, 2});
-    tensors[1] = tensors[2] = tensors[3] = visops_dense(NULL, f32, 1, (int64_t[]){HIDDEN});
+    tensors[1] = tensors[2] = tensors[3] = visops_vector(NULL, f32, HIDDEN);
     tensors[4] = visops_dense(NULL, f32, 4, (int64_t[]){HIDDEN, FEATURES, 2, 2});
-    tensors[5] = visops_dense(NULL, f32, 1, (int64_t[]){FEATURES});
+    tensors[5] = visops_vector(NULL, f32, FEATURES);
     tensors[INPUT] = visops_image(NULL, f32, VISOPS_NHWC, PROMPTS, CHANNELS, SIDE, SIDE);
     tensors[HYPER] = visops_dense(NULL, f32, 3, (int64_t[]){PROMPTS, MASKS, FEATURES});
     tensors[LOGITS] = visops_image(NULL, f32, VISOPS_NCHW, PROMPTS, MASKS, 4L * SIDE, 4L * SIDE);
 }
 
 static void *take(char *arena, size_t *used, size_t bytes) {
-    enum { ALIGNMENT = 256 }; // for the workspace and packed weights
+    enum { ALIGNMENT = 256 }; // as cudaMalloc's; the tensors need 16, and the rest none
     const size_t start = *used;
     *used += (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     return arena ? arena + start : NULL;

@@ -88,8 +88,8 @@ void set_fake_variants(const fake_variant *given) {
 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const fake_desc *desc = untyped;
-    tensors[FAKE_INPUT] = tensors[FAKE_OUTPUT] = vo_vector_tensor(desc->dtype, desc->count);
-    tensors[FAKE_WEIGHT] = vo_vector_tensor(desc->dtype, 1);
+    tensors[FAKE_INPUT] = tensors[FAKE_OUTPUT] = visops_vector(NULL, desc->dtype, desc->count);
+    tensors[FAKE_WEIGHT] = visops_vector(NULL, desc->dtype, 1);
 }
 
 static void reference(const void *desc, const visops_tensor *tensors, int operand,

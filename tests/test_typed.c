@@ -24,7 +24,7 @@ static int release_plan(void **state) {
 }
 
 static visops_tensor vector(const void *data, int64_t count) {
-    return visops_dense(data, VISOPS_F32, 1, &count);
+    return visops_vector(data, VISOPS_F32, count);
 }
 
 static visops_tensor box(const void *data, int64_t outer, int64_t middle, int64_t inner) {
@@ -384,7 +384,7 @@ static void rnn_walks_back_from_the_last_real_step(void **state) {
     const visops_tensor input = box(x, 1, 3, 1), output = box(y, 1, 3, 2), hn = box(h, 2, 1, 1);
     const visops_tensor w_ih = vector(wi, 2), w_hh = box(wh, 2, 1, 1);
     const visops_tensor bias = visops_matrix(b, VISOPS_F32, 2, 1);
-    const visops_tensor lengths = visops_dense(steps, VISOPS_I32, 1, &desc.batch);
+    const visops_tensor lengths = visops_vector(steps, VISOPS_I32, desc.batch);
     static char memory[1 << 16];
     visops_packed packed = VISOPS_PACKED_INIT;
     assert_ok(visops_rnn_pack(plan, &ARGS(rnn, RNN, .w_ih = &w_ih, .w_hh = &w_hh, .b_hh = &bias),
@@ -409,8 +409,8 @@ static void nms_keeps_as_many_as_keep_holds(void **state) {
     assert_string_equal(visops_plan_choice(plan)->problem, "nms dtype=f32 boxes=8");
     const visops_tensor boxes = visops_matrix(corners, VISOPS_F32, 3, 4),
                         scores = vector(values, 3);
-    const visops_tensor count = visops_dense(&number, VISOPS_I32, 1, (const int64_t[]){1});
-    visops_tensor keep = visops_dense(kept, VISOPS_I32, 1, (const int64_t[]){3});
+    const visops_tensor count = visops_vector(&number, VISOPS_I32, 1);
+    visops_tensor keep = visops_vector(kept, VISOPS_I32, 3);
     visops_nms_args args =
         ARGS(nms, NMS, .boxes = &boxes, .scores = &scores, .keep = &keep, .count = &count);
     assert_ok(visops_nms_run(plan, &args));

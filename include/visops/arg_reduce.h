@@ -11,14 +11,15 @@ enum { VISOPS_ARG_MAX = 0, VISOPS_ARG_MIN = 1 };
 typedef struct visops_arg_reduce_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     int64_t outer;      /* the most in a call */
     int64_t reduced;    /* 1 or more */
     int64_t inner;
     visops_arg_mode mode;
-    visops_dtype index; /* i64; i32 for `reduced` up to 2^31; f32 up to 2^24 */
+    visops_dtype index; /* by default i64; i32 for `reduced` up to 2^31; f32 up to 2^24 */
 } visops_arg_reduce_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_arg_reduce_args {
     uint64_t struct_size;
     void *workspace;

@@ -23,17 +23,17 @@ typedef struct visops_context_options {
     int32_t threads;
     /* Forces "avx512", "avx2" or "portable". NULL reads VISOPS_ISA, else takes the best. */
     const char *isa;
-    /* Replaces OpenMP. */
+    /* Replaces OpenMP. It must work for as long as the context or one of its plans is used. */
     visops_parallel_for_fn parallel_for;
     void *parallel_for_user;
-    /* The most plans that the cache holds. */
+    /* The most plans that the cache holds, up to 2^24; by default 1024. */
     int64_t cache_capacity;
     /* The bytes of one more database, which ranks below the files. Creation alone reads them. */
     const void *embedded_database;
     uint64_t embedded_database_size;
     /* 1 makes a missing, damaged, foreign or too new database a warning, and goes on without it. */
     int32_t skip_bad_databases;
-    /* The most lines of one operator that the recording takes. */
+    /* The most lines of one operator that the recording takes; by default 4096. */
     int32_t record_limit;
     /* A workload file that gets each distinct untuned problem. NULL reads VISOPS_RECORD, and ""
      * records nothing. */
@@ -58,8 +58,9 @@ typedef struct visops_device_info {
     int64_t units;            /* multiprocessors, or threads */
 } visops_device_info;
 
-/* `options` may be NULL. The databases are read here, and closed again. That needs no write
- * access, except to undo a commit in which a tuner was killed. */
+/* `options` may be NULL, and its strings need not outlast the call. The databases are read here,
+ * and closed again. That needs no write access, except to undo a commit in which a tuner was
+ * killed. On a failure, *context is NULL. */
 VISOPS_API visops_status visops_context_create(const visops_context_options *options,
                                                visops_context **context);
 /* Gives up the handle, once no thread selects from it. Its plans stay valid. NULL is ignored. */

@@ -1,7 +1,6 @@
 /* A transposed convolution with a 2x2 kernel and stride 2: input [n, c, h, w], weight
- * [c, out, 2, 2], bias [out] -> output [n, out, 2h, 2w], where
- * output[o, 2y + i, 2x + j] = act(bias[o] + the sum over c of input[c, y, x] * weight[c, o, i, j]).
- */
+ * [c, out, 2, 2], bias [out] -> output [n, out, 2h, 2w], where output[o, 2y + i, 2x + j] is
+ * act(bias[o] + the sum over c of input[c, y, x] * weight[c, o, i, j]). */
 #ifndef VISOPS_CONV_TRANSPOSE2X2_H
 #define VISOPS_CONV_TRANSPOSE2X2_H
 
@@ -12,14 +11,15 @@
 typedef struct visops_conv_transpose2x2_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
     visops_activation act;
-    int64_t n; /* the most images in a call */
-    int64_t c, h, w;
-    int64_t out;
+    int64_t n;       /* the most images in a call */
+    int64_t c, h, w; /* of the input */
+    int64_t out;     /* channels of the output */
 } visops_conv_transpose2x2_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_conv_transpose2x2_args {
     uint64_t struct_size;
     void *workspace;

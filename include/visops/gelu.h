@@ -12,12 +12,13 @@ enum { VISOPS_GELU_ERF = VISOPS_ACT_GELU, VISOPS_GELU_TANH = VISOPS_ACT_GELU_TAN
 typedef struct visops_gelu_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     int64_t count;      /* the most elements in a call */
     visops_gelu_form form;
     int32_t reserved; /* 0 */
 } visops_gelu_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_gelu_args {
     uint64_t struct_size;
     void *workspace;

@@ -8,14 +8,17 @@
 
 typedef struct visops_gru_desc {
     uint64_t struct_size;
-    visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
-    int64_t batch, seq; /* the most in a call */
-    int64_t input, hidden, layers;
+    visops_dtype dtype;    /* f32, f16 or bf16 */
+    int32_t align;         /* of the tensors' data, in bytes */
+    int64_t batch, seq;    /* the most in a call, below 2^31 */
+    int64_t input;         /* features, up to 2^30 */
+    int64_t hidden;        /* H, up to 2^20 */
+    int64_t layers;        /* from 1, the default, to 1024 */
     int32_t bidirectional; /* 1 makes D 2 */
     int32_t reserved;      /* 0 */
 } visops_gru_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_gru_args {
     uint64_t struct_size;
     void *workspace;
@@ -43,7 +46,7 @@ VISOPS_API visops_status visops_gru_select(visops_context *context, const visops
 VISOPS_API visops_status visops_gru_can_implement(const visops_plan *plan,
                                                   const visops_gru_args *args);
 VISOPS_API visops_status visops_gru_run(const visops_plan *plan, const visops_gru_args *args);
-/* visops_pack for `args`' weights and biases. */
+/* visops_pack for `args`' weights and biases. There is no `bind`, as checkpoints split them up. */
 VISOPS_API visops_status visops_gru_pack(const visops_plan *plan, const visops_gru_args *args,
                                          void *memory, uint64_t size, visops_packed *packed);
 

@@ -11,14 +11,15 @@
 typedef struct visops_layer_norm2d_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
     visops_activation act;
     int64_t n; /* the most images in a call */
     int64_t c, h, w;
-    double eps;
+    double eps; /* 0 or more; by default 1e-6 */
 } visops_layer_norm2d_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_layer_norm2d_args {
     uint64_t struct_size;
     void *workspace;

@@ -11,23 +11,26 @@
 typedef struct visops_linear_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align; /* bytes that every pointer but a bound's is aligned to, besides its element */
-    int64_t rows;  /* the most rows in a call */
-    int64_t in, out;
-    int32_t bias; /* 1 takes `bias` */
-    int32_t clip; /* 1 takes the four bounds */
+    int32_t align;      /* of the tensors' data, in bytes; the bounds need none */
+    int64_t rows;       /* the most rows in a call */
+    int64_t in, out;    /* features; all three are up to 2^40 */
+    int32_t bias;       /* 1 takes `bias` */
+    int32_t clip;       /* 1 takes the four bounds */
     visops_activation act;
     int32_t reserved; /* 0 */
 } visops_linear_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_linear_args {
     uint64_t struct_size;
     void *workspace;
     uint64_t workspace_size;
     void *stream;
     const visops_packed *packed; /* in place of `weight` and `bias` */
-    const visops_tensor *input, *weight, *bias;
-    /* Each holds one value or one for each column, in `dtype` or f32. Every run reads them. */
+    const visops_tensor *input, *weight;
+    const visops_tensor *bias; /* NULL without `bias` */
+    /* NULL without `clip`. Each holds one value or one for each column, in `dtype` or f32. Every
+     * run reads them. */
     const visops_tensor *input_min, *input_max, *output_min, *output_max;
     const visops_tensor *output;
 } visops_linear_args;

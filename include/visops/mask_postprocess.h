@@ -27,17 +27,19 @@ enum {
 typedef struct visops_mask_postprocess_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* of the logits: f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes; `stats` needs none */
     int64_t n;          /* the most masks in a call */
     int64_t h, w;       /* of the logits */
     int64_t canvas[2];  /* height, width; zeros resize only once */
-    int64_t crop[2];    /* zeros follow `canvas` */
+    int64_t crop[2];    /* within `canvas`; zeros follow it */
     int64_t size[2];    /* of a mask */
-    double threshold, margin;
+    double threshold;
+    double margin; /* 0 or more; by default 1 */
     visops_mask_format out;
     int32_t reserved; /* 0 */
 } visops_mask_postprocess_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_mask_postprocess_args {
     uint64_t struct_size;
     void *workspace;

@@ -13,16 +13,17 @@
 typedef struct visops_mask_upscale_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
-    int32_t skips; /* 1 for SAM 2 */
+    int32_t skips; /* 1 takes `skip1` and `skip0`, as SAM 2 does */
     int64_t n;     /* the most images in a call */
-    int64_t c;     /* a multiple of 8, up to 8,192 */
-    int64_t h, w;
-    int64_t masks;
-    double eps;
+    int64_t c;     /* a multiple of 8, from 8 to 8192 */
+    int64_t h, w;  /* of the input */
+    int64_t masks; /* up to 2^20; 0 writes the features */
+    double eps;    /* 0 or more; by default 1e-6 */
 } visops_mask_upscale_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_mask_upscale_args {
     uint64_t struct_size;
     void *workspace;

@@ -10,22 +10,25 @@
 typedef struct visops_nms_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* no tensor needs more than its element's */
     int64_t boxes;      /* the most in a call, up to 2^24 */
-    int64_t max_keep;   /* the longest `keep` in a call; -1 follows `boxes` */
-    double iou;         /* from 0 to 1; rounded to f32 */
-    double min_score;   /* boxes with a lower score, or NaN, are dropped; rounded to f32 */
-    int32_t classes;    /* 1 takes an i32 class for each box; 0 puts all in one */
-    int32_t reserved;   /* 0 */
+    int64_t max_keep; /* the longest `keep` in a call, up to 2^24; the default -1 follows `boxes` */
+    double iou;       /* from 0 to 1, rounded to f32; by default 0.5 */
+    double min_score; /* rounded to f32, by default -inf; lower scores and NaN are dropped */
+    int32_t classes;  /* 1 takes an i32 class for each box; 0 puts all in one */
+    int32_t reserved; /* 0 */
 } visops_nms_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_nms_args {
     uint64_t struct_size;
     void *workspace;
     uint64_t workspace_size;
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
-    const visops_tensor *boxes, *scores, *classes, *keep, *count;
+    const visops_tensor *boxes, *scores;
+    const visops_tensor *classes; /* NULL without `classes` */
+    const visops_tensor *keep, *count;
 } visops_nms_args;
 
 /* clang-format off */

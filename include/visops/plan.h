@@ -26,10 +26,11 @@ enum {
     VISOPS_MATH_SPLIT = 2
 };
 
-/* Limits what select may choose. NULL stands for these defaults. */
+/* Limits what select may choose. NULL stands for the defaults: any deterministic kernel at full
+ * precision. */
 typedef struct visops_preference {
     uint64_t struct_size;
-    uint64_t max_workspace;
+    uint64_t max_workspace; /* the largest visops_plan_workspace_size to accept */
     visops_backend backend;
     visops_math math;      /* VISOPS_MATH_TF32 admits TF32 kernels too */
     int32_t deterministic; /* 0 admits kernels whose bits vary from run to run */
@@ -55,13 +56,14 @@ typedef struct visops_guarantee {
     double error_bound;
 } visops_guarantee;
 
+/* Which kernel a plan runs. */
 typedef struct visops_sku {
     uint64_t struct_size;
     const char *text; /* one line, which pins this kernel */
     const char *op;
     const char *category;
     visops_dtype dtype;
-    visops_dtype auxiliary_dtype; /* of boxes or indices */
+    visops_dtype auxiliary_dtype; /* of boxes, indices, lengths, frames or masks */
     visops_layout layout;
     visops_backend backend;
     const char *epilogue;
@@ -105,15 +107,17 @@ typedef struct visops_packed {
 #define VISOPS_PACKED_INIT {sizeof(visops_packed), 0, 0, {0}}
 /* clang-format on */
 
-/* The arguments of any plan. Each operator's own argument struct starts with the same fields. */
+/* The arguments of any plan. An operator's own struct has the same fields up to `packed`, and then
+ * its operands by name. A call has read these structs when it returns; the memory that they point
+ * to on a GPU must last until the stream's work is done. */
 typedef struct visops_args {
     uint64_t struct_size;
-    void *workspace; /* at any alignment */
+    void *workspace; /* visops_plan_workspace_size bytes, at any alignment, with any contents */
     uint64_t workspace_size;
-    void *stream;                        /* a cudaStream_t; CPU plans ignore it */
-    const visops_packed *packed;         /* in place of the weights, which are then NULL */
+    void *stream;                /* a cudaStream_t; NULL is the legacy one; CPU plans ignore it */
+    const visops_packed *packed; /* in place of the weights, which are then NULL */
     const visops_tensor *const *tensors; /* in the order of visops_plan_operand */
-    int64_t tensor_count;
+    int64_t tensor_count;                /* operands beyond it are NULL */
 } visops_args;
 
 /* clang-format off */
@@ -136,15 +140,18 @@ typedef struct visops_operand {
     int32_t optional; /* 1 if a call may leave it NULL */
 } visops_operand;
 
-/* Selects a plan for a problem line, whose `math` and `deterministic` override the preference's. */
+/* Selects a plan for a problem line, whose `math` and `deterministic` override the preference's.
+ * The caller releases the plan. On a failure, *plan is NULL. */
 VISOPS_API visops_status visops_select(visops_context *context, const char *problem,
                                        const visops_preference *preference, visops_plan **plan);
 /* Says whether visops_run would take these arguments, and if not, why. */
 VISOPS_API visops_status visops_can_implement(const visops_plan *plan, const visops_args *args);
-/* Never allocates or synchronises, and can be captured in a CUDA graph from its first call. */
+/* Queues the work on the stream, or on a CPU does it. It never allocates or synchronises, and can
+ * be captured in a CUDA graph from its first call. */
 VISOPS_API visops_status visops_run(const visops_plan *plan, const visops_args *args);
 
-/* Sets dtype, shape and strides of the output at `index` for the live counts of `args`' inputs. */
+/* Sets dtype, shape and strides of the output at `index` for the live counts of `args`' inputs.
+ * `output` must be set up, as by VISOPS_TENSOR_INIT, and keeps its data. */
 VISOPS_API visops_status visops_describe_output(const visops_plan *plan, const visops_args *args,
                                                 int32_t index, visops_tensor *output);
 
@@ -153,6 +160,7 @@ VISOPS_API visops_status visops_describe_output(const visops_plan *plan, const v
 VISOPS_API visops_status visops_pack(const visops_plan *plan, const visops_args *args, void *memory,
                                      uint64_t size, visops_packed *packed);
 
+/* A plan lasts until its last reference is released. `retain` returns it. Both ignore NULL. */
 VISOPS_API visops_plan *visops_plan_retain(visops_plan *plan);
 VISOPS_API void visops_plan_release(visops_plan *plan);
 

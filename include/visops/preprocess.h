@@ -14,20 +14,21 @@ enum { VISOPS_ORDER_RGB = 0, VISOPS_ORDER_BGR = 1 };
 typedef struct visops_preprocess_desc {
     uint64_t struct_size;
     visops_dtype dtype;         /* of the output: f32, f16 or bf16 */
-    int32_t align;              /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;              /* of the tensors' data, in bytes */
     visops_layout layout;       /* of the output */
     int32_t antialias;          /* 1 widens the filter when shrinking */
     int64_t n;                  /* the most frames in a call */
     int64_t h, w;               /* of a frame */
     int64_t size[2];            /* height, width */
     int64_t canvas[2];          /* zeros follow `size` */
-    int64_t offset[2];          /* from the top and the left */
+    int64_t offset[2];          /* from the top and the left; the frame must fit */
     double fill;                /* written as it is */
-    double mean[3], std[3];     /* of red, green and blue */
+    double mean[3], std[3];     /* of red, green and blue; std is by default 1, and never 0 */
     visops_channel_order order; /* of a frame */
     int32_t reserved;           /* 0 */
 } visops_preprocess_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_preprocess_args {
     uint64_t struct_size;
     void *workspace;

@@ -7,15 +7,16 @@
 
 typedef struct visops_resize_bilinear_desc {
     uint64_t struct_size;
-    visops_dtype dtype; /* of both images: f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    visops_dtype dtype; /* f32, f16 or bf16 */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
     int32_t antialias; /* 1 widens the filter when shrinking */
     int64_t n;         /* the most images in a call */
-    int64_t c, h, w;
-    int64_t size[2]; /* height, width */
+    int64_t c, h, w;   /* of the input */
+    int64_t size[2];   /* height, width */
 } visops_resize_bilinear_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_resize_bilinear_args {
     uint64_t struct_size;
     void *workspace;

@@ -7,13 +7,14 @@
 typedef struct visops_resize_nearest2x_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     int64_t n;          /* the most images in a call */
-    int64_t c, h, w;
+    int64_t c, h, w;    /* of the input */
     visops_layout layout;
     int32_t reserved; /* 0 */
 } visops_resize_nearest2x_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_resize_nearest2x_args {
     uint64_t struct_size;
     void *workspace;

@@ -6,14 +6,15 @@
 
 typedef struct visops_reverse_desc {
     uint64_t struct_size;
-    visops_dtype dtype; /* any */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    visops_dtype dtype;             /* any */
+    int32_t align;                  /* of the tensors' data, in bytes */
     int64_t shape[VISOPS_MAX_RANK]; /* shape[0] is the most in a call */
-    int64_t rank;
-    int64_t axes[VISOPS_MAX_RANK]; /* distinct; -1 is the last */
-    int64_t axis_count;
+    int64_t rank;                   /* entries of `shape`, 1 or more */
+    int64_t axes[VISOPS_MAX_RANK];  /* distinct; -1 is the last */
+    int64_t axis_count;             /* entries of `axes`, 1 or more */
 } visops_reverse_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_reverse_args {
     uint64_t struct_size;
     void *workspace;

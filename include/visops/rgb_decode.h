@@ -9,15 +9,16 @@
 typedef struct visops_rgb_decode_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* of the views: f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     int64_t n;          /* the most frames in a call */
-    int64_t h, w;       /* of a frame; multiples of `factor` */
-    int32_t factor;     /* f, from 1 to 256 */
+    int64_t h, w;       /* of a frame: multiples of `factor`; all three are up to 2^40 */
+    int32_t factor;     /* f, from 1, the default, to 256 */
     visops_encoding encoding;
     visops_dtype out; /* f32; or u8, which rounds half to even, saturates and makes NaN 0 */
     int32_t reserved; /* 0 */
 } visops_rgb_decode_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_rgb_decode_args {
     uint64_t struct_size;
     void *workspace;

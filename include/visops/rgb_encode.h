@@ -10,13 +10,14 @@
 typedef struct visops_rgb_encode_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* of the views: f32, f16 or bf16 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     int64_t n;          /* the most frames in a call */
-    int64_t h, w;       /* of a frame; multiples of `factor` */
-    int32_t factor;     /* f, from 1 to 256 */
+    int64_t h, w;       /* of a frame: multiples of `factor`; all three are up to 2^40 */
+    int32_t factor;     /* f, from 1, the default, to 256 */
     visops_encoding encoding;
 } visops_rgb_encode_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_rgb_encode_args {
     uint64_t struct_size;
     void *workspace;

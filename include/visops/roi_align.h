@@ -9,18 +9,19 @@
 typedef struct visops_roi_align_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16, bf16 or f64 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
-    visops_layout out_layout; /* VISOPS_LAYOUT_NONE follows `layout` */
+    visops_layout out_layout; /* the default VISOPS_LAYOUT_NONE follows `layout` */
     int64_t n;                /* the most images in a call */
-    int64_t c, h, w;
-    int64_t rois;      /* the most boxes in a call */
-    int64_t pooled[2]; /* height, width */
-    double scale;      /* from box coordinates to the map's */
-    int32_t sampling;  /* samples along each axis of a bin; 0 is the bin's size rounded up */
-    int32_t aligned;   /* 1 moves boxes by half a pixel */
+    int64_t c, h, w;          /* h and w are 1 or more */
+    int64_t rois;             /* the most boxes in a call; all five are up to 2^30 */
+    int64_t pooled[2];        /* ph, pw: from 1 to 2^24; by default 7 */
+    double scale;             /* from box coordinates to the map's; above 0, by default 1 */
+    int32_t sampling; /* samples along each side of a bin, up to 2^16; 0 is its size rounded up */
+    int32_t aligned;  /* 1 moves boxes by half a pixel */
 } visops_roi_align_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_roi_align_args {
     uint64_t struct_size;
     void *workspace;

@@ -9,6 +9,7 @@
 /* The forward's descriptor: `layout` is grad_input's, and `out_layout` is grad_output's. */
 typedef visops_roi_align_desc visops_roi_align_backward_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_roi_align_backward_args {
     uint64_t struct_size;
     void *workspace;

@@ -1,7 +1,6 @@
 /* RoIAlign from a feature pyramid: level i [n, c, h_i, w_i], rois [k, 5] -> output [k, c, ph, pw].
- * Each box is pooled as by visops_roi_align_run from the level with the stride 2^k, where
- * k = floor(canonical_level + log2(sqrt(area) / canonical_size) + 1e-6), or from the nearest one.
- */
+ * Each box is pooled as by visops_roi_align_run from the level nearest to the stride 2^j, where
+ * j = floor(canonical_level + log2(sqrt(area) / canonical_size) + 1e-6). */
 #ifndef VISOPS_ROI_ALIGN_FPN_H
 #define VISOPS_ROI_ALIGN_FPN_H
 
@@ -12,24 +11,25 @@
 typedef struct visops_roi_align_fpn_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16, bf16 or f64 */
-    int32_t align;      /* bytes that every pointer is aligned to, besides its element */
+    int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
-    visops_layout out_layout; /* VISOPS_LAYOUT_NONE follows `layout` */
+    visops_layout out_layout; /* the default VISOPS_LAYOUT_NONE follows `layout` */
     int64_t n;                /* the most images in a call */
-    int64_t c, h, w;          /* of the finest level */
-    int64_t rois;             /* the most boxes in a call */
-    int64_t pooled[2];        /* height, width */
-    double scale;     /* from box coordinates to the finest level's; each next one has half */
-    int32_t sampling; /* samples along each axis of a bin; 0 is the bin's size rounded up */
+    int64_t c, h, w;          /* of the finest level; h and w are 1 or more */
+    int64_t rois;             /* the most boxes in a call; all five are up to 2^30 */
+    int64_t pooled[2];        /* ph, pw: from 1 to 2^24; by default 7 */
+    double scale;             /* as roi_align's, for the finest level; each next one has half */
+    int32_t sampling; /* samples along each side of a bin, up to 2^16; 0 is its size rounded up */
     int32_t aligned;  /* 1 moves boxes by half a pixel */
-    int32_t levels;
-    int32_t canonical_level; /* k for a square box of canonical_size */
-    double canonical_size;
+    int32_t levels;   /* from 1 to VISOPS_MAX_LEVELS */
+    int32_t canonical_level; /* from -64 to 64; by default 4 */
+    double canonical_size;   /* in box coordinates; above 0, by default 224 */
     /* Height and width of each level, with or without the finest, and then zeros. With zeros
      * alone, each level has half the size of the one before, rounded up. */
     int64_t level_sizes[VISOPS_MAX_LEVELS][2];
 } visops_roi_align_fpn_desc;
 
+/* The fields up to `packed` are those of visops_args. */
 typedef struct visops_roi_align_fpn_args {
     uint64_t struct_size;
     void *workspace;

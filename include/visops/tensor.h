@@ -22,6 +22,7 @@ enum {
 typedef int32_t visops_layout;
 enum { VISOPS_LAYOUT_NONE = 0, VISOPS_NCHW = 1, VISOPS_NHWC = 2 };
 
+/* This struct alone never grows, so arrays may hold it, and the library's own may be copied. */
 typedef struct visops_tensor {
     uint64_t struct_size;
     void *data;
@@ -54,6 +55,10 @@ static inline visops_tensor visops_dense(const void *data, visops_dtype dtype, i
         stride *= (uint64_t)shape[axis];
     }
     return tensor;
+}
+
+static inline visops_tensor visops_vector(const void *data, visops_dtype dtype, int64_t length) {
+    return visops_dense(data, dtype, 1, &length);
 }
 
 static inline visops_tensor visops_matrix(const void *data, visops_dtype dtype, int64_t rows,

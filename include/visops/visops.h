@@ -1,5 +1,15 @@
-/* The whole public API. Every struct starts with its own size and is set up by its _INIT macro, so
- * a program keeps working when a later release appends fields. */
+/* The whole public API: create a context, select a plan for each kind of call, and run it.
+ *
+ * Every struct starts with its own size, so a program keeps working when a later release appends
+ * fields. Set up your own with their _INIT macros; a later release may also add enum values.
+ *
+ * Each operator has a descriptor, an argument struct, and `select`, `can_implement` and `run`,
+ * which behave as the generic ones in plan.h. One with weights also has `pack`, and `bind` if
+ * checkpoints store them as it takes them. In every descriptor:
+ *   - Fields start as 0, f32, NCHW or an enum's first value, unless a comment names a default.
+ *   - `align` is a power of two up to 256, by default 16. With 1, any element's address will do.
+ *   - "The most in a call" is a maximum. A call takes its count, from 0 up, from the tensors.
+ *   - Extents may be 0 unless a comment says otherwise, and a tensor may have up to 2^48 bytes. */
 #ifndef VISOPS_VISOPS_H
 #define VISOPS_VISOPS_H
 

@@ -190,10 +190,6 @@ static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
     return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
 }
 
-static inline visops_tensor vo_vector_tensor(visops_dtype dtype, int64_t length) {
-    return visops_dense(NULL, dtype, 1, &length);
-}
-
 VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 

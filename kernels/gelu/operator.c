@@ -17,7 +17,7 @@ static const vo_field fields[] = {
 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_gelu_desc *desc = untyped;
-    tensors[GELU_INPUT] = tensors[GELU_OUTPUT] = vo_vector_tensor(desc->dtype, desc->count);
+    tensors[GELU_INPUT] = tensors[GELU_OUTPUT] = visops_vector(NULL, desc->dtype, desc->count);
 }
 
 static void classify(const void *desc, visops_sku *sku) {

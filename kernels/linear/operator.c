@@ -22,7 +22,7 @@ static const vo_field fields[] = {
 };
 
 static visops_tensor vector_if(bool is_used, visops_dtype dtype, int64_t count) {
-    return vo_vector_tensor(dtype, is_used ? count : 0);
+    return visops_vector(NULL, dtype, is_used ? count : 0);
 }
 
 static void describe(const void *untyped, visops_tensor *tensors) {

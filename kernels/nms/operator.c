@@ -24,10 +24,10 @@ static visops_status settle(void *untyped) {
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_nms_desc *d = untyped;
     tensors[NMS_BOXES] = visops_matrix(NULL, VISOPS_F32, d->boxes, NMS_BOX_VALUES);
-    tensors[NMS_SCORES] = vo_vector_tensor(VISOPS_F32, d->boxes);
-    tensors[NMS_CLASSES] = vo_vector_tensor(VISOPS_I32, d->classes ? d->boxes : 0);
-    tensors[NMS_KEEP] = vo_vector_tensor(VISOPS_I32, d->max_keep);
-    tensors[NMS_COUNT] = vo_vector_tensor(VISOPS_I32, 1);
+    tensors[NMS_SCORES] = visops_vector(NULL, VISOPS_F32, d->boxes);
+    tensors[NMS_CLASSES] = visops_vector(NULL, VISOPS_I32, d->classes ? d->boxes : 0);
+    tensors[NMS_KEEP] = visops_vector(NULL, VISOPS_I32, d->max_keep);
+    tensors[NMS_COUNT] = visops_vector(NULL, VISOPS_I32, 1);
 }
 
 static void classify(const void *desc, visops_sku *sku) {

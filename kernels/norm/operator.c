@@ -49,7 +49,7 @@ static void describe(const void *untyped, visops_tensor *tensors) {
     const norm_desc *d = untyped;
     tensors[NORM_INPUT] = tensors[NORM_OUTPUT] =
         visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
-    tensors[NORM_GAMMA] = tensors[NORM_BETA] = vo_vector_tensor(d->dtype, d->c);
+    tensors[NORM_GAMMA] = tensors[NORM_BETA] = visops_vector(NULL, d->dtype, d->c);
 }
 
 static void classify(const void *untyped, visops_sku *sku) {

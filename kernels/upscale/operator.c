@@ -44,7 +44,7 @@ static void describe_conv(const void *desc, visops_tensor *tensors) {
     const conv_desc *d = desc;
     tensors[CONV_INPUT] = visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
     tensors[CONV_WEIGHT] = kernel_tensor(d->dtype, d->c, d->out);
-    tensors[CONV_BIAS] = vo_vector_tensor(d->dtype, d->out);
+    tensors[CONV_BIAS] = visops_vector(NULL, d->dtype, d->out);
     tensors[CONV_OUTPUT] =
         visops_image(NULL, d->dtype, d->layout, d->n, d->out, 2 * d->h, 2 * d->w);
 }
@@ -55,9 +55,9 @@ static void describe_mask(const void *desc, visops_tensor *tensors) {
     tensors[MASK_INPUT] = visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
     tensors[MASK_CONV1_WEIGHT] = kernel_tensor(d->dtype, d->c, hidden);
     tensors[MASK_CONV1_BIAS] = tensors[MASK_GAMMA] = tensors[MASK_BETA] =
-        vo_vector_tensor(d->dtype, hidden);
+        visops_vector(NULL, d->dtype, hidden);
     tensors[MASK_CONV2_WEIGHT] = kernel_tensor(d->dtype, hidden, features);
-    tensors[MASK_CONV2_BIAS] = vo_vector_tensor(d->dtype, features);
+    tensors[MASK_CONV2_BIAS] = visops_vector(NULL, d->dtype, features);
     const int64_t skipped = d->skips ? d->n : 0;
     tensors[MASK_SKIP1] =
         visops_image(NULL, d->dtype, d->layout, skipped, hidden, 2 * d->h, 2 * d->w);
