@@ -19,7 +19,9 @@ int vo_cublaslt_loaded_version(void) {
 visops_status vo_cublaslt_status(const vo_cublaslt *lt, cublasStatus_t status, const char *call) {
     if (status == CUBLAS_STATUS_SUCCESS)
         return VISOPS_OK;
-    return vo_fail(status == CUBLAS_STATUS_NOT_SUPPORTED ? VISOPS_UNSUPPORTED : VISOPS_DEVICE_ERROR,
+    return vo_fail(status == CUBLAS_STATUS_NOT_SUPPORTED  ? VISOPS_UNSUPPORTED
+                   : status == CUBLAS_STATUS_ALLOC_FAILED ? VISOPS_OUT_OF_MEMORY
+                                                          : VISOPS_DEVICE_ERROR,
                    "%s: %s", call, lt->GetStatusString(status));
 }
 

@@ -3,9 +3,17 @@
 
 #include "core/text.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { OLDEST_CAPABILITY = 75 };
+enum { NO_CONTEXT = -1 }; // as a thread's previous device
+
+// The runtime can neither tell that a thread has no context, nor leave it without one.
+static __typeof__(cuCtxGetCurrent) *get_context;
+static __typeof__(cuCtxSetCurrent) *set_context;
 
 visops_status vo_cuda_status(cudaError_t error, const char *call) {
     if (error == cudaSuccess)
@@ -15,21 +23,48 @@ visops_status vo_cuda_status(cudaError_t error, const char *call) {
                    "%.*s: %s", (int)strcspn(call, "("), call, cudaGetErrorString(error));
 }
 
-visops_status vo_device_enter(const vo_device *device, int *previous) {
-    *previous = device->ordinal;
-    if (device->identity.kind != VISOPS_DEVICE_CUDA)
-        return VISOPS_OK;
-    VO_TRY_CUDA(cudaGetDevice(previous));
-    if (*previous != device->ordinal)
-        VO_TRY_CUDA(cudaSetDevice(device->ordinal));
+static void find_context_functions(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (driver) {
+        *(void **)&get_context = dlsym(driver, "cuCtxGetCurrent");
+        *(void **)&set_context = dlsym(driver, "cuCtxSetCurrent");
+    }
+}
+
+static bool has_no_context(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_context_functions);
+    CUcontext context;
+    return get_context && set_context && get_context(&context) == CUDA_SUCCESS && !context;
+}
+
+static visops_status make_current(int ordinal, int *previous) {
+    int current;
+    VO_TRY_CUDA(cudaGetDevice(&current));
+    // A thread without a context reports device 0, and going back to that would create one there.
+    *previous = (current || ordinal) && has_no_context() ? NO_CONTEXT : current;
+    if (current != ordinal)
+        VO_TRY_CUDA(cudaSetDevice(ordinal));
     // A new thread has no current context, and cuBLASLt makes none. Unlike cudaSetDevice, this
     // query gives it the primary one and leaves a caller's own context in place.
     VO_TRY_CUDA(cudaStreamIsCapturing(cudaStreamPerThread, &(enum cudaStreamCaptureStatus){0}));
     return VISOPS_OK;
 }
 
+visops_status vo_device_enter(const vo_device *device, int *previous) {
+    *previous = device->ordinal;
+    if (device->identity.kind != VISOPS_DEVICE_CUDA)
+        return VISOPS_OK;
+    const visops_status status = make_current(device->ordinal, previous);
+    if (status != VISOPS_OK)
+        vo_device_leave(device, *previous);
+    return status;
+}
+
 void vo_device_leave(const vo_device *device, int previous) {
-    if (previous != device->ordinal)
+    if (previous == NO_CONTEXT)
+        (void)set_context(NULL);
+    else if (previous != device->ordinal)
         (void)cudaSetDevice(previous);
 }
 
@@ -54,19 +89,18 @@ static visops_status finish(void) {
     return vo_cuda_status(cudaDeviceSynchronize(), "the device's work");
 }
 
-static visops_status capture(vo_timer *timer) {
+static visops_status capture(vo_timer *timer, cudaStream_t stream) {
     cudaGraph_t graph = NULL;
-    VO_TRY_CUDA(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
-    visops_status status = timer->work(timer->argument, cudaStreamPerThread);
-    const cudaError_t ended = cudaStreamEndCapture(cudaStreamPerThread, &graph);
+    VO_TRY_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    visops_status status = timer->work(timer->argument, stream);
+    const cudaError_t ended = cudaStreamEndCapture(stream, &graph);
     if (status == VISOPS_OK)
         status = vo_cuda_status(ended, "cudaStreamEndCapture");
     if (status == VISOPS_OK)
         status = vo_cuda_status(cudaGraphInstantiate((cudaGraphExec_t *)&timer->graph, graph, 0),
                                 "cudaGraphInstantiate");
     if (status == VISOPS_OK)
-        status =
-            vo_cuda_status(cudaGraphUpload(timer->graph, cudaStreamPerThread), "cudaGraphUpload");
+        status = vo_cuda_status(cudaGraphUpload(timer->graph, stream), "cudaGraphUpload");
     if (graph)
         (void)cudaGraphDestroy(graph);
     return status;
@@ -75,16 +109,19 @@ static visops_status capture(vo_timer *timer) {
 static visops_status time_graph(vo_timer *timer, double *seconds) {
     // Only the tuner times, on one device and from one thread.
     static cudaEvent_t start, stop;
+    // Not cudaStreamPerThread, on which kernels would not start early as they do for an engine.
+    static cudaStream_t stream;
     if (!stop) {
+        VO_TRY_CUDA(cudaStreamCreate(&stream));
         VO_TRY_CUDA(cudaEventCreate(&start));
         VO_TRY_CUDA(cudaEventCreate(&stop));
     }
     if (!timer->graph)
-        VO_TRY(capture(timer));
+        VO_TRY(capture(timer, stream));
     float milliseconds;
-    VO_TRY_CUDA(cudaEventRecord(start, cudaStreamPerThread));
-    VO_TRY_CUDA(cudaGraphLaunch(timer->graph, cudaStreamPerThread));
-    VO_TRY_CUDA(cudaEventRecord(stop, cudaStreamPerThread));
+    VO_TRY_CUDA(cudaEventRecord(start, stream));
+    VO_TRY_CUDA(cudaGraphLaunch(timer->graph, stream));
+    VO_TRY_CUDA(cudaEventRecord(stop, stream));
     VO_TRY_CUDA(cudaEventSynchronize(stop));
     VO_TRY_CUDA(cudaEventElapsedTime(&milliseconds, start, stop));
     *seconds = 1e-3 * milliseconds;
@@ -138,6 +175,9 @@ visops_status vo_cuda_open(int ordinal, vo_device *device) {
         return vo_fail(VISOPS_NO_DEVICE, "CUDA device %d is sm_%d; visops needs sm_%d or later",
                        ordinal, capability, OLDEST_CAPABILITY);
 
+    // The last step that can fail: until here the caller may go on with `device` as its CPU.
+    VO_TRY(find_cycles_per_byte(ordinal, &device->cycles_per_byte));
+
     vo_text text = VO_TEXT(identity.model);
     vo_append(&text, "%s", properties.name);
     text = VO_TEXT(identity.architecture);
@@ -152,5 +192,5 @@ visops_status vo_cuda_open(int ordinal, vo_device *device) {
     device->ordinal = ordinal;
     device->compute_capability = capability;
     device->shared_bytes = (int)properties.sharedMemPerBlockOptin;
-    return find_cycles_per_byte(ordinal, &device->cycles_per_byte);
+    return VISOPS_OK;
 }
