@@ -8,6 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+// As in <omp.h>, which belongs to the compiler, so that clang-tidy may lack it.
+int omp_get_num_places(void);
+int omp_get_place_num_procs(int place);
+void omp_get_place_proc_ids(int place, int *ids);
+
 const char *const vo_isa_names[VO_ISA_COUNT] = {"portable", "avx2", "avx512"};
 
 // These checks include the operating system's support for the registers.
@@ -54,6 +59,22 @@ static visops_status requested_threads(int option, int *threads) {
                           VO_MAX_THREADS);
     *threads = (int)count;
     return VISOPS_OK;
+}
+
+// With OMP_PROC_BIND or OMP_PLACES, OpenMP has bound the first thread to one place before main().
+static int add_openmp_places(hwloc_cpuset_t allowed) {
+    int failed = 0;
+    for (int place = 0; place < omp_get_num_places() && !failed; place++) {
+        const int count = omp_get_place_num_procs(place);
+        int *ids = calloc((size_t)count + 1, sizeof *ids);
+        if (!ids)
+            return -1;
+        omp_get_place_proc_ids(place, ids);
+        for (int i = 0; i < count; i++)
+            failed |= hwloc_bitmap_set(allowed, (unsigned)ids[i]);
+        free(ids);
+    }
+    return failed;
 }
 
 static int count_cores(hwloc_topology_t topology, hwloc_const_cpuset_t allowed) {
@@ -106,7 +127,7 @@ visops_status vo_cpu_open(const visops_context_options *options, vo_device *devi
     visops_status status = VISOPS_OK;
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
     if (!allowed || hwloc_topology_load(topology) ||
-        hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS))
+        hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS) || add_openmp_places(allowed))
         status = vo_fail(VISOPS_DEVICE_ERROR, "hwloc cannot read the processor's topology: %s",
                          strerror(errno));
     else
