@@ -2,6 +2,7 @@
 #include "arch/device.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,16 +27,29 @@ static void drain(void *argument, int32_t worker) {
         queue->task(queue->argument, index, worker);
 }
 
+// In a forked child, OpenMP would wait for ever for the threads that it had in the parent.
+static bool has_lost_openmp;
+
+static void lose_openmp(void) {
+    has_lost_openmp = true;
+}
+
+static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, lose_openmp);
+}
+
 void vo_parallel(const vo_device *device, int workers, int64_t count,
                  void (*task)(const void *argument, int64_t index, int worker),
                  const void *argument) {
     task_queue queue = {task, argument, count, 0};
     workers = (int)vo_min(workers, count);
-    if (workers <= 1) {
+    if (workers <= 1 || (has_lost_openmp && !device->parallel_for)) {
         drain(&queue, 0);
     } else if (device->parallel_for) {
         device->parallel_for(device->parallel_for_user, workers, drain, &queue);
     } else {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, watch_for_forks);
         // A team of constant size, as OpenMP would otherwise end and start threads between calls.
 #pragma omp parallel for num_threads(device->threads) schedule(static, 1)
         for (int worker = 0; worker < workers; worker++)

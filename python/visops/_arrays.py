@@ -52,6 +52,7 @@ class Memory:
 
     device: str
     in_torch: bool
+    align: int  # bytes; on the CPU, NumPy gives only 16 and PyTorch 64
 
     @property
     def stream(self) -> int | None:
@@ -66,13 +67,18 @@ class Memory:
             torch = sys.modules["torch"]
             dtype = getattr(torch, DTYPES[tensor.dtype])
             array = torch.empty_strided(shape, strides, dtype=dtype, device=self.device)
+            if array.data_ptr() % self.align:
+                flat = array.new_empty(math.prod(shape) + self.align)
+                skipped = -flat.data_ptr() % self.align // flat.element_size()
+                array = flat.as_strided(shape, strides, skipped)
             tensor.data = array.data_ptr()
         else:
             try:
-                flat = np.empty(math.prod(shape), DTYPES[tensor.dtype])
+                flat = np.empty(math.prod(shape) + self.align, DTYPES[tensor.dtype])
             except TypeError:
                 raise Error(f"NumPy has no {DTYPES[tensor.dtype]}: pass PyTorch tensors") from None
-            array = np.ndarray(shape, flat.dtype, flat, 0, [s * flat.itemsize for s in strides])
+            steps = [stride * flat.itemsize for stride in strides]
+            array = np.ndarray(shape, flat.dtype, flat, -flat.ctypes.data % self.align, steps)
             tensor.data = array.ctypes.data
         return array
 

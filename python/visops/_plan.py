@@ -6,6 +6,7 @@ import copy
 import ctypes
 import functools
 import os
+import re
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -132,6 +133,8 @@ class Plan:
         self.device = device
         choice = library().visops_plan_choice(handle).contents
         self.problem: str = choice.problem.decode()
+        align = re.search(r" align=(\d+)", self.problem)
+        self._align = int(align[1]) if align else 16
         self.source: str = choice.source_name.decode()
         self.reason: str = os.fsdecode(choice.reason)
         self.sku: str = library().visops_plan_sku(handle).contents.text.decode()
@@ -175,7 +178,7 @@ class Plan:
         tensors = (ctypes.POINTER(_native.Tensor) * len(names))()
         for name, array in given.items():
             tensors[names.index(name)] = ctypes.pointer(view(name, array, self.device))
-        memory = Memory(self.device, any(is_torch(array) for array in given.values()))
+        memory = Memory(self.device, any(map(is_torch, given.values())), self._align)
         args = _native.Args(tensors=tensors, tensor_count=len(names), stream=memory.stream)
         return args, memory
 

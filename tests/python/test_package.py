@@ -52,6 +52,15 @@ def test_a_given_output_is_written_in_place() -> None:
     np.testing.assert_array_equal(y, X @ W.T)
 
 
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_an_allocated_output_has_the_alignment_of_the_line(library: str) -> None:
+    room = np.ones(256, np.float32)
+    x = pytest.importorskip(library).asarray(room[-room.ctypes.data % 256 // 4 :][:5])
+    plan = select("reverse dtype=f32 align=256 shape=5 axes=0")
+    outputs = [plan(input=x) for _ in range(16)]  # all alive, so at several addresses
+    assert all(y.tolist() == [1] * 5 for y in outputs)
+
+
 def test_a_patch_embeddings_weight_needs_no_reshaping() -> None:
     weight = W.reshape(3, 3, 2, 2)
     np.testing.assert_array_equal(select()(input=X, weight=weight), X @ W.T)
@@ -189,6 +198,16 @@ def run_python(code: str, **environment: str) -> subprocess.CompletedProcess[str
 def test_a_missing_library_says_what_to_set() -> None:
     failure = run_python("visops.Context()", VISOPS_LIBRARY="/absent/libvisops.so")
     assert "set VISOPS_LIBRARY" in failure.stderr
+
+
+def test_a_forked_child_runs_without_the_parents_threads() -> None:
+    done = run_python(
+        "import os, signal, numpy as np; x = np.ones(1 << 22, np.float32);"
+        "plan = visops.Context('cpu', threads=2).select(f'gelu dtype=f32 count={x.size}');"
+        "y = plan(input=x); child = os.fork(); signal.alarm(30);"
+        "os._exit(os.wait()[1] > 0 if child else bool((plan(input=x) != y).any()))"
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_library_prints_only_when_asked_and_leaves_pytorch_alone() -> None:
