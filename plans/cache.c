@@ -26,9 +26,7 @@ struct vo_cache {
 };
 
 vo_cache *vo_cache_create(int64_t capacity) {
-    size_t buckets = 1;
-    while (buckets < (size_t)capacity)
-        buckets *= 2;
+    const size_t buckets = (size_t)vo_power_of_two(capacity);
     vo_cache *cache = calloc(1, sizeof *cache + buckets * sizeof *cache->buckets);
     if (!cache)
         return NULL;
