@@ -23,18 +23,46 @@ bool may_split(const recurrent_shape &s) {
     return s.dtype == VISOPS_F32 && widest_input(s) <= kWidestSplit;
 }
 
-// As if a variant's packed w_hh were twice as large as in f32, and cuBLASLt wanted 4 MiB.
-bool split_fits(const recurrent_shape &s, uint64_t workspace_bytes) {
-    const Needs generous = {.weight_bytes = 8 * recurrent_rows(&s) * s.hidden,
-                            .product_bytes = 4 * VO_MIB};
-    return uint64_t(Stack::workspace_bytes(s, Route::SPLIT, generous)) <= workspace_bytes;
-}
-
 bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
     return projection.terms() > 1 || projection.padded_in() != projection.in || s.align < 16;
 }
 
+StackLayout lay_out(const recurrent_shape &s, Route route, const Needs &needs) {
+    const ProductShape first = projection_of(s, route, 0), later = projection_of(s, route, 1);
+    const int64_t bias_bytes = aligned(recurrent_rows(&s) * vo_dtypes[s.dtype].size);
+    StackLayout at;
+    at.biases[0] = aligned(needs.weight_bytes);
+    at.biases[1] = at.biases[0] + bias_bytes;
+    at.w_ih = at.biases[1] + bias_bytes;
+    at.first_layer_bytes = at.w_ih + first.weight_bytes();
+    at.layer_bytes = s.layers > 1 ? at.w_ih + later.weight_bytes() : 0;
+
+    const int64_t rows = s.batch * s.seq;
+    const auto staged_bytes = [&](const ProductShape &shape) {
+        return stages_input(s, shape) ? rows * shape.row_bytes() : 0;
+    };
+    const int64_t most_staged = vo_max(staged_bytes(first), s.layers > 1 ? staged_bytes(later) : 0);
+    at.projections = aligned(needs.product_bytes);
+    at.scratch = at.projections + aligned(rows * first.padded_out() * sizeof(float));
+    at.room = at.scratch + aligned(vo_max(most_staged, needs.scratch_bytes));
+    at.workspace_bytes = at.room + vo_max(at.first_layer_bytes, at.layer_bytes);
+    return at;
+}
+
+// As if a variant's packed w_hh were twice as large as in f32, and cuBLASLt wanted 4 MiB.
+bool split_fits(const recurrent_shape &s, uint64_t workspace_bytes) {
+    const Needs generous = {.weight_bytes = 8 * recurrent_rows(&s) * s.hidden,
+                            .product_bytes = 4 * VO_MIB};
+    return uint64_t(lay_out(s, Route::SPLIT, generous).workspace_bytes) <= workspace_bytes;
+}
+
 } // namespace
+
+ProductShape projection_of(const recurrent_shape &s, Route route, int64_t layer) {
+    const bool is_bounded = layer > 0 && s.cell != RECURRENT_RELU;
+    return {s.dtype, route == Route::SPLIT && is_bounded ? Route::HALVES : route,
+            recurrent_width(&s, layer), recurrent_rows(&s), 1};
+}
 
 visops_status propose_route(const recurrent_shape &s, const vo_device *device,
                             const visops_preference *preference, vo_config &config) {
@@ -75,61 +103,24 @@ visops_status accept_route(const vo_kernel *kernel, Route &route) {
                : vo_decline("route:%d does not suit this problem and GPU", knobs[ROUTE]);
 }
 
-int64_t Stack::workspace_bytes(const recurrent_shape &s, Route route, const Needs &needs) {
-    Stack stack;
-    stack.route_ = route;
-    return stack.lay_out(s, needs);
-}
-
-int64_t Stack::lay_out(const recurrent_shape &s, const Needs &needs) {
-    step_weight_bytes_ = aligned(needs.weight_bytes);
-    const int64_t rows = s.batch * s.seq;
-    int64_t staged_bytes = 0, weight_bytes = 0;
-    for (int layer = 0; layer < vo_min(s.layers, 2); layer++) {
-        const ProductShape shape = projection(s, layer);
-        staged_bytes = vo_max(staged_bytes, stages_input(s, shape) * rows * shape.row_bytes());
-        weight_bytes = vo_max(weight_bytes, shape.weight_bytes());
-    }
-    // The staged input and the steps' scratch take turns. The room is for a layer's weights, if
-    // they come unpacked.
-    projections_offset_ = aligned(needs.product_bytes);
-    scratch_offset_ = projections_offset_ + aligned(rows * projection(s, 0).padded_out() * 4);
-    room_offset_ = scratch_offset_ + aligned(vo_max(staged_bytes, needs.scratch_bytes));
-    return room_offset_ + w_ih_offset(s) + weight_bytes;
-}
-
 visops_status Stack::prepare(vo_kernel *kernel, Route route, Needs needs) {
     const recurrent_shape s = vo_recurrent_shape(kernel->problem, &kernel->problem->desc);
     route_ = route;
     VO_TRY(products_.load(kernel->device, s.dtype, route));
     for (int layer = 0; layer < vo_min(s.layers, 2); layer++)
-        VO_TRY(Products::prepare(kernel->device, projection(s, layer), s.batch * s.seq,
+        VO_TRY(Products::prepare(kernel->device, projection_of(s, route_, layer), s.batch * s.seq,
                                  algorithms_[layer], needs.product_bytes));
-    kernel->workspace_bytes = lay_out(s, needs);
-    kernel->packed_bytes = packed_offset(s, s.layers);
+    layout_ = lay_out(s, route, needs);
+    kernel->workspace_bytes = layout_.workspace_bytes;
+    kernel->packed_bytes = layout_.packed_offset(s.layers);
     vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "%s, terms %d and %d, x%d", needs.layout, projection(s, 0).terms(),
-              projection(s, 1).terms(), s.directions);
+    vo_append(&layout, "%s, terms %d and %d, x%d", needs.layout,
+              projection_of(s, route_, 0).terms(), projection_of(s, route_, 1).terms(),
+              s.directions);
     if (route == Route::TF32 || route == Route::SPLIT)
         kernel->guarantee.math = route == Route::TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_SPLIT;
     kernel->guarantee.error_bound = vo_recurrent_error_bound(&s, route == Route::TF32);
     return VISOPS_OK;
-}
-
-int64_t Stack::bias_offset(const recurrent_shape &s, int index) const {
-    return step_weight_bytes_ + index * aligned(recurrent_rows(&s) * vo_dtypes[s.dtype].size);
-}
-
-int64_t Stack::packed_offset(const recurrent_shape &s, int64_t layer) const {
-    return layer ? layer * w_ih_offset(s) + projection(s, 0).weight_bytes() +
-                       (layer - 1) * projection(s, 1).weight_bytes()
-                 : 0;
-}
-
-ProductShape Stack::projection(const recurrent_shape &s, int64_t layer) const {
-    const bool is_bounded = layer > 0 && s.cell != RECURRENT_RELU;
-    const Route route = route_ == Route::SPLIT && is_bounded ? Route::HALVES : route_;
-    return {s.dtype, route, recurrent_width(&s, layer), recurrent_rows(&s), 1};
 }
 
 char *Stack::at(const vo_call *call, int operand, int64_t index) {
@@ -142,7 +133,7 @@ visops_status Stack::pack_biases(const recurrent_shape &s, const vo_call *call, 
     const int64_t count = recurrent_rows(&s);
     for (int i = 0; i < 2; i++) {
         const char *bias = at(call, RECURRENT_B_IH + i, layer * count);
-        VO_TRY(products_.copy({{bias, count}, !!bias, count, to + bias_offset(s, i), 1, count},
+        VO_TRY(products_.copy({{bias, count}, !!bias, count, to + layout_.biases[i], 1, count},
                               call->stream));
     }
     return VISOPS_OK;
@@ -150,17 +141,17 @@ visops_status Stack::pack_biases(const recurrent_shape &s, const vo_call *call, 
 
 visops_status Stack::project(const recurrent_shape &s, const vo_call *call, int64_t layer,
                              const char *packed) const {
-    const ProductShape shape = projection(s, layer);
+    const ProductShape shape = projection_of(s, route_, layer);
     char *workspace = static_cast<char *>(call->workspace);
     const void *input = call->data[layer ? RECURRENT_OUTPUT : RECURRENT_INPUT];
     if (stages_input(s, shape)) {
-        VO_TRY(products_.stage_input(shape, input, s.batch * s.seq, workspace + scratch_offset_,
+        VO_TRY(products_.stage_input(shape, input, s.batch * s.seq, workspace + layout_.scratch,
                                      call->stream));
-        input = workspace + scratch_offset_;
+        input = workspace + layout_.scratch;
     }
     return products_.multiply(shape, algorithms_[layer > 0], s.batch * s.seq,
-                              {input, packed + w_ih_offset(s), nullptr,
-                               workspace + projections_offset_, workspace, product_bytes()},
+                              {input, packed + layout_.w_ih, nullptr,
+                               workspace + layout_.projections, workspace, product_bytes()},
                               call->stream);
 }
 
@@ -168,14 +159,13 @@ Layer Stack::layer_of(const recurrent_shape &s, const vo_call *call, int64_t lay
                       const char *packed) const {
     char *workspace = static_cast<char *>(call->workspace);
     const auto bias = [&](int i) -> const void * {
-        return call->packed ? packed + bias_offset(s, i)
+        return call->packed ? packed + layout_.biases[i]
                             : at(call, RECURRENT_B_IH + i, layer * recurrent_rows(&s));
     };
-    const ProductShape shape = projection(s, layer);
+    const ProductShape shape = projection_of(s, route_, layer);
     const int64_t first_state = layer * s.directions * s.batch * s.hidden;
-    return {reinterpret_cast<float *>(workspace + projections_offset_),
-            shape.route == Route::HALVES ? packed + w_ih_offset(s) + shape.scales_offset()
-                                         : nullptr,
+    return {reinterpret_cast<float *>(workspace + layout_.projections),
+            shape.route == Route::HALVES ? packed + layout_.w_ih + shape.scales_offset() : nullptr,
             packed,
             bias(0),
             bias(1),
@@ -183,7 +173,7 @@ Layer Stack::layer_of(const recurrent_shape &s, const vo_call *call, int64_t lay
             static_cast<const int32_t *>(call->data[RECURRENT_LENGTHS]),
             call->data[RECURRENT_OUTPUT],
             at(call, RECURRENT_HN, first_state),
-            workspace + scratch_offset_,
+            workspace + layout_.scratch,
             shape.padded_out(),
             s};
 }

@@ -56,10 +56,25 @@ struct Needs {
     int64_t product_bytes; // of cuBLASLt's workspace, which starts the plan's
 };
 
+// Where a stack's parts start, in bytes.
+struct StackLayout {
+    // A packed layer starts with w_hh. Only the first has a size of its own.
+    int64_t biases[2], w_ih;
+    int64_t first_layer_bytes, layer_bytes;
+    // The workspace starts with cuBLASLt's. The staged input and the steps' scratch take turns. The
+    // room is for a layer's weights, if they come unpacked.
+    int64_t projections, scratch, room;
+    int64_t workspace_bytes;
+
+    int64_t packed_offset(int64_t layer) const {
+        return layer ? first_layer_bytes + (layer - 1) * layer_bytes : 0;
+    }
+};
+
+ProductShape projection_of(const recurrent_shape &s, Route route, int64_t layer);
+
 class Stack {
   public:
-    // Without what its projections add to `product_bytes`.
-    static int64_t workspace_bytes(const recurrent_shape &s, Route route, const Needs &needs);
     // Sets the kernel's workspace, packed layout and guarantee.
     visops_status prepare(vo_kernel *kernel, Route route, Needs needs);
 
@@ -69,7 +84,7 @@ class Stack {
                        PackSteps pack_steps) const {
         const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
         for (int64_t i = 0; i < s.layers && s.hidden; i++) {
-            char *to = static_cast<char *>(packed) + packed_offset(s, i);
+            char *to = static_cast<char *>(packed) + layout_.packed_offset(i);
             VO_TRY(pack_weights(s, call, i, to, pack_steps));
             VO_TRY(pack_biases(s, call, i, to));
         }
@@ -81,11 +96,11 @@ class Stack {
     visops_status run(const vo_kernel *kernel, const vo_call *call, PackSteps pack_steps,
                       TakeSteps take_steps) const {
         const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
-        char *room = static_cast<char *>(call->workspace) + room_offset_;
+        char *room = static_cast<char *>(call->workspace) + layout_.room;
         for (int64_t i = 0; i < s.layers; i++) {
             const char *packed = room;
             if (call->packed)
-                packed = static_cast<const char *>(call->packed) + packed_offset(s, i);
+                packed = static_cast<const char *>(call->packed) + layout_.packed_offset(i);
             else
                 VO_TRY(pack_weights(s, call, i, room, pack_steps));
             VO_TRY(project(s, call, i, packed));
@@ -95,24 +110,16 @@ class Stack {
     }
 
     const Products &products() const { return products_; }
-    int64_t product_bytes() const { return projections_offset_; }
+    int64_t product_bytes() const { return layout_.projections; }
 
   private:
-    // Divides the workspace, and returns its size.
-    int64_t lay_out(const recurrent_shape &s, const Needs &needs);
-    // A packed layer is w_hh, b_ih, b_hh and w_ih.
-    int64_t bias_offset(const recurrent_shape &s, int index) const;
-    int64_t w_ih_offset(const recurrent_shape &s) const { return bias_offset(s, 2); }
-    int64_t packed_offset(const recurrent_shape &s, int64_t layer) const;
-    ProductShape projection(const recurrent_shape &s, int64_t layer) const;
-
     template <typename PackSteps>
     visops_status pack_weights(const recurrent_shape &s, const vo_call *call, int64_t layer,
                                char *to, PackSteps pack_steps) const {
         VO_TRY(pack_steps(at(call, RECURRENT_W_HH, layer * recurrent_rows(&s) * s.hidden), to));
-        return products_.pack_weight(projection(s, layer),
+        return products_.pack_weight(projection_of(s, route_, layer),
                                      at(call, RECURRENT_W_IH, recurrent_w_ih_offset(&s, layer)),
-                                     to + w_ih_offset(s), call->stream);
+                                     to + layout_.w_ih, call->stream);
     }
 
     // Null if the operand is left out.
@@ -127,8 +134,7 @@ class Stack {
     Products products_;
     vo_lt_state algorithms_[2]; // of the first layer's projection, and of the others'
     Route route_;
-    int64_t step_weight_bytes_;
-    int64_t projections_offset_, scratch_offset_, room_offset_; // in the workspace
+    StackLayout layout_;
 };
 
 } // namespace vo::recurrent
