@@ -11,7 +11,8 @@ namespace vo::recurrent {
 namespace {
 
 // A team has a ring of boxes in the workspace. A thread that sends also clears its word in a later
-// box. Before anyone polls there, first that thread and then the reader have passed a fence.
+// box. Before anyone polls there, that thread has passed a fence and sent again, and the reader has
+// seen that word and passed a fence. So no reader finds the state of a lap before.
 constexpr int kFenceSteps = 16, kClearedAhead = 2 * kFenceSteps + 2 * kCopies, kRing = 64;
 static_assert(kClearedAhead + kCopies <= kRing);
 constexpr uint32_t kEmpty = ~0U;
@@ -91,7 +92,7 @@ class InGrid {
             forget();
         }
         __syncwarp();
-        asm volatile("bar.sync %0, %1;" ::"r"(barrier_), "r"(team_.tiles * kWarp) : "memory");
+        meet_at(barrier_, team_.tiles * kWarp);
     }
 
     __device__ void close(int) const {}

@@ -3,7 +3,7 @@
 // subnormal.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/common/reduce.cuh"
 
 namespace vo::recurrent {
 
@@ -20,9 +20,8 @@ __device__ int scale_exponent(Weight weight, int64_t count) {
     float largest = 0;
     for (int64_t k = threadIdx.x % kWarp; k < count; k += kWarp)
         largest = fmaxf(largest, fabsf(weight(k)));
-    for (int distance = 1; distance < kWarp; distance *= 2)
-        largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, distance));
-    return min(14 - (int(__float_as_uint(largest) >> 23) - 127), 126);
+    const int biased_exponent = max_in_warp(__float_as_int(largest) >> 23);
+    return min(14 - (biased_exponent - 127), 126);
 }
 
 } // namespace vo::recurrent

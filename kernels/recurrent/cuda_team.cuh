@@ -4,19 +4,21 @@
 //
 // The sequences are one or two groups, each the columns of a product. Two groups take turns, so
 // that one's states travel while the other's are multiplied. Of a tile's warps, the first each own
-// four sequences, whose cells they advance.
+// four sequences, whose cells they advance. A box holds a step's states of all groups.
 #pragma once
 
 #include "kernels/common/kept.cuh"
+#include "kernels/common/meet.cuh"
 #include "kernels/recurrent/cuda_fragments.cuh"
 
 namespace vo::recurrent {
 
 constexpr int kMostGroups = 2;
+constexpr int kMostSlices = kBarriers - 1; // as each may meet at its own
 // No warp gets more than a step ahead of another, as a tile's next states need all the last. So the
 // states' boxes, their barriers and the partial sums have one copy for odd steps and one for even.
 constexpr int kCopies = 2;
-constexpr int kBarrierBytes = 128; // start shared memory, and the boxes follow
+constexpr int kBarrierBytes = 128; // at the start of shared memory, before the boxes
 
 constexpr int kMostWeightRegisters = 192;
 constexpr int weight_registers(int gates, int steps) {
@@ -86,12 +88,10 @@ struct Seat {
     // From global memory.
     __device__ void count_steps(const Arguments &a) {
         const int lane = threadIdx.x % kWarp, sequence = first_sequence + lane;
-        int longest = lane < a.team.sequences() && sequence < a.layer.shape.batch
-                          ? int(a.layer.length_of(sequence))
-                          : 0;
-        for (int distance = 1; distance < kWarp; distance *= 2)
-            longest = max(longest, __shfl_xor_sync(~0U, longest, distance));
-        steps = kept(longest);
+        const int length = lane < a.team.sequences() && sequence < a.layer.shape.batch
+                               ? int(a.layer.length_of(sequence))
+                               : 0;
+        steps = kept(combine_by_shuffles(length, [](int x, int y) { return max(x, y); }));
     }
 
     // Of its first word in a box, or -1 if it sends none.
@@ -119,8 +119,5 @@ class Alternating {
 __device__ __forceinline__ Alternating in_boxes(const Team &team, int offset) {
     return {shared_memory() + kBarrierBytes + offset, team.box_bytes()};
 }
-
-// Each may have a barrier of its own, of which a block has 16 with that of __syncthreads.
-constexpr int kMostSlices = 15;
 
 } // namespace vo::recurrent
