@@ -4,7 +4,7 @@
 
 #include "kernels/roi_align_backward/cuda_tables.cuh"
 
-namespace vo {
+namespace vo::roi_backward {
 
 template <typename real>
 __device__ __forceinline__ Pack<real, kCell> load_row(const Pack<real, kCell> *address) {
@@ -85,4 +85,4 @@ struct Cell {
     }
 };
 
-} // namespace vo
+} // namespace vo::roi_backward

@@ -2,11 +2,11 @@
 // cell to a warp. It finds the boxes over the tile, and copies their weights and the rows of bins
 // that it needs to shared memory, a batch at a time, while it adds the batch before.
 //
-// Few boxes leave DRAM as the limit. With many, it is the warps that a batch gives most to do.
+// DRAM limits it under few boxes. Under many, each batch takes as long as its busiest warp.
 #include "kernels/roi_align_backward/cuda_page.cuh"
 #include "kernels/roi_align_backward/cuda_shares.cuh"
 
-namespace vo {
+namespace vo::roi_backward {
 namespace {
 
 enum { DOWN, WARPS, KILOBYTES, SHARES }; // knobs; the third is shared memory for each warp
@@ -215,7 +215,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 }
 
 } // namespace
-} // namespace vo
+} // namespace vo::roi_backward
 
 extern "C" const vo_variant vo_roi_backward_cells_cuda = {
     .name = "cells",
@@ -224,8 +224,8 @@ extern "C" const vo_variant vo_roi_backward_cells_cuda = {
     .knobs = {{"down", 2, {1, 2}},
               {"warps", 2, {2, 4}},
               {"kilobytes", 2, {13, 26}},
-              {"shares", 5, {1, 2, 4, 8, vo::kMostShares}}},
-    .propose = vo::propose,
-    .prepare = vo::prepare,
-    .run = vo::run,
+              {"shares", 5, {1, 2, 4, 8, vo::roi_backward::kMostShares}}},
+    .propose = vo::roi_backward::propose,
+    .prepare = vo::roi_backward::prepare,
+    .run = vo::roi_backward::run,
 };

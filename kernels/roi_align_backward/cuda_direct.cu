@@ -4,7 +4,7 @@
 #include "kernels/roi_align/cuda_pooling.cuh"
 #include "kernels/roi_align_backward/geometry.h"
 
-namespace vo {
+namespace vo::roi_backward {
 namespace {
 
 constexpr int kThreads = 128, kChannels = 16;
@@ -104,13 +104,13 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 }
 
 } // namespace
-} // namespace vo
+} // namespace vo::roi_backward
 
 extern "C" const vo_variant vo_roi_backward_direct_cuda = {
     .name = "direct",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
-    .prepare = vo::prepare,
-    .run = vo::run,
+    .propose = vo::roi_backward::propose,
+    .prepare = vo::roi_backward::prepare,
+    .run = vo::roi_backward::run,
 };

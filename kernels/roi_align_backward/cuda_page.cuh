@@ -5,7 +5,7 @@
 #include "kernels/roi_align_backward/cuda_staging.cuh"
 #include "kernels/roi_align_backward/cuda_tile.cuh"
 
-namespace vo {
+namespace vo::roi_backward {
 
 constexpr int kMostCellsDown = 2;
 
@@ -139,4 +139,4 @@ class Page {
     }
 };
 
-} // namespace vo
+} // namespace vo::roi_backward

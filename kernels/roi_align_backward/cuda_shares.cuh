@@ -5,7 +5,7 @@
 #include "kernels/roi_align/cuda_pooling.cuh"
 #include "kernels/roi_align_backward/cuda_tile.cuh"
 
-namespace vo {
+namespace vo::roi_backward {
 
 // A share's sums lie in the workspace as the blocks hold them: by tile, warp, row and lane.
 template <typename real>
@@ -56,4 +56,4 @@ __global__ void add_shares(const __grid_constant__ Gathering a) {
         store_elements(to, strides.pixel, sums, shape.w - left);
 }
 
-} // namespace vo
+} // namespace vo::roi_backward

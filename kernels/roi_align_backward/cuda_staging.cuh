@@ -5,7 +5,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/roi_align/roi_align.h"
 
-namespace vo {
+namespace vo::roi_backward {
 
 // The warps that share a copy, and a thread's place among them.
 struct Crew {
@@ -84,4 +84,4 @@ struct Staging {
     }
 };
 
-} // namespace vo
+} // namespace vo::roi_backward

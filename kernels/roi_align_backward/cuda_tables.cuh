@@ -5,7 +5,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/roi_align_backward/geometry.h"
 
-namespace vo {
+namespace vo::roi_backward {
 
 constexpr int kCell = 8, kMaxBins = kWarp, kTableThreads = 128;
 
@@ -148,4 +148,4 @@ __global__ void __launch_bounds__(kTableThreads) tabulate(const Tabulation a) {
     }
 }
 
-} // namespace vo
+} // namespace vo::roi_backward

@@ -1,9 +1,10 @@
 // A block's part of grad_input: 32 channels of a few cells, and how they are written.
 #pragma once
 
+#include "kernels/common/kept.cuh"
 #include "kernels/roi_align_backward/cuda_cell.cuh"
 
-namespace vo {
+namespace vo::roi_backward {
 
 struct Gathering {
     roi_gradients g;
@@ -31,7 +32,7 @@ struct Tile {
         const auto [plane, band] = divide(row, a.tiles_down);
         const auto [number, group] = divide(plane, a.groups);
         const int top = band * a.down, left = column * a.across.value;
-        warp = __shfl_sync(~0U, int(threadIdx.x / kWarp), 0);
+        warp = kept(threadIdx.x / kWarp);
         const auto [y, x] = divide(warp, a.across);
         image = number;
         channel = group * kWarp;
@@ -124,4 +125,4 @@ __device__ __forceinline__ void write_planes(const Gathering &a, const Tile &til
         copy_planes<1>(a, tile, planes);
 }
 
-} // namespace vo
+} // namespace vo::roi_backward
