@@ -52,6 +52,7 @@ typedef real vo_vec __attribute__((vector_size(VO_VECTOR_BYTES)));
 typedef int32_t vo_vec_i32 __attribute__((vector_size(VO_VECTOR_BYTES)));
 typedef uint32_t vo_vec_bits __attribute__((vector_size(VO_VECTOR_BYTES)));
 
+// Unlike an addition, this keeps -0, so the compiler can drop it.
 VO_INLINE vo_vec vo_splat(real value) {
     return value - (vo_vec){0};
 }
@@ -131,6 +132,7 @@ VO_INLINE vo_vec_bits vo_bf16_bits(vo_vec vector) {
     return ((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16;
 }
 
+// vo_widen and vo_narrow convert a vector of f16 or bf16. For doubles they only have to compile.
 #if defined(VO_F64)
 
 VO_INLINE vo_vec vo_widen(visops_dtype dtype, const uint16_t *halves) {
@@ -208,25 +210,4 @@ static inline visops_status vo_accept_real(visops_dtype dtype) {
     if ((dtype == VISOPS_F64) != (sizeof(real) == sizeof(double)))
         return vo_decline("it does not take %s", vo_dtypes[dtype].name);
     return VISOPS_OK;
-}
-
-// Hands out scratch in whole cache lines. Without a base, it only counts the bytes.
-typedef struct vo_arena {
-    char *base;
-    int64_t used;
-} vo_arena;
-
-static inline vo_arena vo_worker_arena(void *workspace, int worker, int64_t bytes_each) {
-    char *base = (char *)workspace + worker * bytes_each;
-    if (!base) // a plan that needs a workspace refuses a call without one
-        __builtin_unreachable();
-    return (vo_arena){base, 0};
-}
-
-#define VO_CARVE(arena, type, count) ((type *)vo_carve(arena, (int64_t)sizeof(type) * (count)))
-
-static inline void *vo_carve(vo_arena *arena, int64_t bytes) {
-    char *start = arena->base ? arena->base + arena->used : NULL;
-    arena->used += vo_round_up(bytes, VO_CACHE_LINE);
-    return start;
 }

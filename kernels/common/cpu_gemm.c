@@ -3,9 +3,9 @@
 // The FMA units limit it.
 #include "kernels/common/cpu_gemm.h"
 
+#include "kernels/common/arena.h"
 #include "kernels/common/cpu_activation.h"
-
-#include <math.h>
+#include "kernels/common/cpu_clip.h"
 
 // A tile takes 27 of AVX-512's 32 registers, or 12 of the others' 16.
 enum { TILE_ROWS = VO_LANES == 16 ? 9 : 6, TILE_VECTORS = VO_LANES == 16 ? 3 : 2 };
@@ -48,37 +48,6 @@ vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int d
 
 int64_t vo_gemm_roundings(const vo_gemm *gemm, const vo_gemm_blocks *blocks) {
     return vo_min(blocks->depth, gemm->depth) + vo_ceil_div(gemm->depth, blocks->depth) + 2;
-}
-
-// A clip's bounds for VO_LANES columns.
-typedef struct limits {
-    vo_vec low, high;
-} limits;
-
-// Past the last of `columns`, it is 0, which keeps padding at 0.
-VO_INLINE vo_vec bound_as(visops_dtype dtype, vo_bound bound, int64_t first, int64_t columns) {
-    const int64_t count = columns - first;
-    float values[VO_LANES];
-    vo_vec_store(VISOPS_F32, values, 0,
-                 vo_vec_load_some(bound.is_f32 ? VISOPS_F32 : dtype, bound.data,
-                                  bound.by_column ? first : 0, bound.by_column ? count : 1));
-    for (int i = VO_LANES - 1; i >= 0 && !bound.by_column; i--)
-        values[i] = i < count ? values[0] : 0;
-    vo_vec_store(dtype, values, 0, vo_vec_load(VISOPS_F32, values, 0));
-    return vo_vec_load(dtype, values, 0);
-}
-
-static void load_limits(visops_dtype dtype, vo_clip clip, int64_t first, int64_t columns,
-                        limits *to, int64_t count) {
-    for (int64_t i = 0; i < count && clip.low.data; i++, first += VO_LANES)
-        VO_WITH_CONSTANT_DTYPE(dtype,
-                               (to[i] = (limits){bound_as(DTYPE, clip.low, first, columns),
-                                                 bound_as(DTYPE, clip.high, first, columns)}));
-}
-
-VO_INLINE vo_vec clip_to(limits l, vo_vec x) {
-    const vo_vec inside = vo_vec_min(l.high, vo_vec_max(l.low, x));
-    return vo_select(vo_is_nan(l.low) | vo_is_nan(l.high), vo_splat(NAN), inside);
 }
 
 typedef struct scratch {

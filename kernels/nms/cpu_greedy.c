@@ -1,18 +1,15 @@
 // NMS by a radix sort and one pass. Each box's core is compared with those of the boxes kept so
 // far, a vector at a time, and those comparisons limit it. Once many are kept, threads first test a
 // batch of boxes against them, which leaves to one thread only what the batch itself keeps.
+#include "arch/simd.h"
+#include "kernels/common/arena.h"
 #include "kernels/nms/overlap.h"
 
-#include "arch/simd.h"
-
-enum {
-    DIGIT_BITS = 8,
-    DIGITS = 32 / DIGIT_BITS,
-    BATCH = 512,
-    TASK_BOXES = 32,
-    WORTH_THREADS = 512
-};
-enum { STEP = 4, SUPPRESSED = -1 }; // a step is in groups
+enum { DIGIT_BITS = 8, DIGITS = 32 / DIGIT_BITS };
+enum { BATCH = 512, TASK_BOXES = 32 };
+enum { WORTH_THREADS = 512 }; // kept boxes
+enum { STEP = 4 };            // groups of cores that are compared without a branch
+enum { SUPPRESSED = -1 };     // in place of an index
 
 typedef struct entry {
     uint32_t key;
@@ -135,7 +132,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     pass p = {.job = nms_job_of(call)};
     int64_t count = 0;
     if (p.job.box_count) {
-        vo_arena arena = vo_worker_arena(call->workspace, 0, 0);
+        vo_arena arena = vo_arena_at(call->workspace);
         carve(&arena, call->desc, &p);
         count = sort_boxes(&p);
     }

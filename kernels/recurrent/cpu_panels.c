@@ -1,6 +1,7 @@
 // Recurrent layers, one after another. The shared GEMM projects the inputs of all steps and both
 // directions into f32, and cpu_walk.c then takes the steps, so every layer can write to `output`.
 // The FMA units limit it, or at a batch of 1 or 2, the cache that holds the recurrent weights.
+#include "kernels/common/arena.h"
 #include "kernels/common/cpu_gemm.h"
 #include "kernels/recurrent/cpu_recurrent.h"
 
@@ -125,7 +126,7 @@ static visops_status prepare(vo_kernel *kernel) {
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
     const size_t bias_bytes = (size_t)(recurrent_rows(&s) * vo_element_bytes(s.dtype));
-    vo_arena arena = vo_worker_arena(packed, 0, 0);
+    vo_arena arena = vo_arena_at(packed);
     for (int64_t layer = 0; layer < s.layers; layer++) {
         const packed_layer to = carve_packed(&arena, &s, kernel, layer);
         vo_gemm gemm = projection_of(&s, layer);
@@ -155,7 +156,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
     const recurrent_split split = vo_recurrent_split(
         &s, state_of(kernel)->panel_dtype, kernel->device, kernel->config.values[MEETING_CYCLES]);
-    vo_arena workspace = vo_worker_arena(call->workspace, 0, 0), packed = {(char *)call->packed, 0};
+    vo_arena workspace = vo_arena_at(call->workspace), packed = {(char *)call->packed, 0};
     const scratch parts = carve(&workspace, &s, kernel);
     for (int64_t layer = 0; layer < s.layers; layer++) {
         vo_gemm gemm = projection_of(&s, layer);

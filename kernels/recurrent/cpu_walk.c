@@ -2,6 +2,7 @@
 // sequences and a slice of the units, so its weights stay in its core's cache. The slices of a
 // group meet after every step. A task takes on any slice that nobody has begun, so it only ever
 // waits for work that is under way, and workers may also run one after another.
+#include "kernels/common/arena.h"
 #include "kernels/recurrent/cpu_recurrent.h"
 
 #include <sched.h>
@@ -239,7 +240,7 @@ static void walk_slice(const void *argument, int64_t task, int worker) {
 
 void vo_recurrent_walk(const recurrent_layer *layer, recurrent_split split, const vo_device *device,
                        void *workspace) {
-    vo_arena arena = vo_worker_arena(workspace, 0, 0);
+    vo_arena arena = vo_arena_at(workspace);
     const job work = {layer, split, device->threads, carve(&arena, layer->shape, device)};
     const int64_t tasks = layer->shape->directions * split.groups * split.slices;
     for (int64_t task = 0; task < tasks && split.slices > 1; task++)

@@ -2,6 +2,7 @@
 // vector's worth of rows at a time: it sums each row down, transposes them so that a tap across is
 // one FMA for all, and transposes the results back. Memory and the transpositions limit it.
 #include "arch/simd_bytes.h"
+#include "kernels/common/arena.h"
 #include "kernels/common/cpu_stream.h"
 #include "kernels/resample/resample.h"
 

@@ -3,6 +3,7 @@
 // 64 pixels become a word of bits, which gives the bytes, the area and the box. Arithmetic limits
 // it.
 #include "arch/simd_bytes.h"
+#include "kernels/common/arena.h"
 #include "kernels/common/cpu_stream.h"
 #include "kernels/resample/masks.h"
 

@@ -1,6 +1,7 @@
 // One box's taps as a table, with room for the sums that are made from it.
 #pragma once
 
+#include "kernels/common/arena.h"
 #include "kernels/roi_align/geometry.h"
 
 enum { MAX_VECTORS = 8 };

@@ -1,9 +1,8 @@
 // mask_upscale for any number of channels. A task takes a block of pixels through all four steps
 // as sheets, which stay in L2. The FMA units limit it.
+#include "kernels/common/arena.h"
 #include "kernels/common/cpu_activation.h"
 #include "kernels/upscale/cpu_sheets.h"
-
-#include <math.h>
 
 // Masks in one product; they fill whole panels.
 enum { MASK_GROUP = 12 };
@@ -65,36 +64,34 @@ static void normalise(const job *work, float *strip) {
     const int64_t channels = work->desc->c / 4, pitch = work->blocks->pitch;
     vo_vec mean[VO_BATCH] = {{0}}, scale[VO_BATCH] = {{0}}, x[VO_BATCH];
     for (int64_t m = 0; m < channels; m++) {
-        VO_UNROLL
-        for (int i = 0; i < VO_BATCH; i++)
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
             mean[i] += vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch);
+        }
     }
-    VO_UNROLL
-    for (int i = 0; i < VO_BATCH; i++)
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
         mean[i] /= (float)channels;
+    }
     for (int64_t m = 0; m < channels; m++) {
-        VO_UNROLL
-        for (int i = 0; i < VO_BATCH; i++) {
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
             const vo_vec centred =
                 vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 4 * m * pitch) - mean[i];
             scale[i] = vo_fma(centred, centred, scale[i]);
         }
     }
     const float eps = vo_f32_eps(work->desc->eps);
-    VO_UNROLL
-    for (int i = 0; i < VO_BATCH; i++)
+    VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
         scale[i] = 1 / vo_vec_sqrt(scale[i] / (float)channels + eps);
+    }
     for (int64_t m = 0; m < channels; m++, strip += 4 * pitch) {
-        VO_UNROLL
-        for (int i = 0; i < VO_BATCH; i++) {
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
             const vo_vec centred = vo_vec_load(VISOPS_F32, vector_in(strip, pitch, i), 0) - mean[i];
             x[i] = vo_fma(centred * scale[i], vo_splat(work->packed.gamma[m]),
                           vo_splat(work->packed.beta[m]));
         }
         vo_gelu_erf(x);
-        VO_UNROLL
-        for (int i = 0; i < VO_BATCH; i++)
+        VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
             vo_vec_store(VISOPS_F32, vector_in(strip, pitch, i), 0, x[i]);
+        }
     }
 }
 
@@ -103,13 +100,13 @@ static void apply_gelu(sheet s, int64_t rows, int64_t pixels) {
         for (float *strip = s.data + row * s.pitch, *end = strip + pixels; strip < end;
              strip += STRIP) {
             vo_vec x[VO_BATCH];
-            VO_UNROLL
-            for (int i = 0; i < VO_BATCH; i++)
+            VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
                 x[i] = vo_vec_load(VISOPS_F32, vector_in(strip, s.pitch, i), 0);
+            }
             vo_gelu_erf(x);
-            VO_UNROLL
-            for (int i = 0; i < VO_BATCH; i++)
+            VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
                 vo_vec_store(VISOPS_F32, vector_in(strip, s.pitch, i), 0, x[i]);
+            }
         }
     }
 }
@@ -195,7 +192,7 @@ static visops_status prepare(vo_kernel *kernel) {
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     const mask_desc *d = mask_desc_of(kernel->problem);
     void *const *data = call->data;
-    vo_arena arena = vo_worker_arena(packed, 0, 0);
+    vo_arena arena = vo_arena_at(packed);
     const weights to = carve_weights(&arena, d->c);
     const factors first =
         conv_factors(d->dtype, data[MASK_CONV1_WEIGHT], data[MASK_CONV1_BIAS], d->c, d->c / 4);
@@ -225,7 +222,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const blocking *blocks = (const blocking *)kernel->state;
     if (!call->packed)
         VO_TRY(pack(kernel, call, call->workspace));
-    vo_arena arena = vo_worker_arena(call->packed ? (void *)call->packed : call->workspace, 0, 0);
+    vo_arena arena = vo_arena_at(call->packed ? (void *)call->packed : call->workspace);
     const job work = {.desc = d,
                       .blocks = blocks,
                       .input = picture_of(call, MASK_INPUT, 1),
