@@ -20,7 +20,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*/operator.c kernels/*/reference.c
+file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*/operator.c kernels/*/reference*.c
      kernels/common/activation.c)
 add_library(visops_objects OBJECT ${sources} arch/cpu.c arch/device.c arch/host.c)
 target_link_libraries(visops_objects PUBLIC visops_internal OpenMP::OpenMP_C Threads::Threads
