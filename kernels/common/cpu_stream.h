@@ -28,7 +28,7 @@ enum {
 
 typedef struct vo_source {
     const char *data, *end;
-    bool is_output; // too
+    bool is_output; // as the call works in place
 } vo_source;
 
 // For each of `rows` rows that lie `stride` bytes apart: its bytes up to `end`, then zeros.

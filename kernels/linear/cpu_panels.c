@@ -1,4 +1,5 @@
-// The linear layer on the shared CPU GEMM. Packed are its panels, and then the bias as it is.
+// The linear layer on the shared CPU GEMM, which the FMA units limit. Packed are its panels, and
+// then the bias as it is.
 #include "kernels/common/cpu_gemm.h"
 #include "kernels/linear/linear.h"
 

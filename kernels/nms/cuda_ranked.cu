@@ -1,6 +1,6 @@
 // NMS for up to some ten thousands of boxes. A box's place in the queue is the number of keys
 // before its own. One kernel counts them for all boxes, sooner than a radix sort has made its first
-// pass.
+// pass. Every block reads all scores, so its work grows with the square of their number.
 #include "kernels/common/reduce.cuh"
 #include "kernels/nms/cuda_queue.cuh"
 

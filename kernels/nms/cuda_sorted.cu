@@ -1,5 +1,6 @@
-// NMS for any number of boxes. CUB's radix sort orders them; it is stable, so ties keep their
-// order.
+// NMS for any number of boxes. A thread for each box makes its key, CUB's radix sort orders them,
+// and a thread for each place fills the queue. The sort is stable, so ties keep their order. Its
+// launches limit few boxes, and the suppression limits many.
 #include "kernels/nms/cuda_queue.cuh"
 
 #define CCCL_DISABLE_NVTX

@@ -43,8 +43,10 @@ VO_INLINE lane_scaling measure_sets(visops_dtype dtype, const norm_job *job, int
     return moments_finish(m, size, job->shape.eps);
 }
 
-VO_INLINE void write_pixel(visops_dtype dtype, vo_source input, norm_span span, const float *gamma,
-                           const float *beta, lane_scaling s, vo_writer *writer) {
+// As write_channels, with the wide weights.
+VO_INLINE void write_widened(visops_dtype dtype, vo_source input, norm_span span,
+                             const float *gamma, const float *beta, lane_scaling s,
+                             vo_writer *writer) {
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t end = vo_min(done + VO_PIECE, span.count);
         float *to = vo_writer_cursor(writer);
@@ -72,8 +74,8 @@ VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t s
             const norm_span span = {(set + i) * size, size, ahead};
             const scaling s = {lanes.centre[i], lanes.gain[i], lanes.shift[i]};
             if (weights.present)
-                write_pixel(dtype, job->input, span, weights.gamma + channel,
-                            weights.beta + channel, spread(s), writer);
+                write_widened(dtype, job->input, span, weights.gamma + channel,
+                              weights.beta + channel, spread(s), writer);
             else
                 write_set(dtype, job, span, channel, 0, s, writer);
             channel = channel + width < channels ? channel + width : 0;

@@ -1,3 +1,4 @@
+// A set's mean, and then its variance about that mean; and the inputs to test and tune on.
 #include "kernels/norm/reference.h"
 
 #include "core/dtype.h"

@@ -1,6 +1,7 @@
 // The persistent kernel with a cluster for a team. A block stores its new states straight into all
 // blocks' shared memory, where a barrier counts the bytes. The hardware starts a cluster's blocks
-// together, and clusters never wait for each other, so other work cannot deadlock it.
+// together, and clusters never wait for each other, so other work cannot deadlock it. The latency
+// of a step limits it, to which each block adds a store.
 #include "kernels/recurrent/cuda_planning.cuh"
 
 #include "kernels/common/cluster.cuh"

@@ -1,4 +1,5 @@
-// Packs w_hh, a tile in each block.
+// Packs w_hh. A block takes a tile, and a warp one step of its depth at a time. It gathers single
+// elements, whose latency limits it.
 #include "kernels/recurrent/cuda_fragments.cuh"
 
 namespace vo::recurrent {

@@ -1,9 +1,10 @@
-// The recurrent product on tensor cores: its arithmetic, and w_hh packed as their registers hold
-// it.
+// The recurrent product on tensor cores: its arithmetic, and w_hh as their registers hold it.
 //
 // A tile is the 16 rows of a product, for one gate. A lane's two rows are the two units that it
 // advances, or in f32 the high and the low part of its one unit. The 8 columns are the states of 8
 // sequences, or in f32 the two parts of 4. They lie in chunks of [column][16 bytes of depth].
+//
+// The steps of a tile or a slice are not those of time, but those of mma.cuh: two chunks of depth.
 #pragma once
 
 #include "kernels/common/mma.cuh"
@@ -22,11 +23,11 @@ __device__ __forceinline__ int own_quad() {
 }
 
 // Besides types and counts, each of these three gives
-//   rows_of(weights)   the factors in a lane's two rows, from its units' weights
-//   column_at(i)       where in a chunk the product's column i lies
-//   fold(sums, half)   the units' sums, for the lane's first or second sequence
+//   rows_of(weights)        the factors in a lane's two rows, from its units' weights
+//   column_at(i)            where in a chunk the product's column i lies
+//   fold(sums, half)        the units' sums, for the lane's first or second sequence
 //   words_of(states, quad)  what a lane sends of its units' states, for a whole warp
-//   place(member)      and where among its tile's chunks; the next word is a column further on
+//   place(member)           and where among its tile's chunks; the next word is a column further on
 template <typename T>
 struct Whole {
     using Element = T;
@@ -97,7 +98,7 @@ struct TwoHalves {
     }
 };
 
-// Calls `function` with values of the arithmetic and the cell. Only ReLU's state is unbounded.
+// Calls `function` with values of the arithmetic and the cell. Only ReLU's state can grow.
 template <typename Function>
 auto with_arithmetic(const recurrent_shape &s, Function function) {
     return with_cell(s.cell, [&](auto cell) {

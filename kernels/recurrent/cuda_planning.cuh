@@ -14,8 +14,7 @@ struct Reach {
                             int &resident);
     // For each team of a launch. With it, a launch has no more teams than the device holds.
     int64_t (*scratch_bytes)(const Team &team, int64_t seq);
-    // What a step's states take on their way, and how much longer for each block and each byte of a
-    // group.
+    // The time that a step's states travel, and what each block and each byte of a group add to it.
     double cycles, cycles_per_block, cycles_per_byte;
 };
 

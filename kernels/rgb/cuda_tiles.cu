@@ -18,8 +18,8 @@ struct Arguments {
     rgb_shape shape;
     RowCuts cuts; // of one frame's cells, for one dy
     WideDivisor pieces;
-    Divisor across,
-        along; // the block's threads: across a cell's pixels, then along a row, then down
+    // The block's threads go across a cell's pixels, then along a row, then down.
+    Divisor across, along;
     int down;
     int frame_room, plane_room; // for a row of each tile
 
@@ -92,7 +92,7 @@ Arguments lay_out(const vo_kernel *kernel, rgb_shape shape) {
     }
     const int cells = int(vo_max(threads * kernel->config.values[PIXELS] / f, 1));
     Arguments a = {.shape = shape, .cuts = {shape.rows, shape.cells, cells, 1}};
-    // However short a row of pixels is, it takes three packs.
+    // However short a row of pixels is, it takes three packs, so a tile must have few.
     a.cuts.piece_rows = int(vo_clamp(shape.rows, 1, vo_min(a.cuts.piece_rows, 32)));
     a.pieces = WideDivisor(vo_max(a.cuts.count(), 1));
     a.across = Divisor(int(vo_min(f, kWarp)));

@@ -4,8 +4,8 @@
 
 enum { MAX_SCALE = 4, CHANNELS_AT_ONCE = 128, ROWS_AHEAD = 4 };
 
-// The row of a channel's sheet for a place in the patch. A second convolution multiplies all four
-// places of the first as one sheet, so its own taps count for more.
+// The row of a channel's sheet for a place in the patch. Each row of a second convolution's weights
+// makes four rows, one from each place of the first, so its own tap gives the high bits.
 VO_INLINE int64_t place_of(int scale, int64_t y, int64_t x) {
     return scale == 4 ? y % 2 * 8 + x % 2 * 4 + y / 2 * 2 + x / 2 : y * scale + x;
 }

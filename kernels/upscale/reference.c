@@ -1,3 +1,4 @@
+// Each output element from the one input pixel under it; and the weights to test and tune on.
 #include "kernels/upscale/reference.h"
 
 #include "core/dtype.h"
