@@ -22,8 +22,8 @@ foreach(isa portable avx2 avx512)
   visops_suite(races ${isa})
 endforeach()
 foreach(device portable avx2 avx512 cuda)
-  foreach(suite variants extents operands sharing roi_align roi_backward roi_fpn nms linear norms
-                gelu movement arg_reduce resample masks rgb upscale recurrent)
+  foreach(suite variants random extents operands sharing roi_align roi_backward roi_fpn nms
+                linear norms gelu movement arg_reduce resample masks rgb upscale recurrent)
     visops_suite(${suite} ${device})
   endforeach()
 endforeach()

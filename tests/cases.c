@@ -5,9 +5,11 @@
 #include "tuner/probe.h"
 #include "tuner/verify.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 // An output of up to WHOLE elements meets the reference everywhere, and a larger one at samples.
 enum { WHOLE = 1 << 16, SAMPLES = 1 << 14 };
@@ -20,23 +22,64 @@ enum { ONE_DTYPE_ABOVE = 1 << 10, NO_DTYPE_ABOVE = 1 << 18 };
 enum { ONE_DTYPE_ABOVE = 1 << 17, NO_DTYPE_ABOVE = 1 << 30 };
 #endif
 
-static vo_candidate exercised[16 * VO_MAX_CANDIDATES];
-static int exercised_count;
+// The configurations that have run, and how often.
+static struct tally {
+    vo_candidate candidate;
+    int runs;
+} * tallies;
+static int tally_count;
 
-static void note_exercised(const visops_plan *plan) {
+static struct tally *tally_of(const visops_plan *plan) {
     const vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
-    for (int i = 0; i < exercised_count; i++)
-        if (vo_same_candidate(&exercised[i], &candidate))
-            return;
-    assert_true(exercised_count < VO_COUNT(exercised));
-    exercised[exercised_count++] = candidate;
+    for (int i = 0; i < tally_count; i++)
+        if (vo_same_candidate(&tallies[i].candidate, &candidate))
+            return &tallies[i];
+    return NULL;
+}
+
+bool has_run(const visops_plan *plan) {
+    return tally_of(plan) != NULL;
+}
+
+void note_run(const visops_plan *plan) {
+    struct tally *known = tally_of(plan);
+    if (known) {
+        known->runs++;
+        return;
+    }
+    struct tally *more = realloc(tallies, ((size_t)tally_count + 1) * sizeof *more);
+    assert_non_null(more);
+    tallies = more;
+    tallies[tally_count++] = (struct tally){{plan->kernel.variant, plan->kernel.config}, 1};
+}
+
+void forget_runs(void) {
+    tally_count = 0;
 }
 
 int count_exercised(const vo_variant *variant) {
     int count = 0;
-    for (int i = 0; i < exercised_count; i++)
-        count += exercised[i].variant == variant;
+    for (int i = 0; i < tally_count; i++)
+        count += tallies[i].candidate.variant == variant;
     return count;
+}
+
+void print_runs(const vo_operator *op, int problems) {
+    char details[512];
+    vo_text text = VO_TEXT(details);
+    int plans = 0, configurations = 0;
+    for (const vo_variant *const *variant = op->variants; *variant; variant++) {
+        if (!vo_variant_serves(*variant, &test_context->device))
+            continue;
+        int runs = 0;
+        for (int i = 0; i < tally_count; i++)
+            runs += tallies[i].candidate.variant == *variant ? tallies[i].runs : 0;
+        vo_append(&text, "%s %s %d", text.length ? "," : "", (*variant)->name, runs);
+        plans += runs;
+        configurations += count_exercised(*variant);
+    }
+    print_message("%s ran %d problems, %d plans, %d configurations:%s\n", op->name, problems, plans,
+                  configurations, details);
 }
 
 visops_plan **plan_all(const char *line) {
@@ -177,7 +220,7 @@ static bool passes(hearing *h, const visops_plan *plan) {
     for (int i = 0; i < h->fixture.operand_count && !h->fault.length; i++)
         if (vo_is_output(&h->fixture, i))
             check_output(h, i);
-    note_exercised(plan);
+    note_run(plan);
     if (h->fault.length)
         print_error("%s %s: %s\n", plan->sku.fields.variant, plan->sku.fields.configuration,
                     h->fault_text);
@@ -248,7 +291,18 @@ static uint64_t hash_of(const char *text) {
     return hash;
 }
 
-static void check_selection(const kernel_case *c, selection s) {
+// A check waits for the GPU dozens of times, and among several processes each wait can cost a
+// switch of contexts. So those of one program take turns by whole cases.
+static void lock_gpu(int operation) {
+    static int program = -1;
+    if (!on_cuda())
+        return;
+    if (program < 0)
+        program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    flock(program, operation); // without the lock, tests are only slower
+}
+
+static bool selection_passes(const kernel_case *c, selection s) {
     // The line gives the seed, so that a case fails alike when its test is run alone.
     const char *live_line = c->live_line ? c->live_line : c->line;
     const uint64_t seed = hash_of(live_line);
@@ -258,6 +312,7 @@ static void check_selection(const kernel_case *c, selection s) {
     assert_ok(vo_fixture_create(&test_context->device, &live.problem, seed, &h.fixture));
     set_inputs(c, &h.fixture);
     expect_outputs(&h, visops_plan_precision_guarantee(plans[0])->error_bound == 0);
+    lock_gpu(LOCK_EX);
     place_operands(c, &h.fixture);
 
     static uint64_t sparse_cases;
@@ -267,12 +322,23 @@ static void check_selection(const kernel_case *c, selection s) {
     for (int i = 0; plans[i]; i++)
         if (plans[i]->kernel.variant != failed && is_selected(plans, i, s) && !passes(&h, plans[i]))
             failed = plans[i]->kernel.variant;
+    vo_fixture_destroy(&h.fixture);
+    lock_gpu(LOCK_UN);
     release_all(plans);
     free(h.bits);
-    vo_fixture_destroy(&h.fixture);
     if (failed)
-        fail_msg("%s%s%s", c->line, c->live_line ? "\ncalled as " : "",
-                 c->live_line ? c->live_line : "");
+        print_error("%s%s%s\n", c->line, c->live_line ? "\ncalled as " : "",
+                    c->live_line ? c->live_line : "");
+    return !failed;
+}
+
+static void check_selection(const kernel_case *c, selection s) {
+    if (!selection_passes(c, s))
+        fail();
+}
+
+bool passes_in_turn(const kernel_case *c, uint64_t turn) {
+    return selection_passes(c, (selection){UINT64_MAX, turn});
 }
 
 void check_kernels(const kernel_case *c) {

@@ -41,8 +41,18 @@ void check_random_line(const char *line);
 // Appends each of f32, f16 and bf16 to the case's lines. On CUDA the three share each variant's
 // configurations among them; the CPU takes a large case in one of them only.
 void check_in_float_dtypes(const kernel_case *c);
-// How many of the variant's configurations check_kernels has run.
+// Checks one configuration of each variant, which `turn` picks. It prints faults, and goes on.
+bool passes_in_turn(const kernel_case *c, uint64_t turn);
+
+// The checks above note each plan that they run. Operators may share a variant, and its notes.
+void note_run(const visops_plan *plan);
+void forget_runs(void);
+// Whether the plan's configuration has, for any problem.
+bool has_run(const visops_plan *plan);
+// How many of the variant's configurations have.
 int count_exercised(const vo_variant *variant);
+// One line, with the runs of each variant that serves the device.
+void print_runs(const vo_operator *op, int problems);
 
 // A plan for each candidate that takes the line, the default first; a NULL ends the list.
 visops_plan **plan_all(const char *line);

@@ -35,6 +35,26 @@ vo_line parse(const char *line) {
     return parsed;
 }
 
+const char *with_count(const char *line, const vo_field *field, int times, int plus) {
+    vo_line parsed = parse(line);
+    int64_t *count = (int64_t *)((char *)&parsed.problem.desc + field->offset);
+    *count = *count * times + plus;
+    char text[VO_MAX_KEY];
+    vo_print_problem(&parsed.problem, &parsed.preference, text);
+    return format("%s", text);
+}
+
+const char *shape_and_axes(const int64_t *shape, int rank, int flipped) {
+    char keys[256];
+    vo_text text = VO_TEXT(keys);
+    vo_append(&text, "shape=");
+    vo_append_extents(&text, shape, rank);
+    for (int axis = 0, count = 0; axis < rank; axis++)
+        if (flipped >> axis & 1)
+            vo_append(&text, "%s%d", count++ ? "," : " axes=", axis);
+    return format("%s", keys);
+}
+
 void check_contains(const char *text, const char *words, const char *file, int line) {
     if (strstr(text, words))
         return;

@@ -28,6 +28,10 @@ VO_PRINTF(1) const char *format(const char *pattern, ...);
 // A path in a folder that is removed when the suite ends.
 const char *scratch_path(const char *name);
 vo_line parse(const char *line);
+// The line with its live count c changed to c * times + plus.
+const char *with_count(const char *line, const vo_field *field, int times, int plus);
+// The keys of `reverse`. `flipped` has a bit for each axis.
+const char *shape_and_axes(const int64_t *shape, int rank, int flipped);
 
 #define assert_contains(text, words) check_contains(text, words, __FILE__, __LINE__)
 void check_contains(const char *text, const char *words, const char *file, int line);
@@ -76,6 +80,7 @@ int test_shipping(void);
 int test_durability(void);
 int test_races(void);
 int test_variants(void);
+int test_random(void);
 int test_roi_align(void);
 int test_roi_backward(void);
 int test_roi_fpn(void);

@@ -38,23 +38,10 @@ static void arg_reduce_along_a_strided_axis(void **state) {
     check_shapes(shapes, VO_COUNT(shapes));
 }
 
-static void arg_reduce_at_random(void **state) {
-    (void)state;
-    vo_random random = {16};
-    for (int i = 0; i < 80; i++) {
-        const char *common = draw_common_keys(&random), *mode = ONE_OF(&random, modes);
-        const int inner = i % 2 ? 1 : draw_size(&random, 2000), outer = draw_size(&random, 50);
-        check_random_line(format("arg_reduce %s mode=%s index=%s outer=%d inner=%d reduced=%d",
-                                 common, mode, indices[i % 3], outer, inner,
-                                 draw_size(&random, 1 + 100000 / (outer * inner))));
-    }
-}
-
 int sweep_arg_reduce(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arg_reduce_along_rows),
         cmocka_unit_test(arg_reduce_along_a_strided_axis),
-        cmocka_unit_test(arg_reduce_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

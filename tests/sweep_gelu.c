@@ -12,20 +12,9 @@ static void gelu_in_every_dtype_and_form(void **state) {
                 &(kernel_case){.line = format("gelu form=%s count=%s", forms[form], counts[i])});
 }
 
-static void gelu_at_random(void **state) {
-    (void)state;
-    vo_random random = {13};
-    for (int i = 0; i < 30; i++) {
-        const char *common = draw_common_keys(&random);
-        check_random_line(
-            format("gelu %s form=%s count=%d", common, forms[i % 2], draw_size(&random, 50000)));
-    }
-}
-
 int sweep_gelu(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gelu_in_every_dtype_and_form),
-        cmocka_unit_test(gelu_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

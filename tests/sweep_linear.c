@@ -1,8 +1,6 @@
 // The linear layer, at sizes around those of packs, slices, tiles and clusters.
 #include "tests/sweeps.h"
 
-#include "kernels/common/activation.h"
-
 static void linear_in_every_dtype(void **state) {
     (void)state;
     static const char *const shapes[] = {
@@ -28,25 +26,10 @@ static void linear_of_many_tiles(void **state) {
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=9001 in=70 out=1202 act=gelu"});
 }
 
-static void linear_at_random(void **state) {
-    (void)state;
-    vo_random random = {23};
-    for (int i = 0; i < 30; i++) {
-        const char *common = draw_common_keys(&random);
-        int v[6];
-        const int limits[VO_COUNT(v)] = {300, 600, 400, 2, 2, 5};
-        for (int k = 0; k < VO_COUNT(v); k++)
-            v[k] = k < 3 ? draw_size(&random, limits[k]) : draw(&random, 0, limits[k] - 1);
-        check_random_line(format("linear %s rows=%d in=%d out=%d bias=%d clip=%d act=%s", common,
-                                 v[0], v[1], v[2], v[3], v[4], vo_activation_names[v[5]]));
-    }
-}
-
 int sweep_linear(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_in_every_dtype),
         cmocka_unit_test(linear_of_many_tiles),
-        cmocka_unit_test(linear_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,30 +20,6 @@ static void resize_nearest2x_in_every_dtype_and_layout(void **state) {
                 .line = format("resize_nearest2x layout=%s %s", layouts[layout], shapes[i])});
 }
 
-static void resize_nearest2x_at_random(void **state) {
-    (void)state;
-    vo_random random = {14};
-    for (int i = 0; i < 50; i++) {
-        const char *common = draw_common_keys(&random);
-        const int n = draw_size(&random, 4), c = draw_size(&random, 70), h = draw_size(&random, 20);
-        check_random_line(format("resize_nearest2x %s layout=%s n=%d c=%d h=%d w=%d", common,
-                                 layouts[i % 2], n, c, h,
-                                 draw_size(&random, 1 + 20000 / (n * c * h))));
-    }
-}
-
-// `flipped` has a bit for each axis.
-static const char *shape_and_axes(const int64_t *shape, int rank, int flipped) {
-    char keys[256];
-    vo_text text = VO_TEXT(keys);
-    vo_append(&text, "shape=");
-    vo_append_extents(&text, shape, rank);
-    for (int axis = 0, count = 0; axis < rank; axis++)
-        if (flipped >> axis & 1)
-            vo_append(&text, "%s%d", count++ ? "," : " axes=", axis);
-    return format("%s", keys);
-}
-
 static void reverse_of_every_subset_of_axes(void **state) {
     (void)state;
     static const int64_t extents[VISOPS_MAX_RANK] = {2, 3, 2, 2, 3, 2, 5, 3};
@@ -88,31 +64,13 @@ static void reverse_of_frames(void **state) {
             check_line(format("reverse dtype=u8 shape=%s axes=%s", shapes[i], axes[k]));
 }
 
-static void reverse_at_random(void **state) {
-    (void)state;
-    vo_random random = {15};
-    for (int i = 0; i < 120; i++) {
-        const int rank = draw(&random, 1, VISOPS_MAX_RANK), first = draw(&random, 0, rank - 1);
-        int64_t shape[VISOPS_MAX_RANK];
-        for (int k = 0, room = 50000; k < rank; k++) {
-            const int extent = draw_size(&random, k ? (int)vo_min(room, 40) : 3000);
-            shape[(first + k) % rank] = extent;
-            room /= extent;
-        }
-        check_random_line(format("reverse dtype=%s align=%d %s", dtypes_by_size[i % 4], 1 << i % 5,
-                                 shape_and_axes(shape, rank, draw(&random, 1, (1 << rank) - 1))));
-    }
-}
-
 int sweep_movement(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resize_nearest2x_in_every_dtype_and_layout),
-        cmocka_unit_test(resize_nearest2x_at_random),
         cmocka_unit_test(reverse_of_every_subset_of_axes),
         cmocka_unit_test(reverse_in_every_dtype),
         cmocka_unit_test(reverse_of_pixels_of_any_size),
         cmocka_unit_test(reverse_of_frames),
-        cmocka_unit_test(reverse_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

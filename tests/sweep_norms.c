@@ -3,8 +3,6 @@
 
 #include "kernels/common/activation.h"
 
-static const char *const layouts[] = {"nchw", "nhwc"};
-
 // Activations take turns; the `norms` suite has each of them in each variant.
 static void check_shapes(const char *start, const char *const *shapes, int count) {
     for (int i = 0; i < count; i++)
@@ -91,41 +89,12 @@ static void layer_norm2d_with_channels_last(void **state) {
     check_layer_norm2d("layer_norm2d layout=nhwc");
 }
 
-static const char *draw_keys(vo_random *random, int channels) {
-    static const char *const epsilons[] = {"1e-12", "1e-5", "0.5"};
-    const char *common = draw_common_keys(random), *layout = ONE_OF(random, layouts);
-    const char *act = ONE_OF(random, vo_activation_names), *eps = ONE_OF(random, epsilons);
-    const int n = draw_size(random, 6), h = draw_size(random, 30);
-    const int w = draw_size(random, 1 + 60000 / (n * channels * h));
-    return format("%s layout=%s act=%s eps=%s n=%d c=%d h=%d w=%d", common, layout, act, eps, n,
-                  channels, h, w);
-}
-
-static void group_norm_at_random(void **state) {
-    (void)state;
-    vo_random random = {11};
-    for (int i = 0; i < 80; i++) {
-        const int groups = draw_size(&random, 40), width = draw_size(&random, 40);
-        check_random_line(
-            format("group_norm %s groups=%d", draw_keys(&random, groups * width), groups));
-    }
-}
-
-static void layer_norm2d_at_random(void **state) {
-    (void)state;
-    vo_random random = {12};
-    for (int i = 0; i < 60; i++)
-        check_random_line(format("layer_norm2d %s", draw_keys(&random, draw_size(&random, 1500))));
-}
-
 int sweep_norms(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(group_norm_in_planes),
         cmocka_unit_test(group_norm_with_channels_last),
-        cmocka_unit_test(group_norm_at_random),
         cmocka_unit_test(layer_norm2d_in_planes),
         cmocka_unit_test(layer_norm2d_with_channels_last),
-        cmocka_unit_test(layer_norm2d_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,25 +34,11 @@ static void rgb_decode_to_bytes_by_every_factor(void **state) {
     check_factors(operators[2]);
 }
 
-static void rgb_at_random(void **state) {
-    (void)state;
-    vo_random random = {17};
-    for (int i = 0; i < 120; i++) {
-        const char *common = draw_common_keys(&random);
-        const int factor = draw_size(&random, 20), n = draw_size(&random, 4);
-        const int h = factor * draw_size(&random, 12);
-        const int w = factor * draw_size(&random, 1 + 20000 / (n * h * factor));
-        check_random_line(format("%s %s encoding=%s factor=%d n=%d h=%d w=%d", operators[i % 3],
-                                 common, encodings[i % 2], factor, n, h, w));
-    }
-}
-
 int sweep_rgb(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rgb_encode_by_every_factor),
         cmocka_unit_test(rgb_decode_to_floats_by_every_factor),
         cmocka_unit_test(rgb_decode_to_bytes_by_every_factor),
-        cmocka_unit_test(rgb_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

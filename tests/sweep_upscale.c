@@ -53,30 +53,11 @@ static void mask_upscale_of_many_pixels(void **state) {
     check_in_both_layouts("mask_upscale", "n=7 c=256 h=63 w=65");
 }
 
-static void both_at_random(void **state) {
-    (void)state;
-    vo_random random = {17};
-    for (int i = 0; i < 40; i++) {
-        const char *common = draw_common_keys(&random);
-        int v[7];
-        const int limits[VO_COUNT(v)] = {3, 5, 24, 300, 80, 2, 10};
-        for (int k = 0; k < VO_COUNT(v); k++)
-            v[k] = draw_size(&random, limits[k]);
-        const char *image =
-            format("%s layout=%s n=%d h=%d w=%d", common, layouts[i % 2], v[0], v[1], v[2]);
-        check_random_line(format("conv_transpose2x2 %s c=%d out=%d", image, v[3], v[4]));
-        if (i % 4 < 2)
-            check_random_line(format("mask_upscale %s c=%d skips=%d masks=%d", image,
-                                     i % 8 < 2 ? 8 * v[6] : 256, v[5] - 1, v[6] - 1));
-    }
-}
-
 int sweep_upscale(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conv_transpose2x2_in_every_dtype_and_layout),
         cmocka_unit_test(mask_upscale_in_every_dtype_and_layout),
         cmocka_unit_test(mask_upscale_of_many_pixels),
-        cmocka_unit_test(both_at_random),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -71,16 +71,6 @@ static void an_offset_operand_is_refused_without_align_1(void **state) {
     close_call(&c);
 }
 
-// The line with its live count c changed to c * times + plus.
-static const char *with_count(const char *line, const vo_field *field, int times, int plus) {
-    vo_line parsed = parse(line);
-    int64_t *count = (int64_t *)((char *)&parsed.problem.desc + field->offset);
-    *count = *count * times + plus;
-    char text[VO_MAX_KEY];
-    vo_print_problem(&parsed.problem, &parsed.preference, text);
-    return format("%s", text);
-}
-
 static void any_count_up_to_the_maximum(void **state) {
     const vo_operator *op = *state;
     int counts = 0;

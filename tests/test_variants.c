@@ -1,6 +1,14 @@
 // Every variant and configuration of every operator against its reference.
+#include "tests/generators.h"
 #include "tests/specimens.h"
 #include "tests/sweeps.h"
+
+static void at_random(void **state) {
+    const generator *g = generator_of(*state);
+    vo_random random = {7};
+    for (int i = 0; i < g->swept; i++)
+        (g->swept_wholly ? check_line : check_random_line)(random_line(*state, &random));
+}
 
 static int count_configurations(const vo_operator *op, const vo_variant *variant) {
     int count = 1;
@@ -37,13 +45,15 @@ static void nothing_was_left_out(void **state) {
 }
 
 int test_variants(void) {
-    const struct CMUnitTest last[] = {cmocka_unit_test(nothing_was_left_out)};
+    const struct CMUnitTest last[] = {
+        cmocka_unit_test(at_random),
+        cmocka_unit_test(nothing_was_left_out),
+    };
     int failures = sweep_detection();
     failures += sweep_norms();
     failures += sweep_gelu();
     failures += sweep_movement();
     failures += sweep_arg_reduce();
-    failures += sweep_resample();
     failures += sweep_rgb();
     failures += sweep_upscale();
     failures += sweep_linear();
