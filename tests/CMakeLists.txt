@@ -22,7 +22,7 @@ foreach(isa portable avx2 avx512)
   visops_suite(races ${isa})
 endforeach()
 foreach(device portable avx2 avx512 cuda)
-  foreach(suite variants random extents operands sharing roi_align roi_backward roi_fpn nms
+  foreach(suite variants random launches extents operands sharing roi_align roi_backward roi_fpn nms
                 linear norms gelu movement arg_reduce resample masks rgb upscale recurrent)
     visops_suite(${suite} ${device})
   endforeach()

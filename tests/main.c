@@ -30,6 +30,7 @@ static const struct {
     {"races", test_races, true},
     {"variants", test_variants, true},
     {"random", test_random, true},
+    {"launches", test_launches, true},
     {"roi_align", test_roi_align, true},
     {"roi_backward", test_roi_backward, true},
     {"roi_fpn", test_roi_fpn, true},

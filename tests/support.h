@@ -81,6 +81,7 @@ int test_durability(void);
 int test_races(void);
 int test_variants(void);
 int test_random(void);
+int test_launches(void);
 int test_roi_align(void);
 int test_roi_backward(void);
 int test_roi_fpn(void);
