@@ -6,31 +6,35 @@ enum { MAX_EXTENTS = 4, BEYOND_A_GRID = 65536, MAX_WIDTH = 67 };
 typedef struct family {
     const char *pattern; // takes the dtype, then the extents
     int extents;
-    int least; // of every extent
+    int least;      // of every extent
+    bool resamples; // its taps may take as much workspace as the input has bytes
 } family;
 
 static const family families[] = {
-    {"arg_reduce dtype=%s outer=%d reduced=%d inner=%d", 3, 1},
-    {"gelu dtype=%s count=%d", 1, 0},
-    {"group_norm dtype=%s groups=1 n=%d c=%d h=%d w=%d", 4, 0},
-    {"group_norm dtype=%s groups=1 layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
-    {"group_norm dtype=%1$s n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, 1},
-    {"group_norm dtype=%1$s layout=nhwc n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, 1},
-    {"layer_norm2d dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
-    {"layer_norm2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
-    {"mask_postprocess dtype=%1$s n=%2$d h=%3$d w=%4$d size=3x%4$d", 3, 1},
-    {"mask_postprocess dtype=%s h=3 w=4 canvas=7x9 out=bits n=%d size=%dx%d", 3, 1},
-    {"preprocess dtype=%s antialias=1 size=2x3 n=%d h=%d w=%d", 3, 1},
-    {"preprocess dtype=%s h=5 w=4 n=%d size=%dx%d", 3, 1},
-    {"resize_bilinear dtype=%s size=3x2 n=%d c=%d h=%d w=%d", 4, 1},
-    {"resize_bilinear dtype=%s layout=nhwc h=3 w=4 n=%d c=%d size=%dx%d", 4, 1},
-    {"resize_nearest2x dtype=%s n=%d c=%d h=%d w=%d", 4, 0},
-    {"resize_nearest2x dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, 0},
-    {"reverse dtype=%s axes=0,2 shape=%dx%dx%d", 3, 0},
-    {"reverse dtype=%s axes=1 shape=%dx%dx%d", 3, 0},
-    {"rgb_decode dtype=%s n=%d h=%d w=%d", 3, 0},
-    {"rgb_decode dtype=%s out=u8 n=%d h=%d w=%d", 3, 0},
-    {"rgb_encode dtype=%s n=%d h=%d w=%d", 3, 0},
+    {"arg_reduce dtype=%s outer=%d reduced=%d inner=%d", 3, .least = 1},
+    {"gelu dtype=%s count=%d", 1, .least = 0},
+    {"group_norm dtype=%s groups=1 n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"group_norm dtype=%s groups=1 layout=nhwc n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"group_norm dtype=%1$s n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, .least = 1},
+    {"group_norm dtype=%1$s layout=nhwc n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, .least = 1},
+    {"layer_norm2d dtype=%s n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"layer_norm2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"mask_postprocess dtype=%1$s n=%2$d h=%3$d w=%4$d size=3x%4$d", 3, .least = 1,
+     .resamples = true},
+    {"mask_postprocess dtype=%s h=3 w=4 canvas=7x9 out=bits n=%d size=%dx%d", 3, .least = 1,
+     .resamples = true},
+    {"preprocess dtype=%s antialias=1 size=2x3 n=%d h=%d w=%d", 3, .least = 1, .resamples = true},
+    {"preprocess dtype=%s h=5 w=4 n=%d size=%dx%d", 3, .least = 1, .resamples = true},
+    {"resize_bilinear dtype=%s size=3x2 n=%d c=%d h=%d w=%d", 4, .least = 1, .resamples = true},
+    {"resize_bilinear dtype=%s layout=nhwc h=3 w=4 n=%d c=%d size=%dx%d", 4, .least = 1,
+     .resamples = true},
+    {"resize_nearest2x dtype=%s n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"resize_nearest2x dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, .least = 0},
+    {"reverse dtype=%s axes=0,2 shape=%dx%dx%d", 3, .least = 0},
+    {"reverse dtype=%s axes=1 shape=%dx%dx%d", 3, .least = 0},
+    {"rgb_decode dtype=%s n=%d h=%d w=%d", 3, .least = 0},
+    {"rgb_decode dtype=%s out=u8 n=%d h=%d w=%d", 3, .least = 0},
+    {"rgb_encode dtype=%s n=%d h=%d w=%d", 3, .least = 0},
 };
 
 // Dtypes take turns.
@@ -80,10 +84,10 @@ static void arg_reduce_of_no_slices(void **state) {
 static void upscaling_of_each_extent(void **state) {
     (void)state;
     static const family upscaling[] = {
-        {"conv_transpose2x2 dtype=%s n=%d h=%d w=%d out=%d c=8", 4, 0},
-        {"conv_transpose2x2 dtype=%s layout=nhwc n=%d h=%d w=%d c=%d out=8", 4, 0},
-        {"mask_upscale dtype=%s n=%d h=%d w=%d masks=%d c=8", 4, 0},
-        {"mask_upscale dtype=%s layout=nhwc n=%d h=%d w=%d masks=%d c=256", 4, 0},
+        {"conv_transpose2x2 dtype=%s n=%d h=%d w=%d out=%d c=8", 4, .least = 0},
+        {"conv_transpose2x2 dtype=%s layout=nhwc n=%d h=%d w=%d c=%d out=8", 4, .least = 0},
+        {"mask_upscale dtype=%s n=%d h=%d w=%d masks=%d c=8", 4, .least = 0},
+        {"mask_upscale dtype=%s layout=nhwc n=%d h=%d w=%d masks=%d c=256", 4, .least = 0},
     };
     for (const family *f = upscaling; f < upscaling + VO_COUNT(upscaling); f++) {
         any_one_extent_at_its_least(&(void *){(void *)f});
@@ -96,8 +100,8 @@ static void upscaling_of_each_extent(void **state) {
 static void recurrence_of_each_extent(void **state) {
     (void)state;
     static const family recurrences[] = {
-        {"gru dtype=%s batch=%d seq=%d input=%d hidden=%d layers=2 bidirectional=1", 4, 0},
-        {"rnn dtype=%s batch=%d seq=%d input=%d hidden=%d", 4, 0},
+        {"gru dtype=%s batch=%d seq=%d input=%d hidden=%d layers=2 bidirectional=1", 4, .least = 0},
+        {"rnn dtype=%s batch=%d seq=%d input=%d hidden=%d", 4, .least = 0},
     };
     for (const family *f = recurrences; f < recurrences + VO_COUNT(recurrences); f++)
         any_one_extent_at_its_least(&(void *){(void *)f});
@@ -115,8 +119,7 @@ static void workspaces_stay_small(void **state) {
         for (int extent = 1 << 10; extent <= 1 << 26; extent <<= 4) {
             visops_plan **plans = plan_all(with_one_extent(f, axis, extent, 24));
             const int64_t limit =
-                vo_tensor_bytes(plans[0]->tensors) / (strstr(f->pattern, "size=") ? 1 : 100) +
-                VO_MIB;
+                vo_tensor_bytes(plans[0]->tensors) / (f->resamples ? 1 : 100) + VO_MIB;
             for (visops_plan **plan = plans; *plan; plan++)
                 if (visops_plan_workspace_size(*plan) > (uint64_t)limit)
                     fail_msg("%s\n%s\nneeds %llu bytes", (*plan)->problem_text, (*plan)->sku.text,

@@ -111,6 +111,17 @@ static bool runs_with_empty_operands(const char *line, const char *empty) {
     return is_idle;
 }
 
+// No count makes such an output empty.
+static bool writes_a_scalar(const char *line) {
+    const vo_problem problem = parse(line).problem;
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    problem.op->describe(&problem.desc, tensors);
+    for (int i = 0; i < vo_operand_count(problem.op); i++)
+        if (problem.op->operands[i].role == VISOPS_OUTPUT && vo_tensor_elements(&tensors[i]) == 1)
+            return true;
+    return false;
+}
+
 // Some counts leave an output to write, as a sequence of no steps still has a last state.
 static void a_count_of_zero_needs_no_memory(void **state) {
     const vo_operator *op = *state;
@@ -123,7 +134,7 @@ static void a_count_of_zero_needs_no_memory(void **state) {
         idle += runs_with_empty_operands(line, empty);
         idle += runs_with_empty_operands(empty, empty);
     }
-    assert_true(idle >= 2 || strcmp(op->name, "nms") == 0); // it always writes its count
+    assert_true(idle >= 2 || writes_a_scalar(line));
 }
 
 static void only_optional_operands_may_be_left_out(void **state) {
