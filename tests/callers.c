@@ -6,8 +6,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef VO_WITH_CUDA
+#include "arch/cuda.h"
+#endif
+
 enum { THREADS = 8, SAMPLES = 4096 };
-#define PER_THREAD_STREAM ((void *)0x2) // cudaStreamPerThread
+
+static void *open_stream(bool created) {
+#ifdef VO_WITH_CUDA
+    cudaStream_t stream = cudaStreamPerThread;
+    if (created && on_cuda())
+        assert_int_equal(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    return stream;
+#else
+    (void)created;
+    return NULL;
+#endif
+}
+
+static void close_stream(void *stream) {
+#ifdef VO_WITH_CUDA
+    if (stream != cudaStreamPerThread)
+        assert_int_equal(cudaStreamDestroy(stream), cudaSuccess);
+#else
+    (void)stream;
+#endif
+}
 
 typedef struct caller {
     const visops_plan *plan;
@@ -33,7 +57,7 @@ void *serial_result(const vo_fixture *fixture, const visops_plan *plan) {
     return download_outputs(fixture);
 }
 
-void call_from_threads(const visops_plan *plan, int calls, int rounds) {
+void call_from_threads(const visops_plan *plan, int calls, int rounds, caller_streams streams) {
     const vo_device_ops *ops = test_context->device.ops;
     caller callers[THREADS];
     pthread_t threads[THREADS];
@@ -48,7 +72,7 @@ void call_from_threads(const visops_plan *plan, int calls, int rounds) {
         assert_ok(vo_fixture_place_for_checking(&c->fixture));
         serial[i] = serial_result(&c->fixture, plan);
         vo_fixture_bind(&c->fixture, 0, NULL, &c->bound);
-        c->bound.args.stream = PER_THREAD_STREAM;
+        c->bound.args.stream = open_stream(streams == MIXED_STREAMS && i % 2);
         c->bound.args.workspace_size = visops_plan_workspace_size(plan);
         assert_ok(ops->allocate((int64_t)c->bound.args.workspace_size, &c->bound.args.workspace));
         for (int k = 0; k < plan->operand_count; k++)
@@ -71,6 +95,7 @@ void call_from_threads(const visops_plan *plan, int calls, int rounds) {
         assert_memory_equal(result, serial[i], output_bytes(&callers[i].fixture));
         free(result);
         free(serial[i]);
+        close_stream(callers[i].bound.args.stream);
         ops->release(callers[i].bound.args.workspace);
         vo_fixture_destroy(&callers[i].fixture);
     }

@@ -6,6 +6,9 @@
 // The outputs of one checked run. The caller frees them.
 void *serial_result(const vo_fixture *fixture, const visops_plan *plan);
 
+// Kernels start early on a created stream, and not on cudaStreamPerThread. A mix has half of each.
+typedef enum caller_streams { PER_THREAD_STREAMS, MIXED_STREAMS } caller_streams;
+
 // In each round, new threads make so many calls on their own streams, and end without waiting for
 // them. All must get their serial results.
-void call_from_threads(const visops_plan *plan, int calls, int rounds);
+void call_from_threads(const visops_plan *plan, int calls, int rounds, caller_streams streams);

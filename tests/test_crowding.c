@@ -39,7 +39,7 @@ static void call_persistent_kernels(int index) {
     for (int k = 0; plans[k]; k++)
         if (is_first_of_its_variant(plans, k) &&
             strstr("block cluster grid", plans[k]->sku.fields.variant)) {
-            call_from_threads(plans[k], 25, 4);
+            call_from_threads(plans[k], 25, 4, MIXED_STREAMS);
             called++;
         }
     assert_true(called > 0);
@@ -61,7 +61,7 @@ static void leave_work_behind(int index) {
     };
     visops_plan *plan;
     assert_ok(visops_select(test_context, lines[index % VO_COUNT(lines)], NULL, &plan));
-    call_from_threads(plan, 25, 60);
+    call_from_threads(plan, 25, 60, PER_THREAD_STREAMS);
     visops_plan_release(plan);
 }
 

@@ -14,7 +14,7 @@ static void threads_with_their_own_streams_get_the_serial_results(void **state) 
         if (!vo_variant_serves(*variant, &test_context->device))
             continue;
         visops_plan *found = plan_for_variant(op, *variant);
-        call_from_threads(found, 4, 1);
+        call_from_threads(found, 4, 1, MIXED_STREAMS);
         visops_plan_release(found);
     }
 }
