@@ -5,6 +5,18 @@ add_executable(visops-tests ${sources})
 target_link_libraries(visops-tests PRIVATE visops_tuner PkgConfig::cmocka PkgConfig::cjson)
 set_target_properties(visops-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# An sm_90 GPU then runs the older one's code paths, without waiting for the driver to compile them.
+set(VISOPS_OLDER_CODE "" CACHE STRING "75 or 80: test that architecture's PTX, assembled for sm_90")
+if(VISOPS_OLDER_CODE)
+  if(NOT VISOPS_WITH_CUDA OR NOT VISOPS_OLDER_CODE MATCHES "^(75|80)$")
+    message(FATAL_ERROR "VISOPS_OLDER_CODE needs CUDA, and must be 75 or 80")
+  endif()
+  set_target_properties(visops_objects PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(visops_objects PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_${VISOPS_OLDER_CODE},code=sm_90>")
+  target_compile_definitions(visops-tests PRIVATE OLDER_CODE=${VISOPS_OLDER_CODE})
+endif()
+
 # A suite whose device is not there is reported as skipped.
 function(visops_suite)
   string(JOIN . name ${ARGN})
@@ -29,6 +41,9 @@ foreach(device portable avx2 avx512 cuda)
 endforeach()
 visops_suite(capture cuda)
 visops_suite(crowding cuda)
+if(VISOPS_OLDER_CODE)
+  visops_suite(older_code cuda)
+endif()
 
 # These take up to 16 GB, so the CPU runs them once, in its best instruction set.
 visops_suite(large cuda)

@@ -31,6 +31,7 @@ static const struct {
     {"variants", test_variants, true},
     {"random", test_random, true},
     {"launches", test_launches, true},
+    {"older_code", test_older_code, false},
     {"roi_align", test_roi_align, true},
     {"roi_backward", test_roi_backward, true},
     {"roi_fpn", test_roi_fpn, true},
@@ -67,9 +68,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 static int run_suite(int suite) {
-    const visops_status status = suites[suite].needs_context
-                                     ? visops_context_create(&test_options, &test_context)
-                                     : VISOPS_OK;
+    const visops_status status = suites[suite].needs_context ? open_test_context() : VISOPS_OK;
     if (status != VISOPS_OK) {
         fprintf(stderr, "%s\n", visops_last_error());
         return status == VISOPS_NO_DEVICE ? EXIT_SKIPPED : EXIT_FAILURE;

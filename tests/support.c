@@ -119,13 +119,23 @@ const char *stop_log(void) {
     return log_buffer;
 }
 
+visops_status open_test_context(void) {
+    VO_TRY(visops_context_create(&test_options, &test_context));
+    vo_device *device = &test_context->device;
+    if (OLDER_CODE && device->identity.kind == VISOPS_DEVICE_CUDA) {
+        device->compute_capability = OLDER_CODE;
+        device->shared_bytes = (OLDER_CODE == 75 ? 64 : 163) * (int)VO_KIB;
+    }
+    return VISOPS_OK;
+}
+
 pid_t fork_with_context(void) {
     fflush(NULL);
     const pid_t child = fork();
     if (child)
         return child;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
-    if (visops_context_create(&test_options, &test_context) != VISOPS_OK)
+    if (open_test_context() != VISOPS_OK)
         _exit(EXIT_SKIPPED);
     return 0;
 }

@@ -16,6 +16,13 @@ enum { EXIT_SKIPPED = 77 };
 extern visops_context_options test_options;
 extern visops_context *test_context;
 
+// The compute capability of the kernels' PTX in a build with VISOPS_OLDER_CODE.
+#ifndef OLDER_CODE
+#define OLDER_CODE 0
+#endif
+// Creates test_context. With OLDER_CODE, it plans as for a GPU of that architecture.
+visops_status open_test_context(void);
+
 #define assert_ok(call) assert_status(call, VISOPS_OK, "")
 // The call must give `status`, with a message that holds `words`.
 #define assert_status(call, status, words) check_status(call, status, words, __FILE__, __LINE__)
@@ -82,6 +89,7 @@ int test_races(void);
 int test_variants(void);
 int test_random(void);
 int test_launches(void);
+int test_older_code(void);
 int test_roi_align(void);
 int test_roi_backward(void);
 int test_roi_fpn(void);

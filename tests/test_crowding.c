@@ -42,7 +42,8 @@ static void call_persistent_kernels(int index) {
             call_from_threads(plans[k], 25, 4, MIXED_STREAMS);
             called++;
         }
-    assert_true(called > 0);
+    // Earlier GPUs have such kernels for some of the lines at most.
+    assert_true(called > 0 || test_context->device.compute_capability < 90);
     release_all(plans);
 }
 
