@@ -1,5 +1,6 @@
 // visops-tests SUITE [cuda|cpu|avx512|avx2|portable [PATTERN]]
 // A pattern such as '*rgb*' runs only the tests whose names match.
+// `visops-tests --operators` lists the operators, for scripts that share them out.
 #include "tests/support.h"
 
 #include <ftw.h>
@@ -82,6 +83,11 @@ static int run_suite(int suite) {
 }
 
 int main(int count, char **words) {
+    if (count == 2 && !strcmp(words[1], "--operators")) {
+        for (const vo_operator *const *op = vo_operators; *op; op++)
+            puts((*op)->name);
+        return EXIT_SUCCESS;
+    }
     unsetenv("VISOPS_DB");
     unsetenv("VISOPS_ISA");
     unsetenv("VISOPS_THREADS");
