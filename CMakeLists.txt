@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-file(STRINGS include/visops/status.h version_line REGEX "define VISOPS_VERSION")
-string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(visops VERSION ${version} LANGUAGES C)
+project(visops DESCRIPTION "Tuned vision operators for CUDA and the CPU" LANGUAGES C)
+
+# Not given to project(), which would lend it to a parent that has no version of its own.
+file(STRINGS include/visops/status.h version_line REGEX "define VISOPS_VERSION ")
+string(REGEX MATCH "([0-9]+)[0-9.]+" PROJECT_VERSION "${version_line}")
+set(PROJECT_VERSION_MAJOR ${CMAKE_MATCH_1})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/visops/status.h)
 
 option(VISOPS_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(VISOPS_ONE_ARCHITECTURE "Compile only for this machine's GPU, or for sm_90 without one" OFF)
@@ -9,6 +13,7 @@ set(VISOPS_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread,
 option(VISOPS_WERROR "Treat warnings as errors" OFF)
 option(VISOPS_TOOLS "Build visops-tune, the examples and the benchmark's program" ${PROJECT_IS_TOP_LEVEL})
 option(VISOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(VISOPS_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Toolchain.cmake)
 include(cmake/Kernels.cmake)
@@ -17,14 +22,14 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 find_package(SQLite3 3.37 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
+pkg_check_modules(visops_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
 file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*/operator.c kernels/*/reference*.c
      kernels/common/activation.c)
 add_library(visops_objects OBJECT ${sources} arch/cpu.c arch/device.c arch/host.c)
 target_link_libraries(visops_objects PUBLIC visops_internal OpenMP::OpenMP_C Threads::Threads
-                      SQLite::SQLite3 PkgConfig::hwloc m ${CMAKE_DL_LIBS})
+                      SQLite::SQLite3 PkgConfig::visops_hwloc m ${CMAKE_DL_LIBS})
 
 file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/*/cpu_*.c)
 file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/roi_align*/cpu_*.c)
@@ -46,9 +51,11 @@ endif()
 add_library(visops SHARED ${kernel_objects})
 add_library(visops::visops ALIAS visops)
 target_link_libraries(visops PRIVATE visops_objects)
-target_include_directories(visops PUBLIC include)
+target_include_directories(visops PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(visops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 set_target_properties(visops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+include(cmake/Static.cmake)
 
 if(VISOPS_TOOLS OR VISOPS_TESTS)
   pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
@@ -72,4 +79,13 @@ endif()
 if(VISOPS_TOOLS)
   add_subdirectory(examples)
   add_subdirectory(bench)
+endif()
+
+if(SKBUILD_PROJECT_NAME STREQUAL "visops")
+  include(cmake/Wheel.cmake)
+elseif(VISOPS_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Packages.cmake)
+  endif()
 endif()

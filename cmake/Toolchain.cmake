@@ -8,10 +8,16 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The static library's names can be made local only in machine code.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 # The programs lie beside libvisops.so, and find it there even in a copy of the folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Installed files keep finding a hwloc or SQLite that lies outside the system's folders.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 set(VISOPS_WITH_CUDA OFF)
 if(VISOPS_CUDA)
@@ -24,7 +30,14 @@ if(VISOPS_CUDA)
 endif()
 
 if(VISOPS_WITH_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND VISOPS_ONE_ARCHITECTURE)
+  # A parent that enables CUDA later relies on the default that this caches. It is not a choice.
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    enable_language(CUDA)
+    set(visops_unchosen_architecture ${CMAKE_CUDA_ARCHITECTURES} CACHE INTERNAL "")
+  endif()
+  string(COMPARE EQUAL "${CMAKE_CUDA_ARCHITECTURES}" "${visops_unchosen_architecture}" unchosen)
+
+  if(unchosen AND VISOPS_ONE_ARCHITECTURE)
     execute_process(COMMAND nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader
                     OUTPUT_VARIABLE capability ERROR_QUIET)
     if(capability MATCHES "^([0-9]+)\\.([0-9])")
@@ -32,7 +45,7 @@ if(VISOPS_WITH_CUDA)
     else()
       set(CMAKE_CUDA_ARCHITECTURES 90-real)
     endif()
-  elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  elseif(unchosen)
     set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   endif()
   set(CMAKE_CUDA_STANDARD 17)
@@ -43,6 +56,15 @@ if(VISOPS_WITH_CUDA)
   list(APPEND CMAKE_BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
   message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 endif()
+
+# visops_search_for_cublaslt(<target> <folder>...): once installed, these and then the toolkit's.
+function(visops_search_for_cublaslt target)
+  if(VISOPS_WITH_CUDA)
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${ARGN} ${CUDAToolkit_LIBRARY_DIR})
+  endif()
+  # Or CMake would pad the build's run path with empty entries, which mean the current folder.
+  set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
 
 add_library(visops_warnings INTERFACE)
 target_compile_options(visops_warnings INTERFACE
@@ -76,3 +98,7 @@ target_compile_definitions(visops_internal INTERFACE _GNU_SOURCE $<$<BOOL:${VISO
 target_compile_options(visops_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-Xcompiler=-fno-exceptions,-fno-strict-aliasing>")
+# GCC makes CUB's inline variables "unique" symbols, which objcopy cannot make local in libvisops.a.
+if(NOT CMAKE_CUDA_HOST_COMPILER MATCHES clang)
+  target_compile_options(visops_internal INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-gnu-unique>)
+endif()

@@ -34,6 +34,7 @@ install_packages() {
 }
 
 # install_python EXTRA: puts the package in .venv, with one of the extras in pyproject.toml.
+# Being editable, it compiles nothing.
 install_python() {
     local installed=.venv/installed-$1
     cmp --silent pyproject.toml "$installed" && return
@@ -44,10 +45,14 @@ install_python() {
     cp pyproject.toml "$installed"
 }
 
-# configure PRESET [CMAKE_OPTION]...: also sets build_dir to the preset's folder.
-configure() {
+install_build_packages() {
     install_packages build-essential cmake ninja-build pkg-config \
         libhwloc-dev libsqlite3-dev libcjson-dev libcmocka-dev
+}
+
+# configure PRESET [CMAKE_OPTION]...: also sets build_dir to the preset's folder.
+configure() {
+    install_build_packages
     build_dir=build-$1
     [[ $1 != quick ]] || build_dir=build
     announce "Configuring the $1 preset in $build_dir"

@@ -5,7 +5,12 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any, ClassVar
+
+# A wheel has the library, visops-tune and the databases here. A checkout has none of them.
+PACKAGE = Path(__file__).resolve().parent
+FROM_WHEEL = (PACKAGE / "libvisops.so").exists()
 
 MAX_RANK = 8
 DEVICE_CUDA = 2
@@ -167,7 +172,8 @@ def _raise_on_failure(status: int, _function: Callable[..., Any], _arguments: An
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    path = os.environ.get("VISOPS_LIBRARY", "libvisops.so.0")
+    default = PACKAGE / "libvisops.so" if FROM_WHEEL else "libvisops.so.0"
+    path = os.environ.get("VISOPS_LIBRARY") or str(default)
     try:
         loaded = ctypes.CDLL(path)
     except OSError as error:
