@@ -98,6 +98,8 @@ target_compile_definitions(visops_internal INTERFACE _GNU_SOURCE $<$<BOOL:${VISO
 target_compile_options(visops_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-Xcompiler=-fno-exceptions,-fno-strict-aliasing>")
+# Most of the library is GPU code, which the driver unpacks as it loads it.
+target_compile_options(visops_internal INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 # GCC makes CUB's inline variables "unique" symbols, which objcopy cannot make local in libvisops.a.
 if(NOT CMAKE_CUDA_HOST_COMPILER MATCHES clang)
   target_compile_options(visops_internal INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-gnu-unique>)
