@@ -12,8 +12,8 @@ enum {
 };
 
 /* [n, h, w, 3], with rows `row_pitch` elements apart. Raise strides[0] for gaps between frames. */
-static inline visops_tensor visops_frames(const void *data, visops_dtype dtype, int64_t n,
-                                          int64_t h, int64_t w, int64_t row_pitch) {
+VISOPS_VIEW visops_tensor visops_frames(const void *data, visops_dtype dtype, int64_t n, int64_t h,
+                                        int64_t w, int64_t row_pitch) {
     const int64_t shape[4] = {n, h, w, 3};
     visops_tensor tensor = visops_dense(data, dtype, 4, shape);
     tensor.strides[0] = (int64_t)((uint64_t)h * (uint64_t)row_pitch);

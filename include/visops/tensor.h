@@ -41,9 +41,17 @@ VISOPS_API const char *visops_dtype_name(visops_dtype dtype);
 /* Bytes in an element; 0 for a value that is no dtype. */
 VISOPS_API uint64_t visops_dtype_size(visops_dtype dtype);
 
+/* For a function that only keeps its first argument. GCC would otherwise warn of an output that is
+ * uninitialised, and it drops `access` from the copies that it makes in place of inlining. */
+#if __GNUC__ >= 11 && !defined(__clang__)
+#define VISOPS_VIEW __attribute__((access(none, 1), always_inline)) static inline
+#else
+#define VISOPS_VIEW static inline
+#endif
+
 /* A row-major tensor. */
-static inline visops_tensor visops_dense(const void *data, visops_dtype dtype, int32_t rank,
-                                         const int64_t *shape) {
+VISOPS_VIEW visops_tensor visops_dense(const void *data, visops_dtype dtype, int32_t rank,
+                                       const int64_t *shape) {
     visops_tensor tensor = VISOPS_TENSOR_INIT;
     uint64_t stride = 1;
     tensor.data = (void *)data;
@@ -57,18 +65,18 @@ static inline visops_tensor visops_dense(const void *data, visops_dtype dtype, i
     return tensor;
 }
 
-static inline visops_tensor visops_vector(const void *data, visops_dtype dtype, int64_t length) {
+VISOPS_VIEW visops_tensor visops_vector(const void *data, visops_dtype dtype, int64_t length) {
     return visops_dense(data, dtype, 1, &length);
 }
 
-static inline visops_tensor visops_matrix(const void *data, visops_dtype dtype, int64_t rows,
-                                          int64_t columns) {
+VISOPS_VIEW visops_tensor visops_matrix(const void *data, visops_dtype dtype, int64_t rows,
+                                        int64_t columns) {
     const int64_t shape[2] = {rows, columns};
     return visops_dense(data, dtype, 2, shape);
 }
 
-static inline visops_tensor visops_image(const void *data, visops_dtype dtype, visops_layout layout,
-                                         int64_t n, int64_t c, int64_t h, int64_t w) {
+VISOPS_VIEW visops_tensor visops_image(const void *data, visops_dtype dtype, visops_layout layout,
+                                       int64_t n, int64_t c, int64_t h, int64_t w) {
     const int64_t shape[4] = {n, c, h, w};
     visops_tensor tensor = visops_dense(data, dtype, 4, shape);
     if (layout == VISOPS_NHWC) {
