@@ -18,7 +18,7 @@ class Operator(Peer):
         self.reverses = keys["order"] == "bgr"
         self.dtype, self.format = DTYPES[keys["dtype"]], MEMORY_FORMATS[keys["layout"]]
         mean, std = (
-            torch.tensor([float(x) for x in keys[key].split(",")], dtype=torch.float64)
+            torch.tensor([float(x) for x in keys[key].split(",")], dtype=torch.float64).expand(3)
             for key in ("mean", "std")
         )
         self.affine = torch.stack([1 / (255 * std), -mean / std]).view(2, 3, 1, 1)
