@@ -142,7 +142,7 @@ static void draw_preprocess(vo_random *random, vo_text *line) {
 }
 
 static void draw_mask_postprocess(vo_random *random, vo_text *line) {
-    put(line, "n", draw_size(random, 2));
+    put(line, "n", draw_size(random, 5));
     put(line, "h", draw_size(random, 200));
     put(line, "w", draw_size(random, 200));
     const bool has_canvas = draw(random, 0, 2);

@@ -23,6 +23,7 @@ static void linear_of_many_tiles(void **state) {
     if (!on_cuda())
         skip();
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=2100 in=200 out=4616 bias=1 clip=1"});
+    check_line("linear dtype=f32 rows=1300 in=352 out=4200 bias=1 clip=1");
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=9001 in=70 out=1202 act=gelu"});
 }
 

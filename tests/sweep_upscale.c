@@ -19,6 +19,8 @@ static void conv_transpose2x2_in_every_dtype_and_layout(void **state) {
         "n=1 c=24 h=2 w=301 out=8 act=gelu_tanh align=1",
         "n=1 c=1000 h=40 w=30 out=24", // more than a block's shared memory holds
         "n=3 c=8 h=120 w=100 out=8",   // several tiles for each block
+        "n=3 c=37 h=24 w=50 out=1 act=silu",
+        "n=2 c=9 h=21 w=31 out=4",
         "n=2 c=0 h=3 w=3 out=3 act=gelu",
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)

@@ -42,7 +42,7 @@ static bool cublaslt_may_store_in_bulk(const visops_plan *plan) {
 static bool may_store_output_in_bulk(const visops_plan *plan) {
     static const char *const variants[][2] = {
         {"conv_transpose2x2", "gemm"}, {"linear", "wgmma"},         {"roi_align", "pixels"},
-        {"roi_align", "transposed"},   {"roi_align_fpn", "pixels"}, {"roi_align_fpn", "transposed"},
+        {"roi_align", "repacked"},     {"roi_align_fpn", "pixels"}, {"roi_align_fpn", "repacked"},
     };
     for (int i = 0; i < VO_COUNT(variants) && test_context->device.compute_capability >= 90; i++)
         if (!strcmp(plan->problem.op->name, variants[i][0]) &&

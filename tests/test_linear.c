@@ -4,6 +4,7 @@
 #include "core/dtype.h"
 #include "kernels/linear/linear.h"
 
+#include <float.h>
 #include <math.h>
 
 // A partial sum of 4097 that is kept in bf16 becomes 4096, and the result 0.
@@ -22,10 +23,43 @@ static void partial_sums_stay_in_f32(void **state) {
             .counts = {side * IN, side * IN, [LINEAR_OUTPUT] = side * side}});
 }
 
+static void make_positive(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    for (int operand = LINEAR_INPUT; operand <= LINEAR_WEIGHT; operand++) {
+        float *values = fixture->host[operand].data;
+        for (int64_t i = 0; i < vo_tensor_elements(&fixture->host[operand]); i++)
+            values[i] = fabsf(values[i]);
+    }
+}
+
+static double a_hundred_roundings(const vo_expected *expected, visops_dtype dtype) {
+    (void)dtype;
+    return 100 * VO_ROUNDING * expected->scale;
+}
+
+// One sum on the tensor cores would lose about 500 roundings here, as they truncate at every step.
+static void f32_sums_of_one_sign_do_not_drift(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "linear dtype=f32 rows=20 in=4096 out=20",
+                                 .arrange = make_positive,
+                                 .allowance = a_hundred_roundings});
+}
+
+// Rounded to TF32 or to bf16, these would be infinite.
+static void the_largest_f32_factors_stay_finite(void **state) {
+    (void)state;
+    enum { IN = 256 };
+    static const double input[2 * IN] = {FLT_MAX, [IN + 1] = 0.3},
+                                  weight[2 * IN] = {-0.3, [IN + 1] = FLT_MAX};
+    check_kernels(&(kernel_case){.line = format("linear dtype=f32 rows=2 in=%d out=2", IN),
+                                 .values = {input, weight},
+                                 .counts = {VO_COUNT(input), VO_COUNT(weight)}});
+}
+
 static void any_row_count_up_to_the_maximum(void **state) {
     (void)state;
     static const int rows[] = {0, 1, 17, 33, 299};
-    static const char *const shapes[] = {"dtype=f32 in=200 out=72 clip=1",
+    static const char *const shapes[] = {"dtype=f32 in=290 out=72 clip=1",
                                          "dtype=bf16 in=2056 out=64",
                                          "dtype=f16 in=203 out=70 bias=1 clip=1 act=silu"};
     for (int i = 0; i < 3 * VO_COUNT(rows); i++)
@@ -233,7 +267,7 @@ static void tf32_needs_asking_for(void **state) {
             test_context,
             format("linear dtype=f32 rows=512 in=512 out=512 math=%s", vo_math_names[asked]), NULL,
             &plan));
-        assert_int_equal(visops_plan_precision_guarantee(plan)->math, asked && has_tf32);
+        assert_int_equal(vo_needed_math(visops_plan_precision_guarantee(plan)), asked && has_tf32);
         visops_plan_release(plan);
     }
 }
@@ -257,7 +291,7 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     if (test_context->info.kind != VISOPS_DEVICE_CUDA)
         skip();
     visops_plan *plan;
-    assert_ok(visops_select(test_context, "linear dtype=f32 rows=512 in=512 out=512", NULL, &plan));
+    assert_ok(visops_select(test_context, "linear dtype=f32 rows=16 in=512 out=512", NULL, &plan));
     assert_int_equal(visops_plan_sku(plan)->backend, VISOPS_BACKEND_CUBLASLT);
     const vo_request request = {&plan->problem, &test_context->device, &vo_default_preference};
     vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
@@ -275,6 +309,8 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
 int test_linear(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(partial_sums_stay_in_f32),
+        cmocka_unit_test(f32_sums_of_one_sign_do_not_drift),
+        cmocka_unit_test(the_largest_f32_factors_stay_finite),
         cmocka_unit_test(any_row_count_up_to_the_maximum),
         cmocka_unit_test(every_width),
         cmocka_unit_test(any_one_extent_beyond_a_grid),

@@ -79,6 +79,14 @@ static void every_width_around_a_tile(void **state) {
                               width % 3 ? "u8" : "bits"));
 }
 
+// A GPU may take four masks at a time, in narrower tiles.
+static void every_count_of_masks_around_a_narrow_tile(void **state) {
+    (void)state;
+    for (int width = 120; width <= 146; width++)
+        check_random_line(format("mask_postprocess dtype=f32 n=%d h=5 w=30 size=17x%d out=%s",
+                                 width % 9 + 1, width, width % 5 ? "u8" : "bits"));
+}
+
 static void shrinking_by_30_times(void **state) {
     (void)state;
     check_line("mask_postprocess dtype=f32 n=2 h=900 w=600 size=30x20");
@@ -129,6 +137,7 @@ int test_masks(void) {
         cmocka_unit_test(only_the_crop_is_kept_and_an_empty_mask_has_a_box_of_zeros),
         cmocka_unit_test(small_objects_anywhere_get_their_boxes),
         cmocka_unit_test(every_width_around_a_tile),
+        cmocka_unit_test(every_count_of_masks_around_a_narrow_tile),
         cmocka_unit_test(shrinking_by_30_times),
         cmocka_unit_test(coordinates_stay_exact_above_2_to_the_23),
         cmocka_unit_test(masks_above_32_bit_indices),

@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const Cluster cluster(a.blocks);
     // While the previous kernel ends; L2 is never stale.
     if (a.prefetches && row < search.outputs && lane < search.length_of(part) / kVector<T>)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(start + lane * kVector<T>));
+        prefetch_to_l2(start + lane * kVector<T>);
     await_turn();
     Winner winner =
         row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};

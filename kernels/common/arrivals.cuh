@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/common/pack.cuh"
+#include "kernels/common/spaces.cuh"
 
 #if __CUDA_ARCH__ >= 900
 #define VO_AWAIT_TURN(scope)                                                                       \
@@ -18,10 +19,6 @@
 #endif
 
 namespace vo {
-
-__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
-    return uint32_t(__cvta_generic_to_shared(pointer));
-}
 
 // The same place in another block of the cluster.
 __device__ __forceinline__ uint32_t address_in([[maybe_unused]] int block, uint32_t address) {
@@ -56,6 +53,17 @@ struct Arrivals {
     __device__ void arrive() const {
 #if __CUDA_ARCH__ >= 900
         asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
+#endif
+    }
+
+    // Stores a word in the barrier's block, whose 4 bytes then arrive.
+    __device__ void send([[maybe_unused]] uint32_t place, [[maybe_unused]] uint32_t word) const {
+#if __CUDA_ARCH__ >= 900
+        asm volatile(
+            "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                place),
+            "r"(word), "r"(address)
+            : "memory");
 #endif
     }
 

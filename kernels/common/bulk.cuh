@@ -2,7 +2,7 @@
 // Addresses and sizes are multiples of 16 bytes.
 #pragma once
 
-#include <cstdint>
+#include "kernels/common/spaces.cuh"
 
 namespace vo {
 
@@ -11,7 +11,7 @@ namespace vo {
 __device__ __forceinline__ void flush_rows(uint4 *output, const uint4 *rows, int count, int length,
                                            int pitch) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    show_to_bulk_copies();
     __syncthreads();
     for (int row = threadIdx.x; row < count; row += blockDim.x)
         asm volatile("{ .reg .b64 streaming;\n"
@@ -22,7 +22,7 @@ __device__ __forceinline__ void flush_rows(uint4 *output, const uint4 *rows, int
                      "cp.async.bulk.wait_group.read 0; }"
                      :
                      : "l"(__cvta_generic_to_global(output + row * length)),
-                       "r"(uint32_t(__cvta_generic_to_shared(rows + row * pitch))), "r"(length * 16)
+                       "r"(shared_address(rows + row * pitch)), "r"(length * 16)
                      : "memory");
 #else
     __syncthreads();

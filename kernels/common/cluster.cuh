@@ -56,21 +56,15 @@ class Cluster {
     }
 
     template <typename Value>
-    __device__ __forceinline__ void send_to_all([[maybe_unused]] Value value,
-                                                [[maybe_unused]] Value *place) const {
-#if __CUDA_ARCH__ >= 900
+    __device__ __forceinline__ void send_to_all(Value value, Value *place) const {
         const auto words = bit_cast<Words<Value>>(value);
 #pragma unroll 1
         for (int block = 0; block < blocks_; block++) {
+            const Arrivals theirs = {address_in(block, arrivals().address)};
 #pragma unroll
             for (int i = 0; i < VO_COUNT(words.at); i++)
-                asm volatile(
-                    "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
-                        "r"(address_in(block, shared_address(place)) + 4 * i),
-                    "r"(words.at[i]), "r"(address_in(block, arrivals().address))
-                    : "memory");
+                theirs.send(address_in(block, shared_address(place)) + 4 * i, words.at[i]);
         }
-#endif
     }
 
     int blocks_;

@@ -3,7 +3,7 @@
 // them.
 #pragma once
 
-#include <cstdint>
+#include "kernels/common/spaces.cuh"
 
 #if __CUDA_ARCH__ >= 800
 #define VO_FROM_SM80(...) asm volatile(__VA_ARGS__ : "memory")
@@ -27,7 +27,7 @@ __device__ __forceinline__ void start_copy_if([[maybe_unused]] bool wanted,
 template <typename Word>
 __device__ __forceinline__ void start_copy_of(Word *to, const Word *from) {
 #if __CUDA_ARCH__ >= 800
-    [[maybe_unused]] const auto address = uint32_t(__cvta_generic_to_shared(to));
+    [[maybe_unused]] const auto address = shared_address(to);
     if constexpr (sizeof(Word) == 16)
         VO_FROM_SM80("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
     else if constexpr (sizeof(Word) >= 4)

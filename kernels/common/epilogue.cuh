@@ -43,6 +43,11 @@ struct Limits {
         return {spread(clip.low, -INFINITY), spread(clip.high, INFINITY)};
     }
 
+    // The zeros past the last column meet weights of zero, so they only have to stay finite.
+    __device__ __forceinline__ bool spoil_padding() const {
+        return !isfinite(float_in<T>(Pack<uint32_t, 1>{(*this)(0)}, 0));
+    }
+
     __device__ __forceinline__ Limits of_lane(int lane) const {
         return {__shfl_sync(~0U, low, lane), __shfl_sync(~0U, high, lane)};
     }

@@ -1,23 +1,21 @@
-// The matrix product of Hopper, for f16 and bf16:
+// The matrix product of Hopper:
 // output [rows, columns] = epilogue(clip(input [rows, depth]) * weight [columns, depth]^T).
+// An f32 weight comes in the parts of gemm_parts.cuh, and its output is one sheet.
 #pragma once
 
 #include "kernels/common/epilogue.h"
 #include "kernels/common/launch.cuh"
+#include "kernels/common/matrix.cuh"
 #include "kernels/common/tensor_map.cuh"
 
 // The knobs of a variant that runs it.
 // clang-format off
-#define VO_GEMM_KNOBS                                                                              \
-    {{"rows", 2, {64, 128}}, {"columns", 4, {64, 128, 192, 256}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
+#define VO_GEMM_KNOBS_WITH(...) {{"rows", 2, {64, 128}}, {"columns", __VA_ARGS__}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
+#define VO_GEMM_KNOBS VO_GEMM_KNOBS_WITH(4, {64, 128, 192, 256})
+#define VO_GEMM_F32_KNOBS VO_GEMM_KNOBS_WITH(2, {64, 128})
 // clang-format on
 
 namespace vo {
-
-struct Matrix {
-    const void *data;
-    int64_t pitch; // elements from row to row
-};
 
 struct GemmShape {
     visops_dtype dtype;
@@ -34,6 +32,10 @@ struct Gemm {
     int64_t sheet_rows, sheet_columns;
 };
 
+inline visops_status accept_16_bits(visops_dtype dtype) {
+    return dtype == VISOPS_F32 ? vo_decline("it takes f16 and bf16") : VISOPS_OK;
+}
+
 namespace gemm {
 struct Arguments;
 }
@@ -44,7 +46,7 @@ class GemmLaunch {
 
     static visops_status propose(const GemmShape &shape, const vo_device *device,
                                  vo_config &config);
-    // Sets the kernel's error bound. Later calls may have fewer rows.
+    // Sets the kernel's guarantee. Later calls may have fewer rows.
     visops_status prepare(vo_kernel *kernel, const GemmShape &shape, visops_activation act);
     visops_status operator()(const vo_config &config, const Gemm &gemm, void *stream) const;
 

@@ -4,8 +4,7 @@
 // cores limit it, and with few tiles the latency of its start and end.
 #pragma once
 
-#include "kernels/common/gemm_output.cuh"
-#include "kernels/common/gemm_stages.cuh"
+#include "kernels/common/gemm_f32.cuh"
 
 namespace vo::gemm {
 
@@ -18,11 +17,8 @@ class Multiplier {
                           Limits<T> limits)
         : a_(a), stages_(a, memory, track),
           rows_(kept_by_lane(warp * kWarpRows * kBoxRowBytes + step_offset(0))),
-          weights_(kept(a.tiling.tile_rows * kBoxRowBytes)), limits_(limits) {
-        // The zeros past the last column meet weights of zero, so they only have to stay finite.
-        const bool spoils_padding = !isfinite(float_in<T>(Pack<uint32_t, 1>{limits_(0)}, 0));
-        varies_ = kept(varies_by_column(a.input_clip) || spoils_padding);
-    }
+          weights_(kept(a.tiling.tile_rows * kBoxRowBytes)), limits_(limits),
+          varies_(kept(varies_by_column(a.input_clip) || limits.spoil_padding())) {}
 
     // Adds to the sums or replaces them, and calls `meanwhile` every other group.
     template <typename Work>
@@ -116,33 +112,30 @@ __device__ __forceinline__ uint32_t load_bounds(const Arguments &a) {
 template <typename T, int kColumns>
 __device__ __forceinline__ void multiply_tiles(const Arguments &a, uint4 *memory, int block_warp) {
     const Tiling &tiling = a.tiling;
-    const int track = block_warp * tiling.tracks / kMultiplyingWarps;
-    const int warp = block_warp - track * kMultiplyingWarps / 2;
-    const int first = tiling.first_slice(tiling.part(track)),
-              end = tiling.first_slice(tiling.part(track) + 1);
+    const Share share(tiling, block_warp);
     const uint32_t stages = shared_address(memory),
                    buffers = stages + tiling.tracks * a.stages * tiling.stage_bytes();
     Tile tile = tiling.at(blockIdx.y);
     await_turn();
 
-    Bias<T, kColumns> bias(first ? nullptr : a.epilogue.bias, a.output.columns);
+    Bias<T, kColumns> bias(share.first ? nullptr : a.epilogue.bias, a.output.columns);
     bias.load(tile.column);
     const uint32_t bounds = load_bounds<T>(a);
     const auto limits = [=](int lane) {
         return Limits<T>{__shfl_sync(~0U, bounds, lane), __shfl_sync(~0U, bounds, lane + 1)};
     };
-    Multiplier<T, kColumns> multiply(a, stages, track, warp, limits(0));
+    Multiplier<T, kColumns> multiply(a, stages, share.track, share.warp, limits(0));
     Writer<T, kColumns> writer(a, buffers + block_warp * kOutputBoxBytes, limits(2));
     Sums<kColumns> sums;
     for (int index = blockIdx.y; index < tiling.count;) {
         bias.spread(sums);
-        multiply(sums, bias.exists(), first, end, [&] { writer.write_box(); });
+        multiply(sums, bias.exists(), share.first, share.end, [&] { writer.write_box(); });
         const Tile own = tile;
         tile = tiling.at(index += gridDim.y);
         writer.finish();
         bias.load(tile.column);
-        if (tiling.parts() == 1 || gather_parts(sums, tiling, track, warp, memory))
-            writer.take(sums, own.row + warp * kWarpRows, own.column);
+        if (tiling.parts() == 1 || gather_parts(sums, tiling, share.track, share.warp, memory))
+            writer.take(sums, own.row + share.warp * kWarpRows, own.column);
     }
     writer.finish();
     TensorMap::await_stores();
@@ -195,7 +188,10 @@ __global__ void __launch_bounds__(kThreads, 1) multiply(const __grid_constant__ 
             load_tiles(a, shared_address(boxes), warp / kFactors, Factor(warp % kFactors));
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-        multiply_tiles<T, kColumns>(a, boxes, warp - kLoadingWarps);
+        if constexpr (std::is_same_v<T, float>)
+            multiply_f32_tiles<kColumns>(a, boxes, warp - kLoadingWarps);
+        else
+            multiply_tiles<T, kColumns>(a, boxes, warp - kLoadingWarps);
     }
 }
 

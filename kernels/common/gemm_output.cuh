@@ -184,7 +184,7 @@ class Writer {
     __device__ __forceinline__ void store_box(const uint32_t *box) {
         TensorMap::await_stores();
         put_box(box);
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        show_to_bulk_copies();
         __syncwarp();
         const auto [down, y] = divide(row_, output_.sheet_rows);
         const auto [across, x] = divide(column_, output_.sheet_columns);
@@ -209,8 +209,8 @@ class Writer {
             const auto [across, x] = divide(column + own, output_.sheet_columns);
             T *top = reinterpret_cast<T *>(output_.data) + int64_t(across) * height * width + x;
             const auto copy = [&](int i, T *to) {
-                *reinterpret_cast<Bits<kGrain> *>(to) = *static_cast<const Bits<kGrain> *>(
-                    __cvta_shared_to_generic(buffer_ + swizzled(i, own / 8) + own % 8 * 2));
+                *reinterpret_cast<Bits<kGrain> *>(to) =
+                    *in_shared<const Bits<kGrain>>(buffer_ + swizzled(i, own / 8) + own % 8 * 2);
             };
             if (is_whole) {
                 top += offset_of(lane / kLanes);

@@ -72,6 +72,17 @@ struct Tiling {
     }
 };
 
+// A multiplying warp's rows and slices of each tile.
+struct Share {
+    int track, warp; // within the track
+    int first, end;
+
+    __device__ Share(const Tiling &t, int block_warp)
+        : track(block_warp * t.tracks / kMultiplyingWarps),
+          warp(block_warp - track * kMultiplyingWarps / 2), first(t.first_slice(t.part(track))),
+          end(t.first_slice(t.part(track) + 1)) {}
+};
+
 struct Output {
     TensorMap map; // [sheet down, sheet across, row, column]
     char *data;

@@ -54,6 +54,11 @@ __device__ __forceinline__ Pack<uint32_t, kParts<Math>> parts_of(uint32_t word) 
             asm("cvt.rna.satfinite.tf32.f32 %0, %1;" : "=r"(high) : "f"(x));
         else
             asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(high) : "f"(x));
+#else
+        // On sm_90, earlier code still packs the weights of sm_90a's kernels.
+        const uint32_t size = word & 0x7fffffff;
+        const uint32_t limited = kParts<Math> == 2 ? min(size, 0x7f7fe000U) : size;
+        high = limited > 0x7f800000 ? 0x7fffffff : (word ^ size) | ((limited + 0x1000) & ~0x1fffU);
 #endif
         if constexpr (kParts<Math> == 1)
             return {high};

@@ -20,28 +20,31 @@ __device__ __forceinline__ Value shuffle_words(Value value, Shuffle shuffle) {
     return bit_cast<Value>(words);
 }
 
-// For GPUs before sm_80, which cannot reduce a warp's integers in one instruction.
-template <typename Integer, typename Combine>
+// Among each kLanes lanes. Only a whole warp, from sm_80 on, can reduce integers in one
+// instruction.
+template <int kLanes = kWarp, typename Integer, typename Combine>
 __device__ __forceinline__ Integer combine_by_shuffles(Integer value, Combine combine) {
-    for (int distance = 1; distance < kWarp; distance *= 2)
+    for (int distance = 1; distance < kLanes; distance *= 2)
         value = combine(value, __shfl_xor_sync(~0U, value, distance));
     return value;
 }
 
+template <int kLanes = kWarp>
 __device__ __forceinline__ int sum_in_warp(int value) {
 #if __CUDA_ARCH__ >= 800
-    return __reduce_add_sync(~0U, value);
-#else
-    return combine_by_shuffles(value, [](int a, int b) { return a + b; });
+    if (kLanes == kWarp)
+        return __reduce_add_sync(~0U, value);
 #endif
+    return combine_by_shuffles<kLanes>(value, [](int a, int b) { return a + b; });
 }
 
+template <int kLanes = kWarp>
 __device__ __forceinline__ int max_in_warp(int value) {
 #if __CUDA_ARCH__ >= 800
-    return __reduce_max_sync(~0U, value);
-#else
-    return combine_by_shuffles(value, [](int a, int b) { return max(a, b); });
+    if (kLanes == kWarp)
+        return __reduce_max_sync(~0U, value);
 #endif
+    return combine_by_shuffles<kLanes>(value, [](int a, int b) { return max(a, b); });
 }
 
 // The bits that any lane has.

@@ -47,7 +47,7 @@ class Ring {
     }
 
     __device__ const uint4 *await(Cursor cursor) const {
-        arrivals(cursor.slot).await(cursor.lap);
+        arrivals(cursor.slot).await_nearby(cursor.lap);
         return at(cursor);
     }
 

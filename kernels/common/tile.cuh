@@ -2,9 +2,8 @@
 // A row keeps its phase there, so the copies are aligned packs on both sides.
 #pragma once
 
+#include "kernels/common/copies.cuh"
 #include "kernels/common/ragged.cuh"
-
-#include <cuda_pipeline_primitives.h>
 
 namespace vo {
 
@@ -29,7 +28,7 @@ __device__ __noinline__ inline void fetch_packs_anywhere(uint4 *to, int stride, 
         if (phase_of(from) || from < bounds.begin || from + kPackBytes > bounds.end)
             *to = Window(from, bounds).bits(bounds);
         else
-            __pipeline_memcpy_async(to, from, kPackBytes);
+            start_copy_of(to, reinterpret_cast<const uint4 *>(from));
     }
 }
 
@@ -43,13 +42,13 @@ __device__ __forceinline__ void fetch_packs(uint4 *to, int stride, const char *f
         return fetch_packs_anywhere(to, stride, from, step, count, bounds);
 #pragma unroll 2
     for (; count > 0; count--, to += stride, from += step)
-        __pipeline_memcpy_async(to, from, kPackBytes);
+        start_copy_of(to, reinterpret_cast<const uint4 *>(from));
 }
 
 // Until this thread's own packs have arrived.
 __device__ __forceinline__ void await_packs() {
-    __pipeline_commit();
-    __pipeline_wait_prior(0);
+    end_group_of_copies();
+    await_copies<0>();
 }
 
 __device__ __forceinline__ void await_tile() {

@@ -92,9 +92,9 @@ struct Wgmma {
     }
 
     // The rest are for a kernel that keeps several products in flight. Its weights are a box of
-    // tensor_map.cuh, and a step further on is 2 more.
-    __device__ static uint64_t swizzled_weights(uint32_t box) {
-        return (box >> 4 & 0x3fff) | 1 << 16 | 64ULL << 32 | 1ULL << 62;
+    // tensor_map.cuh, with `pitch` bytes from 8 columns to the next. A step further on is 2 more.
+    __device__ static uint64_t swizzled_weights(uint32_t box, uint64_t pitch = 1024) {
+        return (box >> 4 & 0x3fff) | 1 << 16 | pitch / 16 << 32 | 1ULL << 62;
     }
 
     // Adds to the sums or replaces them. They and the factors must be left alone until the product

@@ -2,7 +2,8 @@
 // the caller's own will not do.
 #pragma once
 
-#include "kernels/linear/cuda_pass.cuh"
+#include "kernels/common/gemm.cuh"
+#include "kernels/common/pass.cuh"
 #include "kernels/linear/linear.h"
 
 #include "core/dtype.h"
@@ -94,6 +95,53 @@ class Staging {
   private:
     PassLaunch pass_;
     int64_t packed_offset_;
+};
+
+// A call as the Hopper product takes it.
+inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
+    const auto *d = static_cast<const visops_linear_desc *>(call->desc);
+    Gemm gemm = {{d->dtype, d->rows, d->out, d->in},
+                 {call->data[LINEAR_INPUT], d->in},
+                 weights.matrix,
+                 vo_linear_input_clip(call),
+                 vo_linear_epilogue(call),
+                 call->data[LINEAR_OUTPUT],
+                 d->rows,
+                 d->out};
+    gemm.epilogue.bias = weights.bias;
+    return gemm;
+}
+
+// Gives that product a padded copy of an input whose rows do not start on 16 bytes.
+class RaggedInput {
+  public:
+    // Adds room at the workspace's end.
+    visops_status prepare(vo_kernel *kernel) {
+        const LinearLayout layout = {linear_desc_of(kernel->problem)};
+        const visops_linear_desc *d = layout.desc;
+        offset_ = kernel->workspace_bytes;
+        if (!layout.is_ragged(d->in))
+            return VISOPS_OK;
+        kernel->workspace_bytes += layout.bytes(d->rows * layout.padded(d->in));
+        return pass_.load(kernel->device, d->dtype);
+    }
+
+    visops_status mend(const vo_call *call, Gemm &gemm) const {
+        const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
+        const int64_t rows = gemm.shape.rows, in = gemm.shape.depth;
+        if (!layout.is_ragged(in))
+            return VISOPS_OK;
+        char *copy = static_cast<char *>(call->workspace) + offset_;
+        const Pass pass = {
+            gemm.input, rows, in, copy, rows, layout.padded(in), {.clip = gemm.input_clip}};
+        gemm.input = {copy, pass.to_columns};
+        gemm.input_clip = {};
+        return pass_(pass, call->stream);
+    }
+
+  private:
+    PassLaunch pass_;
+    int64_t offset_;
 };
 
 // The workspace is promised to stay within one of each matrix, and 32 MiB.

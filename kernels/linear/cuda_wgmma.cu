@@ -1,5 +1,5 @@
-// The linear layer in one launch of the Hopper product. Only factors whose rows do not start on 16
-// bytes are copied first.
+// The 16-bit linear layer in one launch of the Hopper product. Only factors whose rows do not start
+// on 16 bytes are copied first.
 #include "kernels/linear/cuda_staging.cuh"
 
 namespace vo {
@@ -8,6 +8,7 @@ namespace {
 struct State {
     GemmLaunch gemm;
     Staging staging;
+    RaggedInput input;
 };
 
 GemmShape shape_of(const visops_linear_desc *d) {
@@ -16,6 +17,7 @@ GemmShape shape_of(const visops_linear_desc *d) {
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
+    VO_TRY(accept_16_bits(linear_desc_of(problem)->dtype));
     proposal->cost = 1.3;
     return GemmLaunch::propose(shape_of(linear_desc_of(problem)), device, proposal->config);
 }
@@ -24,9 +26,9 @@ visops_status prepare(vo_kernel *kernel) {
     const visops_linear_desc *d = linear_desc_of(kernel->problem);
     const LinearLayout layout = {d};
     State &state = state_of<State>(kernel);
+    VO_TRY(accept_16_bits(d->dtype));
     VO_TRY(state.gemm.prepare(kernel, shape_of(d), d->act));
-    if (layout.is_ragged(d->in))
-        kernel->workspace_bytes = layout.bytes(d->rows * layout.padded(d->in));
+    VO_TRY(state.input.prepare(kernel));
     VO_TRY(state.staging.prepare(kernel, layout.is_ragged(d->in)));
     return accept_workspace(kernel);
 }
@@ -36,26 +38,11 @@ visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const auto *d = static_cast<const visops_linear_desc *>(call->desc);
-    const LinearLayout layout = {d};
     const State &state = state_of<State>(kernel);
     Weights weights;
     VO_TRY(state.staging.find_weights(call, weights));
-    Gemm gemm = {shape_of(d),
-                 {call->data[LINEAR_INPUT], d->in},
-                 weights.matrix,
-                 vo_linear_input_clip(call),
-                 vo_linear_epilogue(call),
-                 call->data[LINEAR_OUTPUT],
-                 d->rows,
-                 d->out};
-    gemm.epilogue.bias = weights.bias;
-    if (layout.is_ragged(d->in)) {
-        VO_TRY(state.staging.copy_input(call, gemm.input.data, d->rows, call->workspace,
-                                        layout.padded(d->in)));
-        gemm.input = {call->workspace, layout.padded(d->in)};
-        gemm.input_clip = {};
-    }
+    Gemm gemm = gemm_of(call, weights);
+    VO_TRY(state.input.mend(call, gemm));
     return state.gemm(kernel->config, gemm, call->stream);
 }
 

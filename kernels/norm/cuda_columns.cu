@@ -130,7 +130,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
         return shape.width * across * kPackBytes <=
                vo_min(wanted * VO_KIB, device->shared_bytes / 5 * 3);
     };
-    int across = 32;
+    int across = plane_bytes % kPackBytes && shape.width <= 32 ? 64 : 32;
     while (across > 2 &&
            (!fits(across) || (across > 4 && 2 * packs < across * device->identity.units)))
         across /= 2;
@@ -189,7 +189,7 @@ extern "C" const vo_variant vo_norm_columns_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"threads", 3, {128, 256, 512}},
-              {"across", 5, {2, 4, 8, 16, 32}},
+              {"across", 6, {2, 4, 8, 16, 32, 64}},
               {"pace", 2, {35, 130}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

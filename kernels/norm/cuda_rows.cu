@@ -60,7 +60,8 @@ struct ChannelWeights {
         if (kAligned && from) {
 #pragma unroll 1
             for (int at = threadIdx.x * kVector<T>; at < length; at += blockDim.x * kVector<T>)
-                __pipeline_memcpy_async(to + at, from + at, kPackBytes);
+                start_copy_of(reinterpret_cast<uint4 *>(to + at),
+                              reinterpret_cast<const uint4 *>(from + at));
         } else {
 #pragma unroll 2
             for (int at = threadIdx.x; at < length; at += blockDim.x)

@@ -39,8 +39,8 @@ class InCluster {
         const auto send_to = [&](int block) {
 #pragma unroll
             for (int i = 0; i < kWords; i++)
-                store(address_in(block, place) + i * kColumnBytes, words[i],
-                      address_in(block, arrivals));
+                Arrivals{address_in(block, arrivals)}.send(
+                    address_in(block, place) + i * kColumnBytes, words[i]);
         };
         // These stores take no predicate, and a branch for each would delay the last.
         int block = 0;
@@ -71,17 +71,6 @@ class InCluster {
     }
 
   private:
-    __device__ static void store([[maybe_unused]] uint32_t address, [[maybe_unused]] uint32_t word,
-                                 [[maybe_unused]] uint32_t arrivals) {
-#if __CUDA_ARCH__ >= 900
-        asm volatile(
-            "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-                address),
-            "r"(word), "r"(arrivals)
-            : "memory");
-#endif
-    }
-
     const Team &team_;
     Alternating place_, arrivals_;
     int own_arrivals_;  // or -1 in a thread that sends nothing

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/common/cublaslt.h"
-#include "kernels/linear/cuda_pass.cuh"
+#include "kernels/common/pass.cuh"
 
 namespace vo::recurrent {
 

@@ -9,6 +9,7 @@
 
 #include "kernels/common/kept.cuh"
 #include "kernels/common/meet.cuh"
+#include "kernels/common/spaces.cuh"
 #include "kernels/recurrent/cuda_fragments.cuh"
 
 namespace vo::recurrent {
@@ -55,11 +56,6 @@ struct Arguments {
 __device__ __forceinline__ uint32_t shared_memory() {
     extern __shared__ __align__(128) char memory[];
     return shared_address(memory);
-}
-
-template <typename T>
-__device__ __forceinline__ T *in_shared(uint32_t address) {
-    return static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
 // A thread's place in all this. The grid is [block of a team, team], in one dimension.

@@ -98,8 +98,7 @@ class Units {
     // Loads return in order, so a fetch from DRAM would hold up an exchange that polls.
     __device__ __forceinline__ void warm_cache(int step) const {
         if (step + 1 + 2 * kStepsAhead < length_ && quad_ < kGates)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(
-                from_ + (kStepsAhead * from_stride_ + quad_ * hidden())));
+            prefetch_to_l2(from_ + (kStepsAhead * from_stride_ + quad_ * hidden()));
     }
 
     __device__ void finish(const Arguments &a) const {

@@ -12,18 +12,21 @@ namespace {
 
 enum { THREADS, COLUMNS, ROWS }; // knobs; the last two shrink until the tile fits
 constexpr int kMostThreads = 256, kGroup = 4, kMostHeld = 6, kMostSharedBytes = 48 * 1024;
-constexpr int kWide = 4; // elements in a load, if rows are aligned
+constexpr int kWide = 4; // elements in a load that is not single
 
 using Group = Pack<float, kGroup>;
+
+// The last two need rows that are less than 4 GiB apart.
+enum class Loads { kSingle, kAligned, kShifted };
 
 struct Arguments {
     resample_job job;
     int columns, groups; // of a tile
     Divisor fastest; // of a tile's columns and channels, the one that the output has side by side
-    int taps_down;   // in whole rounds
+    int taps_down;   // 2, or a multiple of those that are held across
     int pitch;       // of a group's line, whose last element is zeros
     ExactDivisor<int> tiles_across, tiles_down;
-    bool is_aligned; // and rows are less than 4 GiB apart
+    Loads loads;
 };
 
 struct Shared {
@@ -62,8 +65,10 @@ constexpr float kLiftDown = kIsFrame<Source> ? 0x1p126F : 1;
 template <typename Source>
 constexpr float kLiftAcross = kIsFrame<Source> ? 0x1p23F : 1;
 
-template <typename Source, int N>
+template <typename Source, Loads kLoads>
 struct Elements {
+    static constexpr int N = kLoads == Loads::kSingle ? 1 : kWide;
+
     std::conditional_t<N * sizeof(Source) == 1, uint8_t, Bits<N * sizeof(Source)>> bits;
 
     __device__ __forceinline__ void fetch(const char *from) {
@@ -75,6 +80,24 @@ struct Elements {
             return __uint_as_float(__byte_perm(bits, 0, 0x4440 + i));
         else
             return float(bit_cast<Pack<Source, N>>(bits)[i]);
+    }
+};
+
+// A frame's bytes at any address, from the two words that they lie in.
+template <>
+struct Elements<uint8_t, Loads::kShifted> {
+    static constexpr int N = kWide;
+
+    uint32_t low, high, shift;
+
+    __device__ __forceinline__ void fetch(const char *from) {
+        const auto address = reinterpret_cast<uintptr_t>(from);
+        const auto *words = reinterpret_cast<const uint32_t *>(address - address % kWide);
+        low = __ldg(words), high = __ldg(words + 1), shift = 8 * uint32_t(address);
+    }
+
+    __device__ __forceinline__ float operator[](int i) const {
+        return Elements<uint8_t, Loads::kAligned>{__funnelshift_r(low, high, shift)}[i];
     }
 };
 
@@ -95,13 +118,15 @@ __device__ __forceinline__ void tabulate_row(const Arguments &a, const Shared &s
 }
 
 // Several taps of all four rows are in flight together.
-template <int N, int kHeld, typename Source>
+template <Loads kLoads, int kRound, typename Source>
 __device__ __forceinline__ void sum_down(const Arguments &a, const Shared &shared,
                                          const Source *window, int length, int groups) {
-    // A round's loads take up to 32 registers.
-    constexpr int kMostTaps = 32 / (N * sizeof(Source));
-    constexpr int kTaps = kHeld <= kMostTaps ? kHeld : kHeld / 2 <= kMostTaps ? kHeld / 2 : 2;
-    static_assert(kHeld % kTaps == 0, "taps_down is a multiple of kHeld");
+    using Loaded = Elements<Source, kLoads>;
+    // Their loads take up to 32 registers.
+    constexpr int N = Loaded::N, kMostTaps = 32 / sizeof(Loaded);
+    constexpr int kTaps = kRound <= kMostTaps ? kRound : kRound / 2 <= kMostTaps ? kRound / 2 : 2;
+    static_assert(kRound % kTaps == 0, "taps_down is a multiple of kRound");
+    length = (length + N - 1) & -N;
     const std::conditional_t<N == 1, uint64_t, uint32_t> pitch = a.job.input_row * sizeof(Source);
     int group = 0;
 #pragma unroll 1
@@ -115,7 +140,7 @@ __device__ __forceinline__ void sum_down(const Arguments &a, const Shared &share
         int tap = group * a.taps_down;
 #pragma unroll 1
         do {
-            Elements<Source, N> loaded[kTaps][kGroup];
+            Loaded loaded[kTaps][kGroup];
 #pragma unroll
             for (int t = 0; t < kTaps; t++) {
                 const auto sources = load(shared.sources + tap + t);
@@ -137,6 +162,14 @@ __device__ __forceinline__ void sum_down(const Arguments &a, const Shared &share
         for (int i = 0; i < N; i++)
             store(shared.lines + group * a.pitch + (swizzled(element) ^ i), sums[i]);
     }
+}
+
+// Shifted loads reach past both ends of a window's rows, so not into the input's first or last row.
+__device__ __forceinline__ bool has_margins(const Arguments &a, const Shared &shared, int image,
+                                            int groups) {
+    const int first = shared.sources[0][0],
+              last = shared.sources[groups * a.taps_down - 1][kGroup - 1];
+    return (image > 0 || first > 0) && (image + 1 < a.job.images || last + 1 < a.job.y.in);
 }
 
 // For one column and channel. `first` is the first tap's element in a line. Gives the next row.
@@ -219,14 +252,23 @@ __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__
     int start = 0; // of the window, in elements
     if (rows) {
         const resample_taps last = load(shared.across + x.end - 1);
-        start = shared.across[x.first].first * channels & (a.is_aligned ? -kWide : -1);
+        start =
+            shared.across[x.first].first * channels & (a.loads == Loads::kAligned ? -kWide : -1);
         const int length = (last.first + last.count) * channels - start;
         const Source *const window =
             static_cast<const Source *>(job.input) + image * job.input_image + start;
-        if (a.is_aligned)
-            sum_down<kWide, kHeld>(a, shared, window, (length + kWide - 1) & -kWide, groups);
+        const bool is_short = kHeld > 2 && a.taps_down == 2;
+        if (a.loads == Loads::kAligned && is_short)
+            sum_down<Loads::kAligned, 2>(a, shared, window, length, groups);
+        else if (a.loads == Loads::kAligned)
+            sum_down<Loads::kAligned, kHeld>(a, shared, window, length, groups);
+        else if (kIsFrame<Source> && a.loads == Loads::kShifted &&
+                 has_margins(a, shared, image, groups))
+            sum_down<Loads::kShifted, 2>(a, shared, window, length, groups);
+        else if (is_short)
+            sum_down<Loads::kSingle, 2>(a, shared, window, length, groups);
         else
-            sum_down<1, kHeld>(a, shared, window, length, groups);
+            sum_down<Loads::kSingle, kHeld>(a, shared, window, length, groups);
         __syncthreads();
     }
     T *const corner = static_cast<T *>(job.output) + image * job.output_image +
@@ -267,7 +309,12 @@ visops_status propose(const vo_problem *problem, const vo_device *, const visops
     const resample_job job = vo_resample_job(problem, nullptr);
     const bool enlarges = job.x.out >= 2 * job.x.in;
     const int threads = resample_most_taps(job.y) > 8 ? 256 : 128;
-    *proposal = {{{threads, enlarges ? 512 : 64, enlarges ? 32 : 16}},
+    const bool fills_wide_tiles = 8 * job.width >= 7 * vo_round_up(job.width, 512);
+    const int columns = !enlarges ? 64 : fills_wide_tiles ? 512 : 128;
+    *proposal = {{{threads, columns,
+                   columns == 64    ? 16
+                   : columns == 128 ? 64
+                                    : 32}},
                  job.channels > 4 || job.width * job.channels < 48 ? 4 : 1.5};
     return VISOPS_OK;
 }
@@ -279,7 +326,8 @@ visops_status prepare(vo_kernel *kernel) {
         return vo_decline(
             "it takes up to 1024 interleaved channels, and rows of under 2^31 elements");
     const int held = int(vo_min(vo_round_up(resample_most_taps(job.x), 2), kMostHeld));
-    const int64_t taps_down = vo_round_up(resample_most_taps(job.y), held);
+    const int64_t taps_down =
+        resample_most_taps(job.y) <= 2 ? 2 : vo_round_up(resample_most_taps(job.y), held);
     int columns = int(vo_min(knobs[COLUMNS], job.width)),
         groups = int(vo_ceil_div(vo_min(knobs[ROWS], job.height), kGroup));
     while (Shared::bytes(groups, columns, pitch_for(job, columns), taps_down) > kMostSharedBytes) {
@@ -309,14 +357,20 @@ visops_status prepare(vo_kernel *kernel) {
                              Shared::bytes(groups, columns, a.pitch, taps_down));
 }
 
+Loads loads_for(const resample_job &job) {
+    const int64_t size = visops_dtype_size(job.input_dtype), length = job.x.in * job.channels;
+    const uint64_t first = reinterpret_cast<uintptr_t>(job.input) / size;
+    if (job.input_row * size > UINT32_MAX)
+        return Loads::kSingle;
+    if ((first | job.input_image | job.input_row | length) % kWide == 0)
+        return Loads::kAligned;
+    return size == 1 && length >= 2 * kWide ? Loads::kShifted : Loads::kSingle;
+}
+
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     auto [launch, a] = state_of<State>(kernel);
     const resample_job &job = a.job = vo_resample_job(kernel->problem, call);
-    const uint64_t first =
-        reinterpret_cast<uintptr_t>(job.input) / visops_dtype_size(job.input_dtype);
-    a.is_aligned =
-        (first | job.input_image | job.input_row | job.x.in * job.channels) % kWide == 0 &&
-        job.input_row * visops_dtype_size(job.input_dtype) <= UINT32_MAX;
+    a.loads = loads_for(job);
     return launch(dim3(unsigned(job.images * a.tiles_down.value * a.tiles_across.value)),
                   call->stream, a);
 }

@@ -1,5 +1,6 @@
-// A warp's 512 pixels of a row of a mask, 16 in each lane: from shortfalls to bytes, bits and
-// statistics. A pixel is above a level if its shortfall is negative, which arithmetic's NaN is not.
+// A piece of a row of a mask, which kLanes lanes hold 16 pixels each of: from shortfalls to bytes,
+// bits and statistics. A pixel is above a level if its shortfall is negative, which arithmetic's
+// NaN is not.
 #pragma once
 
 #include "kernels/common/ragged.cuh"
@@ -8,7 +9,7 @@
 
 namespace vo {
 
-constexpr int kInLane = 16, kMaskColumns = kInLane * kWarp;
+constexpr int kInLane = 16;
 
 using Shortfalls = Pack<float, kInLane>;
 using Bytes = Pack<uint32_t, kInLane / 4>; // 0 or 1 for each pixel
@@ -49,22 +50,28 @@ __device__ __forceinline__ uint4 spread_bits(uint32_t bits) {
 }
 
 // `length` pixels from `to` on, wherever that lies.
+template <int kLanes>
 __device__ __forceinline__ void write_bytes(uint8_t *to, int length, uint32_t bits) {
-    const int lane = threadIdx.x % kWarp, head = min(-phase_of(to) & (kPackBytes - 1), length);
+    const int lane = threadIdx.x % kLanes, head = min(-phase_of(to) & (kPackBytes - 1), length);
     const int packs = unsigned(length - head) / kPackBytes;
-    // Half of the lanes write the bytes before the first pack, and half those after the last.
-    const bool is_early = lane < kPackBytes;
-    const unsigned pixel = is_early ? lane : head + (packs - 1) * kPackBytes + lane;
-    const uint32_t holder = __shfl_sync(~0U, bits, pixel / kInLane);
-    if (int(pixel) < (is_early ? head : length))
-        to[pixel] = holder >> pixel % kInLane & 1;
-    bits = (bits | __shfl_down_sync(~0U, bits, 1) << kInLane) >> head;
+    // Half of the turns are for the bytes before the first pack, and half for those after the last.
+#pragma unroll
+    for (int first = 0; first < 2 * kPackBytes; first += kLanes) {
+        const int turn = first + lane;
+        const bool is_early = turn < kPackBytes;
+        const unsigned pixel = is_early ? turn : head + (packs - 1) * kPackBytes + turn;
+        const uint32_t holder = __shfl_sync(~0U, bits, pixel / kInLane, kLanes);
+        if (int(pixel) < (is_early ? head : length))
+            to[pixel] = holder >> pixel % kInLane & 1;
+    }
+    bits = (bits | __shfl_down_sync(~0U, bits, 1, kLanes) << kInLane) >> head;
     if (lane < packs)
         store_streaming(reinterpret_cast<uint4 *>(to + head) + lane, spread_bits(bits));
 }
 
+template <int kLanes>
 __device__ __forceinline__ void write_bits(uint8_t *to, int length, uint32_t bits) {
-    const int lane = threadIdx.x % kWarp;
+    const int lane = threadIdx.x % kLanes;
 #pragma unroll
     for (int i = 0; i < 2; i++)
         if (lane * kInLane + 8 * i < length)
@@ -106,10 +113,11 @@ struct Tally {
         }
     }
 
-    // For a whole warp, whose first pixel is in column `left`. Integer atomics give the same result
-    // in any order.
+    // For a whole warp, whose pieces start in column `left`. A piece past the last mask has no
+    // `stats`. Integer atomics give the same result in any order.
+    template <int kLanes>
     __device__ void report(int left, mask_stats *stats) const {
-        const int lane = threadIdx.x % kWarp, first = left + lane * kInLane;
+        const int lane = threadIdx.x % kLanes, first = left + lane * kInLane;
         int counts[3] = {0, above_high.total(), above_low.total()};
         Bytes is_used;
 #pragma unroll
@@ -124,13 +132,14 @@ struct Tally {
         int count = 0, extreme = 0;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const int sum = i < 3 ? sum_in_warp(counts[i]) : 0, most = max_in_warp(reach[i]);
+            const int sum = i < 3 ? sum_in_warp<kLanes>(counts[i]) : 0,
+                      most = max_in_warp<kLanes>(reach[i]);
             count = lane == i ? sum : count;
             extreme = lane == i ? most : extreme;
         }
-        if (count)
+        if (stats && count)
             atomicAdd(&stats->counts[lane], count);
-        if (extreme)
+        if (stats && extreme)
             atomicMax(&stats->reach[lane], extreme);
     }
 };

@@ -1,17 +1,20 @@
-// From logits to masks in one pass. A block takes a tile of 512 columns.
+// From logits to masks in one pass. A block takes a tile of 512 columns: of one mask, or
+// 128 each of four, which share their taps and leave fewer lanes idle at the right edge.
 //
 // Across: it copies the few logits under the tile to shared memory, and resizes them into lines.
 // Down: each lane keeps 16 columns of two lines in registers while a warp walks down its rows. A
 // pixel costs two FMAs, two additions, and under three instructions that collect the signs.
 //
 // Instructions limit it.
+#include "kernels/common/kept.cuh"
 #include "kernels/resample/cuda_mask_rows.cuh"
 
 namespace vo {
 namespace {
 
-enum { ROWS }; // knobs; they shrink until the lines fit
+enum { ROWS, MASKS }; // knobs; the rows shrink until their lines fit
 constexpr int kThreads = 128, kWarps = kThreads / kWarp, kMostRows = 128, kMostLines = 20;
+constexpr int kTileColumns = kInLane * kWarp;
 constexpr int kGroup = 4; // of lines, which are resized together
 
 // A line has a part for each vector of a lane, with gaps against bank conflicts.
@@ -22,8 +25,9 @@ struct Arguments {
     mask_job job;
     mask_taps *table; // down and then across; NULL if the workspace has no room for it
     int rows, taps_across;
-    int window_start, window_pitch; // in vectors; no pitch if the logits are too many to copy
-    bool lists_taps; // rows lie so far apart that each of their taps gets a line of its own
+    int window_start,
+        window_pitch; // in vectors, the pitch for one mask; none if the logits are too many to copy
+    bool lists_taps;  // rows lie so far apart that each of their taps gets a line of its own
     ExactDivisor<int> tiles_across, tiles_down;
 
     __host__ __device__ int height() const { return job.y.to_size.out; }
@@ -69,46 +73,54 @@ struct alignas(16) Step {
 };
 
 // The logits under a tile. Line i is from the row `rows[i]`.
-template <typename T>
+template <typename T, int kMasks>
 struct Logits {
-    const T *logits;
-    int64_t width;
+    const T *logits; // of the first mask
+    int64_t width, area;
+    int masks; // that exist; the last stands in for the others
     const int *rows;
     int groups, first, span; // of columns
     Vector *copy;
     int pitch;
 
-    __device__ __forceinline__ Vector fetch(int group, int column) const {
+    __device__ __forceinline__ Vector fetch(int group, int mask, int column) const {
         const auto sources = load(reinterpret_cast<const Pack<int, kGroup> *>(rows) + group);
+        const T *own = logits + (kMasks > 1 ? min(mask, masks - 1) * area : 0);
         Vector values;
 #pragma unroll
         for (int i = 0; i < kGroup; i++)
-            values[i] = float(__ldg(logits + sources[i] * width + column));
+            values[i] = float(__ldg(own + sources[i] * width + column));
         return values;
+    }
+
+    __device__ __forceinline__ Vector *copy_of(int group, int mask, int column) const {
+        return copy + (group * kMasks + mask) * pitch + column - first;
     }
 
     // For a whole block. All of a column's loads are in flight together.
     __device__ __forceinline__ void make_copy() const {
+        constexpr int kTeam = kThreads / kMasks;
+        const int mask = kMasks > 1 ? threadIdx.x / kTeam : 0;
 #pragma unroll 1
-        for (int i = threadIdx.x; i < span; i += kThreads) {
+        for (int column = first + threadIdx.x % kTeam; column < first + span; column += kTeam) {
             Vector values[kMostLines / kGroup];
 #pragma unroll
             for (int group = 0; group < kMostLines / kGroup; group++)
                 if (group < groups)
-                    values[group] = fetch(group, first + i);
+                    values[group] = fetch(group, mask, column);
 #pragma unroll
             for (int group = 0; group < kMostLines / kGroup; group++)
                 if (group < groups)
-                    store(copy + group * pitch + i, values[group]);
+                    store(copy_of(group, mask, column), values[group]);
         }
         __syncthreads();
     }
 };
 
 // A thread's columns. Those past the mask's edge get NaN.
-template <int kTaps>
+template <int kTaps, int kMasks>
 struct Columns {
-    static constexpr int kCount = kMaskColumns / kThreads;
+    static constexpr int kCount = kTileColumns / kMasks / kThreads;
 
     int pixels[kCount][kTaps];
     float weights[kCount][kTaps];
@@ -133,14 +145,15 @@ struct Columns {
 #pragma unroll 1
         for (int group = 0; group < groups; group++, to += kGroup * kLinePitch * 4) {
 #pragma unroll
-            for (int k = 0; k < kCount; k++) {
-                Vector sums = scale(weights[k][0], fetch(group, pixels[k][0]));
+            for (int turn = 0; turn < kMasks * kCount; turn++) {
+                const int mask = turn / kCount, k = turn % kCount;
+                Vector sums = scale(weights[k][0], fetch(group, mask, pixels[k][0]));
 #pragma unroll
                 for (int t = 1; t < kTaps; t++)
-                    accumulate(sums, weights[k][t], fetch(group, pixels[k][t]));
+                    accumulate(sums, weights[k][t], fetch(group, mask, pixels[k][t]));
 #pragma unroll
                 for (int i = 0; i < kGroup; i++)
-                    to[(i * kLinePitch + k * kThreads / kInLane) * 4] = sums[i];
+                    to[(i * kLinePitch + turn * kThreads / kInLane) * 4] = sums[i];
             }
         }
     }
@@ -162,17 +175,21 @@ struct Line {
 };
 
 // For a warp.
-__device__ __forceinline__ void walk_down(const Arguments &a, int mask, int left, int top,
+template <int kMasks>
+__device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int left, int top,
                                           const Step *steps, int count, const Vector *lines) {
+    constexpr int kLanes = kWarp / kMasks;
     const mask_job &job = a.job;
-    const int length = min(kMaskColumns, a.width() - left);
-    uint8_t *to = job.masks + (int64_t(mask) * a.height() + top) * job.row_bytes +
-                  (job.in_bits ? left / 8 : left);
+    mask += threadIdx.x % kWarp / kLanes;
+    const bool exists = kMasks == 1 || mask < job.n;
+    const int length = exists ? min(kLanes * kInLane, a.width() - left) : 0;
+    uint8_t *to =
+        job.masks + (mask * a.height() + top) * job.row_bytes + (job.in_bits ? left / 8 : left);
     const bool is_in_packs = !job.in_bits && (phase_of(job.masks) | a.width()) % kPackBytes == 0;
     Line upper, lower;
     Tally tally;
     uint32_t held = ~0U;
-    const int lane = threadIdx.x % kWarp;
+    const int lane = threadIdx.x % kLanes;
     to = opaque(to + (is_in_packs ? lane * kInLane : 0));
 #pragma unroll 1
     for (int y = 0; y < count; y++, to += job.row_bytes) {
@@ -203,31 +220,32 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int mask, int left
             if (lane * kInLane < length)
                 store_streaming(reinterpret_cast<Bytes *>(to), bytes);
         } else if (job.in_bits) {
-            write_bits(to, length, bits_of(bytes));
+            write_bits<kLanes>(to, length, bits_of(bytes));
         } else {
-            write_bytes(to, length, bits_of(bytes));
+            write_bytes<kLanes>(to, length, bits_of(bytes));
         }
     }
-    tally.report(left, job.stats + mask);
+    tally.report<kLanes>(left, exists ? job.stats + mask : nullptr);
 }
 
-template <typename T, int kTaps>
+template <typename T, int kTaps, int kMasks>
 __global__ void __launch_bounds__(kThreads, 6) tiles(const __grid_constant__ Arguments a) {
+    constexpr int kColumns = kTileColumns / kMasks;
     extern __shared__ uint4 memory[];
     __shared__ Step steps[kMostRows];
     __shared__ __align__(16) int sources[kMostLines];
     __shared__ int line_count;
     Vector *const lines = reinterpret_cast<Vector *>(memory);
     const auto [strip, across] = divide(int(blockIdx.x), a.tiles_across);
-    const auto [mask, down] = divide(strip, a.tiles_down);
-    const int top = down * a.rows, left = across * kMaskColumns,
-              rows = min(a.rows, a.height() - top);
+    const auto [stack, down] = divide(strip, a.tiles_down);
+    const int64_t mask = int64_t(stack) * kMasks;
+    const int top = down * a.rows, left = across * kColumns, rows = min(a.rows, a.height() - top);
 
     await_turn();
-    const Columns<kTaps> columns(a, left);
+    const Columns<kTaps, kMasks> columns(a, left);
     const int first_column = taps_at(a, a.height() + left).pixels[0];
     const int last_column =
-        taps_at(a, a.height() + min(left + kMaskColumns, a.width()) - 1).pixels[MASK_MOST_TAPS - 1];
+        taps_at(a, a.height() + min(left + kColumns, a.width()) - 1).pixels[MASK_MOST_TAPS - 1];
     if (const int y = threadIdx.x; y < max(rows, kMostLines)) {
         const mask_taps taps = taps_at(a, top + min(y, rows - 1));
         const int first = taps_at(a, top).pixels[0];
@@ -246,31 +264,29 @@ __global__ void __launch_bounds__(kThreads, 6) tiles(const __grid_constant__ Arg
             line_count = step.lines[MASK_MOST_TAPS - 1] + 1;
     }
     __syncthreads();
-    const int64_t width = a.job.x.to_canvas.in;
-    const Logits<T> logits = {static_cast<const T *>(a.job.input) +
-                                  mask * width * a.job.y.to_canvas.in,
-                              width,
-                              sources,
-                              (line_count + kGroup - 1) / kGroup,
-                              first_column,
-                              last_column + 1 - first_column,
-                              lines + a.window_start,
-                              a.window_pitch};
+    const int64_t width = a.job.x.to_canvas.in, area = width * a.job.y.to_canvas.in;
+    const Logits<T, kMasks> logits = {static_cast<const T *>(a.job.input) + mask * area,
+                                      width,
+                                      area,
+                                      int(vo_min(a.job.n - mask, kMasks)),
+                                      sources,
+                                      (line_count + kGroup - 1) / kGroup,
+                                      first_column,
+                                      last_column + 1 - first_column,
+                                      lines + a.window_start,
+                                      a.window_pitch};
     if (logits.pitch) {
         logits.make_copy();
-        columns.resize(logits.groups, lines, [&](int group, int column) {
-            return load(logits.copy + group * logits.pitch + column - first_column);
-        });
-    } else {
         columns.resize(logits.groups, lines,
-                       [&](int group, int column) { return logits.fetch(group, column); });
+                       [&](auto... at) { return load(logits.copy_of(at...)); });
+    } else {
+        columns.resize(logits.groups, lines, [&](auto... at) { return logits.fetch(at...); });
     }
     __syncthreads();
-    const int share = (rows + kWarps - 1) / kWarps,
-              first = __shfl_sync(~0U, threadIdx.x / kWarp, 0) * share;
+    const int share = (rows + kWarps - 1) / kWarps, first = kept(threadIdx.x / kWarp) * share;
     if (first < rows)
-        walk_down(a, mask, left, top + first, steps + first, min(share, rows - first),
-                  lines + threadIdx.x % kWarp);
+        walk_down<kMasks>(a, mask, left, top + first, steps + first, min(share, rows - first),
+                          lines + threadIdx.x % kWarp);
 }
 
 constexpr int kStaticSharedBytes = kMostRows * sizeof(Step) + 256;
@@ -280,43 +296,66 @@ struct State {
     Arguments arguments;
 };
 
-// Tall tiles resize fewer lines twice, but there must be blocks enough.
+int64_t span_under(mask_axis axis, int count) {
+    return resample_most_span(axis.to_canvas, resample_most_span(axis.to_size, count));
+}
+
+int64_t tiles_in_row(const mask_job &job, int masks) {
+    return vo_ceil_div(job.n, masks) * vo_ceil_div(job.x.to_size.out, kTileColumns / masks);
+}
+
+// Tall tiles resize fewer lines twice, but there must be blocks enough, and room for several.
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
+    constexpr int kUsualLines = 12;
     const mask_job job = mask_job_of(&problem->desc);
-    const int64_t tile_rows =
-        job.n * vo_ceil_div(job.x.to_size.out, kMaskColumns) * job.y.to_size.out;
+    // Pieces that do not start on packs have slow ends.
+    const bool has_slow_ends = !job.in_bits && job.x.to_size.out % kPackBytes;
+    const int masks =
+        (has_slow_ends ? 5 : 4) * tiles_in_row(job, 4) < 4 * tiles_in_row(job, 1) ? 4 : 1;
+    const int64_t tile_rows = tiles_in_row(job, masks) * job.y.to_size.out;
     int rows = kMostRows / 2;
-    while (rows > 16 && tile_rows < rows * 3 * device->identity.units)
+    while (rows > 16 &&
+           (tile_rows < rows * 3 * device->identity.units || span_under(job.y, rows) > kUsualLines))
         rows /= 2;
-    *proposal = {{{rows}}, 1.3};
+    *proposal = {{{rows, masks}}, 1.3};
     return VISOPS_OK;
 }
 
-int64_t span_under(mask_axis axis, int count) {
-    return resample_most_span(axis.to_canvas, resample_most_span(axis.to_size, count));
+template <typename T, int kMasks>
+auto tiles_for(int taps) {
+    return taps == 2   ? &tiles<T, 2, kMasks>
+           : taps == 3 ? &tiles<T, 3, kMasks>
+                       : &tiles<T, 4, kMasks>;
 }
 
 visops_status prepare(vo_kernel *kernel) {
     State &state = state_of<State>(kernel);
     Arguments &a = state.arguments = {mask_job_of(&kernel->problem->desc)};
-    const auto line_count = [&] {
-        return vo_min(span_under(a.job.y, a.rows), a.rows * MASK_MOST_TAPS);
+    const int masks = kernel->config.values[MASKS], columns = kTileColumns / masks;
+    const auto line_count = [&](int rows) {
+        return vo_min(span_under(a.job.y, rows), rows * MASK_MOST_TAPS);
     };
     a.rows = int(vo_min(kernel->config.values[ROWS], a.height()));
-    while (line_count() > kMostLines)
+    while (line_count(a.rows) > kMostLines)
         a.rows -= a.rows > 8 ? kWarps : 1;
-    a.lists_taps = line_count() < span_under(a.job.y, a.rows);
-    const int groups = int(vo_ceil_div(line_count(), kGroup));
-    const int64_t span = span_under(a.job.x, kMaskColumns);
+    const int groups = int(vo_ceil_div(line_count(a.rows), kGroup));
+    // The last group's spare lines serve further rows.
+    while (a.rows + kWarps <= vo_min(kMostRows, a.height()) &&
+           line_count(a.rows + kWarps) <= groups * kGroup)
+        a.rows += kWarps;
+    a.lists_taps = line_count(a.rows) < span_under(a.job.y, a.rows);
+    const int64_t span = span_under(a.job.x, columns);
     a.window_start = groups * kGroup * kLinePitch;
     const int64_t room = (kernel->device->shared_bytes - kStaticSharedBytes) / sizeof(Vector);
     a.window_pitch =
-        span <= kMaskColumns / 2 && a.window_start + groups * span <= room ? int(span) : 0;
+        span <= columns / 2 + MASK_MOST_TAPS && a.window_start + groups * masks * span <= room
+            ? int(span)
+            : 0;
     a.taps_across = mask_most_taps(a.job.x);
-    a.tiles_across = ExactDivisor<int>(int(vo_ceil_div(a.width(), kMaskColumns)));
+    a.tiles_across = ExactDivisor<int>(int(vo_ceil_div(a.width(), columns)));
     a.tiles_down = ExactDivisor<int>(int(vo_ceil_div(a.height(), a.rows)));
-    VO_TRY(accept_blocks(a.job.n * a.tiles_down.value * a.tiles_across.value));
+    VO_TRY(accept_blocks(tiles_in_row(a.job, masks) * a.tiles_down.value));
 
     const int64_t table_bytes = (int64_t(a.height()) + a.width()) * sizeof(mask_taps);
     kernel->workspace_bytes = table_bytes <= vo_resample_budget(kernel->problem) ? table_bytes : 0;
@@ -325,10 +364,10 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(state.finish.load(kernel->device, finish, kThreads, 0));
     const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
-        return a.taps_across == 2 ? &tiles<T, 2> : a.taps_across == 3 ? &tiles<T, 3> : &tiles<T, 4>;
+        return masks == 1 ? tiles_for<T, 1>(a.taps_across) : tiles_for<T, 4>(a.taps_across);
     });
     return state.tiles.load(kernel->device, function, kThreads,
-                            (a.window_start + groups * a.window_pitch) * sizeof(Vector));
+                            (a.window_start + groups * masks * a.window_pitch) * sizeof(Vector));
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -337,8 +376,8 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     a.table = kernel->workspace_bytes ? static_cast<mask_taps *>(call->workspace) : nullptr;
     const auto helpers = [](int64_t count) { return dim3(unsigned(vo_ceil_div(count, kThreads))); };
     VO_TRY(start(helpers(vo_max(a.job.n, a.table ? a.height() + a.width() : 0)), call->stream, a));
-    VO_TRY(tiles(dim3(unsigned(a.job.n * a.tiles_down.value * a.tiles_across.value)), call->stream,
-                 a));
+    const int64_t blocks = tiles_in_row(a.job, kernel->config.values[MASKS]) * a.tiles_down.value;
+    VO_TRY(tiles(dim3(unsigned(blocks)), call->stream, a));
     return finish(helpers(a.job.n), call->stream, a);
 }
 
@@ -349,7 +388,7 @@ extern "C" const vo_variant vo_postprocess_tiles_cuda = {
     .name = "tiles",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"rows", 6, {16, 32, 48, 64, 96, vo::kMostRows}}},
+    .knobs = {{"rows", 6, {16, 32, 48, 64, 96, vo::kMostRows}}, {"masks", 2, {1, 4}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -2,21 +2,23 @@
 // neighbouring threads read neighbouring 16 bytes of a pixel, and each walks down a band of one
 // column of bins. L1 serves what columns share, so the windows' traffic from L2 limits it.
 //
-// `pixels` reads a channels-last input in place. `transposed` first copies a planar one to the
-// workspace, which pays when boxes cover the map many times over.
+// `pixels` reads a channels-last input in place. `repacked` first copies to the workspace one
+// that is planar or whose pixels are not whole packs, which pays when boxes cover it many times.
 #include "kernels/common/bulk.cuh"
-#include "kernels/common/transpose.cuh"
+#include "kernels/common/ragged.cuh"
+#include "kernels/common/repack.cuh"
 #include "kernels/roi_align/cuda_column.cuh"
 
 namespace vo {
 namespace {
 
 enum { PACKS, BANDS }; // knobs
-constexpr int kMaxThreads = 256, kMaxStagedBytes = 64 * 1024;
+constexpr int kMaxThreads = 256, kFewestPacks = 8, kMostPacks = 16, kMaxStagedBytes = 64 * 1024;
 
-// How sums reach the output. A column of bins is scattered in planar output, so there a block's
-// results gather in shared memory first.
-enum class Route { kVectors, kStaged, kElements };
+// How sums reach the output. A column of bins is scattered in planar output, and packs are out of
+// phase in pixels that do not start on 16 bytes, so there a block's results gather in shared
+// memory.
+enum class Route { kVectors, kStagedPlanes, kStagedPixels, kElements };
 
 struct Arguments {
     roi_shape shape;
@@ -34,7 +36,7 @@ int stage_pitch_for(int bins) {
 
 // A staged pack is a row of whole planes, as the output has them.
 template <typename T>
-__device__ void flush(const Arguments &a, const uint4 *stage, int first_pack, int packs) {
+__device__ void flush_planes(const Arguments &a, const uint4 *stage, int first_pack, int packs) {
     constexpr int N = kVector<T>;
     const roi_shape &shape = a.shape;
     T *const output = output_at<T>(shape, blockIdx.x, first_pack * N, 0);
@@ -46,6 +48,24 @@ __device__ void flush(const Arguments &a, const uint4 *stage, int first_pack, in
         const int count = min(N, shape.c - (first_pack + pack) * N) * a.bins;
         for (int i = threadIdx.x % kWarp; i < count; i += kWarp)
             store_streaming(output + pack * N * a.bins + i, row[i]);
+    }
+}
+
+// A staged row is a bin's packs, and one to spare. Half a warp takes each.
+template <typename T>
+__device__ void flush_pixels(const Arguments &a, const uint4 *stage, int first_pack, int packs) {
+    constexpr int N = kVector<T>;
+    const int lane = threadIdx.x % kMostPacks, length = min(packs * N, a.shape.c - first_pack * N);
+    __syncthreads();
+    for (int bin = threadIdx.x / kMostPacks; bin < a.bins; bin += blockDim.x / kMostPacks) {
+        const uint4 *const row = stage + bin * a.stage_pitch;
+        T *const to = output_at<T>(a.shape, blockIdx.x, first_pack * N, bin);
+        const Span span(to, length);
+        if (lane < int(span.packs))
+            store_streaming(reinterpret_cast<uint4 *>(to + span.head) + lane,
+                            realign(row[lane], row[lane + 1], span.head * sizeof(T)));
+        if (const int at = int(span.edge(lane)); lane < span.edges)
+            store_streaming(to + at, reinterpret_cast<const T *>(row)[at]);
     }
 }
 
@@ -88,13 +108,18 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
         if (pack >= packs)
             continue;
         const int channel = (first_pack + pack) * N, bin = y * shape.bins_x + x;
-        T *at = kRoute == Route::kStaged ? reinterpret_cast<T *>(stage + pack * a.stage_pitch) + bin
-                                         : output_at<T>(shape, blockIdx.x, channel, bin);
+        T *at = kRoute == Route::kStagedPlanes
+                    ? reinterpret_cast<T *>(stage + pack * a.stage_pitch) + bin
+                : kRoute == Route::kStagedPixels
+                    ? reinterpret_cast<T *>(stage + bin * a.stage_pitch + pack)
+                    : output_at<T>(shape, blockIdx.x, channel, bin);
         const auto emit = [&](const Pack<real, N> &sums) {
-            if constexpr (kRoute == Route::kStaged) {
+            if constexpr (kRoute == Route::kStagedPlanes) {
 #pragma unroll
                 for (int i = 0; i < N; i++)
                     at[i * a.bins] = T(sums[i]);
+            } else if constexpr (kRoute == Route::kStagedPixels) {
+                store(reinterpret_cast<Pack<T, N> *>(at), convert<T>(sums));
             } else if constexpr (kRoute == Route::kVectors) {
                 store_vectors(at, sums);
             } else {
@@ -117,34 +142,39 @@ __global__ void __launch_bounds__(kMaxThreads, 4) pixels(const Arguments a) {
         else
             pool_holding(std::integral_constant<int, kMaxHeld>());
     }
-    if constexpr (kRoute == Route::kStaged)
-        flush<T>(a, stage, first_pack, packs);
+    if constexpr (kRoute == Route::kStagedPlanes)
+        flush_planes<T>(a, stage, first_pack, packs);
+    if constexpr (kRoute == Route::kStagedPixels)
+        flush_pixels<T>(a, stage, first_pack, packs);
 }
 
 struct State {
     Launch<Arguments> pool;
-    Launch<Transposition> transpose;
+    Repacker repack;
     Arguments arguments;
 };
 
 // Divides a box among blocks, and a block among threads.
 template <typename T>
 Arguments divide_work(const vo_kernel *kernel, const roi_shape &shape, int packs_in_pixel,
-                      int most_packs) {
+                      int most_packs, Route route) {
     const int bins = shape.bins_y * shape.bins_x;
     const int band_height = int(vo_ceil_div(shape.bins_y, kernel->config.values[BANDS]));
     const int64_t table_bytes =
         shape.bins_y * sizeof(Step<Real<T>>) + TapTable<Real<T>>::bytes(shape, shape.h, shape.w);
+    const int packs = int(vo_clamp(packs_in_pixel, 1, most_packs));
+    const bool stages_pixels = route == Route::kStagedPixels;
+    const int64_t bin_pitch = stages_pixels ? (packs + 1) * kVector<T> : shape.output_bin;
     return {.shape = shape,
             .packs_in_pixel = packs_in_pixel,
-            .packs = Divisor(int(vo_clamp(packs_in_pixel, 1, most_packs))),
+            .packs = Divisor(packs),
             .bins_x = Divisor(shape.bins_x),
             .band_height = Divisor(band_height),
             .bands = int(vo_ceil_div(shape.bins_y, band_height)),
             .bins = bins,
-            .output_row = int(shape.bins_x * shape.output_bin),
+            .output_row = int(shape.bins_x * bin_pitch),
             .stage_start = int(table_bytes / 16),
-            .stage_pitch = stage_pitch_for(bins)};
+            .stage_pitch = stages_pixels ? packs + 1 : stage_pitch_for(bins)};
 }
 
 // `is_padded` says that the pixels are a copy, in whole packs.
@@ -155,34 +185,43 @@ visops_status prepare_pooling(vo_kernel *kernel, bool is_padded) {
     const roi_shape shape = vo_roi_shape(kernel->problem);
     const bool in_vectors = is_padded || shape.output_in_vectors;
     const int64_t packs_in_pixel = in_vectors ? vo_ceil_div(desc->c, N) : desc->c;
-    if (vo_max(desc->h * desc->w * packs_in_pixel, shape.output_box) > INT32_MAX - kTilePixels)
+    if (vo_max(desc->h * desc->w * packs_in_pixel, shape.output_box) > INT32_MAX - 1024)
         return vo_decline("an image or a box's output is too large for 32-bit offsets");
     if (vo_max(shape.bins_y, shape.bins_x) > 1024)
         return vo_decline("it takes up to 1024 bins a side");
 
     const int pack_bytes = stage_pitch_for(shape.bins_y * shape.bins_x) * 16;
-    const bool is_staged =
-        in_vectors && desc->out_layout == VISOPS_NCHW && pack_bytes <= kMaxStagedBytes;
+    const bool is_planar = desc->out_layout == VISOPS_NCHW;
+    const Route route = !in_vectors                             ? Route::kElements
+                        : !is_planar && shape.output_in_vectors ? Route::kVectors
+                        : pack_bytes > kMaxStagedBytes / 2      ? Route::kElements
+                        : is_planar                             ? Route::kStagedPlanes
+                                                                : Route::kStagedPixels;
+    const auto staged_bytes = [&](int packs) {
+        return route == Route::kStagedPlanes   ? packs * pack_bytes
+               : route == Route::kStagedPixels ? (packs + 1) * pack_bytes
+                                               : 0;
+    };
     int packs = kernel->config.values[PACKS] * (in_vectors ? 1 : N);
-    while (is_staged && packs * pack_bytes > kMaxStagedBytes)
+    while (staged_bytes(packs) > kMaxStagedBytes)
         packs /= 2;
-    if (vo_ceil_div(packs_in_pixel, vo_min(packs, kTilePacks)) > kMaxGridY)
+    if (vo_ceil_div(packs_in_pixel, vo_min(packs, kFewestPacks)) > kMaxGridY)
         return vo_decline("its grid has no room for so many channels");
 
     State &state = state_of<State>(kernel);
     const Arguments &a = state.arguments =
-        divide_work<T>(kernel, shape, int(packs_in_pixel), packs);
+        divide_work<T>(kernel, shape, int(packs_in_pixel), packs, route);
     const int items = a.bands * shape.bins_x * a.packs.value;
     const int64_t rounds = vo_ceil_div(items, kMaxThreads);
-    const bool writes_vectors = desc->out_layout == VISOPS_NHWC && shape.output_in_vectors;
-    const auto function = !in_vectors      ? pixels<T, 1, Route::kElements>
-                          : is_staged      ? pixels<T, N, Route::kStaged>
-                          : writes_vectors ? pixels<T, N, Route::kVectors>
-                                           : pixels<T, N, Route::kElements>;
+    const auto function = !in_vectors                     ? pixels<T, 1, Route::kElements>
+                          : route == Route::kVectors      ? pixels<T, N, Route::kVectors>
+                          : route == Route::kStagedPlanes ? pixels<T, N, Route::kStagedPlanes>
+                          : route == Route::kStagedPixels ? pixels<T, N, Route::kStagedPixels>
+                                                          : pixels<T, N, Route::kElements>;
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
     return state.pool.load(kernel->device, function,
                            int(vo_round_up(vo_ceil_div(items, rounds), kWarp)),
-                           a.stage_start * 16 + (is_staged ? a.packs.value * pack_bytes : 0));
+                           a.stage_start * 16 + staged_bytes(a.packs.value));
 }
 
 visops_status pool(const State &state, void *stream) {
@@ -220,6 +259,10 @@ visops_status run_pixels(const vo_kernel *kernel, const vo_call *call) {
     return pool(state, call->stream);
 }
 
+Images images_of(const roi_shape &shape, const roi_level &level) {
+    return {level.data, shape.n, shape.c, int64_t(level.h) * level.w, bool(shape.is_planar)};
+}
+
 int64_t count_pixels(const roi_shape &shape) {
     int64_t pixels = 0;
     for (int i = 0; i < shape.level_count; i++)
@@ -231,47 +274,43 @@ int64_t count_pixels(const roi_shape &shape) {
 // saves for each box and channel, and what one more launch costs.
 constexpr double kSavedBytes = 450, kLaunchBytes = 9e6;
 
-visops_status propose_transposed(const vo_problem *problem, const vo_device *device,
-                                 const visops_preference *, vo_proposal *proposal) {
+visops_status propose_repacked(const vo_problem *problem, const vo_device *device,
+                               const visops_preference *, vo_proposal *proposal) {
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     const roi_shape shape = vo_roi_shape(problem);
     const double input_bytes =
         double(count_pixels(shape)) * double(desc->c * visops_dtype_size(desc->dtype));
     const bool pays = 2 * input_bytes + shape.level_count * kLaunchBytes <
                       kSavedBytes * double(desc->rois * desc->c);
-    *proposal = {usual_config(desc, device), pays ? 2 : 9.0};
+    *proposal = {usual_config(desc, device), !pays ? 9 : shape.is_planar ? 2 : 1.5};
     return VISOPS_OK;
 }
 
-visops_status prepare_transposed(vo_kernel *kernel) {
+visops_status prepare_repacked(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
-    VO_TRY(vo_roi_accept_tables(desc, VISOPS_NCHW));
-    if (desc->n > kMaxGridY)
-        return vo_decline("its grid has no room for so many images");
-    return with_type(desc->dtype, [&](auto zero) {
-        using T = decltype(zero);
-        VO_TRY(prepare_pooling<T>(kernel, true));
-        State &state = state_of<State>(kernel);
-        const Arguments &a = state.arguments;
-        kernel->workspace_bytes = count_pixels(a.shape) * a.packs_in_pixel * 16;
-        if (kernel->workspace_bytes > vo_roi_workspace_budget(&a.shape, desc->dtype))
-            return vo_decline("padding the channels would exceed the input's size by over 32 MiB");
-        return state.transpose.load(kernel->device, transpose<T>, kTransposeThreads, 0);
-    });
+    State &state = state_of<State>(kernel);
+    const roi_shape &shape = state.arguments.shape;
+    VO_TRY(vo_roi_accept_tables(desc, VISOPS_LAYOUT_NONE));
+    VO_TRY(with_type(desc->dtype,
+                     [&](auto zero) { return prepare_pooling<decltype(zero)>(kernel, true); }));
+    if (!shape.is_planar && shape.output_in_vectors)
+        return vo_decline("the input needs no repacking");
+    kernel->workspace_bytes = count_pixels(shape) * state.arguments.packs_in_pixel * kPackBytes;
+    if (kernel->workspace_bytes > vo_roi_workspace_budget(&shape, desc->dtype))
+        return vo_decline("padding the channels would exceed the input's size by over 32 MiB");
+    return state.repack.load(kernel->device, desc->dtype, images_of(shape, shape.levels[0]));
 }
 
-visops_status run_transposed(const vo_kernel *kernel, const vo_call *call) {
+visops_status run_repacked(const vo_kernel *kernel, const vo_call *call) {
     State state = state_of<State>(kernel);
     roi_shape &shape = state.arguments.shape;
     vo_roi_bind(&shape, kernel, call);
-    uint4 *copy = static_cast<uint4 *>(call->workspace);
-    for (roi_level *level = shape.levels; shape.n && level < shape.levels + shape.level_count;
-         level++) {
-        const Transposition t = {level->data, copy, shape.c, level->h * level->w,
-                                 state.arguments.packs_in_pixel};
-        VO_TRY(state.transpose(t.grid(shape.n), call->stream, t));
+    char *copy = static_cast<char *>(call->workspace);
+    for (roi_level *level = shape.levels; level < shape.levels + shape.level_count; level++) {
+        const Images images = images_of(shape, *level);
+        VO_TRY(state.repack(images, copy, call->stream));
         level->data = copy;
-        copy += int64_t(shape.n) * t.pixels * t.packs_in_pixel;
+        copy += state.repack.bytes(images);
     }
     return pool(state, call->stream);
 }
@@ -283,18 +322,18 @@ extern "C" const vo_variant vo_roi_align_pixels_cuda = {
     .name = "pixels",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 2, {8, 16}}, {"bands", 4, {1, 2, 4, 8}}},
+    .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
     .propose = vo::propose_pixels,
     .prepare = vo::prepare_pixels,
     .run = vo::run_pixels,
 };
 
-extern "C" const vo_variant vo_roi_align_transposed_cuda = {
-    .name = "transposed",
+extern "C" const vo_variant vo_roi_align_repacked_cuda = {
+    .name = "repacked",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"packs", 2, {8, 16}}, {"bands", 4, {1, 2, 4, 8}}},
-    .propose = vo::propose_transposed,
-    .prepare = vo::prepare_transposed,
-    .run = vo::run_transposed,
+    .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
+    .propose = vo::propose_repacked,
+    .prepare = vo::prepare_repacked,
+    .run = vo::run_repacked,
 };

@@ -189,7 +189,7 @@ static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_roi_align_separable_cuda,
     &vo_roi_align_pixels_cuda,
-    &vo_roi_align_transposed_cuda,
+    &vo_roi_align_repacked_cuda,
     &vo_roi_align_direct_cuda,
 #endif
     VO_CPU_VARIANT(vo_roi_align_slabs),

@@ -80,7 +80,7 @@ VO_DECLARE_CPU_VARIANT(vo_roi_align_pixels_f64);
 VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs);
 VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs_f64);
 extern const vo_variant vo_roi_align_direct_cuda, vo_roi_align_separable_cuda,
-    vo_roi_align_pixels_cuda, vo_roi_align_transposed_cuda;
+    vo_roi_align_pixels_cuda, vo_roi_align_repacked_cuda;
 
 void vo_roi_describe(const void *desc, visops_tensor *tensors);
 void vo_roi_classify(const void *desc, visops_sku *sku);

@@ -20,17 +20,17 @@ struct Crew {
                           reinterpret_cast<const Word *>(from) + i);
     }
 
-    // Eight threads go along each row.
-    template <typename Word, typename T>
+    // kAbreast threads go along each row.
+    template <typename Word, int kAbreast, typename T>
     __device__ __forceinline__ void start_rows(T *to, int pitch, const T *from, int stride,
                                                int rows, int length) const {
-        constexpr int N = sizeof(Word) / sizeof(T), kAbreast = 8;
+        constexpr int N = sizeof(Word) / sizeof(T);
         const int first = thread / kAbreast, step = threads / kAbreast;
 #pragma unroll 1
         for (int i = thread % kAbreast * N; i < length; i += kAbreast * N) {
             T *target = to + first * pitch + i;
             const T *source = from + first * stride + i;
-#pragma unroll 2
+#pragma unroll 4
             for (int row = first; row < rows;
                  row += step, target += step * pitch, source += step * stride)
                 start_copy_of(reinterpret_cast<Word *>(target),
@@ -75,12 +75,12 @@ struct Staging {
     __device__ __forceinline__ void start(Crew crew, const roi_shape &shape, const T *from,
                                           int channels, T *to) const {
         if (!kPlanar)
-            crew.start_rows<Word>(to, kWarp, from + first * shape.c, shape.c, count, channels);
+            crew.start_rows<Word, 8>(to, kWarp, from + first * shape.c, shape.c, count, channels);
         else if (is_whole(shape))
             crew.start_run<Word>(to, from, channels * count);
         else
-            crew.start_rows<Word>(to, channel_stride(shape), from + first,
-                                  int(shape.output_channel), channels, count);
+            crew.start_rows<Word, kWarp>(to, channel_stride(shape), from + first,
+                                         int(shape.output_channel), channels, count);
     }
 };
 

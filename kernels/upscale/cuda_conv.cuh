@@ -1,9 +1,11 @@
 // conv_transpose2x2 on tensor cores. A slab holds all four taps of 32 output channels, so a lane's
 // sums are whole 2x2 patches, which it activates and stores where they belong. Memory limits it
-// while a slab is shallow, and then L2 does, from which every slab reads all the input.
+// while a slab is shallow, and then L2 does, from which every slab reads all the input. That makes
+// it pay to repack an input whose lines cannot be copied 16 bytes at a time.
 #pragma once
 
 #include "kernels/common/activation.cuh"
+#include "kernels/common/repack.cuh"
 #include "kernels/upscale/cuda_planning.cuh"
 
 namespace vo::conv {
@@ -37,19 +39,21 @@ __device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &s
     }
 }
 
-template <typename Engine, typename Math, bool kChannelsLast>
+template <typename Engine, typename Math, bool kReadsPixels, bool kChannelsLast>
 __global__ void __launch_bounds__(kMostWarpgroups<Math> *kWarpgroup, 1)
     convolve([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
     using T = Element<Math>;
-    multiply_tiles<Engine, Math, kChannelsLast, kPairs<T, !kChannelsLast, 2>, kSlots, 0>(
+    multiply_tiles<Engine, Math, kReadsPixels, kPairs<T, !kChannelsLast, 2>, kSlots, 0>(
         a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t) {
             finish<T, kChannelsLast>(a, sums, spot, slab);
         });
 #endif
 }
 
-using State = ProductLaunch<Arguments>;
+struct State : ProductLaunch<Arguments> {
+    Repacker repack;
+};
 static_assert(sizeof(State) <= CONV_STATE_BYTES);
 
 inline ProductShape shape_of(const conv_desc *d, bool tf32) {
@@ -70,30 +74,48 @@ inline ProductShape shape_of(const conv_desc *d, bool tf32) {
             false};
 }
 
-template <typename Engine>
+inline Images images_of(const conv_desc *d, const void *data) {
+    return {data, d->n, d->c, d->h * d->w, d->layout == VISOPS_NCHW};
+}
+
+template <typename Engine, bool kRepacks>
 visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
     const conv_desc *d = conv_desc_of(problem);
-    ProductShape shape = shape_of(d, wants_tf32(d->dtype, preference));
+    const ProductShape given = shape_of(d, wants_tf32(d->dtype, preference));
+    ProductShape shape = kRepacks ? given.repacked() : given;
     // A third warpgroup pays only where the slab passes through the ring, which they then share.
     if (shape.slots(device, 2) == shape.chunks())
         shape.most_warpgroups = 2;
-    *proposal = {shape.propose(device), Engine::kCapability >= 90 ? 1.3 : 2.5};
+    const int grain = given.input(nullptr).grain;
+    const bool repacking_pays = given.slabs >= (grain < 4 ? 2 : 4) && grain < 16;
+    *proposal = {shape.propose(device),
+                 (Engine::kCapability >= 90 ? 1.3 : 2.5) + (!kRepacks        ? 0
+                                                            : repacking_pays ? -0.05
+                                                                             : 0.5)};
     return VISOPS_OK;
 }
 
-template <typename Engine>
+template <typename Engine, bool kRepacks>
 visops_status prepare(vo_kernel *kernel) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     const bool tf32 = kernel->config.values[USES_TF32];
+    const ProductShape shape = shape_of(d, tf32);
+    State &state = state_of<State>(kernel);
     const auto function = with_math(d->dtype, tf32, [&](auto math) {
         using Math = decltype(math);
-        return d->layout == VISOPS_NHWC ? &convolve<Engine, Math, true>
-                                        : &convolve<Engine, Math, false>;
+        return d->layout == VISOPS_NHWC ? &convolve<Engine, Math, true, true>
+                                        : &convolve<Engine, Math, kRepacks, false>;
     });
     kernel->guarantee.error_bound = vo_conv_error_bound(d, tensor_core_losses(d->dtype, tf32));
-    return state_of<State>(kernel).prepare(kernel, shape_of(d, tf32), function,
-                                           Engine::kCapability);
+    VO_TRY(state.prepare(kernel, shape, function, Engine::kCapability));
+    if (!kRepacks)
+        return VISOPS_OK;
+    if (d->layout == VISOPS_NHWC && shape.input(nullptr).grain == 16)
+        return vo_decline("the input needs no repacking");
+    VO_TRY(state.repack.load(kernel->device, d->dtype, images_of(d, nullptr)));
+    kernel->workspace_bytes += state.repack.bytes(images_of(d, nullptr));
+    return VISOPS_OK;
 }
 
 inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
@@ -107,12 +129,33 @@ inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
          {{bias, bias, int(d->out), kSlots, int(shape.slabs), 1, shape.constants_offset()}}});
 }
 
-inline visops_status run(const vo_kernel *kernel, const vo_call *call) {
+template <bool kRepacks>
+visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const conv_desc *>(call->desc);
+    const State &state = state_of<State>(kernel);
     const ProductShape shape = shape_of(d, kernel->config.values[USES_TF32]);
     const Enlarged output = shape.enlarged(call->data[CONV_OUTPUT], 4 * shape.plane() * d->out,
                                            d->out, d->layout == VISOPS_NCHW);
-    return state_of<State>(kernel).run(kernel, call, shape, {{}, output, d->act});
+    vo_call own = *call;
+    if (kRepacks) {
+        own.data[CONV_INPUT] = static_cast<char *>(call->workspace) + kernel->packed_bytes;
+        VO_TRY(
+            state.repack(images_of(d, call->data[CONV_INPUT]), own.data[CONV_INPUT], call->stream));
+    }
+    return state.run(kernel, &own, kRepacks ? shape.repacked() : shape, {{}, output, d->act});
+}
+
+template <typename Engine, bool kRepacks>
+constexpr vo_variant variant(const char *name) {
+    return {.name = name,
+            .revision = 1,
+            .backend = VISOPS_BACKEND_CUDA,
+            .least_capability = Engine::kCapability,
+            .knobs = VO_PRODUCT_KNOBS(3),
+            .propose = propose<Engine, kRepacks>,
+            .prepare = prepare<Engine, kRepacks>,
+            .pack = pack,
+            .run = run<kRepacks>};
 }
 
 } // namespace vo::conv

@@ -17,6 +17,7 @@ GemmShape shape_of(const conv_desc *d) {
 }
 
 visops_status accept(const conv_desc *d) {
+    VO_TRY(accept_16_bits(d->dtype));
     return d->layout == VISOPS_NHWC && d->align >= 16 && d->c % 8 == 0
                ? VISOPS_OK
                : vo_decline("it needs layout=nhwc, and pixels that start on 16 bytes");

@@ -253,7 +253,8 @@ template <typename Engine, typename Math, bool kChannelsLast, bool kMasks>
 __global__ void __launch_bounds__(Form<Math>::kMostWarpgroups *kWarpgroup, 1)
     upscale([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
-    constexpr bool kPaired = kPairs < Element<Math>, kMasks || !kChannelsLast, 4 > ;
+    constexpr bool kWritesPlanes = kMasks || !kChannelsLast;
+    constexpr bool kPaired = kPairs<Element<Math>, kWritesPlanes, 4>;
     using Row = std::conditional_t<kMasks, MaskRow<Math>, FeatureRow<Math, kChannelsLast>>;
     multiply_tiles<Engine, Math, kChannelsLast, kPaired, kHiddenSlots, kChannels>(
         a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t constants) {

@@ -45,10 +45,13 @@ class Patch {
             if (spot.exists[0])
                 for_each_run([&](int x, int slot) {
                     if (place.has(slot))
-                        store_words(place.at(0, x, slot), Pack < Run,
-                                    kCanPair ? 2 : 1 > (pair(x, slot)));
+                        store_words(place.at(0, x, slot), pair(x, slot));
                 });
             return;
+        }
+        if constexpr (kCanPair && sizeof(Run) == 4) {
+            if (image.access == Access::kRuns)
+                return store_traded(image, pixels, spot, row, first_channel);
         }
 #pragma unroll
         for (int pixel = 0; pixel < 2; pixel++) {
@@ -139,6 +142,25 @@ class Patch {
         uint32_t stride_;
         int left_;
     };
+
+    // Storing one of each lane's two pixels would half fill every sector, twice. So two lanes
+    // trade: each takes one of the pixels, in the channels of both.
+    __device__ void store_traded(const Enlarged &image, const Pixels &pixels, const Spot &spot,
+                                 int row, int first_channel) {
+        const bool is_odd = lane_place() % 2;
+        const Spot own = spot.only(is_odd);
+        first_channel -= is_odd * kRun;
+        const Place even(image, pixels, own, row, first_channel),
+            odd(image, pixels, own, row, first_channel + kRun);
+        for_each_run([&](int x, int slot) {
+            const uint32_t left = run(0, x, slot)[0], right = run(1, x, slot)[0];
+            const uint32_t traded = __shfl_xor_sync(~0U, is_odd ? left : right, 1);
+            if (own.exists[0] && even.has(slot))
+                store_words(even.at(0, x, slot), is_odd ? traded : left);
+            if (own.exists[0] && odd.has(slot))
+                store_words(odd.at(0, x, slot), is_odd ? right : traded);
+        });
+    }
 
     __device__ Run &run(int pixel, int x, int slot) {
         return runs_[pixel][kChannelsLast ? x : 0][slot / kStride];

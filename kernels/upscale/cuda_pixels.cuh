@@ -2,6 +2,7 @@
 // are in the one that makes each lane's accesses wide, and the weights are packed to match.
 #pragma once
 
+#include "kernels/common/kept.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/mma.cuh"
 
@@ -33,9 +34,9 @@ __device__ __forceinline__ int lane_group() {
     return thread_index() % kWarp / 4;
 }
 
-// The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
+// In a uniform register.
 __device__ __forceinline__ int warp_index() {
-    return __shfl_sync(~0U, threadIdx.x / kWarp, 0);
+    return kept(threadIdx.x / kWarp);
 }
 
 // The input's pixels, numbered through all images.
@@ -48,7 +49,7 @@ struct Pixels {
 // Where a pixel's outputs in a planar row are under 16 bytes, a lane has two neighbours, so that it
 // can store both at once. Otherwise they are 8 apart, which leaves no gaps in the warp's stores.
 template <typename T, bool kPlanarOutput, int kScale>
-constexpr bool kPairs = kPlanarOutput &&kScale * sizeof(T) < 16;
+constexpr bool kPairs = (kPlanarOutput && kScale * sizeof(T) < 16);
 
 template <bool kPaired>
 __device__ __forceinline__ int pixel_in_warp(int group, int row) {
@@ -76,6 +77,12 @@ struct Spot {
             spot.corner[row] = offset - spot.x[row];
         }
         return spot;
+    }
+
+    // With one of the pixels as the first.
+    __device__ Spot only(bool second) const {
+        const auto pick = [=](const auto &pair) { return second ? pair[1] : pair[0]; };
+        return {{pick(image)}, {pick(corner)}, {pick(x)}, {pick(exists)}};
     }
 };
 

@@ -58,6 +58,15 @@ struct ProductShape {
         return {data, int(channels), offsets % 16 == 0 ? 16 : offsets % 4 == 0 ? 4 : size()};
     }
 
+    // That of the input's copy by a Repacker.
+    ProductShape repacked() const {
+        ProductShape copy = *this;
+        copy.align = 16;
+        copy.layout = VISOPS_NHWC;
+        copy.channels = vo_round_up(channels, 16 / size());
+        return copy;
+    }
+
     Enlarged enlarged(void *data, int64_t image_pitch, int64_t image_channels, bool planar) const {
         const bool has_runs = align >= 16 && (planar || image_channels * size() % 16 == 0);
         return {data, image_pitch, int(image_channels),
@@ -66,13 +75,17 @@ struct ProductShape {
                             : Access::kPairedRuns};
     }
 
-    // Fewer warpgroups spread a small problem over more multiprocessors, and may let the slab stay.
+    // Fewer warpgroups spread a small problem over more multiprocessors, may let the slab stay, and
+    // make each round shorter.
     vo_config propose(const vo_device *device) const {
         const int64_t tiles_of_unit = vo_ceil_div(tiles() * slabs, device->identity.units);
         int warpgroups = int(vo_clamp(tiles_of_unit, 1, most_warpgroups));
         while (warpgroups > 1 && slots(device, warpgroups) < vo_min(chunks(), 2))
             warpgroups--;
         while (slots(device, 2) == chunks() && slots(device, warpgroups) < chunks())
+            warpgroups--;
+        while (warpgroups > 1 &&
+               vo_ceil_div(tiles_of_unit, warpgroups - 1) == vo_ceil_div(tiles_of_unit, warpgroups))
             warpgroups--;
         const bool waits_for_input = input(nullptr).grain < 4; // no copy so narrow is asynchronous
         return {{warpgroups, tf32, waits_for_input && tiles_of_unit > warpgroups}};

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/common/copies.cuh"
+#include "kernels/common/meet.cuh"
 #include "kernels/upscale/cuda_pixels.cuh"
 
 namespace vo {
@@ -48,7 +49,7 @@ class Stages {
         const int channel = first_channel + (kChannelsLast ? place : line);
         const Source from = source(first_pixel + (kChannelsLast ? line : place));
         if (line < kLines && from.left > 0 && channel < input_.channels)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(from.at + channel * channel_stride()));
+            prefetch_to_l2(from.at + channel * channel_stride());
     }
 
     // Waits for the older of the two stages.
@@ -69,7 +70,7 @@ class Stages {
 
     // Needed between taking a stage and asking for it again.
     __device__ void meet() const {
-        asm volatile("bar.sync %0, %1;" ::"r"(1 + warp_ / 4), "n"(kWarpgroup) : "memory");
+        meet_at(1 + warp_ / 4, kWarpgroup);
     }
 
   private:
@@ -133,8 +134,7 @@ class Stages {
     template <int kGrain>
     __device__ static void copy_one(uint32_t to, const char *from, bool exists) {
         if constexpr (kGrain == 2)
-            *static_cast<uint16_t *>(__cvta_shared_to_generic(to)) =
-                exists ? __ldg(reinterpret_cast<const uint16_t *>(from)) : 0;
+            *in_shared<uint16_t>(to) = exists ? __ldg(reinterpret_cast<const uint16_t *>(from)) : 0;
         else
             start_copy<kGrain>(to, from, exists);
     }
@@ -156,7 +156,7 @@ class Stages {
                 const int pixel = warp_ % 4 * kWarpRows + pixel_in_warp<kPaired>(group, row);
                 const uint32_t at = address(stage, place * kPerWord + channel, pixel * sizeof(T)) +
                                     (2 * step + half) * 4 * kPerWord * kLineBytes;
-                return *static_cast<const decltype(word) *>(__cvta_shared_to_generic(at));
+                return *in_shared<const decltype(word)>(at);
             };
             uint2 rows;
             if constexpr (sizeof(T) == 2) {

@@ -119,8 +119,11 @@ static const vo_variant *const conv_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_conv_gemm_cuda,
     &vo_conv_wgmma_cuda,
+    &vo_conv_wgmma_repacked_cuda,
     &vo_conv_mma_cuda,
+    &vo_conv_mma_repacked_cuda,
     &vo_conv_cublaslt,
+    &vo_conv_thin_cuda,
     &vo_conv_tiled_cuda,
 #endif
     VO_CPU_VARIANT(vo_conv_strips),

@@ -2,14 +2,6 @@
 #include "kernels/common/wgmma.cuh"
 #include "kernels/upscale/cuda_conv.cuh"
 
-extern "C" const vo_variant vo_conv_wgmma_cuda = {
-    .name = "wgmma",
-    .revision = 1,
-    .backend = VISOPS_BACKEND_CUDA,
-    .least_capability = vo::Wgmma::kCapability,
-    .knobs = VO_PRODUCT_KNOBS(3),
-    .propose = vo::conv::propose<vo::Wgmma>,
-    .prepare = vo::conv::prepare<vo::Wgmma>,
-    .pack = vo::conv::pack,
-    .run = vo::conv::run,
-};
+extern "C" const vo_variant vo_conv_wgmma_cuda = vo::conv::variant<vo::Wgmma, false>("wgmma");
+extern "C" const vo_variant vo_conv_wgmma_repacked_cuda =
+    vo::conv::variant<vo::Wgmma, true>("wgmma_repacked");

@@ -25,7 +25,7 @@ enum {
 };
 enum { MASK_MAX_CHANNELS = 8192 };
 // Of a CUDA variant that `staged` runs, which keeps two such.
-enum { CONV_STATE_BYTES = 128 };
+enum { CONV_STATE_BYTES = 160 };
 
 // Where a kernel loses precision, in units of the error bound's scale.
 typedef struct upscale_losses {
@@ -44,7 +44,8 @@ extern const vo_operator vo_conv_transpose2x2, vo_mask_upscale;
 
 VO_DECLARE_CPU_VARIANT(vo_conv_strips);
 VO_DECLARE_CPU_VARIANT(vo_mask_strips);
-extern const vo_variant vo_conv_gemm_cuda, vo_conv_wgmma_cuda, vo_conv_mma_cuda, vo_conv_tiled_cuda,
+extern const vo_variant vo_conv_gemm_cuda, vo_conv_wgmma_cuda, vo_conv_wgmma_repacked_cuda,
+    vo_conv_mma_cuda, vo_conv_mma_repacked_cuda, vo_conv_thin_cuda, vo_conv_tiled_cuda,
     vo_conv_cublaslt;
 extern const vo_variant vo_mask_wgmma_cuda, vo_mask_mma_cuda, vo_mask_staged_cuda;
 

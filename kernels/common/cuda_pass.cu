@@ -1,6 +1,6 @@
 // A thread makes one aligned pack of the result, or the part of one that lies in its row. Memory
 // limits it.
-#include "kernels/linear/cuda_pass.cuh"
+#include "kernels/common/pass.cuh"
 
 #include "kernels/common/epilogue.cuh"
 #include "kernels/common/ragged.cuh"

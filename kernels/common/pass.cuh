@@ -3,7 +3,8 @@
 #pragma once
 
 #include "kernels/common/epilogue.h"
-#include "kernels/common/gemm.cuh"
+#include "kernels/common/launch.cuh"
+#include "kernels/common/matrix.cuh"
 
 namespace vo {
 
