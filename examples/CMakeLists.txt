@@ -14,6 +14,14 @@ foreach(name ${examples})
   target_link_libraries(visops-${name} PRIVATE visops_example_support)
 endforeach()
 
+# The README's program, cut from the README.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+string(REGEX MATCH "```c\n([^`]*)```" block "${readme}")
+file(CONFIGURE OUTPUT readme.c CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_executable(visops-readme ${CMAKE_CURRENT_BINARY_DIR}/readme.c)
+target_link_libraries(visops-readme PRIVATE visops::visops visops_warnings)
+
 # The whole path, from process to process, on the GPU if there is one.
 if(VISOPS_TESTS)
   set(database ${CMAKE_CURRENT_BINARY_DIR}/tuned.db)
@@ -26,6 +34,8 @@ if(VISOPS_TESTS)
   set_tests_properties(examples.example examples.replay PROPERTIES FIXTURES_REQUIRED tuned)
   set_tests_properties(examples.example PROPERTIES FAIL_REGULAR_EXPRESSION "source: +default")
   set_tests_properties(examples.clean PROPERTIES FIXTURES_CLEANUP tuned)
+  add_test(NAME examples.readme COMMAND visops-readme)
+  set_tests_properties(examples.readme PROPERTIES PASS_REGULAR_EXPRESSION "^321 654 by panels\n$")
   if(VISOPS_WITH_CUDA)
     add_test(NAME examples.graph COMMAND visops-graph)
     set_tests_properties(examples.graph PROPERTIES SKIP_RETURN_CODE 77)
