@@ -311,10 +311,7 @@ visops_status propose(const vo_problem *problem, const vo_device *, const visops
     const int threads = resample_most_taps(job.y) > 8 ? 256 : 128;
     const bool fills_wide_tiles = 8 * job.width >= 7 * vo_round_up(job.width, 512);
     const int columns = !enlarges ? 64 : fills_wide_tiles ? 512 : 128;
-    *proposal = {{{threads, columns,
-                   columns == 64    ? 16
-                   : columns == 128 ? 64
-                                    : 32}},
+    *proposal = {{{threads, columns, enlarges ? 32 : 16}},
                  job.channels > 4 || job.width * job.channels < 48 ? 4 : 1.5};
     return VISOPS_OK;
 }

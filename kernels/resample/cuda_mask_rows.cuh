@@ -113,8 +113,8 @@ struct Tally {
         }
     }
 
-    // For a whole warp, whose pieces start in column `left`. A piece past the last mask has no
-    // `stats`. Integer atomics give the same result in any order.
+    // For a whole warp, whose pieces start in column `left`. Integer atomics give the same result
+    // in any order.
     template <int kLanes>
     __device__ void report(int left, mask_stats *stats) const {
         const int lane = threadIdx.x % kLanes, first = left + lane * kInLane;
@@ -137,11 +137,24 @@ struct Tally {
             count = lane == i ? sum : count;
             extreme = lane == i ? most : extreme;
         }
-        if (stats && count)
+        if (count)
             atomicAdd(&stats->counts[lane], count);
-        if (stats && extreme)
+        if (extreme)
             atomicMax(&stats->reach[lane], extreme);
     }
 };
+
+// For a whole block, which adds what its warps have reported for `count` masks. All masks'
+// statistics lie in a few lines of L2, which take only about one atomic a cycle.
+__device__ __forceinline__ void add_stats(mask_stats *to, const mask_stats *reported, int count) {
+    const int mask = threadIdx.x / 4, i = threadIdx.x % 4;
+    __syncthreads();
+    if (mask >= count)
+        return;
+    if (i < 3 && reported[mask].counts[i])
+        atomicAdd(&to[mask].counts[i], reported[mask].counts[i]);
+    if (reported[mask].reach[i])
+        atomicMax(&to[mask].reach[i], reported[mask].reach[i]);
+}
 
 } // namespace vo

@@ -177,10 +177,12 @@ struct Line {
 // For a warp.
 template <int kMasks>
 __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int left, int top,
-                                          const Step *steps, int count, const Vector *lines) {
+                                          const Step *steps, int count, const Vector *lines,
+                                          mask_stats *stats) {
     constexpr int kLanes = kWarp / kMasks;
     const mask_job &job = a.job;
-    mask += threadIdx.x % kWarp / kLanes;
+    const int piece = threadIdx.x % kWarp / kLanes;
+    mask += piece;
     const bool exists = kMasks == 1 || mask < job.n;
     const int length = exists ? min(kLanes * kInLane, a.width() - left) : 0;
     uint8_t *to =
@@ -225,7 +227,7 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int 
             write_bytes<kLanes>(to, length, bits_of(bytes));
         }
     }
-    tally.report<kLanes>(left, exists ? job.stats + mask : nullptr);
+    tally.report<kLanes>(left, stats + piece);
 }
 
 template <typename T, int kTaps, int kMasks>
@@ -235,12 +237,15 @@ __global__ void __launch_bounds__(kThreads, 6) tiles(const __grid_constant__ Arg
     __shared__ Step steps[kMostRows];
     __shared__ __align__(16) int sources[kMostLines];
     __shared__ int line_count;
+    __shared__ mask_stats stats[kMasks];
     Vector *const lines = reinterpret_cast<Vector *>(memory);
     const auto [strip, across] = divide(int(blockIdx.x), a.tiles_across);
     const auto [stack, down] = divide(strip, a.tiles_down);
     const int64_t mask = int64_t(stack) * kMasks;
     const int top = down * a.rows, left = across * kColumns, rows = min(a.rows, a.height() - top);
 
+    if (threadIdx.x < kMasks)
+        stats[threadIdx.x] = {};
     await_turn();
     const Columns<kTaps, kMasks> columns(a, left);
     const int first_column = taps_at(a, a.height() + left).pixels[0];
@@ -286,10 +291,11 @@ __global__ void __launch_bounds__(kThreads, 6) tiles(const __grid_constant__ Arg
     const int share = (rows + kWarps - 1) / kWarps, first = kept(threadIdx.x / kWarp) * share;
     if (first < rows)
         walk_down<kMasks>(a, mask, left, top + first, steps + first, min(share, rows - first),
-                          lines + threadIdx.x % kWarp);
+                          lines + threadIdx.x % kWarp, stats);
+    add_stats(a.job.stats + mask, stats, logits.masks);
 }
 
-constexpr int kStaticSharedBytes = kMostRows * sizeof(Step) + 256;
+constexpr int kStaticSharedBytes = kMostRows * sizeof(Step) + 512;
 
 struct State {
     Launch<Arguments> start, tiles, finish;
@@ -309,10 +315,9 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     constexpr int kUsualLines = 12;
     const mask_job job = mask_job_of(&problem->desc);
-    // Pieces that do not start on packs have slow ends.
-    const bool has_slow_ends = !job.in_bits && job.x.to_size.out % kPackBytes;
-    const int masks =
-        (has_slow_ends ? 5 : 4) * tiles_in_row(job, 4) < 4 * tiles_in_row(job, 1) ? 4 : 1;
+    // Narrow pieces are slower to write, and more so if they do not start on packs.
+    const double saving = job.in_bits || job.x.to_size.out % kPackBytes == 0 ? 0.2 : 0.35;
+    const int masks = tiles_in_row(job, 4) < (1 - saving) * tiles_in_row(job, 1) ? 4 : 1;
     const int64_t tile_rows = tiles_in_row(job, masks) * job.y.to_size.out;
     int rows = kMostRows / 2;
     while (rows > 16 &&

@@ -88,7 +88,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device,
     if (shape.slots(device, 2) == shape.chunks())
         shape.most_warpgroups = 2;
     const int grain = given.input(nullptr).grain;
-    const bool repacking_pays = given.slabs >= (grain < 4 ? 2 : 4) && grain < 16;
+    const bool repacking_pays = grain < 4 || (grain == 4 && given.slabs >= 4);
     *proposal = {shape.propose(device),
                  (Engine::kCapability >= 90 ? 1.3 : 2.5) + (!kRepacks        ? 0
                                                             : repacking_pays ? -0.05

@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(kThreads) thin(const Arguments a) {
         T *corner = output + 4 * pixel - 2 * divide(pixel, a.width).remainder;
         for (int row = 0; row < 2 && pixel < a.plane; row++, corner += 2 * a.width.value) {
             const auto pair = convert<T>(slice<2>(sums[i], 2 * row));
-            if (kAligned)
+            if (kAligned || phase_of(a.output) % sizeof pair == 0)
                 store(reinterpret_cast<Pack<T, 2> *>(corner), pair);
             else
                 corner[0] = pair[0], corner[1] = pair[1];
@@ -87,8 +87,7 @@ int64_t count_blocks(const conv_desc *d) {
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const conv_desc *d = conv_desc_of(problem);
-    const bool fills_device = count_blocks(d) >= device->identity.units;
-    proposal->cost = fills_device && d->out <= (d->dtype == VISOPS_F32 ? 4 : 2) ? 1.1 : 2;
+    proposal->cost = count_blocks(d) >= device->identity.units ? 1.1 : 2;
     return VISOPS_OK;
 }
 
