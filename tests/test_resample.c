@@ -198,6 +198,15 @@ static void bad_keys_are_refused(void **state) {
             refusals[i][1]);
 }
 
+// The CPU holds two columns of up to 2,048 channels, and a task starts at every 128th output.
+static void enlarging_pixels_of_many_channels(void **state) {
+    (void)state;
+    check_in_float_dtypes(
+        &(kernel_case){.line = "resize_bilinear layout=nhwc n=2 c=301 h=3 w=43 size=4x171"});
+    check_line("resize_bilinear dtype=f32 layout=nhwc n=1 c=2048 h=2 w=3 size=2x9");
+    check_line("resize_bilinear dtype=f16 layout=nhwc n=1 c=2049 h=2 w=3 size=2x9");
+}
+
 int test_resample(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(centres_lie_at_half_pixels),
@@ -211,6 +220,7 @@ int test_resample(void) {
         cmocka_unit_test(nothing_to_resize),
         cmocka_unit_test(images_above_32_bit_indices),
         cmocka_unit_test(bad_keys_are_refused),
+        cmocka_unit_test(enlarging_pixels_of_many_channels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

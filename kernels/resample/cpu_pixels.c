@@ -3,7 +3,7 @@
 #include "kernels/common/cpu_stream.h"
 #include "kernels/resample/resample.h"
 
-enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES };
+enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 };
 
 typedef struct job {
     resample_job r;
@@ -35,19 +35,56 @@ VO_INLINE void sum_vectors(visops_dtype dtype, int vectors, int64_t channels, co
     }
 }
 
+// Takes the next channels from `c` on, and gives how many.
+VO_INLINE int64_t sum_channels(visops_dtype dtype, const resample_job *r, int64_t image, int64_t c,
+                               resample_taps y, resample_taps x, float *to) {
+    const int64_t left = r->channels - c, first = image * r->input_image + c;
+    const int64_t step = left >= WIDE ? WIDE : vo_min(left, VO_LANES);
+    if (step == WIDE)
+        sum_vectors(dtype, VECTORS, WIDE, r, first, y, x, to);
+    else
+        sum_vectors(dtype, 1, step, r, first, y, x, to);
+    return step;
+}
+
 VO_INLINE void write_wide_row(visops_dtype dtype, const resample_job *r, int64_t image,
                               resample_taps y, const resample_taps *columns, int64_t count,
                               vo_writer *writer) {
     for (const resample_taps *x = columns; x < columns + count; x++) {
         for (int64_t c = 0, step; c < r->channels; c += step) {
-            const int64_t left = r->channels - c, first = image * r->input_image + c;
-            step = left >= WIDE ? WIDE : vo_min(left, VO_LANES);
-            if (step == WIDE)
-                sum_vectors(dtype, VECTORS, WIDE, r, first, y, *x, vo_writer_cursor(writer));
-            else
-                sum_vectors(dtype, 1, step, r, first, y, *x, vo_writer_cursor(writer));
+            step = sum_channels(dtype, r, image, c, y, *x, vo_writer_cursor(writer));
             vo_writer_advance_floats(writer, step);
         }
+    }
+}
+
+static void write_blend(const float *left, const float *right, vo_vec left_weight,
+                        vo_vec right_weight, int64_t channels, vo_writer *writer) {
+    for (int64_t c = 0; c < channels; c += VO_PIECE) {
+        const int64_t step = vo_min(VO_PIECE, channels - c);
+        float *to = vo_writer_cursor(writer);
+        for (int64_t i = 0; i < step; i += VO_LANES)
+            vo_vec_store(VISOPS_F32, to, i,
+                         vo_fma(right_weight, vo_vec_load(VISOPS_F32, right, c + i),
+                                left_weight * vo_vec_load(VISOPS_F32, left, c + i)));
+        vo_writer_advance_floats(writer, step);
+    }
+}
+
+// Where several outputs lie between two columns of the input, those are summed down once and held.
+VO_INLINE void write_enlarged_row(visops_dtype dtype, const resample_job *r, int64_t image,
+                                  resample_taps y, const resample_taps *columns, int64_t count,
+                                  vo_writer *writer) {
+    _Alignas(VO_CACHE_LINE) float held[2][MOST_HELD];
+    resample_taps next = {columns->first, 1, r->x.radius - 1, 1}; // with the weight 1
+    for (const resample_taps *x = columns; x < columns + count; x++) {
+        for (; next.first < x->first + x->count; next.first++)
+            for (int64_t c = 0; c < r->channels;)
+                c += sum_channels(dtype, r, image, c, y, next, held[next.first % 2] + c);
+        const bool is_lone = x->count == 1;
+        write_blend(held[x->first % 2], held[(x->first + !is_lone) % 2],
+                    vo_splat(is_lone ? 0.5F : resample_weight(r->x, *x, 0)),
+                    vo_splat(is_lone ? 0.5F : resample_weight(r->x, *x, 1)), r->channels, writer);
     }
 }
 
@@ -86,6 +123,12 @@ static void resample_task(const void *argument, int64_t task, int worker) {
         for (int64_t plane = 0; plane < planes; plane++) {
             vo_writer_seek(&writer, image * r->output_image + plane * r->output_channel +
                                         row * r->output_row + left * r->output_pixel);
+            if (r->channels > FRAME_CHANNELS && r->channels <= MOST_HELD &&
+                r->x.out / 2 >= r->x.in) {
+                VO_WITH_CONSTANT_DTYPE(
+                    r->dtype, write_enlarged_row(DTYPE, r, image, y, columns, count, &writer));
+                continue;
+            }
             if (r->channels > FRAME_CHANNELS) {
                 VO_WITH_CONSTANT_DTYPE(r->dtype,
                                        write_wide_row(DTYPE, r, image, y, columns, count, &writer));
