@@ -23,6 +23,29 @@ static void partial_sums_stay_in_f32(void **state) {
             .counts = {side * IN, side * IN, [LINEAR_OUTPUT] = side * side}});
 }
 
+// The sum is 2049 or 257, which the dtype cannot hold, and the bias takes away all but 1.
+static void the_bias_comes_before_rounding(void **state) {
+    (void)state;
+    enum { MOST_IN = 4096, ROWS = 98, OUT = 24 };
+    static double ones[ROWS * MOST_IN], weight[OUT * MOST_IN], bias[OUT];
+    for (int i = 0; i < VO_COUNT(ones); i++)
+        ones[i] = 1;
+    for (int64_t in = 8; in <= MOST_IN; in *= 8) {
+        const bool is_f16 = in == 64;
+        const double large = is_f16 ? 2048 : 256;
+        for (int i = 0; i < OUT * in; i++) {
+            weight[i] = i % in == 0 ? large : i % in == in - 1;
+            bias[i / in] = -large;
+        }
+        check_kernels(&(kernel_case){
+            .line = format("linear dtype=%s rows=%d in=%d out=%d bias=1", is_f16 ? "f16" : "bf16",
+                           ROWS, (int)in, OUT),
+            .values = {ones, weight, bias, [LINEAR_OUTPUT] = ones},
+            .counts = {ROWS * in, OUT * in, OUT, [LINEAR_OUTPUT] = (int64_t)ROWS * OUT}});
+    }
+    check_line("linear dtype=bf16 rows=98 in=8 out=20 bias=1 act=relu");
+}
+
 static void make_positive(vo_fixture *fixture, const void *detail) {
     (void)detail;
     for (int operand = LINEAR_INPUT; operand <= LINEAR_WEIGHT; operand++) {
@@ -309,6 +332,7 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
 int test_linear(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(partial_sums_stay_in_f32),
+        cmocka_unit_test(the_bias_comes_before_rounding),
         cmocka_unit_test(f32_sums_of_one_sign_do_not_drift),
         cmocka_unit_test(the_largest_f32_factors_stay_finite),
         cmocka_unit_test(any_row_count_up_to_the_maximum),

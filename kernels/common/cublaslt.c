@@ -180,9 +180,9 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_lt_product 
     if ((uint32_t)values[REDUCTION] & ~allowed_reductions(desc) ||
         (values[REDUCTION] == CUBLASLT_REDUCTION_SCHEME_NONE && values[SPLIT_K] > 1))
         return vo_decline("its partial sums are not kept in f32");
-    // No attribute tells of this, and only the run would refuse.
-    if (values[SPLIT_K] > 1 && desc->has_bias && desc->dtype != VISOPS_F32 && desc->align < 16)
-        return vo_decline("its split sums need an aligned bias");
+    // No attribute tells of this.
+    if (values[SPLIT_K] > 1 && desc->has_bias && desc->dtype != VISOPS_F32)
+        return vo_decline("it may round its split sums before it adds the bias");
 
     const cudaDataType_t type = type_of(desc->dtype);
     VO_TRY_CUBLASLT(lt, MatmulAlgoInit, lt->handle, compute_type(values[TF32]), CUDA_R_32F, type,
