@@ -139,6 +139,22 @@ static void no_batch_needs_more_than_8_mib_of_workspace(void **state) {
     }
 }
 
+static void nor_does_any_count_of_threads(void **state) {
+    (void)state;
+    if (on_cuda())
+        skip();
+    visops_context *usual = test_context;
+    for (int threads = 16; threads <= 256; threads *= 4) {
+        visops_context_options options = test_options;
+        options.threads = threads;
+        assert_ok(visops_context_create(&options, &test_context));
+        no_batch_needs_more_than_8_mib_of_workspace(NULL);
+        check_sparsely("mask_upscale dtype=f32 n=2 c=256 h=3 w=70 masks=2");
+        visops_context_release(test_context);
+    }
+    test_context = usual;
+}
+
 int test_upscale(void) {
     static const char *const convolutions[] = {
         "conv_transpose2x2 n=3 c=19 h=3 w=5 out=35 act=relu",
@@ -148,6 +164,7 @@ int test_upscale(void) {
         cmocka_unit_test(gelu_ends_at_zero_and_at_its_argument),
         cmocka_unit_test(a_skip_has_one_image_or_all),
         cmocka_unit_test(no_batch_needs_more_than_8_mib_of_workspace),
+        cmocka_unit_test(nor_does_any_count_of_threads),
     };
     const struct CMUnitTest each[] = {
         cmocka_unit_test(nan_spoils_only_what_depends_on_it),

@@ -16,6 +16,11 @@ typedef struct scratch {
     float *input, *hidden, *hyper;
 } scratch;
 
+typedef struct state {
+    blocking blocks;
+    int workers;
+} state;
+
 typedef struct job {
     const mask_desc *desc;
     const blocking *blocks;
@@ -174,15 +179,25 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     return VISOPS_OK;
 }
 
+// Many threads get smaller blocks, and then not all work, so that the workspace for Segment
+// Anything's 256 channels stays within 8 MiB.
+static state divide_work(const mask_desc *d, int64_t pixels, int threads) {
+    const int64_t room = 30 * VO_KIB * vo_max(d->c, 256);
+    blocking blocks = blocking_of(d->h, d->w, pixels);
+    while (pixels > FEWEST_PIXELS && threads * scratch_bytes(d, &blocks) > room)
+        blocks = blocking_of(d->h, d->w, pixels /= 2);
+    return (state){blocks, (int)vo_min(threads, room / vo_max(scratch_bytes(d, &blocks), 1))};
+}
+
 // The workspace starts with room for weights that come unpacked.
 static visops_status prepare(vo_kernel *kernel) {
     const mask_desc *d = mask_desc_of(kernel->problem);
-    blocking *blocks = (blocking *)kernel->state;
-    *blocks = blocking_of(d->h, d->w, kernel->config.values[SHEET_PIXELS]);
+    state *s = (state *)kernel->state;
+    *s = divide_work(d, kernel->config.values[SHEET_PIXELS], kernel->device->threads);
     vo_arena arena = {0};
     carve_weights(&arena, d->c);
     kernel->packed_bytes = arena.used;
-    kernel->workspace_bytes = arena.used + kernel->device->threads * scratch_bytes(d, blocks);
+    kernel->workspace_bytes = arena.used + s->workers * scratch_bytes(d, &s->blocks);
     kernel->guarantee.error_bound = vo_mask_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
     vo_text layout = VO_TEXT(kernel->packed_layout);
     vo_append(&layout, "panels of %d", PANEL);
@@ -219,7 +234,8 @@ static picture picture_of(const vo_call *call, int operand, int scale) {
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const mask_desc *d = call->desc;
-    const blocking *blocks = (const blocking *)kernel->state;
+    const state *s = (const state *)kernel->state;
+    const blocking *blocks = &s->blocks;
     if (!call->packed)
         VO_TRY(pack(kernel, call, call->workspace));
     vo_arena arena = vo_arena_at(call->packed ? (void *)call->packed : call->workspace);
@@ -236,8 +252,8 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
                       .packed = carve_weights(&arena, d->c),
                       .workspace = (char *)call->workspace + kernel->packed_bytes,
                       .scratch_bytes = scratch_bytes(d, blocks)};
-    vo_parallel(kernel->device, kernel->device->threads, d->n * blocks->down * blocks->across,
-                upscale_block, &work);
+    vo_parallel(kernel->device, s->workers, d->n * blocks->down * blocks->across, upscale_block,
+                &work);
     return VISOPS_OK;
 }
 

@@ -17,8 +17,9 @@
 enum { STRIP = 2 * VO_LANES, PANEL = VO_LANES == 16 ? 12 : 6 };
 
 enum { SHEET_PIXELS = VO_STREAM + 1 }; // a knob
+enum { FEWEST_PIXELS = 32 };
 // clang-format off
-#define SHEET_KNOBS {VO_STREAM_KNOB, {"pixels", 4, {32, 64, 128, 256}}}
+#define SHEET_KNOBS {VO_STREAM_KNOB, {"pixels", 4, {FEWEST_PIXELS, 64, 128, 256}}}
 // clang-format on
 
 // A block is whole rows of one image, or a part of one row.
