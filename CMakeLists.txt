@@ -3,8 +3,7 @@ project(visops DESCRIPTION "Tuned vision operators for CUDA and the CPU" LANGUAG
 
 # Not given to project(), which would lend it to a parent that has no version of its own.
 file(STRINGS include/visops/status.h version_line REGEX "define VISOPS_VERSION ")
-string(REGEX MATCH "([0-9]+)[0-9.]+" PROJECT_VERSION "${version_line}")
-set(PROJECT_VERSION_MAJOR ${CMAKE_MATCH_1})
+string(REGEX MATCH "[0-9][0-9.]+" PROJECT_VERSION "${version_line}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/visops/status.h)
 
 option(VISOPS_CUDA "Build the CUDA kernels if nvcc is found" ON)
@@ -53,7 +52,8 @@ add_library(visops::visops ALIAS visops)
 target_link_libraries(visops PRIVATE visops_objects)
 target_include_directories(visops PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(visops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-set_target_properties(visops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# The ABI only grows, so the soname never changes.
+set_target_properties(visops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 include(cmake/Static.cmake)
 

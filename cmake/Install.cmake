@@ -29,7 +29,7 @@ endif()
 configure_package_config_file(cmake/visops-config.cmake.in package/visops-config.cmake
                               INSTALL_DESTINATION ${package_dir} PATH_VARS database_dir
                               NO_SET_AND_CHECK_MACRO)
-write_basic_package_version_file(package/visops-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(package/visops-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/visops-config.cmake
               ${PROJECT_BINARY_DIR}/package/visops-config-version.cmake DESTINATION ${package_dir})
 install(EXPORT visops-shared NAMESPACE visops:: DESTINATION ${package_dir})
