@@ -73,7 +73,7 @@ def default_of(kind: str, raw: bytes) -> str:
 
 def function_facts() -> Facts:
     """Signatures without the parameters' names, and typedefs."""
-    inline = re.findall(r"static inline (\w+ )(\w+)(\(.*?\))", SOURCE, re.DOTALL)
+    inline = re.findall(r"(?:static inline|VISOPS_VIEW) (\w+ )(\w+)(\(.*?\))", SOURCE, re.DOTALL)
     facts = {}
     for result, name, parameters in FUNCTIONS + inline:
         types = re.sub(r" ?\w+(?<!void)(?=[,)])", "", " ".join(parameters[1:].split()))
