@@ -121,8 +121,8 @@ const char *stop_log(void) {
 
 visops_status open_test_context(void) {
     VO_TRY(visops_context_create(&test_options, &test_context));
-    vo_device *device = &test_context->device;
-    if (OLDER_CODE && device->identity.kind == VISOPS_DEVICE_CUDA) {
+    if (OLDER_CODE && test_context->info.kind == VISOPS_DEVICE_CUDA) {
+        vo_device *device = &test_context->device;
         device->compute_capability = OLDER_CODE;
         device->shared_bytes = (OLDER_CODE == 75 ? 64 : 163) * (int)VO_KIB;
     }
