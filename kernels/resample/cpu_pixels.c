@@ -63,6 +63,7 @@ static void write_blend(const float *left, const float *right, vo_vec left_weigh
     for (int64_t c = 0; c < channels; c += VO_PIECE) {
         const int64_t step = vo_min(VO_PIECE, channels - c);
         float *to = vo_writer_cursor(writer);
+#pragma GCC unroll 8
         for (int64_t i = 0; i < step; i += VO_LANES)
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(right_weight, vo_vec_load(VISOPS_F32, right, c + i),
