@@ -24,24 +24,32 @@ static void partial_sums_stay_in_f32(void **state) {
 }
 
 // The sum is 2049 or 257, which the dtype cannot hold, and the bias takes away all but 1.
-static void the_bias_comes_before_rounding(void **state) {
-    (void)state;
-    enum { MOST_IN = 4096, ROWS = 98, OUT = 24 };
-    static double ones[ROWS * MOST_IN], weight[OUT * MOST_IN], bias[OUT];
+static void check_bias_against_rounding(int rows, int in, int out) {
+    enum { MOST_ROWS = 98, MOST_IN = 4096, MOST_OUT = 24 };
+    static double ones[MOST_ROWS * MOST_IN], weight[MOST_OUT * MOST_IN], bias[MOST_OUT];
+    const bool is_f16 = in == 64;
+    const double large = is_f16 ? 2048 : 256;
     for (int i = 0; i < VO_COUNT(ones); i++)
         ones[i] = 1;
-    for (int64_t in = 8; in <= MOST_IN; in *= 8) {
-        const bool is_f16 = in == 64;
-        const double large = is_f16 ? 2048 : 256;
-        for (int i = 0; i < OUT * in; i++) {
-            weight[i] = i % in == 0 ? large : i % in == in - 1;
-            bias[i / in] = -large;
-        }
-        check_kernels(&(kernel_case){
-            .line = format("linear dtype=%s rows=%d in=%d out=%d bias=1", is_f16 ? "f16" : "bf16",
-                           ROWS, (int)in, OUT),
-            .values = {ones, weight, bias, [LINEAR_OUTPUT] = ones},
-            .counts = {ROWS * in, OUT * in, OUT, [LINEAR_OUTPUT] = (int64_t)ROWS * OUT}});
+    for (int i = 0; i < out * in; i++) {
+        weight[i] = i % in == 0 ? large : i % in == in - 1;
+        bias[i / in] = -large;
+    }
+    check_kernels(&(kernel_case){
+        .line = format("linear dtype=%s rows=%d in=%d out=%d bias=1", is_f16 ? "f16" : "bf16", rows,
+                       in, out),
+        .values = {ones, weight, bias, [LINEAR_OUTPUT] = ones},
+        .counts = {(int64_t)rows * in, (int64_t)out * in, out,
+                   [LINEAR_OUTPUT] = (int64_t)rows * out}});
+}
+
+// Few rows and a deep `in` make cuBLASLt split its sums, by other algorithms if `out` is ragged.
+static void the_bias_comes_before_rounding(void **state) {
+    (void)state;
+    for (int in = 8; in <= 4096; in *= 8) {
+        check_bias_against_rounding(98, in, 24);
+        check_bias_against_rounding(98, in, 20);
+        check_bias_against_rounding(8, in, 24);
     }
     check_line("linear dtype=bf16 rows=98 in=8 out=20 bias=1 act=relu");
 }

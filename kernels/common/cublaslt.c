@@ -21,6 +21,7 @@ enum {
 #define MAX_WORKSPACE (32 * VO_MIB - VO_BUFFER_ALIGNMENT)
 enum { SUGGESTIONS = 16 };
 enum { OUTPUTS_FOR_SM = 2 * 128 * 128, LEAST_SPLIT_DEPTH = 128, MOST_PARTS = 32 };
+enum { ALGORITHM_THAT_ROUNDS_ONCE = 66 }; // on Hopper, as tests/test_linear.c checks
 
 static const struct {
     cublasLtMatmulAlgoConfigAttributes_t name;
@@ -180,9 +181,13 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_lt_product 
     if ((uint32_t)values[REDUCTION] & ~allowed_reductions(desc) ||
         (values[REDUCTION] == CUBLASLT_REDUCTION_SCHEME_NONE && values[SPLIT_K] > 1))
         return vo_decline("its partial sums are not kept in f32");
-    // No attribute tells of this.
-    if (values[SPLIT_K] > 1 && desc->has_bias && desc->dtype != VISOPS_F32)
-        return vo_decline("it may round its split sums before it adds the bias");
+    if (values[SPLIT_K] > 1 && desc->has_bias && desc->dtype != VISOPS_F32) {
+        // No attribute tells of either.
+        if (values[ALGORITHM] != ALGORITHM_THAT_ROUNDS_ONCE)
+            return vo_decline("it may round its split sums before it adds the bias");
+        if (desc->align < 16)
+            return vo_decline("its split sums need an aligned bias");
+    }
 
     const cudaDataType_t type = type_of(desc->dtype);
     VO_TRY_CUBLASLT(lt, MatmulAlgoInit, lt->handle, compute_type(values[TF32]), CUDA_R_32F, type,

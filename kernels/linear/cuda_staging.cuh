@@ -151,7 +151,7 @@ inline visops_status accept_workspace(const vo_kernel *kernel) {
     return kernel->workspace_bytes + VO_BUFFER_ALIGNMENT <=
                    elements * vo_dtypes[d->dtype].size + 32 * VO_MIB
                ? VISOPS_OK
-               : vo_decline("its padding needs too much workspace");
+               : vo_decline("its copies of the matrices need too much workspace");
 }
 
 } // namespace vo
