@@ -1,20 +1,22 @@
 // Arg-reduce along a strided axis. A thread takes a pack of columns and every `lanes`-th row. The
 // winners meet in shared memory, from where the indices are stored in order. DRAM limits it.
 #include "kernels/arg_reduce/cuda_search.cuh"
+#include "kernels/common/spaces.cuh"
 
 namespace vo {
 namespace {
 
-enum { LANES, BATCH }; // knobs
-constexpr int kThreads = 256;
+enum { LANES, BATCH, PREFETCH }; // knobs
+constexpr int kThreads = 256, kPrefetchedRows = 4;
 
 struct Arguments {
     Search search;
     WideDivisor row_packs;
-    int across; // packs of columns in a block; a power of two
+    int across;      // packs of columns in a block; a power of two
+    int prefetchers; // the first blocks, which may start while the kernel before still runs
 };
 
-template <typename T, bool kAligned, int kBatch>
+template <typename T, bool kAligned, int kBatch, bool kStreams = false>
 __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
     constexpr int N = kVector<T>;
     __shared__ Winner winners[N][kThreads + 1];
@@ -38,8 +40,11 @@ __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
         best[i] = -INFINITY;
         best_row[i] = lane;
     }
+    if (int(blockIdx.x) < a.prefetchers)
+        for (int i = 0, row = lane; i < kPrefetchedRows && row < length; i++, row += lanes)
+            prefetch_to_l2(start + row * search.inner);
     await_turn();
-    for_each_pack<kAligned, kBatch>(
+    for_each_pack<kAligned, kBatch, kStreams>(
         start, search.inner, lane, length, lanes, search.input, [&](int row, uint4 bits) {
             const Floats<T> values = search.values<T>(bits);
 #pragma unroll
@@ -67,7 +72,7 @@ __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
 }
 
 struct State : SearchLaunches<Arguments> {
-    int across;
+    int across, prefetchers;
 };
 
 int64_t row_packs(const visops_arg_reduce_desc *desc) {
@@ -86,7 +91,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (lanes < 32 && 8 * lanes <= desc->reduced &&
            column_blocks(desc, kThreads / lanes) < 3 * device->identity.units)
         lanes *= 2;
-    *proposal = {{{lanes, 4}}, 1};
+    *proposal = {{{lanes, 4, 1}}, 1};
     return VISOPS_OK;
 }
 
@@ -103,22 +108,30 @@ visops_status prepare(vo_kernel *kernel) {
     state.search =
         Search::plan(desc, 4 * kernel->device->identity.units / vo_max(blocks, 1), kPartGrain);
     VO_TRY(accept_blocks(blocks * state.search.parts));
+    // Streaming loads are faster only where the output is small beside the input.
+    const bool streams = desc->reduced * visops_dtype_size(desc->dtype) >= 128;
     const auto function = with_float_type(desc->dtype, [&](auto zero) {
         using T = decltype(zero);
         const bool deep = kernel->config.values[BATCH] == 8;
-        return desc->align >= kPackBytes && desc->inner % kVector<T> == 0
-                   ? (deep ? columns<T, true, 8> : columns<T, true, 4>)
-               : deep ? columns<T, false, 4>
-                      : columns<T, false, 2>;
+        if (desc->align < kPackBytes || desc->inner % kVector<T>)
+            return deep ? columns<T, false, 4> : columns<T, false, 2>;
+        if (streams)
+            return deep ? columns<T, true, 8, true> : columns<T, true, 4, true>;
+        return deep ? columns<T, true, 8> : columns<T, true, 4>;
     });
-    return state.load(kernel, function, kThreads);
+    VO_TRY(state.load(kernel, function, kThreads));
+    state.prefetchers = 0;
+    return kernel->config.values[PREFETCH]
+               ? state.scan.count_resident(kernel->device, state.prefetchers)
+               : VISOPS_OK;
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_arg_reduce_desc *>(call->desc);
     const State &state = state_of<State>(kernel);
-    return state(column_blocks(desc, state.across) * state.search.parts, call->stream,
-                 {state.search.bind(call), WideDivisor(row_packs(desc)), state.across});
+    return state(
+        column_blocks(desc, state.across) * state.search.parts, call->stream,
+        {state.search.bind(call), WideDivisor(row_packs(desc)), state.across, state.prefetchers});
 }
 
 } // namespace
@@ -126,9 +139,9 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 extern "C" const vo_variant vo_arg_reduce_columns_cuda = {
     .name = "columns",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"lanes", 6, {1, 2, 4, 8, 16, 32}}, {"batch", 2, {4, 8}}},
+    .knobs = {{"lanes", 6, {1, 2, 4, 8, 16, 32}}, {"batch", 2, {4, 8}}, {"prefetch", 2, {0, 1}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -83,8 +83,8 @@ __device__ __noinline__ inline uint4 load_clipped(const char *address, Bounds bo
 
 // A load of 16 bytes at any address, as the two packs that they lie in; L1 serves the neighbour's
 // load of the second. Making it starts the load and `bits` waits, so several can be in flight.
-// With kAligned, the bytes must be one pack inside the bounds.
-template <bool kAligned = false>
+// With kAligned, the bytes must be one pack inside the bounds. With kStreams, caches drop it first.
+template <bool kAligned = false, bool kStreams = false>
 struct Window {
     const char *address;
     uint4 low, high;
@@ -96,8 +96,9 @@ struct Window {
         const int phase = kAligned ? 0 : phase_of(address);
         const char *first = address - phase;
         clipped = !kAligned && (first < bounds.begin || first + 2 * kPackBytes > bounds.end);
-        low = clipped ? uint4() : *reinterpret_cast<const uint4 *>(first);
-        high = clipped || !phase ? uint4() : *reinterpret_cast<const uint4 *>(first + kPackBytes);
+        const uint4 *packs = reinterpret_cast<const uint4 *>(first);
+        low = clipped ? uint4() : kStreams ? __ldcs(packs) : packs[0];
+        high = clipped || !phase ? uint4() : packs[1];
     }
 
     __device__ __forceinline__ uint4 bits(Bounds bounds) const {
@@ -109,11 +110,11 @@ struct Window {
 
 // Calls use(index, bits) for index = first, first + step, ... below `end`, with the 16 bytes at
 // `base + index * pitch`. kBatch loads are in flight at once; those past the end repeat the first.
-template <bool kAligned, int kBatch, typename T, typename Use>
+template <bool kAligned, int kBatch, bool kStreams = false, typename T, typename Use>
 __device__ __forceinline__ void for_each_pack(const T *base, int64_t pitch, int first, int end,
                                               int step, Bounds bounds, Use use) {
     for (; first < end; first += kBatch * step) {
-        Window<kAligned> windows[kBatch];
+        Window<kAligned, kStreams> windows[kBatch];
 #pragma unroll
         for (int i = 0; i < kBatch; i++)
             windows[i] = {
