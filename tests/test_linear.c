@@ -39,8 +39,9 @@ static void check_bias_against_rounding(int rows, int in, int out) {
         .line = format("linear dtype=%s rows=%d in=%d out=%d bias=1", is_f16 ? "f16" : "bf16", rows,
                        in, out),
         .values = {ones, weight, bias, [LINEAR_OUTPUT] = ones},
-        .counts = {(int64_t)rows * in, (int64_t)out * in, out,
-                   [LINEAR_OUTPUT] = (int64_t)rows * out}});
+        .counts = {(int64_t)rows * in, (int64_t)out * in,
+                   out, [LINEAR_OUTPUT] = (int64_t)rows * out},
+    });
 }
 
 // Few rows and a deep `in` make cuBLASLt split its sums, by other algorithms if `out` is ragged.
