@@ -120,9 +120,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     const resample_job job = vo_resample_job(problem, nullptr);
     const int length = pack_length(problem, job);
-    // Long walks read the fewest rows twice, but there must be threads enough.
+    // Long walks read the fewest rows twice, but there must be threads enough. The longest can
+    // save only a little more, and can lose much.
     const int64_t items = job.images * job.width * job.channels / length;
-    int rows = kMostRows;
+    int rows = kMostRows / 2;
     while (rows > 2 &&
            items * job.height < int64_t(rows) * device->identity.units * kMaxThreads / 2)
         rows /= 2;
