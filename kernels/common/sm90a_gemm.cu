@@ -66,10 +66,10 @@ bool has_room_for_parts(const Tiling &t) {
     return t.parts() == 1 || (t.parts() <= t.slices && t.count <= kMaxGridY);
 }
 
-// Fitted to an H100's timings. It only has to rank the configurations.
+// Fitted to timings of an H100 and an H200. It only has to rank the configurations.
 double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device *device) {
-    constexpr double kFmasPerCycle = 2048, kL2BytesPerCycle = 56, kFillBytesPerCycle = 64;
-    constexpr double kSliceCycles = 64, kMeetingCycles = 1000;
+    constexpr double kFmasPerCycle = 2048, kL2BytesPerCycle = 56, kFillBytesPerCycle = 48;
+    constexpr double kSliceCycles = 96, kMeetingCycles = 1000;
     const double outputs = t.tile_rows * t.tile_columns;
     // A box's row that starts within a cache line takes two.
     const int lines = as_loaded(shape).depth % kBoxColumns ? 2 : 1;
@@ -77,7 +77,7 @@ double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device 
     const double slice =
         fmax(outputs * kBoxColumns / kFmasPerCycle + kSliceCycles,
              fmax(fetched / kL2BytesPerCycle, t.stage_bytes() / kFillBytesPerCycle));
-    double tile = double(vo_ceil_div(t.slices, t.layers)) * slice + outputs / 8;
+    double tile = double(vo_ceil_div(t.slices, t.layers)) * slice + outputs / 16;
     if (t.parts() > 1)
         tile += kMeetingCycles;
     if (t.layers > 1)
