@@ -42,6 +42,7 @@ static const struct {
     {"sharing", test_sharing, true},
     {"capture", test_capture, false},
     {"crowding", test_crowding, false},
+    {"defaults", test_defaults, true},
     {"norms", test_norms, true},
     {"gelu", test_gelu, true},
     {"movement", test_movement, true},

@@ -99,6 +99,7 @@ int test_recurrent(void);
 int test_sharing(void);
 int test_capture(void);
 int test_crowding(void);
+int test_defaults(void);
 int test_norms(void);
 int test_gelu(void);
 int test_movement(void);

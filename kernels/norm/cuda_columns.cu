@@ -125,17 +125,19 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const int64_t plane_bytes = shape.pixels * element_bytes(problem);
     const int64_t packs = shape.images * vo_ceil_div(plane_bytes, kPackBytes);
     // Ragged ends cost the same in every row, and narrow rows waste DRAM's bursts.
+    const bool is_ragged = plane_bytes % kPackBytes;
     const auto fits = [&](int across) {
-        const int64_t wanted = plane_bytes % kPackBytes ? 128 : across > kLinePacks ? 32 : 64;
+        const int64_t wanted = is_ragged ? 128 : across > kLinePacks ? 32 : 64;
         return shape.width * across * kPackBytes <=
                vo_min(wanted * VO_KIB, device->shared_bytes / 5 * 3);
     };
-    int across = plane_bytes % kPackBytes && shape.width <= 32 ? 64 : 32;
+    int across = shape.width <= (is_ragged ? 32 : 8) ? 64 : 32;
     while (across > 2 &&
            (!fits(across) || (across > 4 && 2 * packs < across * device->identity.units)))
         across /= 2;
     const bool is_large = shape.width * vo_min(across * kPackBytes, plane_bytes) > 32 * VO_KIB;
-    int threads = is_large && shape.width >= 256 ? 512 : 256;
+    const bool is_shallow = shape.width <= 48 && !is_ragged;
+    int threads = is_shallow ? 128 : is_large && shape.width >= 256 ? 512 : 256;
     while (threads > 128 && shared_bytes(shape.width, kPackBytes / element_bytes(problem), threads,
                                          across) > device->shared_bytes - VO_KIB)
         threads /= 2;

@@ -127,7 +127,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (rows > 2 &&
            items * job.height < int64_t(rows) * device->identity.units * kMaxThreads / 2)
         rows /= 2;
-    *proposal = {{{rows}}, length > 1 ? 1.2 : 3};
+    // A thread takes its taps one after another.
+    *proposal = {{{rows}}, length > 1 && resample_most_taps(job.y) <= 8 ? 1.2 : 3};
     return VISOPS_OK;
 }
 

@@ -12,7 +12,9 @@ namespace {
 
 enum { THREADS, COLUMNS, ROWS }; // knobs; the last two shrink until the tile fits
 constexpr int kMostThreads = 256, kGroup = 4, kMostHeld = 6, kMostSharedBytes = 48 * 1024;
-constexpr int kWide = 4; // elements in a load that is not single
+constexpr int kFewChannels = 4;
+constexpr int kItemsEnough = 2048; // of a tile: one for each column and channel
+constexpr int kWide = 4;           // elements in a load that is not single
 
 using Group = Pack<float, kGroup>;
 
@@ -304,15 +306,35 @@ int64_t pitch_for(const resample_job &job, int columns) {
            1;
 }
 
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+int propose_columns(const resample_job &job, bool enlarges) {
+    if (job.channels > kFewChannels)
+        return enlarges ? 64 : 32;
+    if (!enlarges)
+        return job.channels == 1 ? 128 : 64;
+    const bool fits_one_tile = job.channels == 1 && job.width <= 512;
+    return fits_one_tile || 8 * job.width >= 7 * vo_round_up(job.width, 512) ? 512 : 128;
+}
+
+// Waves of tiny images leave most threads idle, and a few pixels of many channels most blocks.
+bool starves(const resample_job &job, int64_t units) {
+    const double products = double(job.height) * job.width * job.channels *
+                            resample_most_taps(job.y) * resample_most_taps(job.x);
+    return (job.images > 8 * units && products < 2048) ||
+           (job.channels > kFewChannels && job.images * products < 8192 * units);
+}
+
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const resample_job job = vo_resample_job(problem, nullptr);
+    const int64_t units = device->identity.units;
     const bool enlarges = job.x.out >= 2 * job.x.in;
     const int threads = resample_most_taps(job.y) > 8 ? 256 : 128;
-    const bool fills_wide_tiles = 8 * job.width >= 7 * vo_round_up(job.width, 512);
-    const int columns = !enlarges ? 64 : fills_wide_tiles ? 512 : 128;
-    *proposal = {{{threads, columns, enlarges ? 32 : 16}},
-                 job.channels > 4 || job.width * job.channels < 48 ? 4 : 1.5};
+    const int columns = propose_columns(job, enlarges);
+    int rows = enlarges || job.y.out >= job.y.in ? 32 : 16;
+    while (rows > kGroup &&
+           job.images * vo_ceil_div(job.width, columns) * vo_ceil_div(job.height, rows) < 2 * units)
+        rows /= 2;
+    *proposal = {{{threads, columns, rows}}, starves(job, units) ? 4 : 1.5};
     return VISOPS_OK;
 }
 
@@ -330,7 +352,8 @@ visops_status prepare(vo_kernel *kernel) {
     while (Shared::bytes(groups, columns, pitch_for(job, columns), taps_down) > kMostSharedBytes) {
         if (groups == 1 && columns == 1)
             return vo_decline("the taps of one pixel exceed its shared memory");
-        (groups > 1 ? groups : columns) /= 2;
+        // Rows share the work of a column's taps, so a tile with many items gives up columns first.
+        (groups > 1 && columns * job.channels <= kItemsEnough ? groups : columns) /= 2;
     }
     State &state = state_of<State>(kernel);
     const Arguments &a = state.arguments = {

@@ -28,7 +28,9 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const conv_desc *d = conv_desc_of(problem);
     VO_TRY(accept(d));
     // Where a box of the output spans sheets, threads copy it, and only a deep product hides that.
-    proposal->cost = (d->w % 16 == 0 && d->out % 32 == 0) || d->c > 768 ? 1.2 : 1.6;
+    // But slabs fare worse still when a wide pixel is not whole packs.
+    const bool holds_boxes = d->w % 16 == 0 && d->out % 32 == 0;
+    proposal->cost = holds_boxes || d->c > 768 || (d->out > 8 && d->out % 8) ? 1.2 : 1.6;
     return GemmLaunch::propose(shape_of(d), device, proposal->config);
 }
 
