@@ -67,14 +67,13 @@ int propose_band(const vo_problem *problem, int64_t units) {
     return Regions(problem, 64).in_image > 1 ? 64 : 0;
 }
 
-int propose_blocks(const vo_problem *problem, const Regions &regions, int64_t units, int most) {
-    const int64_t sets = vo_norm_shape(problem, nullptr).groups / regions.in_image;
+int propose_blocks(const Regions &regions, int64_t units, int most) {
     const int ample_kib = regions.interleaved && regions.count >= units ? 32 : 16;
     int blocks = 1;
     for (; blocks < most; blocks *= 2) {
         const int64_t slice = regions.bytes / blocks;
         // Each block gets all blocks' moments of every set, and each costs like 128 bytes of input.
-        const bool exchange_dominates = 2 * blocks * sets * 128 > slice / 2;
+        const bool exchange_dominates = 2 * blocks * regions.sets * 128 > slice / 2;
         if (slice <= (2 * regions.count * blocks <= units ? 8 : ample_kib) * VO_KIB ||
             (slice <= 64 * VO_KIB && exchange_dominates))
             break;
@@ -88,7 +87,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const int band = propose_band(problem, units), generation = device->compute_capability / 10;
     const Regions regions(problem, band);
     const int most = generation < 9 ? 1 : generation <= 10 ? Cluster::kMaxBlocks : 8;
-    const int blocks = propose_blocks(problem, regions, units, most);
+    const int blocks = propose_blocks(regions, units, most);
     const int64_t slice = regions.bytes / blocks;
     const int threads =
         int(vo_clamp(vo_power_of_two(vo_max(slice / 256, regions.period)), 128, 512));

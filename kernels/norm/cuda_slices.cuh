@@ -12,8 +12,8 @@ namespace vo {
 
 struct Regions {
     int64_t in_image, count;
-    int64_t channels, bytes; // of each
-    int64_t period;          // the fewest packs after which the channels repeat
+    int64_t channels, sets, bytes; // of each
+    int64_t period;                // the fewest packs after which the channels repeat
     bool interleaved;
 
     // With `band_bytes`, channels-last images are cut into the narrowest bands that have so many
@@ -32,6 +32,7 @@ struct Regions {
         in_image = s.groups / groups;
         count = s.images * in_image;
         channels = groups * s.width;
+        sets = groups;
         bytes = groups * group_bytes * s.pixels;
         period =
             interleaved ? groups * group_bytes / std::gcd(groups * group_bytes, kPackBytes) : 1;
@@ -75,7 +76,7 @@ struct Slicing {
         regions = WideDivisor(r.in_image);
         length = r.bytes / size;
         channels = int(r.channels);
-        sets = int(r.channels / shape.width);
+        sets = int(r.sets);
         parts = int(part_count);
         packs = int(slice);
         threads = int(block_threads / r.period * r.period);
