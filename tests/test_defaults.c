@@ -17,6 +17,12 @@ static const struct {
     {"group_norm dtype=f32 layout=nhwc n=14 c=960 h=40 w=40 groups=960", "cluster", "blocks:4,"},
     {"layer_norm2d dtype=bf16 n=32 c=4 h=200 w=304", "columns", "threads:128,across:64"},
     {"conv_transpose2x2 dtype=bf16 layout=nhwc n=21 c=128 h=65 w=65 out=21", "gemm", ""},
+    {"roi_align dtype=f16 layout=nhwc n=1 c=256 h=200 w=336 rois=50 scale=0.25", "pixels",
+     "bands:4"},
+    {"arg_reduce dtype=f16 outer=100 reduced=1203 inner=1", "rows", "lanes:256"},
+    {"arg_reduce dtype=f16 outer=2000 reduced=21 inner=1", "rows", "lanes:16"},
+    {"arg_reduce dtype=f16 outer=2 reduced=13 inner=16641", "columns", "lanes:8"},
+    {"arg_reduce dtype=f32 outer=1 reduced=21 inner=50176", "columns", "lanes:4,batch:8"},
     {"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "wgmma", "rows:128,columns:192"},
 };
 

@@ -88,10 +88,16 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     const visops_arg_reduce_desc *desc = arg_desc_of(problem);
     int lanes = 1;
-    while (lanes < 32 && 8 * lanes <= desc->reduced &&
-           column_blocks(desc, kThreads / lanes) < 3 * device->identity.units)
+    const auto rows = [&] { return vo_ceil_div(desc->reduced, lanes); };
+    const auto blocks_in_sm = [&] {
+        return column_blocks(desc, kThreads / lanes) / device->identity.units;
+    };
+    while (lanes < 32 &&
+           (8 * lanes <= desc->reduced ? blocks_in_sm() < 3 : rows() > 2 && blocks_in_sm() == 0))
         lanes *= 2;
-    *proposal = {{{lanes, 4, 1}}, 1};
+    // A deep batch takes more registers, and pays where it makes a lane's rows one trip to memory.
+    const bool deep = blocks_in_sm() < 3 && rows() > 4 && rows() <= 8;
+    *proposal = {{{lanes, deep ? 8 : 4, 1}}, 1};
     return VISOPS_OK;
 }
 

@@ -119,6 +119,10 @@ visops_status propose_rows(const vo_problem *problem, const vo_device *device,
     int lanes = int(vo_min(vo_power_of_two(vo_ceil_div(packs, 3 * kBatch)), kThreads));
     if (lanes > 2 * kWarp)
         lanes = rows < 16 * device->identity.units ? kThreads : 2 * kWarp;
+    // Few rows take as long as one of them, so they spread over idle threads.
+    for (const int wider : {2, 4, 8, 16, kWarp, 2 * kWarp, kThreads})
+        if (wider < 2 * vo_max(packs, kWarp) && rows <= 384 * device->identity.units / wider)
+            lanes = int(vo_max(lanes, wider));
     const bool starves = rows < 2 * device->identity.units && packs > 2 * kBatch * kThreads;
     *proposal = {{{lanes}}, starves ? 10.0 : 1.0};
     return VISOPS_OK;

@@ -233,9 +233,10 @@ visops_status pool(const State &state, void *stream) {
 // Large boxes make a long tail unless blocks are many and their walks short.
 vo_config usual_config(const visops_roi_align_desc *desc, const vo_device *device) {
     const int64_t packs_in_pixel = vo_ceil_div(desc->c * visops_dtype_size(desc->dtype), 16);
-    const int packs = desc->rois * packs_in_pixel < 8 * device->identity.units * 16 ? 8 : 16;
+    const bool few_boxes = desc->rois * packs_in_pixel < 8 * device->identity.units * kMostPacks;
+    const int packs = few_boxes ? kFewestPacks : kMostPacks, threads = (few_boxes ? 6 : 3) * kWarp;
     int bands = 2;
-    while (bands < 8 && bands * desc->pooled[1] * vo_min(packs, packs_in_pixel) < 3 * kWarp)
+    while (bands < 8 && bands * desc->pooled[1] * vo_min(packs, packs_in_pixel) < threads)
         bands *= 2;
     return {{packs, bands}};
 }
