@@ -1,4 +1,4 @@
-#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/ops/arg_reduce/arg_reduce.h"
 #include "plans/plan.h"
 
 visops_status visops_arg_reduce_select(visops_context *context, const visops_arg_reduce_desc *desc,

@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/ops/arg_reduce/arg_reduce.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 // Arg-reduce along rows so short that the lanes would spend their time meeting. A row for each lane
 // is widened to floats and transposed, and then searched like columns. The shuffles limit it.
-#include "kernels/arg_reduce/cpu_search.h"
+#include "kernels/ops/arg_reduce/cpu/search.h"
 
 #include <inttypes.h>
 

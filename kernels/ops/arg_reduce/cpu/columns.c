@@ -1,7 +1,7 @@
 // Arg-reduce along a strided axis, with an output in each lane. A task walks a tile of columns down
 // the axis, four rows at a time, with the leaders in L1. Rows too short to fill the vectors are
 // taken several at once, as one longer row. Memory limits it.
-#include "kernels/arg_reduce/cpu_search.h"
+#include "kernels/ops/arg_reduce/cpu/search.h"
 
 enum {
     TILE_BYTES = 4096,

@@ -3,10 +3,10 @@
 // go through the workspace to a second, small kernel.
 #pragma once
 
-#include "kernels/arg_reduce/arg_reduce.h"
 #include "kernels/common/activation.cuh"
 #include "kernels/common/ragged.cuh"
 #include "kernels/common/reduce.cuh"
+#include "kernels/ops/arg_reduce/arg_reduce.h"
 
 namespace vo {
 

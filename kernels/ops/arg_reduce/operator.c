@@ -1,4 +1,4 @@
-#include "kernels/arg_reduce/arg_reduce.h"
+#include "kernels/ops/arg_reduce/arg_reduce.h"
 
 #include "core/dtype.h"
 

@@ -1,7 +1,7 @@
 // Arg-reduce along contiguous rows. Four searches run side by side: four rows, or the quarters of a
 // long one. Each lane keeps its own leader, and the lanes meet once at the end. Memory limits long
 // rows, and that meeting limits short ones.
-#include "kernels/arg_reduce/cpu_search.h"
+#include "kernels/ops/arg_reduce/cpu/search.h"
 
 typedef struct rows_job {
     search_job search;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "arch/simd_integers.h"
-#include "kernels/arg_reduce/arg_reduce.h"
 #include "kernels/common/cpu_stream.h"
+#include "kernels/ops/arg_reduce/arg_reduce.h"
 
 enum {
     STREAMS = 4,      // read side by side, which keeps more loads in flight than one does
