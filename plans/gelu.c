@@ -1,4 +1,4 @@
-#include "kernels/gelu/gelu.h"
+#include "kernels/ops/gelu/gelu.h"
 #include "plans/plan.h"
 
 visops_status visops_gelu_select(visops_context *context, const visops_gelu_desc *desc,

@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/gelu/gelu.h"
+#include "kernels/ops/gelu/gelu.h"
 
 #include <math.h>
 

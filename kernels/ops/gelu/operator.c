@@ -1,4 +1,4 @@
-#include "kernels/gelu/gelu.h"
+#include "kernels/ops/gelu/gelu.h"
 
 #include "core/dtype.h"
 

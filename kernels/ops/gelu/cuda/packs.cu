@@ -3,7 +3,7 @@
 #include "kernels/common/activation.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/ragged.cuh"
-#include "kernels/gelu/gelu.h"
+#include "kernels/ops/gelu/gelu.h"
 
 namespace vo {
 namespace {
