@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/linear/linear.h"
+#include "kernels/ops/linear/linear.h"
 
 #include <float.h>
 #include <math.h>

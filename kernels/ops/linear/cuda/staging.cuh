@@ -4,7 +4,7 @@
 
 #include "kernels/common/gemm.cuh"
 #include "kernels/common/pass.cuh"
-#include "kernels/linear/linear.h"
+#include "kernels/ops/linear/linear.h"
 
 #include "core/dtype.h"
 

@@ -1,7 +1,7 @@
 // The linear layer on the shared CPU GEMM, which the FMA units limit. Packed are its panels, and
 // then the bias as it is.
 #include "kernels/common/cpu_gemm.h"
-#include "kernels/linear/linear.h"
+#include "kernels/ops/linear/linear.h"
 
 enum { DEPTH, L2_PERCENT }; // knobs
 

@@ -2,7 +2,7 @@
 // that activates and clips the output. In `padded`, these passes also give cuBLASLt rows of whole
 // packs of 16 bytes, without which it has only slow kernels.
 #include "kernels/common/cublaslt.h"
-#include "kernels/linear/cuda_staging.cuh"
+#include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {
 namespace {

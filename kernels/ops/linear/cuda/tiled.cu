@@ -1,7 +1,7 @@
 // The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
 #include "kernels/common/epilogue.cuh"
 #include "kernels/common/fma_tiles.cuh"
-#include "kernels/linear/linear.h"
+#include "kernels/ops/linear/linear.h"
 
 namespace vo {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/linear/linear.h"
+#include "kernels/ops/linear/linear.h"
 
 #include "core/dtype.h"
 

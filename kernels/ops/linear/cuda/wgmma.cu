@@ -1,6 +1,6 @@
 // The 16-bit linear layer in one launch of the Hopper product. Only factors whose rows do not start
 // on 16 bytes are copied first.
-#include "kernels/linear/cuda_staging.cuh"
+#include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {
 namespace {
