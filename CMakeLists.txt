@@ -43,7 +43,7 @@ if(VISOPS_WITH_CUDA)
   list(FILTER cuda_kernels EXCLUDE REGEX "/sm90a_[^/]*$")
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
   # The CUB of CUDA 12.6 includes a `catch`.
-  set_property(SOURCE kernels/nms/cuda_sorted.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-fexceptions)
+  set_property(SOURCE kernels/ops/nms/cuda/sorted.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-fexceptions)
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
   file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/*/sm90a_*.cu kernels/ops/*/cuda/sm90a_*.cu)
   add_library(visops_hopper OBJECT ${hopper_kernels})

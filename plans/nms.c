@@ -1,4 +1,4 @@
-#include "kernels/nms/nms.h"
+#include "kernels/ops/nms/nms.h"
 #include "plans/plan.h"
 
 visops_status visops_nms_select(visops_context *context, const visops_nms_desc *desc,

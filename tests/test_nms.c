@@ -2,7 +2,7 @@
 // boxes.
 #include "tests/cases.h"
 
-#include "kernels/nms/nms.h"
+#include "kernels/ops/nms/nms.h"
 
 #include <math.h>
 

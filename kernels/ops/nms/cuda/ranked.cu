@@ -2,7 +2,7 @@
 // before its own. One kernel counts them for all boxes, sooner than a radix sort has made its first
 // pass. Every block reads all scores, so its work grows with the square of their number.
 #include "kernels/common/reduce.cuh"
-#include "kernels/nms/cuda_queue.cuh"
+#include "kernels/ops/nms/cuda/queue.cuh"
 
 namespace vo {
 namespace {

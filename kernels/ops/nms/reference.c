@@ -1,5 +1,5 @@
 // NMS box by box, sharing no code with the kernels; and the boxes to test and tune on.
-#include "kernels/nms/nms.h"
+#include "kernels/ops/nms/nms.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 // soon as it follows from theirs. So the time is that of testing the pairs, and then one trip to L2
 // for each link in the longest chain of overlaps.
 #include "kernels/common/reduce.cuh"
-#include "kernels/nms/cuda_queue.cuh"
+#include "kernels/ops/nms/cuda/queue.cuh"
 
 namespace vo {
 namespace {

@@ -2,7 +2,7 @@
 // very steps that torchvision does, so these files are compiled without contraction to FMA.
 #pragma once
 
-#include "kernels/nms/nms.h"
+#include "kernels/ops/nms/nms.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/launch.cuh"
-#include "kernels/nms/overlap.h"
+#include "kernels/ops/nms/overlap.h"
 
 namespace vo {
 

@@ -3,7 +3,7 @@
 // batch of boxes against them, which leaves to one thread only what the batch itself keeps.
 #include "arch/simd.h"
 #include "kernels/common/arena.h"
-#include "kernels/nms/overlap.h"
+#include "kernels/ops/nms/overlap.h"
 
 enum { DIGIT_BITS = 8, DIGITS = 32 / DIGIT_BITS };
 enum { BATCH = 512, TASK_BOXES = 32 };

@@ -1,7 +1,7 @@
 // NMS for any number of boxes. A thread for each box makes its key, CUB's radix sort orders them,
 // and a thread for each place fills the queue. The sort is stable, so ties keep their order. Its
 // launches limit few boxes, and the suppression limits many.
-#include "kernels/nms/cuda_queue.cuh"
+#include "kernels/ops/nms/cuda/queue.cuh"
 
 #define CCCL_DISABLE_NVTX
 #include <cub/device/device_radix_sort.cuh>

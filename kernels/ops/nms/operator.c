@@ -1,4 +1,4 @@
-#include "kernels/nms/nms.h"
+#include "kernels/ops/nms/nms.h"
 
 #define FIELD(member, kind) VO_FIELD(visops_nms_desc, member, kind)
 
