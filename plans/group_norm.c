@@ -1,4 +1,4 @@
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/norm.h"
 #include "plans/plan.h"
 
 visops_status visops_group_norm_select(visops_context *context, const visops_group_norm_desc *desc,

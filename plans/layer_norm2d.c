@@ -1,4 +1,4 @@
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/norm.h"
 #include "plans/plan.h"
 
 visops_status visops_layer_norm2d_select(visops_context *context,

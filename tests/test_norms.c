@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/norm.h"
 
 #include <math.h>
 

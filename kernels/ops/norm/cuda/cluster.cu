@@ -4,7 +4,7 @@
 #include "kernels/common/cluster.cuh"
 #include "kernels/common/pace.cuh"
 #include "kernels/common/tile.cuh"
-#include "kernels/norm/cuda_layouts.cuh"
+#include "kernels/ops/norm/cuda/layouts.cuh"
 
 namespace vo {
 namespace {

@@ -7,9 +7,9 @@
 // whose green context cannot hold the grid takes the same slices in two passes.
 #include "kernels/common/pace.cuh"
 #include "kernels/common/ring.cuh"
-#include "kernels/norm/cuda_layouts.cuh"
-#include "kernels/norm/cuda_mail.cuh"
-#include "kernels/norm/cuda_passes.cuh"
+#include "kernels/ops/norm/cuda/layouts.cuh"
+#include "kernels/ops/norm/cuda/mail.cuh"
+#include "kernels/ops/norm/cuda/passes.cuh"
 
 #include <cooperative_groups.h>
 

@@ -1,6 +1,6 @@
 // layer_norm2d in NCHW with very many channels. It cuts them into parts, so that a few pixels can
 // keep all threads busy and no f32 sum grows long. Memory limits it, and so do short rows.
-#include "kernels/norm/cpu_passes.h"
+#include "kernels/ops/norm/cpu/passes.h"
 
 #include <inttypes.h>
 

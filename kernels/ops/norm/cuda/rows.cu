@@ -2,7 +2,7 @@
 // block loads some rows into shared memory as one stretch, and a team of its threads normalises
 // each. DRAM limits it, and instructions where rows are no whole packs.
 #include "kernels/common/tile.cuh"
-#include "kernels/norm/cuda_norm.cuh"
+#include "kernels/ops/norm/cuda/norm.cuh"
 
 namespace vo {
 namespace {

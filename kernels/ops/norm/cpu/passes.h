@@ -4,7 +4,7 @@
 // and their totals are merged in order, so neither the schedule nor the threads change a bit.
 #pragma once
 
-#include "kernels/norm/cpu_norm.h"
+#include "kernels/ops/norm/cpu/norm.h"
 
 #define vo_passes_propose VO_ISA_NAME(vo_passes_propose)
 #define vo_passes_workspace_bytes VO_ISA_NAME(vo_passes_workspace_bytes)

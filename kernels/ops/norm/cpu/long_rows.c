@@ -1,7 +1,7 @@
 // The norms over long contiguous sets, such as group_norm's in NCHW. The first pass reads a part as
 // eight streams, which keeps more loads in flight than one does. The second pass comes from the
 // cache, as long as a set fits there. Memory limits f32, and an activation limits 16-bit types.
-#include "kernels/norm/cpu_passes.h"
+#include "kernels/ops/norm/cpu/passes.h"
 
 #include <inttypes.h>
 

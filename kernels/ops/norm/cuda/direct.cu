@@ -1,6 +1,6 @@
 // Either norm in any form and size, for what the other variants decline. A block takes a set and
 // reads it twice, one element at a time.
-#include "kernels/norm/cuda_norm.cuh"
+#include "kernels/ops/norm/cuda/norm.cuh"
 
 namespace vo {
 namespace {

@@ -3,7 +3,7 @@
 // fence, and the reader polls for it.
 #pragma once
 
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/ops/norm/cuda/slices.cuh"
 
 namespace vo {
 

@@ -2,7 +2,7 @@
 // each lane and transposes them on the way in, so that no sum has to cross lanes and one square
 // root serves them all. The second pass reads from the cache. Memory limits f32, and arithmetic the
 // rest.
-#include "kernels/norm/cpu_norm.h"
+#include "kernels/ops/norm/cpu/norm.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 // group_norm and layer_norm2d.
-#include "kernels/norm/reference.h"
+#include "kernels/ops/norm/reference.h"
 
 #include "core/dtype.h"
 

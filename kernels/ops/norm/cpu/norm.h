@@ -1,8 +1,8 @@
 // What the norms' CPU variants share: the job, and the second pass for each order of memory.
 #pragma once
 
-#include "kernels/norm/cpu_moments.h"
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/cpu/moments.h"
+#include "kernels/ops/norm/norm.h"
 
 typedef struct norm_job {
     norm_shape shape;

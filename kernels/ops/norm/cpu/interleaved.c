@@ -1,7 +1,7 @@
 // group_norm in NHWC, with a channel in each lane, so a group's width does not matter. The first
 // pass sums columns down the pixels and only then merges them into groups. The second has a table
 // of each column's scaling. Memory limits f32, and an activation limits 16-bit types.
-#include "kernels/norm/cpu_passes.h"
+#include "kernels/ops/norm/cpu/passes.h"
 
 enum {
     STRIP = 1024,      // the most columns that have their state in L1 at once

@@ -3,7 +3,7 @@
 
 #include "kernels/common/moments.cuh"
 #include "kernels/common/ragged.cuh"
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/norm.h"
 
 namespace vo {
 

@@ -1,8 +1,8 @@
 // GroupNorm of any size, in two kernels: one measures the slices, and one reads them again to write
 // them. That costs 1.5 floors, and less where the input stays in L2.
-#include "kernels/norm/cuda_passes.cuh"
+#include "kernels/ops/norm/cuda/passes.cuh"
 
-#include "kernels/norm/cuda_layouts.cuh"
+#include "kernels/ops/norm/cuda/layouts.cuh"
 
 namespace vo {
 namespace {

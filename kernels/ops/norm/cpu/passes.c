@@ -1,6 +1,6 @@
 // Either a task takes whole units through both passes, or the threads share a wave of units: a task
 // for each part measures, one for each unit merges, and one for each part writes.
-#include "kernels/norm/cpu_passes.h"
+#include "kernels/ops/norm/cpu/passes.h"
 
 enum { WAVE_WORKSPACE = 512 * 1024, PARALLEL_MERGES = 4096 };
 

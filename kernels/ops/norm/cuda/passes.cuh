@@ -1,7 +1,7 @@
 // The two kernels of `passes`, which take any slices and never wait for each other's blocks.
 #pragma once
 
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/ops/norm/cuda/slices.cuh"
 
 namespace vo {
 

@@ -4,7 +4,7 @@
 // writes its slice. The variants differ in how the moments travel, and in what stays on chip.
 #pragma once
 
-#include "kernels/norm/cuda_norm.cuh"
+#include "kernels/ops/norm/cuda/norm.cuh"
 
 #include <numeric>
 

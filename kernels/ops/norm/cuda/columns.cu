@@ -4,7 +4,7 @@
 // hold the same pixels in all its channels, and only a row's two ends are ragged. DRAM limits it.
 #include "kernels/common/pace.cuh"
 #include "kernels/common/tile.cuh"
-#include "kernels/norm/cuda_norm.cuh"
+#include "kernels/ops/norm/cuda/norm.cuh"
 
 #include <numeric>
 

@@ -1,5 +1,5 @@
 // A set's mean, and then its variance about that mean; and the inputs to test and tune on.
-#include "kernels/norm/reference.h"
+#include "kernels/ops/norm/reference.h"
 
 #include "core/dtype.h"
 #include "kernels/common/variance.h"

@@ -1,7 +1,7 @@
 // layer_norm2d in NCHW, with a pixel in each lane. A task takes a tile of adjacent pixels through
 // all channels twice, the second time from the cache. Memory limits it: a wide tile gives it long
 // runs, and a narrow one keeps the second pass nearer.
-#include "kernels/norm/cpu_norm.h"
+#include "kernels/ops/norm/cpu/norm.h"
 
 enum { TILE = VO_STREAM + 1 }; // a knob, in pixels
 enum { MAX_TILE = 2048, MIN_TILE = 64 };

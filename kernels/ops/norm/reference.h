@@ -2,7 +2,7 @@
 // group_norm's.
 #pragma once
 
-#include "kernels/norm/norm.h"
+#include "kernels/ops/norm/norm.h"
 
 typedef visops_layer_norm2d_desc norm_desc;
 _Static_assert(offsetof(visops_group_norm_desc, groups) == sizeof(norm_desc), "a common start");

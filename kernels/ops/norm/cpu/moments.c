@@ -1,5 +1,5 @@
 // The first pass of the norms. Reading from memory limits it.
-#include "kernels/norm/cpu_moments.h"
+#include "kernels/ops/norm/cpu/moments.h"
 
 VO_INLINE void read_row_ends(visops_dtype dtype, vo_source input, const column_grid *grid,
                              int64_t first, int64_t column, int rows, vo_vec x[MOMENT_BLOCK]) {

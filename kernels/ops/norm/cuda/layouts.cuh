@@ -4,7 +4,7 @@
 // and the weights; the constructor does not, and can run while they are awaited.
 #pragma once
 
-#include "kernels/norm/cuda_slices.cuh"
+#include "kernels/ops/norm/cuda/slices.cuh"
 
 namespace vo {
 
