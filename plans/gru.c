@@ -1,4 +1,4 @@
-#include "kernels/recurrent/recurrent.h"
+#include "kernels/ops/recurrent/recurrent.h"
 #include "plans/plan.h"
 
 visops_status visops_gru_select(visops_context *context, const visops_gru_desc *desc,

@@ -3,7 +3,7 @@
 #include "kernels/ops/linear/linear.h"
 #include "kernels/ops/nms/nms.h"
 #include "kernels/ops/norm/norm.h"
-#include "kernels/recurrent/recurrent.h"
+#include "kernels/ops/recurrent/recurrent.h"
 #include "kernels/resample/resample.h"
 #include "kernels/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"

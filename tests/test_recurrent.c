@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/recurrent/recurrent.h"
+#include "kernels/ops/recurrent/recurrent.h"
 #include "tuner/verify.h"
 
 #include <math.h>

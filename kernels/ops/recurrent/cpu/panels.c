@@ -1,0 +1,200 @@
+// Recurrent layers, one after another. The shared GEMM projects the inputs of all steps and both
+// directions into f32, and cpu_walk.c then takes the steps, so every layer can write to `output`.
+// The FMA units limit it, or at a batch of 1 or 2, the cache that holds the recurrent weights.
+#include "kernels/common/arena.h"
+#include "kernels/common/cpu_gemm.h"
+#include "kernels/ops/recurrent/cpu/recurrent.h"
+
+enum { MEETING_CYCLES }; // knobs
+enum { GEMM_DEPTH = 768, GEMM_L2_PERCENT = 50, GEMM_LEAST_ROWS = 64 };
+enum { WIDENS_IN_HARDWARE = VO_LANES > 4 };
+
+typedef struct state {
+    vo_gemm_blocks blocks[2]; // of the first layer's projection, and of the others'
+    visops_dtype panel_dtype;
+    int64_t panels_bytes; // of a layer
+} state;
+
+static const state *state_of(const vo_kernel *kernel) {
+    return (const state *)kernel->state;
+}
+
+static vo_gemm projection_of(const recurrent_shape *s, int64_t layer) {
+    return (vo_gemm){.dtype = s->dtype,
+                     .rows = s->batch * s->seq,
+                     .columns = recurrent_rows(s),
+                     .depth = recurrent_width(s, layer),
+                     .output_is_f32 = true};
+}
+
+static vo_gemm_blocks block(const vo_gemm *gemm, const vo_device *device) {
+    return vo_gemm_block(gemm, device, GEMM_DEPTH, GEMM_L2_PERCENT);
+}
+
+typedef struct packed_layer {
+    float *w_ih; // the GEMM's panels
+    char *panels;
+    char *b_ih; // as it is
+} packed_layer;
+
+static packed_layer carve_packed(vo_arena *arena, const recurrent_shape *s, const vo_kernel *kernel,
+                                 int64_t layer) {
+    const vo_gemm gemm = projection_of(s, layer);
+    packed_layer parts;
+    parts.w_ih = vo_carve(arena, vo_gemm_packed_bytes(&gemm));
+    parts.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
+    parts.b_ih = vo_carve(arena, recurrent_rows(s) * vo_element_bytes(s->dtype));
+    return parts;
+}
+
+static int64_t packed_bytes(const recurrent_shape *s, const vo_kernel *kernel, int64_t layer) {
+    vo_arena arena = {0};
+    carve_packed(&arena, s, kernel, layer);
+    return arena.used;
+}
+
+typedef struct scratch {
+    void *walk, *gemm;
+    float *projected;
+    char *panels; // one layer's, when the weights are not packed
+} scratch;
+
+static scratch carve(vo_arena *arena, const recurrent_shape *s, const vo_kernel *kernel) {
+    const vo_gemm_blocks *blocks = state_of(kernel)->blocks;
+    scratch parts;
+    parts.walk = vo_carve(arena, vo_recurrent_walk_bytes(s, kernel->device));
+    parts.gemm = vo_carve(arena, vo_max(vo_gemm_workspace_bytes(&blocks[0], kernel->device),
+                                        vo_gemm_workspace_bytes(&blocks[1], kernel->device)));
+    parts.projected = VO_CARVE(arena, float, VO_LANES + s->batch * s->seq * recurrent_rows(s));
+    parts.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
+    return parts;
+}
+
+// NULL for an operand that is left out.
+static void *element_of(const vo_call *call, int operand, int64_t index) {
+    char *data = call->data[operand];
+    return data ? data + index * vo_element_bytes(((const vo_desc *)call->desc)->dtype) : NULL;
+}
+
+static void pack_recurrent_weights(const recurrent_shape *s, const vo_kernel *kernel,
+                                   const vo_call *call, int64_t layer, char *panels) {
+    const int64_t row = layer * recurrent_rows(s);
+    vo_recurrent_pack_panels(s, kernel->device, element_of(call, RECURRENT_W_HH, row * s->hidden),
+                             element_of(call, RECURRENT_B_HH, row),
+                             (recurrent_weights){panels, state_of(kernel)->panel_dtype});
+}
+
+static visops_status propose(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_proposal *proposal) {
+    (void)problem, (void)device, (void)preference;
+    // Between cores that share an L3 cache and cores that do not.
+    *proposal = (vo_proposal){{{[MEETING_CYCLES] = 1000}}, 1.2};
+    return VISOPS_OK;
+}
+
+// Widening 16-bit weights at every step pays where fetching them is the limit. It takes f16 one
+// instruction, but bf16 two, which is slower than the L2 cache.
+static visops_dtype panel_dtype_for(const recurrent_shape *s, const vo_device *device) {
+    if (!WIDENS_IN_HARDWARE || s->batch > FEW_ROWS)
+        return VISOPS_F32;
+    const bool exceeds_l2 = recurrent_panels(s) * recurrent_panel_bytes(s, VISOPS_F32) >
+                            device->identity.cache_bytes[1];
+    return s->dtype == VISOPS_F16 || exceeds_l2 ? s->dtype : VISOPS_F32;
+}
+
+static visops_status prepare(vo_kernel *kernel) {
+    const recurrent_shape s = vo_recurrent_shape(kernel->problem, &kernel->problem->desc);
+    state *chosen = (state *)kernel->state;
+    chosen->panel_dtype = panel_dtype_for(&s, kernel->device);
+    chosen->panels_bytes =
+        s.directions * recurrent_panels(&s) * recurrent_panel_bytes(&s, chosen->panel_dtype);
+    for (int layer = 0; layer < 2; layer++) {
+        const vo_gemm gemm = projection_of(&s, layer);
+        chosen->blocks[layer] = block(&gemm, kernel->device);
+    }
+    vo_arena arena = {0};
+    carve(&arena, &s, kernel);
+    kernel->workspace_bytes = arena.used;
+    kernel->guarantee.error_bound = vo_recurrent_error_bound(&s, false);
+    kernel->packed_bytes =
+        packed_bytes(&s, kernel, 0) + (s.layers - 1) * packed_bytes(&s, kernel, 1);
+    vo_text layout = VO_TEXT(kernel->packed_layout);
+    vo_append(&layout, "%s %s panels", vo_isa_names[VO_ISA], vo_dtypes[chosen->panel_dtype].name);
+    return VISOPS_OK;
+}
+
+static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
+    const size_t bias_bytes = (size_t)(recurrent_rows(&s) * vo_element_bytes(s.dtype));
+    vo_arena arena = vo_arena_at(packed);
+    for (int64_t layer = 0; layer < s.layers; layer++) {
+        const packed_layer to = carve_packed(&arena, &s, kernel, layer);
+        vo_gemm gemm = projection_of(&s, layer);
+        gemm.weight = element_of(call, RECURRENT_W_IH, recurrent_w_ih_offset(&s, layer));
+        vo_gemm_pack(&gemm, kernel->device, to.w_ih);
+        pack_recurrent_weights(&s, kernel, call, layer, to.panels);
+        const void *b_ih = element_of(call, RECURRENT_B_IH, layer * recurrent_rows(&s));
+        if (b_ih)
+            memcpy(to.b_ih, b_ih, bias_bytes);
+        else
+            memset(to.b_ih, 0, bias_bytes);
+    }
+    return VISOPS_OK;
+}
+
+// A narrow layer has too few blocks of columns to share evenly, so each thread gets rows of its
+// own.
+static void project(const vo_kernel *kernel, const vo_gemm *gemm, int64_t layer, void *workspace) {
+    vo_gemm_blocks blocks = state_of(kernel)->blocks[layer > 0];
+    vo_gemm share = *gemm;
+    share.rows = vo_max(vo_ceil_div(gemm->rows, kernel->device->threads), GEMM_LEAST_ROWS);
+    blocks.rows = vo_min(blocks.rows, block(&share, kernel->device).rows);
+    vo_gemm_run(gemm, &blocks, kernel->device, workspace);
+}
+
+static visops_status run(const vo_kernel *kernel, const vo_call *call) {
+    const recurrent_shape s = vo_recurrent_shape(kernel->problem, call->desc);
+    const recurrent_split split = vo_recurrent_split(
+        &s, state_of(kernel)->panel_dtype, kernel->device, kernel->config.values[MEETING_CYCLES]);
+    vo_arena workspace = vo_arena_at(call->workspace), packed = {(char *)call->packed, 0};
+    const scratch parts = carve(&workspace, &s, kernel);
+    for (int64_t layer = 0; layer < s.layers; layer++) {
+        vo_gemm gemm = projection_of(&s, layer);
+        gemm.input = call->data[layer ? RECURRENT_OUTPUT : RECURRENT_INPUT];
+        gemm.output = parts.projected;
+        char *panels = parts.panels;
+        if (call->packed) {
+            const packed_layer weights = carve_packed(&packed, &s, kernel, layer);
+            gemm.packed = weights.w_ih;
+            gemm.epilogue.bias = weights.b_ih;
+            panels = weights.panels;
+        } else {
+            gemm.weight = element_of(call, RECURRENT_W_IH, recurrent_w_ih_offset(&s, layer));
+            gemm.epilogue.bias = element_of(call, RECURRENT_B_IH, layer * recurrent_rows(&s));
+            pack_recurrent_weights(&s, kernel, call, layer, parts.panels);
+        }
+        project(kernel, &gemm, layer, parts.gemm);
+        const int64_t carried = layer * s.directions * s.batch * s.hidden;
+        const recurrent_layer steps = {.shape = &s,
+                                       .projected = parts.projected,
+                                       .weights = {panels, state_of(kernel)->panel_dtype},
+                                       .lengths = call->data[RECURRENT_LENGTHS],
+                                       .h0 = element_of(call, RECURRENT_H0, carried),
+                                       .output = call->data[RECURRENT_OUTPUT],
+                                       .hn = element_of(call, RECURRENT_HN, carried)};
+        vo_recurrent_walk(&steps, split, kernel->device, parts.walk);
+    }
+    return VISOPS_OK;
+}
+
+const vo_variant VO_SIMD_NAME(vo_recurrent_panels) = {
+    .name = "panels",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CPU,
+    .isa = VO_ISA,
+    .knobs = {{"meeting_cycles", 3, {250, 1000, 4000}}},
+    .propose = propose,
+    .prepare = prepare,
+    .pack = pack,
+    .run = run,
+};
