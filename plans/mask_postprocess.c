@@ -1,4 +1,4 @@
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 #include "plans/plan.h"
 
 visops_status visops_mask_postprocess_select(visops_context *context,

@@ -4,7 +4,7 @@
 #include "kernels/ops/nms/nms.h"
 #include "kernels/ops/norm/norm.h"
 #include "kernels/ops/recurrent/recurrent.h"
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 #include "kernels/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"

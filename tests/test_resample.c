@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 #include <math.h>
 #include <stdlib.h>

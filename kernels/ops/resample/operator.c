@@ -1,5 +1,5 @@
 // resize_bilinear, preprocess and mask_postprocess.
-#include "kernels/resample/masks.h"
+#include "kernels/ops/resample/masks.h"
 
 #include "core/dtype.h"
 

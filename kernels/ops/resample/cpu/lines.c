@@ -5,7 +5,7 @@
 #include "kernels/common/arena.h"
 #include "kernels/common/cpu_mean.h"
 #include "kernels/common/cpu_stream.h"
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 enum { ELEMENTS = VO_STREAM + 1 }; // knobs: the most in a row of a tile, or of its window
 enum { TASKS_FOR_WORKER = 8, HELD_TAPS = 4, LEAST_ELEMENTS = 128, NO_TILE = -1 };

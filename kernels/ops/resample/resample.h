@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/operator.h"
-#include "kernels/resample/taps.h"
+#include "kernels/ops/resample/taps.h"
 #include "visops/mask_postprocess.h"
 #include "visops/preprocess.h"
 #include "visops/resize_bilinear.h"

@@ -5,7 +5,7 @@
 
 #include "kernels/common/ragged.cuh"
 #include "kernels/common/reduce.cuh"
-#include "kernels/resample/masks.h"
+#include "kernels/ops/resample/masks.h"
 
 namespace vo {
 

@@ -1,5 +1,5 @@
 // Resampling pixel by pixel in floating point, sharing no code with the kernels.
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 #include "core/dtype.h"
 

@@ -7,7 +7,7 @@
 //
 // Instructions limit it.
 #include "kernels/common/kept.cuh"
-#include "kernels/resample/cuda_mask_rows.cuh"
+#include "kernels/ops/resample/cuda/mask_rows.cuh"
 
 namespace vo {
 namespace {

@@ -1,7 +1,7 @@
 // Resampling straight from global memory, for any size. A thread walks down a band of one column,
 // in one channel or a pack of them. It sums each source row across once, and keeps the last two.
 // DRAM limits it in packs, and otherwise instructions and the latency of its loads.
-#include "kernels/resample/cuda_pixels.cuh"
+#include "kernels/ops/resample/cuda/pixels.cuh"
 
 namespace vo {
 namespace {

@@ -2,10 +2,10 @@
 // row of logits across once, by permutations within a vector, and keeps the last few as lines. Each
 // 64 pixels become a word of bits, which gives the bytes, the area and the box. Arithmetic limits
 // it.
+#include "kernels/ops/resample/masks.h"
 #include "arch/simd_bytes.h"
 #include "kernels/common/arena.h"
 #include "kernels/common/cpu_stream.h"
-#include "kernels/resample/masks.h"
 
 enum { WORD = 64, MOST_COLUMNS = 2048, TASKS_FOR_WORKER = 8, NONE = -1 };
 

@@ -2,7 +2,7 @@
 // where there are enough. Memory limits it then, and otherwise its scalar loads.
 #include "kernels/common/cpu_mean.h"
 #include "kernels/common/cpu_stream.h"
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 };
 

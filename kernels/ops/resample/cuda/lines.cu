@@ -5,7 +5,7 @@
 // Across: a thread takes one column and channel, and its taps come as four rows in each load.
 //
 // DRAM limits it on floats, and instructions on bytes under many taps.
-#include "kernels/resample/cuda_pixels.cuh"
+#include "kernels/ops/resample/cuda/pixels.cuh"
 
 namespace vo {
 namespace {

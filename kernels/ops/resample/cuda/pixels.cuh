@@ -3,7 +3,7 @@
 
 #include "kernels/common/launch.cuh"
 #include "kernels/common/mean.cuh"
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 namespace vo {
 

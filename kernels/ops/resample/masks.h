@@ -2,7 +2,7 @@
 // mask.
 #pragma once
 
-#include "kernels/resample/resample.h"
+#include "kernels/ops/resample/resample.h"
 
 enum { MASK_MOST_TAPS = 4 };
 
