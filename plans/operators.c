@@ -5,7 +5,7 @@
 #include "kernels/ops/norm/norm.h"
 #include "kernels/ops/recurrent/recurrent.h"
 #include "kernels/ops/resample/resample.h"
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"
 #include "kernels/roi_align/roi_align.h"

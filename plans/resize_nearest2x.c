@@ -1,4 +1,4 @@
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 #include "plans/plan.h"
 
 visops_status visops_resize_nearest2x_select(visops_context *context,

@@ -2,7 +2,7 @@
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 #include "kernels/reverse/reverse.h"
 
 // A quarter each of -0, NaNs of both kinds with any payload, subnormals, and any bits at all.

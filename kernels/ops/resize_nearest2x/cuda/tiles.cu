@@ -4,7 +4,7 @@
 #include "kernels/common/cuts.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/tile.cuh"
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 namespace vo {
 namespace {

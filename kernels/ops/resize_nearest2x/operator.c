@@ -1,4 +1,4 @@
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 #include "core/dtype.h"
 

@@ -3,7 +3,7 @@
 // stores it doubled, twice. DRAM limits it if the stores are whole packs.
 #include "kernels/common/launch.cuh"
 #include "kernels/common/ragged.cuh"
-#include "kernels/resize_nearest2x/resize_nearest2x.h"
+#include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 namespace vo {
 namespace {
