@@ -6,7 +6,7 @@
 #include "kernels/ops/recurrent/recurrent.h"
 #include "kernels/ops/resample/resample.h"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
-#include "kernels/reverse/reverse.h"
+#include "kernels/ops/reverse/reverse.h"
 #include "kernels/rgb/rgb.h"
 #include "kernels/roi_align/roi_align.h"
 #include "kernels/roi_align_backward/roi_align_backward.h"

@@ -1,4 +1,4 @@
-#include "kernels/reverse/reverse.h"
+#include "kernels/ops/reverse/reverse.h"
 #include "plans/plan.h"
 
 visops_status visops_reverse_select(visops_context *context, const visops_reverse_desc *desc,

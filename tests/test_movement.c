@@ -3,7 +3,7 @@
 
 #include "core/dtype.h"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
-#include "kernels/reverse/reverse.h"
+#include "kernels/ops/reverse/reverse.h"
 
 // A quarter each of -0, NaNs of both kinds with any payload, subnormals, and any bits at all.
 static void put_fragile_values(vo_fixture *fixture, const void *detail) {

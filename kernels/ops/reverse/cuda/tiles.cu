@@ -4,7 +4,7 @@
 // move each line cell by cell, and stores it in packs. DRAM limits it.
 #include "kernels/common/cuts.cuh"
 #include "kernels/common/tile.cuh"
-#include "kernels/reverse/cuda_mirror.cuh"
+#include "kernels/ops/reverse/cuda/mirror.cuh"
 
 namespace vo {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/launch.cuh"
-#include "kernels/reverse/reverse.h"
+#include "kernels/ops/reverse/reverse.h"
 
 namespace vo {
 

@@ -1,4 +1,4 @@
-#include "kernels/reverse/reverse.h"
+#include "kernels/ops/reverse/reverse.h"
 
 #include "core/dtype.h"
 

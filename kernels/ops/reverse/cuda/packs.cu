@@ -1,7 +1,7 @@
 // Reverse where the innermost axis is whole packs. A thread moves one, and turns it round in
 // registers if that axis is flipped. DRAM limits it.
 #include "kernels/common/ragged.cuh"
-#include "kernels/reverse/cuda_mirror.cuh"
+#include "kernels/ops/reverse/cuda/mirror.cuh"
 
 namespace vo {
 namespace {
