@@ -1,4 +1,4 @@
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 #include "plans/plan.h"
 
 visops_status visops_rgb_decode_select(visops_context *context, const visops_rgb_decode_desc *desc,

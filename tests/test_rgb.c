@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // rgb_encode and rgb_decode. The encoder's descriptor is the start of the decoder's.
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 
 #include "core/dtype.h"
 

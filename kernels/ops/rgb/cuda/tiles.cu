@@ -5,7 +5,7 @@
 #include "kernels/common/cuts.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/tile.cuh"
-#include "kernels/rgb/cuda_levels.cuh"
+#include "kernels/ops/rgb/cuda/levels.cuh"
 
 namespace vo {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/pack.cuh"
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 
 namespace vo {
 

@@ -2,7 +2,7 @@
 // interleaves them in registers: three planes by permutes, and more by transposing.
 // Memory limits f32 frames, and the shuffles limit bytes.
 #include "kernels/common/cpu_stream.h"
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 
 enum { PLANE_LOOKAHEAD = 256 }; // elements
 

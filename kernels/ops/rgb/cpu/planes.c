@@ -3,7 +3,7 @@
 // Writing to memory limits it.
 #include "arch/simd_bytes.h"
 #include "kernels/common/cpu_stream.h"
-#include "kernels/rgb/rgb.h"
+#include "kernels/ops/rgb/rgb.h"
 
 enum { BAND_BYTES = 24 * 1024, TASK_BANDS = 8 };
 
