@@ -1,4 +1,4 @@
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 #include "plans/plan.h"
 
 visops_status visops_roi_align_fpn_select(visops_context *context,

@@ -3,7 +3,7 @@
 
 #include "tests/support.h"
 
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 #include "tuner/verify.h"
 
 #include <math.h>

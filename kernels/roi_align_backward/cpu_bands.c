@@ -2,8 +2,8 @@
 // rows, which stays in cache, and writes it once. Each row of a box's bins is spread across into a
 // line, and the line is spread down over the band. Stores to the cache and memory limit it.
 #include "core/dtype.h"
-#include "kernels/roi_align/cpu_table.h"
-#include "kernels/roi_align/cpu_tile.h"
+#include "kernels/ops/roi_align/cpu/table.h"
+#include "kernels/ops/roi_align/cpu/tile.h"
 #include "kernels/roi_align_backward/geometry.h"
 
 enum { VECTORS, KILOBYTES }; // knobs

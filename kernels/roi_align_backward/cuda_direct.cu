@@ -1,7 +1,7 @@
 // RoIAlign's backward without tables, shared memory or workspace, for any layout and size. A warp
 // takes a run of pixels in a few channels. Its lanes look through 32 boxes at a time, and then each
 // walks the taps on its own pixel. Instructions limit it.
-#include "kernels/roi_align/cuda_pooling.cuh"
+#include "kernels/ops/roi_align/cuda/pooling.cuh"
 #include "kernels/roi_align_backward/geometry.h"
 
 namespace vo::roi_backward {

@@ -2,7 +2,7 @@
 // dealt out in shares, each of which is summed apart. A last kernel adds the shares in their order.
 #pragma once
 
-#include "kernels/roi_align/cuda_pooling.cuh"
+#include "kernels/ops/roi_align/cuda/pooling.cuh"
 #include "kernels/roi_align_backward/cuda_tile.cuh"
 
 namespace vo::roi_backward {

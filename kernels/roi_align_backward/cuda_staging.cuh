@@ -3,7 +3,7 @@
 
 #include "kernels/common/copies.cuh"
 #include "kernels/common/launch.cuh"
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
 namespace vo::roi_backward {
 

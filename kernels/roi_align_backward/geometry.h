@@ -1,7 +1,7 @@
 // From a run of pixels to the bins and taps that fall on it, for the kernels of both backends.
 #pragma once
 
-#include "kernels/roi_align/geometry.h"
+#include "kernels/ops/roi_align/geometry.h"
 #include "kernels/roi_align_backward/roi_align_backward.h"
 
 VO_INLINE bool roi_spans_meet(roi_span a, roi_span b) {

@@ -1,7 +1,7 @@
 // For each element of grad_input, the samples that read it in the forward direction.
 #include "kernels/roi_align_backward/roi_align_backward.h"
 
-#include "kernels/roi_align/samples.h"
+#include "kernels/ops/roi_align/samples.h"
 
 #include <float.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 // in their order. So nothing is atomic, nothing is cleared beforehand, and bits never vary.
 #pragma once
 
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 #include "visops/roi_align_backward.h"
 
 enum { GRAD_OUTPUT, GRAD_BOXES, GRAD_INPUT };

@@ -4,8 +4,8 @@
 // bins are then summed across it. Results gather in a tile, which is written in either layout.
 #pragma once
 
-#include "kernels/roi_align/cpu_table.h"
-#include "kernels/roi_align/cpu_tile.h"
+#include "kernels/ops/roi_align/cpu/table.h"
+#include "kernels/ops/roi_align/cpu/tile.h"
 
 // Some channels of a channels-last image.
 typedef struct pool_source {

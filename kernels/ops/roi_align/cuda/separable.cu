@@ -7,7 +7,7 @@
 // Blocks go through all boxes before the next channels, so each plane comes from DRAM once. Every
 // row of a window in every channel is a request to L2, and their rate limits it. Wider loads do not
 // make them fewer.
-#include "kernels/roi_align/cuda_table.cuh"
+#include "kernels/ops/roi_align/cuda/table.cuh"
 
 namespace vo {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
 #include "core/dtype.h"
 

@@ -7,7 +7,7 @@
 #include "kernels/common/bulk.cuh"
 #include "kernels/common/ragged.cuh"
 #include "kernels/common/repack.cuh"
-#include "kernels/roi_align/cuda_column.cuh"
+#include "kernels/ops/roi_align/cuda/column.cuh"
 
 namespace vo {
 namespace {

@@ -7,7 +7,7 @@
 // In C, `real` is a typedef from arch/simd.h. In CUDA it is a template parameter.
 #pragma once
 
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
 #ifdef __CUDACC__
 #define ROI_GENERIC template <typename real>

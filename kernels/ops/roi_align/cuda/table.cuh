@@ -1,7 +1,7 @@
 // One box's taps as a table in shared memory, which all channels share.
 #pragma once
 
-#include "kernels/roi_align/cuda_pooling.cuh"
+#include "kernels/ops/roi_align/cuda/pooling.cuh"
 
 namespace vo {
 

@@ -4,7 +4,7 @@
 // all that a bin can share with the one above. Each row is therefore read once for a column.
 #pragma once
 
-#include "kernels/roi_align/cuda_table.cuh"
+#include "kernels/ops/roi_align/cuda/table.cuh"
 
 namespace vo {
 

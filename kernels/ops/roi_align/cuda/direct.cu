@@ -1,6 +1,6 @@
 // RoIAlign without tables, shared memory or workspace, for any layout and size. A thread takes a
 // few channels of one bin and walks its taps on the way. Instructions and scattered loads limit it.
-#include "kernels/roi_align/cuda_pooling.cuh"
+#include "kernels/ops/roi_align/cuda/pooling.cuh"
 
 namespace vo {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "kernels/common/launch.cuh"
 #include "kernels/common/mean.cuh"
-#include "kernels/roi_align/geometry.h"
+#include "kernels/ops/roi_align/geometry.h"
 
 namespace vo {
 

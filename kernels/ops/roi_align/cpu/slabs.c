@@ -3,7 +3,7 @@
 // its last row is there. The input is read at most once. The slab is a ring that holds only touched
 // pixels, of as many rows as the tallest box has, so it stays in cache. Memory and instructions
 // limit it about equally.
-#include "kernels/roi_align/cpu_pool.h"
+#include "kernels/ops/roi_align/cpu/pool.h"
 
 enum { VECTORS };               // knobs
 enum { PREFETCH_DISTANCE = 5 }; // in runs

@@ -3,7 +3,7 @@
 
 #include "kernels/common/arena.h"
 #include "kernels/common/cpu_mean.h"
-#include "kernels/roi_align/geometry.h"
+#include "kernels/ops/roi_align/geometry.h"
 
 enum { MAX_VECTORS = 8 };
 

@@ -1,6 +1,6 @@
 // RoIAlign straight from a channels-last map. A task tabulates one box and pools a run of its
 // channels, up to eight vectors at a time. The latency of the pixels' cache lines limits it.
-#include "kernels/roi_align/cpu_pool.h"
+#include "kernels/ops/roi_align/cpu/pool.h"
 
 enum { WIDE = MAX_VECTORS * VO_LANES, NARROW = 2 * VO_LANES }; // steps, in channels
 enum { TASK_CHANNELS = 512 };

@@ -1,7 +1,7 @@
 // Where the references put RoIAlign's samples. The kernels share none of this.
 #pragma once
 
-#include "kernels/roi_align/roi_align.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
 #include "core/dtype.h"
 

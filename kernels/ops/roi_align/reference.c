@@ -1,5 +1,5 @@
 // RoIAlign sample by sample, and the boxes to test and tune on.
-#include "kernels/roi_align/samples.h"
+#include "kernels/ops/roi_align/samples.h"
 
 #include <float.h>
 #include <stdlib.h>
