@@ -9,7 +9,7 @@
 #include "kernels/ops/reverse/reverse.h"
 #include "kernels/ops/rgb/rgb.h"
 #include "kernels/ops/roi_align/roi_align.h"
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 #include "kernels/upscale/upscale.h"
 #include "plans/line.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 #include "plans/plan.h"
 
 visops_status visops_roi_align_backward_select(visops_context *context,

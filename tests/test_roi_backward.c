@@ -3,7 +3,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/common/reduce.cuh"
-#include "kernels/roi_align_backward/cuda_staging.cuh"
-#include "kernels/roi_align_backward/cuda_tile.cuh"
+#include "kernels/ops/roi_align_backward/cuda/staging.cuh"
+#include "kernels/ops/roi_align_backward/cuda/tile.cuh"
 
 namespace vo::roi_backward {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/common/launch.cuh"
-#include "kernels/roi_align_backward/geometry.h"
+#include "kernels/ops/roi_align_backward/geometry.h"
 
 namespace vo::roi_backward {
 

@@ -1,4 +1,4 @@
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 
 #include "core/dtype.h"
 

@@ -3,8 +3,8 @@
 // that it needs to shared memory, a batch at a time, while it adds the batch before.
 //
 // DRAM limits it under few boxes. Under many, each batch takes as long as its busiest warp.
-#include "kernels/roi_align_backward/cuda_page.cuh"
-#include "kernels/roi_align_backward/cuda_shares.cuh"
+#include "kernels/ops/roi_align_backward/cuda/page.cuh"
+#include "kernels/ops/roi_align_backward/cuda/shares.cuh"
 
 namespace vo::roi_backward {
 namespace {

@@ -4,7 +4,7 @@
 #include "core/dtype.h"
 #include "kernels/ops/roi_align/cpu/table.h"
 #include "kernels/ops/roi_align/cpu/tile.h"
-#include "kernels/roi_align_backward/geometry.h"
+#include "kernels/ops/roi_align_backward/geometry.h"
 
 enum { VECTORS, KILOBYTES }; // knobs
 

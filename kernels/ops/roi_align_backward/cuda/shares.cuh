@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/ops/roi_align/cuda/pooling.cuh"
-#include "kernels/roi_align_backward/cuda_tile.cuh"
+#include "kernels/ops/roi_align_backward/cuda/tile.cuh"
 
 namespace vo::roi_backward {
 

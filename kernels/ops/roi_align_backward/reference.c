@@ -1,5 +1,5 @@
 // For each element of grad_input, the samples that read it in the forward direction.
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 
 #include "kernels/ops/roi_align/samples.h"
 

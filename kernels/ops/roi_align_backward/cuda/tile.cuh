@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/kept.cuh"
-#include "kernels/roi_align_backward/cuda_cell.cuh"
+#include "kernels/ops/roi_align_backward/cuda/cell.cuh"
 
 namespace vo::roi_backward {
 

@@ -2,7 +2,7 @@
 // takes a run of pixels in a few channels. Its lanes look through 32 boxes at a time, and then each
 // walks the taps on its own pixel. Instructions limit it.
 #include "kernels/ops/roi_align/cuda/pooling.cuh"
-#include "kernels/roi_align_backward/geometry.h"
+#include "kernels/ops/roi_align_backward/geometry.h"
 
 namespace vo::roi_backward {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/ops/roi_align/geometry.h"
-#include "kernels/roi_align_backward/roi_align_backward.h"
+#include "kernels/ops/roi_align_backward/roi_align_backward.h"
 
 VO_INLINE bool roi_spans_meet(roi_span a, roi_span b) {
     return a.count && a.first < b.first + b.count && b.first < a.first + a.count;

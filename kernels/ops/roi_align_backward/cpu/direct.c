@@ -1,6 +1,6 @@
 // RoIAlign's backward without tables or workspace, for any layout and size. A task sums one vector
 // of channels of a tile on its stack, and walks the taps afresh for each bin, which limits it.
-#include "kernels/roi_align_backward/geometry.h"
+#include "kernels/ops/roi_align_backward/geometry.h"
 
 enum { TILE_ROWS = 4, TILE_COLUMNS = 64 };
 

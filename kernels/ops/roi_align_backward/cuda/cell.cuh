@@ -2,7 +2,7 @@
 // neighbouring channels of one cell, so all take the same path with the same weights.
 #pragma once
 
-#include "kernels/roi_align_backward/cuda_tables.cuh"
+#include "kernels/ops/roi_align_backward/cuda/tables.cuh"
 
 namespace vo::roi_backward {
 
