@@ -1,4 +1,4 @@
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 #include "plans/plan.h"
 
 visops_status visops_mask_upscale_select(visops_context *context,

@@ -10,7 +10,7 @@
 #include "kernels/ops/rgb/rgb.h"
 #include "kernels/ops/roi_align/roi_align.h"
 #include "kernels/ops/roi_align_backward/roi_align_backward.h"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 #include "plans/line.h"
 
 const vo_operator *const vo_operators[] = {

@@ -2,7 +2,7 @@
 #include "tests/cases.h"
 
 #include "core/dtype.h"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 #include <math.h>
 

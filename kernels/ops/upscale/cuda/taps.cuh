@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/common/launch.cuh"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 #include "core/dtype.h"
 

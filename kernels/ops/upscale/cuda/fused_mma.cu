@@ -1,5 +1,5 @@
 // mask_upscale as one kernel, on the tensor cores of sm_80 and later.
-#include "kernels/upscale/cuda_fused.cuh"
+#include "kernels/ops/upscale/cuda/fused.cuh"
 
 extern "C" const vo_variant vo_mask_mma_cuda = {
     .name = "mma",

@@ -1,5 +1,5 @@
 // Each output element from the one input pixel under it; and the weights to test and tune on.
-#include "kernels/upscale/reference.h"
+#include "kernels/ops/upscale/reference.h"
 
 #include "core/dtype.h"
 #include "kernels/common/variance.h"

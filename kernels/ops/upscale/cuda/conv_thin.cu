@@ -4,7 +4,7 @@
 #include "kernels/common/activation.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/ragged.cuh"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 namespace vo {
 namespace {

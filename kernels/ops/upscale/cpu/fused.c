@@ -3,7 +3,7 @@
 #include "kernels/common/arena.h"
 #include "kernels/common/cpu_activation.h"
 #include "kernels/common/variance.h"
-#include "kernels/upscale/cpu_sheets.h"
+#include "kernels/ops/upscale/cpu/sheets.h"
 
 // Masks in one product; they fill whole panels.
 enum { MASK_GROUP = 12 };

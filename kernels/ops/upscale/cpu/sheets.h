@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernels/common/cpu_stream.h"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 #define vo_sheet_pack VO_ISA_NAME(vo_sheet_pack)
 #define vo_sheet_multiply VO_ISA_NAME(vo_sheet_multiply)

@@ -2,7 +2,7 @@
 // which are two sheets side by side. Its tiles are wider than slabs, so deep problems read the
 // input less often.
 #include "kernels/common/gemm.cuh"
-#include "kernels/upscale/cuda_taps.cuh"
+#include "kernels/ops/upscale/cuda/taps.cuh"
 
 namespace vo {
 namespace {

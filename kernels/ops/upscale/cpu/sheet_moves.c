@@ -1,6 +1,6 @@
 // Between pictures and sheets. In NCHW the places of a patch's row are interleaved, and in NHWC
 // squares of pixels and channels are transposed.
-#include "kernels/upscale/cpu_sheets.h"
+#include "kernels/ops/upscale/cpu/sheets.h"
 
 enum { MAX_SCALE = 4, FLOATS_AT_ONCE = 256, ROWS_AHEAD = 4 };
 

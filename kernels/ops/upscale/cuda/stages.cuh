@@ -5,7 +5,7 @@
 
 #include "kernels/common/copies.cuh"
 #include "kernels/common/meet.cuh"
-#include "kernels/upscale/cuda_pixels.cuh"
+#include "kernels/ops/upscale/cuda/pixels.cuh"
 
 namespace vo {
 

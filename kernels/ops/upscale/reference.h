@@ -1,7 +1,7 @@
 // The f64 references of conv_transpose2x2 and mask_upscale.
 #pragma once
 
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 void vo_conv_reference(const void *desc, const visops_tensor *tensors, int operand,
                        vo_expected *elements, int64_t count);

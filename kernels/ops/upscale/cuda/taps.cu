@@ -1,5 +1,5 @@
 // Packs one element in each thread. It runs once for a model, so its speed matters little.
-#include "kernels/upscale/cuda_taps.cuh"
+#include "kernels/ops/upscale/cuda/taps.cuh"
 
 namespace vo {
 

@@ -2,7 +2,7 @@
 // evenly spaced down a column of all images. So each column is a batch, the upper and the lower
 // outputs take one product each, and these write the interleaved result themselves.
 #include "kernels/common/cublaslt.h"
-#include "kernels/upscale/cuda_taps.cuh"
+#include "kernels/ops/upscale/cuda/taps.cuh"
 
 namespace vo {
 namespace {

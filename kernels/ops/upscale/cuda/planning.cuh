@@ -1,9 +1,9 @@
 // The host's side of the tensor-core variants: dividing a problem among blocks, and launching it.
 #pragma once
 
-#include "kernels/upscale/cuda_patch.cuh"
-#include "kernels/upscale/cuda_precision.cuh"
-#include "kernels/upscale/cuda_product.cuh"
+#include "kernels/ops/upscale/cuda/patch.cuh"
+#include "kernels/ops/upscale/cuda/precision.cuh"
+#include "kernels/ops/upscale/cuda/product.cuh"
 
 namespace vo {
 

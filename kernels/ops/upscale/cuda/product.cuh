@@ -3,9 +3,9 @@
 // epilogues while another keeps the tensor cores busy.
 #pragma once
 
-#include "kernels/upscale/cuda_packing.cuh"
-#include "kernels/upscale/cuda_slab.cuh"
-#include "kernels/upscale/cuda_stages.cuh"
+#include "kernels/ops/upscale/cuda/packing.cuh"
+#include "kernels/ops/upscale/cuda/slab.cuh"
+#include "kernels/ops/upscale/cuda/stages.cuh"
 
 namespace vo {
 

@@ -1,5 +1,5 @@
 // conv_transpose2x2 and mask_upscale.
-#include "kernels/upscale/reference.h"
+#include "kernels/ops/upscale/reference.h"
 
 #include "core/dtype.h"
 

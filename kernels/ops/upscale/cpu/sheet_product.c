@@ -1,6 +1,6 @@
 // Weights times a sheet. A strip of pixels stays in L1 while the panels pass over it in the order
 // of their packing. The FMA units limit it.
-#include "kernels/upscale/cpu_sheets.h"
+#include "kernels/ops/upscale/cpu/sheets.h"
 
 VO_INLINE void pack_as(visops_dtype dtype, const factors *f, float *packed) {
     for (int64_t first = 0; first < f->rows; first += PANEL) {

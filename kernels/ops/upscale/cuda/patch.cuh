@@ -1,7 +1,7 @@
 // Between a lane's sums and the enlarged images, straight from and to global memory.
 #pragma once
 
-#include "kernels/upscale/cuda_pixels.cuh"
+#include "kernels/ops/upscale/cuda/pixels.cuh"
 
 namespace vo {
 

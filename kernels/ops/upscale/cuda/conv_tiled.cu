@@ -2,7 +2,7 @@
 // columns are the taps of one output channel.
 #include "kernels/common/activation.cuh"
 #include "kernels/common/fma_tiles.cuh"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 namespace vo {
 namespace {

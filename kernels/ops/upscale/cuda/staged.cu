@@ -1,8 +1,8 @@
 // mask_upscale for any number of channels and any GPU, a batch of images at a time:
 // conv_transpose2x2's own kernels twice, and after each a pass over the pixels if it has work. What
 // lies between them goes through the workspace in `dtype`, so memory limits it.
-#include "kernels/upscale/cuda_passes.cuh"
-#include "kernels/upscale/cuda_precision.cuh"
+#include "kernels/ops/upscale/cuda/passes.cuh"
+#include "kernels/ops/upscale/cuda/precision.cuh"
 
 #include <cstring>
 #include <initializer_list>

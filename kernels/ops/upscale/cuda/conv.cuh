@@ -6,7 +6,7 @@
 
 #include "kernels/common/activation.cuh"
 #include "kernels/common/repack.cuh"
-#include "kernels/upscale/cuda_planning.cuh"
+#include "kernels/ops/upscale/cuda/planning.cuh"
 
 namespace vo::conv {
 

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "kernels/common/activation.cuh"
-#include "kernels/upscale/cuda_fused_norm.cuh"
-#include "kernels/upscale/cuda_planning.cuh"
+#include "kernels/ops/upscale/cuda/fused_norm.cuh"
+#include "kernels/ops/upscale/cuda/planning.cuh"
 
 #include <cstdio>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/dtype.h"
-#include "kernels/upscale/upscale.h"
+#include "kernels/ops/upscale/upscale.h"
 
 namespace vo {
 

@@ -1,7 +1,7 @@
 // Packing weights for the tensor-core variants.
 #pragma once
 
-#include "kernels/upscale/cuda_pixels.cuh"
+#include "kernels/ops/upscale/cuda/pixels.cuh"
 
 namespace vo {
 

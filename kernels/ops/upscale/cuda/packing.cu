@@ -1,5 +1,5 @@
 // A thread for each packed word, which gathers what belongs there.
-#include "kernels/upscale/cuda_packing.cuh"
+#include "kernels/ops/upscale/cuda/packing.cuh"
 
 namespace vo {
 namespace {
