@@ -1,7 +1,7 @@
 // Takes the sequences that the wanted elements lie in through all layers, a few at a time.
 #include "kernels/ops/recurrent/reference.h"
 
-#include "kernels/common/arena.h"
+#include "kernels/cpu/arena.h"
 #include "kernels/ops/recurrent/reference_step.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/simd_integers.h"
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/arg_reduce/arg_reduce.h"
 
 enum {

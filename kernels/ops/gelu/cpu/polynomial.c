@@ -1,6 +1,6 @@
 // GELU by polynomials. A task widens a stretch of the input into a writer, which does the rest.
 // Memory limits f32, and the FMA pipes limit 16-bit types.
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/gelu/gelu.h"
 
 enum { TASK_ELEMENTS = VO_TASK_BYTES / sizeof(float) };

@@ -1,6 +1,6 @@
 // 16-bit GELU from a table of all 65,536 results, which each call first makes in the workspace. The
 // bits are those of the polynomials. The load ports limit it, at about an element a cycle.
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/gelu/gelu.h"
 
 enum { PATTERNS = 1 << 16, TASK_PATTERNS = 1 << 13, TASK_ELEMENTS = VO_TASK_BYTES / 2 };

@@ -1,6 +1,6 @@
 // The linear layer on the shared CPU GEMM, which the FMA units limit. Packed are its panels, and
 // then the bias as it is.
-#include "kernels/common/cpu_gemm.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/ops/linear/linear.h"
 
 enum { DEPTH, L2_PERCENT }; // knobs

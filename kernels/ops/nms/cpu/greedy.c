@@ -2,7 +2,7 @@
 // far, a vector at a time, and those comparisons limit it. Once many are kept, threads first test a
 // batch of boxes against them, which leaves to one thread only what the batch itself keeps.
 #include "arch/simd.h"
-#include "kernels/common/arena.h"
+#include "kernels/cpu/arena.h"
 #include "kernels/ops/nms/overlap.h"
 
 enum { DIGIT_BITS = 8, DIGITS = 32 / DIGIT_BITS };

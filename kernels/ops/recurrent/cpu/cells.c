@@ -1,6 +1,6 @@
 // The cells, which turn a step's sums into the next state. They take VO_BATCH vectors of units at a
 // time, from as many rows as that needs. The FMA units limit them.
-#include "kernels/common/cpu_activation.h"
+#include "kernels/cpu/activation.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
 // What a cell reads and writes for one vector of units.

@@ -1,8 +1,8 @@
 // Recurrent layers, one after another. The shared GEMM projects the inputs of all steps and both
 // directions into f32, and cpu_walk.c then takes the steps, so every layer can write to `output`.
 // The FMA units limit it, or at a batch of 1 or 2, the cache that holds the recurrent weights.
-#include "kernels/common/arena.h"
-#include "kernels/common/cpu_gemm.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
 enum { MEETING_CYCLES }; // knobs

@@ -2,7 +2,7 @@
 // sequences and a slice of the units, so its weights stay in its core's cache. The slices of a
 // group meet after every step. A task takes on any slice that nobody has begun, so it only ever
 // waits for work that is under way, and workers may also run one after another.
-#include "kernels/common/arena.h"
+#include "kernels/cpu/arena.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
 #include <sched.h>

@@ -2,9 +2,9 @@
 // vector's worth of rows at a time: it sums each row down, transposes them so that a tap across is
 // one FMA for all, and transposes the results back. Memory and the transpositions limit it.
 #include "arch/simd_bytes.h"
-#include "kernels/common/arena.h"
-#include "kernels/common/cpu_mean.h"
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/mean.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/resample/resample.h"
 
 enum { ELEMENTS = VO_STREAM + 1 }; // knobs: the most in a row of a tile, or of its window

@@ -4,8 +4,8 @@
 // it.
 #include "kernels/ops/resample/masks.h"
 #include "arch/simd_bytes.h"
-#include "kernels/common/arena.h"
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/stream.h"
 
 enum { WORD = 64, MOST_COLUMNS = 2048, TASKS_FOR_WORKER = 8, NONE = -1 };
 

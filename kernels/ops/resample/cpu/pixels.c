@@ -1,7 +1,7 @@
 // Resampling pixel by pixel without workspace, for any size, with channels across the SIMD lanes
 // where there are enough. Memory limits it then, and otherwise its scalar loads.
-#include "kernels/common/cpu_mean.h"
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/mean.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/resample/resample.h"
 
 enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 };

@@ -1,6 +1,6 @@
 // Upscaling as a copy with two strides of 0, in windows of 16 shuffled bytes. A row's second
 // reading comes from the cache, and writing to memory limits it.
-#include "kernels/common/cpu_remap.h"
+#include "kernels/cpu/remap.h"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,

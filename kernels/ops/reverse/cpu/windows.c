@@ -1,5 +1,5 @@
 // Reverse as a copy with negative strides, in windows of 16 shuffled bytes. Memory limits it.
-#include "kernels/common/cpu_remap.h"
+#include "kernels/cpu/remap.h"
 #include "kernels/ops/reverse/reverse.h"
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,

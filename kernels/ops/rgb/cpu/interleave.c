@@ -1,7 +1,7 @@
 // rgb_decode, in the frames' order. A task reads the planes of some rows side by side, and
 // interleaves them in registers: three planes by permutes, and more by transposing.
 // Memory limits f32 frames, and the shuffles limit bytes.
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/rgb/rgb.h"
 
 enum { PLANE_LOOKAHEAD = 256 }; // elements

@@ -2,7 +2,7 @@
 // for each plane gathers its bytes with shuffles, so the output is one long stream at a time.
 // Writing to memory limits it.
 #include "arch/simd_bytes.h"
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/rgb/rgb.h"
 
 enum { BAND_BYTES = 24 * 1024, TASK_BANDS = 8 };

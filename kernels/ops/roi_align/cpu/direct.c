@@ -1,6 +1,6 @@
 // RoIAlign without tables or workspace, for any layout and size. A task pools a run of channels of
 // one box and walks the taps afresh for each bin. Scalar loads limit it.
-#include "kernels/common/cpu_mean.h"
+#include "kernels/cpu/mean.h"
 #include "kernels/ops/roi_align/geometry.h"
 
 enum { CHANNELS = 32 };

@@ -1,8 +1,8 @@
 // One box's taps as a table, with room for the sums that are made from it.
 #pragma once
 
-#include "kernels/common/arena.h"
-#include "kernels/common/cpu_mean.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/mean.h"
 #include "kernels/ops/roi_align/geometry.h"
 
 enum { MAX_VECTORS = 8 };

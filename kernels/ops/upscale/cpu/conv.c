@@ -1,6 +1,6 @@
 // conv_transpose2x2. A task loads a block of pixels as a sheet, and then multiplies and writes one
 // group of output channels after another. The FMA units limit it.
-#include "kernels/common/arena.h"
+#include "kernels/cpu/arena.h"
 #include "kernels/ops/upscale/cpu/sheets.h"
 
 // Output channels in a group, whose rows fill whole panels. In NHWC they make whole cache lines

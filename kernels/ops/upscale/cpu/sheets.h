@@ -3,7 +3,7 @@
 // and an enlarged image is only more rows, one for each channel and each place in a pixel's patch.
 #pragma once
 
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 #include "kernels/ops/upscale/upscale.h"
 
 #define vo_sheet_pack VO_ISA_NAME(vo_sheet_pack)

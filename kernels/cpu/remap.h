@@ -2,7 +2,7 @@
 // of 0 repeats.
 #pragma once
 
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 
 #define vo_remap_run VO_ISA_NAME(vo_remap_run)
 

@@ -1,7 +1,7 @@
 // The innermost axes that fit in 16 bytes make a cell, and the next axis makes a run of cells. One
 // byte shuffle, from a table made for the call, puts as many cells as fit into the output's order.
 // So 3-byte pixels cost what floats do. A task is a stretch of the output, and memory limits it.
-#include "kernels/common/cpu_remap.h"
+#include "kernels/cpu/remap.h"
 
 #include "arch/simd_bytes.h"
 

@@ -1,7 +1,7 @@
 // The writers' way out: one loop for each dtype and activation, shared by all streaming kernels.
-#include "kernels/common/cpu_stream.h"
+#include "kernels/cpu/stream.h"
 
-#include "kernels/common/cpu_activation.h"
+#include "kernels/cpu/activation.h"
 
 void vo_read_last(const char *at, int64_t stride, int rows, const char *end, vo_vec *bits) {
     for (int row = 0; row < rows; row++) {

@@ -1,11 +1,11 @@
 // A task owns a block of the output. For each block of depth it packs its rows of the input, which
 // then stay in L2, and passes every panel of weights over them; a tile of sums lives in registers.
 // The FMA units limit it.
-#include "kernels/common/cpu_gemm.h"
+#include "kernels/cpu/gemm.h"
 
-#include "kernels/common/arena.h"
-#include "kernels/common/cpu_activation.h"
-#include "kernels/common/cpu_clip.h"
+#include "kernels/cpu/activation.h"
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/clip.h"
 
 // A tile takes 27 of AVX-512's 32 registers, or 12 of the others' 16.
 enum { TILE_ROWS = VO_LANES == 16 ? 9 : 6, TILE_VECTORS = VO_LANES == 16 ? 3 : 2 };
