@@ -27,15 +27,14 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(visops_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*.c kernels/ops/*/*.c
-     kernels/*/operator.c kernels/*/reference*.c kernels/common/activation.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*.c kernels/ops/*/*.c)
 add_library(visops_objects OBJECT ${sources} arch/affinity.c arch/cpu.c arch/device.c arch/float_mode.c
             arch/host.c arch/parallel.c arch/pool.c arch/quota.c arch/torch_team.c)
 target_link_libraries(visops_objects PUBLIC visops_internal Threads::Threads ${sqlite_target}
                       PkgConfig::visops_hwloc m ${CMAKE_DL_LIBS})
 
-file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/cpu/*.c kernels/ops/*/cpu/*.c kernels/*/cpu_*.c)
-file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c kernels/roi_align*/cpu_*.c)
+file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/cpu/*.c kernels/ops/*/cpu/*.c)
+file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)

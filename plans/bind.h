@@ -1,7 +1,7 @@
 // Finding an operator's tensors in a checkpoint, before there is a plan.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/checkpoint.h"
 
 // An entry of the checkpoint, or zeros.

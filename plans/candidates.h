@@ -1,7 +1,7 @@
 // Candidates: the variants and configurations that could serve a problem on a device.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 enum { VO_MAX_VARIANTS = 32, VO_MAX_CANDIDATES = 512, VO_MAX_CONFIG_TEXT = 256 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/db.h"
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 #include <stdio.h>
 

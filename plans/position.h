@@ -1,7 +1,7 @@
 // Where a problem lies among others, for finding its neighbours.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 enum { VO_POSITION_AXES = 16, VO_OCTAVE = 256 }; // an octave is a factor of two in one size
 

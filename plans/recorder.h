@@ -1,7 +1,7 @@
 // Appending untuned problems to a workload file, which threads and processes may share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 typedef struct vo_recorder vo_recorder;
 

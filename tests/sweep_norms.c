@@ -1,7 +1,7 @@
 // group_norm and layer_norm2d, in shapes that reach every variant.
 #include "tests/sweeps.h"
 
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 
 // Activations take turns; the `norms` suite has each of them in each variant.
 static void check_shapes(const char *start, const char *const *shapes, int count) {

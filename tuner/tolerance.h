@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/text.h"
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 // One output's elements, so far. Errors are counted in what each element may typically have.
 typedef struct vo_errors {

@@ -1,7 +1,7 @@
 // The activations in f32, each with one or two special-function instructions.
 #pragma once
 
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 #include "kernels/common/pack.cuh"
 
 namespace vo {

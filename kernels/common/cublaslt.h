@@ -2,7 +2,7 @@
 // version, so a stored one means the same kernel or is refused.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 // For each of `batches`: output [rows, out] = input [rows, in] * weight [out, in]^T + bias [out].
 typedef struct vo_lt_product {

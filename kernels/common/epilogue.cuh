@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/activation.cuh"
-#include "kernels/common/epilogue.h"
+#include "kernels/epilogue.h"
 
 namespace vo {
 

@@ -3,10 +3,10 @@
 // An f32 weight comes in the parts of gemm_parts.cuh, and its output is one sheet.
 #pragma once
 
-#include "kernels/common/epilogue.h"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/matrix.cuh"
 #include "kernels/common/tensor_map.cuh"
+#include "kernels/epilogue.h"
 
 // The knobs of a variant that runs it.
 // clang-format off

@@ -3,8 +3,8 @@
 
 #include "arch/cuda.h"
 #include "kernels/common/divisor.cuh"
-#include "kernels/common/operator.h"
 #include "kernels/common/pack.cuh"
+#include "kernels/operator.h"
 
 namespace vo {
 

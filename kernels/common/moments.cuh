@@ -5,7 +5,7 @@
 
 #include "kernels/common/activation.cuh"
 #include "kernels/common/reduce.cuh"
-#include "kernels/common/variance.h"
+#include "kernels/variance.h"
 
 namespace vo {
 

@@ -2,9 +2,9 @@
 // applies an epilogue, between any two pitches.
 #pragma once
 
-#include "kernels/common/epilogue.h"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/matrix.cuh"
+#include "kernels/epilogue.h"
 
 namespace vo {
 

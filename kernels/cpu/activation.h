@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/simd_lanes.h"
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 
 #include <float.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/simd_lanes.h"
-#include "kernels/common/epilogue.h"
+#include "kernels/epilogue.h"
 
 // A clip's bounds for VO_LANES columns.
 typedef struct limits {

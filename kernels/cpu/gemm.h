@@ -4,7 +4,7 @@
 #pragma once
 
 #include "arch/simd.h"
-#include "kernels/common/epilogue.h"
+#include "kernels/epilogue.h"
 
 typedef struct vo_gemm_blocks {
     int64_t depth, rows, columns;

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "arch/simd_lanes.h"
-#include "kernels/common/activation.h"
-#include "kernels/common/operator.h"
+#include "kernels/activation.h"
+#include "kernels/operator.h"
 
 #define vo_read_last VO_ISA_NAME(vo_read_last)
 #define vo_writer_drain VO_ISA_NAME(vo_writer_drain)

@@ -1,7 +1,7 @@
 // What the variants of arg-reduce share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/arg_reduce.h"
 
 enum { ARG_INPUT, ARG_OUTPUT };

@@ -1,8 +1,8 @@
 // What GELU's variants share.
 #pragma once
 
-#include "kernels/common/activation.h"
-#include "kernels/common/operator.h"
+#include "kernels/activation.h"
+#include "kernels/operator.h"
 #include "visops/gelu.h"
 
 enum { GELU_INPUT, GELU_OUTPUT };

@@ -1,8 +1,8 @@
 // What the linear layer's variants share.
 #pragma once
 
-#include "kernels/common/epilogue.h"
-#include "kernels/common/operator.h"
+#include "kernels/epilogue.h"
+#include "kernels/operator.h"
 #include "visops/linear.h"
 
 enum {

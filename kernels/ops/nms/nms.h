@@ -1,7 +1,7 @@
 // What NMS's reference and variants share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/nms.h"
 
 enum { NMS_BOXES, NMS_SCORES, NMS_CLASSES, NMS_KEEP, NMS_COUNT };

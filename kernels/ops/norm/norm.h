@@ -1,8 +1,8 @@
 // What the variants of group_norm and layer_norm2d share.
 #pragma once
 
-#include "kernels/common/activation.h"
-#include "kernels/common/operator.h"
+#include "kernels/activation.h"
+#include "kernels/operator.h"
 #include "visops/group_norm.h"
 #include "visops/layer_norm2d.h"
 

@@ -2,7 +2,7 @@
 #include "kernels/ops/norm/reference.h"
 
 #include "core/dtype.h"
-#include "kernels/common/variance.h"
+#include "kernels/variance.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 // What the variants of the recurrent operators share. GRU and RNN differ only in their cell.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/gru.h"
 #include "visops/rnn.h"
 

@@ -1,7 +1,7 @@
 // What the references and variants of resize_bilinear, preprocess and mask_postprocess share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "kernels/ops/resample/taps.h"
 #include "visops/mask_postprocess.h"
 #include "visops/preprocess.h"

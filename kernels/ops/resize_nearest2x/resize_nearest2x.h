@@ -1,7 +1,7 @@
 // What the variants of nearest-neighbour upscaling share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/resize_nearest2x.h"
 
 enum { NEAREST_INPUT, NEAREST_OUTPUT };

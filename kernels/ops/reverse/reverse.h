@@ -1,7 +1,7 @@
 // What the variants of reverse share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/reverse.h"
 
 enum { REVERSE_INPUT, REVERSE_OUTPUT };

@@ -1,7 +1,7 @@
 // What the variants of rgb_encode and rgb_decode share.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/rgb_decode.h"
 #include "visops/rgb_encode.h"
 

@@ -1,7 +1,7 @@
 // What RoIAlign's reference and variants share. To them, a lone map is a pyramid of one level.
 #pragma once
 
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 #include "visops/roi_align.h"
 #include "visops/roi_align_fpn.h"
 

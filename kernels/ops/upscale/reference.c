@@ -2,7 +2,7 @@
 #include "kernels/ops/upscale/reference.h"
 
 #include "core/dtype.h"
-#include "kernels/common/variance.h"
+#include "kernels/variance.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 // What the variants of conv_transpose2x2 and mask_upscale share.
 #pragma once
 
-#include "kernels/common/activation.h"
-#include "kernels/common/operator.h"
+#include "kernels/activation.h"
+#include "kernels/operator.h"
 #include "visops/conv_transpose2x2.h"
 #include "visops/mask_upscale.h"
 

@@ -8,8 +8,8 @@
 // A lane whose squares leave the range of f32 is measured again, in f64.
 #pragma once
 
-#include "kernels/common/variance.h"
 #include "kernels/cpu/stream.h"
+#include "kernels/variance.h"
 
 #define vo_measure_columns VO_ISA_NAME(vo_measure_columns)
 #define vo_measure_in_f64 VO_ISA_NAME(vo_measure_in_f64)

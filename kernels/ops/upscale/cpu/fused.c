@@ -1,9 +1,9 @@
 // mask_upscale for any number of channels. A task takes a block of pixels through all four steps
 // as sheets, which stay in L2. The FMA units limit it.
-#include "kernels/common/variance.h"
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/ops/upscale/cpu/sheets.h"
+#include "kernels/variance.h"
 
 // Masks in one product; they fill whole panels.
 enum { MASK_GROUP = 12 };

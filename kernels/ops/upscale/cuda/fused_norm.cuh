@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/pack.cuh"
-#include "kernels/common/variance.h"
+#include "kernels/variance.h"
 
 namespace vo::fused {
 

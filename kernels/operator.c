@@ -1,7 +1,7 @@
-#include "kernels/common/operator.h"
+#include "kernels/operator.h"
 
 #include "core/dtype.h"
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 
 #include <math.h>
 

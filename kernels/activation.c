@@ -1,4 +1,4 @@
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 // The steps around a matrix product. Their vectors have an entry for each column.
 #pragma once
 
-#include "kernels/common/activation.h"
+#include "kernels/activation.h"
 
 // It is rounded to the matrix's dtype before use, so clipping adds no rounding of its own.
 typedef struct vo_bound {
