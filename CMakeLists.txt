@@ -38,7 +38,7 @@ file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)
-  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/gemm/*.cu kernels/ops/*/cuda/*.cu kernels/*/cuda_*.cu kernels/common/cublaslt.c)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/gemm/*.cu kernels/ops/*/cuda/*.cu kernels/*/cuda_*.cu kernels/gemm/cublaslt.c)
   list(FILTER cuda_kernels EXCLUDE REGEX "/sm90a_[^/]*$")
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
   # The CUB of CUDA 12.6 includes a `catch`.

@@ -2,8 +2,8 @@
 // limits it.
 #include "kernels/common/pass.cuh"
 
-#include "kernels/common/epilogue.cuh"
 #include "kernels/common/ragged.cuh"
+#include "kernels/gemm/epilogue.cuh"
 
 namespace vo {
 namespace pass {

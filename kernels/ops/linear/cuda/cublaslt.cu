@@ -1,7 +1,7 @@
 // The linear layer on cuBLASLt, which adds the bias, between a pass that clips the input and one
 // that activates and clips the output. In `padded`, these passes also give cuBLASLt rows of whole
 // packs of 16 bytes, without which it has only slow kernels.
-#include "kernels/common/cublaslt.h"
+#include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {

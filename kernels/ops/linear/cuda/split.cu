@@ -1,6 +1,6 @@
 // The f32 linear layer in one launch of the Hopper product, on split factors. The weight is packed
 // in parts, at twice its size, so the tensor cores limit it only from some hundred rows on.
-#include "kernels/common/gemm_parts.cuh"
+#include "kernels/gemm/parts.cuh"
 #include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {

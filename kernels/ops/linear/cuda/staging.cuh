@@ -2,8 +2,8 @@
 // the caller's own will not do.
 #pragma once
 
-#include "kernels/common/gemm.cuh"
 #include "kernels/common/pass.cuh"
+#include "kernels/gemm/gemm.cuh"
 #include "kernels/ops/linear/linear.h"
 
 #include "core/dtype.h"

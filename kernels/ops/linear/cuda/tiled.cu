@@ -1,6 +1,6 @@
 // The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
-#include "kernels/common/epilogue.cuh"
-#include "kernels/common/fma_tiles.cuh"
+#include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/fma_tiles.cuh"
 #include "kernels/ops/linear/linear.h"
 
 namespace vo {

@@ -1,7 +1,7 @@
 // The products' host side, and the product without cuBLASLt.
 #include "kernels/ops/recurrent/cuda/product.cuh"
 
-#include "kernels/common/fma_tiles.cuh"
+#include "kernels/gemm/fma_tiles.cuh"
 
 namespace vo::recurrent {
 namespace product {

@@ -2,8 +2,8 @@
 // sums [rows, out] = input [rows, in] * weight [out, in]^T. They run on what `linear` runs on.
 #pragma once
 
-#include "kernels/common/cublaslt.h"
 #include "kernels/common/pass.cuh"
+#include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/recurrent/cuda/split.cuh"
 
 namespace vo::recurrent {

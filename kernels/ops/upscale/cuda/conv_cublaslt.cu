@@ -1,7 +1,7 @@
 // conv_transpose2x2 on cuBLASLt, in NHWC. The left and right outputs of a pixel are contiguous, and
 // evenly spaced down a column of all images. So each column is a batch, the upper and the lower
 // outputs take one product each, and these write the interleaved result themselves.
-#include "kernels/common/cublaslt.h"
+#include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/upscale/cuda/taps.cuh"
 
 namespace vo {

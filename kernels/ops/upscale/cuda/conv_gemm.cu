@@ -1,7 +1,7 @@
 // conv_transpose2x2 on the Hopper product, in NHWC. A row of pixels gives two rows of the output,
 // which are two sheets side by side. Its tiles are wider than slabs, so deep problems read the
 // input less often.
-#include "kernels/common/gemm.cuh"
+#include "kernels/gemm/gemm.cuh"
 #include "kernels/ops/upscale/cuda/taps.cuh"
 
 namespace vo {

@@ -1,7 +1,7 @@
 // conv_transpose2x2 on the FMA units, for any size and GPU and without a workspace. A thread's four
 // columns are the taps of one output channel.
 #include "kernels/common/activation.cuh"
-#include "kernels/common/fma_tiles.cuh"
+#include "kernels/gemm/fma_tiles.cuh"
 #include "kernels/ops/upscale/upscale.h"
 
 namespace vo {

@@ -2,7 +2,7 @@
 // input's rows, then the weight's.
 #pragma once
 
-#include "kernels/common/gemm_tiles.cuh"
+#include "kernels/gemm/tiles.cuh"
 
 namespace vo::gemm {
 

@@ -1,6 +1,6 @@
 // The host's side of the Hopper product: choosing its tiles, and launching it.
-#include "kernels/common/gemm.cuh"
-#include "kernels/common/gemm_kernel.cuh"
+#include "kernels/gemm/gemm.cuh"
+#include "kernels/gemm/kernel.cuh"
 
 namespace vo {
 namespace {

@@ -2,7 +2,7 @@
 // passes through shared memory to make its rows contiguous.
 #pragma once
 
-#include "kernels/common/gemm_tiles.cuh"
+#include "kernels/gemm/tiles.cuh"
 
 namespace vo::gemm {
 

@@ -2,10 +2,10 @@
 // split in registers, and the weight comes split, so a tile has half as many outputs as columns.
 #pragma once
 
-#include "kernels/common/gemm_output.cuh"
-#include "kernels/common/gemm_parts.cuh"
-#include "kernels/common/gemm_stages.cuh"
 #include "kernels/common/ragged.cuh"
+#include "kernels/gemm/output.cuh"
+#include "kernels/gemm/parts.cuh"
+#include "kernels/gemm/stages.cuh"
 
 namespace vo::gemm {
 

@@ -1,5 +1,5 @@
 // cuBLASLt is column-major, and computes output^T [out, rows] = weight [out, in] * input^T.
-#include "kernels/common/cublaslt.h"
+#include "kernels/gemm/cublaslt.h"
 
 #include "arch/cublaslt.h"
 #include "core/dtype.h"

@@ -4,7 +4,7 @@
 // cores limit it, and with few tiles the latency of its start and end.
 #pragma once
 
-#include "kernels/common/gemm_f32.cuh"
+#include "kernels/gemm/f32.cuh"
 
 namespace vo::gemm {
 
