@@ -38,13 +38,14 @@ file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)
-  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/gemm/*.cu kernels/ops/*/cuda/*.cu kernels/*/cuda_*.cu kernels/gemm/cublaslt.c)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/gemm/*.cu kernels/ops/*/cuda/*.cu
+       kernels/gemm/cublaslt.c)
   list(FILTER cuda_kernels EXCLUDE REGEX "/sm90a_[^/]*$")
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
   # The CUB of CUDA 12.6 includes a `catch`.
   set_property(SOURCE kernels/ops/nms/cuda/sorted.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-fexceptions)
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
-  file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/*/sm90a_*.cu kernels/ops/*/cuda/sm90a_*.cu)
+  file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/gemm/sm90a_*.cu kernels/ops/*/cuda/sm90a_*.cu)
   add_library(visops_hopper OBJECT ${hopper_kernels})
   target_link_libraries(visops_hopper PRIVATE visops_internal)
   set_target_properties(visops_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)

@@ -1,6 +1,6 @@
 #include "tests/sm80_kernel.h"
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 static __global__ void idle(int) {}
 

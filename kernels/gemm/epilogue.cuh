@@ -1,7 +1,7 @@
 // Clips on the GPU.
 #pragma once
 
-#include "kernels/common/activation.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/epilogue.h"
 
 namespace vo {

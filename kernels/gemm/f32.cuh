@@ -2,7 +2,7 @@
 // split in registers, and the weight comes split, so a tile has half as many outputs as columns.
 #pragma once
 
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/gemm/output.cuh"
 #include "kernels/gemm/parts.cuh"
 #include "kernels/gemm/stages.cuh"

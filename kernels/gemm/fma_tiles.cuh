@@ -2,7 +2,7 @@
 // shared memory and a thread 4x4 of each, on the plain FMA units. Shared-memory loads limit it.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace vo {
 

@@ -3,9 +3,9 @@
 // An f32 weight comes in the parts of gemm_parts.cuh, and its output is one sheet.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/common/matrix.cuh"
-#include "kernels/common/tensor_map.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/matrix.cuh"
+#include "kernels/cuda/ptx/tma.cuh"
 #include "kernels/epilogue.h"
 
 // The knobs of a variant that runs it.

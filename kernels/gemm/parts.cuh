@@ -7,7 +7,7 @@
 // time of three TF32 products.
 #pragma once
 
-#include "kernels/common/mma.cuh"
+#include "kernels/cuda/ptx/mma.cuh"
 
 namespace vo::gemm {
 

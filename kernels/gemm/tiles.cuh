@@ -1,11 +1,11 @@
 // How the blocks of the Hopper product divide its work, and what they are given.
 #pragma once
 
-#include "kernels/common/kept.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/matrix.cuh"
-#include "kernels/common/tensor_map.cuh"
-#include "kernels/common/wgmma.cuh"
+#include "kernels/cuda/kept.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/matrix.cuh"
+#include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/cuda/ptx/wgmma.cuh"
 #include "kernels/gemm/epilogue.cuh"
 
 namespace vo::gemm {

@@ -1,6 +1,6 @@
 // Arg-reduce along a strided axis. A thread takes a pack of columns and every `lanes`-th row. The
 // winners meet in shared memory, from where the indices are stored in order. DRAM limits it.
-#include "kernels/common/spaces.cuh"
+#include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/ops/arg_reduce/cuda/search.cuh"
 
 namespace vo {

@@ -2,7 +2,7 @@
 // keeps the pack with its best value, and looks inside it only at the end. The variants differ in
 // the team: part of a block, a cluster, or a block for each part of a row. DRAM limits them, and
 // latency where there are few rows.
-#include "kernels/common/cluster.cuh"
+#include "kernels/cuda/cluster.cuh"
 #include "kernels/ops/arg_reduce/cuda/search.cuh"
 
 namespace vo {

@@ -3,9 +3,9 @@
 // go through the workspace to a second, small kernel.
 #pragma once
 
-#include "kernels/common/activation.cuh"
-#include "kernels/common/ragged.cuh"
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/ragged.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/arg_reduce/arg_reduce.h"
 
 namespace vo {

@@ -1,8 +1,8 @@
 // GELU in one pass. A thread takes one of the output's aligned packs, and the first block the
 // edges. At 17 instructions an element, DRAM limits it in 16 bits too.
-#include "kernels/common/activation.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/gelu/gelu.h"
 
 namespace vo {

@@ -2,7 +2,7 @@
 // the caller's own will not do.
 #pragma once
 
-#include "kernels/common/pass.cuh"
+#include "kernels/cuda/pass.cuh"
 #include "kernels/gemm/gemm.cuh"
 #include "kernels/ops/linear/linear.h"
 

@@ -1,7 +1,7 @@
 // The boxes in the order of their scores, as one kernel leaves them in the workspace for the next.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/ops/nms/overlap.h"
 
 namespace vo {

@@ -1,7 +1,7 @@
 // NMS for up to some ten thousands of boxes. A box's place in the queue is the number of keys
 // before its own. One kernel counts them for all boxes, sooner than a radix sort has made its first
 // pass. Every block reads all scores, so its work grows with the square of their number.
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/nms/cuda/queue.cuh"
 
 namespace vo {

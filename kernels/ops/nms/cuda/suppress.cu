@@ -2,7 +2,7 @@
 // lists the earlier boxes that overlap them. It then watches only those, and posts each verdict as
 // soon as it follows from theirs. So the time is that of testing the pairs, and then one trip to L2
 // for each link in the longest chain of overlaps.
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/nms/cuda/queue.cuh"
 
 namespace vo {

@@ -1,9 +1,9 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
 // once, and the blocks send each other their moments. DRAM limits it, and in a single wave the time
 // from the last read to the last write.
-#include "kernels/common/cluster.cuh"
-#include "kernels/common/pace.cuh"
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/cluster.cuh"
+#include "kernels/cuda/pace.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/layouts.cuh"
 
 namespace vo {

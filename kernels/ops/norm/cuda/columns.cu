@@ -2,8 +2,8 @@
 // thread keeps to one column of packs and to every `down`-th channel. Planes of odd sizes start at
 // different phases, but those repeat within `down` channels: a thread's aligned packs then still
 // hold the same pixels in all its channels, and only a row's two ends are ragged. DRAM limits it.
-#include "kernels/common/pace.cuh"
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/pace.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/norm.cuh"
 
 #include <numeric>

@@ -5,8 +5,8 @@
 //
 // The launch is cooperative: other work on the GPU can delay it, but not deadlock it. A stream
 // whose green context cannot hold the grid takes the same slices in two passes.
-#include "kernels/common/pace.cuh"
-#include "kernels/common/ring.cuh"
+#include "kernels/cuda/pace.cuh"
+#include "kernels/cuda/ring.cuh"
 #include "kernels/ops/norm/cuda/layouts.cuh"
 #include "kernels/ops/norm/cuda/mail.cuh"
 #include "kernels/ops/norm/cuda/passes.cuh"

@@ -1,8 +1,8 @@
 // What the CUDA kernels of both norms share: their arguments, and the step from moments to output.
 #pragma once
 
-#include "kernels/common/moments.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/moments.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/norm/norm.h"
 
 namespace vo {

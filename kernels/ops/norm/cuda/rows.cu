@@ -1,7 +1,7 @@
 // Norms of many short, contiguous sets: layer_norm2d's pixels in NHWC, and small planar groups. A
 // block loads some rows into shared memory as one stretch, and a team of its threads normalises
 // each. DRAM limits it, and instructions where rows are no whole packs.
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/norm.cuh"
 
 namespace vo {

@@ -3,7 +3,7 @@
 // A gate's error_floor is the size of sum below which its errors no longer count against the sum.
 #pragma once
 
-#include "kernels/common/activation.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/ops/recurrent/recurrent.h"
 
 namespace vo::recurrent {

@@ -4,7 +4,7 @@
 // of a step limits it, to which each block adds a store.
 #include "kernels/ops/recurrent/cuda/planning.cuh"
 
-#include "kernels/common/cluster.cuh"
+#include "kernels/cuda/cluster.cuh"
 
 namespace vo::recurrent {
 namespace {

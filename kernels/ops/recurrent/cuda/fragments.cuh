@@ -7,7 +7,7 @@
 // The steps of a tile or a slice are not those of time, but those of mma.cuh: two chunks of depth.
 #pragma once
 
-#include "kernels/common/mma.cuh"
+#include "kernels/cuda/ptx/mma.cuh"
 #include "kernels/ops/recurrent/cuda/cells.cuh"
 #include "kernels/ops/recurrent/cuda/halves.cuh"
 #include "kernels/ops/recurrent/cuda/stack.cuh"

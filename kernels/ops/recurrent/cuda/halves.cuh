@@ -2,7 +2,7 @@
 // row, once a power of two has taken that one to the top of f16's range.
 #pragma once
 
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/reduce.cuh"
 
 namespace vo::recurrent {
 

@@ -2,7 +2,7 @@
 // sums [rows, out] = input [rows, in] * weight [out, in]^T. They run on what `linear` runs on.
 #pragma once
 
-#include "kernels/common/pass.cuh"
+#include "kernels/cuda/pass.cuh"
 #include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/recurrent/cuda/split.cuh"
 

@@ -7,9 +7,9 @@
 // four sequences, whose cells they advance. A box holds a step's states of all groups.
 #pragma once
 
-#include "kernels/common/kept.cuh"
-#include "kernels/common/meet.cuh"
-#include "kernels/common/spaces.cuh"
+#include "kernels/cuda/kept.cuh"
+#include "kernels/cuda/ptx/barrier.cuh"
+#include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/ops/recurrent/cuda/fragments.cuh"
 
 namespace vo::recurrent {

@@ -1,7 +1,7 @@
 // A thread's one or two units of one sequence, from h0 to hn.
 #pragma once
 
-#include "kernels/common/copies.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/ops/recurrent/cuda/slice.cuh"
 #include "kernels/ops/recurrent/cuda/whole_states.cuh"
 

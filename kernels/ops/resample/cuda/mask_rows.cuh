@@ -3,8 +3,8 @@
 // NaN is not.
 #pragma once
 
-#include "kernels/common/ragged.cuh"
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/ragged.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/resample/masks.h"
 
 namespace vo {

@@ -6,7 +6,7 @@
 // pixel costs two FMAs, two additions, and under three instructions that collect the signs.
 //
 // Instructions limit it.
-#include "kernels/common/kept.cuh"
+#include "kernels/cuda/kept.cuh"
 #include "kernels/ops/resample/cuda/mask_rows.cuh"
 
 namespace vo {

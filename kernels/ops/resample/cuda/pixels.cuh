@@ -1,8 +1,8 @@
 // What the resampling kernels do with a pixel on its way in and out.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/common/mean.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/mean.cuh"
 #include "kernels/ops/resample/resample.h"
 
 namespace vo {

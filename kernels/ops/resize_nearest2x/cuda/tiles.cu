@@ -1,9 +1,9 @@
 // Nearest-neighbour upscaling of rows and pixels that are no whole packs. A block takes some whole
 // rows, or a part of one, writes each element four times into shared memory, and stores that in
 // aligned packs. The narrow loads are a fifth of the traffic, so DRAM limits it.
-#include "kernels/common/cuts.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/cuts.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 namespace vo {

@@ -1,7 +1,7 @@
 // Where an entry comes from, over some of the canonical axes.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/ops/reverse/reverse.h"
 
 namespace vo {

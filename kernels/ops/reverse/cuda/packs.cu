@@ -1,6 +1,6 @@
 // Reverse where the innermost axis is whole packs. A thread moves one, and turns it round in
 // registers if that axis is flipped. DRAM limits it.
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/reverse/cuda/mirror.cuh"
 
 namespace vo {

@@ -2,8 +2,8 @@
 // is a cell, and the next axis a line of cells. A block takes all of the inner axes and a stretch
 // of the next, which is contiguous in both tensors. It loads that in packs, has a team of threads
 // move each line cell by cell, and stores it in packs. DRAM limits it.
-#include "kernels/common/cuts.cuh"
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/cuts.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/reverse/cuda/mirror.cuh"
 
 namespace vo {

@@ -1,7 +1,7 @@
 // Between a byte's level and its value, exact to the bit.
 #pragma once
 
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/pack.cuh"
 #include "kernels/ops/rgb/rgb.h"
 
 namespace vo {

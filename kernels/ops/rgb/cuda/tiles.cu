@@ -2,9 +2,9 @@
 // frame that feed the same planes, or a part of one, and holds them both as pixels and as planes.
 // One tile is loaded in packs, a thread converts a pixel at a time, and the other tile is stored in
 // packs. DRAM limits it.
-#include "kernels/common/cuts.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/tile.cuh"
+#include "kernels/cuda/cuts.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/tile.cuh"
 #include "kernels/ops/rgb/cuda/levels.cuh"
 
 namespace vo {

@@ -4,9 +4,9 @@
 //
 // `pixels` reads a channels-last input in place. `repacked` first copies to the workspace one
 // that is planar or whose pixels are not whole packs, which pays when boxes cover it many times.
-#include "kernels/common/bulk.cuh"
-#include "kernels/common/ragged.cuh"
-#include "kernels/common/repack.cuh"
+#include "kernels/cuda/bulk.cuh"
+#include "kernels/cuda/ragged.cuh"
+#include "kernels/cuda/repack.cuh"
 #include "kernels/ops/roi_align/cuda/column.cuh"
 
 namespace vo {

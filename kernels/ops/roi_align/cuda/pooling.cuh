@@ -1,8 +1,8 @@
 // Writing RoIAlign's output from CUDA kernels.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/common/mean.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/mean.cuh"
 #include "kernels/ops/roi_align/geometry.h"
 
 namespace vo {

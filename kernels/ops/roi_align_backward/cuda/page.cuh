@@ -1,7 +1,7 @@
 // The boxes over a tile, on their way through shared memory.
 #pragma once
 
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/roi_align_backward/cuda/staging.cuh"
 #include "kernels/ops/roi_align_backward/cuda/tile.cuh"
 

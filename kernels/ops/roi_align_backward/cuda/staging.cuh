@@ -1,8 +1,8 @@
 // Copying the bins of a box from grad_output to shared memory.
 #pragma once
 
-#include "kernels/common/copies.cuh"
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/ops/roi_align/roi_align.h"
 
 namespace vo::roi_backward {

@@ -2,7 +2,7 @@
 // workspace. One small kernel makes them for all channels.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/ops/roi_align_backward/geometry.h"
 
 namespace vo::roi_backward {

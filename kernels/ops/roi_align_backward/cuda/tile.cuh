@@ -1,7 +1,7 @@
 // A block's part of grad_input: 32 channels of a few cells, and how they are written.
 #pragma once
 
-#include "kernels/common/kept.cuh"
+#include "kernels/cuda/kept.cuh"
 #include "kernels/ops/roi_align_backward/cuda/cell.cuh"
 
 namespace vo::roi_backward {

@@ -4,8 +4,8 @@
 // it pay to repack an input whose lines cannot be copied 16 bytes at a time.
 #pragma once
 
-#include "kernels/common/activation.cuh"
-#include "kernels/common/repack.cuh"
+#include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/repack.cuh"
 #include "kernels/ops/upscale/cuda/planning.cuh"
 
 namespace vo::conv {

@@ -1,9 +1,9 @@
 // conv_transpose2x2 of planes into a few channels, as in a network's last layer, where a slab of
 // the tensor-core variants would be mostly padding. A thread takes a pack of pixels down all input
 // channels, for one output channel. DRAM limits it, and with several outputs L2.
-#include "kernels/common/activation.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/upscale/upscale.h"
 
 namespace vo {

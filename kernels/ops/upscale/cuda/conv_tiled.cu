@@ -1,6 +1,6 @@
 // conv_transpose2x2 on the FMA units, for any size and GPU and without a workspace. A thread's four
 // columns are the taps of one output channel.
-#include "kernels/common/activation.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/gemm/fma_tiles.cuh"
 #include "kernels/ops/upscale/upscale.h"
 

@@ -8,7 +8,7 @@
 // cores do.
 #pragma once
 
-#include "kernels/common/activation.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/ops/upscale/cuda/fused_norm.cuh"
 #include "kernels/ops/upscale/cuda/planning.cuh"
 

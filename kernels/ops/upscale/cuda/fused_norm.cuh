@@ -1,7 +1,7 @@
 // The statistics of the fused kernel's norm, on two pixels whose channels lie in four lanes.
 #pragma once
 
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/pack.cuh"
 #include "kernels/variance.h"
 
 namespace vo::fused {

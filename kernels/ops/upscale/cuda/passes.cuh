@@ -3,7 +3,7 @@
 // In NHWC they are channels of a pixel that it shares with its team.
 #pragma once
 
-#include "kernels/common/moments.cuh"
+#include "kernels/cuda/moments.cuh"
 
 namespace vo::passes {
 

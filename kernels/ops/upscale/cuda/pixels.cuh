@@ -2,9 +2,9 @@
 // are in the one that makes each lane's accesses wide, and the weights are packed to match.
 #pragma once
 
-#include "kernels/common/kept.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/mma.cuh"
+#include "kernels/cuda/kept.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx/mma.cuh"
 
 namespace vo {
 

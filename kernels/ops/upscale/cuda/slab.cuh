@@ -3,9 +3,9 @@
 // ring, where the last warp to leave a chunk asks for the next, so no warp waits for another.
 #pragma once
 
-#include "kernels/common/copies.cuh"
-#include "kernels/common/launch.cuh"
-#include "kernels/common/mma.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
+#include "kernels/cuda/ptx/mma.cuh"
 
 namespace vo {
 

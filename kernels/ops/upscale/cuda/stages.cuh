@@ -3,8 +3,8 @@
 // lines as they lie in memory, pixels in NHWC and channels in NCHW, with their packs swizzled.
 #pragma once
 
-#include "kernels/common/copies.cuh"
-#include "kernels/common/meet.cuh"
+#include "kernels/cuda/ptx/barrier.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/ops/upscale/cuda/pixels.cuh"
 
 namespace vo {

@@ -2,7 +2,7 @@
 // Packed are the weight as [i, j, out][pitch], and then the bias as [i, j, out].
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 #include "kernels/ops/upscale/upscale.h"
 
 #include "core/dtype.h"

@@ -1,5 +1,5 @@
 // A block takes 8 packs of 64 pixels, and turns planes through shared memory. DRAM limits it.
-#include "kernels/common/repack.cuh"
+#include "kernels/cuda/repack.cuh"
 
 namespace vo {
 namespace repack {

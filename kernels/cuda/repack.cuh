@@ -2,7 +2,7 @@
 // padded with zeros.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace vo {
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "arch/cuda.h"
-#include "kernels/common/arrivals.cuh"
+#include "kernels/cuda/ptx/mbarrier.cuh"
 
 #include <cudaTypedefs.h>
 

@@ -3,7 +3,7 @@
 // rate that DRAM can serve it, lets the first blocks write while the last still read.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace vo {
 

@@ -3,8 +3,8 @@
 // is alone skips all of it, and only that runs before sm_90.
 #pragma once
 
-#include "kernels/common/arrivals.cuh"
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/ptx/mbarrier.cuh"
+#include "kernels/cuda/reduce.cuh"
 
 namespace vo {
 

@@ -1,8 +1,8 @@
 // Dividing rows of any length among blocks.
 #pragma once
 
-#include "kernels/common/divisor.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/divisor.cuh"
+#include "kernels/cuda/ragged.cuh"
 
 namespace vo {
 

@@ -2,8 +2,8 @@
 // arrived there. It needs sm_90; code for earlier GPUs must not reach it.
 #pragma once
 
-#include "kernels/common/pack.cuh"
-#include "kernels/common/spaces.cuh"
+#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/ptx/memory.cuh"
 
 #if __CUDA_ARCH__ >= 900
 #define VO_AWAIT_TURN(scope)                                                                       \

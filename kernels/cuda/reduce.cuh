@@ -2,7 +2,7 @@
 // bits stand for nothing.
 #pragma once
 
-#include "kernels/common/launch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace vo {
 

@@ -2,8 +2,8 @@
 // applies an epilogue, between any two pitches.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/common/matrix.cuh"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/matrix.cuh"
 #include "kernels/epilogue.h"
 
 namespace vo {

@@ -2,8 +2,8 @@
 // A row keeps its phase there, so the copies are aligned packs on both sides.
 #pragma once
 
-#include "kernels/common/copies.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
+#include "kernels/cuda/ragged.cuh"
 
 namespace vo {
 

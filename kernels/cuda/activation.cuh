@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/activation.h"
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/pack.cuh"
 
 namespace vo {
 

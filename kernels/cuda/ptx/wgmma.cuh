@@ -2,7 +2,7 @@
 // shared memory themselves. Registers and weights are laid out as in mma.cuh.
 #pragma once
 
-#include "kernels/common/mma.cuh"
+#include "kernels/cuda/ptx/mma.cuh"
 
 #define VO_SUMS_4(constraint, i)                                                                   \
     constraint(d[i]), constraint(d[(i) + 1]), constraint(d[(i) + 2]), constraint(d[(i) + 3])

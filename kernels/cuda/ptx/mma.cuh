@@ -5,7 +5,7 @@
 // `place + 4`; of each 8 columns of sums, `2 * place` and the next.
 #pragma once
 
-#include "kernels/common/arrivals.cuh"
+#include "kernels/cuda/ptx/mbarrier.cuh"
 
 namespace vo {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arch/cuda.h"
-#include "kernels/common/divisor.cuh"
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/divisor.cuh"
+#include "kernels/cuda/pack.cuh"
 #include "kernels/operator.h"
 
 namespace vo {

@@ -3,8 +3,8 @@
 // range of f32, a thread measures its values again in f64, and merges go through f64 too.
 #pragma once
 
-#include "kernels/common/activation.cuh"
-#include "kernels/common/reduce.cuh"
+#include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/variance.h"
 
 namespace vo {

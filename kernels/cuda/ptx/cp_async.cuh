@@ -3,7 +3,7 @@
 // them.
 #pragma once
 
-#include "kernels/common/spaces.cuh"
+#include "kernels/cuda/ptx/memory.cuh"
 
 #if __CUDA_ARCH__ >= 800
 #define VO_FROM_SM80(...) asm volatile(__VA_ARGS__ : "memory")

@@ -2,7 +2,7 @@
 // dtype has no headroom, a kernel's first pass therefore takes half of each weight.
 #pragma once
 
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/pack.cuh"
 
 namespace vo {
 

@@ -2,7 +2,7 @@
 // elements at either end done one by one. Loads can start at any byte.
 #pragma once
 
-#include "kernels/common/pack.cuh"
+#include "kernels/cuda/pack.cuh"
 
 namespace vo {
 

@@ -2,8 +2,8 @@
 // barrier that turns over when its bytes have arrived.
 #pragma once
 
-#include "kernels/common/arrivals.cuh"
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/ptx/mbarrier.cuh"
+#include "kernels/cuda/ragged.cuh"
 
 // For sm_120, a copy to the cluster's memory compiles to a system call. Toolkits that know that GPU
 // also know the other form.

@@ -2,7 +2,7 @@
 // Addresses and sizes are multiples of 16 bytes.
 #pragma once
 
-#include "kernels/common/spaces.cuh"
+#include "kernels/cuda/ptx/memory.cuh"
 
 namespace vo {
 

@@ -1,8 +1,8 @@
 // A thread makes one aligned pack of the result, or the part of one that lies in its row. Memory
 // limits it.
-#include "kernels/common/pass.cuh"
+#include "kernels/cuda/pass.cuh"
 
-#include "kernels/common/ragged.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/gemm/epilogue.cuh"
 
 namespace vo {
