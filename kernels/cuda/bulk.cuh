@@ -11,7 +11,7 @@ namespace vo {
 __device__ __forceinline__ void flush_rows(uint4 *output, const uint4 *rows, int count, int length,
                                            int pitch) {
 #if __CUDA_ARCH__ >= 900
-    show_to_bulk_copies();
+    fence_proxy_async();
     __syncthreads();
     for (int row = threadIdx.x; row < count; row += blockDim.x)
         asm volatile("{ .reg .b64 streaming;\n"

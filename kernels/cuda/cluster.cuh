@@ -50,7 +50,7 @@ class Cluster {
     }
 
   private:
-    __device__ static Arrivals arrivals() {
+    __device__ static Mbarrier arrivals() {
         __shared__ uint64_t state;
         return {shared_address(&state)};
     }
@@ -60,10 +60,10 @@ class Cluster {
         const auto words = bit_cast<Words<Value>>(value);
 #pragma unroll 1
         for (int block = 0; block < blocks_; block++) {
-            const Arrivals theirs = {address_in(block, arrivals().address)};
+            const Mbarrier theirs = {mapa(block, arrivals().address)};
 #pragma unroll
             for (int i = 0; i < VO_COUNT(words.at); i++)
-                theirs.send(address_in(block, shared_address(place)) + 4 * i, words.at[i]);
+                theirs.send(mapa(block, shared_address(place)) + 4 * i, words.at[i]);
         }
     }
 

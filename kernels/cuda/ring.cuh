@@ -65,7 +65,7 @@ class Ring {
     }
 
   private:
-    __device__ static Arrivals arrivals(int slot) {
+    __device__ static Mbarrier arrivals(int slot) {
         __shared__ uint64_t of_slot[kMaxSlots];
         return {shared_address(&of_slot[slot])};
     }

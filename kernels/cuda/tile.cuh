@@ -28,7 +28,7 @@ __device__ __noinline__ inline void fetch_packs_anywhere(uint4 *to, int stride, 
         if (phase_of(from) || from < bounds.begin || from + kPackBytes > bounds.end)
             *to = Window(from, bounds).bits(bounds);
         else
-            start_copy_of(to, reinterpret_cast<const uint4 *>(from));
+            cp_async_word(to, reinterpret_cast<const uint4 *>(from));
     }
 }
 
@@ -42,13 +42,13 @@ __device__ __forceinline__ void fetch_packs(uint4 *to, int stride, const char *f
         return fetch_packs_anywhere(to, stride, from, step, count, bounds);
 #pragma unroll 2
     for (; count > 0; count--, to += stride, from += step)
-        start_copy_of(to, reinterpret_cast<const uint4 *>(from));
+        cp_async_word(to, reinterpret_cast<const uint4 *>(from));
 }
 
 // Until this thread's own packs have arrived.
 __device__ __forceinline__ void await_packs() {
-    end_group_of_copies();
-    await_copies<0>();
+    cp_async_commit_group();
+    cp_async_wait_group<0>();
 }
 
 __device__ __forceinline__ void await_tile() {

@@ -59,7 +59,7 @@ class PartsMultiplier {
         uint32_t words[4 * kSteps];
 #pragma unroll
         for (int step = 0; step < kSteps; step++) {
-            const auto four = load_matrices(to.stage.address + rows_ ^ step * kStepBytes);
+            const auto four = ldmatrix(to.stage.address + rows_ ^ step * kStepBytes);
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 words[4 * step + i] = four[i];

@@ -80,7 +80,7 @@ class Multiplier {
     __device__ __forceinline__ void read(Group &words, Taker::Stage stage, int group) const {
 #pragma unroll
         for (int i = 0; i < kSteps; i++)
-            words[i] = load_matrices(stage.address + rows_ ^ (group * kSteps + i) * kStepBytes);
+            words[i] = ldmatrix(stage.address + rows_ ^ (group * kSteps + i) * kStepBytes);
     }
 
     template <bool kVaries>

@@ -176,15 +176,15 @@ class Writer {
 #pragma unroll
         for (int step = 0; step < kBoxWords / 4; step++) {
             const uint32_t *own = box + 4 * step;
-            store_matrices(buffer_ + step_offset(0) ^ step * kStepBytes,
-                           {own[0], own[1], own[2], own[3]});
+            stmatrix(buffer_ + step_offset(0) ^ step * kStepBytes,
+                     {own[0], own[1], own[2], own[3]});
         }
     }
 
     __device__ __forceinline__ void store_box(const uint32_t *box) {
         TensorMap::await_stores();
         put_box(box);
-        show_to_bulk_copies();
+        fence_proxy_async();
         __syncwarp();
         const auto [down, y] = divide(row_, output_.sheet_rows);
         const auto [across, x] = divide(column_, output_.sheet_columns);

@@ -13,8 +13,8 @@ class Ring {
     // For one warp, before a barrier of all blocks that share their loads.
     __device__ static void open(const Arguments &a) {
         if (const int stage = threadIdx.x % kWarp; stage < a.tiling.tracks * a.stages) {
-            Arrivals{gates() + stage * kGateBytes}.open(kFactors);
-            Arrivals{gates() + stage * kGateBytes + kEmptied}.open(a.tiling.tile_rows / kWarpRows *
+            Mbarrier{gates() + stage * kGateBytes}.open(kFactors);
+            Mbarrier{gates() + stage * kGateBytes + kEmptied}.open(a.tiling.tile_rows / kWarpRows *
                                                                    a.tiling.sharers());
         }
     }
@@ -34,8 +34,8 @@ class Ring {
         return shared_address(of_stage);
     }
 
-    __device__ Arrivals filled() const { return {gates_ + stage_ * kGateBytes}; }
-    __device__ Arrivals emptied() const { return {filled().address + kEmptied}; }
+    __device__ Mbarrier filled() const { return {gates_ + stage_ * kGateBytes}; }
+    __device__ Mbarrier emptied() const { return {filled().address + kEmptied}; }
     __device__ uint32_t address() const { return memory_ + stage_ * stage_bytes_; }
 
     __device__ void advance() {
@@ -89,13 +89,13 @@ class Taker : Ring {
   public:
     struct Stage {
         uint32_t address;
-        Arrivals emptied;
+        Mbarrier emptied;
     };
 
     __device__ Taker(const Arguments &a, uint32_t memory, int track) : Ring(a, memory, track) {
         const int sharers = a.tiling.sharers(), lane = threadIdx.x % kWarp;
         told_ = kept_by_lane(
-            lane < sharers ? address_in(sharers == 1 ? blockIdx.x : lane, gates_ + kEmptied) : 0);
+            lane < sharers ? mapa(sharers == 1 ? blockIdx.x : lane, gates_ + kEmptied) : 0);
     }
 
     __device__ __forceinline__ Stage take() {

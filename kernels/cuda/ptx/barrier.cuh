@@ -7,7 +7,7 @@ namespace vo {
 constexpr int kBarriers = 16;
 
 // For whole warps that have not diverged, with `threads` among them.
-__device__ __forceinline__ void meet_at(int barrier, int threads) {
+__device__ __forceinline__ void bar_sync(int barrier, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 

@@ -15,9 +15,9 @@ namespace vo {
 
 // Of 4 or 8 bytes. It takes no branch.
 template <int kBytes>
-__device__ __forceinline__ void start_copy_if([[maybe_unused]] bool wanted,
-                                              [[maybe_unused]] uint32_t to,
-                                              [[maybe_unused]] const void *from) {
+__device__ __forceinline__ void cp_async_if([[maybe_unused]] bool wanted,
+                                            [[maybe_unused]] uint32_t to,
+                                            [[maybe_unused]] const void *from) {
     VO_FROM_SM80("{ .reg .pred wanted; setp.ne.u32 wanted, %0, 0;\n"
                  "@wanted cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(int(wanted)),
                  "r"(to), "l"(from), "n"(kBytes));
@@ -25,7 +25,7 @@ __device__ __forceinline__ void start_copy_if([[maybe_unused]] bool wanted,
 
 // Earlier GPUs make this one at once, as all do for words of 2 bytes.
 template <typename Word>
-__device__ __forceinline__ void start_copy_of(Word *to, const Word *from) {
+__device__ __forceinline__ void cp_async_word(Word *to, const Word *from) {
 #if __CUDA_ARCH__ >= 800
     [[maybe_unused]] const auto address = shared_address(to);
     if constexpr (sizeof(Word) == 16)
@@ -40,9 +40,9 @@ __device__ __forceinline__ void start_copy_of(Word *to, const Word *from) {
 
 // Of 4 or 16 bytes. A source that does not exist gives zeros.
 template <int kBytes>
-__device__ __forceinline__ void start_copy([[maybe_unused]] uint32_t to,
-                                           [[maybe_unused]] const void *from,
-                                           [[maybe_unused]] bool exists = true) {
+__device__ __forceinline__ void cp_async([[maybe_unused]] uint32_t to,
+                                         [[maybe_unused]] const void *from,
+                                         [[maybe_unused]] bool exists = true) {
     static_assert(kBytes == 4 || kBytes == 16);
     if constexpr (kBytes == 4) {
         VO_FROM_SM80("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
@@ -54,13 +54,13 @@ __device__ __forceinline__ void start_copy([[maybe_unused]] uint32_t to,
     }
 }
 
-__device__ __forceinline__ void end_group_of_copies() {
+__device__ __forceinline__ void cp_async_commit_group() {
     VO_FROM_SM80("cp.async.commit_group;" ::);
 }
 
 // All groups but the latest `kPending`.
 template <int kPending>
-__device__ __forceinline__ void await_copies() {
+__device__ __forceinline__ void cp_async_wait_group() {
     VO_FROM_SM80("cp.async.wait_group %0;" ::"n"(kPending));
 }
 

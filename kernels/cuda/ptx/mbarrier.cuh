@@ -21,14 +21,14 @@
 namespace vo {
 
 // The same place in another block of the cluster.
-__device__ __forceinline__ uint32_t address_in([[maybe_unused]] int block, uint32_t address) {
+__device__ __forceinline__ uint32_t mapa([[maybe_unused]] int block, uint32_t address) {
 #if __CUDA_ARCH__ >= 900
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
 #endif
     return address;
 }
 
-struct Arrivals {
+struct Mbarrier {
     uint32_t address; // of its 8 bytes
 
     // For one thread, before a barrier of all who use it.

@@ -20,7 +20,7 @@ __device__ __forceinline__ void prefetch_to_l2(const void *address) {
 
 // From sm_90 on, for each thread that wrote shared memory which a bulk copy will read. A barrier
 // must follow.
-__device__ __forceinline__ void show_to_bulk_copies() {
+__device__ __forceinline__ void fence_proxy_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -113,8 +113,8 @@ constexpr int kPartBytes = kColumns *kStepWords * 4;
 // One step of 8 columns.
 template <typename Math>
 __device__ __forceinline__ void
-multiply_step([[maybe_unused]] float *sums, [[maybe_unused]] Pack<uint32_t, 4> a,
-              [[maybe_unused]] uint32_t b0, [[maybe_unused]] uint32_t b1) {
+mma_sync([[maybe_unused]] float *sums, [[maybe_unused]] Pack<uint32_t, 4> a,
+         [[maybe_unused]] uint32_t b0, [[maybe_unused]] uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
 #define VO_MMA(depth, type)                                                                        \
     asm("mma.sync.aligned.m16n8" depth ".row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, "     \
@@ -132,7 +132,7 @@ multiply_step([[maybe_unused]] float *sums, [[maybe_unused]] Pack<uint32_t, 4> a
 }
 
 // Four tiles of 8 rows by 4 words. Each lane gives the address of one row in shared memory.
-__device__ __forceinline__ Pack<uint32_t, 4> load_matrices(uint32_t row) {
+__device__ __forceinline__ Pack<uint32_t, 4> ldmatrix(uint32_t row) {
     Pack<uint32_t, 4> w;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
@@ -142,7 +142,7 @@ __device__ __forceinline__ Pack<uint32_t, 4> load_matrices(uint32_t row) {
 }
 
 // The reverse, from sm_90 on.
-__device__ __forceinline__ void store_matrices(uint32_t row, Pack<uint32_t, 4> w) {
+__device__ __forceinline__ void stmatrix(uint32_t row, Pack<uint32_t, 4> w) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                  "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
                  : "memory");
@@ -166,12 +166,12 @@ struct Mma {
                 own + (step * kStored + weight_part % kStored) * kPartBytes<kColumns>;
 #pragma unroll
             for (int i = 0; i < kColumns / 16; i++) {
-                Pack<uint32_t, 4> b = load_matrices(start + i * kPartBytes<16>);
+                Pack<uint32_t, 4> b = ldmatrix(start + i * kPartBytes<16>);
 #pragma unroll
                 for (uint32_t &word : b.values)
                     word = kStored < kParts<Math> ? parts_of<Math>(word)[weight_part] : word;
-                multiply_step<Math>(&sums.values[8 * i], factors.of[step][part], b[0], b[1]);
-                multiply_step<Math>(&sums.values[8 * i + 4], factors.of[step][part], b[2], b[3]);
+                mma_sync<Math>(&sums.values[8 * i], factors.of[step][part], b[0], b[1]);
+                mma_sync<Math>(&sums.values[8 * i + 4], factors.of[step][part], b[2], b[3]);
             }
         });
     }

@@ -47,7 +47,7 @@ class TensorMap {
         asm volatile("prefetch.tensormap [%0];" ::"l"(&map_) : "memory");
     }
 
-    __device__ void load(uint32_t box, int column, int row, Arrivals arrivals) const {
+    __device__ void load(uint32_t box, int column, int row, Mbarrier arrivals) const {
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      " [%0], [%1, {%2, %3}], [%4];" ::"r"(box),
                      "l"(&map_), "r"(column), "r"(row), "r"(arrivals.address)
@@ -55,7 +55,7 @@ class TensorMap {
     }
 
     // To the same place in each block of the cluster that has a bit in `blocks`.
-    __device__ void load(uint32_t box, int column, int row, Arrivals arrivals,
+    __device__ void load(uint32_t box, int column, int row, Mbarrier arrivals,
                          uint16_t blocks) const {
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(box),

@@ -60,7 +60,7 @@ struct ChannelWeights {
         if (kAligned && from) {
 #pragma unroll 1
             for (int at = threadIdx.x * kVector<T>; at < length; at += blockDim.x * kVector<T>)
-                start_copy_of(reinterpret_cast<uint4 *>(to + at),
+                cp_async_word(reinterpret_cast<uint4 *>(to + at),
                               reinterpret_cast<const uint4 *>(from + at));
         } else {
 #pragma unroll 2

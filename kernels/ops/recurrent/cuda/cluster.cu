@@ -24,7 +24,7 @@ class InCluster {
                                           ? 0
                                           : team_.chunks * team_.columns * kColumnBytes)) {
         if (threadIdx.x < kCopies * kMostGroups)
-            Arrivals{shared_memory() + threadIdx.x * kArrivalsBytes}.open();
+            Mbarrier{shared_memory() + threadIdx.x * kArrivalsBytes}.open();
 #if __CUDA_ARCH__ >= 900
         __cluster_barrier_arrive();
         __cluster_barrier_wait();
@@ -39,8 +39,8 @@ class InCluster {
         const auto send_to = [&](int block) {
 #pragma unroll
             for (int i = 0; i < kWords; i++)
-                Arrivals{address_in(block, arrivals)}.send(
-                    address_in(block, place) + i * kColumnBytes, words[i]);
+                Mbarrier{mapa(block, arrivals)}.send(mapa(block, place) + i * kColumnBytes,
+                                                     words[i]);
         };
         // These stores take no predicate, and a branch for each would delay the last.
         int block = 0;
@@ -54,14 +54,14 @@ class InCluster {
         for (; block < team_.blocks; block++)
             send_to(block);
         if (awaited_bytes_)
-            Arrivals{arrivals}.expect(awaited_bytes_);
+            Mbarrier{arrivals}.expect(awaited_bytes_);
     }
 
     __device__ void anticipate(int, int) const {}
 
     // The states are in this block's own memory when the barrier has counted them.
     __device__ void receive(int step, int group) const {
-        Arrivals{arrivals_.at(step) + group * kArrivalsBytes}.await_nearby(step >> 1);
+        Mbarrier{arrivals_.at(step) + group * kArrivalsBytes}.await_nearby(step >> 1);
     }
 
     // A block must outlive the stores to it.

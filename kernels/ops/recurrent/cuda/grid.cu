@@ -93,7 +93,7 @@ class InGrid {
             forget();
         }
         __syncwarp();
-        meet_at(barrier_, team_.tiles * kWarp);
+        bar_sync(barrier_, team_.tiles * kWarp);
     }
 
     __device__ void close(int) const {}

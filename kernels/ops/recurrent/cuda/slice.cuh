@@ -46,11 +46,11 @@ class Slice {
 #pragma unroll
         for (int first = 0; first < kSteps; first += 2) {
             const Pack<uint32_t, 4> states =
-                load_matrices(column_.at(step) + offset + first * kStepChunks * kChunkBytes);
+                ldmatrix(column_.at(step) + offset + first * kStepChunks * kChunkBytes);
 #pragma unroll
             for (int i = 0; i < 2 * kGates; i++) {
                 const int second = i / kGates, gate = i % kGates;
-                multiply_step<typename Arithmetic::Math>(
+                mma_sync<typename Arithmetic::Math>(
                     chains[(first + second) % kChains].of[gate].values,
                     weights_[first + second][gate], states[2 * second], states[2 * second + 1]);
             }

@@ -65,7 +65,7 @@ class Units {
 
     __device__ __forceinline__ void advance(const Arguments &a, int step,
                                             const Shares<Arithmetic, kGates> &shares) {
-        await_copies<kStepsAhead - 1>();
+        cp_async_wait_group<kStepsAhead - 1>();
         typename Cell::Gates of_input[kUnits], of_state[kUnits];
         bool is_trusted = true;
 #pragma unroll
@@ -197,16 +197,16 @@ class Units {
         if (kUnits == 1 || hidden() % kUnits == 0) {
 #pragma unroll
             for (int gate = 0; gate < kGates; gate++)
-                start_copy_if<sizeof(Values)>(step < length_, note_address(line, gate),
-                                              from_ + gate * hidden());
+                cp_async_if<sizeof(Values)>(step < length_, note_address(line, gate),
+                                            from_ + gate * hidden());
         } else {
 #pragma unroll
             for (int i = 0; i < kGates * kUnits; i++)
-                start_copy_if<sizeof(float)>(step < length_ && (i < kGates || has_second_),
-                                             note_address(line, i % kGates) + i / kGates * 4,
-                                             from_ + i % kGates * hidden() + i / kGates);
+                cp_async_if<sizeof(float)>(step < length_ && (i < kGates || has_second_),
+                                           note_address(line, i % kGates) + i / kGates * 4,
+                                           from_ + i % kGates * hidden() + i / kGates);
         }
-        end_group_of_copies();
+        cp_async_commit_group();
         from_ += from_stride_;
     }
 

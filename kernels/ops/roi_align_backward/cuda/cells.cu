@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 8 ? 2 : 4)
             do {
                 // The barrier also says that all have finished with the other buffer.
                 if (batch) {
-                    await_copies<0>();
+                    cp_async_wait_group<0>();
                     __syncthreads();
                     turn ^= 1;
                 }

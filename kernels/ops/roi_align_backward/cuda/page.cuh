@@ -113,7 +113,7 @@ class Page {
             else
                 bins_in(lane).template start<Bits<sizeof(T)>>(crew, shape, from, tile.channels, to);
         }
-        end_group_of_copies();
+        cp_async_commit_group();
     }
 
     __device__ __forceinline__ void add(unsigned batch, const char *buffer, Cell<T> &cell) const {

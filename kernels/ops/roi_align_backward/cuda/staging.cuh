@@ -16,7 +16,7 @@ struct Crew {
         constexpr int kUnrolled = sizeof(T) > sizeof(Word) ? 1 : 4; // weights are few
 #pragma unroll kUnrolled
         for (int i = thread; i < int(length * sizeof(T) / sizeof(Word)); i += threads)
-            start_copy_of(reinterpret_cast<Word *>(to) + i,
+            cp_async_word(reinterpret_cast<Word *>(to) + i,
                           reinterpret_cast<const Word *>(from) + i);
     }
 
@@ -33,7 +33,7 @@ struct Crew {
 #pragma unroll 4
             for (int row = first; row < rows;
                  row += step, target += step * pitch, source += step * stride)
-                start_copy_of(reinterpret_cast<Word *>(target),
+                cp_async_word(reinterpret_cast<Word *>(target),
                               reinterpret_cast<const Word *>(source));
         }
     }

@@ -185,9 +185,9 @@ class MaskRow {
         const Factors<Math, kWords / 2> factors(features);
         Sums<8> product = {};
         for_each_term<Math, kWords / 2>([&](int step, int part, int hyper_part) {
-            multiply_step<Math>(product.values, factors.of[step][part],
-                                parts_of<Math>(hyper[2 * step])[hyper_part],
-                                parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
+            mma_sync<Math>(product.values, factors.of[step][part],
+                           parts_of<Math>(hyper[2 * step])[hyper_part],
+                           parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
         });
         if (kParts<Math> == 1)
             return product;

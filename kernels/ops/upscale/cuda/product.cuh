@@ -72,8 +72,8 @@ __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) 
         finish(sums, Spot::of<kPaired>(p.pixels, first_pixel(round) + warp % 4 * kWarpRows),
                blockIdx.x, constants);
     }
-    end_group_of_copies();
-    await_copies<0>();
+    cp_async_commit_group();
+    cp_async_wait_group<0>();
 }
 
 } // namespace vo

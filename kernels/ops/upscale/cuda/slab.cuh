@@ -131,7 +131,7 @@ class Slab {
                          : "memory");
         } else {
             for (int at = 16 * (threadIdx.x % kWarp); at < bytes; at += 16 * kWarp)
-                start_copy<16>(to + at, from + at);
+                cp_async<16>(to + at, from + at);
             asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(arrivals(slot))
                          : "memory");
         }

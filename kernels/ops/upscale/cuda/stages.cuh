@@ -38,7 +38,7 @@ class Stages {
             copy<4>(stage, first_pixel, first_channel);
         else
             copy<sizeof(T)>(stage, first_pixel, first_channel);
-        end_group_of_copies();
+        cp_async_commit_group();
     }
 
     // Has L2 fetch a chunk. Each thread touches 128 bytes of one line.
@@ -54,7 +54,7 @@ class Stages {
 
     // Waits for the older of the two stages.
     __device__ Rows<2 * kSteps> take(int stage) const {
-        await_copies<kStages - 1>();
+        cp_async_wait_group<kStages - 1>();
         meet();
         Rows<2 * kSteps> rows;
 #pragma unroll
@@ -70,7 +70,7 @@ class Stages {
 
     // Needed between taking a stage and asking for it again.
     __device__ void meet() const {
-        meet_at(1 + warp_ / 4, kWarpgroup);
+        bar_sync(1 + warp_ / 4, kWarpgroup);
     }
 
   private:
@@ -136,12 +136,12 @@ class Stages {
         if constexpr (kGrain == 2)
             *in_shared<uint16_t>(to) = exists ? __ldg(reinterpret_cast<const uint16_t *>(from)) : 0;
         else
-            start_copy<kGrain>(to, from, exists);
+            cp_async<kGrain>(to, from, exists);
     }
 
     __device__ Pack<uint32_t, 4> read_pixels(int stage, int step) const {
         const int lane = threadIdx.x % kWarp;
-        return load_matrices(
+        return ldmatrix(
             address(stage, warp_ % 4 * kWarpRows + lane % 16, lane / 16 * 16 + step % 4 * 32) +
             step / 4 * 128);
     }
