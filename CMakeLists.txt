@@ -27,25 +27,25 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(visops_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c kernels/*.c kernels/ops/*/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c plans/*/*.c kernels/*.c kernels/ops/*/*.c)
 add_library(visops_objects OBJECT ${sources} arch/affinity.c arch/cpu.c arch/device.c arch/float_mode.c
             arch/host.c arch/parallel.c arch/pool.c arch/quota.c arch/torch_team.c)
 target_link_libraries(visops_objects PUBLIC visops_internal Threads::Threads ${sqlite_target}
                       PkgConfig::visops_hwloc m ${CMAKE_DL_LIBS})
 
-file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/cpu/*.c kernels/ops/*/cpu/*.c)
+file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/cpu/*.c kernels/cpu/*/*.c kernels/ops/*/cpu/*.c)
 file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c)
 visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
 
 if(VISOPS_WITH_CUDA)
-  file(GLOB cuda_kernels CONFIGURE_DEPENDS kernels/cuda/*.cu kernels/gemm/*.cu kernels/ops/*/cuda/*.cu
-       kernels/gemm/cublaslt.c)
-  list(FILTER cuda_kernels EXCLUDE REGEX "/sm90a_[^/]*$")
+  file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS kernels/*.cu kernels/cuda/*.c kernels/gemm/*.c)
+  set(hopper_kernels ${cuda_kernels})
+  list(FILTER hopper_kernels INCLUDE REGEX "/sm90a_[^/]*$")
+  list(REMOVE_ITEM cuda_kernels ${hopper_kernels})
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
   # The CUB of CUDA 12.6 includes a `catch`.
   set_property(SOURCE kernels/ops/nms/cuda/sorted.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-fexceptions)
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
-  file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/gemm/sm90a_*.cu kernels/ops/*/cuda/sm90a_*.cu)
   add_library(visops_hopper OBJECT ${hopper_kernels})
   target_link_libraries(visops_hopper PRIVATE visops_internal)
   set_target_properties(visops_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
