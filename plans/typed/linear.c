@@ -1,3 +1,4 @@
+// The entry point that `linear` alone has: a layer's descriptor from a checkpoint.
 #include "kernels/ops/linear/linear.h"
 #include "plans/bind.h"
 #include "plans/plan.h"
@@ -28,27 +29,4 @@ visops_status visops_linear_look_up(const visops_checkpoint *checkpoint, const c
     desc->bias = stored[LINEAR_BIAS].tensor != NULL;
     desc->clip = stored[LINEAR_INPUT_MIN].tensor != NULL;
     return VISOPS_OK;
-}
-
-visops_status visops_linear_select(visops_context *context, const visops_linear_desc *desc,
-                                   const visops_preference *preference, visops_plan **plan) {
-    return vo_select_typed(context, &vo_linear, desc, preference, plan);
-}
-
-visops_status visops_linear_can_implement(const visops_plan *plan, const visops_linear_args *args) {
-    return vo_call_typed(visops_can_implement, plan, &vo_linear, args);
-}
-
-visops_status visops_linear_run(const visops_plan *plan, const visops_linear_args *args) {
-    return vo_call_typed(visops_run, plan, &vo_linear, args);
-}
-
-visops_status visops_linear_bind(const visops_plan *plan, const visops_checkpoint *checkpoint,
-                                 const char *prefix, visops_linear_args *args) {
-    return vo_bind_typed(plan, &vo_linear, checkpoint, prefix, args);
-}
-
-visops_status visops_linear_pack(const visops_plan *plan, const visops_linear_args *args,
-                                 void *memory, uint64_t size, visops_packed *packed) {
-    return vo_pack_typed(plan, &vo_linear, args, memory, size, packed);
 }
