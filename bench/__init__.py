@@ -1,4 +1,4 @@
-"""Times visops beside PyTorch, on checked results. docs/performance.md has the method."""
+"""Times visops beside PyTorch, on checked results. docs/benchmark.md has the method."""
 
 import sys
 from pathlib import Path

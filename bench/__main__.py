@@ -1,22 +1,27 @@
-"""Tunes a workload, checks the results, and times visops beside PyTorch."""
+"""Tunes workloads, checks the results, times visops beside PyTorch, and stores the figures."""
 
 import argparse
-import dataclasses
-import json
+import datetime
 import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import torch
 import torchvision
 
 import visops
-from bench import ROOT, report
-from bench.comparison import Comparison, Outcome
-from bench.programs import ProgramError, Programs
+from bench import ROOT, report, results
+from bench.comparison import Comparison
+from bench.families import read_families
+from bench.figures import PROGRAM_TABLES
+from bench.precompile import precompile
+from bench.programs import Device, ProgramError, Programs
+from bench.results import Results
 from bench.timing import prepare_device
+
+SUITE = ROOT / "bench/workloads.txt"
+STUDIES = ("cases", *PROGRAM_TABLES)
 
 
 def positive(text: str) -> int:
@@ -26,71 +31,105 @@ def positive(text: str) -> int:
 
 
 def parse_options() -> argparse.Namespace:
+    families, cores = read_families(), len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
-    add = parser.add_argument
-    add("workload", nargs="?", default=ROOT / "bench/workloads.txt", help="(bench/workloads.txt)")
-    add("--only", metavar="REGEX", help="only lines whose label or problem matches")
+    add, narrow = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("workloads", nargs="*", type=Path, default=[SUITE], help="(bench/workloads.txt)")
+    narrow("--only", metavar="REGEX", help="only lines whose label or problem matches")
+    narrow("--family", action="append", choices=families, help="only its lines; may be repeated")
+    add("--study", action="append", choices=STUDIES, help="measure only this; may be repeated")
     add("--device", help="cpu or cuda[:N] (CUDA if there is one, else cpu)")
     add("--threads", type=positive, metavar="N", help="of the CPU, for both sides (one a core)")
     add("--build", type=Path, default=ROOT / "build", metavar="FOLDER", help="(build)")
     add("--db", type=Path, metavar="FILE", help="use and keep this; tune only what it lacks")
     add("--rounds", type=positive, default=15, metavar="N", help="laps for each median (15)")
+    add("--jobs", type=positive, default=cores, metavar="N", help="compilers at once (one a core)")
     add("--eager-only", action="store_true", help="leave out torch.compile, for a quick look")
-    add("--json", type=Path, metavar="FILE", help="also write every figure there")
-    return parser.parse_args()
+    add("--json", type=Path, metavar="FILE", help="store the rows there (bench/results/KIND.json)")
+    options = parser.parse_args()
+    if options.family:
+        operators = (operator for family in options.family for operator in families[family])
+        options.only = f"^({'|'.join(operators)}) "
+    if not options.study:
+        options.study = ["cases", "overhead"] if options.only else ["cases", "overhead", "scale"]
+    return options
 
 
-def run(options: argparse.Namespace, database: Path) -> list[Outcome]:
-    document: dict[str, Any] = {"cases": []}
+def results_path(options: argparse.Namespace, device: Device, scratch: Path) -> Path:
+    """The manual takes neither a weaker peer's figures nor those of other people's labels."""
+    is_ours = all(path.resolve().parent == SUITE.parent for path in options.workloads)
+    folder = results.FOLDER if is_ours and not options.eager_only else scratch
+    return Path(options.json or folder / f"{device.kind}.json")
 
-    def save() -> None:
-        if options.json:
-            options.json.write_text(json.dumps(document, indent=1) + "\n")
 
-    save()  # a bad path fails now, and not after the work
-    programs = Programs(options.build, options.device, options.threads)
-    os.environ["VISOPS_LIBRARY"] = str(programs.library)
-    threads = options.threads or 0
-    untuned = visops.Context(options.device, db=[], threads=threads)
-    device = programs.describe(untuned.device)
-    cases = programs.tune(options.workload, options.only, database)
+class Run:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self._options = options
+        self._database = options.db or scratch / "tuned.db"
+        studies = [study for study in options.study if study in PROGRAM_TABLES]
+        self._programs = Programs(options.build, studies, options.device, options.threads)
+        os.environ["VISOPS_LIBRARY"] = str(self._programs.library)
+        self._untuned = visops.Context(options.device, db=[], threads=options.threads or 0)
+        self._device = self._programs.describe(self._untuned.device)
+        self._results = Results(results_path(options, self._device, scratch))
+        self._results.save()  # a bad path fails now, and not after the work
+        self._setup = {
+            "device": self._device.identity,
+            "version": self._programs.version(),
+            "date": datetime.date.today().isoformat(),
+        }
+        print(self._device.identity, flush=True)
 
-    prepare_device(device)
-    tuned = visops.Context(options.device, db=database, threads=threads)
-    comparison = Comparison(tuned, untuned, device, options.rounds, not options.eager_only)
-    peer = f"torch {torch.__version__}, torchvision {torchvision.__version__}"
-    peer += ", eager only" if options.eager_only else ", eager and compiled"
-    document |= {"device": device.identity, "peer": peer}
+    def compare_cases(self) -> list[str]:
+        """Returns the failures."""
+        options, device = self._options, self._device
+        cases = self._programs.tune(options.workloads, options.only, self._database)
+        prepare_device(device)
+        if not options.eager_only:
+            precompile(cases, device, options.jobs)
+        tuned = visops.Context(options.device, db=self._database, threads=options.threads or 0)
+        comparison = Comparison(
+            tuned, self._untuned, device, options.rounds, not options.eager_only
+        )
+        peer = f"torch {torch.__version__}, torchvision {torchvision.__version__}"
+        peer += ", eager only" if options.eager_only else ""
 
-    table = report.Table(cases)
-    print(f"{device.identity}\n{peer}\n\n{table.heading()}", flush=True)
-    outcomes = []
-    for case in cases:
-        outcomes.append(comparison.compare(case))
-        print(table.row(outcomes[-1]), flush=True)
-        document["cases"].append(dataclasses.asdict(outcomes[-1]))
-        save()
-    print(f"\n{report.kernels(outcomes)}\n\n{report.tuning_time(cases)}", flush=True)
+        table = report.Table(cases)
+        print(f"{peer}\n\n{table.heading()}", flush=True)
+        rows = []
+        for case in cases:
+            rows.append(comparison.compare(case).as_row() | self._setup | {"peer": peer})
+            self._results.put_case(rows[-1])
+            print(table.line(rows[-1]), flush=True)
+        print(f"\n{report.kernels(rows)}\n\n{report.tuning_time(cases)}", flush=True)
+        return [f"{row['name']}: {failure}" for row in rows for failure in row["failures"]]
 
-    document["overheads"] = programs.measure_overheads(ROOT / "bench/overhead.txt")
-    save()
-    print(f"\n{report.overheads(document['overheads'])}", flush=True)
-    if not options.only:
-        document["scale"] = programs.measure_scale(ROOT / "bench/workloads.txt")
-        save()
-        print(f"\n{report.scale(document['scale'])}", flush=True)
-    return outcomes
+    def run_program(self, study: str) -> None:
+        if study == "borrowing":
+            sweep = ROOT / "bench/sweep.txt"
+            self._programs.tune([sweep], None, self._database)
+            measured = self._programs.measure(study, sweep, f"--db={self._database}")
+        else:
+            workload = SUITE if study == "scale" else ROOT / "bench/overhead.txt"
+            measured = self._programs.measure(study, workload)
+        rows = [row | self._setup for row in measured]
+        self._results.put_study(study, rows)
+        print(f"\n{PROGRAM_TABLES[study](rows)}", flush=True)
 
 
 def main() -> int:
     options = parse_options()
+    failures = []
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            outcomes = run(options, options.db or Path(scratch, "tuned.db"))
-    except (OSError, ProgramError, visops.Error) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
-    failures = [f"{o.case.name}: {failure}" for o in outcomes for failure in o.failures]
+            run = Run(options, Path(scratch))
+            for study in options.study:
+                if study == "cases":
+                    failures += run.compare_cases()
+                else:
+                    run.run_program(study)
+    except (OSError, ProgramError, results.FormatError, visops.Error) as error:
+        failures.append(str(error))
     for failure in failures:
         print(f"bench: {failure}", file=sys.stderr)
     return 1 if failures else 0

@@ -1,32 +1,41 @@
-"""Draws docs/speed.svg from the H100's tables in docs/performance.md."""
+"""The README's chart of the suite on a GPU."""
 
-import re
 from collections import defaultdict
 from statistics import geometric_mean
+from xml.etree import ElementTree
 
-from matplotlib import pyplot
+from bench import ROOT, figures
 
-from bench import ROOT
-
+PATH = ROOT / "docs/speed.svg"
 INK, ACCENT = "#444444", "#1f6fb5"
 
 
-def read_ratios() -> dict[str, list[float]]:
-    """The peer's time over ours in each case of the suite, by operator."""
-    suite = (ROOT / "bench/workloads.txt").read_text()
-    page = (ROOT / "docs/performance.md").read_text()
-    h100 = page[page.index("\n## H100\n") : page.index("\n## CPU\n")]
+def _read_suite() -> tuple[str, dict[str, list[float]]]:
+    """The title, and the peer's time over ours in each case, by operator."""
+    rows = figures.read_cases("cuda", "workloads")
     ratios = defaultdict(list)
-    for label, operator in re.findall(r"^(\w+): +(\w+)", suite, re.MULTILINE):
-        row = next(line for line in h100.splitlines() if line.startswith(f"| `{label}` | `"))
-        ratios[operator].append(float(row.split("|")[6]))
-    return ratios
+    for row in rows:
+        ratios[row["operator"]].append(round(row["ratio"], 2))
+    mean = geometric_mean(row["ratio"] for row in rows)
+    return f"{figures.devices(rows)}: {mean:.1f} times as fast in the geometric mean", ratios
 
 
-def draw(ratios: dict[str, list[float]]) -> None:
+def _describe(title: str, ratios: dict[str, list[float]]) -> str:
+    return "; ".join([title, *(f"{name} {each}" for name, each in ratios.items())])
+
+
+def is_current() -> bool:
+    """The file lists what it shows, so this needs no Matplotlib, whose versions draw apart."""
+    described = PATH.exists() and ElementTree.parse(PATH).findtext(".//{*}description")
+    return described == _describe(*_read_suite())
+
+
+def draw() -> None:
+    from matplotlib import pyplot
+
+    title, ratios = _read_suite()
     operators = sorted(ratios, key=lambda name: geometric_mean(ratios[name]))
     cases = [(ratio, row) for row, name in enumerate(operators) for ratio in ratios[name]]
-    mean = geometric_mean(ratio for ratio, _ in cases)
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "visops", "text.color": INK})
     figure, axes = pyplot.subplots(figsize=(7.5, 5.5), layout="constrained")
     axes.axvline(1, color=INK, linewidth=1)
@@ -36,12 +45,8 @@ def draw(ratios: dict[str, list[float]]) -> None:
     axes.set_xticks(ticks, [f"{tick}\N{MULTIPLICATION SIGN}" for tick in ticks])
     axes.set_yticks(range(len(operators)), operators, family="monospace")
     axes.set_xlabel("the fastest peer's time over ours, with a dot for each case", color=INK)
-    axes.set_title(f"On an H100: {mean:.1f} times as fast in the geometric mean", loc="left")
+    axes.set_title(title, loc="left", fontsize=11)
     axes.tick_params(which="both", length=0, labelcolor=INK)
     axes.grid(color="#e6e6e6")
     axes.spines[:].set_visible(False)
-    figure.savefig(ROOT / "docs/speed.svg", metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    draw(read_ratios())
+    figure.savefig(PATH, metadata={"Date": None, "Description": _describe(title, ratios)})

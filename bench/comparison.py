@@ -12,6 +12,7 @@ from bench import peers
 from bench.accuracy import ExactReference, Reference, RoundedReference
 from bench.peers import Form, Inputs, Peer
 from bench.programs import Case, Device
+from bench.results import Row
 from bench.timing import Call, Stopwatch, count_sets, make_stopwatch, race
 
 PLANS = ("tuned", "default")  # the other contenders are the peer's
@@ -32,13 +33,50 @@ class Outcome:
     times_us: dict[str, float] = field(default_factory=dict)  # empty if the check failed
     failures: list[str] = field(default_factory=list)
 
+    def _figures(self) -> Row:
+        """The columns of the manual's tables."""
+        times, floor_us = self.times_us, self.case.floor_us
+        fastest_peer = min((name for name in times if name not in PLANS), key=times.__getitem__)
+        return {
+            "variant": sku_fields(self.skus["tuned"])["variant"],
+            "tuned_us": times["tuned"],
+            "default_us": times["default"],
+            "peer_us": times[fastest_peer],
+            "fastest_peer": fastest_peer,
+            "ratio": times[fastest_peer] / times["tuned"],
+            "workspace_mib": self.workspace_bytes["tuned"] / 2**20,
+        } | ({"floors": times["tuned"] / floor_us} if floor_us else {})
+
+    def as_row(self) -> Row:
+        case = self.case
+        names = {"name": case.name, "operator": case.operator, "problem": case.problem}
+        details = {name: value for name, value in vars(self).items() if name != "case"}
+        return names | (self._figures() if self.times_us else {}) | details
+
+
+def sku_fields(sku: str) -> dict[str, str]:
+    return dict(word.split("=", 1) for word in sku.split()[1:])
+
+
+def load_peer(case: Case) -> Peer:
+    """It also allows PyTorch the arithmetic that the line allows us."""
+    with_tf32 = case.keys["math"] == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = with_tf32
+    return peers.load(case.operator, case.keys)
+
+
+def compile_form(form: Form) -> Form:
+    options = {"coordinate_descent_tuning": True}
+    compiled: Form = torch.compile(form, fullgraph=True, dynamic=False, options=options)
+    return compiled
+
 
 def _allocate(operand: visops.Operand, device: Device) -> torch.Tensor:
     dtype = getattr(torch, operand.dtype)
     return torch.empty_strided(operand.shape, operand.strides, dtype=dtype, device=device.name)
 
 
-def _draw_inputs(plan: visops.Plan, peer: Peer, device: Device) -> Inputs:
+def draw_inputs(plan: visops.Plan, peer: Peer, device: Device) -> Inputs:
     torch.manual_seed(0)
     inputs = {o.name: _allocate(o, device) for o in plan.operands if o.role != "output"}
     for tensor in inputs.values():
@@ -108,16 +146,14 @@ class Comparison:
         return outcome
 
     def _measure(self, case: Case, outcome: Outcome) -> None:
-        peer = peers.load(case.operator, case.keys)
-        with_tf32 = case.keys["math"] == "tf32"
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = with_tf32
+        peer = load_peer(case)
         plans = {
             "tuned": self.tuned.select(case.problem, strict=True),
             "default": self.untuned.select(case.problem),
         }
         outcome.skus = {name: plan.sku for name, plan in plans.items()}
         outcome.workspace_bytes = {name: plan.workspace_size for name, plan in plans.items()}
-        inputs = _draw_inputs(plans["tuned"], peer, self.device)
+        inputs = draw_inputs(plans["tuned"], peer, self.device)
         sets = _make_sets(plans["tuned"], inputs, self.device)
         peer_sets = [peer.convert(each) for each in sets]
 
@@ -130,15 +166,12 @@ class Comparison:
             return make_stopwatch(self.device, calls, case.tuned_us, peer.synchronises)
 
         stopwatches = {name: watch_plan(plan) for name, plan in plans.items()}
-        forms = {"": peer.run} | {f":{name}": form for name, form in peer.alternatives().items()}
-        for suffix, form in forms.items():
+        for suffix, form in peer.forms().items():
             stopwatches[f"eager{suffix}"] = watch_peer(form)
-            if not (self.with_compiled and peer.compiles) or peer.synchronises:
+            if not (self.with_compiled and peer.is_compiled):
                 continue
-            options = {"coordinate_descent_tuning": True}
-            compiled = torch.compile(form, fullgraph=True, dynamic=False, options=options)
             try:
-                stopwatches[f"compiled{suffix}"] = watch_peer(compiled)
+                stopwatches[f"compiled{suffix}"] = watch_peer(compile_form(form))
             except Exception as error:  # the compiler's failures have no common type
                 outcome.failures.append(f"torch.compile failed, so the peer is eager: {error}")
 

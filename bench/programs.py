@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ class Device:
     identity: str
     units: int  # threads, or multiprocessors
     cache_bytes: int  # of the last level
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
 
 
 @dataclass(frozen=True)
@@ -67,45 +72,64 @@ def _read_case(result: dict[str, Any], operators: list[dict[str, Any]]) -> Case:
     )
 
 
+def _find(build: Path, name: str) -> Path:
+    if not (build / name).is_file():
+        raise ProgramError(
+            f"there is no {build / name}: run cmake --build, or name a folder with --build"
+        )
+    return build.resolve() / name
+
+
+def _run(program: Path, *arguments: str | Path, quiet: bool = False) -> str:
+    """What the program printed. It reports progress and errors itself."""
+    finished = subprocess.run(
+        [program, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL if quiet else None,
+        env=_environment(),
+        encoding="utf-8",
+        check=False,  # the tuner exits with 1 if one line failed, and still lists them all
+    )
+    if not finished.stdout:
+        raise ProgramError(f"{program.name} failed with status {finished.returncode}")
+    return finished.stdout
+
+
+def _run_for_json(
+    program: Path, *arguments: str | Path, quiet: bool = False
+) -> list[dict[str, Any]]:
+    return list(json.loads(_run(program, "--json", *arguments, quiet=quiet)))
+
+
+def list_operators(build: Path) -> list[dict[str, Any]]:
+    return _run_for_json(_find(build, "visops-tune"), "ops")
+
+
 class Programs:
-    def __init__(self, build: Path, device: str | None, threads: int | None) -> None:
-        for name in ("libvisops.so", "visops-tune", "visops-overhead", "visops-scale"):
-            if not (build / name).is_file():
-                raise ProgramError(
-                    f"there is no {build / name}: run cmake --build, or name a folder with --build"
-                )
-        self._build = build.resolve()
+    def __init__(
+        self, build: Path, studies: Sequence[str], device: str | None, threads: int | None
+    ) -> None:
+        """Finds the program of each study now, so that none is missed after the work."""
+        self.library = _find(build, "libvisops.so")
+        self._tuner = _find(build, "visops-tune")
+        self._studies = {study: _find(build, f"visops-{study}") for study in studies}
         self._device = _option("device", device)
         self._threads = _option("threads", threads)
-        self.library = self._build / "libvisops.so"
 
-    def _run(self, program: str, *arguments: str | Path, quiet: bool = False) -> Any:
-        """The JSON that the program printed. It reports progress and errors itself."""
-        finished = subprocess.run(
-            [self._build / program, "--json", *arguments],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL if quiet else None,
-            env=_environment(),
-            check=False,  # the tuner exits with 1 if one line failed, and still lists them all
-        )
-        if not finished.stdout:
-            raise ProgramError(f"{program} failed with status {finished.returncode}")
-        return json.loads(finished.stdout)
+    def version(self) -> str:
+        return _run(self._tuner, "--version").split()[-1]
 
     def describe(self, name: str) -> Device:
         # It would remark on a missing GPU, which is no fault here.
-        devices = self._run("visops-tune", "devices", *self._threads, quiet=True)
+        devices = _run_for_json(self._tuner, "devices", *self._threads, quiet=True)
         found = next(device for device in devices if device["device"] == name)
         return Device(name, found["identity"], found["units"], found["last_level_cache_bytes"])
 
-    def tune(self, workload: Path, only: str | None, database: Path) -> list[Case]:
+    def tune(self, workloads: Sequence[Path], only: str | None, database: Path) -> list[Case]:
         options = [*self._device, *self._threads, *_option("only", only), *_option("db", database)]
-        results = self._run("visops-tune", "tune", workload, *options)
-        operators = self._run("visops-tune", "ops")
+        results = _run_for_json(self._tuner, "tune", *workloads, *options)
+        operators = list_operators(self._tuner.parent)
         return [_read_case(result, operators) for result in results]
 
-    def measure_overheads(self, workload: Path) -> list[dict[str, Any]]:
-        return list(self._run("visops-overhead", workload, *self._device))
-
-    def measure_scale(self, workload: Path) -> list[dict[str, Any]]:
-        return list(self._run("visops-scale", workload, *self._device))
+    def measure(self, study: str, workload: Path, *options: str) -> list[dict[str, Any]]:
+        return _run_for_json(self._studies[study], workload, *self._device, *options)

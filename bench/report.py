@@ -1,11 +1,11 @@
-"""The text of the results."""
+"""What a run prints of its cases."""
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
-from bench.comparison import PLANS, Outcome
+from bench.comparison import sku_fields
 from bench.programs import Case
+from bench.results import Row
 
 COLUMNS = (
     "tuned us",
@@ -32,57 +32,35 @@ class Table:
     def heading(self) -> str:
         return self._line("case", COLUMNS)
 
-    def row(self, outcome: Outcome) -> str:
-        times, case = outcome.times_us, outcome.case
-        if not times:
-            return self._line(case.name, ["FAILED"])
-        peer = min((name for name in times if name not in PLANS), key=lambda name: times[name])
+    def line(self, row: Row) -> str:
+        if not row["times_us"]:
+            return self._line(row["name"], ["FAILED"])
         cells = [
-            f"{times['tuned']:.1f}",
-            f"{times['default']:.1f}",
-            f"{times['default'] / times['tuned']:.2f}",
-            f"{times[peer]:.1f}",
-            peer,
-            f"{times[peer] / times['tuned']:.2f}",
-            f"{times['tuned'] / case.floor_us:.2f}" if case.floor_us else "-",
-            f"{outcome.errors['tuned']:.1e}",
-            f"{outcome.errors['eager']:.1e}",
-            f"{outcome.workspace_bytes['tuned'] / 2**20:.1f}",
+            f"{row['tuned_us']:.1f}",
+            f"{row['default_us']:.1f}",
+            f"{row['default_us'] / row['tuned_us']:.2f}",
+            f"{row['peer_us']:.1f}",
+            row["fastest_peer"],
+            f"{row['ratio']:.2f}",
+            f"{row['floors']:.2f}" if "floors" in row else "-",
+            f"{row['errors']['tuned']:.1e}",
+            f"{row['errors']['eager']:.1e}",
+            f"{row['workspace_mib']:.1f}",
         ]
-        return self._line(case.name, cells) + ("  FAILED" if outcome.failures else "")
+        return self._line(row["name"], cells) + ("  FAILED" if row["failures"] else "")
 
 
 def _kernel(sku: str) -> str:
-    fields = dict(word.split("=", 1) for word in sku.split()[1:])
-    return f"{fields['variant']} {fields['config']}"
+    return "{variant} {config}".format(**sku_fields(sku))
 
 
-def kernels(outcomes: Sequence[Outcome]) -> str:
+def kernels(rows: Sequence[Row]) -> str:
     lines = ["Tuned kernels, with the default where it differs:"]
-    for outcome in outcomes:
-        if outcome.skus:
-            tuned, default = (_kernel(outcome.skus[name]) for name in ("tuned", "default"))
+    for row in rows:
+        if row["skus"]:
+            tuned, default = (_kernel(row["skus"][name]) for name in ("tuned", "default"))
             difference = "" if tuned == default else f"  ({default})"
-            lines.append(f"  {outcome.case.name}: {tuned}{difference}")
-    return "\n".join(lines)
-
-
-def overheads(measured: Sequence[dict[str, Any]]) -> str:
-    lines = ["Host time of a call, in microseconds:"]
-    lines += [
-        "  {label}: cached select {select_typed_us:.3f} (by line {select_line_us:.3f}), "
-        "run {run_extra_us:.3f} above the bare {bare_us:.3f}".format(**entry)
-        for entry in measured
-    ]
-    return "\n".join(lines)
-
-
-def scale(measured: Sequence[dict[str, Any]]) -> str:
-    lines = ["A context over an exported database, and an uncached select in microseconds:"]
-    for entry in measured:
-        selects = ", ".join(f"{source} {us:.1f}" for source, us in entry["select_us"].items())
-        opening = "{problems} problems: opens in {open_ms:.0f} ms and {peak_mb:.1f} MB"
-        lines.append(f"  {opening.format(**entry)}; {selects}")
+            lines.append(f"  {row['name']}: {tuned}{difference}")
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-// Timing plans by the method in docs/performance.md: packed weights, and calls that rotate through
+// Timing plans by the method in docs/benchmark.md: packed weights, and calls that rotate through
 // a fixture's sets.
 #pragma once
 

@@ -33,6 +33,14 @@ class Peer:
         """Other ways to write `run` that are faster somewhere, by name. All are timed."""
         return {}
 
+    def forms(self) -> dict[str, Form]:
+        """`run` and its alternatives, by the suffix of their contenders' names."""
+        return {"": self.run} | {f":{name}": form for name, form in self.alternatives().items()}
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.compiles and not self.synchronises
+
     def as_operands(self, outputs: Outputs) -> Outputs:
         """What `run` gave, in the form of the operator's outputs. This is not timed."""
         return outputs
