@@ -52,7 +52,7 @@ typedef struct visops_guarantee {
     int32_t deterministic;
     /* So does the same SKU in any process on this device model, at any CPU thread count. */
     int32_t bit_stable_on_same_hardware;
-    /* Each element is within error_bound * s of the f64 reference; docs/operators.md gives s. */
+    /* Each element is within error_bound * s of the f64 reference; docs/operators/ gives s. */
     double error_bound;
 } visops_guarantee;
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench import ROOT, chart, figures, manual, markdown, results
+from bench.families import read_families
 
 RENEW = "run python -m bench.manual"
 
@@ -39,6 +40,15 @@ def test_the_generated_tables_are_up_to_date(build) -> None:
 
 def test_the_chart_is_up_to_date() -> None:
     assert chart.is_current(), RENEW
+
+
+def test_every_operator_has_its_keys_on_its_familys_page(tuner) -> None:
+    families = read_families()
+    listed = sorted(operator["name"] for operator in tuner.json("ops"))
+    assert sorted(name for names in families.values() for name in names) == listed
+    for family, names in families.items():
+        page = (ROOT / f"docs/operators/{family}.md").read_text("utf-8")
+        assert sorted(re.findall(r"<!-- generated: keys (\w+)", page)) == sorted(names)
 
 
 def test_every_link_leads_somewhere() -> None:

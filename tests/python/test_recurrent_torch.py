@@ -18,7 +18,7 @@ MODULES = {
 }
 # Of the largest result.
 TOLERANCES = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
-MANUAL = Path(__file__).absolute().parents[2] / "docs/operators.md"
+MANUAL = Path(__file__).absolute().parents[2] / "docs/operators/recurrent.md"
 FEATURES = 24
 
 each_cell = pytest.mark.parametrize("cell", MODULES)
@@ -105,7 +105,7 @@ def test_two_thousand_steps(cell: str, dtype: str, device: str) -> None:
 
 
 def test_the_manual_lays_out_the_weights() -> None:
-    section = MANUAL.read_text(encoding="utf-8").split("### PyTorch's weights")[1]
+    section = MANUAL.read_text(encoding="utf-8").split("## PyTorch's weights")[1]
     snippet = re.findall(r"```python\n(.*?)```", section, re.DOTALL)[0]
     assert "assert_close" in snippet
     exec(snippet, {})
