@@ -67,9 +67,11 @@ class Run:
         self._options = options
         self._database = options.db or scratch / "tuned.db"
         studies = [study for study in options.study if study in PROGRAM_TABLES]
-        self._programs = Programs(options.build, studies, options.device, options.threads)
+        self._programs = Programs(options.build, studies, options.device)
         os.environ["VISOPS_LIBRARY"] = str(self._programs.library)
-        self._untuned = visops.Context(options.device, db=[], threads=options.threads or 0)
+        if options.threads:
+            os.environ["VISOPS_THREADS"] = str(options.threads)  # for the programs too
+        self._untuned = visops.Context(options.device, db=[])
         self._device = self._programs.describe(self._untuned.device)
         self._results = Results(results_path(options, self._device, scratch))
         self._results.save()  # a bad path fails now, and not after the work
@@ -87,7 +89,7 @@ class Run:
         prepare_device(device)
         if not options.eager_only:
             precompile(cases, device, options.jobs)
-        tuned = visops.Context(options.device, db=self._database, threads=options.threads or 0)
+        tuned = visops.Context(options.device, db=self._database)
         comparison = Comparison(
             tuned, self._untuned, device, options.rounds, not options.eager_only
         )

@@ -106,27 +106,24 @@ def list_operators(build: Path) -> list[dict[str, Any]]:
 
 
 class Programs:
-    def __init__(
-        self, build: Path, studies: Sequence[str], device: str | None, threads: int | None
-    ) -> None:
+    def __init__(self, build: Path, studies: Sequence[str], device: str | None) -> None:
         """Finds the program of each study now, so that none is missed after the work."""
         self.library = _find(build, "libvisops.so")
         self._tuner = _find(build, "visops-tune")
         self._studies = {study: _find(build, f"visops-{study}") for study in studies}
         self._device = _option("device", device)
-        self._threads = _option("threads", threads)
 
     def version(self) -> str:
         return _run(self._tuner, "--version").split()[-1]
 
     def describe(self, name: str) -> Device:
         # It would remark on a missing GPU, which is no fault here.
-        devices = _run_for_json(self._tuner, "devices", *self._threads, quiet=True)
+        devices = _run_for_json(self._tuner, "devices", quiet=True)
         found = next(device for device in devices if device["device"] == name)
         return Device(name, found["identity"], found["units"], found["last_level_cache_bytes"])
 
     def tune(self, workloads: Sequence[Path], only: str | None, database: Path) -> list[Case]:
-        options = [*self._device, *self._threads, *_option("only", only), *_option("db", database)]
+        options = [*self._device, *_option("only", only), *_option("db", database)]
         results = _run_for_json(self._tuner, "tune", *workloads, *options)
         operators = list_operators(self._tuner.parent)
         return [_read_case(result, operators) for result in results]
