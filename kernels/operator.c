@@ -7,6 +7,23 @@
 
 const char *const vo_layout_names[VISOPS_NHWC + 1] = {"none", "nchw", "nhwc"};
 
+bool vo_variant_serves(const vo_variant *variant, const vo_device *device) {
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return variant->backend == VISOPS_BACKEND_CPU && variant->isa == device->isa;
+    return variant->backend != VISOPS_BACKEND_CPU &&
+           device->compute_capability >= variant->least_capability;
+}
+
+void vo_prefer(vo_order *order, const char *const *names) {
+    for (; *names; names++) {
+        int at = 0;
+        while (at < order->count && strcmp(order->names[at], *names) != 0)
+            at++;
+        if (at == order->count && at < VO_MAX_VARIANTS)
+            order->names[order->count++] = *names;
+    }
+}
+
 int vo_operand_count(const vo_operator *op) {
     int count = 0;
     while (count < VO_MAX_OPERANDS && op->operands[count].name)

@@ -11,6 +11,7 @@ enum {
     VO_MAX_OPERANDS = 12,
     VO_MAX_SPELLINGS = 2,
     VO_MAX_DESC_BYTES = 256,
+    VO_MAX_VARIANTS = 32,
     VO_MAX_KNOBS = 12,
     VO_MAX_KNOB_VALUES = 8,
     VO_MAX_STATE_BYTES = 1024,
@@ -73,11 +74,18 @@ typedef struct vo_knob {
     int32_t values[VO_MAX_KNOB_VALUES];
 } vo_knob;
 
-// What a variant answers when nothing is tuned. The cheapest one that qualifies is the default.
+// What a variant answers when nothing is tuned.
 typedef struct vo_proposal {
     vo_config config;
-    double cost; // the expected time, in floors or another unit that the operator's variants share
+    double cost; // the estimated cycles, in a family whose default order follows a time model
 } vo_proposal;
+
+// Names of variants, the best first. When nothing is tuned, the default is the first that takes the
+// problem and meets the preference: of these, and then of the rest in the operator's list.
+typedef struct vo_order {
+    const char *names[VO_MAX_VARIANTS];
+    int count;
+} vo_order;
 
 // The functions fail, with VISOPS_UNSUPPORTED and a reason, where the variant does not apply.
 struct vo_variant {
@@ -88,6 +96,7 @@ struct vo_variant {
     int least_capability; // and a CUDA variant only one with this compute capability or later
     vo_knob knobs[VO_MAX_KNOBS];
 
+    // Optional without knobs: the configuration to use when nothing is tuned.
     visops_status (*propose)(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal);
     // Optional. Returns how many configurations it wrote; repeats are harmless.
@@ -147,6 +156,9 @@ struct vo_operator {
     void (*describe)(const void *desc, visops_tensor *tensors);
     // Optional: the SKU's auxiliary dtype, layout and epilogue.
     void (*classify)(const void *desc, visops_sku *sku);
+    // Optional: the variants that go ahead of the list's order, by VO_PREFER.
+    void (*default_order)(const vo_problem *problem, const vo_device *device,
+                          const visops_preference *preference, vo_order *order);
 
     // The rest work on host tensors, for the tuner and the tests.
     // Optional: replaces random values with structured ones, such as boxes. It may cut an operand
@@ -188,6 +200,9 @@ struct vo_operator {
 #define VO_DECLARE_CPU_VARIANT(name) extern const vo_variant VO_EACH_ISA(, name)
 #define VO_CPU_VARIANT(name) VO_EACH_ISA(&, name)
 
+// Appends names to an order. One that it already has keeps its earlier place.
+#define VO_PREFER(order, ...) vo_prefer(order, (const char *const[]){__VA_ARGS__, NULL})
+
 // The least that a preference must allow to admit this guarantee.
 static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
     return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
@@ -195,6 +210,10 @@ static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
 
 VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
+
+bool vo_variant_serves(const vo_variant *variant, const vo_device *device);
+// NULL ends the names.
+void vo_prefer(vo_order *order, const char *const *names);
 
 int vo_operand_count(const vo_operator *op);
 // The value of the field that switches the operand.

@@ -13,13 +13,6 @@ static int knob_count(const vo_variant *variant) {
     return count;
 }
 
-bool vo_variant_serves(const vo_variant *variant, const vo_device *device) {
-    if (device->identity.kind == VISOPS_DEVICE_CPU)
-        return variant->backend == VISOPS_BACKEND_CPU && variant->isa == device->isa;
-    return variant->backend != VISOPS_BACKEND_CPU &&
-           device->compute_capability >= variant->least_capability;
-}
-
 bool vo_needs_search(const vo_operator *op, const vo_device *device) {
     for (const vo_variant *const *variant = op->variants; *variant; variant++)
         if (vo_variant_serves(*variant, device) && (*variant)->search)
@@ -66,20 +59,23 @@ static bool parse_config(const char *given, vo_candidate *candidate) {
     return !strcmp(copy, given);
 }
 
+// NULL if no variant of this name serves the device.
+static const vo_variant *find_variant(const vo_request *request, const char *name) {
+    const vo_variant *const *entry = request->problem->op->variants;
+    while (*entry && !(vo_variant_serves(*entry, request->device) && !strcmp((*entry)->name, name)))
+        entry++;
+    return *entry;
+}
+
 visops_status vo_find_candidate(const vo_request *request, const char *variant, int64_t revision,
                                 const char *config, vo_candidate *candidate) {
-    const vo_operator *op = request->problem->op;
-    const vo_variant *const *found = op->variants;
-    while (*found &&
-           !(vo_variant_serves(*found, request->device) && !strcmp((*found)->name, variant)))
-        found++;
-    if (!*found)
-        return vo_decline("%s has no variant '%.64s' for %s", op->name, variant,
+    const vo_variant *found = find_variant(request, variant);
+    if (!found)
+        return vo_decline("%s has no variant '%.64s' for %s", request->problem->op->name, variant,
                           request->device->identity.architecture);
-    if ((*found)->revision != revision)
-        return vo_decline("%s is at revision %d, not %" PRId64, variant, (*found)->revision,
-                          revision);
-    candidate->variant = *found;
+    if (found->revision != revision)
+        return vo_decline("%s is at revision %d, not %" PRId64, variant, found->revision, revision);
+    candidate->variant = found;
     if (!parse_config(config, candidate))
         return vo_decline("%s has no configuration '%.200s'", variant, config);
     return VISOPS_OK;
@@ -161,52 +157,36 @@ visops_status vo_admit(const visops_preference *preference, const vo_kernel *ker
     return VISOPS_OK;
 }
 
-typedef struct proposals {
-    struct {
-        vo_candidate candidate;
-        double cost;
-    } cheapest_first[VO_MAX_VARIANTS];
-    int count;
-} proposals;
-
-static visops_status add_proposal(const vo_request *request, const vo_variant *variant,
-                                  proposals *all) {
-    vo_proposal proposal = {{{0}}, 0};
+static visops_status prepare_proposal(const vo_request *request, const vo_variant *variant,
+                                      vo_kernel *kernel) {
+    vo_proposal proposal = {0};
     VO_TRY(admit_backend(request->preference, variant));
-    VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
-    if (all->count == VO_MAX_VARIANTS)
-        return vo_decline("only %d variants can compete", VO_MAX_VARIANTS);
-    int at = all->count++;
-    for (; at > 0 && all->cheapest_first[at - 1].cost > proposal.cost; at--)
-        all->cheapest_first[at] = all->cheapest_first[at - 1];
-    all->cheapest_first[at].candidate = (vo_candidate){variant, proposal.config};
-    all->cheapest_first[at].cost = proposal.cost;
-    return VISOPS_OK;
+    if (variant->propose)
+        VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
+    VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
+    return vo_admit(request->preference, kernel);
 }
 
-// Notes a refusal, and passes any other failure on.
-static visops_status note_refusal(visops_status status, const vo_variant *variant, vo_text *text) {
-    if (status != VISOPS_UNSUPPORTED)
-        return status;
-    vo_append(text, "; %s: %s", variant->name, visops_last_error());
-    return VISOPS_OK;
-}
-
-// Preparing loads a kernel's code, so only as many are prepared as it takes.
+// Proposing may load cuBLASLt and preparing loads a kernel's code, so this stops at the first fit.
 visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
+    const vo_operator *op = request->problem->op;
+    vo_order order = {0};
+    if (op->default_order)
+        op->default_order(request->problem, request->device, request->preference, &order);
+    for (const vo_variant *const *entry = op->variants; *entry; entry++)
+        if (vo_variant_serves(*entry, request->device))
+            VO_PREFER(&order, (*entry)->name);
+
     char reasons[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(reasons);
-    proposals all;
-    all.count = 0;
-    for (const vo_variant *const *entry = request->problem->op->variants; *entry; entry++)
-        if (vo_variant_serves(*entry, request->device))
-            VO_TRY(note_refusal(add_proposal(request, *entry, &all), *entry, &text));
-    for (int i = 0; i < all.count; i++) {
-        const vo_candidate *candidate = &all.cheapest_first[i].candidate;
-        visops_status status = vo_prepare(request, candidate, kernel);
-        if (status == VISOPS_OK && (status = vo_admit(request->preference, kernel)) == VISOPS_OK)
-            return VISOPS_OK;
-        VO_TRY(note_refusal(status, candidate->variant, &text));
+    for (int i = 0; i < order.count; i++) {
+        const vo_variant *variant = find_variant(request, order.names[i]);
+        if (!variant) // preferred on a later GPU
+            continue;
+        const visops_status status = prepare_proposal(request, variant, kernel);
+        if (status != VISOPS_UNSUPPORTED)
+            return status;
+        vo_append(&text, "; %s: %s", variant->name, visops_last_error());
     }
-    return vo_decline("no %s kernel qualifies%s", request->problem->op->name, reasons);
+    return vo_decline("no %s kernel qualifies%s", op->name, reasons);
 }

@@ -3,7 +3,7 @@
 
 #include "kernels/operator.h"
 
-enum { VO_MAX_VARIANTS = 32, VO_MAX_CANDIDATES = 512, VO_MAX_CONFIG_TEXT = 256 };
+enum { VO_MAX_CANDIDATES = 512, VO_MAX_CONFIG_TEXT = 256 };
 
 typedef struct vo_candidate {
     const vo_variant *variant;
@@ -19,7 +19,6 @@ typedef struct vo_request {
 
 extern const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1];
 
-bool vo_variant_serves(const vo_variant *variant, const vo_device *device);
 // Whether a variant that serves the device has a vendor library list its configurations.
 bool vo_needs_search(const vo_operator *op, const vo_device *device);
 bool vo_same_candidate(const vo_candidate *a, const vo_candidate *b);
@@ -38,7 +37,7 @@ visops_status vo_prepare(const vo_request *request, const vo_candidate *candidat
                          vo_kernel *kernel);
 // Fails with the reason if the preference excludes the kernel.
 visops_status vo_admit(const visops_preference *preference, const vo_kernel *kernel);
-// The variants' cheapest proposal that meets the preference.
+// The first variant in the default order whose proposal meets the preference.
 visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel);
 
 // What a caller provides for a buffer of `bytes`, since it may lie at any alignment.

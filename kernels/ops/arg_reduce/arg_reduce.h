@@ -14,6 +14,9 @@ extern const vo_variant vo_arg_reduce_rows_cuda, vo_arg_reduce_cluster_cuda,
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_rows);
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_short_rows);
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_columns);
+
+void vo_arg_reduce_default_order(const vo_problem *problem, const vo_device *device,
+                                 const visops_preference *preference, vo_order *order);
 VO_END_C
 
 static inline const visops_arg_reduce_desc *arg_desc_of(const vo_problem *problem) {

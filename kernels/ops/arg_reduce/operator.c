@@ -90,6 +90,7 @@ const vo_operator vo_arg_reduce = {
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT}, {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
+    .default_order = vo_arg_reduce_default_order,
     .settle = settle,
     .describe = describe,
     .classify = classify,

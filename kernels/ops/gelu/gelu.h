@@ -6,6 +6,7 @@
 #include "visops/gelu.h"
 
 enum { GELU_INPUT, GELU_OUTPUT };
+enum { GELU_TABLE_ENTRIES = 1 << 16 }; // one for each 16-bit input
 
 VO_BEGIN_C
 extern const vo_operator vo_gelu;
@@ -13,6 +14,9 @@ extern const vo_operator vo_gelu;
 extern const vo_variant vo_gelu_packs_cuda;
 VO_DECLARE_CPU_VARIANT(vo_gelu_polynomial);
 VO_DECLARE_CPU_VARIANT(vo_gelu_table);
+
+void vo_gelu_default_order(const vo_problem *problem, const vo_device *device,
+                           const visops_preference *preference, vo_order *order);
 
 double vo_gelu_error_bound(const visops_gelu_desc *desc);
 VO_END_C

@@ -58,6 +58,7 @@ const vo_operator vo_gelu = {
     .operands = {{"input", .role = VISOPS_INPUT},
                  {"output", .role = VISOPS_OUTPUT, .in_place_of = "input"}},
     .variants = variants,
+    .default_order = vo_gelu_default_order,
     .describe = describe,
     .classify = classify,
     .reference = reference,

@@ -23,6 +23,9 @@ VO_DECLARE_CPU_VARIANT(vo_linear_panels);
 extern const vo_variant vo_linear_wgmma_cuda, vo_linear_split_cuda, vo_linear_cublaslt,
     vo_linear_padded_cublaslt, vo_linear_tiled_cuda;
 
+void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_order *order);
+
 vo_clip vo_linear_input_clip(const vo_call *call);
 // With the call's own bias, which a packed call lacks.
 vo_epilogue vo_linear_epilogue(const vo_call *call);

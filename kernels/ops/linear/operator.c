@@ -153,6 +153,7 @@ const vo_operator vo_linear = {
                  BOUND("output_max"),
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
+    .default_order = vo_linear_default_order,
     .describe = describe,
     .classify = classify,
     .generate = generate,

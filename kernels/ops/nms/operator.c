@@ -63,6 +63,7 @@ const vo_operator vo_nms = {
                  {"keep", .role = VISOPS_OUTPUT, .unaligned = true},
                  {"count", .role = VISOPS_OUTPUT, .unaligned = true}},
     .variants = variants,
+    .default_order = vo_nms_default_order,
     .settle = settle,
     .describe = describe,
     .classify = classify,

@@ -24,6 +24,22 @@ typedef struct norm_shape {
     double eps;
 } norm_shape;
 
+// On CUDA, a region is the whole sets that some blocks normalise together: a planar group, a
+// channels-last image, or a band of such an image's groups.
+typedef struct norm_regions {
+    int64_t in_image, count;
+    int64_t channels, sets, bytes; // of each
+    int64_t period;                // the fewest packs after which the channels repeat
+    bool interleaved;
+} norm_regions;
+
+// How `cluster` divides a problem.
+typedef struct norm_clusters {
+    norm_regions regions;
+    int band_bytes;
+    int blocks; // of a region's cluster
+} norm_clusters;
+
 VO_BEGIN_C
 extern const vo_operator vo_group_norm, vo_layer_norm2d;
 
@@ -35,8 +51,15 @@ VO_DECLARE_CPU_VARIANT(vo_norm_interleaved);
 VO_DECLARE_CPU_VARIANT(vo_norm_columns);
 VO_DECLARE_CPU_VARIANT(vo_norm_long_columns);
 
+void vo_norm_default_order(const vo_problem *problem, const vo_device *device,
+                           const visops_preference *preference, vo_order *order);
+
 // Without a call, the images are as many as the plan allows. Only their number depends on the call.
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call);
+// With `band_bytes`, channels-last images are cut into the narrowest bands that have so many bytes
+// in a pixel and are whole packs, if there are any.
+norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes);
+norm_clusters vo_norm_default_clusters(const vo_problem *problem, const vo_device *device);
 // Declines the other forms.
 visops_status vo_norm_accept(const norm_shape *shape, norm_form form);
 // For statistics whose longest chain of f32 sums or merges has `steps` steps.

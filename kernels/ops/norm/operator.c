@@ -76,6 +76,27 @@ norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
     return shape;
 }
 
+norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
+    enum { PACK_BYTES = 16, MOST_GROUPS_IN_BAND = 1024 };
+    const norm_shape s = vo_norm_shape(problem, NULL);
+    const int64_t group_bytes = s.width * vo_dtypes[problem->desc.common.dtype].size;
+    const bool interleaved = s.form == NORM_INTERLEAVED;
+    int64_t groups = interleaved ? s.groups : 1;
+    if (band_bytes && problem->desc.common.align >= PACK_BYTES)
+        for (int64_t fewer = vo_min(groups, MOST_GROUPS_IN_BAND); fewer * group_bytes >= band_bytes;
+             fewer--)
+            if (s.groups % fewer == 0 && fewer * group_bytes % PACK_BYTES == 0)
+                groups = fewer;
+    const int64_t pixel_bytes = groups * group_bytes, limits = pixel_bytes | PACK_BYTES;
+    return (norm_regions){.in_image = s.groups / groups,
+                          .count = s.images * (s.groups / groups),
+                          .channels = groups * s.width,
+                          .sets = groups,
+                          .bytes = pixel_bytes * s.pixels,
+                          .period = interleaved ? pixel_bytes / (limits & -limits) : 1,
+                          .interleaved = interleaved};
+}
+
 visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
     static const char *const needs[] = {
         [NORM_ROWS] = "what is normalised together to be contiguous",
@@ -131,6 +152,7 @@ const vo_operator vo_group_norm = {
     .fields = group_fields,
     .operands = OPERANDS,
     .variants = group_variants,
+    .default_order = vo_norm_default_order,
     .settle = settle_groups,
     .describe = describe,
     .classify = classify,
@@ -149,6 +171,7 @@ const vo_operator vo_layer_norm2d = {
     .never_borrows = true,
     .operands = OPERANDS,
     .variants = layer_variants,
+    .default_order = vo_norm_default_order,
     .describe = describe,
     .classify = classify,
     .generate = vo_layer_norm2d_generate,

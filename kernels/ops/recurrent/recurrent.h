@@ -35,6 +35,9 @@ extern const vo_variant vo_recurrent_block_cuda, vo_recurrent_cluster_cuda, vo_r
     vo_recurrent_steps_cuda, vo_recurrent_tiled_cuda;
 VO_DECLARE_CPU_VARIANT(vo_recurrent_panels);
 
+void vo_recurrent_default_order(const vo_problem *problem, const vo_device *device,
+                                const visops_preference *preference, vo_order *order);
+
 // `desc` is the problem's own, or a call's.
 recurrent_shape vo_recurrent_shape(const vo_problem *problem, const void *desc);
 // With `tf32`, both factors of each product are cut to 10 bits.

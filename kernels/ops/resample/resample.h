@@ -9,6 +9,7 @@
 
 enum { RESAMPLE_INPUT, RESAMPLE_OUTPUT, MASK_STATS };
 enum { FRAME_CHANNELS = 3 };
+enum { RESAMPLE_FEW_CHANNELS = 4 }; // with more, CUDA's `lines` takes narrow tiles
 
 // A resize or a preprocessing, as kernels take them. Its images have interleaved channels, so the
 // planes of an NCHW input are so many images of one channel.
@@ -37,6 +38,9 @@ VO_DECLARE_CPU_VARIANT(vo_resample_pixels);
 VO_DECLARE_CPU_VARIANT(vo_postprocess_strips);
 extern const vo_variant vo_resample_lines_cuda, vo_resample_columns_cuda, vo_postprocess_tiles_cuda;
 
+void vo_resample_default_order(const vo_problem *problem, const vo_device *device,
+                               const visops_preference *preference, vo_order *order);
+
 // Without a call, it has no pointers, dense frames and as many images as the plan allows.
 resample_job vo_resample_job(const vo_problem *problem, const vo_call *call);
 double vo_resample_error_bound(const resample_job *job);
@@ -52,3 +56,9 @@ void vo_preprocess_reference(const void *desc, const visops_tensor *tensors, int
 void vo_postprocess_reference(const void *desc, const visops_tensor *tensors, int operand,
                               vo_expected *elements, int64_t count);
 VO_END_C
+
+// How many adjacent channels one access of up to 16 bytes can take.
+static inline int resample_pack_length(const vo_problem *problem, const resample_job *job) {
+    const int length = (int)(16 / visops_dtype_size(job->dtype));
+    return problem->desc.common.align >= 16 && job->channels % length == 0 ? length : 1;
+}

@@ -49,6 +49,12 @@ nearest_shape vo_nearest_shape(const void *untyped) {
                                     : (nearest_shape){d->n * d->h, d->w, d->c};
 }
 
+bool vo_nearest_doubles_in_registers(const void *desc) {
+    const vo_desc *d = desc;
+    const nearest_shape shape = vo_nearest_shape(desc);
+    return shape.depth == 1 && d->align >= 16 && shape.width * vo_dtypes[d->dtype].size % 8 == 0;
+}
+
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resize_nearest2x_direct_cuda,
@@ -67,6 +73,7 @@ const vo_operator vo_resize_nearest2x = {
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT}, {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
+    .default_order = vo_nearest_default_order,
     .describe = describe,
     .classify = classify,
     .reference = reference,

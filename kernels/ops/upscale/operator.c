@@ -152,6 +152,7 @@ const vo_operator vo_conv_transpose2x2 = {
                  {"bias", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"bias"}},
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = conv_variants,
+    .default_order = vo_conv_default_order,
     .describe = describe_conv,
     .classify = classify_conv,
     .reference = vo_conv_reference,

@@ -49,6 +49,9 @@ extern const vo_variant vo_conv_gemm_cuda, vo_conv_wgmma_cuda, vo_conv_wgmma_rep
     vo_conv_cublaslt;
 extern const vo_variant vo_mask_wgmma_cuda, vo_mask_mma_cuda, vo_mask_staged_cuda;
 
+void vo_conv_default_order(const vo_problem *problem, const vo_device *device,
+                           const visops_preference *preference, vo_order *order);
+
 double vo_conv_error_bound(const conv_desc *desc, upscale_losses losses);
 double vo_mask_error_bound(const mask_desc *desc, upscale_losses losses);
 VO_END_C

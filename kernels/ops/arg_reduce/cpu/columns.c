@@ -117,13 +117,6 @@ static int64_t tile_of(const visops_arg_reduce_desc *desc) {
     return vo_min(desc->inner, TILE_BYTES / vo_element_bytes(desc->dtype));
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 1;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner == 1)
@@ -150,7 +143,6 @@ const vo_variant VO_SIMD_NAME(vo_arg_reduce_columns) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

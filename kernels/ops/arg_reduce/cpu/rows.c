@@ -105,13 +105,6 @@ static void rows_task(const void *argument, int64_t task, int worker) {
         search_rows(true, search, first, end, part);
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 1;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     if (arg_desc_of(kernel->problem)->inner != 1)
         return vo_decline("it needs inner=1");
@@ -135,7 +128,6 @@ const vo_variant VO_SIMD_NAME(vo_arg_reduce_rows) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

@@ -53,13 +53,6 @@ static void short_task(const void *argument, int64_t task, int worker) {
     VO_WITH_CONSTANT_DTYPE(job->desc.dtype, search_rows(DTYPE, job, first, end));
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)device, (void)preference;
-    proposal->cost = arg_desc_of(problem)->reduced < 32 ? 0.9 : 2;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner != 1)
@@ -85,7 +78,6 @@ const vo_variant VO_SIMD_NAME(vo_arg_reduce_short_rows) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

@@ -97,7 +97,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
         lanes *= 2;
     // A deep batch takes more registers, and pays where it makes a lane's rows one trip to memory.
     const bool deep = blocks_in_sm() < 3 && rows() > 4 && rows() <= 8;
-    *proposal = {{{lanes, deep ? 8 : 4, 1}}, 1};
+    proposal->config = {{lanes, deep ? 8 : 4, 1}};
     return VISOPS_OK;
 }
 

@@ -123,8 +123,7 @@ visops_status propose_rows(const vo_problem *problem, const vo_device *device,
     for (const int wider : {2, 4, 8, 16, kWarp, 2 * kWarp, kThreads})
         if (wider < 2 * vo_max(packs, kWarp) && rows <= 384 * device->identity.units / wider)
             lanes = int(vo_max(lanes, wider));
-    const bool starves = rows < 2 * device->identity.units && packs > 2 * kBatch * kThreads;
-    *proposal = {{{lanes}}, starves ? 10.0 : 1.0};
+    proposal->config = {{lanes}};
     return VISOPS_OK;
 }
 
@@ -132,11 +131,9 @@ visops_status prepare_rows(vo_kernel *kernel) {
     return prepare_teams(kernel, kThreads, kernel->config.values[LANES], 1, 1);
 }
 
-// It beats `parts` only where small clusters fill the device.
-visops_status propose_cluster(const vo_problem *problem, const vo_device *device,
-                              const visops_preference *, vo_proposal *proposal) {
-    const int64_t blocks = 2 * arg_desc_of(problem)->outer, units = device->identity.units;
-    *proposal = {{{2, 512}}, blocks <= units && 4 * blocks > 3 * units ? 2.0 : 20.0};
+visops_status propose_cluster(const vo_problem *, const vo_device *, const visops_preference *,
+                              vo_proposal *proposal) {
+    proposal->config = {{2, 512}};
     return VISOPS_OK;
 }
 
@@ -147,7 +144,7 @@ visops_status prepare_cluster(vo_kernel *kernel) {
 
 visops_status propose_parts(const vo_problem *, const vo_device *, const visops_preference *,
                             vo_proposal *proposal) {
-    *proposal = {{{8}}, 3};
+    proposal->config = {{8}};
     return VISOPS_OK;
 }
 

@@ -37,7 +37,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const visops_gelu_desc *desc = gelu_desc_of(problem);
     const int64_t bytes = desc->count * vo_element_bytes(desc->dtype);
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, 2};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
     return VISOPS_OK;
 }
 

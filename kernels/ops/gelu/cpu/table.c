@@ -3,7 +3,7 @@
 #include "kernels/cpu/stream.h"
 #include "kernels/ops/gelu/gelu.h"
 
-enum { PATTERNS = 1 << 16, TASK_PATTERNS = 1 << 13, TASK_ELEMENTS = VO_TASK_BYTES / 2 };
+enum { TASK_PATTERNS = 1 << 13, TASK_ELEMENTS = VO_TASK_BYTES / 2 };
 enum { LINE_ELEMENTS = VO_CACHE_LINE / 2 };
 
 typedef struct table_job {
@@ -50,20 +50,11 @@ static void look_up_task(const void *argument, int64_t task, int worker) {
         output[at] = table[input[at]];
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)preference;
-    // Every thread has to fetch the table. With 16 lanes, the polynomials keep up with it anyway.
-    const bool pays = gelu_desc_of(problem)->count >= 4 * (int64_t)PATTERNS * device->threads;
-    proposal->cost = pays && VO_LANES < 16 ? 1.5 : 3;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_gelu_desc *desc = gelu_desc_of(kernel->problem);
     if (desc->dtype == VISOPS_F32)
         return vo_decline("it needs a 16-bit dtype");
-    kernel->workspace_bytes = PATTERNS * (int64_t)sizeof(uint16_t);
+    kernel->workspace_bytes = GELU_TABLE_ENTRIES * (int64_t)sizeof(uint16_t);
     kernel->guarantee.error_bound = vo_gelu_error_bound(desc);
     return VISOPS_OK;
 }
@@ -72,7 +63,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const vo_device *device = kernel->device;
     const table_job job = {call->desc, call->data[GELU_INPUT], call->data[GELU_OUTPUT],
                            call->workspace};
-    vo_parallel(device, device->threads, PATTERNS / TASK_PATTERNS, tabulate_task, &job);
+    vo_parallel(device, device->threads, GELU_TABLE_ENTRIES / TASK_PATTERNS, tabulate_task, &job);
     vo_parallel(device, device->threads, vo_ceil_div(job.desc->count, TASK_ELEMENTS), look_up_task,
                 &job);
     return VISOPS_OK;
@@ -83,7 +74,6 @@ const vo_variant VO_SIMD_NAME(vo_gelu_table) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

@@ -43,12 +43,6 @@ int64_t block_count(const visops_gelu_desc *desc) {
     return vo_ceil_div(desc->count * visops_dtype_size(desc->dtype), kThreads * kPackBytes);
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 1;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const visops_gelu_desc *desc = gelu_desc_of(kernel->problem);
     VO_TRY(accept_blocks(block_count(desc)));
@@ -76,7 +70,6 @@ extern "C" const vo_variant vo_gelu_packs_cuda = {
     .name = "packs",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -114,13 +114,6 @@ static void screen_task(const void *argument, int64_t task, int worker) {
             p->batch[i].index = SUPPRESSED;
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 1;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     vo_arena arena = {0};
     carve(&arena, nms_desc_of(kernel->problem), &(pass){0});
@@ -159,7 +152,6 @@ const vo_variant VO_SIMD_NAME(vo_nms_greedy) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

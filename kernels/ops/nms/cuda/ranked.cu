@@ -8,7 +8,7 @@ namespace vo {
 namespace {
 
 enum { THREADS, OWN }; // knobs: of a block that suppresses, and the boxes of one that ranks
-constexpr int kMostBoxes = 1 << 17, kCheaperThanSorting = 40000, kInFlight = 5;
+constexpr int kMostBoxes = 1 << 17, kInFlight = 5;
 
 // How many of the sorted keys are below `bound`.
 template <int kCount>
@@ -96,7 +96,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     // One wave of blocks ranks. Larger blocks suppress sooner, and fewer start past `max_keep`.
     const int64_t boxes = nms_desc_of(problem)->boxes, units = device->identity.units;
     const int own = boxes <= 32 * units ? 32 : boxes <= 64 * units ? 64 : 128;
-    *proposal = {{{boxes <= 2048 ? 512 : 1024, own}}, double(boxes) / kCheaperThanSorting};
+    proposal->config = {{boxes <= 2048 ? 512 : 1024, own}};
     return VISOPS_OK;
 }
 

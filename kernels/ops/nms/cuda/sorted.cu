@@ -45,7 +45,7 @@ int64_t list_length(int64_t boxes) {
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{1024}}, 1};
+    proposal->config = {{1024}};
     return VISOPS_OK;
 }
 

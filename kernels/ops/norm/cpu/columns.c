@@ -44,8 +44,8 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const int32_t tile = problem->desc.common.dtype == VISOPS_F32 ? MAX_TILE / 2 : MAX_TILE;
-    *proposal =
-        (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device), [TILE] = tile}}, 1.3};
+    proposal->config =
+        (vo_config){{[VO_STREAM] = norm_should_stream(problem, device), [TILE] = tile}};
     return VISOPS_OK;
 }
 

@@ -165,7 +165,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const norm_passes passes = passes_of(problem, NULL);
-    *proposal = vo_passes_propose(&passes, problem, device);
+    proposal->config = vo_passes_propose(&passes, problem, device);
     return VISOPS_OK;
 }
 

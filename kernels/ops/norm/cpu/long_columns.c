@@ -54,10 +54,8 @@ static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    const norm_shape shape = vo_norm_shape(problem, NULL);
     const norm_passes passes = passes_of(problem, NULL);
-    *proposal = vo_passes_propose(&passes, problem, device);
-    proposal->cost = shape.width > 4096 && shape.width > shape.pixels ? 1.2 : 2;
+    proposal->config = vo_passes_propose(&passes, problem, device);
     return VISOPS_OK;
 }
 

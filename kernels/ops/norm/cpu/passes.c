@@ -84,14 +84,13 @@ static int64_t unit_workspace(const norm_passes *p) {
     return p->sets * (p->parts * (int64_t)sizeof(totals) + (int64_t)sizeof(scaling));
 }
 
-vo_proposal vo_passes_propose(const norm_passes *p, const vo_problem *problem,
-                              const vo_device *device) {
+vo_config vo_passes_propose(const norm_passes *p, const vo_problem *problem,
+                            const vo_device *device) {
     // Meeting after every wave costs about what the cache saves, and far more on a busy machine.
     const bool leaves_threads_idle =
         p->units % device->threads && p->units < 4 * (int64_t)device->threads;
-    return (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device),
-                           [NORM_SHARE] = p->parts > 1 && leaves_threads_idle}},
-                         1.3};
+    return (vo_config){{[VO_STREAM] = norm_should_stream(problem, device),
+                        [NORM_SHARE] = p->parts > 1 && leaves_threads_idle}};
 }
 
 int64_t vo_passes_workspace_bytes(const norm_passes *p, const vo_kernel *kernel) {

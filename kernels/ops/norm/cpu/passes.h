@@ -30,7 +30,7 @@ typedef struct norm_passes {
                   const scaling *sets, vo_writer *writer);
 } norm_passes;
 
-vo_proposal vo_passes_propose(const norm_passes *passes, const vo_problem *problem,
-                              const vo_device *device);
+vo_config vo_passes_propose(const norm_passes *passes, const vo_problem *problem,
+                            const vo_device *device);
 int64_t vo_passes_workspace_bytes(const norm_passes *passes, const vo_kernel *kernel);
 void vo_passes_run(const norm_passes *passes, const vo_kernel *kernel, const vo_call *call);

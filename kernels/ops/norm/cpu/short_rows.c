@@ -105,10 +105,7 @@ static void short_task(const void *argument, int64_t task, int worker) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    const norm_shape shape = vo_norm_shape(problem, NULL);
-    const bool is_short = shape.pixels == 1 || shape.width * shape.pixels <= SHORT_SET / 2;
-    *proposal =
-        (vo_proposal){{{[VO_STREAM] = norm_should_stream(problem, device)}}, is_short ? 1.2 : 1.4};
+    proposal->config = (vo_config){{[VO_STREAM] = norm_should_stream(problem, device)}};
     return VISOPS_OK;
 }
 

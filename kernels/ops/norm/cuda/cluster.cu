@@ -57,47 +57,17 @@ struct State {
     Pace pace;
 };
 
-// Wide bands use DRAM better, as long as there are regions for all multiprocessors.
-int propose_band(const vo_problem *problem, int64_t units) {
-    const Regions whole(problem);
-    if (!whole.interleaved || (whole.bytes <= 48 * VO_KIB && whole.count >= units))
-        return 0;
-    if (const Regions wide(problem, 128); wide.count >= units && wide.in_image > 1)
-        return 128;
-    return Regions(problem, 64).in_image > 1 ? 64 : 0;
-}
-
-int propose_blocks(const Regions &regions, int64_t units, int most) {
-    const int ample_kib = regions.interleaved && regions.count >= units ? 32 : 16;
-    int blocks = 1;
-    for (; blocks < most; blocks *= 2) {
-        const int64_t slice = regions.bytes / blocks;
-        // Each block gets all blocks' moments of every set, and each costs like 128 bytes of input.
-        const bool exchange_dominates = 2 * blocks * regions.sets * 128 > slice / 2;
-        if (slice <= (2 * regions.count * blocks <= units ? 8 : ample_kib) * VO_KIB ||
-            (slice <= 64 * VO_KIB && exchange_dominates))
-            break;
-    }
-    return blocks;
-}
-
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const int64_t units = device->identity.units;
-    const int band = propose_band(problem, units), generation = device->compute_capability / 10;
-    const Regions regions(problem, band);
-    const int most = generation < 9 ? 1 : generation <= 10 ? Cluster::kMaxBlocks : 8;
-    const int blocks = propose_blocks(regions, units, most);
+    const auto [regions, band, blocks] = vo_norm_default_clusters(problem, device);
     const int64_t slice = regions.bytes / blocks;
     const int threads =
         int(vo_clamp(vo_power_of_two(vo_max(slice / 256, regions.period)), 128, 512));
     // One wave of many quick regions needs little spacing.
     const bool hurries = !regions.interleaved && regions.count >= 64 &&
                          regions.count * regions.bytes <= units * 160 * VO_KIB;
-    const double cost = regions.bytes <= most * 48 * VO_KIB  ? 1.1
-                        : 2 * regions.count * blocks < units ? 1.8
-                                                             : 1.5;
-    *proposal = {{{blocks, threads, band, hurries ? 70 : 130}}, cost};
+    proposal->config = {{blocks, threads, band, hurries ? 70 : 130}};
     return VISOPS_OK;
 }
 

@@ -143,7 +143,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (threads > 128 && shared_bytes(shape.width, kPackBytes / element_bytes(problem), threads,
                                          across) > device->shared_bytes - VO_KIB)
         threads /= 2;
-    *proposal = {{{threads, across, is_large ? 130 : 35}}, 1};
+    proposal->config = {{threads, across, is_large ? 130 : 35}};
     return VISOPS_OK;
 }
 

@@ -54,12 +54,6 @@ __global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
     }
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 50;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const int64_t length = set_length(vo_norm_shape(kernel->problem, nullptr));
     kernel->guarantee.error_bound = norm_error_bound(
@@ -81,7 +75,6 @@ extern "C" const vo_variant vo_norm_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -59,10 +59,9 @@ struct State {
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     // The tables of 1024 threads take up to 68 KiB.
-    *proposal = {vo_norm_shape(problem, nullptr).form == NORM_ROWS ? vo_config{{256, 4}}
-                 : device->shared_bytes > 80 * VO_KIB              ? vo_config{{1024, 1}}
-                                                                   : vo_config{{512, 2}},
-                 1.6};
+    proposal->config = vo_norm_shape(problem, nullptr).form == NORM_ROWS ? vo_config{{256, 4}}
+                       : device->shared_bytes > 80 * VO_KIB              ? vo_config{{1024, 1}}
+                                                                         : vo_config{{512, 2}};
     return VISOPS_OK;
 }
 

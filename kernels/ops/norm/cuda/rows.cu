@@ -157,12 +157,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
         shape.images * shape.groups * bytes < device->identity.units * 16 * VO_KIB;
     // Small teams on rows of an even number of packs would meet in the banks.
     const bool is_short = bytes % (2 * kPackBytes) == 0 && bytes <= 16 * kPackBytes;
-    const bool starves =
-        bytes > 16 * VO_KIB && shape.images * shape.groups < device->identity.units;
-    *proposal = {{{bytes > 8 * VO_KIB ? 256 : 128, is_scarce  ? 2
-                                                   : is_short ? 4
-                                                              : 8}},
-                 starves ? 5.0 : 1.0};
+    proposal->config = {{bytes > 8 * VO_KIB ? 256 : 128, is_scarce ? 2 : is_short ? 4 : 8}};
     return VISOPS_OK;
 }
 

@@ -6,37 +6,11 @@
 
 #include "kernels/ops/norm/cuda/norm.cuh"
 
-#include <numeric>
-
 namespace vo {
 
-struct Regions {
-    int64_t in_image, count;
-    int64_t channels, sets, bytes; // of each
-    int64_t period;                // the fewest packs after which the channels repeat
-    bool interleaved;
-
-    // With `band_bytes`, channels-last images are cut into the narrowest bands that have so many
-    // bytes in a pixel and are whole packs, if there are any.
-    explicit Regions(const vo_problem *problem, int band_bytes = 0) {
-        const norm_shape s = vo_norm_shape(problem, nullptr);
-        const int64_t group_bytes = s.width * element_bytes(problem);
-        interleaved = s.form == NORM_INTERLEAVED;
-        int64_t groups = interleaved ? s.groups : 1;
-        for (int64_t fewer = vo_min(groups, kMaxThreads);
-             band_bytes && problem->desc.common.align >= kPackBytes &&
-             fewer * group_bytes >= band_bytes;
-             fewer--)
-            if (s.groups % fewer == 0 && fewer * group_bytes % kPackBytes == 0)
-                groups = fewer;
-        in_image = s.groups / groups;
-        count = s.images * in_image;
-        channels = groups * s.width;
-        sets = groups;
-        bytes = groups * group_bytes * s.pixels;
-        period =
-            interleaved ? groups * group_bytes / std::gcd(groups * group_bytes, kPackBytes) : 1;
-    }
+struct Regions : norm_regions {
+    explicit Regions(const vo_problem *problem, int band_bytes = 0)
+        : norm_regions(vo_norm_regions(problem, band_bytes)) {}
 };
 
 struct Slicing {

@@ -254,8 +254,8 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const resample_job r = vo_resample_job(problem, NULL);
     const int64_t bytes = r.images * r.output_image * vo_dtypes[r.dtype].size;
-    *proposal =
-        (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes), [ELEMENTS] = 8192}}, 2};
+    proposal->config =
+        (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes), [ELEMENTS] = 8192}};
     return VISOPS_OK;
 }
 

@@ -230,8 +230,8 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const mask_job m = mask_job_of(&problem->desc);
-    *proposal = (vo_proposal){
-        {{[VO_STREAM] = vo_should_stream(device, m.n * m.y.to_size.out * m.row_bytes)}}, 2};
+    proposal->config =
+        (vo_config){{[VO_STREAM] = vo_should_stream(device, m.n * m.y.to_size.out * m.row_bytes)}};
     return VISOPS_OK;
 }
 

@@ -159,9 +159,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const resample_job r = vo_resample_job(problem, NULL);
     const int64_t bytes = r.images * r.output_image * vo_dtypes[r.dtype].size;
-    // With many taps, summing down once for all columns is worth the transpositions.
-    const bool suits = r.channels >= WIDE && resample_most_taps(r.x) <= 2;
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, suits ? 1.5 : 20};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
     return VISOPS_OK;
 }
 

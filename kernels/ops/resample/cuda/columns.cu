@@ -111,16 +111,10 @@ __global__ void __launch_bounds__(kThreads) columns(const __grid_constant__ Argu
     }
 }
 
-// How many channels a thread takes.
-int pack_length(const vo_problem *problem, const resample_job &job) {
-    const int length = int(16 / visops_dtype_size(job.dtype));
-    return problem->desc.common.align >= 16 && job.channels % length == 0 ? length : 1;
-}
-
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const resample_job job = vo_resample_job(problem, nullptr);
-    const int length = pack_length(problem, job);
+    const int length = resample_pack_length(problem, &job);
     // Long walks read the fewest rows twice, but there must be threads enough. The longest can
     // save only a little more, and can lose much.
     const int64_t items = job.images * job.width * job.channels / length;
@@ -128,14 +122,13 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (rows > 2 &&
            items * job.height < int64_t(rows) * device->identity.units * kMaxThreads / 2)
         rows /= 2;
-    // A thread takes its taps one after another.
-    *proposal = {{{rows}}, length > 1 && resample_most_taps(job.y) <= 8 ? 1.2 : 3};
+    proposal->config = {{rows}};
     return VISOPS_OK;
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const resample_job job = vo_resample_job(kernel->problem, nullptr);
-    const bool in_packs = pack_length(kernel->problem, job) > 1;
+    const bool in_packs = resample_pack_length(kernel->problem, &job) > 1;
     kernel->guarantee.error_bound = vo_resample_error_bound(&job);
     const auto function = with_types_of(job, [&](auto source, auto result) {
         using T = decltype(result);
@@ -147,7 +140,7 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const resample_job job = vo_resample_job(kernel->problem, call);
     const int rows = kernel->config.values[ROWS];
-    const int64_t packs = job.channels / pack_length(kernel->problem, job),
+    const int64_t packs = job.channels / resample_pack_length(kernel->problem, &job),
                   items = job.images * job.width * packs;
     const bool is_interleaved = job.output_channel == 1;
     const Arguments a = {job,

@@ -12,7 +12,6 @@ namespace {
 
 enum { THREADS, COLUMNS, ROWS }; // knobs; the last two shrink until the tile fits
 constexpr int kMostThreads = 256, kGroup = 4, kMostHeld = 6, kMostSharedBytes = 48 * 1024;
-constexpr int kFewChannels = 4;
 constexpr int kItemsEnough = 2048; // of a tile: one for each column and channel
 constexpr int kWide = 4;           // elements in a load that is not single
 
@@ -307,20 +306,12 @@ int64_t pitch_for(const resample_job &job, int columns) {
 }
 
 int propose_columns(const resample_job &job, bool enlarges) {
-    if (job.channels > kFewChannels)
+    if (job.channels > RESAMPLE_FEW_CHANNELS)
         return enlarges ? 64 : 32;
     if (!enlarges)
         return job.channels == 1 ? 128 : 64;
     const bool fits_one_tile = job.channels == 1 && job.width <= 512;
     return fits_one_tile || 8 * job.width >= 7 * vo_round_up(job.width, 512) ? 512 : 128;
-}
-
-// Waves of tiny images leave most threads idle, and a few pixels of many channels most blocks.
-bool starves(const resample_job &job, int64_t units) {
-    const double products = double(job.height) * job.width * job.channels *
-                            resample_most_taps(job.y) * resample_most_taps(job.x);
-    return (job.images > 8 * units && products < 2048) ||
-           (job.channels > kFewChannels && job.images * products < 8192 * units);
 }
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -334,7 +325,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (rows > kGroup &&
            job.images * vo_ceil_div(job.width, columns) * vo_ceil_div(job.height, rows) < 2 * units)
         rows /= 2;
-    *proposal = {{{threads, columns, rows}}, starves(job, units) ? 4 : 1.5};
+    proposal->config = {{threads, columns, rows}};
     return VISOPS_OK;
 }
 

@@ -323,7 +323,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (rows > 16 &&
            (tile_rows < rows * 3 * device->identity.units || span_under(job.y, rows) > kUsualLines))
         rows /= 2;
-    *proposal = {{{rows, masks}}, 1.3};
+    proposal->config = {{rows, masks}};
     return VISOPS_OK;
 }
 

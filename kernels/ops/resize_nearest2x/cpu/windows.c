@@ -9,7 +9,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     const nearest_shape shape = vo_nearest_shape(&problem->desc);
     const int64_t bytes =
         4 * shape.rows * shape.width * shape.depth * vo_element_bytes(problem->desc.common.dtype);
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, 1};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
     return VISOPS_OK;
 }
 

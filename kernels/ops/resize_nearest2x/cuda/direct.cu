@@ -51,8 +51,7 @@ struct Units {
         const nearest_shape shape = vo_nearest_shape(&problem->desc);
         const vo_desc &desc = problem->desc.common;
         element_bytes = int(visops_dtype_size(desc.dtype));
-        doubled = shape.depth == 1 && desc.align >= kPackBytes &&
-                  shape.width * element_bytes % sizeof(uint2) == 0;
+        doubled = vo_nearest_doubles_in_registers(&desc);
         const int64_t limits =
             shape.depth * element_bytes | vo_max(desc.align, element_bytes) | kPackBytes;
         bytes = doubled ? sizeof(uint2) : int(limits & -limits);
@@ -71,16 +70,6 @@ struct Units {
                             : direct<uint16_t, 0>;
     }
 };
-
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    const Units units(problem);
-    const bool is_wide =
-        units.doubled || (units.bytes == kPackBytes &&
-                          vo_nearest_shape(&problem->desc).depth * units.element_bytes % 32 == 0);
-    proposal->cost = is_wide ? 1 : 2;
-    return VISOPS_OK;
-}
 
 visops_status prepare(vo_kernel *kernel) {
     const Units units(kernel->problem);
@@ -107,7 +96,6 @@ extern "C" const vo_variant vo_resize_nearest2x_direct_cuda = {
     .name = "direct",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

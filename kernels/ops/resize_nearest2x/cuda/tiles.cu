@@ -63,7 +63,7 @@ RowCuts cut(const vo_kernel *kernel, const nearest_shape &shape) {
 
 visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
-    *proposal = {{{8}}, 1.1};
+    proposal->config = {{8}};
     return VISOPS_OK;
 }
 

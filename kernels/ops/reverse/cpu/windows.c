@@ -6,7 +6,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     const int64_t bytes = vo_reverse_shape(&problem->desc).bytes;
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, 1};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
     return VISOPS_OK;
 }
 

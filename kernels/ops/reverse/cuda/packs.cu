@@ -32,12 +32,6 @@ __global__ void __launch_bounds__(kThreads) packs(const __grid_constant__ Argume
         a.output[index] = a.mirror.flips_first ? turn_round(*source, a.unit) : *source;
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 1;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const auto *desc = reinterpret_cast<const visops_reverse_desc *>(&kernel->problem->desc);
     const reverse_shape shape = vo_reverse_shape(desc);
@@ -71,7 +65,6 @@ extern "C" const vo_variant vo_reverse_packs_cuda = {
     .name = "packs",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

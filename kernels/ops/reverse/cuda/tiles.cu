@@ -108,7 +108,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     const bool is_small =
         vo_reverse_shape(&problem->desc).bytes <= device->identity.units * 96 * VO_KIB;
-    *proposal = {is_small ? vo_config{{64, 2}} : vo_config{{128, 4}}, 1.1};
+    proposal->config = is_small ? vo_config{{64, 2}} : vo_config{{128, 4}};
     return VISOPS_OK;
 }
 

@@ -110,7 +110,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const rgb_shape s = vo_rgb_shape(problem, NULL);
     const int64_t bytes = s.frames * s.image_pitch * vo_element_bytes(s.view_dtype);
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, bytes)}}, 1};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
     return VISOPS_OK;
 }
 

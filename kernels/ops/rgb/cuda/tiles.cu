@@ -117,9 +117,9 @@ visops_status propose(const vo_problem *problem, const vo_device *, const visops
     const rgb_shape shape = vo_rgb_shape(problem, nullptr);
     const bool is_wide = shape.view_dtype == VISOPS_F32 || shape.frame_dtype == VISOPS_F32;
     if (shape.factor > 2 * kWarp) // so many planes that only the smallest tiles fit every GPU
-        *proposal = {{{64, 8}}, 1.1};
+        proposal->config = {{64, 8}};
     else
-        *proposal = {{{shape.factor > 2 ? 256 : 128, is_wide ? 8 : 16}}, 1.1};
+        proposal->config = {{shape.factor > 2 ? 256 : 128, is_wide ? 8 : 16}};
     return VISOPS_OK;
 }
 

@@ -53,13 +53,6 @@ static void pool_task(const void *argument, int64_t task, int worker) {
     VO_WITH_CONSTANT_DTYPE(work->dtype, pool_channels(DTYPE, work, box, channel));
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 30;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     *(job *)kernel->state = (job){vo_roi_shape(kernel->problem), desc->dtype};
@@ -80,7 +73,6 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_direct) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

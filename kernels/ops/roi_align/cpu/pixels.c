@@ -67,13 +67,6 @@ static int64_t scratch_bytes(const roi_shape *shape) {
     return arena.used;
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 2;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     const roi_shape shape = vo_roi_shape(kernel->problem);
@@ -94,7 +87,6 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_pixels) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

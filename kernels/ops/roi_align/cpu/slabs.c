@@ -193,7 +193,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                            device->threads * scratch_bytes(&shape, vectors) >
                                vo_roi_workspace_budget(&shape, problem->desc.common.dtype)))
         vectors /= 2;
-    *proposal = (vo_proposal){{{[VECTORS] = vectors}}, 3};
+    proposal->config = (vo_config){{[VECTORS] = vectors}};
     return VISOPS_OK;
 }
 

@@ -62,12 +62,6 @@ struct State {
     roi_shape shape;
 };
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 8;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_roi_error_bound(desc);
@@ -90,7 +84,6 @@ extern "C" const vo_variant vo_roi_align_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -170,7 +170,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
         channels /= 2;
     const int threads = channels / kGroup * desc->pooled[0] < 8 ? 64 : 128;
     // 16-bit taps cost their conversions even where a bin has fewer.
-    *proposal = {{{threads, channels, visops_dtype_size(desc->dtype) == 2 ? 2 : 4}}, 2.2};
+    proposal->config = {{threads, channels, visops_dtype_size(desc->dtype) == 2 ? 2 : 4}};
     return VISOPS_OK;
 }
 

@@ -154,7 +154,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     int vectors = 2 * VO_CACHE_LINE / VO_VECTOR_BYTES;
     while (vectors > 1 && roi_desc_of(problem)->c <= (int64_t)vectors / 2 * VO_LANES)
         vectors /= 2;
-    *proposal = (vo_proposal){{{[VECTORS] = vectors, [KILOBYTES] = 1024}}, 3};
+    proposal->config = (vo_config){{[VECTORS] = vectors, [KILOBYTES] = 1024}};
     return VISOPS_OK;
 }
 

@@ -92,13 +92,6 @@ static void gather_task(const void *argument, int64_t task, int worker) {
     store_tile(work, &t);
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 30;
-    return VISOPS_OK;
-}
-
 static visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_roi_backward_error_bound(desc);
@@ -119,7 +112,6 @@ const vo_variant VO_SIMD_NAME(vo_roi_backward_direct) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .propose = propose,
     .prepare = prepare,
     .run = run,
 };

@@ -148,8 +148,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     VO_TRY(accept_size(desc));
     // A flat tile takes fewer rows of bins, which pays where they are not copied whole.
-    *proposal = {
-        {{desc->pooled[0] > kCell ? 1 : 2, kWarps, desc->dtype == VISOPS_F64 ? 26 : 13, 1}}, 2};
+    proposal->config = {
+        {desc->pooled[0] > kCell ? 1 : 2, kWarps, desc->dtype == VISOPS_F64 ? 26 : 13, 1}};
     // More shares while the GPU has room for them, and each has enough to do.
     Gathering a = divide_work(problem, proposal->config);
     const int64_t visits = desc->rois * kCellsUnderBox /

@@ -84,12 +84,6 @@ __global__ void __launch_bounds__(kThreads) direct(const roi_gradients g) {
     }
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 30;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const visops_roi_align_desc *desc = roi_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_roi_backward_error_bound(desc);

@@ -1,0 +1,32 @@
+// Which variant of the linear layer runs when nothing is tuned.
+#include "kernels/ops/linear/linear.h"
+
+#include "core/dtype.h"
+
+// Below so many rows, cuBLASLt is done before a weight that comes unpacked has been split.
+enum { FEWEST_ROWS_TO_SPLIT = 48 };
+
+static bool has_aligned_rows(const visops_linear_desc *d) {
+    const int64_t size = vo_dtypes[d->dtype].size;
+    return d->align >= 16 && d->in * size % 16 == 0 && d->out * size % 16 == 0;
+}
+
+void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
+                             const visops_preference *preference, vo_order *order) {
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return;
+    const visops_linear_desc *d = linear_desc_of(problem);
+    const bool allows_tf32 = preference->math == VISOPS_MATH_TF32;
+
+    // For full f32, cuBLASLt has only the FMA units, which split factors on tensor cores outrun.
+    if (d->rows >= FEWEST_ROWS_TO_SPLIT && !allows_tf32)
+        VO_PREFER(order, "split");
+    // cuBLASLt has the fastest bare GEMM, but a clip or an activation adds a pass over memory.
+    if (!d->clip && d->act == VISOPS_ACT_NONE && has_aligned_rows(d))
+        VO_PREFER(order, "cublaslt");
+    VO_PREFER(order, "wgmma");
+    // Its tensor-core kernels need rows that are aligned to 16 bytes, and repay a padded copy.
+    if (d->dtype != VISOPS_F32 || allows_tf32)
+        VO_PREFER(order, "padded");
+    VO_PREFER(order, "cublaslt", "split", "padded");
+}
