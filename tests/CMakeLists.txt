@@ -1,6 +1,6 @@
 # One program holds all the C suites, so that the kernels are linked once.
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
 add_executable(visops-tests ${sources})
 target_link_libraries(visops-tests PRIVATE visops_tuner PkgConfig::cmocka PkgConfig::cjson)
 set_target_properties(visops-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -40,10 +40,18 @@ visops_suite(threads)
 foreach(isa portable avx2 avx512)
   visops_suite(races ${isa})
 endforeach()
+
+# Each operator has a suite of its own name.
+set(operator_list ${PROJECT_SOURCE_DIR}/kernels/ops/list.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${operator_list})
+file(READ ${operator_list} text)
+string(REGEX MATCHALL "\n +X\\([a-z0-9_]+" operators "${text}")
+list(TRANSFORM operators REPLACE ".*\\(" "")
+if(NOT operators)
+  message(FATAL_ERROR "found no operator in ${operator_list}")
+endif()
 foreach(device portable avx2 avx512 cuda)
-  foreach(suite variants random launches extents operands sharing roi_align roi_backward
-                roi_fpn nms linear norms gelu movement arg_reduce resample masks rgb upscale
-                recurrent extremes)
+  foreach(suite variants random launches extents operands sharing extremes ${operators})
     visops_suite(${suite} ${device})
   endforeach()
 endforeach()

@@ -167,6 +167,28 @@ void *reference_bits(vo_fixture *fixture) {
     return bits;
 }
 
+void open_call(visops_context *context, const char *line, test_call *c) {
+    const vo_device *device = &context->device;
+    assert_ok(visops_select(context, line, NULL, &c->plan));
+    assert_ok(vo_fixture_create(device, &c->plan->problem, 1, &c->fixture));
+    assert_ok(vo_fixture_place_for_checking(&c->fixture));
+    assert_ok(device->ops->allocate((int64_t)visops_plan_workspace_size(c->plan), &c->workspace));
+    rebind_call(c);
+}
+
+void rebind_call(test_call *c) {
+    vo_fixture_bind(&c->fixture, 0, NULL, &c->bound);
+    c->bound.args.workspace = c->workspace;
+    c->bound.args.workspace_size = visops_plan_workspace_size(c->plan);
+    assert_ok(visops_can_implement(c->plan, &c->bound.args));
+}
+
+void close_call(test_call *c) {
+    c->fixture.device->ops->release(c->workspace);
+    vo_fixture_destroy(&c->fixture);
+    visops_plan_release(c->plan);
+}
+
 // One case's data, and the first fault of the plan that is being checked.
 typedef struct hearing {
     const kernel_case *c;

@@ -69,6 +69,19 @@ size_t output_bytes(const vo_fixture *fixture);
 // All of the last output by the reference, in its dtype. The caller frees it.
 void *reference_bits(vo_fixture *fixture);
 
+// A sound call of a line's default plan, for a test to run or to spoil.
+typedef struct test_call {
+    visops_plan *plan;
+    vo_fixture fixture;
+    vo_bound_args bound;
+    void *workspace;
+} test_call;
+
+void open_call(visops_context *context, const char *line, test_call *c);
+// Makes `bound` sound again.
+void rebind_call(test_call *c);
+void close_call(test_call *c);
+
 static inline int last_operand(const vo_fixture *fixture) {
     return fixture->operand_count - 1;
 }

@@ -1,7 +1,8 @@
 // visops-tests SUITE [cuda|cpu|avx512|avx2|portable [PATTERN]]
+// SUITE is one of those below, or an operator's name for the `corners` of its record.
 // A pattern such as '*rgb*' runs only the tests whose names match.
 // `visops-tests --operators` lists the operators, for scripts that share them out.
-#include "tests/support.h"
+#include "tests/records.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -11,57 +12,29 @@
 visops_context_options test_options = VISOPS_CONTEXT_OPTIONS_INIT;
 visops_context *test_context;
 
-static const struct {
+typedef struct suite {
     const char *name;
     int (*run)(void);
     bool needs_context; // the suites that fork must not start CUDA
-} suites[] = {
-    {"dtypes", test_dtypes, false},
-    {"lines", test_lines, false},
-    {"references", test_references, true},
-    {"arguments", test_arguments, true},
-    {"contexts", test_contexts, false},
-    {"database", test_database, false},
-    {"selection", test_selection, false},
-    {"tuner", test_tuner, false},
-    {"borrowing", test_borrowing, false},
-    {"recording", test_recording, false},
-    {"shipping", test_shipping, false},
-    {"durability", test_durability, false},
-    {"hosts", test_hosts, false},
-    {"threads", test_threads, false},
-    {"races", test_races, true},
-    {"variants", test_variants, true},
-    {"random", test_random, true},
-    {"ranges", test_ranges, true},
-    {"mutants", test_mutants, true},
-    {"extremes", test_extremes, true},
-    {"places", test_places, true},
-    {"other_gpus", test_other_gpus, true},
-    {"launches", test_launches, true},
-    {"older_code", test_older_code, false},
-    {"roi_align", test_roi_align, true},
-    {"roi_backward", test_roi_backward, true},
-    {"roi_fpn", test_roi_fpn, true},
-    {"nms", test_nms, true},
-    {"linear", test_linear, true},
-    {"recurrent", test_recurrent, true},
-    {"sharing", test_sharing, true},
-    {"capture", test_capture, false},
-    {"crowding", test_crowding, false},
-    {"defaults", test_defaults, true},
-    {"norms", test_norms, true},
-    {"gelu", test_gelu, true},
-    {"movement", test_movement, true},
-    {"arg_reduce", test_arg_reduce, true},
-    {"resample", test_resample, true},
-    {"masks", test_masks, true},
-    {"rgb", test_rgb, true},
-    {"upscale", test_upscale, true},
-    {"binding", test_binding, true},
-    {"operands", test_operands, true},
-    {"extents", test_extents, true},
-    {"large", test_large, true},
+} suite;
+
+static const suite suites[] = {
+    {"dtypes", test_dtypes, false},        {"lines", test_lines, false},
+    {"references", test_references, true}, {"arguments", test_arguments, true},
+    {"contexts", test_contexts, false},    {"database", test_database, false},
+    {"selection", test_selection, false},  {"tuner", test_tuner, false},
+    {"borrowing", test_borrowing, false},  {"recording", test_recording, false},
+    {"shipping", test_shipping, false},    {"durability", test_durability, false},
+    {"hosts", test_hosts, false},          {"threads", test_threads, false},
+    {"races", test_races, true},           {"variants", test_variants, true},
+    {"random", test_random, true},         {"ranges", test_ranges, true},
+    {"mutants", test_mutants, true},       {"extremes", test_extremes, true},
+    {"places", test_places, true},         {"other_gpus", test_other_gpus, true},
+    {"launches", test_launches, true},     {"older_code", test_older_code, false},
+    {"sharing", test_sharing, true},       {"capture", test_capture, false},
+    {"crowding", test_crowding, false},    {"defaults", test_defaults, true},
+    {"binding", test_binding, true},       {"operands", test_operands, true},
+    {"extents", test_extents, true},       {"large", test_large, true},
     {"typed", test_typed, true},
 };
 
@@ -76,18 +49,24 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static int run_suite(int suite) {
-    const visops_status status = suites[suite].needs_context ? open_test_context() : VISOPS_OK;
+static int run_suite(const suite *s) {
+    const visops_status status = s->needs_context ? open_test_context() : VISOPS_OK;
     if (status != VISOPS_OK) {
         fprintf(stderr, "%s\n", visops_last_error());
         return status == VISOPS_NO_DEVICE ? EXIT_SKIPPED : EXIT_FAILURE;
     }
     if (!mkdtemp(scratch))
         return EXIT_FAILURE;
-    const int result = suites[suite].run();
+    const int result = s->run();
     nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     visops_context_release(test_context);
     return result;
+}
+
+static const vo_operator *named_operator;
+
+static int test_corners(void) {
+    return run_record_tests(record_of(named_operator)->corners, named_operator);
 }
 
 int main(int count, char **words) {
@@ -108,7 +87,12 @@ int main(int count, char **words) {
         cmocka_set_test_filter(words[3]);
     for (int i = 0; count > 1 && i < VO_COUNT(suites); i++)
         if (!strcmp(words[1], suites[i].name))
-            return run_suite(i);
+            return run_suite(&suites[i]);
+    for (const vo_operator *const *op = vo_operators; count > 1 && *op; op++) {
+        named_operator = *op;
+        if (!strcmp(words[1], named_operator->name))
+            return run_suite(&(suite){words[1], test_corners, true});
+    }
     fputs("usage: visops-tests SUITE [cuda|cpu|avx512|avx2|portable [PATTERN]]\n", stderr);
     return 2;
 }

@@ -1,7 +1,7 @@
 // Tensors of more than 2^31 elements. Each repeats a small problem along one axis, so the device
 // can fill it, and the small problem's reference holds for it. No period divides 2^31, so an offset
 // that wraps around lands on another value.
-#include "tests/cases.h"
+#include "tests/records.h"
 
 #include "core/dtype.h"
 #include "tuner/probe.h"
@@ -12,53 +12,6 @@
 #include <sys/mman.h>
 
 enum { SAMPLES = 1 << 14 };
-
-enum {
-    ON_THE_CPU = 1,   // which takes seconds, and so runs the others only if VISOPS_TESTS_ALL is set
-    DEFAULT_ONLY = 2, // other variants may leave one thread with all the work
-    BEST_IS_LAST = 4  // for arg_reduce, whose last index is then its axis's last
-};
-
-typedef struct large_case {
-    const char *pattern; // takes the extent that grows
-    int64_t small, repeats;
-    int flags;
-} large_case;
-
-#define GROWS "=%" PRId64
-
-static const large_case cases[] = {
-    {"arg_reduce dtype=f16 reduced=19 inner=1 index=i32 outer" GROWS, 1001, 113000, 0},
-    {"arg_reduce dtype=f16 reduced=6625 inner=1 outer" GROWS, 11, 29500, 0},
-    {"arg_reduce dtype=f16 outer=1 reduced=19 index=i32 inner" GROWS, 1001, 113000, 0},
-    {"arg_reduce dtype=bf16 outer=1 inner=1 reduced" GROWS, 1001, 2146000,
-     ON_THE_CPU | DEFAULT_ONLY | BEST_IS_LAST},
-    {"conv_transpose2x2 dtype=f16 c=16 h=5 w=7 out=24 n" GROWS, 3, 213100, 0},
-    {"conv_transpose2x2 dtype=bf16 layout=nhwc c=96 h=5 w=7 out=8 n" GROWS, 3, 213100, 0},
-    {"conv_transpose2x2 dtype=f16 n=1 c=8 w=1000 out=24 h" GROWS, 3, 7500, 0},
-    {"gelu dtype=bf16 count" GROWS, 1001, 2146000, 0},
-    {"group_norm dtype=f16 c=6 h=25 w=31 groups=3 n" GROWS, 3, 154000, 0},
-    {"group_norm dtype=f16 layout=nhwc c=60 h=32 w=32 groups=6 n" GROWS, 1, 35000, 0},
-    {"group_norm dtype=bf16 n=1 c=3 w=1917 groups=1 h" GROWS, 3, 124500, DEFAULT_ONLY},
-    {"group_norm dtype=bf16 layout=nhwc n=1 c=30 w=167 groups=3 h" GROWS, 3, 143000, DEFAULT_ONLY},
-    {"gru dtype=f16 seq=4 input=512 hidden=16 batch" GROWS, 1001, 1048, 0},
-    {"layer_norm2d dtype=f16 n=1 c=96 w=168 h" GROWS, 3, 44400, 0},
-    {"layer_norm2d dtype=bf16 layout=nhwc c=96 h=5 w=7 n" GROWS, 3, 213100, 0},
-    {"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0},
-    {"mask_upscale dtype=bf16 c=256 h=3 w=5 skips=1 n" GROWS, 3, 93300, 0},
-    {"mask_upscale dtype=f16 layout=nhwc c=256 h=3 w=5 masks=4 n" GROWS, 3, 186500, 0},
-    // 1x1x32769x32768
-    {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 10923, ON_THE_CPU},
-    {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 852200, 0},
-    {"reverse dtype=u8 axes=0 shape" GROWS, 1001, 4291000, 0},
-    {"reverse dtype=u8 axes=0,2 shape" GROWS "x5x1917x3", 3, 24900, ON_THE_CPU},
-    {"reverse dtype=f16 axes=1 shape" GROWS "x3x4000", 3, 59700, 0},
-    {"rgb_decode dtype=f16 out=u8 h=6 w=1917 factor=3 n" GROWS, 1, 62300, 0},
-    {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 62200, 0},
-    {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 213100, 0},
-    {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 31100, 0},
-    {"rnn dtype=f16 seq=8 input=8 hidden=64 batch" GROWS, 1001, 4200, 0},
-};
 
 static int64_t large_extent(const large_case *c) {
     return c->small * c->repeats;
@@ -214,8 +167,9 @@ int test_large(void) {
         cmocka_unit_test_teardown(equals_the_small_problem, release_memory);
     const bool everything = on_cuda() || getenv("VISOPS_TESTS_ALL");
     int failures = 0;
-    for (const large_case *c = cases; c < cases + VO_COUNT(cases); c++)
-        if (everything || c->flags & ON_THE_CPU)
-            failures += run_tests_on(&test, 1, c, format(c->pattern, large_extent(c)));
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        for (const large_case *c = record_of(*op)->large; c->pattern; c++)
+            if (everything || c->flags & ON_THE_CPU)
+                failures += run_tests_on(&test, 1, c, format(c->pattern, large_extent(c)));
     return failures;
 }

@@ -2,6 +2,7 @@
 // what a kernel must write starts uninitialised. In each round, every problem runs one more
 // configuration of each variant, until none is left or VISOPS_TESTS_ROUNDS have passed.
 #include "tests/generators.h"
+#include "tests/records.h"
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
@@ -40,13 +41,9 @@ static bool cublaslt_may_store_in_bulk(const visops_plan *plan) {
 }
 
 static bool may_store_output_in_bulk(const visops_plan *plan) {
-    static const char *const variants[][2] = {
-        {"conv_transpose2x2", "gemm"}, {"linear", "wgmma"},         {"roi_align", "pixels"},
-        {"roi_align", "repacked"},     {"roi_align_fpn", "pixels"}, {"roi_align_fpn", "repacked"},
-    };
-    for (int i = 0; i < VO_COUNT(variants) && test_context->device.compute_capability >= 90; i++)
-        if (!strcmp(plan->problem.op->name, variants[i][0]) &&
-            !strcmp(plan->kernel.variant->name, variants[i][1]))
+    const char *const *variant = record_of(plan->problem.op)->tma_stores;
+    for (; *variant && test_context->device.compute_capability >= 90; variant++)
+        if (!strcmp(plan->kernel.variant->name, *variant))
             return true;
     return cublaslt_may_store_in_bulk(plan);
 }

@@ -1,5 +1,6 @@
 // The verifier, as the tuner runs it, rejects kernels that are a little wrong: at real sizes and in
 // 16 bits, where rounding hides the most. A right kernel on changed inputs stands for a wrong one.
+#include "tests/records.h"
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
@@ -8,53 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHECKED_ELEMENTS = 1 << 14, WHOLE = -1 };
-
-// The last index of an axis, or the whole operand.
-typedef struct omission {
-    const char *operand;
-    int axis;
-} omission;
-
-static const struct {
-    const char *line;
-    omission omissions[7];
-} subjects[] = {
-    {"arg_reduce outer=2 reduced=19 inner=65536", {{"input", 1}}},
-    {"conv_transpose2x2 layout=nhwc n=1 c=768 h=32 w=32 out=384", {{"bias", WHOLE}, {"input", 1}}},
-    {"gelu count=1048576", {{"input", 0}}},
-    {"group_norm n=1 c=320 h=64 w=64 groups=32 act=silu", {{"beta", WHOLE}, {"input", 3}}},
-    {"gru batch=8 seq=20 input=512 hidden=512",
-     {{"b_ih", WHOLE}, {"b_hh", WHOLE}, {"input", 2}, {"w_hh", 2}}},
-    {"layer_norm2d n=1 c=256 h=64 w=64", {{"beta", WHOLE}, {"input", 1}}},
-    {"linear rows=64 in=5120 out=3584 bias=1", {{"bias", WHOLE}, {"input", 1}}},
-    {"mask_postprocess n=3 h=256 w=256 size=1080x1920", {{"input", 2}}},
-    {"mask_upscale n=1 c=256 h=64 w=64",
-     {{"conv1_bias", WHOLE},
-      {"ln_beta", WHOLE},
-      {"conv2_bias", WHOLE},
-      {"input", 1},
-      {"conv2_weight", 0}}},
-    {"mask_upscale layout=nhwc n=1 c=256 h=64 w=64 masks=4",
-     {{"conv1_bias", WHOLE},
-      {"ln_beta", WHOLE},
-      {"conv2_bias", WHOLE},
-      {"input", 1},
-      {"conv2_weight", 0},
-      {"hyper", 2}}},
-    {"nms dtype=f32 boxes=1000 iou=0.5", {{"boxes", 1}}},
-    {"preprocess n=1 h=1080 w=1920 size=576x1024 antialias=1", {{"input", 2}}},
-    {"resize_bilinear n=1 c=3 h=1080 w=1920 size=576x1024 antialias=1", {{"input", 3}}},
-    {"resize_nearest2x n=1 c=64 h=64 w=64", {{"input", 3}}},
-    {"reverse shape=8x128x128 axes=2", {{"input", 2}}},
-    {"rgb_decode n=1 h=540 w=960 factor=2", {{"input", 3}}},
-    {"rgb_encode n=1 h=1080 w=1920 factor=4", {{"input", 2}}},
-    {"rnn batch=8 seq=20 input=512 hidden=512",
-     {{"b_ih", WHOLE}, {"b_hh", WHOLE}, {"input", 2}, {"w_hh", 2}}},
-    {"roi_align n=1 c=256 h=50 w=84 rois=300 scale=0.0625", {{"input", 3}}},
-    {"roi_align_backward n=1 c=256 h=50 w=84 rois=128 scale=0.0625", {{"grad_output", 3}}},
-    {"roi_align_fpn n=1 c=64 h=200 w=336 levels=4 rois=300 scale=0.25", {{"level0", 3}}},
-};
+enum { CHECKED_ELEMENTS = 1 << 14 };
 
 static bool is_rejected(vo_fixture *fixture, const visops_plan *plan) {
     vo_finding finding;
@@ -119,22 +74,19 @@ static int count_survivors(const char *line, const omission *omissions) {
 
 static void no_mutant_survives(void **state) {
     const vo_operator *op = *state;
-    int lines = 0, survivors = 0;
-    for (int i = 0; i < VO_COUNT(subjects); i++) {
-        const bool has_dtype = strstr(subjects[i].line, "dtype=");
+    int survivors = 0;
+    for (const mutant_case *c = record_of(op)->mutants; c->line; c++) {
+        const bool has_dtype = strstr(c->line, "dtype=");
         for (int bf16 = 0; bf16 < 2 - has_dtype; bf16++) {
             char line[VO_MAX_KEY];
-            snprintf(line, sizeof line, "%s%s", subjects[i].line,
+            snprintf(line, sizeof line, "%s%s", c->line,
                      has_dtype ? ""
                      : bf16    ? " dtype=bf16"
                                : " dtype=f16");
-            if (parse(line).problem.op != op)
-                continue;
-            survivors += count_survivors(line, subjects[i].omissions);
-            lines++;
+            assert_ptr_equal(parse(line).problem.op, op);
+            survivors += count_survivors(line, c->omissions);
         }
     }
-    assert_true(lines > 0);
     assert_int_equal(survivors, 0);
 }
 

@@ -5,36 +5,6 @@
 
 #include <stdlib.h>
 
-// A sound call on an operator's first specimen, for a test to spoil.
-typedef struct call {
-    visops_plan *plan;
-    vo_fixture fixture;
-    vo_bound_args bound;
-    void *workspace;
-} call;
-
-static void rebind(call *c) {
-    vo_fixture_bind(&c->fixture, 0, NULL, &c->bound);
-    c->bound.args.workspace = c->workspace;
-    c->bound.args.workspace_size = visops_plan_workspace_size(c->plan);
-    assert_ok(visops_can_implement(c->plan, &c->bound.args));
-}
-
-static void open_call(const char *line, call *c) {
-    const vo_device *device = &test_context->device;
-    assert_ok(visops_select(test_context, line, NULL, &c->plan));
-    assert_ok(vo_fixture_create(device, &c->plan->problem, 1, &c->fixture));
-    assert_ok(vo_fixture_place_for_checking(&c->fixture));
-    assert_ok(device->ops->allocate((int64_t)visops_plan_workspace_size(c->plan), &c->workspace));
-    rebind(c);
-}
-
-static void close_call(call *c) {
-    test_context->device.ops->release(c->workspace);
-    vo_fixture_destroy(&c->fixture);
-    visops_plan_release(c->plan);
-}
-
 // With align=1 the fixture puts each operand one element past a wide boundary.
 static void any_operand_may_be_offset_with_align_1(void **state) {
     const vo_operator *op = *state;
@@ -57,8 +27,8 @@ static void any_operand_may_be_offset_with_align_1(void **state) {
 }
 
 static void an_offset_operand_is_refused_without_align_1(void **state) {
-    call c;
-    open_call(specimen(*state, 0), &c);
+    test_call c;
+    open_call(test_context, specimen(*state, 0), &c);
     for (int i = 0; i < c.plan->operand_count; i++) {
         const int size = vo_dtypes[c.bound.tensors[i].dtype].size;
         c.bound.tensors[i].data = (char *)c.bound.tensors[i].data + size;
@@ -66,7 +36,7 @@ static void an_offset_operand_is_refused_without_align_1(void **state) {
             assert_invalid(visops_run(c.plan, &c.bound.args),
                            format("%s has an alignment of %d bytes, expected 16",
                                   c.plan->operands[i].name, size));
-        rebind(&c);
+        rebind_call(&c);
     }
     close_call(&c);
 }
@@ -95,8 +65,8 @@ static bool runs_with_empty_operands(const char *line, const char *empty) {
     const vo_problem live = parse(empty).problem;
     visops_tensor tensors[VO_MAX_OPERANDS];
     live.op->describe(&live.desc, tensors);
-    call c;
-    open_call(line, &c);
+    test_call c;
+    open_call(test_context, line, &c);
     bool is_idle = true;
     for (int k = 0; k < c.plan->operand_count; k++) {
         if (!vo_tensor_elements(&tensors[k]))
@@ -140,8 +110,8 @@ static void a_count_of_zero_needs_no_memory(void **state) {
 static void only_optional_operands_may_be_left_out(void **state) {
     const vo_operator *op = *state;
     unsigned optional = 0;
-    call c;
-    open_call(specimen(op, 0), &c);
+    test_call c;
+    open_call(test_context, specimen(op, 0), &c);
     for (int i = 0; i < c.plan->operand_count; i++) {
         const visops_operand *operand = visops_plan_operand(c.plan, i);
         optional |= (unsigned)operand->optional << i;
@@ -149,7 +119,7 @@ static void only_optional_operands_may_be_left_out(void **state) {
         assert_status(visops_can_implement(c.plan, &c.bound.args),
                       operand->optional ? VISOPS_OK : VISOPS_INVALID_ARGUMENT,
                       format("%s is missing", operand->name));
-        rebind(&c);
+        rebind_call(&c);
     }
     close_call(&c);
     // Each check runs once with plain weights and once with packed ones.
@@ -160,7 +130,7 @@ static void only_optional_operands_may_be_left_out(void **state) {
 }
 
 // `room` holds any operand, so that what is moved there overlaps nothing else.
-static void check_overlaps_of(call *c, int output, char *room) {
+static void check_overlaps_of(test_call *c, int output, char *room) {
     const vo_operator *op = c->plan->problem.op;
     const char *in_place_of = op->operands[output].in_place_of;
     const int replaced = vo_replaced_operand(op, output);
@@ -174,7 +144,7 @@ static void check_overlaps_of(call *c, int output, char *room) {
             c->bound.tensors[i].data = room + distance;
             assert_status(visops_can_implement(c->plan, &c->bound.args),
                           i == replaced && !distance ? VISOPS_OK : VISOPS_INVALID_ARGUMENT, words);
-            rebind(c);
+            rebind_call(c);
         }
         if (replaced < 0 || i == replaced)
             continue;
@@ -182,13 +152,13 @@ static void check_overlaps_of(call *c, int output, char *room) {
         c->bound.tensors[i].data = c->bound.tensors[output].data = c->bound.tensors[replaced].data =
             room;
         assert_invalid(visops_can_implement(c->plan, &c->bound.args), words);
-        rebind(c);
+        rebind_call(c);
     }
 }
 
 static void an_output_overlaps_nothing_unless_it_is_in_place(void **state) {
-    call c;
-    open_call(specimen(*state, 0), &c);
+    test_call c;
+    open_call(test_context, specimen(*state, 0), &c);
     void *room;
     assert_ok(test_context->device.ops->allocate(c.fixture.set_bytes, &room));
     for (int i = 0; i < c.plan->operand_count; i++)

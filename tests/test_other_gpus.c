@@ -1,4 +1,5 @@
 // Planning with the limits of other GPUs, and running those plans on this one.
+#include "tests/records.h"
 #include "tests/specimens.h"
 
 #ifdef VO_WITH_CUDA
@@ -49,13 +50,14 @@ static bool has_variant(const char *line, const char *name) {
     return found;
 }
 
-static void masks_are_upscaled_in_one_kernel(void **state) {
-    static const char *const options[] = {"f32", "f32 masks=4", "f16", "bf16 layout=nhwc masks=4"};
+static void fused_kernels_still_fit(void **state) {
     pretend(*state);
-    for (int i = 0; i < VO_COUNT(options); i++) {
-        const char *line = format("mask_upscale n=4 c=256 h=32 w=32 dtype=%s", options[i]);
-        assert_true(has_variant(line, "mma"));
-        check_line(format("mask_upscale n=4 c=256 h=32 w=32 dtype=%s", options[i]));
+    for (const vo_operator *const *op = vo_operators; *op; op++) {
+        for (const variant_case *c = record_of(*op)->other_gpus; c->line; c++) {
+            if (!has_variant(c->line, c->variants))
+                fail_msg("%s declines %s", c->variants, c->line);
+            check_line(c->line);
+        }
     }
 }
 
@@ -117,7 +119,7 @@ int test_other_gpus(void) {
         cmocka_unit_test_teardown(cublaslt_keeps_clear_of_its_known_faults, restore_device)};
     const struct CMUnitTest each[] = {
         cmocka_unit_test_teardown(every_variant_that_accepts_keeps_its_guarantee, restore_device),
-        cmocka_unit_test_teardown(masks_are_upscaled_in_one_kernel, restore_device)};
+        cmocka_unit_test_teardown(fused_kernels_still_fit, restore_device)};
     int failures = cmocka_run_group_tests(once, NULL, NULL);
     for (int i = 0; i < VO_COUNT(gpus); i++)
         failures += run_tests_on(each, VO_COUNT(each), &gpus[i], gpus[i].name);

@@ -1,5 +1,5 @@
 // Where a CUDA call's memory lies, and which part of the GPU its stream has.
-#include "tests/cases.h"
+#include "tests/records.h"
 
 #include "tuner/verify.h"
 
@@ -19,31 +19,9 @@ static void *driver_function(const char *name) {
     return function;
 }
 
-typedef struct call {
-    visops_plan *plan;
-    vo_fixture fixture;
-    vo_bound_args bound;
-} call;
-
-static void open_call(visops_context *context, const char *line, call *c) {
-    assert_ok(visops_select(context, line, NULL, &c->plan));
-    assert_ok(vo_fixture_create(&context->device, &c->plan->problem, 1, &c->fixture));
-    assert_ok(vo_fixture_place_for_checking(&c->fixture));
-    vo_fixture_bind(&c->fixture, 0, NULL, &c->bound);
-    c->bound.args.workspace_size = visops_plan_workspace_size(c->plan);
-    assert_ok(context->device.ops->allocate((int64_t)c->bound.args.workspace_size,
-                                            &c->bound.args.workspace));
-}
-
-static void close_call(call *c) {
-    c->fixture.device->ops->release(c->bound.args.workspace);
-    vo_fixture_destroy(&c->fixture);
-    visops_plan_release(c->plan);
-}
-
 static void host_memory_is_named(void **state) {
     (void)state;
-    call c;
+    test_call c;
     visops_packed packed = VISOPS_PACKED_INIT;
     open_call(test_context, "conv_transpose2x2 dtype=f16 n=1 c=64 h=8 w=8 out=32", &c);
     const uint64_t size = visops_plan_packed_size(c.plan);
@@ -65,7 +43,7 @@ static void a_cpu_plan_names_gpu_memory(void **state) {
     (void)state;
     visops_context_options options = VISOPS_CONTEXT_OPTIONS_INIT;
     visops_context *cpu;
-    call on_cpu, on_gpu;
+    test_call on_cpu, on_gpu;
     options.device = "cpu";
     assert_ok(visops_context_create(&options, &cpu));
     open_call(cpu, "gelu dtype=f32 count=64", &on_cpu);
@@ -80,7 +58,7 @@ static void a_cpu_plan_names_gpu_memory(void **state) {
 
 static void all_memory_within_reach_is_taken(void **state) {
     (void)state;
-    call c;
+    test_call c;
     void *pinned, *managed, *pooled;
     cudaStream_t stream;
     cudaGraph_t graph;
@@ -105,7 +83,7 @@ static void all_memory_within_reach_is_taken(void **state) {
 
 // In a graph, an early launch is an edge of a type of its own.
 static size_t count_early_launches(visops_context *context) {
-    call c;
+    test_call c;
     cudaStream_t stream;
     cudaGraph_t graph;
     open_call(context, "gelu dtype=f32 count=4096", &c);
@@ -154,36 +132,34 @@ static CUgreenCtx create_green_context(void) {
     return green;
 }
 
-static const char *const cooperative_lines[] = {
-    "group_norm dtype=f32 n=2 c=8 h=512 w=512 groups=2",
-    "group_norm dtype=bf16 layout=nhwc n=1 c=512 h=64 w=64 groups=32",
-    "gru dtype=f32 batch=64 seq=10 input=16 hidden=256 bidirectional=1",
-    "nms dtype=f32 boxes=20000 iou=0.7",
-};
+static void check_on_stream(const variant_case *green, CUstream stream) {
+    test_call c;
+    open_call(test_context, green->line, &c);
+    assert_ok(vo_fixture_expect(&c.fixture, 4096));
+    c.fixture.stream = stream;
+    visops_plan **plans = plan_all(green->line);
+    for (int k = 0; plans[k]; k++) {
+        const char *variant = plans[k]->sku.fields.variant;
+        if (!is_first_of_its_variant(plans, k) || !strstr(green->variants, variant))
+            continue;
+        vo_finding finding;
+        assert_ok(vo_verify(&c.fixture, plans[k], &finding));
+        if (*finding.fault)
+            fail_msg("%s, %s: %s", green->line, variant, finding.fault);
+    }
+    release_all(plans);
+    close_call(&c);
+}
 
 static void a_green_stream_runs_plans_for_the_whole_gpu(void **state) {
     (void)state;
     CUgreenCtx green = create_green_context();
     CUstream stream;
     DRIVER(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0);
-    for (int i = 0; i < VO_COUNT(cooperative_lines); i++) {
-        call c;
-        open_call(test_context, cooperative_lines[i], &c);
-        assert_ok(vo_fixture_expect(&c.fixture, 4096));
-        c.fixture.stream = stream;
-        visops_plan **plans = plan_all(cooperative_lines[i]);
-        for (int k = 0; plans[k]; k++) {
-            const char *variant = plans[k]->sku.fields.variant;
-            if (!is_first_of_its_variant(plans, k) || !strstr("grid ranked sorted", variant))
-                continue;
-            vo_finding finding;
-            assert_ok(vo_verify(&c.fixture, plans[k], &finding));
-            if (*finding.fault)
-                fail_msg("%s, %s: %s", cooperative_lines[i], variant, finding.fault);
-        }
-        release_all(plans);
-        close_call(&c);
-    }
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        for (const variant_case *c = record_of(*op)->green; c->line; c++)
+            if (*c->variants)
+                check_on_stream(c, stream);
     cudaStreamDestroy(stream);
     DRIVER(cuGreenCtxDestroy, green);
 }
@@ -198,10 +174,9 @@ static void a_context_plans_for_the_current_green_context(void **state) {
     DRIVER(cuCtxSetCurrent, narrow);
     assert_ok(open_test_context());
     assert_int_equal(test_context->device.identity.units, GREEN_UNITS);
-    for (int i = 0; i < VO_COUNT(cooperative_lines); i++)
-        check_sparsely(cooperative_lines[i]);
-    check_sparsely("gru dtype=f16 batch=16 seq=10 input=16 hidden=1024");
-    check_sparsely("linear dtype=bf16 rows=512 in=768 out=768");
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        for (const variant_case *c = record_of(*op)->green; c->line; c++)
+            check_sparsely(c->line);
     visops_context_release(test_context);
     test_context = whole;
     DRIVER(cuCtxSetCurrent, primary);

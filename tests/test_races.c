@@ -1,6 +1,7 @@
 // Selecting, recording, running and releasing all at once, for ThreadSanitizer to watch. The
 // kernels' tasks run on new threads, as the pool's caller may do them all before a worker wakes.
 #include "tests/fake.h"
+#include "tests/records.h"
 #include "tests/specimens.h"
 
 #include "tuner/verify.h"
@@ -143,22 +144,12 @@ static void the_tasks_of_each_variant_keep_apart(void **state) {
     const visops_context_options options = threaded_options();
     visops_context_release(test_context);
     assert_ok(visops_context_create(&options, &test_context));
-    for (const vo_operator *const *op = vo_operators; *op; op++)
+    for (const vo_operator *const *op = vo_operators; *op; op++) {
         for (int i = 0; specimen(*op, i); i++)
             run_each_candidate(specimen(*op, i));
-    // In place, with rows that end within a vector, and next to another task's.
-    static const char *const ragged[] = {
-        "group_norm dtype=f32 n=2000 c=6 h=3 w=3 groups=2",
-        "group_norm dtype=f16 n=3 c=6 h=111 w=111 groups=2",
-        "group_norm dtype=f32 layout=nhwc n=8 c=15 h=51 w=51 groups=5",
-        "group_norm dtype=f32 layout=nhwc n=2 c=4097 h=3 w=5 groups=17",
-        "layer_norm2d dtype=f32 n=200 c=19 h=7 w=7",
-        "layer_norm2d dtype=f32 n=2 c=40 h=51 w=51",
-        "layer_norm2d dtype=f32 n=1 c=1025 h=1 w=301",
-        "layer_norm2d dtype=f16 layout=nhwc n=1 c=19 h=101 w=101",
-    };
-    for (int i = 0; i < VO_COUNT(ragged); i++)
-        run_each_candidate(ragged[i]);
+        for (const char *const *line = record_of(*op)->races; *line; line++)
+            run_each_candidate(*line);
+    }
 }
 
 int test_races(void) {

@@ -1,5 +1,5 @@
 // The f64 references against PyTorch's and torchvision's results; tests/golden/make.py writes them.
-#include "tests/support.h"
+#include "tests/records.h"
 
 #include "core/dtype.h"
 
@@ -82,34 +82,33 @@ static void every_reference_matches_its_golden_vectors(void **state) {
     free(text);
 }
 
+enum { FEWEST_ELEMENTS = 700 };
+
+static void check_chunks(const char *line, int64_t elements) {
+    const vo_problem problem = parse(line).problem;
+    vo_fixture fixture;
+    assert_ok(vo_fixture_create(&test_context->device, &problem, 1, &fixture));
+    assert_ok(vo_fixture_expect(&fixture, elements));
+    for (int output = 0; output < fixture.operand_count; output++) {
+        assert_true(!vo_is_output(&fixture, output) ||
+                    fixture.expected_count[output] >= FEWEST_ELEMENTS);
+        for (int64_t k = 0; k < fixture.expected_count[output]; k++) {
+            vo_expected alone = {.offset = fixture.expected[output][k].offset};
+            problem.op->reference(&problem.desc, fixture.host, output, &alone, 1);
+            assert_true(alone.value == fixture.expected[output][k].value);
+        }
+    }
+    vo_fixture_destroy(&fixture);
+}
+
 // The fixture shares the reference among threads, in chunks that follow the cohorts.
 static void chunks_give_what_single_elements_do(void **state) {
     (void)state;
-    static const char *const lines[] = {
-        "group_norm dtype=f32 layout=nhwc n=2 c=6 h=10 w=11 groups=2",
-        "group_norm dtype=f32 n=1 c=4 h=16 w=16 groups=4",
-        "group_norm dtype=f32 n=1 c=3 h=19 w=19 groups=1",
-        "gru dtype=f16 batch=23 seq=4 input=3 hidden=9 layers=2 bidirectional=1",
-        "gru dtype=f32 batch=70 seq=3 input=3 hidden=11",
-        "layer_norm2d dtype=f32 n=2 c=7 h=9 w=11",
-        "mask_upscale dtype=f32 n=2 c=16 h=3 w=5",
-        "mask_upscale dtype=f32 layout=nhwc n=2 c=16 h=3 w=5",
-        "mask_upscale dtype=f32 layout=nhwc n=2 c=16 h=3 w=5 masks=3",
-    };
-    for (int i = 0; i < 2 * VO_COUNT(lines); i++) {
-        const vo_problem problem = parse(lines[i / 2]).problem;
-        vo_fixture fixture;
-        assert_ok(vo_fixture_create(&test_context->device, &problem, 1, &fixture));
-        assert_ok(vo_fixture_expect(&fixture, i % 2 ? 700 : INT64_MAX));
-        for (int output = 0; output < fixture.operand_count; output++) {
-            assert_true(!vo_is_output(&fixture, output) || fixture.expected_count[output] >= 700);
-            for (int64_t k = 0; k < fixture.expected_count[output]; k++) {
-                vo_expected alone = {.offset = fixture.expected[output][k].offset};
-                problem.op->reference(&problem.desc, fixture.host, output, &alone, 1);
-                assert_true(alone.value == fixture.expected[output][k].value);
-            }
+    for (const vo_operator *const *op = vo_operators; *op; op++) {
+        for (const char *const *line = record_of(*op)->cohorts; *line; line++) {
+            check_chunks(*line, INT64_MAX);
+            check_chunks(*line, FEWEST_ELEMENTS);
         }
-        vo_fixture_destroy(&fixture);
     }
 }
 

@@ -1,22 +1,22 @@
 // Every variant and configuration of every operator against its reference.
 #include "tests/generators.h"
+#include "tests/records.h"
 #include "tests/specimens.h"
-#include "tests/sweeps.h"
 
 static void at_random(void **state) {
-    const generator *g = generator_of(*state);
+    const test_record *record = record_of(*state);
     vo_random random = {7};
-    for (int i = 0; i < g->swept; i++)
-        (g->swept_wholly ? check_line : check_random_line)(random_line(*state, &random));
+    for (int i = 0; i < record->random_lines; i++)
+        (record->in_all_configurations ? check_line
+                                       : check_random_line)(random_line(*state, &random));
 }
 
 static int count_configurations(const vo_operator *op, const vo_variant *variant) {
     int count = 1;
     for (int i = 0; i < VO_MAX_KNOBS && variant->knobs[i].name; i++)
         count *= variant->knobs[i].count;
-    // No problem takes the quarter with TF32 and three or four warpgroups, for lack of registers.
-    const bool is_fused = strcmp(op->name, "mask_upscale") == 0 && strstr(variant->name, "mma");
-    return is_fused ? count - count / 4 : count;
+    const test_record *record = record_of(op);
+    return record->count_unreachable ? count - record->count_unreachable(variant, count) : count;
 }
 
 // The last test: a kernel that no case above reaches is a kernel that nobody has checked.
@@ -49,14 +49,8 @@ int test_variants(void) {
         cmocka_unit_test(at_random),
         cmocka_unit_test(nothing_was_left_out),
     };
-    int failures = sweep_detection();
-    failures += sweep_norms();
-    failures += sweep_gelu();
-    failures += sweep_movement();
-    failures += sweep_arg_reduce();
-    failures += sweep_rgb();
-    failures += sweep_upscale();
-    failures += sweep_linear();
-    failures += sweep_recurrent();
+    int failures = 0;
+    for (const vo_operator *const *op = vo_operators; *op; op++)
+        failures += run_record_tests(record_of(*op)->sweep, *op);
     return failures + run_for_each_operator(last, VO_COUNT(last));
 }

@@ -1,10 +1,15 @@
-// Pooling from a pyramid: the choice of level, and the levels' sizes.
-#include "tests/boxes.h"
-#include "tests/cases.h"
+// roi_align_fpn: the choice of level, and the levels' sizes.
+#include "tests/generators.h"
+#include "tests/ops/boxes.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "core/dtype.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
-static const char *const layouts[] = {"nchw", "nhwc"};
+#include <math.h>
+
+// ---- Corners
 
 // Level i holds i + 1 everywhere.
 static void number_levels(vo_fixture *fixture, const void *detail) {
@@ -147,15 +152,77 @@ static void no_images_give_zeros(void **state) {
     }
 }
 
-int test_roi_fpn(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_box_takes_the_level_for_its_size),
-        cmocka_unit_test(kernels_round_at_a_boundary_as_the_formula_does),
-        cmocka_unit_test(bad_rows_give_zeros),
-        cmocka_unit_test(strange_boxes_on_levels_of_any_size),
-        cmocka_unit_test(sizes_have_one_spelling),
-        cmocka_unit_test(wrong_sizes_are_refused),
-        cmocka_unit_test(no_images_give_zeros),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+// ---- Typed calls
+
+static void roi_align_fpn_takes_just_its_levels(void **state) {
+    (void)state;
+    _Alignas(16) float fine[] = {1, 1, 1, 1}, coarse[] = {2}, y[2] = {0};
+    _Alignas(16) float rows[] = {0, 0, 0, 2, 2, /**/ 0, 0, 0, 1, 1};
+    visops_plan *plan;
+    visops_roi_align_fpn_desc desc = VISOPS_ROI_ALIGN_FPN_DESC_INIT;
+    desc.n = desc.c = desc.pooled[0] = desc.pooled[1] = desc.canonical_level = 1;
+    desc.h = desc.w = desc.rois = desc.levels = 2;
+    desc.canonical_size = 2;
+    assert_ok(visops_roi_align_fpn_select(test_context, &desc, NULL, &plan));
+    const visops_tensor first = visops_image(fine, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor second = visops_image(coarse, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 1);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 2, 1, 1, 1);
+    const visops_tensor rois = visops_matrix(rows, VISOPS_F32, 2, 5);
+    visops_roi_align_fpn_args args = ARGS(roi_align_fpn, ROI_ALIGN_FPN, .levels = {&first, &second},
+                                          .rois = &rois, .output = &output);
+    assert_ok(visops_roi_align_fpn_run(plan, &args));
+    ASSERT_FLOATS(y, 2, 1);
+    args.levels[2] = &second;
+    assert_invalid(visops_roi_align_fpn_can_implement(plan, &args),
+                   "level2 is given, but the plan has levels=2");
+    args.levels[1] = args.levels[2] = NULL;
+    assert_invalid(visops_roi_align_fpn_run(plan, &args), "level1 is missing");
+    visops_plan_release(plan);
 }
+
+// ---- Record
+
+static void draw_roi_align_fpn(vo_random *random, vo_text *line) {
+    int map[2];
+    draw_pooling(random, line, map);
+    const int levels = put(line, "levels", draw(random, 1, VISOPS_MAX_LEVELS));
+    put(line, "canonical_level", draw(random, 2, 5));
+    put(line, "canonical_size", draw(random, 10, 224));
+    const bool halves = draw(random, 0, 2);
+    for (int level = 1; level < levels && !halves; level++) {
+        vo_append(line, "%s%d", level > 1 ? "," : " level_sizes=", draw(random, 1, map[0]));
+        vo_append(line, "x%d", draw(random, 1, map[1]));
+    }
+}
+
+const test_record roi_align_fpn_record = {
+    .specimens =
+        {
+            "roi_align_fpn dtype=f32 n=2 c=24 h=20 w=24 rois=30 levels=8 scale=0.25 "
+            "canonical_size=30",
+            "roi_align_fpn dtype=f16 layout=nhwc n=2 c=40 h=20 w=24 rois=30 levels=3 scale=0.125",
+            "roi_align_fpn dtype=f64 n=2 c=8 h=20 w=24 rois=30 levels=2 scale=0.125 "
+            "canonical_size=80",
+            "roi_align_fpn dtype=f64 layout=nhwc n=2 c=8 h=20 w=24 rois=30 levels=1 "
+            "canonical_size=9",
+        },
+    .draw_numbers = draw_roi_align_fpn,
+    .random_lines = 60,
+    .in_all_configurations = true,
+    .mutants = {{"roi_align_fpn n=1 c=64 h=200 w=336 levels=4 rois=300 scale=0.25",
+                 {{"level0", 3}}}},
+    .typed = {TEST(roi_align_fpn_takes_just_its_levels)},
+    .corners =
+        {
+            TEST(a_box_takes_the_level_for_its_size),
+            TEST(kernels_round_at_a_boundary_as_the_formula_does),
+            TEST(bad_rows_give_zeros),
+            TEST(strange_boxes_on_levels_of_any_size),
+            TEST(sizes_have_one_spelling),
+            TEST(wrong_sizes_are_refused),
+            TEST(no_images_give_zeros),
+        },
+    .sweep = {TEST_ON(in_every_dtype_and_layout,
+                      STRINGS("roi_align_fpn levels=3 canonical_level=3 canonical_size=40"))},
+    .tma_stores = {"pixels", "repacked"},
+};

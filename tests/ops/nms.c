@@ -1,10 +1,13 @@
-// The corners of NMS, in every kernel. All are held to the one reference, so they keep the same
-// boxes.
-#include "tests/cases.h"
+// nms: all kernels are held to the one reference, so they keep the same boxes.
+#include "tests/generators.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "kernels/ops/nms/nms.h"
 
 #include <math.h>
+
+// ---- Corners
 
 #define APART                                                                                      \
     0, 0, 1, 1, /**/ 2, 0, 3, 1, /**/ 4, 0, 5, 1, /**/ 6, 0, 7, 1, /**/ 8, 0, 9, 1, /**/ 10, 0,    \
@@ -185,21 +188,72 @@ static void bad_keys_are_refused(void **state) {
                        refusals[i][1]);
 }
 
-int test_nms(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_iou_at_the_threshold_keeps_both),
-        cmocka_unit_test(ties_go_to_the_lower_index),
-        cmocka_unit_test(low_scores_and_nan_are_dropped),
-        cmocka_unit_test(classes_do_not_suppress_each_other),
-        cmocka_unit_test(identical_boxes_leave_the_first),
-        cmocka_unit_test(a_suppressed_box_suppresses_nothing),
-        cmocka_unit_test(keep_may_have_any_length),
-        cmocka_unit_test(no_boxes_give_a_count_of_zero),
-        cmocka_unit_test(boxes_that_are_inverted_or_not_finite),
-        cmocka_unit_test(the_quick_test_misses_no_pair),
-        cmocka_unit_test(every_count_of_boxes),
-        cmocka_unit_test(a_hundred_thousand_boxes_need_little_workspace),
-        cmocka_unit_test(bad_keys_are_refused),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+// ---- Typed calls
+
+static void nms_keeps_as_many_as_keep_holds(void **state) {
+    (void)state;
+    float corners[] = {0, 0, 4, 4, /**/ 0, 0, 4, 3, /**/ 5, 5, 6, 6}, values[] = {1, 3, 2};
+    int32_t kept[3] = {0}, number = 0;
+    visops_plan *plan;
+    visops_nms_desc desc = VISOPS_NMS_DESC_INIT;
+    desc.boxes = 8;
+    assert_ok(visops_nms_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem, "nms dtype=f32 boxes=8");
+    const visops_tensor boxes = visops_matrix(corners, VISOPS_F32, 3, 4),
+                        scores = f32_vector(values, 3);
+    const visops_tensor count = visops_vector(&number, VISOPS_I32, 1);
+    visops_tensor keep = visops_vector(kept, VISOPS_I32, 3);
+    visops_nms_args args =
+        ARGS(nms, NMS, .boxes = &boxes, .scores = &scores, .keep = &keep, .count = &count);
+    assert_ok(visops_nms_run(plan, &args));
+    assert_memory_equal(kept, ((const int32_t[]){1, 2, -1}), sizeof kept);
+    assert_int_equal(number, 2);
+    keep.shape[0] = 1;
+    assert_ok(visops_nms_run(plan, &args));
+    assert_int_equal(number, 1);
+    args.classes = &keep;
+    assert_invalid(visops_nms_can_implement(plan, &args),
+                   "classes is given, but the plan has classes=0");
+    visops_plan_release(plan);
 }
+
+// ---- Record
+
+static void draw_nms(vo_random *random, vo_text *line) {
+    const int boxes = put(line, "boxes", draw_size(random, 3000));
+    vo_append(line, " iou=%g", draw(random, 0, 20) / 20.0);
+    if (draw(random, 0, 1))
+        put(line, "max_keep", draw_size(random, 2 * boxes));
+    if (!draw(random, 0, 3))
+        vo_append(line, " min_score=0.6");
+}
+
+const test_record nms_record = {
+    .specimens =
+        {
+            "nms dtype=f32 boxes=90 classes=1",
+            "nms dtype=f32 boxes=2500 iou=0.8 max_keep=1100 min_score=0.25",
+        },
+    .draw_numbers = draw_nms,
+    .random_lines = 60,
+    .in_all_configurations = true,
+    .mutants = {{"nms dtype=f32 boxes=1000 iou=0.5", {{"boxes", 1}}}},
+    .typed = {TEST(nms_keeps_as_many_as_keep_holds)},
+    .corners =
+        {
+            TEST(an_iou_at_the_threshold_keeps_both),
+            TEST(ties_go_to_the_lower_index),
+            TEST(low_scores_and_nan_are_dropped),
+            TEST(classes_do_not_suppress_each_other),
+            TEST(identical_boxes_leave_the_first),
+            TEST(a_suppressed_box_suppresses_nothing),
+            TEST(keep_may_have_any_length),
+            TEST(no_boxes_give_a_count_of_zero),
+            TEST(boxes_that_are_inverted_or_not_finite),
+            TEST(the_quick_test_misses_no_pair),
+            TEST(every_count_of_boxes),
+            TEST(a_hundred_thousand_boxes_need_little_workspace),
+            TEST(bad_keys_are_refused),
+        },
+    .green = {{"nms dtype=f32 boxes=20000 iou=0.7", "ranked sorted"}},
+};

@@ -1,11 +1,44 @@
-// The linear layer's corners, in every kernel.
-#include "tests/cases.h"
+// linear: sizes around those of packs, slices, tiles and clusters; its sums, clips and workspace.
+#include "tests/extremes.h"
+#include "tests/generators.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "core/dtype.h"
 #include "kernels/ops/linear/linear.h"
 
 #include <float.h>
 #include <math.h>
+
+// ---- Sweep
+
+static void linear_in_every_dtype(void **state) {
+    (void)state;
+    static const char *const shapes[] = {
+        "rows=130 in=264 out=136",
+        "rows=270 in=456 out=520 bias=1 clip=1",
+        "rows=37 in=801 out=45 bias=1 clip=1 act=gelu",
+        "rows=66 in=256 out=300 bias=1 act=silu",
+        "rows=19 in=200 out=74 clip=1 act=relu",
+        "rows=1 in=64 out=600 act=gelu_tanh",
+        "rows=500 in=24 out=40 bias=1 clip=1 align=1",
+        "rows=70 in=128 out=96 bias=1 math=tf32 deterministic=0",
+    };
+    for (int i = 0; i < VO_COUNT(shapes); i++)
+        check_in_float_dtypes(&(kernel_case){.line = format("linear %s", shapes[i])});
+}
+
+// Only here does a block take several tiles and bands, and `cublaslt` several batches.
+static void linear_of_many_tiles(void **state) {
+    (void)state;
+    if (!on_cuda())
+        skip();
+    check_in_float_dtypes(&(kernel_case){.line = "linear rows=2100 in=200 out=4616 bias=1 clip=1"});
+    check_line("linear dtype=f32 rows=1300 in=352 out=4200 bias=1 clip=1");
+    check_in_float_dtypes(&(kernel_case){.line = "linear rows=9001 in=70 out=1202 act=gelu"});
+}
+
+// ---- Corners
 
 // A partial sum of 4097 that is kept in bf16 becomes 4096, and the result 0.
 static void partial_sums_stay_in_f32(void **state) {
@@ -338,28 +371,105 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     visops_plan_release(plan);
 }
 
-int test_linear(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(partial_sums_stay_in_f32),
-        cmocka_unit_test(the_bias_comes_before_rounding),
-        cmocka_unit_test(f32_sums_of_one_sign_do_not_drift),
-        cmocka_unit_test(the_largest_f32_factors_stay_finite),
-        cmocka_unit_test(any_row_count_up_to_the_maximum),
-        cmocka_unit_test(every_width),
-        cmocka_unit_test(any_one_extent_beyond_a_grid),
-        cmocka_unit_test(an_empty_sum_is_zero),
-        cmocka_unit_test(nan_and_infinity_stay_in_their_row),
-        cmocka_unit_test(the_steps_come_in_their_order),
-        cmocka_unit_test(clips_keep_nan_and_take_any_bounds),
-        cmocka_unit_test(bounds_may_vary_by_column_and_be_f32),
-        cmocka_unit_test(any_alignment_of_each_operand),
-        cmocka_unit_test(bounds_need_no_alignment),
-        cmocka_unit_test(the_workspace_stays_within_the_matrices),
-        cmocka_unit_test(many_threads_keep_the_workspace_small),
-        cmocka_unit_test(results_round_to_nearest_even),
-        cmocka_unit_test(tf32_needs_asking_for),
-        cmocka_unit_test(cublaslt_is_the_default_for_few_rows),
-        cmocka_unit_test(a_damaged_cublaslt_configuration_is_declined),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+// ---- Extremes
+
+// On ordinary factors too, the `split` kernel is 7e-7 off.
+static void huge_factors_may_meet_tiny_ones(void **state) {
+    (void)state;
+    const char *line = "linear dtype=f32 rows=128 in=512 out=96";
+    assert_within(8e-7, line, CHANGES(TIMES("input", 1e30), TIMES("weight", 1e-36)));
+    assert_within(8e-7, line, CHANGES(TIMES("input", 1e-36), TIMES("weight", 1e36)));
 }
+
+static void an_infinite_weight_gives_infinities(void **state) {
+    (void)state;
+    assert_within(8e-7, "linear dtype=f32 rows=128 in=512 out=96",
+                  CHANGES(ONE("weight", 100, -INFINITY)));
+}
+
+// ---- Typed calls
+
+static void linear_keeps_its_bias_with_the_packed_weight(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2}, w[] = {3, 4, -5, 6}, b[] = {10, 20}, y[2] = {0};
+    visops_plan *plan;
+    visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+    desc.rows = desc.bias = 1;
+    desc.in = desc.out = 2;
+    assert_ok(visops_linear_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_matrix(x, VISOPS_F32, 1, 2);
+    const visops_tensor output = visops_matrix(y, VISOPS_F32, 1, 2);
+    const visops_tensor weight = visops_matrix(w, VISOPS_F32, 2, 2), bias = f32_vector(b, 2);
+    visops_linear_args args =
+        ARGS(linear, LINEAR, .input = &input, .weight = &weight, .output = &output);
+    assert_invalid(visops_linear_can_implement(plan, &args), "bias is missing");
+    args.bias = &bias;
+
+    static char memory[1 << 16];
+    visops_packed packed = VISOPS_PACKED_INIT;
+    assert_ok(visops_linear_pack(plan, &args, memory, sizeof memory, &packed));
+    args.weight = args.bias = NULL;
+    args.packed = &packed;
+    assert_ok(visops_linear_run(plan, &args));
+    ASSERT_FLOATS(y, 21, 27);
+    visops_plan_release(plan);
+}
+
+// ---- Record
+
+static void draw_linear(vo_random *random, vo_text *line) {
+    put(line, "rows", draw_size(random, 300));
+    put(line, "in", draw_width(random, 600));
+    put(line, "out", draw_width(random, 400));
+}
+
+const test_record linear_record = {
+    .specimens =
+        {
+            "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1",
+            "linear dtype=f32 rows=70 in=300 out=90 bias=1 clip=1",
+            "linear dtype=f16 rows=70 in=301 out=90 bias=1 clip=1 act=gelu",
+        },
+    .draw_numbers = draw_linear,
+    .random_lines = 30,
+    .mutants = {{"linear rows=64 in=5120 out=3584 bias=1", {{"bias", WHOLE}, {"input", 1}}}},
+    .typed = {TEST(linear_keeps_its_bias_with_the_packed_weight)},
+    .corners =
+        {
+            TEST(partial_sums_stay_in_f32),
+            TEST(the_bias_comes_before_rounding),
+            TEST(f32_sums_of_one_sign_do_not_drift),
+            TEST(the_largest_f32_factors_stay_finite),
+            TEST(any_row_count_up_to_the_maximum),
+            TEST(every_width),
+            TEST(any_one_extent_beyond_a_grid),
+            TEST(an_empty_sum_is_zero),
+            TEST(nan_and_infinity_stay_in_their_row),
+            TEST(the_steps_come_in_their_order),
+            TEST(clips_keep_nan_and_take_any_bounds),
+            TEST(bounds_may_vary_by_column_and_be_f32),
+            TEST(any_alignment_of_each_operand),
+            TEST(bounds_need_no_alignment),
+            TEST(the_workspace_stays_within_the_matrices),
+            TEST(many_threads_keep_the_workspace_small),
+            TEST(results_round_to_nearest_even),
+            TEST(tf32_needs_asking_for),
+            TEST(cublaslt_is_the_default_for_few_rows),
+            TEST(a_damaged_cublaslt_configuration_is_declined),
+        },
+    .sweep =
+        {
+            TEST(linear_in_every_dtype),
+            TEST(linear_of_many_tiles),
+        },
+    .extremes =
+        {
+            TEST(huge_factors_may_meet_tiny_ones),
+            TEST(an_infinite_weight_gives_infinities),
+        },
+    .large = {{"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0}},
+    .defaults = {{"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "wgmma",
+                  "rows:128,columns:192"}},
+    .green = {{"linear dtype=bf16 rows=512 in=768 out=768", ""}},
+    .tma_stores = {"wgmma"},
+};

@@ -1,10 +1,9 @@
-// Rows of (image, x1, y1, x2, y2) that the RoIAlign suites share.
+// What the RoIAlign records share. A box is a row of (image, x1, y1, x2, y2).
 #pragma once
 
 #include "tests/support.h"
 
 #include "kernels/ops/roi_align/roi_align.h"
-#include "tuner/verify.h"
 
 #include <math.h>
 
@@ -43,14 +42,11 @@ static const double strange_rows[][ROI_BOX_VALUES] = {
     .counts[operand] = (int64_t)VO_COUNT(rows) * ROI_BOX_VALUES
 
 // Of an f32 plan, forward or backward, whose one box reaches from `low` to `high` on both axes.
-static inline double seconds_for_box(const visops_plan *plan, float low, float high) {
-    vo_fixture fixture;
-    vo_finding finding;
-    assert_ok(vo_fixture_create(&test_context->device, &plan->problem, 1, &fixture));
-    const float box[ROI_BOX_VALUES] = {0, low, low, high, high};
-    memcpy(fixture.host[ROI_BOXES].data, box, sizeof box);
-    assert_ok(vo_fixture_place_for_checking(&fixture));
-    assert_ok(vo_verify(&fixture, plan, &finding));
-    vo_fixture_destroy(&fixture);
-    return finding.seconds;
-}
+double seconds_for_box(const visops_plan *plan, float low, float high);
+
+// A sweep, whose state is the start of a line.
+void in_every_dtype_and_layout(void **state);
+
+void draw_roi_align(vo_random *random, vo_text *line);
+// The same, and gives the map's height and width.
+void draw_pooling(vo_random *random, vo_text *line, int *map);

@@ -1,13 +1,16 @@
-// The corners of RoIAlign's backward, in every kernel.
-#include "tests/boxes.h"
-#include "tests/cases.h"
+// roi_align_backward: the adjoint of the forward, with the same bits every time.
+#include "tests/generators.h"
+#include "tests/ops/boxes.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "core/dtype.h"
 #include "kernels/ops/roi_align_backward/roi_align_backward.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-static const char *const layouts[] = {"nchw", "nhwc"};
+// ---- Corners
 
 static void open_fixture(const visops_plan *plan, vo_fixture *fixture) {
     assert_ok(vo_fixture_create(&test_context->device, &plan->problem, 1, fixture));
@@ -244,22 +247,62 @@ static void gradients_above_32_bit_indices(void **state) {
     check_sparsely("roi_align_backward dtype=f16 n=16 c=1024 h=40 w=40 rois=11000 pooled=14x14");
 }
 
-int test_roi_backward(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(it_is_the_adjoint_of_the_forward),
-        cmocka_unit_test(overlapping_boxes_give_the_same_bits_every_time),
-        cmocka_unit_test(bad_rows_give_no_gradient),
-        cmocka_unit_test(strange_boxes),
-        cmocka_unit_test(a_huge_box_costs_what_the_map_costs),
-        cmocka_unit_test(what_is_not_finite_reaches_only_the_pixels_of_its_bin),
-        cmocka_unit_test(sixteen_bit_gradients_are_summed_in_f32),
-        cmocka_unit_test(a_small_share_of_huge_gradients_is_finite),
-        cmocka_unit_test(every_width_and_channel_count),
-        cmocka_unit_test(many_boxes_over_one_tile),
-        cmocka_unit_test(any_one_extent_beyond_a_grid),
-        cmocka_unit_test(no_boxes_give_zeros),
-        cmocka_unit_test(workspace_stays_within_both_gradients_in_f32),
-        cmocka_unit_test(gradients_above_32_bit_indices),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+// ---- Typed calls
+
+static void roi_align_backward_takes_the_forward_descriptor(void **state) {
+    (void)state;
+    _Alignas(16) float g[] = {8}, row[] = {0, 0, 0.25F, 1, 1.25F}, x[4] = {0};
+    visops_plan *plan;
+    visops_roi_align_desc desc = VISOPS_ROI_ALIGN_DESC_INIT;
+    desc.n = desc.c = desc.rois = desc.pooled[0] = desc.pooled[1] = 1;
+    desc.h = desc.w = 2;
+    assert_ok(visops_roi_align_backward_select(test_context, &desc, NULL, &plan));
+    const visops_tensor pooled = visops_image(g, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 1);
+    const visops_tensor map = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor rois = visops_matrix(row, VISOPS_F32, 1, 5);
+    const visops_roi_align_backward_args args =
+        ARGS(roi_align_backward, ROI_ALIGN_BACKWARD, .grad_output = &pooled, .rois = &rois,
+             .grad_input = &map);
+    assert_ok(visops_roi_align_backward_can_implement(plan, &args));
+    assert_ok(visops_roi_align_backward_run(plan, &args));
+    ASSERT_FLOATS(x, 1, 1, 3, 3);
+    visops_plan_release(plan);
 }
+
+// ---- Record
+
+const test_record roi_align_backward_record = {
+    .specimens =
+        {
+            "roi_align_backward dtype=f32 n=2 c=40 h=20 w=24 rois=30 sampling=2",
+            "roi_align_backward dtype=f16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
+            "roi_align_backward dtype=bf16 n=1 c=32 h=7 w=8 rois=260",
+            "roi_align_backward dtype=f64 n=2 c=24 h=20 w=24 rois=30",
+            "roi_align_backward dtype=f32 n=1 c=8 h=9 w=11 rois=9",
+            "roi_align_backward dtype=f64 n=1 c=8 h=9 w=11 rois=9",
+        },
+    .draw_numbers = draw_roi_align,
+    .random_lines = 60,
+    .in_all_configurations = true,
+    .mutants = {{"roi_align_backward n=1 c=256 h=50 w=84 rois=128 scale=0.0625",
+                 {{"grad_output", 3}}}},
+    .typed = {TEST(roi_align_backward_takes_the_forward_descriptor)},
+    .corners =
+        {
+            TEST(it_is_the_adjoint_of_the_forward),
+            TEST(overlapping_boxes_give_the_same_bits_every_time),
+            TEST(bad_rows_give_no_gradient),
+            TEST(strange_boxes),
+            TEST(a_huge_box_costs_what_the_map_costs),
+            TEST(what_is_not_finite_reaches_only_the_pixels_of_its_bin),
+            TEST(sixteen_bit_gradients_are_summed_in_f32),
+            TEST(a_small_share_of_huge_gradients_is_finite),
+            TEST(every_width_and_channel_count),
+            TEST(many_boxes_over_one_tile),
+            TEST(any_one_extent_beyond_a_grid),
+            TEST(no_boxes_give_zeros),
+            TEST(workspace_stays_within_both_gradients_in_f32),
+            TEST(gradients_above_32_bit_indices),
+        },
+    .sweep = {TEST(in_every_dtype_and_layout)},
+};

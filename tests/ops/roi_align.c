@@ -1,13 +1,16 @@
-// RoIAlign's corners, in every kernel.
-#include "tests/boxes.h"
-#include "tests/cases.h"
+// roi_align: strange boxes, large maps, live counts and workspace.
+#include "tests/generators.h"
+#include "tests/ops/boxes.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "core/dtype.h"
+#include "kernels/ops/roi_align/roi_align.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-static const char *const layouts[] = {"nchw", "nhwc"};
+// ---- Corners
 
 static void half_pixel_conventions(void **state) {
     (void)state;
@@ -209,22 +212,61 @@ static void an_output_above_32_bit_indices(void **state) {
                    layouts[layout]));
 }
 
-int test_roi_align(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(half_pixel_conventions),
-        cmocka_unit_test(bad_rows_give_zeros),
-        cmocka_unit_test(strange_boxes),
-        cmocka_unit_test(a_huge_box_costs_what_the_map_costs),
-        cmocka_unit_test(nan_reaches_only_the_bins_that_read_it),
-        cmocka_unit_test(every_width_and_channel_count),
-        cmocka_unit_test(a_map_larger_than_shared_memory),
-        cmocka_unit_test(thousands_of_boxes_in_one_place),
-        cmocka_unit_test(any_one_extent_beyond_a_grid),
-        cmocka_unit_test(counts_below_the_maximum),
-        cmocka_unit_test(every_dtype_and_layout_runs_without_workspace),
-        cmocka_unit_test(workspace_stays_within_the_input_plus_32_mib),
-        cmocka_unit_test(an_input_above_32_bit_indices),
-        cmocka_unit_test(an_output_above_32_bit_indices),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+// ---- Typed calls
+
+static void roi_align_takes_its_count_from_the_boxes(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {0, 4, 8, 12}, row[] = {0, 0, 0.25F, 1, 1.25F}, y[] = {0, -1};
+    visops_plan *plan;
+    visops_roi_align_desc desc = VISOPS_ROI_ALIGN_DESC_INIT;
+    desc.n = desc.c = desc.pooled[0] = desc.pooled[1] = 1;
+    desc.h = desc.w = desc.rois = 2;
+    assert_ok(visops_roi_align_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 1, 1, 1, 1);
+    const visops_tensor rois = visops_matrix(row, VISOPS_F32, 1, 5);
+    const visops_roi_align_args args =
+        ARGS(roi_align, ROI_ALIGN, .input = &input, .rois = &rois, .output = &output);
+    assert_ok(visops_roi_align_can_implement(plan, &args));
+    assert_ok(visops_roi_align_run(plan, &args));
+    ASSERT_FLOATS(y, 8, -1);
+    visops_plan_release(plan);
 }
+
+// ---- Record
+
+const test_record roi_align_record = {
+    .specimens =
+        {
+            "roi_align dtype=f32 n=2 c=40 h=20 w=24 rois=30 sampling=2",
+            "roi_align dtype=f16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
+            "roi_align dtype=f64 n=2 c=8 h=20 w=24 rois=30",
+            "roi_align dtype=f64 layout=nhwc n=2 c=8 h=20 w=24 rois=30",
+        },
+    .draw_numbers = draw_roi_align,
+    .random_lines = 60,
+    .in_all_configurations = true,
+    .mutants = {{"roi_align n=1 c=256 h=50 w=84 rois=300 scale=0.0625", {{"input", 3}}}},
+    .typed = {TEST(roi_align_takes_its_count_from_the_boxes)},
+    .corners =
+        {
+            TEST(half_pixel_conventions),
+            TEST(bad_rows_give_zeros),
+            TEST(strange_boxes),
+            TEST(a_huge_box_costs_what_the_map_costs),
+            TEST(nan_reaches_only_the_bins_that_read_it),
+            TEST(every_width_and_channel_count),
+            TEST(a_map_larger_than_shared_memory),
+            TEST(thousands_of_boxes_in_one_place),
+            TEST(any_one_extent_beyond_a_grid),
+            TEST(counts_below_the_maximum),
+            TEST(every_dtype_and_layout_runs_without_workspace),
+            TEST(workspace_stays_within_the_input_plus_32_mib),
+            TEST(an_input_above_32_bit_indices),
+            TEST(an_output_above_32_bit_indices),
+        },
+    .sweep = {TEST(in_every_dtype_and_layout)},
+    .defaults = {{"roi_align dtype=f16 layout=nhwc n=1 c=256 h=200 w=336 rois=50 scale=0.25",
+                  "pixels", "bands:4"}},
+    .tma_stores = {"pixels", "repacked"},
+};

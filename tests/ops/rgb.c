@@ -1,5 +1,8 @@
-// RGB views, to the bit, in every kernel: every value, the round trip, and pitched frames.
-#include "tests/cases.h"
+// rgb_encode and rgb_decode, to the bit: every factor and value, the round trip, and pitched
+// frames.
+#include "tests/generators.h"
+#include "tests/records.h"
+#include "tests/typed.h"
 
 #include "core/dtype.h"
 #include "kernels/ops/rgb/rgb.h"
@@ -7,9 +10,30 @@
 #include <math.h>
 #include <stdlib.h>
 
+static const char *const encodings[] = {"unit", "symmetric"};
+
+// ---- Sweep
+
+// Encodings take turns; the corners have every value in both.
+static void by_every_factor(void **state) {
+    const char *op = *state;
+    static const char *const shapes[] = {
+        "factor=1 n=1 h=1 w=1",           "factor=1 n=3 h=16 w=224",  "factor=1 n=1 h=101 w=167",
+        "factor=1 n=2 h=3 w=1917",        "factor=1 n=90 h=7 w=2",    "factor=2 n=2 h=8 w=640",
+        "factor=2 n=3 h=34 w=10",         "factor=2 n=1 h=2 w=20002", "factor=3 n=2 h=6 w=1917",
+        "factor=3 n=2 h=33 w=48 align=1", "factor=4 n=1 h=8 w=3840",  "factor=4 n=5 h=12 w=28",
+        "factor=5 n=2 h=10 w=835",        "factor=5 n=7 h=5 w=5",     "factor=16 n=2 h=32 w=272",
+        "factor=256 n=1 h=256 w=512",
+    };
+    for (int i = 0; i < VO_COUNT(shapes); i++)
+        check_in_float_dtypes(
+            &(kernel_case){.line = format("%s %s encoding=%s", op, shapes[i], encodings[i % 2])});
+}
+
+// ---- Corners
+
 enum { GAP = 0xa5 };
 
-static const char *const encodings[] = {"unit", "symmetric"};
 static const char *const outs[] = {"f32", "u8"};
 
 // In each, every byte meets every channel.
@@ -189,16 +213,146 @@ static void pitched_frames_keep_their_gaps(void **state) {
         check_pitches(format("%s %s", (const char *)*state, frames[i]));
 }
 
-int test_rgb(void) {
-    static const char *const ops[] = {"rgb_encode", "rgb_decode out=f32", "rgb_decode out=u8"};
-    const struct CMUnitTest once[] = {
-        cmocka_unit_test(every_byte_makes_the_round_trip),
-        cmocka_unit_test(every_16_bit_pattern_decodes_exactly),
-        cmocka_unit_test(decoding_clamps_as_its_encoding_says),
+// ---- Typed calls
+
+static void rgb_encode_takes_any_pitch_that_keeps_rows_apart(void **state) {
+    (void)state;
+    _Alignas(16) uint8_t x[16] = {0, 51, 102, 9, 153, 204, 255, 255, 0, 0, 9, 0, 255, 0};
+    _Alignas(16) float y[12] = {0};
+    visops_plan *plan;
+    visops_rgb_encode_desc desc = VISOPS_RGB_ENCODE_DESC_INIT;
+    desc.n = desc.h = 2;
+    desc.w = 1;
+    assert_ok(visops_rgb_encode_select(test_context, &desc, NULL, &plan));
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 2, 3, 2, 1);
+    visops_tensor input;
+    const visops_rgb_encode_args args =
+        ARGS(rgb_encode, RGB_ENCODE, .input = &input, .output = &output);
+    static const struct {
+        int axis;
+        int64_t stride;
+        const char *words;
+    } cases[] = {
+        {1, 2, "input has a row pitch of 2 elements, expected at least 3"},
+        {1, -4, "a row pitch of -4 elements"},
+        {1, INT64_MAX, "takes it past the limit"},
+        {0, 6, "input has an image pitch of 6 elements, expected at least 7"},
+        {0, 0, "an image pitch of 0 elements"},
+        {0, INT64_MAX, "takes it past the limit"},
+        {3, 2, "input has strides [3, 2] within a row, expected [3, 1]"},
     };
-    const struct CMUnitTest each[] = {cmocka_unit_test(pitched_frames_keep_their_gaps)};
-    int failures = cmocka_run_group_tests(once, NULL, NULL);
-    for (int i = 0; i < VO_COUNT(ops); i++)
-        failures += run_tests_on(each, VO_COUNT(each), ops[i], ops[i]);
-    return failures;
+    for (int i = 0; i < VO_COUNT(cases); i++) {
+        input = visops_frames(x, VISOPS_U8, 2, 2, 1, 4);
+        input.strides[cases[i].axis] = cases[i].stride;
+        assert_invalid(visops_rgb_encode_can_implement(plan, &args), cases[i].words);
+    }
+    // The last row of an image needs no gap after it.
+    input = visops_frames(x, VISOPS_U8, 2, 2, 1, 4);
+    input.strides[0] = 7;
+    assert_ok(visops_rgb_encode_run(plan, &args));
+    ASSERT_FLOATS(y, 0, 0.6F, 0.2F, 0.8F, 0.4F, 1, 1, 0, 0, 1, 0, 0);
+    visops_plan_release(plan);
 }
+
+static void rgb_decode_counts_whole_frames_and_minds_its_pitch(void **state) {
+    (void)state;
+    struct {
+        _Alignas(16) uint8_t y[16];
+        float x[12];
+    } arena = {{0}, {0, 0, 1, 0, 1, 0, 1, 0, 0, 1, 1, 1}};
+    visops_plan *plan;
+    visops_rgb_decode_desc desc = VISOPS_RGB_DECODE_DESC_INIT;
+    desc.n = 3;
+    desc.h = desc.w = desc.factor = 2;
+    desc.out = VISOPS_U8;
+    assert_ok(visops_rgb_decode_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_image(arena.x, VISOPS_F32, VISOPS_NCHW, 5, 3, 1, 1);
+    visops_tensor output = visops_frames(arena.y, VISOPS_U8, 1, 2, 2, 11);
+    const visops_rgb_decode_args args =
+        ARGS(rgb_decode, RGB_DECODE, .input = &input, .output = &output);
+    assert_invalid(visops_rgb_decode_run(plan, &args), "5 along axis 0, expected a multiple of 4");
+    input.shape[0] = 13;
+    assert_invalid(visops_rgb_decode_run(plan, &args),
+                   "input has 13 along axis 0, but the plan is for n from 0 to 3, with 4 for each");
+    input.shape[0] = 4;
+    assert_invalid(visops_rgb_decode_can_implement(plan, &args), "output (17 bytes at");
+    output.strides[1] = 10;
+    assert_ok(visops_rgb_decode_run(plan, &args));
+    static const uint8_t wanted[] = {0, 0, 255, 0, 255, 0, 0, 0, 0, 0, 255, 0, 0, 255, 255, 255};
+    assert_memory_equal(arena.y, wanted, sizeof wanted);
+    visops_plan_release(plan);
+}
+
+// ---- Records
+
+static void draw_rgb(vo_random *random, vo_text *line) {
+    const int factor = put(line, "factor", draw_size(random, 20));
+    const int n = put(line, "n", draw_size(random, 4));
+    const int h = put(line, "h", factor * draw_size(random, 12));
+    put(line, "w", factor * draw_rest(random, 20000, n * h * factor));
+}
+
+const test_record rgb_encode_record = {
+    .specimens =
+        {
+            "rgb_encode dtype=f32 n=3 h=6 w=21 factor=3",
+            "rgb_encode dtype=f16 n=2 h=64 w=640 encoding=symmetric",
+            "rgb_encode dtype=bf16 n=2 h=32 w=512 factor=4",
+            "rgb_encode dtype=f32 n=2 h=32 w=256 factor=16",
+        },
+    .draw_numbers = draw_rgb,
+    .random_lines = 40,
+    .mutants = {{"rgb_encode n=1 h=1080 w=1920 factor=4", {{"input", 2}}}},
+    .typed = {TEST(rgb_encode_takes_any_pitch_that_keeps_rows_apart)},
+    .corners =
+        {
+            TEST(every_byte_makes_the_round_trip),
+            TEST(pitched_frames_keep_their_gaps),
+        },
+    .sweep = {TEST(by_every_factor)},
+    .extents = {{"rgb_encode dtype=%s n=%d h=%d w=%d", 3, .least = 0}},
+    .large =
+        {
+            {"rgb_encode dtype=f16 h=5 w=224 n" GROWS, 3, 213100, 0},
+            {"rgb_encode dtype=f16 n=1 w=3840 factor=2 h" GROWS, 6, 31100, 0},
+        },
+    .sm_75_defaults = {"rgb_encode dtype=f16 n=1 h=3000 w=1"},
+};
+
+static const char *const decoders[] = {"rgb_decode out=f32", "rgb_decode out=u8", NULL};
+
+const test_record rgb_decode_record = {
+    .specimens =
+        {
+            "rgb_decode dtype=f32 n=3 h=6 w=21 factor=3",
+            "rgb_decode dtype=f16 n=2 h=64 w=640 out=u8 encoding=symmetric",
+            "rgb_decode dtype=bf16 n=2 h=32 w=512 factor=2",
+            "rgb_decode dtype=f32 n=2 h=32 w=256 factor=16 out=u8",
+        },
+    .draw_numbers = draw_rgb,
+    .random_lines = 80,
+    .mutants = {{"rgb_decode n=1 h=540 w=960 factor=2", {{"input", 3}}}},
+    .typed = {TEST(rgb_decode_counts_whole_frames_and_minds_its_pitch)},
+    .corners =
+        {
+            TEST(every_16_bit_pattern_decodes_exactly),
+            TEST(decoding_clamps_as_its_encoding_says),
+            TEST_ON(pitched_frames_keep_their_gaps, decoders),
+        },
+    .sweep = {TEST_ON(by_every_factor, decoders)},
+    .extents =
+        {
+            {"rgb_decode dtype=%s n=%d h=%d w=%d", 3, .least = 0},
+            {"rgb_decode dtype=%s out=u8 n=%d h=%d w=%d", 3, .least = 0},
+        },
+    .large =
+        {
+            {"rgb_decode dtype=f16 out=u8 h=6 w=1917 factor=3 n" GROWS, 1, 62300, 0},
+            {"rgb_decode dtype=f16 n=1 w=3840 h" GROWS, 3, 62200, 0},
+        },
+    .sm_75_defaults =
+        {
+            "rgb_decode dtype=f32 n=16 h=62 w=31 factor=31",
+            "rgb_decode dtype=f32 n=1 h=3000 w=3 factor=3",
+        },
+};
