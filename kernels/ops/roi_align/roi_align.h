@@ -81,6 +81,7 @@ VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs);
 VO_DECLARE_CPU_VARIANT(vo_roi_align_slabs_f64);
 extern const vo_variant vo_roi_align_direct_cuda, vo_roi_align_separable_cuda,
     vo_roi_align_pixels_cuda, vo_roi_align_repacked_cuda;
+extern const vo_variant *const vo_roi_variants[];
 
 void vo_roi_default_order(const vo_problem *problem, const vo_device *device,
                           const visops_preference *preference, vo_order *order);

@@ -1,0 +1,74 @@
+#include "kernels/ops/norm/shared.h"
+
+#include "core/dtype.h"
+
+void vo_norm_describe(const void *untyped, visops_tensor *tensors) {
+    const norm_desc *d = untyped;
+    tensors[NORM_INPUT] = tensors[NORM_OUTPUT] =
+        visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
+    tensors[NORM_GAMMA] = tensors[NORM_BETA] = visops_vector(NULL, d->dtype, d->c);
+}
+
+void vo_norm_classify(const void *untyped, visops_sku *sku) {
+    const norm_desc *desc = untyped;
+    sku->layout = desc->layout;
+    sku->epilogue = vo_activation_names[desc->act];
+}
+
+norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
+    const norm_desc *d = call ? call->desc : &problem->desc;
+    norm_shape shape = {d->n, 1, d->c, d->h * d->w, NORM_ROWS, d->act, d->eps};
+    const bool planar = d->layout == VISOPS_NCHW;
+    if (problem->op == &vo_group_norm) {
+        shape.groups = d->c ? ((const visops_group_norm_desc *)d)->groups : 1;
+        shape.width = d->c / shape.groups;
+        if (!planar && shape.pixels != 1 && d->c != 1)
+            shape.form = NORM_INTERLEAVED;
+    } else if (planar && shape.pixels != 1 && d->c != 1) {
+        shape.form = NORM_COLUMNS;
+    } else {
+        shape.images *= shape.pixels;
+        shape.pixels = 1;
+    }
+    return shape;
+}
+
+norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
+    enum { PACK_BYTES = 16, MOST_GROUPS_IN_BAND = 1024 };
+    const norm_shape s = vo_norm_shape(problem, NULL);
+    const int64_t group_bytes = s.width * vo_dtypes[problem->desc.common.dtype].size;
+    const bool interleaved = s.form == NORM_INTERLEAVED;
+    int64_t groups = interleaved ? s.groups : 1;
+    if (band_bytes && problem->desc.common.align >= PACK_BYTES)
+        for (int64_t fewer = vo_min(groups, MOST_GROUPS_IN_BAND); fewer * group_bytes >= band_bytes;
+             fewer--)
+            if (s.groups % fewer == 0 && fewer * group_bytes % PACK_BYTES == 0)
+                groups = fewer;
+    const int64_t pixel_bytes = groups * group_bytes, limits = pixel_bytes | PACK_BYTES;
+    return (norm_regions){.in_image = s.groups / groups,
+                          .count = s.images * (s.groups / groups),
+                          .channels = groups * s.width,
+                          .sets = groups,
+                          .bytes = pixel_bytes * s.pixels,
+                          .period = interleaved ? pixel_bytes / (limits & -limits) : 1,
+                          .interleaved = interleaved};
+}
+
+visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
+    static const char *const needs[] = {
+        [NORM_ROWS] = "what is normalised together to be contiguous",
+        [NORM_INTERLEAVED] = "layout=nhwc, with several pixels and channels",
+        [NORM_COLUMNS] = "layout=nchw, with several pixels and channels"};
+    return shape->form == form ? VISOPS_OK : vo_decline("it needs %s", needs[form]);
+}
+
+// A step can round the mean and the variance, and the activation's slope is under 1.2.
+double vo_norm_error_bound(const vo_problem *problem, int64_t steps) {
+    return vo_error_bound(problem->desc.common.dtype, 2 * steps + 8 + VO_ACTIVATION_ROUNDINGS);
+}
+
+int64_t vo_norm_workspace_budget(const vo_problem *problem) {
+    const norm_desc *d = (const norm_desc *)&problem->desc;
+    return d->n * d->c * d->h * d->w * vo_dtypes[d->dtype].size / 100 + VO_MIB -
+           VO_BUFFER_ALIGNMENT;
+}

@@ -1,0 +1,22 @@
+#include "kernels/ops/roi_align/roi_align.h"
+
+static const vo_field fields[] = {ROI_FIELDS(ROI_INPUT, ROI_BOXES), {0}};
+
+const vo_operator vo_roi_align = {
+    .name = "roi_align",
+    .category = "pooling",
+    .summary = "pools each box of a feature map into a grid of bilinear averages",
+    .defaults = &(const visops_roi_align_desc)VISOPS_ROI_ALIGN_DESC_INIT,
+    .first_desc_size = VO_SIZE_THROUGH(visops_roi_align_desc, aligned),
+    .fields = fields,
+    .operands = {{"input", .role = VISOPS_INPUT},
+                 {"rois", .role = VISOPS_INPUT},
+                 {"output", .role = VISOPS_OUTPUT}},
+    .variants = vo_roi_variants,
+    .default_order = vo_roi_default_order,
+    .describe = vo_roi_describe,
+    .classify = vo_roi_classify,
+    .generate = vo_roi_align_generate,
+    .reference = vo_roi_align_reference,
+    .cost = vo_roi_align_cost,
+};
