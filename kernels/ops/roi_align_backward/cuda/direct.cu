@@ -104,7 +104,6 @@ extern "C" const vo_variant vo_roi_backward_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::roi_backward::propose,
     .prepare = vo::roi_backward::prepare,
     .run = vo::roi_backward::run,
 };
