@@ -1,6 +1,8 @@
 #include "arch/affinity.h"
 
-#include <dirent.h>
+#include "arch/quota.h"
+#include "arch/threads.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
@@ -19,16 +21,10 @@ static void add_thread(pid_t thread, vo_cpus *cpus) {
 static void add_threads(vo_cpus *cpus) {
     add_thread(0, cpus);
     add_thread(getpid(), cpus);
-    // Another namespace's /proc has numbers that mean other threads here.
-    char self[16] = "";
-    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
-        return;
-    DIR *threads = opendir("/proc/self/task");
-    if (!threads)
-        return;
-    for (const struct dirent *entry; (entry = readdir(threads));)
-        add_thread((pid_t)strtol(entry->d_name, NULL, 10), cpus);
-    closedir(threads);
+    const vo_threads threads = vo_list_threads();
+    for (int i = 0; i < threads.count; i++)
+        add_thread(threads.ids[i], cpus);
+    free(threads.ids);
 }
 
 static void add_places(void *openmp, vo_cpus *cpus) {
@@ -76,12 +72,18 @@ static void add_openmp_places(vo_cpus *cpus) {
     free(path);
 }
 
-void vo_process_cpus(vo_cpus *cpus) {
+static int count_cpus(const vo_cpus *cpus) {
+    return CPU_COUNT_S(sizeof *cpus, cpus->set);
+}
+
+void vo_read_allowance(vo_allowance *allowed) {
+    vo_cpus *cpus = &allowed->cpus;
     *cpus = (vo_cpus){0};
     vo_lock(&vo_affinity_lock);
     add_threads(cpus);
     vo_unlock(&vo_affinity_lock);
     add_openmp_places(cpus);
-    if (!vo_count_cpus(cpus))
+    if (!count_cpus(cpus))
         memset(cpus, 0xff, sizeof *cpus);
+    allowed->busy_threads = (int)vo_min(count_cpus(cpus), vo_cgroup_quota());
 }

@@ -58,12 +58,10 @@ static visops_status requested_threads(int option, int *threads) {
     return VISOPS_OK;
 }
 
-static int add_process_cpus(hwloc_cpuset_t allowed) {
-    vo_cpus cpus;
-    vo_process_cpus(&cpus);
+static int add_cpus(hwloc_cpuset_t allowed, const vo_cpus *cpus) {
     int failed = 0;
     for (unsigned cpu = 0; cpu < VO_MAX_CPUS; cpu++)
-        if (CPU_ISSET_S(cpu, sizeof cpus, cpus.set))
+        if (CPU_ISSET_S(cpu, sizeof *cpus, cpus->set))
             failed |= hwloc_bitmap_set(allowed, cpu);
     return failed;
 }
@@ -91,7 +89,8 @@ static void describe(hwloc_topology_t topology, hwloc_const_cpuset_t allowed, vo
             model = hwloc_obj_get_info_by_name(object, "CPUModel");
     }
     if (!device->threads)
-        device->threads = (int)vo_min(count_cores(topology, allowed), vo_thread_limit());
+        device->threads = (int)vo_min(count_cores(topology, allowed),
+                                      vo_min(device->allowed.busy_threads, vo_openmp_limit()));
     device->memory_bytes = (int64_t)hwloc_get_root_obj(topology)->total_memory;
 
     vo_text text = VO_TEXT(identity->model);
@@ -119,7 +118,7 @@ static visops_status read_topology(vo_device *device) {
         return vo_out_of_memory();
     visops_status status = VISOPS_OK;
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
-    if (!allowed || add_process_cpus(allowed) || load(topology))
+    if (!allowed || add_cpus(allowed, &device->allowed.cpus) || load(topology))
         status = vo_fail(VISOPS_DEVICE_ERROR, "hwloc cannot read the processor's topology: %s",
                          strerror(errno));
     else
@@ -136,6 +135,7 @@ visops_status vo_cpu_open(const visops_context_options *options, vo_device *devi
     VO_TRY(choose_isa(options->isa, &device->isa));
     VO_TRY(requested_threads(options->threads, &device->threads));
     vo_hold_forks(); // hwloc has a mutex for its components
+    vo_read_allowance(&device->allowed);
     const visops_status status = read_topology(device);
     vo_allow_forks();
     return status;

@@ -4,9 +4,22 @@
 #include "core/sizes.h"
 #include "visops/context.h"
 
+#include <sched.h>
+
 typedef enum vo_isa { VO_ISA_PORTABLE, VO_ISA_AVX2, VO_ISA_AVX512, VO_ISA_COUNT } vo_isa;
 
-enum { VO_MAX_THREADS = 4096 };
+enum { VO_MAX_THREADS = 4096, VO_MAX_CPUS = 8192 }; // the CPUs are as many as Linux can have
+
+// For the CPU_*_S macros, with a size of sizeof(vo_cpus).
+typedef struct vo_cpus {
+    cpu_set_t set[VO_MAX_CPUS / CPU_SETSIZE];
+} vo_cpus;
+
+// What the host allows the process.
+typedef struct vo_allowance {
+    vo_cpus cpus;
+    int busy_threads; // one for each of those CPUs, unless its cgroup's quota is less
+} vo_allowance;
 
 // Work that can be timed again and again. CUDA captures it once, in a graph.
 typedef struct vo_timer {
@@ -50,7 +63,8 @@ typedef struct vo_device {
     bool early_launch;      // kernels may use programmatic dependent launch
 
     vo_isa isa;
-    int threads; // on the host, for a CUDA device too
+    int threads;          // on the host, for a CUDA device too
+    vo_allowance allowed; // when the device was opened
     visops_parallel_for_fn parallel_for;
     void *parallel_for_user;
 } vo_device;

@@ -3,14 +3,11 @@
 #include "arch/pool.h"
 
 #include "arch/affinity.h"
-#include "arch/device.h"
 #include "arch/float_mode.h"
-#include "arch/quota.h"
+#include "arch/threads.h"
 #include "core/futex.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 // Waking a thread costs tens of microseconds, so one that waits spins first, in rounds. But the
@@ -22,10 +19,14 @@
 #define LONGEST_CROWDING_SECONDS 0.25
 enum { CROWDING_FACTOR = 32, ROUNDS_BETWEEN_CALLS = 8, ROUNDS_WITHIN_A_CALL = 80 };
 
+// A process ends with its last thread, and nothing tells the workers that only they are left. So
+// the first of them looks, this often, while it sleeps.
+#define WATCH_SECONDS 0.25
+
 enum { LINE_PAIR = 128, WORKERS_PER_BELL = 32, LEAST_STACK = 1 << 20 };
 
 // The caller moves IDLE to OFFERED and back, and WORKING to AWAITED before it sleeps.
-enum { IDLE, OFFERED, WORKING, AWAITED, DISMISSED };
+enum { IDLE, OFFERED, WORKING, AWAITED, DISMISSED, ABANDONED };
 
 typedef struct vo_pool_worker {
     _Alignas(LINE_PAIR) atomic_uint state;
@@ -50,6 +51,7 @@ static struct {
     atomic_int sought; // the most workers that were started, or tried in vain within a call
     atomic_int demand; // the workers that the present teams want
     atomic_int room;   // the workers that the host has CPUs for
+    atomic_uint dismissals;
 
     vo_mutex lock; // for the rest, and for changing the size
     int64_t reserved;
@@ -98,6 +100,12 @@ static void yield_cpu(worker *w) {
         w->crowded_until = now + fmin(CROWDING_FACTOR * lost, LONGEST_CROWDING_SECONDS);
 }
 
+// Without a dismissal in between, all the workers that `size` counts are among the threads found.
+static bool is_abandoned(void) {
+    const unsigned dismissals = pool.dismissals;
+    return vo_main_thread_has_left(pool.size) && pool.dismissals == dismissals;
+}
+
 // Both sides update the bell between their store and their load, so one sees the other's store.
 static void sleep_until_woken(worker *w) {
     w->is_asleep = true;
@@ -105,7 +113,11 @@ static void sleep_until_woken(worker *w) {
         const unsigned rings = atomic_fetch_add(bell_of(w), 0);
         if (w->state != IDLE || !w->is_asleep)
             break;
-        vo_futex_wait(bell_of(w), rings, bit_of(w));
+        if (w != pool.workers)
+            vo_futex_wait(bell_of(w), rings, bit_of(w));
+        else if (vo_futex_wait_until(bell_of(w), rings, bit_of(w), vo_seconds() + WATCH_SECONDS) &&
+                 is_abandoned())
+            w->state = ABANDONED;
     }
     w->is_asleep = false;
 }
@@ -140,22 +152,6 @@ static void await_offer(worker *w) {
     sleep_until_woken(w);
 }
 
-static void *serve(void *untyped) {
-    worker *w = untyped;
-    vo_enter_default_float_mode();
-    for (;;) {
-        await_offer(w);
-        unsigned state = OFFERED;
-        if (atomic_compare_exchange_strong(&w->state, &state, WORKING)) {
-            w->work(w->argument, w->seat);
-            if (atomic_exchange(&w->state, IDLE) == AWAITED)
-                vo_futex_wake(&w->state, 1, VO_ANY_SLEEPER);
-        } else if (state == DISMISSED) {
-            return NULL;
-        }
-    }
-}
-
 static bool hire(worker *w) {
     return atomic_load_explicit(&w->is_free, memory_order_relaxed) &&
            atomic_exchange(&w->is_free, false);
@@ -163,6 +159,7 @@ static bool hire(worker *w) {
 
 // The workers must be hired, or not yet be part of the pool.
 static void dismiss(int first, int end) {
+    pool.dismissals++;
     for (worker *w = &pool.workers[first]; w < &pool.workers[end]; w++) {
         w->state = DISMISSED;
         w->hired_before = NULL;
@@ -184,55 +181,49 @@ static void shrink_to(int64_t size) {
     dismiss(pool.size, end);
 }
 
-// What the host allows. It is read before the pool is locked, as it may need the loader's lock.
-typedef struct allowance {
-    vo_cpus cpus;
-    int workers;
-} allowance;
-
-static void read_allowance(allowance *allowed) {
-    vo_process_cpus(&allowed->cpus);
-    allowed->workers = (int)vo_min(vo_count_cpus(&allowed->cpus), vo_cgroup_quota()) - 1;
+// The host's exit handlers will run on this thread, and find an empty pool, as a child does.
+static void end_last(worker *first) {
+    shrink_to(1);
+    pthread_detach(first->thread);
+    first->is_free = false;
+    pool.size = pool.sought = 0;
 }
 
-// A worker takes none of the host's signals. Those of faults stay open, as a blocked one would end
-// the process without its handler.
-static int start_thread(worker *w) {
-    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-    sigset_t blocked, callers;
-    sigfillset(&blocked);
-    for (int i = 0; i < VO_COUNT(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_attr_t attributes;
-    size_t stack = 0;
-    pthread_attr_init(&attributes);
-    pthread_attr_getstacksize(&attributes, &stack);
-    if (stack < LEAST_STACK)
-        pthread_attr_setstacksize(&attributes, LEAST_STACK);
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    const int error = pthread_create(&w->thread, &attributes, serve, w);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    pthread_attr_destroy(&attributes);
-    return error;
+static void *serve(void *untyped) {
+    worker *w = untyped;
+    vo_enter_default_float_mode();
+    for (;;) {
+        await_offer(w);
+        unsigned state = OFFERED;
+        if (atomic_compare_exchange_strong(&w->state, &state, WORKING)) {
+            w->work(w->argument, w->seat);
+            if (atomic_exchange(&w->state, IDLE) == AWAITED)
+                vo_futex_wake(&w->state, 1, VO_ANY_SLEEPER);
+        } else if (state == DISMISSED) {
+            return NULL;
+        } else if (state == ABANDONED) {
+            end_last(w);
+            return NULL;
+        }
+    }
 }
 
 // Gives an errno. It starts all or none, so that a failure leaves the host the threads that it had.
-static int grow_to(int size, const allowance *allowed) {
+static int grow_to(int size, const vo_allowance *allowed) {
     const int first = pool.size;
-    pool.room = allowed->workers;
+    pool.room = allowed->busy_threads - 1;
     for (int i = first; i < size; i++) {
         worker *w = &pool.workers[i];
         w->state = IDLE;
         w->is_asleep = false;
         w->crowded_until = 0;
-        w->has_cpu = i < allowed->workers;
-        const int error = start_thread(w);
+        w->has_cpu = i < pool.room;
+        const int error = vo_start_thread(&w->thread, LEAST_STACK, serve, w);
         if (error) {
             dismiss(first, i);
             return error;
         }
         pthread_setaffinity_np(w->thread, sizeof allowed->cpus, allowed->cpus.set);
-        pthread_setname_np(w->thread, VO_WORKER_NAME);
     }
     pool.process = getpid();
     for (int i = first; i < size; i++, pool.size++)
@@ -241,21 +232,12 @@ static int grow_to(int size, const allowance *allowed) {
     return 0;
 }
 
-// Joining a thread and reading a file are cancellation points.
-static int forbid_cancelling(void) {
-    int previous;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
-    return previous;
-}
-
-visops_status vo_pool_reserve(int threads) {
+visops_status vo_pool_reserve(int threads, const vo_allowance *allowed) {
     if (threads <= 1)
         return VISOPS_OK;
-    const int cancel_state = forbid_cancelling();
-    allowance allowed;
-    read_allowance(&allowed);
+    const int cancel_state = vo_forbid_cancelling();
     vo_lock(&pool.lock);
-    const int error = grow_to(threads - 1, &allowed);
+    const int error = grow_to(threads - 1, allowed);
     if (!error)
         pool.reserved += threads - 1;
     vo_unlock(&pool.lock);
@@ -269,7 +251,7 @@ visops_status vo_pool_reserve(int threads) {
 void vo_pool_give_back(int threads) {
     if (threads <= 1)
         return;
-    const int cancel_state = forbid_cancelling();
+    const int cancel_state = vo_forbid_cancelling();
     vo_lock(&pool.lock);
     pool.reserved -= threads - 1;
     shrink_to(pool.reserved);
@@ -282,9 +264,9 @@ bool vo_pool_is_idle(void) {
 }
 
 __attribute__((noinline)) static void start_unreserved(int size) {
-    const int cancel_state = forbid_cancelling();
-    allowance allowed;
-    read_allowance(&allowed);
+    const int cancel_state = vo_forbid_cancelling();
+    vo_allowance allowed;
+    vo_read_allowance(&allowed);
     vo_lock(&pool.lock);
     if (size > pool.sought)
         grow_to(size, &allowed);

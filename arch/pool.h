@@ -1,14 +1,13 @@
 // The process's one pool of worker threads, which all contexts and callers share.
 #pragma once
 
+#include "arch/device.h"
 #include "core/error.h"
 
 #include <stdbool.h>
 
-#define VO_WORKER_NAME "visops"
-
 // Makes sure that a call can have `threads` threads, its own included, until they are given back.
-visops_status vo_pool_reserve(int threads);
+visops_status vo_pool_reserve(int threads, const vo_allowance *allowed);
 // Ends the workers that no other reservation asks for.
 void vo_pool_give_back(int threads);
 // Whether no call has a team.

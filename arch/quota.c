@@ -127,7 +127,7 @@ int vo_cgroup_quota(void) {
 
 // The variable is another library's, so a bad value is no error of ours. Of a list, the first
 // number is for the outermost region.
-static int64_t openmp_limit(const char *name) {
+static int64_t limit_in(const char *name) {
     const char *value = getenv(name);
     char *rest = NULL;
     const int64_t limit = value ? strtoll(value, &rest, 10) : 0;
@@ -137,7 +137,7 @@ static int64_t openmp_limit(const char *name) {
     return !*rest || *rest == ',' ? limit : VO_MAX_THREADS;
 }
 
-int vo_thread_limit(void) {
-    return (int)vo_min(vo_min(openmp_limit("OMP_NUM_THREADS"), openmp_limit("OMP_THREAD_LIMIT")),
-                       vo_cgroup_quota());
+int vo_openmp_limit(void) {
+    return (int)vo_min(vo_min(limit_in("OMP_NUM_THREADS"), limit_in("OMP_THREAD_LIMIT")),
+                       VO_MAX_THREADS);
 }

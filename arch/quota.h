@@ -1,8 +1,8 @@
 // How many threads the host wants busy at once, apart from the CPUs that it binds them to.
 #pragma once
 
-// The least of OMP_NUM_THREADS, OMP_THREAD_LIMIT, the cgroup's quota and VO_MAX_THREADS.
-int vo_thread_limit(void);
+// The least of OMP_NUM_THREADS, OMP_THREAD_LIMIT and VO_MAX_THREADS.
+int vo_openmp_limit(void);
 
 // The CPU quota in CPUs, rounded up: the least of the process's cgroups and their ancestors, in
 // either version. VO_MAX_THREADS if there is none.

@@ -14,7 +14,7 @@ static visops_status reserve_threads(visops_context *context) {
     if (device->identity.kind != VISOPS_DEVICE_CPU || device->parallel_for)
         return VISOPS_OK;
     vo_torch_team_look_for();
-    VO_TRY(vo_pool_reserve(device->threads));
+    VO_TRY(vo_pool_reserve(device->threads, &device->allowed));
     context->reserved_threads = device->threads;
     return VISOPS_OK;
 }

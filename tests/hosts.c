@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { COUNT = 1 << 20, PATIENCE_SECONDS = 60 };
@@ -25,7 +26,11 @@ static pid_t start_child(void (*body)(void), unsigned seconds) {
         return child;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     signal(SIGSEGV, SIG_DFL);
-    alarm(seconds);
+    // No thread may be left that takes SIGALRM.
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC,
+                 &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = seconds}, NULL);
     body();
     _exit(EXIT_SUCCESS);
 }

@@ -1,4 +1,5 @@
-// Hosts that unload the library, fork, have small stacks, or change the floating-point mode.
+// Hosts that unload the library, fork, end their main thread, have small stacks, or change the
+// floating-point mode.
 #include "tests/hosts.h"
 #include "tests/specimens.h"
 
@@ -81,6 +82,47 @@ static void a_child_has_threads_as_its_parent_had(void) {
     assert_child_does(run_on_two_threads_of_the_shared_plan);
     assert_child_does(run_on_two_threads_of_a_new_context);
     assert_right(shared_plan);
+}
+
+static void end_the_main_thread(void) {
+    assert_right(plan_gelu(with_threads(3)));
+    pthread_exit(NULL);
+}
+
+static void end_the_main_thread_of_a_child(void) {
+    assert_right(shared_plan);
+    pthread_exit(NULL);
+}
+
+static bool has_outlived_the_main_thread;
+
+static void *outlive_the_main_thread(void *unused) {
+    sleep(1);
+    assert_int_equal(count_threads(), 4); // the main thread stays listed
+    assert_right(shared_plan);
+    has_outlived_the_main_thread = true;
+    return unused;
+}
+
+static void run_at_exit(void) {
+    assert_true(has_outlived_the_main_thread);
+    assert_right(shared_plan);
+    visops_plan_release(shared_plan);
+}
+
+static void end_the_main_thread_before_another(void) {
+    assert_right(shared_plan);
+    atexit(run_at_exit);
+    start_thread(outlive_the_main_thread, NULL);
+    pthread_exit(NULL);
+}
+
+static void the_process_ends_with_the_hosts_last_thread(void) {
+    skip_if(IS_SANITIZED, "a sanitizer may have threads of its own");
+    assert_child_does(end_the_main_thread);
+    shared_plan = plan_gelu(with_threads(3));
+    assert_child_does(end_the_main_thread_of_a_child);
+    assert_child_does(end_the_main_thread_before_another);
 }
 
 static void empty_region(void *argument) {
@@ -314,6 +356,7 @@ int test_hosts(void) {
         HOST(unloading_leaves_no_thread_and_no_fork_handler),
         HOST(unloading_ends_the_threads_of_a_leaked_context),
         HOST(a_child_has_threads_as_its_parent_had),
+        HOST(the_process_ends_with_the_hosts_last_thread),
         HOST(a_child_works_after_its_parents_openmp_region),
         HOST(a_child_works_whatever_other_threads_were_doing),
         HOST(the_stated_stack_is_enough),

@@ -8,6 +8,17 @@ from conftest import run_python
 
 pytest.importorskip("torch")
 
+
+def run_with_gnu_openmp(code, **environment):
+    """PyTorch's wheels use GNU's OpenMP, which hangs after a fork. Conda's LLVM one would not.
+
+    In conda's PyTorch, the preloaded one serves only MKL's operators, such as exp, and
+    torch.set_num_threads does not reach it.
+    """
+    library = subprocess.check_output(["gcc", "-print-file-name=libgomp.so.1"], text=True)
+    return run_python(code, LD_PRELOAD=library.strip(), OMP_NUM_THREADS="2", **environment)
+
+
 # A module, since a worker that is not forked must import the dataset's class.
 LOADING = """
 import torch, visops
@@ -43,18 +54,14 @@ def main(start, has_plan):
 @pytest.mark.parametrize(("start", "has_plan"), [("fork", False), ("fork", True), ("spawn", True)])
 def test_a_worker_runs_its_parents_plans_and_its_own(start, has_plan):
     Path("loading.py").write_text(LOADING)
-    # PyTorch's wheels use GNU's OpenMP, which hangs after a fork. Conda's LLVM one would not.
-    gnu_openmp = subprocess.check_output(["gcc", "-print-file-name=libgomp.so.1"], text=True)
-    done = run_python(
-        f"import loading; loading.main('{start}', {has_plan})", LD_PRELOAD=gnu_openmp.strip()
-    )
+    done = run_with_gnu_openmp(f"import loading; loading.main('{start}', {has_plan})")
     assert done.stdout == "[2.0, 4.0, 6.0, 8.0]\n", done.stderr
 
 
 # It prints which threads besides the caller's have taken 50 ms of 100 large calls, and how many
 # threads those calls have started.
 HELPERS = """
-import hashlib, os, threading, time, numpy, torch
+import ctypes, hashlib, os, threading, time, numpy, torch
 from pathlib import Path
 
 def ticks():
@@ -92,6 +99,10 @@ def in_child():
         os._exit(0)
     os.wait()
 
+def use_one_thread():
+    torch.set_num_threads(1)
+    ctypes.CDLL(None).omp_set_num_threads(1)
+
 def in_thread():
     thread = threading.Thread(target=print_helpers)
     thread.start()
@@ -107,9 +118,78 @@ torch.set_num_threads(2)
         ("print_helpers(True); in_thread(); in_child()", "torch 0, pool 0, 3 in the child"),
         ("torch.ones(1 << 20).exp(); in_child()", "3 in the child"),  # the first to load visops
         ("print_helpers()", "pool 0"),  # PyTorch has not started its threads
-        ("print_helpers(True); torch.set_num_threads(1); print_helpers()", "torch 0, pool 0"),
+        ("print_helpers(True); use_one_thread(); print_helpers()", "torch 0, pool 0"),
     ],
 )
-def test_calls_run_on_pytorchs_threads_where_that_is_safe(steps, printed):
-    done = run_python(HELPERS + steps)
+@pytest.mark.parametrize("run", [run_python, run_with_gnu_openmp])
+def test_calls_run_on_pytorchs_threads_where_that_is_safe(run, steps, printed):
+    done = run(HELPERS + steps)
+    assert ", ".join(done.stdout.splitlines()) == printed, done.stderr
+
+
+# Busy threads that are not OpenMP's pass for a spinning team.
+IMPOSTORS = """
+import ctypes, hashlib, os, signal, threading, time, numpy, torch, visops
+
+torch.set_num_threads(2)
+plan = visops.Context("cpu", threads=2).select("gelu dtype=f32 count=1000000")
+x = numpy.ones(1000000, "f4")
+for _ in range(2):
+    work = ("sha1", b"", b"", 1 << 30)
+    threading.Thread(target=hashlib.pbkdf2_hmac, args=work, daemon=True).start()
+
+def threads():
+    return set(os.listdir("/proc/self/task"))
+
+def call():
+    before, end = threads(), time.monotonic() + 2
+    while time.monotonic() < end:
+        assert abs(plan(input=x)[::997] - 0.8413447).max() < 1e-6
+    time.sleep(0.2)  # a thread stays listed for a moment after it has been joined
+    print(len(threads() - before), "started", flush=True)
+
+def use_torch():
+    torch.ones(1 << 22).exp()
+
+def use_torch_in_child():
+    if os.fork() == 0:
+        signal.alarm(20)
+        use_torch()
+        os._exit(0)
+    print("child", os.wait()[1], flush=True)
+
+def forbid_new_threads():
+    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+    libc.pthread_attr_init(attributes)
+    assert libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60)) == 0
+    assert libc.pthread_setattr_default_np(attributes) == 0
+
+def end_team():
+    assert ctypes.CDLL(None).omp_pause_resource_all(1) == 0
+
+def grow_team():
+    ctypes.CDLL(None).omp_set_num_threads(3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "environment", "printed"),
+    [
+        ("call(); use_torch_in_child()", {}, "0 started, child 0"),
+        ("forbid_new_threads(); call()", {}, "0 started"),
+        ("call()", {"OMP_STACKSIZE": f"{1 << 30}G"}, "0 started"),
+        (
+            "use_torch(); call(); forbid_new_threads(); grow_team(); call()",
+            {},
+            "0 started, 0 started",
+        ),
+        (
+            "use_torch(); call(); end_team(); call(); use_torch_in_child()",
+            {},
+            "0 started, 0 started, child 0",
+        ),
+    ],
+)
+def test_calls_start_no_team(steps, environment, printed):
+    done = run_with_gnu_openmp(IMPOSTORS + steps, **environment)
     assert ", ".join(done.stdout.splitlines()) == printed, done.stderr
