@@ -31,21 +31,21 @@ static char *allocate(buffers *all, int64_t skew, int64_t bytes) {
     return (char *)all->starts[all->count++] + skew;
 }
 
-// Initcheck does not see what sm_90's bulk copy engine stores, and would report whoever reads it.
+// Initcheck does not see what TMA stores, and would report whoever reads it.
 // cuBLASLt's tensor-core kernels use it too. The other suites' poison covers such buffers.
-static bool cublaslt_may_store_in_bulk(const visops_plan *plan) {
+static bool cublaslt_may_store_by_tma(const visops_plan *plan) {
     const bool on_tensor_cores = plan->problem.desc.common.dtype != VISOPS_F32 ||
                                  plan->kernel.guarantee.math != VISOPS_MATH_FULL ||
                                  strstr(plan->sku.fields.configuration, "route:2");
     return plan->kernel.variant->backend == VISOPS_BACKEND_CUBLASLT && on_tensor_cores;
 }
 
-static bool may_store_output_in_bulk(const visops_plan *plan) {
+static bool may_store_output_by_tma(const visops_plan *plan) {
     const char *const *variant = record_of(plan->problem.op)->tma_stores;
     for (; *variant && test_context->device.compute_capability >= 90; variant++)
         if (!strcmp(plan->kernel.variant->name, *variant))
             return true;
-    return cublaslt_may_store_in_bulk(plan);
+    return cublaslt_may_store_by_tma(plan);
 }
 
 static void place_operands(const vo_fixture *fixture, const visops_plan *plan, buffers *all,
@@ -63,7 +63,7 @@ static void place_operands(const vo_fixture *fixture, const visops_plan *plan, b
             allocate(all, align < 16 ? vo_max(align, vo_dtypes[host->dtype].size) : 0, bytes);
         if (host->data)
             assert_ok(ops->copy(bound->tensors[i].data, host->data, bytes, NULL));
-        else if (may_store_output_in_bulk(plan))
+        else if (may_store_output_by_tma(plan))
             assert_ok(ops->fill(bound->tensors[i].data, 0xff, bytes));
     }
 }
@@ -93,7 +93,7 @@ static void launch(const vo_fixture *fixture, const visops_plan *plan, bool pack
                                     .workspace_size = workspace_size,
                                     .tensor_count = fixture->operand_count}};
     bound.args.tensors = bound.pointers;
-    if (cublaslt_may_store_in_bulk(plan))
+    if (cublaslt_may_store_by_tma(plan))
         assert_ok(ops->fill(bound.args.workspace, 0xff, (int64_t)workspace_size));
     place_operands(fixture, plan, &all, &bound);
     if (packs)

@@ -9,7 +9,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { TEAM = 3, CALLERS = 4, MAX_JOBS = 64 };
+#define INDEX(name, weights) INDEX_OF_##name,
+enum { VO_FOR_EACH_OPERATOR(INDEX) OPERATORS };
+// The jobs are a tuned line, two specimens of each operator, and NULL.
+enum { TEAM = 3, CALLERS = 4, MAX_JOBS = 2 * OPERATORS + 2 };
 
 typedef struct member {
     void (*task)(void *argument, int32_t index);

@@ -16,10 +16,11 @@
 static const char *const cells[] = {"gru", "rnn", "rnn act=relu"};
 
 static int index_of(const char *cell) {
-    int index = 0;
-    while (strcmp(cells[index], cell) != 0)
-        assert_true(++index < VO_COUNT(cells));
-    return index;
+    for (int i = 0; i < VO_COUNT(cells); i++)
+        if (!strcmp(cells[i], cell))
+            return i;
+    fail_msg("%s is no cell", cell);
+    return 0;
 }
 
 // ---- Sweep

@@ -13,6 +13,7 @@ from torch_calls import (
     as_tuple,
     assert_same,
     each_line,
+    line_of,
     select,
     torch,
 )
@@ -130,7 +131,7 @@ class Block(torch.nn.Module):
 
     def __init__(self, device):
         super().__init__()
-        self.upscale = Call(LINES[1], device).plan
+        self.upscale = Call(line_of("conv_transpose2x2"), device).plan
         self.recur = Call("gru dtype=f32 batch=5 seq=48 input=8 hidden=16", device).plan
         self.gelu = select("gelu dtype=f32 count=4000", device)
 
@@ -298,7 +299,7 @@ def test_onnx_export_names_the_operator_that_it_lacks(device):
 
 
 def test_the_registration_passes_pytorchs_checks(device):
-    call = Call(LINES[4], device)
+    call = Call(line_of("gru"), device)
     inputs = call.inputs(3)
     node = next(n for n in exported(call).graph.nodes if "visops" in str(n.target))
     recipe, names, _, *rest = node.args

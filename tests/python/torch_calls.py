@@ -36,6 +36,10 @@ LINES = [
 each_line = pytest.mark.parametrize("line", LINES, ids=lambda line: line.split()[0])
 
 
+def line_of(operator: str) -> str:
+    return next(line for line in LINES if line.split()[0] == operator)
+
+
 def select(line: str, device: str) -> visops.Plan:
     return visops.select(line, device, db=[])
 
