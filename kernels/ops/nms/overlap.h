@@ -69,8 +69,8 @@ VO_INLINE bool nms_overlaps(const nms_job *job, nms_box a, nms_box b) {
 }
 
 // Boxes with an IoU above t share, along each axis, over t / (1 + t) of the sum of their lengths.
-// So their cores touch, which are the boxes less that part of each length at both ends. Few pairs
-// pass that test, it takes four comparisons, and rounding the cores cannot make a pair fail it.
+// So their cores touch: the boxes less that fraction of each length at both ends. Few pairs pass
+// that test, it takes four comparisons, and rounding the cores cannot make a pair fail it.
 VO_INLINE nms_box nms_core(const nms_job *job, nms_box box) {
     const float inset = nms_area(box) > 1e-30F ? job->inset : 0;
     const float x = inset * (box.x2 - box.x1), y = inset * (box.y2 - box.y1);

@@ -90,7 +90,7 @@ static void reference(sets s, const visops_tensor *tensors, vo_expected *element
     }
 }
 
-// Plain noise would give every set, and every part of one, the same statistics, and so hide a
+// Plain noise would give every set, and every chunk of one, the same statistics, and so hide a
 // kernel that mixes them up. Spikes whose height depends on the set and rises along memory do not.
 static void generate(sets s, const visops_tensor *tensors, vo_random *random) {
     const visops_tensor *input = &tensors[NORM_INPUT];

@@ -1,5 +1,4 @@
-// What mask_postprocess's kernels share: two resizes as one, and the statistics of a part of a
-// mask.
+// What mask_postprocess's kernels share: two resizes as one, and partial statistics of a mask.
 #pragma once
 
 #include "kernels/ops/resample/resample.h"
@@ -17,10 +16,10 @@ typedef struct mask_taps {
     float weights[MASK_MOST_TAPS];
 } mask_taps;
 
-// Of some pixels. Zeros stand for none, and parts merge by three sums and four maxima.
+// Of some pixels. Zeros stand for none, and partials merge by three sums and four maxima.
 typedef struct mask_stats {
     int32_t counts[3]; // above the threshold, the high level and the low one
-    int32_t reach[4];  // the box, with x1 and y1 mirrored
+    int32_t box[4];    // the box, with x1 and y1 mirrored
 } mask_stats;
 
 typedef struct mask_job {
@@ -108,5 +107,5 @@ VO_INLINE int32_t mask_mirrored(int32_t coordinate) {
 // Into the form that the operator gives.
 VO_INLINE void mask_finish(mask_stats *stats) {
     for (int i = 0; i < 2 && stats->counts[0]; i++)
-        stats->reach[i] = mask_mirrored(stats->reach[i]);
+        stats->box[i] = mask_mirrored(stats->box[i]);
 }

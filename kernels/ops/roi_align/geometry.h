@@ -49,8 +49,8 @@ ROI_GENERIC struct roi_walk {
     int32_t next;  // the next sample's number
     int32_t below; // the pixel at or below the current sample; -1 after the last one
     real fraction;
-    int32_t owed_pixel; // -1, or the upper neighbour of the samples before
-    real owed;
+    int32_t carry_pixel; // -1, or the upper neighbour of the samples before
+    real carry;
 };
 
 ROI_GENERIC VO_INLINE int32_t roi_level_of(const roi_shape *shape, const real *row) {
@@ -181,17 +181,17 @@ ROI_GENERIC VO_INLINE ROI_TYPE(roi_walk)
 
 // False after the last tap.
 ROI_GENERIC VO_INLINE bool roi_next_tap(ROI_TYPE(roi_walk) * walk, ROI_TYPE(roi_tap) * tap) {
-    tap->pixel = walk->owed_pixel >= 0 ? walk->owed_pixel : walk->below;
+    tap->pixel = walk->carry_pixel >= 0 ? walk->carry_pixel : walk->below;
     if (tap->pixel < 0)
         return false;
-    real weight = walk->owed;
-    walk->owed = 0;
-    walk->owed_pixel = -1;
+    real weight = walk->carry;
+    walk->carry = 0;
+    walk->carry_pixel = -1;
     for (; walk->below == tap->pixel; roi_step(walk)) {
         weight += 1 - walk->fraction;
-        walk->owed += walk->fraction;
+        walk->carry += walk->fraction;
         if (tap->pixel + 1 < walk->axis.size)
-            walk->owed_pixel = tap->pixel + 1;
+            walk->carry_pixel = tap->pixel + 1;
     }
     tap->weight = weight * walk->share;
     return true;

@@ -9,7 +9,7 @@ enum { ROI_INPUT, ROI_BOXES, ROI_OUTPUT };
 enum { FPN_BOXES = VISOPS_MAX_LEVELS, FPN_OUTPUT }; // after the levels
 enum { ROI_BOX_VALUES = 5, ROI_MAX_GRID = 1 << 30 };
 
-// Variants with tables of taps rely on f32 placing a sample to a small part of a pixel.
+// Variants with tables of taps rely on f32 placing a sample to a small fraction of a pixel.
 enum { ROI_MAX_TABLE_SIZE = 1 << 20, ROI_MAX_TABLE_BINS = 1 << 16 };
 
 typedef struct roi_level {

@@ -1,7 +1,7 @@
 // What the backward's reference and variants share.
 //
-// Every variant gathers: a part of grad_input belongs to one thread, which adds the boxes over it
-// in their order. So nothing is atomic, nothing is cleared beforehand, and bits never vary.
+// Every variant gathers: each element of grad_input belongs to one thread, which adds the boxes
+// over it in their order. So nothing is atomic, nothing is cleared beforehand, and bits never vary.
 #pragma once
 
 #include "kernels/ops/roi_align/roi_align.h"

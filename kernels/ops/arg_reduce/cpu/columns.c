@@ -1,6 +1,6 @@
 // Arg-reduce along a strided axis, with an output in each lane. A task walks a tile of columns down
-// the axis, four rows at a time, with the leaders in L1. Rows too short to fill the vectors are
-// taken several at once, as one longer row. Memory limits it.
+// the axis, four rows at a time, with the running maxima in L1. Rows too short to fill the vectors
+// are taken several at once, as one longer row. Memory limits it.
 #include "kernels/ops/arg_reduce/cpu/search.h"
 
 enum {
@@ -15,14 +15,14 @@ typedef struct columns_job {
     int64_t task_tiles;
 } columns_job;
 
-// The leaders of each column, kept apart so that they can be read as plain arrays.
-typedef struct tile_leaders {
+// The running maximum of each column, kept apart so that they can be read as plain arrays.
+typedef struct tile_max {
     vo_ints keys[TILE_BYTES / VO_VECTOR_BYTES], positions[TILE_BYTES / VO_VECTOR_BYTES];
-} tile_leaders;
+} tile_max;
 
 // Searches at most SEGMENT rows. Where they do not divide by four, the last one repeats.
 VO_INLINE void search(bool narrow, const search_job *job, int64_t first, int64_t rows,
-                      int64_t columns, int64_t stride, tile_leaders *tile) {
+                      int64_t columns, int64_t stride, tile_max *tile) {
     const key_maker maker = job->maker;
     const vo_source input = job->input;
     const int lanes = vo_ints_count(narrow);
@@ -31,11 +31,12 @@ VO_INLINE void search(bool narrow, const search_job *job, int64_t first, int64_t
     for (int64_t row = 0; row < rows; row += STREAMS) {
         for (int64_t column = 0, v = 0; column < columns; column += lanes, v++) {
             const int64_t ahead = vo_ahead_of(lookahead, column) * bytes;
-            leaders l = row ? (leaders){tile->keys[v], tile->positions[v]} : no_leaders(narrow);
+            running_max l =
+                row ? (running_max){tile->keys[v], tile->positions[v]} : empty_max(narrow);
             VO_UNROLL for (int i = 0; i < STREAMS; i++) {
                 const int64_t index = first + vo_min(row + i, rows - 1) * stride + column;
-                challenge(narrow, &l, read_keys(narrow, &maker, input, index, ahead),
-                          vo_ints_splat(narrow, (int32_t)row + i));
+                update_max(narrow, &l, read_keys(narrow, &maker, input, index, ahead),
+                           vo_ints_splat(narrow, (int32_t)row + i));
             }
             tile->keys[v] = l.key, tile->positions[v] = l.position;
         }
@@ -53,7 +54,7 @@ static int64_t fold_of(const search_job *job, int64_t rows) {
 // For an axis that one search covers, whose positions are the result.
 VO_INLINE void search_at_once(bool narrow, const search_job *job, int64_t first, int64_t output,
                               int64_t columns) {
-    tile_leaders tile;
+    tile_max tile;
     // The output's lines arrive during the search.
     const int64_t bytes = vo_dtypes[job->desc.index].size;
     for (int64_t at = 0; at < columns * bytes; at += VO_CACHE_LINE)
@@ -63,14 +64,14 @@ VO_INLINE void search_at_once(bool narrow, const search_job *job, int64_t first,
 }
 
 VO_INLINE void search_in_steps(bool narrow, const search_job *job, int64_t first, int64_t output,
-                               int64_t columns, int64_t part) {
+                               int64_t columns, int64_t chunk) {
     const int64_t inner = job->desc.inner;
-    const int64_t end = vo_min((part + 1) * job->part_length, job->desc.reduced);
-    tile_leaders tile;
+    const int64_t end = vo_min((chunk + 1) * job->chunk_length, job->desc.reduced);
+    tile_max tile;
     candidate winners[MAX_TILE];
     for (int64_t column = 0; column < columns; column++)
         winners[column] = NO_CANDIDATE;
-    for (int64_t row = part * job->part_length; row < end;) {
+    for (int64_t row = chunk * job->chunk_length; row < end;) {
         const int64_t fold = fold_of(job, end - row), rows = vo_min((end - row) / fold, SEGMENT);
         search(narrow, job, first + row * inner, rows, fold * columns, fold * inner, &tile);
         for (int64_t i = 0, lane = 0; i < fold; i++) {
@@ -83,14 +84,14 @@ VO_INLINE void search_in_steps(bool narrow, const search_job *job, int64_t first
         row += rows * fold;
     }
     for (int64_t column = 0; column < columns; column++)
-        report(job, output + column, part, winners[column]);
+        store_winner(job, output + column, chunk, winners[column]);
 }
 
 VO_INLINE void search_tiles(bool narrow, const columns_job *job, int64_t task) {
     const search_job *s = &job->search;
-    const int64_t reduced = s->desc.reduced, inner = s->desc.inner, part = task % s->parts;
-    const int64_t first_tile = task / s->parts * job->task_tiles;
-    const bool at_once = s->parts == 1 && reduced <= SEGMENT && fold_of(s, reduced) == 1;
+    const int64_t reduced = s->desc.reduced, inner = s->desc.inner, chunk = task % s->chunks;
+    const int64_t first_tile = task / s->chunks * job->task_tiles;
+    const bool at_once = s->chunks == 1 && reduced <= SEGMENT && fold_of(s, reduced) == 1;
     int64_t slice = first_tile / job->tiles, column = first_tile % job->tiles * job->tile;
     for (int64_t i = 0; i < job->task_tiles && slice < s->desc.outer; i++) {
         const int64_t first = slice * reduced * inner + column, output = slice * inner + column;
@@ -98,7 +99,7 @@ VO_INLINE void search_tiles(bool narrow, const columns_job *job, int64_t task) {
         if (at_once)
             search_at_once(narrow, s, first, output, columns);
         else
-            search_in_steps(narrow, s, first, output, columns, part);
+            search_in_steps(narrow, s, first, output, columns, chunk);
         if ((column += columns) == inner)
             slice++, column = 0;
     }
@@ -121,7 +122,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner == 1)
         return vo_decline("it needs a strided axis, and inner is 1");
-    reserve_winners(kernel, tile_of(desc));
+    reserve_partials(kernel, tile_of(desc));
     return VISOPS_OK;
 }
 
@@ -132,9 +133,9 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     job.task_tiles = vo_items_per_task(desc->reduced * job.tile * vo_element_bytes(desc->dtype));
     const int64_t tasks = vo_ceil_div(desc->outer * job.tiles, job.task_tiles);
     job.search = search_job_of(kernel, call, tasks, job.tile);
-    vo_parallel(kernel->device, kernel->device->threads, tasks * job.search.parts, columns_task,
+    vo_parallel(kernel->device, kernel->device->threads, tasks * job.search.chunks, columns_task,
                 &job);
-    merge_parts(&job.search);
+    merge_partials(&job.search);
     return VISOPS_OK;
 }
 

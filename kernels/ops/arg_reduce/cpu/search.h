@@ -23,21 +23,21 @@ typedef struct key_maker {
     vo_ints magnitude_bits, flip, bias, nan;
 } key_maker;
 
-// With too few outputs for the threads, the reduced axis is cut into parts. Each leaves its winners
-// in the workspace.
+// With too few outputs for the threads, the reduced axis is cut into chunks. Each leaves its
+// partial results in the workspace.
 typedef struct search_job {
     key_maker maker;
     visops_arg_reduce_desc desc;
     vo_source input;
     void *output;
-    int64_t parts, part_length;
-    candidate *winners; // [output, part]
+    int64_t chunks, chunk_length;
+    candidate *partials; // [output, chunk]
 } search_job;
 
 // Each lane's largest key, and where it first came.
-typedef struct leaders {
+typedef struct running_max {
     vo_ints key, position;
-} leaders;
+} running_max;
 
 VO_INLINE int32_t lowest_key(bool narrow) {
     return narrow ? INT16_MIN : INT32_MIN;
@@ -66,12 +66,12 @@ VO_INLINE vo_ints read_keys(bool narrow, const key_maker *maker, vo_source input
     return keys_of(narrow, maker, (vo_ints)vo_read_ahead(VISOPS_F32, rest, 0, ahead));
 }
 
-VO_INLINE leaders no_leaders(bool narrow) {
-    return (leaders){vo_ints_splat(narrow, lowest_key(narrow)), {0}};
+VO_INLINE running_max empty_max(bool narrow) {
+    return (running_max){vo_ints_splat(narrow, lowest_key(narrow)), {0}};
 }
 
 // Positions must not fall from call to call.
-VO_INLINE void challenge(bool narrow, leaders *l, vo_ints keys, vo_ints position) {
+VO_INLINE void update_max(bool narrow, running_max *l, vo_ints keys, vo_ints position) {
     const vo_ints wins = vo_ints_greater(narrow, keys, l->key);
     l->key = vo_ints_max(narrow, l->key, keys);
     l->position = vo_ints_max(narrow, l->position, wins & position);
@@ -95,62 +95,63 @@ VO_INLINE void store_positions(bool narrow, visops_dtype index, void *output, in
             arg_store(VISOPS_F32, output, first + i, vo_ints_at(narrow, positions, i));
 }
 
-VO_INLINE void report(const search_job *job, int64_t output, int64_t part, candidate winner) {
-    if (job->parts == 1)
+VO_INLINE void store_winner(const search_job *job, int64_t output, int64_t chunk,
+                            candidate winner) {
+    if (job->chunks == 1)
         arg_store(job->desc.index, job->output, output, winner.index);
     else
-        job->winners[output * job->parts + part] = winner;
+        job->partials[output * job->chunks + chunk] = winner;
 }
 
 static inline int64_t enough_tasks(const vo_device *device) {
     return device->threads > 1 ? 4 * (int64_t)device->threads : 1;
 }
 
-// The most parts that are worth a task each, for tasks that search this many outputs.
-static inline int64_t most_parts(const visops_arg_reduce_desc *desc, const vo_device *device,
-                                 int64_t task_outputs) {
+// The most chunks that are worth a task each, for tasks that search this many outputs.
+static inline int64_t most_chunks(const visops_arg_reduce_desc *desc, const vo_device *device,
+                                  int64_t task_outputs) {
     const int64_t bytes = desc->reduced * task_outputs * vo_element_bytes(desc->dtype);
     return vo_min(bytes / VO_TASK_BYTES, enough_tasks(device));
 }
 
 // Enough for any live count.
-static inline void reserve_winners(vo_kernel *kernel, int64_t task_outputs) {
+static inline void reserve_partials(vo_kernel *kernel, int64_t task_outputs) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
-    const int64_t parts = most_parts(desc, kernel->device, task_outputs);
+    const int64_t chunks = most_chunks(desc, kernel->device, task_outputs);
     const int64_t enough_outputs = enough_tasks(kernel->device) * task_outputs;
-    if (parts <= 1 || desc->inner >= enough_outputs)
+    if (chunks <= 1 || desc->inner >= enough_outputs)
         return;
-    const int64_t winners = vo_min(desc->outer * desc->inner, enough_outputs) * parts;
+    const int64_t winners = vo_min(desc->outer * desc->inner, enough_outputs) * chunks;
     kernel->workspace_bytes =
         vo_min(winners * (int64_t)sizeof(candidate), VO_MIB - VO_BUFFER_ALIGNMENT);
 }
 
-// `tasks` is their number without parts.
+// `tasks` is their number without chunks.
 static inline search_job search_job_of(const vo_kernel *kernel, const vo_call *call, int64_t tasks,
                                        int64_t task_outputs) {
     const visops_arg_reduce_desc *desc = call->desc;
     const int64_t outputs = desc->outer * desc->inner;
     const int64_t room = kernel->workspace_bytes / (int64_t)sizeof(candidate) / outputs;
     const int64_t wanted = vo_ceil_div(enough_tasks(kernel->device), tasks);
-    const int64_t parts =
-        vo_clamp(wanted, 1, vo_min(room, most_parts(desc, kernel->device, task_outputs)));
-    const int64_t length = vo_ceil_div(desc->reduced, parts);
+    const int64_t chunks =
+        vo_clamp(wanted, 1, vo_min(room, most_chunks(desc, kernel->device, task_outputs)));
+    const int64_t length = vo_ceil_div(desc->reduced, chunks);
     return (search_job){
         .desc = *desc,
         .maker = key_maker_of(desc->dtype, desc->mode),
         .input = vo_source_of(desc->dtype, call->data[ARG_INPUT], outputs * desc->reduced),
         .output = call->data[ARG_OUTPUT],
-        .parts = vo_ceil_div(desc->reduced, length),
-        .part_length = length,
-        .winners = call->workspace};
+        .chunks = vo_ceil_div(desc->reduced, length),
+        .chunk_length = length,
+        .partials = call->workspace};
 }
 
-static inline void merge_parts(const search_job *job) {
-    for (int64_t output = 0; job->parts > 1 && output < job->desc.outer * job->desc.inner;
+static inline void merge_partials(const search_job *job) {
+    for (int64_t output = 0; job->chunks > 1 && output < job->desc.outer * job->desc.inner;
          output++) {
         candidate winner = NO_CANDIDATE;
-        for (int64_t part = 0; part < job->parts; part++)
-            winner = better(winner, job->winners[output * job->parts + part]);
+        for (int64_t chunk = 0; chunk < job->chunks; chunk++)
+            winner = better(winner, job->partials[output * job->chunks + chunk]);
         arg_store(job->desc.index, job->output, output, winner.index);
     }
 }

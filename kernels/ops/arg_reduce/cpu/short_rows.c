@@ -1,5 +1,6 @@
-// Arg-reduce along rows so short that the lanes would spend their time meeting. A row for each lane
-// is widened to floats and transposed, and then searched like columns. The shuffles limit it.
+// Arg-reduce along rows so short that horizontal reductions would take most of the time. A row for
+// each lane is widened to floats and transposed, and then searched like columns. The shuffles limit
+// it.
 #include "kernels/ops/arg_reduce/cpu/search.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@ typedef struct short_job {
 VO_INLINE vo_ints search(visops_dtype dtype, const key_maker *maker, vo_source input, int64_t first,
                          int rows, int length) {
     const int64_t ahead = VO_LOOKAHEAD / vo_element_bytes(dtype);
-    leaders l = no_leaders(false);
+    running_max l = empty_max(false);
     for (int at = 0; at < length; at += VO_LANES) {
         vo_vec x[VO_LANES];
         vo_prefetch_rows(dtype, input, first + at + ahead, length, VO_LANES);
@@ -25,8 +26,8 @@ VO_INLINE vo_ints search(visops_dtype dtype, const key_maker *maker, vo_source i
         VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
             if (at + i == length)
                 break;
-            challenge(false, &l, keys_of(false, maker, (vo_ints)x[i]),
-                      vo_ints_splat(false, at + i));
+            update_max(false, &l, keys_of(false, maker, (vo_ints)x[i]),
+                       vo_ints_splat(false, at + i));
         }
     }
     return l.position;

@@ -1,5 +1,6 @@
 // Arg-reduce along a strided axis. A thread takes a pack of columns and every `lanes`-th row. The
-// winners meet in shared memory, from where the indices are stored in order. DRAM limits it.
+// threads' winners are reduced in shared memory, from where the indices are stored in order. DRAM
+// limits it.
 #include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/ops/arg_reduce/cuda/search.cuh"
 
@@ -13,7 +14,7 @@ struct Arguments {
     Search search;
     WideDivisor row_packs;
     int across;      // packs of columns in a block; a power of two
-    int prefetchers; // the first blocks, which may start while the kernel before still runs
+    int prefetchers; // the first wave, which may overlap the previous kernel
 };
 
 template <typename T, bool kAligned, int kBatch, bool kStreams = false>
@@ -25,13 +26,13 @@ __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
     const Search &search = a.search;
     const int x = threadIdx.x & (a.across - 1), lane = threadIdx.x / a.across,
               lanes = kThreads / a.across;
-    const int block = blockIdx.x / search.parts, part = blockIdx.x % search.parts;
+    const int block = blockIdx.x / search.chunks, chunk = blockIdx.x % search.chunks;
     const auto [outer, pack] = divide(int64_t(block) * a.across + x, a.row_packs);
     const int64_t offset = outer * search.inner + pack * N;
-    const int length = offset < search.outputs ? search.length_of(part) : 0;
-    const T *start = reinterpret_cast<const T *>(search.input.begin) +
-                     (outer * search.reduced + int64_t(part) * search.part_length) * search.inner +
-                     pack * N;
+    const int length = offset < search.outputs ? search.length_of(chunk) : 0;
+    const T *start =
+        reinterpret_cast<const T *>(search.input.begin) +
+        (outer * search.reduced + int64_t(chunk) * search.chunk_length) * search.inner + pack * N;
 
     float best[N];
     int best_row[N];
@@ -67,7 +68,7 @@ __global__ void __launch_bounds__(kThreads) columns(const Arguments a) {
         for (int other = owner + a.across; other < kThreads; other += a.across)
             winner = merge(winner, winners[i][other]);
         if (i < widths[owner])
-            search.report(offsets[owner] + i, part, winner);
+            search.store_winner(offsets[owner] + i, chunk, winner);
     }
 }
 
@@ -102,8 +103,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
 }
 
 visops_status prepare(vo_kernel *kernel) {
-    // Parts this long keep the workspace under a hundredth of the input.
-    constexpr int kPartGrain = 512;
+    // Chunks this long keep the workspace under a hundredth of the input.
+    constexpr int kChunkGrain = 512;
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner == 1)
         return vo_decline("it needs inner above 1");
@@ -112,8 +113,8 @@ visops_status prepare(vo_kernel *kernel) {
                               vo_power_of_two(desc->outer * row_packs(desc))));
     const int64_t blocks = column_blocks(desc, state.across);
     state.search =
-        Search::plan(desc, 4 * kernel->device->identity.units / vo_max(blocks, 1), kPartGrain);
-    VO_TRY(accept_blocks(blocks * state.search.parts));
+        Search::plan(desc, 4 * kernel->device->identity.units / vo_max(blocks, 1), kChunkGrain);
+    VO_TRY(accept_blocks(blocks * state.search.chunks));
     // Streaming loads are faster only where the output is small beside the input.
     const bool streams = desc->reduced * visops_dtype_size(desc->dtype) >= 128;
     const auto function = with_float_type(desc->dtype, [&](auto zero) {
@@ -136,7 +137,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_arg_reduce_desc *>(call->desc);
     const State &state = state_of<State>(kernel);
     return state(
-        column_blocks(desc, state.across) * state.search.parts, call->stream,
+        column_blocks(desc, state.across) * state.search.chunks, call->stream,
         {state.search.bind(call), WideDivisor(row_packs(desc)), state.across, state.prefetchers});
 }
 

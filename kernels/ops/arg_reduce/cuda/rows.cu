@@ -1,7 +1,7 @@
 // Arg-reduce along contiguous rows. A team of threads reads a row in aligned packs. Each thread
 // keeps the pack with its best value, and looks inside it only at the end. The variants differ in
-// the team: part of a block, a cluster, or a block for each part of a row. DRAM limits them, and
-// latency where there are few rows.
+// the team: some threads of a block, a cluster, or a block for each chunk of a row. DRAM limits
+// them, and latency where there are few rows.
 #include "kernels/cuda/cluster.cuh"
 #include "kernels/ops/arg_reduce/cuda/search.cuh"
 
@@ -65,38 +65,38 @@ __global__ void __launch_bounds__(kMaxThreads) rows(const Arguments a) {
     const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
     const int64_t team = thread >> (__ffs(lanes) - 1);
     const int lane = int(thread) & (lanes - 1);
-    const int64_t row = search.parts == 1 ? team : unsigned(team) / unsigned(search.parts);
-    const int part = int(team - row * search.parts);
+    const int64_t row = search.chunks == 1 ? team : unsigned(team) / unsigned(search.chunks);
+    const int chunk = int(team - row * search.chunks);
     const T *start = reinterpret_cast<const T *>(search.input.begin) + row * search.reduced +
-                     int64_t(part) * search.part_length;
+                     int64_t(chunk) * search.chunk_length;
     const Cluster cluster(a.blocks);
-    // While the previous kernel ends; L2 is never stale.
-    if (a.prefetches && row < search.outputs && lane < search.length_of(part) / kVector<T>)
+    // With programmatic dependent launch, this overlaps the previous kernel. L2 is never stale.
+    if (a.prefetches && row < search.outputs && lane < search.length_of(chunk) / kVector<T>)
         prefetch_to_l2(start + lane * kVector<T>);
     await_turn();
     Winner winner =
-        row < search.outputs ? scan(search, start, search.length_of(part), lane, lanes) : Winner{};
+        row < search.outputs ? scan(search, start, search.length_of(chunk), lane, lanes) : Winner{};
     winner = reduce_in_block(winner, a.lanes);
     winner = cluster.reduce(winner);
     if (lane == 0 && row < search.outputs)
-        search.report(row, part, winner);
+        search.store_winner(row, chunk, winner);
 }
 
 struct State : SearchLaunches<Arguments> {
     int lanes, blocks, resident;
 
     int64_t block_count(const Search &live) const {
-        return vo_ceil_div(live.outputs * live.parts * lanes, scan.threads) * blocks;
+        return vo_ceil_div(live.outputs * live.chunks * lanes, scan.threads) * blocks;
     }
 };
 
-visops_status prepare_teams(vo_kernel *kernel, int threads, int lanes, int blocks, int64_t parts) {
+visops_status prepare_teams(vo_kernel *kernel, int threads, int lanes, int blocks, int64_t chunks) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner != 1)
         return vo_decline("it needs inner=1");
     State &state = state_of<State>(kernel);
     state.search =
-        Search::plan(desc, parts, kThreads * kPackBytes / int(visops_dtype_size(desc->dtype)));
+        Search::plan(desc, chunks, kThreads * kPackBytes / int(visops_dtype_size(desc->dtype)));
     state.lanes = lanes;
     state.blocks = blocks;
     VO_TRY(state.load(kernel,

@@ -1,6 +1,6 @@
 // What the CUDA kernels of arg-reduce share. They always look for a maximum, and negate the values
-// for a minimum. An axis that is too long for one block or cluster is cut into parts, whose winners
-// go through the workspace to a second, small kernel.
+// for a minimum. An axis that is too long for one block or cluster is cut into chunks, whose
+// partial results go through the workspace to a second, small kernel.
 #pragma once
 
 #include "kernels/cuda/activation.cuh"
@@ -47,25 +47,25 @@ __device__ __forceinline__ bool beats(float value, float best) {
 }
 
 struct Search {
-    static constexpr int64_t kLongestPart = 1 << 30;
+    static constexpr int64_t kLongestChunk = 1 << 30;
 
     Bounds input;
     void *output;
-    Winner *winners; // [outputs, parts], if there are several parts
+    Winner *partials; // [outputs, chunks], if there are several chunks
     int64_t outputs, reduced, inner;
-    int parts, part_length;
+    int chunks, chunk_length;
     visops_dtype index;
     bool negates;
 
-    // Cuts the axis into about `wanted` parts, in multiples of `grain`. The pointers stay empty.
+    // Cuts the axis into about `wanted` chunks, in multiples of `grain`. The pointers stay empty.
     static Search plan(const visops_arg_reduce_desc *d, int64_t wanted, int grain) {
         const int64_t length =
-            vo_min(vo_round_up(vo_ceil_div(d->reduced, vo_max(wanted, 1)), grain), kLongestPart);
+            vo_min(vo_round_up(vo_ceil_div(d->reduced, vo_max(wanted, 1)), grain), kLongestChunk);
         return {.outputs = d->outer * d->inner,
                 .reduced = d->reduced,
                 .inner = d->inner,
-                .parts = int(vo_ceil_div(d->reduced, length)),
-                .part_length = int(length),
+                .chunks = int(vo_ceil_div(d->reduced, length)),
+                .chunk_length = int(length),
                 .index = d->index,
                 .negates = d->mode == VISOPS_ARG_MIN};
     }
@@ -74,13 +74,13 @@ struct Search {
         Search bound = *this;
         bound.input = {call->data[ARG_INPUT], vo_tensor_bytes(&call->tensors[ARG_INPUT])};
         bound.output = call->data[ARG_OUTPUT];
-        bound.winners = static_cast<Winner *>(call->workspace);
+        bound.partials = static_cast<Winner *>(call->workspace);
         bound.outputs = vo_tensor_elements(&call->tensors[ARG_OUTPUT]);
         return bound;
     }
 
-    __device__ int length_of(int part) const {
-        return int(vo_min(part_length, reduced - int64_t(part) * part_length));
+    __device__ int length_of(int chunk) const {
+        return int(vo_min(chunk_length, reduced - int64_t(chunk) * chunk_length));
     }
 
     template <typename T>
@@ -89,53 +89,53 @@ struct Search {
         return widen<T>({bits.x ^ signs, bits.y ^ signs, bits.z ^ signs, bits.w ^ signs});
     }
 
-    __device__ void report(int64_t offset, int part, Winner winner) const {
-        if (parts == 1)
+    __device__ void store_winner(int64_t offset, int chunk, Winner winner) const {
+        if (chunks == 1)
             arg_store(index, output, offset, winner.position());
         else
-            winners[offset * parts + part] = winner;
+            partials[offset * chunks + chunk] = winner;
     }
 };
 
-constexpr int kFinishThreads = 256;
+constexpr int kMergeThreads = 256;
 
 // A block takes one output.
-static __global__ void __launch_bounds__(kFinishThreads) finish_search(const Search search) {
-    const Winner *winners = search.winners + int64_t(blockIdx.x) * search.parts;
+static __global__ void __launch_bounds__(kMergeThreads) merge_partials(const Search search) {
+    const Winner *partials = search.partials + int64_t(blockIdx.x) * search.chunks;
     Winner own = {};
     uint32_t position = 0;
     await_turn();
-    for (int part = threadIdx.x; part < search.parts; part += kFinishThreads) {
-        const Winner winner = winners[part];
+    for (int chunk = threadIdx.x; chunk < search.chunks; chunk += kMergeThreads) {
+        const Winner winner = partials[chunk];
         if (winner.rank() > own.rank()) {
-            own = {winner.rank(), uint32_t(part)};
+            own = {winner.rank(), uint32_t(chunk)};
             position = winner.position();
         }
     }
-    if (reduce_in_block(own, kFinishThreads).key == own.key)
+    if (reduce_in_block(own, kMergeThreads).key == own.key)
         arg_store(search.index, search.output, blockIdx.x,
-                  int64_t(own.position()) * search.part_length + position);
+                  int64_t(own.position()) * search.chunk_length + position);
 }
 
-// A variant's own kernel, and the finishing one if it is needed.
+// A variant's own kernel, and the one that merges partials if it is needed.
 template <typename Arguments>
 struct SearchLaunches {
     Search search;
     Launch<Arguments> scan;
-    Launch<Search> finish;
+    Launch<Search> merge;
 
     visops_status load(vo_kernel *kernel, void (*function)(Arguments), int threads) {
         VO_TRY(scan.load(kernel->device, function, threads, 0));
-        if (search.parts == 1)
+        if (search.chunks == 1)
             return VISOPS_OK;
-        kernel->workspace_bytes = search.outputs * search.parts * sizeof(Winner);
-        return finish.load(kernel->device, finish_search, kFinishThreads, 0);
+        kernel->workspace_bytes = search.outputs * search.chunks * sizeof(Winner);
+        return merge.load(kernel->device, merge_partials, kMergeThreads, 0);
     }
 
     visops_status operator()(int64_t blocks, void *stream, const Arguments &arguments) const {
         VO_TRY(scan(blocks, stream, arguments));
-        return search.parts == 1 ? VISOPS_OK
-                                 : finish(arguments.search.outputs, stream, arguments.search);
+        return search.chunks == 1 ? VISOPS_OK
+                                  : merge(arguments.search.outputs, stream, arguments.search);
     }
 };
 

@@ -20,12 +20,12 @@ __device__ __forceinline__ int count_below(const uint32_t *sorted, uint32_t boun
     return count + (sorted[count] < bound);
 }
 
-// A block sorts its own boxes, and then tallies all others by the gap between those that they fall
-// into. Ties go to the lower index.
+// A block sorts its own boxes, and then makes a histogram of all others, with its own keys as the
+// edges of the bins. Ties go to the lower index.
 template <int kOwn>
 __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queue q) {
     __shared__ uint32_t keys[kOwn], sorted[kOwn];
-    __shared__ int ranks[kOwn], tallies[kOwn + 1];
+    __shared__ int ranks[kOwn], histogram[kOwn + 1];
     const int thread = threadIdx.x, count = q.job.box_count, first = blockIdx.x * kOwn;
     const auto score_of = [&](int i) { return i < count ? q.job.scores[i] : NAN; };
     float scores[kInFlight];
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
     fetch_scores(0);
     if (thread < kOwn) {
         keys[thread] = own;
-        ranks[thread] = tallies[thread] = 0;
+        ranks[thread] = histogram[thread] = 0;
     }
     q.reset();
     __syncthreads();
@@ -59,17 +59,17 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
     __syncthreads();
 
     for (int start = 0; start < count; start += kInFlight * kMaxThreads) {
-        int gaps[kInFlight];
+        int bins[kInFlight];
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
-            gaps[k] = count_below<kOwn>(sorted, nms_key(&q.job, scores[k]) +
+            bins[k] = count_below<kOwn>(sorted, nms_key(&q.job, scores[k]) +
                                                     (start + k * kMaxThreads + thread > first));
         fetch_scores(start + kInFlight * kMaxThreads);
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
             if (const int i = start + k * kMaxThreads + thread;
                 i < count && unsigned(i - first) >= kOwn)
-                atomicAdd(&tallies[gaps[k]], 1);
+                atomicAdd(&histogram[bins[k]], 1);
     }
     __syncthreads();
     if (thread >= kOwn)
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
     int place = ranks[thread];
 #pragma unroll
     for (int k = 0; k < kOwn / kWarp; k++) {
-        const int through = sum_through_lane(tallies[k * kWarp + thread % kWarp]),
+        const int through = sum_through_lane(histogram[k * kWarp + thread % kWarp]),
                   last = ranks[thread] - k * kWarp;
         const int up_to_own = __shfl_sync(~0U, through, min(last, kWarp - 1));
         place += last >= 0 ? up_to_own : 0;

@@ -1,25 +1,25 @@
 // Suppression without a serial pass or a matrix of pairs. A block takes a chunk of 32 boxes, and
-// lists the earlier boxes that overlap them. It then watches only those, and posts each verdict as
-// soon as it follows from theirs. So the time is that of testing the pairs, and then one trip to L2
-// for each link in the longest chain of overlaps.
+// lists the earlier boxes that overlap them, its blockers. It then polls only those, and publishes
+// whether each of its boxes is kept as soon as that follows from their status. So the time is that
+// of testing the pairs, and then one trip to L2 for each link in the longest chain of overlaps.
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/nms/cuda/queue.cuh"
 
 namespace vo {
 namespace {
 
-constexpr int kMaxRivals = 2048, kHalf = kWarp / 2;
+constexpr int kMaxBlockers = 2048, kHalf = kWarp / 2;
 
-__device__ __forceinline__ Verdicts poll(const Verdicts *from) {
-    return bit_cast<Verdicts>(*reinterpret_cast<const volatile uint64_t *>(from));
+__device__ __forceinline__ Status poll(const Status *from) {
+    return bit_cast<Status>(*reinterpret_cast<const volatile uint64_t *>(from));
 }
 
-__device__ __forceinline__ void post(Verdicts *to, Verdicts verdicts) {
-    *reinterpret_cast<volatile uint64_t *>(to) = bit_cast<uint64_t>(verdicts);
+__device__ __forceinline__ void publish(Status *to, Status status) {
+    *reinterpret_cast<volatile uint64_t *>(to) = bit_cast<uint64_t>(status);
 }
 
 // For a whole warp.
-__device__ __forceinline__ void raise(uint32_t *word, uint32_t bits) {
+__device__ __forceinline__ void atomic_or_of_warp(uint32_t *word, uint32_t bits) {
     if ((bits = any_lane(bits)) && threadIdx.x % kWarp == 0)
         atomicOr(word, bits);
 }
@@ -41,7 +41,7 @@ struct alignas(16) Cores {
 };
 
 // An earlier chunk's box, and the boxes of this chunk that it suppresses if it is kept.
-struct alignas(8) Rival {
+struct alignas(8) Blocker {
     int place;
     uint32_t targets;
 };
@@ -52,12 +52,12 @@ struct Chunk {
     float4 boxes[kWarp];
     int32_t classes[kWarp];
     uint32_t inner_targets[kWarp]; // what each box suppresses in its own chunk
-    Rival rivals[kMaxRivals];
-    int rival_count, kept_before;
+    Blocker blockers[kMaxBlockers];
+    int blocker_count, kept_before;
     uint32_t present;    // not dropped by its score
-    uint32_t suppressed; // by a rival
-    uint32_t threatened; // by a rival that is not decided, in this round
-    Verdicts verdicts;
+    uint32_t suppressed; // by a blocker
+    uint32_t blocked;    // by a blocker that is not decided, in this round
+    Status status;
 };
 
 // For the first warp. Gives the lane's box's index.
@@ -73,14 +73,14 @@ __device__ int open_chunk(const Queue &q, int first, Chunk &c) {
     const uint32_t present = __ballot_sync(~0U, first + lane == place && index >= 0);
     if (lane == 0) {
         c.present = present;
-        c.rival_count = c.kept_before = c.suppressed = c.threatened = 0;
+        c.blocker_count = c.kept_before = c.suppressed = c.blocked = 0;
     }
     return index;
 }
 
 // Those among `candidates` that a box overlaps.
 __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk &c, nms_box box,
-                                                 int32_t kind, uint32_t candidates) {
+                                                 int32_t class_id, uint32_t candidates) {
     const nms_box core = nms_core(&job, box);
     const Cores twice(core, core);
     uint32_t touching = 0, targets = 0;
@@ -89,7 +89,7 @@ __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk
         touching |= twice.touch(load(&c.cores[i])) & 0x10001U << i;
     for (touching &= candidates; touching; touching &= touching - 1) {
         const int i = __ffs(touching) - 1;
-        if (c.classes[i] == kind && nms_overlaps(&job, box, bit_cast<nms_box>(c.boxes[i])))
+        if (c.classes[i] == class_id && nms_overlaps(&job, box, bit_cast<nms_box>(c.boxes[i])))
             targets |= 1U << i;
     }
     return targets;
@@ -97,65 +97,65 @@ __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk
 
 // The nearest come first. Those that find the list full are awaited on the spot, and being far
 // ahead, they are the likeliest to be decided.
-__device__ void list_rivals(const Queue &q, int first, Chunk &c) {
+__device__ void list_blockers(const Queue &q, int first, Chunk &c) {
     const auto clamped = [&](int place) { return min(max(place, 0), q.job.box_count - 1); };
     const uint32_t present = c.present;
     int place = first + kWarp - 1 - threadIdx.x;
     float4 box = q.boxes[clamped(place)];
-    int32_t kind = q.classes[clamped(place)];
+    int32_t class_id = q.classes[clamped(place)];
     for (; place >= 0; place -= blockDim.x) {
         const float4 next_box = q.boxes[clamped(place - blockDim.x)];
-        const int32_t next_kind = q.classes[clamped(place - blockDim.x)];
+        const int32_t next_class_id = q.classes[clamped(place - blockDim.x)];
         const uint32_t later = place < first ? ~0U : ~1U << (place - first);
         const uint32_t targets =
-            find_targets(q.job, c, bit_cast<nms_box>(box), kind, present & later);
+            find_targets(q.job, c, bit_cast<nms_box>(box), class_id, present & later);
         if (place >= first) {
             c.inner_targets[place - first] = targets;
         } else if (targets) {
-            if (const int slot = atomicAdd(&c.rival_count, 1); slot < kMaxRivals) {
-                c.rivals[slot] = {place, targets};
+            if (const int slot = atomicAdd(&c.blocker_count, 1); slot < kMaxBlockers) {
+                c.blockers[slot] = {place, targets};
             } else {
-                Verdicts v;
+                Status v;
                 do
-                    v = poll(q.verdicts + place / kWarp);
+                    v = poll(q.status + place / kWarp);
                 while (!(v.decided >> place % kWarp & 1));
                 if (v.kept >> place % kWarp & 1)
                     atomicOr(&c.suppressed, targets);
             }
         }
         box = next_box;
-        kind = next_kind;
+        class_id = next_class_id;
     }
 }
 
-// One look at the rivals that are not yet decided.
-__device__ void watch_rivals(const Queue &q, Chunk &c) {
-    const int count = min(c.rival_count, kMaxRivals);
+// One poll of the blockers that are not yet decided.
+__device__ void poll_blockers(const Queue &q, Chunk &c) {
+    const int count = min(c.blocker_count, kMaxBlockers);
     if (int(threadIdx.x / kWarp * kWarp) >= count)
         return;
-    uint32_t suppressed = 0, threatened = 0;
+    uint32_t suppressed = 0, blocked = 0;
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
-        const Rival rival = c.rivals[i];
-        if (!rival.targets)
+        const Blocker blocker = c.blockers[i];
+        if (!blocker.targets)
             continue;
-        const Verdicts v = poll(q.verdicts + rival.place / kWarp);
-        if (v.decided >> rival.place % kWarp & 1)
-            c.rivals[i].targets = 0;
+        const Status v = poll(q.status + blocker.place / kWarp);
+        if (v.decided >> blocker.place % kWarp & 1)
+            c.blockers[i].targets = 0;
         else
-            threatened |= rival.targets;
-        suppressed |= v.kept >> rival.place % kWarp & 1 ? rival.targets : 0;
+            blocked |= blocker.targets;
+        suppressed |= v.kept >> blocker.place % kWarp & 1 ? blocker.targets : 0;
     }
-    raise(&c.suppressed, suppressed);
-    raise(&c.threatened, threatened);
+    atomic_or_of_warp(&c.suppressed, suppressed);
+    atomic_or_of_warp(&c.blocked, blocked);
 }
 
-// For the first warp: draws what follows within the chunk, each lane speaking for its box.
-__device__ Verdicts decide(const Chunk &c, Verdicts v) {
+// For the first warp, with a box in each lane: propagates decisions within the chunk.
+__device__ Status decide(const Chunk &c, Status v) {
     const uint32_t own = 1U << threadIdx.x, targets = c.inner_targets[threadIdx.x];
     v.decided |= c.suppressed;
     for (;;) {
-        const uint32_t endangered = any_lane(v.decided & own ? 0 : targets) | c.threatened;
-        const uint32_t safe = ~(v.decided | endangered);
+        const uint32_t waiting = any_lane(v.decided & own ? 0 : targets) | c.blocked;
+        const uint32_t safe = ~(v.decided | waiting);
         if (!safe)
             return v;
         v.kept |= safe;
@@ -164,21 +164,21 @@ __device__ Verdicts decide(const Chunk &c, Verdicts v) {
 }
 
 __device__ uint32_t settle_chunk(const Queue &q, int chunk, Chunk &c) {
-    Verdicts v = {~c.present, 0};
+    Status v = {~c.present, 0};
     do {
-        watch_rivals(q, c);
+        poll_blockers(q, c);
         __syncthreads();
         if (threadIdx.x < kWarp) {
-            const Verdicts known = decide(c, v);
+            const Status known = decide(c, v);
             __syncwarp();
             if (threadIdx.x == 0) {
-                post(q.verdicts + chunk, known);
-                c.verdicts = known;
-                c.threatened = 0;
+                publish(q.status + chunk, known);
+                c.status = known;
+                c.blocked = 0;
             }
         }
         __syncthreads();
-        v = c.verdicts;
+        v = c.status;
     } while (~v.decided);
     return v.kept;
 }
@@ -186,9 +186,9 @@ __device__ uint32_t settle_chunk(const Queue &q, int chunk, Chunk &c) {
 // How many boxes the chunks from `first` to `end` keep.
 __device__ int count_kept(const Queue &q, int first, int end, Chunk &c) {
     for (int chunk = first + threadIdx.x; chunk < end; chunk += blockDim.x) {
-        Verdicts v;
+        Status v;
         do
-            v = poll(q.verdicts + chunk);
+            v = poll(q.status + chunk);
         while (~v.decided);
         atomicAdd(&c.kept_before, __popc(v.kept));
     }
@@ -196,8 +196,8 @@ __device__ int count_kept(const Queue &q, int first, int end, Chunk &c) {
     return c.kept_before;
 }
 
-// A block leaves when enough boxes are kept. None waits for it in vain: any that has started on a
-// later chunk than its next one had counted fewer, over more chunks.
+// A block leaves when enough boxes are kept. That cannot deadlock the others: any that has started
+// on a later chunk than its next one had counted fewer, over more chunks.
 __global__ void __launch_bounds__(kMaxThreads) suppress(const __grid_constant__ Queue q) {
     __shared__ Chunk c;
     await_turn();
@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(kMaxThreads) suppress(const __grid_constant__ 
         const int index = threadIdx.x < kWarp ? open_chunk(q, chunk * kWarp, c) : -1;
         __syncthreads();
         if (c.present)
-            list_rivals(q, chunk * kWarp, c);
+            list_blockers(q, chunk * kWarp, c);
         __syncthreads();
         const uint32_t kept = settle_chunk(q, chunk, c);
         const int before = total + count_kept(q, max(chunk + 1 - int(gridDim.x), 0), chunk, c);

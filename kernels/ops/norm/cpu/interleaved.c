@@ -7,14 +7,14 @@ enum {
     STRIP = 1024,      // the most columns that have their state in L1 at once
     BAND_GROUPS = 128, // the most whose totals fit on the stack beside a strip
     SHORT_ROW = 256,   // columns; below that, a row takes in several pixels
-    PART_ROWS = 128    // enough to hide the work for each column
+    CHUNK_ROWS = 128   // enough to hide the work for each column
 };
 
-// A unit is a band of an image's groups, and a part is some of its pixels.
+// A unit is a band of an image's groups, and a chunk is some of its pixels.
 typedef struct banding {
     int64_t channels;
     int64_t band_groups, bands;
-    int64_t row_pixels, part_pixels;
+    int64_t row_pixels, chunk_pixels;
 } banding;
 
 // Rows of `columns` adjacent elements, in which the band's channels come round and round.
@@ -31,20 +31,21 @@ static banding banding_of(const norm_shape *shape, visops_dtype dtype) {
     if (b.bands == 1)
         b.row_pixels = vo_max(vo_min(SHORT_ROW / b.channels, shape->pixels / 32), 1);
     const int64_t rows_for_workspace =
-        vo_ceil_div(PART_BYTES_PER_SET, b.row_pixels * width * vo_element_bytes(dtype));
-    b.part_pixels = b.row_pixels * vo_round_up(vo_max(rows_for_workspace, PART_ROWS), MOMENT_BLOCK);
+        vo_ceil_div(CHUNK_BYTES_PER_SET, b.row_pixels * width * vo_element_bytes(dtype));
+    b.chunk_pixels =
+        b.row_pixels * vo_round_up(vo_max(rows_for_workspace, CHUNK_ROWS), MOMENT_BLOCK);
     return b;
 }
 
-// The parts from `first` to `end`: their whole rows, then the pixels that are left over.
+// The chunks from `first` to `end`: their whole rows, then the pixels that are left over.
 static void locate(const norm_job *job, int64_t unit, int64_t first, int64_t end,
                    band_rows found[2]) {
     const norm_shape *shape = &job->shape;
     const banding b = banding_of(shape, job->dtype);
     const int64_t group = unit % b.bands * b.band_groups, channel = group * shape->width;
     const int64_t groups = vo_min(b.band_groups, shape->groups - group);
-    const int64_t pixel = first * b.part_pixels;
-    const int64_t pixels = vo_min(end * b.part_pixels, shape->pixels) - pixel;
+    const int64_t pixel = first * b.chunk_pixels;
+    const int64_t pixels = vo_min(end * b.chunk_pixels, shape->pixels) - pixel;
     found[0] = (band_rows){.first = (unit / b.bands * shape->pixels + pixel) * b.channels + channel,
                            .rows = pixels / b.row_pixels,
                            .columns = b.row_pixels * groups * shape->width,
@@ -70,9 +71,9 @@ static void measure_strip(const norm_job *job, const band_rows *band, int64_t st
     }
 }
 
-static void measure(const norm_job *job, int64_t unit, int64_t part, totals *sets) {
+static void measure(const norm_job *job, int64_t unit, int64_t chunk, totals *sets) {
     band_rows found[2];
-    locate(job, unit, part, part + 1, found);
+    locate(job, unit, chunk, chunk + 1, found);
     for (const band_rows *band = found; band < found + VO_COUNT(found); band++)
         for (int64_t start = 0; band->rows && start < band->columns; start += STRIP)
             measure_strip(job, band, start, sets);
@@ -139,8 +140,8 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
     }
 }
 
-static void write_parts(const norm_job *job, int64_t unit, int64_t first, int64_t end,
-                        const scaling *sets, vo_writer *writer) {
+static void write_chunks(const norm_job *job, int64_t unit, int64_t first, int64_t end,
+                         const scaling *sets, vo_writer *writer) {
     band_rows found[2];
     locate(job, unit, first, end, found);
     for (const band_rows *band = found; band < found + VO_COUNT(found); band++)
@@ -155,10 +156,10 @@ static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
     return (norm_passes){.units = shape.images * b.bands,
                          .unit_bytes =
                              shape.pixels * b.band_groups * shape.width * vo_element_bytes(dtype),
-                         .parts = vo_ceil_div(shape.pixels, b.part_pixels),
+                         .chunks = vo_ceil_div(shape.pixels, b.chunk_pixels),
                          .sets = b.band_groups,
                          .measure = measure,
-                         .write = write_parts};
+                         .write = write_chunks};
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -176,7 +177,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_passes passes = passes_of(kernel->problem, NULL);
     kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
     kernel->guarantee.error_bound = vo_norm_error_bound(
-        kernel->problem, moment_steps(vo_min(b.part_pixels, shape.pixels) / b.row_pixels));
+        kernel->problem, moment_steps(vo_min(b.chunk_pixels, shape.pixels) / b.row_pixels));
     return VISOPS_OK;
 }
 

@@ -1,4 +1,4 @@
-// layer_norm2d in NCHW with very many channels. It cuts them into parts, so that a few pixels can
+// layer_norm2d in NCHW with very many channels. It cuts them into chunks, so that a few pixels can
 // keep all threads busy and no f32 sum grows long. Memory limits it, and so do short rows.
 #include "kernels/ops/norm/cpu/passes.h"
 
@@ -6,22 +6,22 @@
 
 enum { TILE = 256, TOO_FEW_CHANNELS = 1024 };
 
-static int64_t part_channels(visops_dtype dtype) {
-    return PART_BYTES_PER_SET / vo_element_bytes(dtype);
+static int64_t chunk_channels(visops_dtype dtype) {
+    return CHUNK_BYTES_PER_SET / vo_element_bytes(dtype);
 }
 
-// A unit is a tile of an image's pixels. These are its parts from `first` to `end`.
+// A unit is a tile of an image's pixels. These are its chunks from `first` to `end`.
 static column_grid locate(const norm_job *job, int64_t unit, int64_t first, int64_t end) {
     const int64_t channels = job->shape.width, pixels = job->shape.pixels;
     const int64_t tiles = vo_ceil_div(pixels, TILE), pixel = unit % tiles * TILE;
-    const int64_t channel = first * part_channels(job->dtype);
+    const int64_t channel = first * chunk_channels(job->dtype);
     return column_matrix((unit / tiles * channels + channel) * pixels + pixel,
-                         vo_min(end * part_channels(job->dtype), channels) - channel,
+                         vo_min(end * chunk_channels(job->dtype), channels) - channel,
                          vo_min(TILE, pixels - pixel), pixels);
 }
 
-static void measure(const norm_job *job, int64_t unit, int64_t part, totals *sets) {
-    const column_grid tile = locate(job, unit, part, part + 1);
+static void measure(const norm_job *job, int64_t unit, int64_t chunk, totals *sets) {
+    const column_grid tile = locate(job, unit, chunk, chunk + 1);
     moments measured[TILE / VO_LANES];
     vo_measure_columns(job->dtype, job->input, &tile, measured);
     const measured_grid of = measured_in(job, tile);
@@ -29,14 +29,14 @@ static void measure(const norm_job *job, int64_t unit, int64_t part, totals *set
         totals_merge_columns(&sets[i], &of, measured, i, i + 1);
 }
 
-static void write_parts(const norm_job *job, int64_t unit, int64_t first, int64_t end,
-                        const scaling *sets, vo_writer *writer) {
+static void write_chunks(const norm_job *job, int64_t unit, int64_t first, int64_t end,
+                         const scaling *sets, vo_writer *writer) {
     const column_grid tile = locate(job, unit, first, end);
     lane_scaling table[TILE / VO_LANES] = {0};
     for (int64_t i = 0; i < tile.columns; i++)
         set_column(table, i, sets[i]);
     VO_WITH_CONSTANT_DTYPE(
-        job->dtype, write_tile(DTYPE, job, &tile, first * part_channels(DTYPE), table, writer));
+        job->dtype, write_tile(DTYPE, job, &tile, first * chunk_channels(DTYPE), table, writer));
 }
 
 static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
@@ -45,10 +45,10 @@ static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
     const int64_t sets = vo_min(shape.pixels, TILE);
     return (norm_passes){.units = shape.images * vo_ceil_div(shape.pixels, TILE),
                          .unit_bytes = shape.width * sets * vo_element_bytes(dtype),
-                         .parts = vo_ceil_div(shape.width, part_channels(dtype)),
+                         .chunks = vo_ceil_div(shape.width, chunk_channels(dtype)),
                          .sets = sets,
                          .measure = measure,
-                         .write = write_parts};
+                         .write = write_chunks};
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -67,7 +67,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_passes passes = passes_of(kernel->problem, NULL);
     kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
     kernel->guarantee.error_bound = vo_norm_error_bound(
-        kernel->problem, moment_steps(part_channels(kernel->problem->desc.common.dtype)));
+        kernel->problem, moment_steps(chunk_channels(kernel->problem->desc.common.dtype)));
     return VISOPS_OK;
 }
 

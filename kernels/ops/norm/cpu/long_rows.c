@@ -1,17 +1,17 @@
-// The norms over long contiguous sets, such as group_norm's in NCHW. The first pass reads a part as
-// eight streams, which keeps more loads in flight than one does. The second pass comes from the
+// The norms over long contiguous sets, such as group_norm's in NCHW. The first pass reads a chunk
+// as eight streams, which keeps more loads in flight than one does. The second pass comes from the
 // cache, as long as a set fits there. Memory limits f32, and an activation limits 16-bit types.
 #include "kernels/ops/norm/cpu/passes.h"
 
 #include <inttypes.h>
 
-enum { TOO_SHORT = 1024, PART = 32 * 1024 }; // elements
+enum { TOO_SHORT = 1024, CHUNK = 32 * 1024 }; // elements
 enum { CHAINS = 4, COLUMNS = CHAINS * VO_LANES };
 
-static void measure(const norm_job *job, int64_t set, int64_t part, totals *total) {
+static void measure(const norm_job *job, int64_t set, int64_t chunk, totals *total) {
     const int64_t size = job->shape.width * job->shape.pixels;
-    int64_t first = set * size + part * PART;
-    const int64_t end = first + vo_min(PART, size - part * PART);
+    int64_t first = set * size + chunk * CHUNK;
+    const int64_t end = first + vo_min(CHUNK, size - chunk * CHUNK);
     moments measured[CHAINS];
     const int64_t blocks = (end - first) / COLUMNS / MOMENT_BLOCK;
     if (blocks) {
@@ -32,13 +32,13 @@ static void measure(const norm_job *job, int64_t set, int64_t part, totals *tota
         totals_add(total, vo_scalar_load(job->dtype, job->input.data, first));
 }
 
-static void write_parts(const norm_job *job, int64_t set, int64_t first, int64_t end,
-                        const scaling *s, vo_writer *writer) {
+static void write_chunks(const norm_job *job, int64_t set, int64_t first, int64_t end,
+                         const scaling *s, vo_writer *writer) {
     const norm_shape *shape = &job->shape;
-    const int64_t size = shape->width * shape->pixels, start = first * PART;
+    const int64_t size = shape->width * shape->pixels, start = first * CHUNK;
     // While the next set fits the cache beside this one, its reading can hide behind this work.
     const int64_t bytes = size * vo_element_bytes(job->dtype);
-    const norm_span span = {set * size + start, vo_min(end * PART, size) - start,
+    const norm_span span = {set * size + start, vo_min(end * CHUNK, size) - start,
                             bytes <= VO_TASK_BYTES / 2 ? bytes : VO_LOOKAHEAD};
     const int64_t channel = set % shape->groups * shape->width + start / shape->pixels;
     norm_job own = *job;
@@ -53,10 +53,10 @@ static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
     const int64_t size = shape.width * shape.pixels;
     return (norm_passes){.units = shape.images * shape.groups,
                          .unit_bytes = size * vo_element_bytes(problem->desc.common.dtype),
-                         .parts = vo_ceil_div(size, PART),
+                         .chunks = vo_ceil_div(size, CHUNK),
                          .sets = 1,
                          .measure = measure,
-                         .write = write_parts};
+                         .write = write_chunks};
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -76,7 +76,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_passes passes = passes_of(kernel->problem, NULL);
     kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
     kernel->guarantee.error_bound =
-        vo_norm_error_bound(kernel->problem, moment_steps(vo_min(size, PART) / COLUMNS));
+        vo_norm_error_bound(kernel->problem, moment_steps(vo_min(size, CHUNK) / COLUMNS));
     return VISOPS_OK;
 }
 

@@ -1,4 +1,4 @@
-// The first pass of the norms. Reading from memory limits it.
+// The first pass of the norms, which measures mean and variance. Reading from memory limits it.
 #include "kernels/ops/norm/cpu/moments.h"
 
 VO_INLINE void read_row_ends(visops_dtype dtype, vo_source input, const column_grid *grid,

@@ -1,5 +1,5 @@
 // Either a task takes whole units through both passes, or the threads share a wave of units: a task
-// for each part measures, one for each unit merges, and one for each part writes.
+// for each chunk measures, one for each unit merges, and one for each chunk writes.
 #include "kernels/ops/norm/cpu/passes.h"
 
 enum { WAVE_WORKSPACE = 512 * 1024, PARALLEL_MERGES = 4096 };
@@ -11,13 +11,13 @@ typedef struct passes_job {
 
     // When they share a wave:
     int64_t first_unit;
-    totals *partial;   // [unit, part, set]
+    totals *partials;  // [unit, chunk, set]
     scaling *scalings; // [unit, set]
 } passes_job;
 
-static void measure_part(const passes_job *job, int64_t unit, int64_t part, totals *sets) {
+static void measure_chunk(const passes_job *job, int64_t unit, int64_t chunk, totals *sets) {
     memset(sets, 0, (size_t)job->passes.sets * sizeof *sets);
-    job->passes.measure(&job->norm, unit, part, sets);
+    job->passes.measure(&job->norm, unit, chunk, sets);
 }
 
 static void whole_task(const void *argument, int64_t task, int worker) {
@@ -30,15 +30,15 @@ static void whole_task(const void *argument, int64_t task, int worker) {
     for (int64_t unit = task * job->task_units; unit < end; unit++) {
         totals merged[p->sets], more[p->sets];
         scaling scalings[p->sets];
-        measure_part(job, unit, 0, merged);
-        for (int64_t part = 1; part < p->parts; part++) {
-            measure_part(job, unit, part, more);
+        measure_chunk(job, unit, 0, merged);
+        for (int64_t chunk = 1; chunk < p->chunks; chunk++) {
+            measure_chunk(job, unit, chunk, more);
             for (int64_t set = 0; set < p->sets; set++)
                 totals_merge(&merged[set], more[set]);
         }
         for (int64_t set = 0; set < p->sets; set++)
             scalings[set] = totals_finish(merged[set], job->norm.shape.eps);
-        p->write(&job->norm, unit, 0, p->parts, scalings, &writer);
+        p->write(&job->norm, unit, 0, p->chunks, scalings, &writer);
     }
     vo_writer_close(&writer);
 }
@@ -47,18 +47,18 @@ static void measure_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const passes_job *job = argument;
     const norm_passes *p = &job->passes;
-    measure_part(job, job->first_unit + task / p->parts, task % p->parts,
-                 job->partial + task * p->sets);
+    measure_chunk(job, job->first_unit + task / p->chunks, task % p->chunks,
+                  job->partials + task * p->sets);
 }
 
 static void merge_task(const void *argument, int64_t unit, int worker) {
     (void)worker;
     const passes_job *job = argument;
     const norm_passes *p = &job->passes;
-    totals *merged = job->partial + unit * p->parts * p->sets;
-    for (int64_t part = 1; part < p->parts; part++)
+    totals *merged = job->partials + unit * p->chunks * p->sets;
+    for (int64_t chunk = 1; chunk < p->chunks; chunk++)
         for (int64_t set = 0; set < p->sets; set++)
-            totals_merge(&merged[set], merged[part * p->sets + set]);
+            totals_merge(&merged[set], merged[chunk * p->sets + set]);
     for (int64_t set = 0; set < p->sets; set++)
         job->scalings[unit * p->sets + set] = totals_finish(merged[set], job->norm.shape.eps);
 }
@@ -67,10 +67,10 @@ static void write_task(const void *argument, int64_t task, int worker) {
     (void)worker;
     const passes_job *job = argument;
     const norm_passes *p = &job->passes;
-    const int64_t unit = task / p->parts, part = task % p->parts;
+    const int64_t unit = task / p->chunks, chunk = task % p->chunks;
     vo_writer writer;
     vo_writer_open(&writer, &job->norm.outlet, 0);
-    p->write(&job->norm, job->first_unit + unit, part, part + 1, job->scalings + unit * p->sets,
+    p->write(&job->norm, job->first_unit + unit, chunk, chunk + 1, job->scalings + unit * p->sets,
              &writer);
     vo_writer_close(&writer);
 }
@@ -81,16 +81,16 @@ static int64_t cache_share(const vo_device *device) {
 }
 
 static int64_t unit_workspace(const norm_passes *p) {
-    return p->sets * (p->parts * (int64_t)sizeof(totals) + (int64_t)sizeof(scaling));
+    return p->sets * (p->chunks * (int64_t)sizeof(totals) + (int64_t)sizeof(scaling));
 }
 
 vo_config vo_passes_propose(const norm_passes *p, const vo_problem *problem,
                             const vo_device *device) {
-    // Meeting after every wave costs about what the cache saves, and far more on a busy machine.
+    // A barrier after every wave costs about what the cache saves, and far more on a busy machine.
     const bool leaves_threads_idle =
         p->units % device->threads && p->units < 4 * (int64_t)device->threads;
     return (vo_config){{[VO_STREAM] = norm_should_stream(problem, device),
-                        [NORM_SHARE] = p->parts > 1 && leaves_threads_idle}};
+                        [NORM_SHARE] = p->chunks > 1 && leaves_threads_idle}};
 }
 
 int64_t vo_passes_workspace_bytes(const norm_passes *p, const vo_kernel *kernel) {
@@ -111,13 +111,13 @@ void vo_passes_run(const norm_passes *p, const vo_kernel *kernel, const vo_call 
         return;
     }
     const int64_t wave = kernel->workspace_bytes / unit_workspace(p);
-    job.partial = call->workspace;
-    job.scalings = (scaling *)(job.partial + wave * p->parts * p->sets);
+    job.partials = call->workspace;
+    job.scalings = (scaling *)(job.partials + wave * p->chunks * p->sets);
     for (; job.first_unit < p->units; job.first_unit += wave) {
         const int64_t units = vo_min(wave, p->units - job.first_unit);
-        vo_parallel(device, device->threads, units * p->parts, measure_task, &job);
-        const bool few = units * p->parts * p->sets < PARALLEL_MERGES;
+        vo_parallel(device, device->threads, units * p->chunks, measure_task, &job);
+        const bool few = units * p->chunks * p->sets < PARALLEL_MERGES;
         vo_parallel(device, few ? 1 : device->threads, units, merge_task, &job);
-        vo_parallel(device, device->threads, units * p->parts, write_task, &job);
+        vo_parallel(device, device->threads, units * p->chunks, write_task, &job);
     }
 }

@@ -1,6 +1,6 @@
 // GroupNorm of regions that fit the shared memory of a cluster, or of one block. The input is read
-// once, and the blocks send each other their moments. DRAM limits it, and in a single wave the time
-// from the last read to the last write.
+// once, and the blocks exchange their partial moments through distributed shared memory. DRAM
+// limits it, and in a single wave the time from the last read to the last write.
 #include "kernels/cuda/cluster.cuh"
 #include "kernels/cuda/pace.cuh"
 #include "kernels/cuda/tile.cuh"
@@ -21,12 +21,12 @@ template <typename Layout>
 __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
-    const int parts = a.slicing.parts, region = blockIdx.x >> (__ffs(parts) - 1);
+    const int slices = a.slicing.parts, region = blockIdx.x >> (__ffs(slices) - 1);
     const auto slice = Slice<T>::template of<std::is_same_v<Layout, Interleaved<T>>>(
-        a, region, blockIdx.x & (parts - 1));
+        a, region, blockIdx.x & (slices - 1));
     const Scratch scratch(a.slicing);
     const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
-    const Cluster cluster(parts);
+    const Cluster cluster(slices);
     await_turn();
     arguments.pace.await(region);
     fetch_packs<true>(scratch.held + slice.first, slice.step,
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Argume
     meter.conclude(a, slice, scratch);
     const Moments *all = cluster.share(scratch.moments, a.slicing.sets,
                                        reinterpret_cast<Moments *>(scratch.held + a.slicing.packs));
-    gather(a, scratch, [&](int set, int part) { return all[set * parts + part]; });
+    merge_partials(a, scratch, [&](int set, int rank) { return all[set * slices + rank]; });
 
     write_slice(a, layout, slice, scratch, [&](auto write) {
 #pragma unroll 2
@@ -64,10 +64,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const int64_t slice = regions.bytes / blocks;
     const int threads =
         int(vo_clamp(vo_power_of_two(vo_max(slice / 256, regions.period)), 128, 512));
-    // One wave of many quick regions needs little spacing.
-    const bool hurries = !regions.interleaved && regions.count >= 64 &&
-                         regions.count * regions.bytes <= units * 160 * VO_KIB;
-    proposal->config = {{blocks, threads, band, hurries ? 70 : 130}};
+    // One wave of many small regions needs little staggering of their starts.
+    const bool is_one_quick_wave = !regions.interleaved && regions.count >= 64 &&
+                                   regions.count * regions.bytes <= units * 160 * VO_KIB;
+    proposal->config = {{blocks, threads, band, is_one_quick_wave ? 70 : 130}};
     return VISOPS_OK;
 }
 

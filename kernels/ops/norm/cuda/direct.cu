@@ -6,7 +6,7 @@ namespace vo {
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kRun = 64; // steps; after many more, a large mean would no longer feel one value
+constexpr int kRun = 64; // steps; after many more, updates of a large mean round away
 
 VO_INLINE int64_t set_count(const norm_shape &s) {
     return s.images * (s.form == NORM_COLUMNS ? s.pixels : s.groups);

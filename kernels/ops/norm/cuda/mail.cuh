@@ -1,5 +1,5 @@
-// How the resident blocks of a team pass their moments to each other, round after round, through
-// the workspace. A letter carries its round in the same 16-byte word, so it needs no flag and no
+// How the resident blocks of a team exchange their partial moments, round after round, through the
+// workspace. A message carries its round in the same 16-byte word, so it needs no flag and no
 // fence, and the reader polls for it.
 #pragma once
 
@@ -10,61 +10,64 @@ namespace vo {
 class Mail {
   public:
     static int64_t workspace_bytes(const Slicing &slicing, int teams) {
-        return int64_t(teams) * kBoxes * slicing.sets * (slicing.parts + 1) * sizeof(Letter);
+        return int64_t(teams) * kBuffers * slicing.sets * (slicing.parts + 1) * sizeof(Message);
     }
 
-    __device__ Mail(const Sliced &a, int team, int part) : a_(a), team_(team), part_(part) {}
+    __device__ Mail(const Sliced &a, int team, int rank) : a_(a), team_(team), rank_(rank) {}
 
     // All blocks must have done this before any collects.
     __device__ void clear() const {
-        for (int i = threadIdx.x; i < kBoxes * a_.slicing.sets; i += blockDim.x) {
-            *at(i, i / kBoxes, part_) = {};
-            if (part_ == 0)
-                *at(i, i / kBoxes, a_.slicing.parts) = {};
+        for (int i = threadIdx.x; i < kBuffers * a_.slicing.sets; i += blockDim.x) {
+            *at(i, i / kBuffers, rank_) = {};
+            if (rank_ == 0)
+                *at(i, i / kBuffers, a_.slicing.parts) = {};
         }
     }
 
     __device__ void send(int round, const Scratch &scratch) const {
         for (int set = threadIdx.x; set < a_.slicing.sets; set += blockDim.x)
-            post(round, set, part_, scratch.moments[set]);
+            publish(round, set, rank_, scratch.moments[set]);
     }
 
     // For a whole block; the scratch's statistics are ready on return. If each block would read
-    // many letters, the blocks share the sets and pass on the wholes.
+    // many messages, each reduces some of the sets and publishes their totals.
     __device__ void collect(int round, const Scratch &scratch) const {
-        const int sets = a_.slicing.sets, parts = a_.slicing.parts;
-        if (sets == 1 || sets * parts <= blockDim.x)
-            return gather(a_, scratch,
-                          [&](int set, int sender) { return receive(round, set, sender); });
-        if (part_ < sets)
+        const int sets = a_.slicing.sets, slices = a_.slicing.parts;
+        if (sets == 1 || sets * slices <= blockDim.x)
+            return merge_partials(a_, scratch,
+                                  [&](int set, int sender) { return receive(round, set, sender); });
+        if (rank_ < sets)
             reduce_sets(
-                (sets - part_ + parts - 1) / parts, parts,
-                [&](int own, int sender) { return receive(round, part_ + own * parts, sender); },
-                [&](int own, Moments whole) { post(round, part_ + own * parts, parts, whole); });
+                (sets - rank_ + slices - 1) / slices, slices,
+                [&](int own, int sender) { return receive(round, rank_ + own * slices, sender); },
+                [&](int own, Moments whole) {
+                    publish(round, rank_ + own * slices, slices, whole);
+                });
         for (int set = threadIdx.x; set < sets; set += blockDim.x)
-            scratch.statistics[set] = a_.norm.eps.statistics(receive(round, set, parts));
+            scratch.statistics[set] = a_.norm.eps.statistics(receive(round, set, slices));
         __syncthreads();
     }
 
   private:
-    // A block sends a round only after it has collected the one before, which all have then sent.
-    static constexpr int kBoxes = 2;
+    // Double buffering suffices: a block sends a round only after it has collected the one before,
+    // which all have then sent.
+    static constexpr int kBuffers = 2;
 
-    struct alignas(16) Letter {
+    struct alignas(16) Message {
         Moments moments;
         uint32_t round; // counted from 1
     };
 
-    // The workspace is [team, box, set, sender], with one more sender for the whole.
-    __device__ Letter *at(int round, int set, int sender) const {
-        return static_cast<Letter *>(a_.workspace) +
-               ((team_ * kBoxes + round % kBoxes) * a_.slicing.sets + set) *
+    // The workspace is [team, buffer, set, sender], with one more sender for the total.
+    __device__ Message *at(int round, int set, int sender) const {
+        return static_cast<Message *>(a_.workspace) +
+               ((team_ * kBuffers + round % kBuffers) * a_.slicing.sets + set) *
                    (a_.slicing.parts + 1) +
                sender;
     }
 
-    __device__ void post(int round, int set, int sender, Moments moments) const {
-        const auto words = bit_cast<ulonglong2>(Letter{moments, uint32_t(round + 1)});
+    __device__ void publish(int round, int set, int sender, Moments moments) const {
+        const auto words = bit_cast<ulonglong2>(Message{moments, uint32_t(round + 1)});
         asm volatile("{ .reg .b128 word;\n"
                      "mov.b128 word, {%1, %2};\n"
                      "st.relaxed.gpu.b128 [%0], word; }" ::"l"(at(round, set, sender)),
@@ -81,12 +84,12 @@ class Mail {
                          : "=l"(words.x), "=l"(words.y)
                          : "l"(at(round, set, sender))
                          : "memory");
-        while (bit_cast<Letter>(words).round != uint32_t(round + 1));
-        return bit_cast<Letter>(words).moments;
+        while (bit_cast<Message>(words).round != uint32_t(round + 1));
+        return bit_cast<Message>(words).moments;
     }
 
     const Sliced &a_;
-    int team_, part_;
+    int team_, rank_;
 };
 
 } // namespace vo

@@ -1,5 +1,5 @@
 // GroupNorm of any size, in two kernels: one measures the slices, and one reads them again to write
-// them. That costs 1.5 floors, and less where the input stays in L2.
+// them. That moves 1.5 times the bytes of a copy, and fewer where the input stays in L2.
 #include "kernels/ops/norm/cuda/passes.cuh"
 
 #include "kernels/ops/norm/cuda/layouts.cuh"
@@ -17,23 +17,23 @@ __device__ __forceinline__ void read(const Sliced &a, const Slice<T> &slice, Use
                                               [&](int, uint4 bits) { use(bits); });
 }
 
-// The workspace holds the moments as [region, set, part].
-__device__ Moments &partial(const Sliced &a, int64_t region, int set, int part) {
+// The workspace holds the moments as partials [region, set, slice].
+__device__ Moments &partial(const Sliced &a, int64_t region, int set, int rank) {
     return static_cast<Moments *>(
-        a.workspace)[(region * a.slicing.sets + set) * a.slicing.parts + part];
+        a.workspace)[(region * a.slicing.sets + set) * a.slicing.parts + rank];
 }
 
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
-    const int region = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
-    const auto slice = Slice<typename Layout::Element>::of(a, region, part);
+    const int region = blockIdx.x / a.slicing.parts, rank = blockIdx.x % a.slicing.parts;
+    const auto slice = Slice<typename Layout::Element>::of(a, region, rank);
     const Scratch scratch(a.slicing);
     await_turn();
     typename Layout::Meter meter;
     read<kAligned>(a, slice, [&](uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
     meter.conclude(a, slice, scratch);
     for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
-        partial(a, region, set, part) = scratch.moments[set];
+        partial(a, region, set, rank) = scratch.moments[set];
 }
 
 // It goes backwards, as L2 holds what the first pass read last.
@@ -46,14 +46,14 @@ __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant
     Layout layout(a, slice, scratch.weights);
     await_turn();
     Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
-    gather(a, scratch, [&](int set, int part) { return partial(a, region, set, part); });
+    merge_partials(a, scratch, [&](int set, int rank) { return partial(a, region, set, rank); });
     write_slice(a, layout, slice, scratch, [&](auto write) { read<kAligned>(a, slice, write); });
 }
 
 struct State {
     TwoPasses passes;
     Slicing slicing;
-    int64_t most_parts; // for a call with fewer images
+    int64_t most_slices; // for a call with fewer images
 };
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -65,7 +65,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     return VISOPS_OK;
 }
 
-int64_t filling_parts(const vo_kernel *kernel, int64_t regions) {
+int64_t slices_to_fill_device(const vo_kernel *kernel, int64_t regions) {
     return kernel->config.values[BLOCKS] * kernel->device->identity.units / vo_max(regions, 1);
 }
 
@@ -74,21 +74,22 @@ visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(problem, nullptr);
     const int threads = kernel->config.values[THREADS];
     const Regions regions(problem);
-    const int64_t part_bytes =
+    const int64_t partials_bytes =
         vo_max(shape.images * shape.groups, 1) * sizeof(Moments);           // in the workspace
     const int64_t steps = vo_ceil_div(regions.bytes, threads * kPackBytes); // of a lone block
-    const int64_t most = vo_min(vo_norm_workspace_budget(problem) / part_bytes, steps);
+    const int64_t most = vo_min(vo_norm_workspace_budget(problem) / partials_bytes, steps);
     if (!most)
         return vo_decline("its groups are too small for its workspace");
 
     const int64_t fewest = vo_ceil_div(steps, Slicing::kMostSteps);
-    const int64_t parts = vo_min(vo_max(filling_parts(kernel, regions.count), fewest), most);
+    const int64_t slices =
+        vo_min(vo_max(slices_to_fill_device(kernel, regions.count), fewest), most);
     State &state = state_of<State>(kernel);
-    VO_TRY(state.slicing.cut(problem, kernel->device, regions, threads, parts));
-    VO_TRY(accept_blocks(regions.count * parts));
-    kernel->workspace_bytes = parts * part_bytes;
-    state.most_parts = vo_clamp(filling_parts(kernel, regions.in_image), parts, steps);
-    kernel->guarantee.error_bound = state.slicing.error_bound(problem, state.most_parts);
+    VO_TRY(state.slicing.cut(problem, kernel->device, regions, threads, slices));
+    VO_TRY(accept_blocks(regions.count * slices));
+    kernel->workspace_bytes = slices * partials_bytes;
+    state.most_slices = vo_clamp(slices_to_fill_device(kernel, regions.in_image), slices, steps);
+    kernel->guarantee.error_bound = state.slicing.error_bound(problem, state.most_slices);
     return state.passes.load(kernel, state.slicing, threads);
 }
 
@@ -97,10 +98,10 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     Sliced a(kernel, call, state.slicing);
     // Fewer images share the blocks and the workspace of all.
     const Regions planned(kernel->problem);
-    const int64_t parts = vo_min(a.slicing.parts * planned.count / a.regions, state.most_parts);
-    if (parts > a.slicing.parts)
+    const int64_t slices = vo_min(a.slicing.parts * planned.count / a.regions, state.most_slices);
+    if (slices > a.slicing.parts)
         VO_TRY(a.slicing.cut(kernel->problem, kernel->device, planned,
-                             kernel->config.values[THREADS], parts));
+                             kernel->config.values[THREADS], slices));
     return state.passes(a, call->stream);
 }
 

@@ -1,6 +1,6 @@
 // Norms of many short, contiguous sets: layer_norm2d's pixels in NHWC, and small planar groups. A
 // block loads some rows into shared memory as one stretch, and a team of its threads normalises
-// each. DRAM limits it, and instructions where rows are no whole packs.
+// each. DRAM limits it, and instructions where rows are not whole packs.
 #include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/norm.cuh"
 
@@ -155,7 +155,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const int64_t bytes = row_bytes(problem, shape);
     const bool is_scarce =
         shape.images * shape.groups * bytes < device->identity.units * 16 * VO_KIB;
-    // Small teams on rows of an even number of packs would meet in the banks.
+    // Small teams on rows of an even number of packs would have bank conflicts.
     const bool is_short = bytes % (2 * kPackBytes) == 0 && bytes <= 16 * kPackBytes;
     proposal->config = {{bytes > 8 * VO_KIB ? 256 : 128, is_scarce ? 2 : is_short ? 4 : 8}};
     return VISOPS_OK;

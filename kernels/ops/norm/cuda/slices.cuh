@@ -1,7 +1,7 @@
-// GroupNorm by several blocks at once. A region holds whole sets: a planar group, a channels-last
-// image, or a band of such an image's groups. Each block takes a slice of its packs, and the first
-// block its edges too. A block measures its slice, merges its moments with the other blocks', and
-// writes its slice. The variants differ in how the moments travel, and in what stays on chip.
+// GroupNorm by several blocks at once. Each block takes a slice of a region's packs, and the first
+// block its unaligned edges too; its rank is the number of that slice. A block computes the partial
+// moments of its slice, merges them with the other blocks', and writes its slice. The variants
+// differ in how the partials travel, and in what stays on chip.
 #pragma once
 
 #include "kernels/ops/norm/cuda/norm.cuh"
@@ -15,7 +15,7 @@ struct Regions : norm_regions {
 
 struct Slicing {
     static constexpr int kMostPacks = 1 << 26, kMostChannels = 1 << 14;
-    static constexpr int kMostSteps = 512; // after many more, a large mean no longer feels one pack
+    static constexpr int kMostSteps = 512; // after many more, updates of a large mean round away
 
     WideDivisor regions; // of an image
     int64_t length;      // of a region, in elements
@@ -34,14 +34,14 @@ struct Slicing {
 
     // A block has room for the weights of one region, or with `any_region` for all.
     visops_status cut(const vo_problem *problem, const vo_device *device, const Regions &r,
-                      int block_threads, int64_t part_count, bool any_region = false) {
+                      int block_threads, int64_t slice_count, bool any_region = false) {
         const norm_shape shape = vo_norm_shape(problem, nullptr);
         const int size = element_bytes(problem);
         if (!r.bytes || r.period > block_threads)
             return vo_decline("it needs from 1 to %d packs of 16 bytes to hold whole pixels",
                               block_threads);
         // Planar slices start on cache lines if their region does.
-        const int64_t slice = vo_round_up(vo_ceil_div(r.bytes, part_count * kPackBytes),
+        const int64_t slice = vo_round_up(vo_ceil_div(r.bytes, slice_count * kPackBytes),
                                           r.period == 1 ? kLinePacks : r.period);
         const int64_t weights = r.channels * (any_region ? r.in_image : 1);
         if (slice > kMostPacks || weights > kMostChannels)
@@ -51,7 +51,7 @@ struct Slicing {
         length = r.bytes / size;
         channels = int(r.channels);
         sets = int(r.sets);
-        parts = int(part_count);
+        parts = int(slice_count);
         packs = int(slice);
         threads = int(block_threads / r.period * r.period);
         period = Divisor(int(r.period));
@@ -70,8 +70,8 @@ struct Slicing {
         return VISOPS_OK;
     }
 
-    double error_bound(const vo_problem *problem, int64_t most_parts = 0) const {
-        return norm_error_bound(problem, packs / threads + vo_max(parts, most_parts) / 4);
+    double error_bound(const vo_problem *problem, int64_t most_slices = 0) const {
+        return norm_error_bound(problem, packs / threads + vo_max(parts, most_slices) / 4);
     }
 };
 
@@ -120,12 +120,12 @@ struct Slice {
 
     // kBanded: the region may be a band.
     template <bool kBanded = false>
-    __device__ static Slice of(const Sliced &a, int64_t region, int part) {
+    __device__ static Slice of(const Sliced &a, int64_t region, int rank) {
         if (!kBanded || !a.slicing.gap)
-            return {a, region * a.slicing.length, part};
+            return {a, region * a.slicing.length, rank};
         const auto [image, band] = divide(region, a.slicing.regions);
-        Slice slice(a, (region - band) * a.slicing.length + band * a.slicing.channels, part);
-        const int64_t pixel = int64_t(part) * (a.slicing.packs / a.slicing.period.value) +
+        Slice slice(a, (region - band) * a.slicing.length + band * a.slicing.channels, rank);
+        const int64_t pixel = int64_t(rank) * (a.slicing.packs / a.slicing.period.value) +
                               divide(threadIdx.x, a.slicing.period).quotient;
         slice.own += pixel * a.slicing.gap;
         slice.own_step += int64_t(divide(slice.step, a.slicing.period).quotient) * a.slicing.gap;
@@ -136,18 +136,19 @@ struct Slice {
     __device__ T element(int pack, int lane) const { return input[own + pack * own_step + lane]; }
 
   private:
-    __device__ Slice(const Sliced &a, int64_t origin, int part)
+    __device__ Slice(const Sliced &a, int64_t origin, int rank)
         : input(a.norm.input_at<T>(origin)), output(a.norm.output_at<T>(origin)),
-          span(output, a.slicing.length), start(span.pack(int64_t(part) * a.slicing.packs)),
-          packs(int(vo_clamp(span.packs - int64_t(part) * a.slicing.packs, 0, a.slicing.packs))),
-          edges(part ? 0 : span.edges),
+          span(output, a.slicing.length), start(span.pack(int64_t(rank) * a.slicing.packs)),
+          packs(int(vo_clamp(span.packs - int64_t(rank) * a.slicing.packs, 0, a.slicing.packs))),
+          edges(rank ? 0 : span.edges),
           first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads),
           own(start + first * kVector<T>), own_step(step * kVector<T>) {}
 };
 
-// For a whole block: merges partial(set, part) over all parts into the scratch's statistics.
+// For a whole block: merges partial(set, rank) over all slices into the scratch's statistics.
 template <typename Partial>
-__device__ __forceinline__ void gather(const Sliced &a, const Scratch &scratch, Partial partial) {
+__device__ __forceinline__ void merge_partials(const Sliced &a, const Scratch &scratch,
+                                               Partial partial) {
     reduce_sets(a.slicing.sets, a.slicing.parts, partial, [&](int set, Moments whole) {
         scratch.statistics[set] = a.norm.eps.statistics(whole);
     });

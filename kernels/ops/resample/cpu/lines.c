@@ -44,7 +44,7 @@ typedef struct scratch {
 
 static scratch carve(vo_arena *arena, const job *work) {
     const int64_t outputs = vo_round_up(work->columns * work->r.channels, VO_LANES);
-    // An odd number of cache lines keeps the rows out of each other's sets.
+    // An odd number of cache lines keeps the rows out of each other's cache sets.
     scratch s = {.pitch = vo_round_up(vo_max(work->window, outputs), 32) + 16};
     s.tile = VO_CARVE(arena, tile, 1);
     s.taps = VO_CARVE(arena, tap, outputs * work->taps);
@@ -104,7 +104,8 @@ VO_INLINE vo_vec load_elements(visops_dtype dtype, const void *row, int64_t inde
     return vo_widen_bytes(last);
 }
 
-// Adds `count` rows to `sums`, or to zeros. It asks for the lines `ahead` bytes after the last two.
+// Adds `count` rows to `sums`, or to zeros. It prefetches the lines `ahead` bytes after the last
+// two.
 VO_INLINE void add_rows(visops_dtype dtype, int count, const char *row, int64_t pitch,
                         const float *weights, int64_t length, int64_t ahead, bool goes_on,
                         float *restrict sums) {

@@ -144,12 +144,12 @@ static void extend_box(const strip *s, const uint64_t *words, int64_t y, mask_st
         return;
     while (!words[last])
         last--;
-    const int64_t reach[4] = {
+    const int64_t box[4] = {
         mask_mirrored((int32_t)(s->left + first * WORD + __builtin_ctzll(words[first]))),
         mask_mirrored((int32_t)y), s->left + last * WORD + WORD - 1 - __builtin_clzll(words[last]),
         y};
     for (int i = 0; i < 4; i++)
-        stats->reach[i] = (int32_t)vo_max(stats->reach[i], reach[i]);
+        stats->box[i] = (int32_t)vo_max(stats->box[i], box[i]);
 }
 
 static uint64_t mirror_each_byte(uint64_t bits) {
@@ -191,13 +191,13 @@ static void mask_row(const job *work, strip *s, int64_t mask, int64_t y, mask_st
 }
 
 // Integers merge to the same result in any order.
-static void merge_stats(const mask_stats *part, mask_stats *whole) {
-    for (int i = 0; i < VO_COUNT(part->counts); i++)
-        __atomic_fetch_add(&whole->counts[i], part->counts[i], __ATOMIC_RELAXED);
-    for (int i = 0; i < VO_COUNT(part->reach); i++) {
+static void merge_stats(const mask_stats *partial, mask_stats *whole) {
+    for (int i = 0; i < VO_COUNT(partial->counts); i++)
+        __atomic_fetch_add(&whole->counts[i], partial->counts[i], __ATOMIC_RELAXED);
+    for (int i = 0; i < VO_COUNT(partial->box); i++) {
         int32_t seen = 0;
-        while (seen < part->reach[i] &&
-               !__atomic_compare_exchange_n(&whole->reach[i], &seen, part->reach[i], false,
+        while (seen < partial->box[i] &&
+               !__atomic_compare_exchange_n(&whole->box[i], &seen, partial->box[i], false,
                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED))
             continue;
     }

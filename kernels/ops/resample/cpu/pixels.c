@@ -69,10 +69,10 @@ VO_INLINE void write_blend(visops_dtype dtype, const float *left, const float *r
         float *to = vo_writer_cursor(writer);
 #pragma GCC unroll 8
         for (int64_t i = 0; i < step; i += VO_LANES) {
-            const vo_vec part =
+            const vo_vec mean =
                 vo_fma(vo_splat(right_weight), vo_vec_load(VISOPS_F32, right, c + i),
                        left_weight * vo_vec_load(VISOPS_F32, left, c + i));
-            vo_vec_store(VISOPS_F32, to, i, vo_whole_mean(dtype, part));
+            vo_vec_store(VISOPS_F32, to, i, vo_whole_mean(dtype, mean));
         }
         vo_writer_advance_floats(writer, step);
     }

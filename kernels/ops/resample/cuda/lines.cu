@@ -55,16 +55,16 @@ struct Extent {
           end(min(max(offset + inner_size - from, 0), count)) {}
 };
 
-// Threads write four adjacent elements each, which would share banks.
+// Threads write four adjacent elements each, which would cause bank conflicts.
 __device__ __forceinline__ int swizzled(int element) {
     return element ^ (element >> 3 & 3);
 }
 
 // Bytes are not converted. Their bits are subnormal floats, and the weights make up for that.
 template <typename Source>
-constexpr float kLiftDown = kIsFrame<Source> ? 0x1p126F : kMeanShare<Source>;
+constexpr float kScaleDown = kIsFrame<Source> ? 0x1p126F : kMeanShare<Source>;
 template <typename Source>
-constexpr float kLiftAcross = kIsFrame<Source> ? 0x1p23F : 1;
+constexpr float kScaleAcross = kIsFrame<Source> ? 0x1p23F : 1;
 
 template <typename Source, Loads kLoads>
 struct Elements {
@@ -107,7 +107,7 @@ template <typename Source>
 __device__ __forceinline__ void tabulate_row(const Arguments &a, const Shared &shared, int row,
                                              int position) {
     resample_taps taps = resample_taps_of(a.job.y, position);
-    taps.share *= kLiftDown<Source>;
+    taps.share *= kScaleDown<Source>;
     const float split =
         resample_weight(a.job.y, taps, taps.count - 1) / float(a.taps_down - taps.count + 1);
 #pragma unroll 1
@@ -180,7 +180,7 @@ __device__ __forceinline__ T *sum_across(const Arguments &a, const Shared &share
                                          T *to, int rows) {
     const resample_job &job = a.job;
     const int channels = int(job.channels);
-    taps.share *= kLiftAcross<Source>;
+    taps.share *= kScaleAcross<Source>;
     float weights[kHeld];
     int places[kHeld];
 #pragma unroll

@@ -1,6 +1,6 @@
-// A piece of a row of a mask, which kLanes lanes hold 16 pixels each of: from shortfalls to bytes,
-// bits and statistics. A pixel is above a level if its shortfall is negative, which arithmetic's
-// NaN is not.
+// From logits to a mask's bytes, bits and statistics, for a piece of a row in which each of kLanes
+// lanes holds 16 pixels. A pixel comes as the difference threshold - logit, so its sign bit says
+// whether it is set. A NaN that arithmetic makes has no sign bit.
 #pragma once
 
 #include "kernels/cuda/ragged.cuh"
@@ -11,10 +11,11 @@ namespace vo {
 
 constexpr int kInLane = 16;
 
-using Shortfalls = Pack<float, kInLane>;
+using Differences = Pack<float, kInLane>;
 using Bytes = Pack<uint32_t, kInLane / 4>; // 0 or 1 for each pixel
 
-// Bytes of all ones or zeros. In `picks`, b takes the sign of the first number and f the second's.
+// Bytes of all ones or zeros. In prmt's selector `kPicks`, b takes the sign of the first number and
+// f the second's.
 template <int kPicks>
 __device__ __forceinline__ uint32_t spread_signs(float first, float second) {
     uint32_t signs;
@@ -24,7 +25,7 @@ __device__ __forceinline__ uint32_t spread_signs(float first, float second) {
     return signs;
 }
 
-__device__ __forceinline__ Bytes bytes_of(const Shortfalls &s) {
+__device__ __forceinline__ Bytes bytes_of(const Differences &s) {
     Bytes bytes;
 #pragma unroll
     for (int i = 0; i < kInLane; i += 4)
@@ -54,7 +55,8 @@ template <int kLanes>
 __device__ __forceinline__ void write_bytes(uint8_t *to, int length, uint32_t bits) {
     const int lane = threadIdx.x % kLanes, head = min(-phase_of(to) & (kPackBytes - 1), length);
     const int packs = unsigned(length - head) / kPackBytes;
-    // Half of the turns are for the bytes before the first pack, and half for those after the last.
+    // Half of the 32 turns are for the bytes before the first pack, and half for those after the
+    // last.
 #pragma unroll
     for (int first = 0; first < 2 * kPackBytes; first += kLanes) {
         const int turn = first + lane;
@@ -82,7 +84,7 @@ __device__ __forceinline__ void write_bits(uint8_t *to, int length, uint32_t bit
 struct SignCount {
     uint32_t sum = 0;
 
-    __device__ __forceinline__ void add(const Shortfalls &s, float shift) {
+    __device__ __forceinline__ void add(const Differences &s, float shift) {
 #pragma unroll
         for (int i = 0; i < kInLane; i += 2)
             sum += spread_signs<0xffbb>(s[i] + shift, s[i + 1] + shift);
@@ -95,12 +97,12 @@ struct SignCount {
 };
 
 // A lane's pixels over up to 255 rows.
-struct Tally {
+struct LaneStats {
     Bytes in_column = {}; // how many are set
     SignCount above_high, above_low;
     int top = INT32_MAX, bottom = 0;
 
-    __device__ __forceinline__ void add(int y, const Bytes &bytes, const Shortfalls &s,
+    __device__ __forceinline__ void add(int y, const Bytes &bytes, const Differences &s,
                                         float margin) {
 #pragma unroll
         for (int i = 0; i < kInLane / 4; i++)
@@ -116,7 +118,7 @@ struct Tally {
     // For a whole warp, whose pieces start in column `left`. Integer atomics give the same result
     // in any order.
     template <int kLanes>
-    __device__ void report(int left, mask_stats *stats) const {
+    __device__ void add_to(int left, mask_stats *stats) const {
         const int lane = threadIdx.x % kLanes, first = left + lane * kInLane;
         int counts[3] = {0, above_high.total(), above_low.total()};
         Bytes is_used;
@@ -126,35 +128,34 @@ struct Tally {
             is_used[i] = __vsetne4(in_column[i], 0);
         }
         const uint32_t columns = bits_of(is_used);
-        const int reach[4] = {columns ? mask_mirrored(first + __ffs(columns) - 1) : 0,
-                              mask_mirrored(top), columns ? first + 31 - __clz(columns) : 0,
-                              bottom};
+        const int box[4] = {columns ? mask_mirrored(first + __ffs(columns) - 1) : 0,
+                            mask_mirrored(top), columns ? first + 31 - __clz(columns) : 0, bottom};
         int count = 0, extreme = 0;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const int sum = i < 3 ? sum_in_warp<kLanes>(counts[i]) : 0,
-                      most = max_in_warp<kLanes>(reach[i]);
+                      most = max_in_warp<kLanes>(box[i]);
             count = lane == i ? sum : count;
             extreme = lane == i ? most : extreme;
         }
         if (count)
             atomicAdd(&stats->counts[lane], count);
         if (extreme)
-            atomicMax(&stats->reach[lane], extreme);
+            atomicMax(&stats->box[lane], extreme);
     }
 };
 
-// For a whole block, which adds what its warps have reported for `count` masks. All masks'
-// statistics lie in a few lines of L2, which take only about one atomic a cycle.
-__device__ __forceinline__ void add_stats(mask_stats *to, const mask_stats *reported, int count) {
+// For a whole block, which adds its warps' partials for `count` masks. All masks' statistics lie in
+// a few lines of L2, which take only about one atomic a cycle.
+__device__ __forceinline__ void add_stats(mask_stats *to, const mask_stats *partials, int count) {
     const int mask = threadIdx.x / 4, i = threadIdx.x % 4;
     __syncthreads();
     if (mask >= count)
         return;
-    if (i < 3 && reported[mask].counts[i])
-        atomicAdd(&to[mask].counts[i], reported[mask].counts[i]);
-    if (reported[mask].reach[i])
-        atomicMax(&to[mask].reach[i], reported[mask].reach[i]);
+    if (i < 3 && partials[mask].counts[i])
+        atomicAdd(&to[mask].counts[i], partials[mask].counts[i]);
+    if (partials[mask].box[i])
+        atomicMax(&to[mask].box[i], partials[mask].box[i]);
 }
 
 } // namespace vo

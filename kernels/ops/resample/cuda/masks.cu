@@ -17,9 +17,11 @@ constexpr int kThreads = 128, kWarps = kThreads / kWarp, kMostRows = 128, kMostL
 constexpr int kTileColumns = kInLane * kWarp;
 constexpr int kGroup = 4; // of lines, which are resized together
 
-// A line has a part for each vector of a lane, with gaps against bank conflicts.
+// A line holds every lane's first vector, then every lane's second, and so on, padded against bank
+// conflicts.
 using Vector = Pack<float, 4>;
-constexpr int kParts = kInLane / 4, kPartPitch = kWarp + 2, kLinePitch = kParts * kPartPitch;
+constexpr int kLaneVectors = kInLane / 4, kVectorPitch = kWarp + 2,
+              kLinePitch = kLaneVectors * kVectorPitch;
 
 struct Arguments {
     mask_job job;
@@ -34,25 +36,25 @@ struct Arguments {
     __host__ __device__ int width() const { return job.x.to_size.out; }
 };
 
-__device__ __noinline__ mask_taps work_out_taps(mask_axis axis, int pixel, int least) {
+__device__ __noinline__ mask_taps compute_taps(mask_axis axis, int pixel, int least) {
     return mask_taps_of(axis, pixel, least);
 }
 
 // The table's entry.
-__device__ __forceinline__ mask_taps work_out_taps(const Arguments &a, int entry) {
+__device__ __forceinline__ mask_taps compute_taps(const Arguments &a, int entry) {
     const bool is_down = entry < a.height();
-    return work_out_taps(is_down ? a.job.y : a.job.x, is_down ? entry : entry - a.height(),
-                         is_down ? 2 : a.taps_across);
+    return compute_taps(is_down ? a.job.y : a.job.x, is_down ? entry : entry - a.height(),
+                        is_down ? 2 : a.taps_across);
 }
 
 __device__ __forceinline__ mask_taps taps_at(const Arguments &a, int entry) {
-    return a.table ? a.table[entry] : work_out_taps(a, entry);
+    return a.table ? a.table[entry] : compute_taps(a, entry);
 }
 
 __global__ void __launch_bounds__(kThreads) start(const __grid_constant__ Arguments a) {
     const int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x;
     const bool has_entry = a.table && i < a.height() + a.width();
-    const mask_taps taps = has_entry ? work_out_taps(a, int(i)) : mask_taps();
+    const mask_taps taps = has_entry ? compute_taps(a, int(i)) : mask_taps();
     await_turn();
     if (has_entry)
         a.table[i] = taps;
@@ -141,7 +143,7 @@ struct Columns {
     template <typename Fetch>
     __device__ __forceinline__ void resize(int groups, Vector *lines, Fetch fetch) const {
         const int x = threadIdx.x;
-        float *to = &lines[x % kInLane / 4 * kPartPitch + x / kInLane][x % 4];
+        float *to = &lines[x % kInLane / 4 * kVectorPitch + x / kInLane][x % 4];
 #pragma unroll 1
         for (int group = 0; group < groups; group++, to += kGroup * kLinePitch * 4) {
 #pragma unroll
@@ -160,17 +162,17 @@ struct Columns {
 };
 
 struct Line {
-    Vector parts[kParts];
+    Vector vectors[kLaneVectors];
 
     // `lines` starts at the lane's first vector.
     __device__ __forceinline__ void fetch(const Vector *lines, int line) {
 #pragma unroll
-        for (int i = 0; i < kParts; i++)
-            parts[i] = load(lines + line * kLinePitch + i * kPartPitch);
+        for (int i = 0; i < kLaneVectors; i++)
+            vectors[i] = load(lines + line * kLinePitch + i * kVectorPitch);
     }
 
     __device__ __forceinline__ float operator[](int i) const {
-        return parts[i / 4][i % 4];
+        return vectors[i / 4][i % 4];
     }
 };
 
@@ -189,7 +191,7 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int 
         job.masks + (mask * a.height() + top) * job.row_bytes + (job.in_bits ? left / 8 : left);
     const bool is_in_packs = !job.in_bits && (phase_of(job.masks) | a.width()) % kPackBytes == 0;
     Line upper, lower;
-    Tally tally;
+    LaneStats lane_stats;
     uint32_t held = ~0U;
     const int lane = threadIdx.x % kLanes;
     to = opaque(to + (is_in_packs ? lane * kInLane : 0));
@@ -202,10 +204,10 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int 
             upper.fetch(lines, numbers & 0xff);
             lower.fetch(lines, held >> 8);
         }
-        Shortfalls shortfalls;
+        Differences differences;
 #pragma unroll
         for (int i = 0; i < kInLane; i++)
-            shortfalls[i] = fma(-weights[1], lower[i], fma(-weights[0], upper[i], job.threshold));
+            differences[i] = fma(-weights[1], lower[i], fma(-weights[0], upper[i], job.threshold));
 #pragma unroll
         for (int t = 2; t < MASK_MOST_TAPS; t++) {
             if (weights[t] == 0)
@@ -214,10 +216,10 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int 
             further.fetch(lines, numbers >> 8 * t & 0xff);
 #pragma unroll
             for (int i = 0; i < kInLane; i++)
-                shortfalls[i] = fma(-weights[t], further[i], shortfalls[i]);
+                differences[i] = fma(-weights[t], further[i], differences[i]);
         }
-        const Bytes bytes = bytes_of(shortfalls);
-        tally.add(top + y, bytes, shortfalls, job.margin);
+        const Bytes bytes = bytes_of(differences);
+        lane_stats.add(top + y, bytes, differences, job.margin);
         if (is_in_packs) {
             if (lane * kInLane < length)
                 store_streaming(reinterpret_cast<Bytes *>(to), bytes);
@@ -227,7 +229,7 @@ __device__ __forceinline__ void walk_down(const Arguments &a, int64_t mask, int 
             write_bytes<kLanes>(to, length, bits_of(bytes));
         }
     }
-    tally.report<kLanes>(left, stats + piece);
+    lane_stats.add_to<kLanes>(left, stats + piece);
 }
 
 template <typename T, int kTaps, int kMasks>

@@ -17,7 +17,7 @@ struct Arguments {
     WideDivisor row, pixel; // in units
 };
 
-// kDoubled is the size of the elements that lie side by side in a unit, or 0 if it is part of a
+// kDoubled is the size of the elements that lie side by side in a unit, or 0 if it lies within one
 // pixel.
 template <typename Unit, int kDoubled>
 __global__ void __launch_bounds__(kThreads) direct(const Arguments a) {

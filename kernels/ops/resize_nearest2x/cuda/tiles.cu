@@ -1,5 +1,5 @@
-// Nearest-neighbour upscaling of rows and pixels that are no whole packs. A block takes some whole
-// rows, or a part of one, writes each element four times into shared memory, and stores that in
+// Nearest-neighbour upscaling of rows and pixels that are not whole packs. A block takes some whole
+// rows, or a piece of one, writes each element four times into shared memory, and stores that in
 // aligned packs. The narrow loads are a fifth of the traffic, so DRAM limits it.
 #include "kernels/cuda/cuts.cuh"
 #include "kernels/cuda/launch.cuh"
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads) tiles(const Arguments a) {
     const int64_t row_length = a.cuts.length;
     const T *input = static_cast<const T *>(a.input) + piece.row * row_length + piece.start;
     const int count = piece.rows * piece.length;
-    // Whole rows make one stretch of the output, and a part of a row makes two.
+    // Whole rows make one stretch of the output, and a piece of a row makes two.
     const bool is_whole = piece.length == row_length;
     const Tile<T> tile(shared, row_room(2 * count * sizeof(T)),
                        static_cast<T *>(a.output) + 4 * piece.row * row_length + 2 * piece.start,

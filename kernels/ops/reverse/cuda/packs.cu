@@ -1,5 +1,5 @@
-// Reverse where the innermost axis is whole packs. A thread moves one, and turns it round in
-// registers if that axis is flipped. DRAM limits it.
+// Reverse where the innermost axis is whole packs. A thread moves one, and reverses it in registers
+// if that axis is flipped. DRAM limits it.
 #include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/reverse/cuda/mirror.cuh"
 
@@ -16,7 +16,7 @@ struct Arguments {
     int unit;
 };
 
-__device__ uint4 turn_round(uint4 bits, int unit) {
+__device__ uint4 reverse_units(uint4 bits, int unit) {
     if (unit == 8)
         return {bits.z, bits.w, bits.x, bits.y};
     const int order = unit == 1 ? 0x0123 : unit == 2 ? 0x1032 : 0x3210;
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads) packs(const __grid_constant__ Argume
     const uint4 *source = a.input + a.mirror.source(index);
     await_turn();
     if (index < a.count)
-        a.output[index] = a.mirror.flips_first ? turn_round(*source, a.unit) : *source;
+        a.output[index] = a.mirror.flips_first ? reverse_units(*source, a.unit) : *source;
 }
 
 visops_status prepare(vo_kernel *kernel) {

@@ -7,7 +7,7 @@
 
 enum { BAND_BYTES = 24 * 1024, TASK_BANDS = 8 };
 
-// A band is rows of the views, or a part of one row, for one of the `factor` rows of a cell.
+// A band is rows of the views, or a piece of one row, for one of the `factor` rows of a cell.
 typedef struct encode_job {
     rgb_shape shape;
     const uint8_t *frames;
@@ -63,7 +63,7 @@ static band band_at(const encode_job *job, int64_t index) {
                   .cells = vo_min(job->band_cells, s->cells - x)};
 }
 
-// Meanwhile each plane fetches its share of the band that starts at `next`.
+// Meanwhile each plane prefetches its share of the band that starts at `next`.
 VO_INLINE void encode_band(int windows, const encode_job *job, band b, int64_t next,
                            vo_writer *writer) {
     const rgb_shape *s = &job->shape;

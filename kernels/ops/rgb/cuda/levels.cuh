@@ -16,12 +16,12 @@ struct Levels {
     // reciprocal's high part alone gives the same for every byte.
     template <typename View>
     __device__ __forceinline__ float encode(uint8_t byte) const {
-        const float biased = __uint_as_float(__float_as_uint(kWhole) | byte);
+        const float biased = __uint_as_float(__float_as_uint(kRoundingBias) | byte);
         const float range = symmetric ? 2 : 1, least = symmetric ? -1 : 0;
         if constexpr (sizeof(View) == 2)
             return fmaf(biased, range * RGB_RECIPROCAL_HIGH,
-                        least - range * RGB_RECIPROCAL_HIGH * kWhole);
-        const float level = biased - kWhole;
+                        least - range * RGB_RECIPROCAL_HIGH * kRoundingBias);
+        const float level = biased - kRoundingBias;
         return fmaf(fmaf(level, RGB_RECIPROCAL_HIGH, level * RGB_RECIPROCAL_LOW), range, least);
     }
 
@@ -30,17 +30,17 @@ struct Levels {
     template <typename Frame>
     __device__ __forceinline__ Frame decode(float x) const {
         const float rounded =
-            __saturatef(fmaf(x, symmetric ? 0.5F : 1, symmetric ? 0.5F : 0)) * 255 + kWhole;
+            __saturatef(fmaf(x, symmetric ? 0.5F : 1, symmetric ? 0.5F : 0)) * 255 + kRoundingBias;
         if constexpr (std::is_same_v<Frame, uint8_t>)
             return uint8_t(__float_as_uint(rounded));
         else
-            return symmetric ? rounded - kWhole : x * 255;
+            return symmetric ? rounded - kRoundingBias : x * 255;
     }
 
   private:
     // In a sum with this, the last place is 1: the addition rounds, and the low bits are the
     // integer.
-    static constexpr float kWhole = 0x1p23F;
+    static constexpr float kRoundingBias = 0x1p23F;
 };
 
 } // namespace vo

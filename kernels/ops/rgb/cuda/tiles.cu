@@ -1,5 +1,5 @@
 // RGB views through shared memory, for any factor, pitch and alignment. A block takes rows of a
-// frame that feed the same planes, or a part of one, and holds them both as pixels and as planes.
+// frame that feed the same planes, or a piece of one, and holds them both as pixels and as planes.
 // One tile is loaded in packs, a thread converts a pixel at a time, and the other tile is stored in
 // packs. DRAM limits it.
 #include "kernels/cuda/cuts.cuh"

@@ -5,7 +5,8 @@
 enum { WIDE = MAX_VECTORS * VO_LANES, NARROW = 2 * VO_LANES }; // steps, in channels
 enum { TASK_CHANNELS = 512 };
 
-// Asks for the lines that the next step will read, which lie too far apart for the hardware.
+// Prefetches the lines that the next step will read, which lie too far apart for the hardware
+// prefetcher.
 static void prefetch_pixels(const pool_job *job, const roi_level *level,
                             const pool_scratch *scratch, int64_t offset) {
     const roi_shape *shape = &job->shape;

@@ -58,7 +58,7 @@ typedef struct pool_job {
     int vectors, workers;
     int64_t scratch_bytes;
     void *workspace;
-    int64_t parts; // that the boxes are divided into
+    int64_t box_chunks; // that the boxes are divided into
 } pool_job;
 
 // Gives the kernel as many workers as the budget has scratch for.
@@ -93,7 +93,7 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
     const int64_t channels = vo_min(shape->c - channel, (int64_t)vectors * VO_LANES);
     char *output =
         (char *)shape->output + (box * shape->output_box + channel * shape->output_channel) * size;
-    // Each bin asks for its share of the output's lines, so that they arrive while sums are made.
+    // Each bin prefetches its share of the output's lines, so that they arrive while sums are made.
     const int64_t stride = (shape->output_channel == 1 ? shape->c : channels) * size;
     const char *wanted = output;
     const int bins_x = shape->bins_x;
@@ -117,7 +117,7 @@ VO_INLINE void pool_box(pool_source source, int vectors, const pool_job *job,
             sum_across(job->dtype, vectors, scratch, scratch->spans_x[x], bin);
         }
     }
-    const tile_part part = {(int64_t)shape->bins_y * bins_x, channels, shape->output_bin,
+    const tile_view view = {(int64_t)shape->bins_y * bins_x, channels, shape->output_bin,
                             shape->output_channel};
-    write_tile(job->dtype, scratch->tile, vectors, part, output);
+    write_tile(job->dtype, scratch->tile, vectors, view, output);
 }

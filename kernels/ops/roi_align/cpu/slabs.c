@@ -158,13 +158,13 @@ static void pool_task(const void *argument, int64_t number, int worker) {
     const pool_job *job = argument;
     const roi_shape *shape = &job->shape;
     vo_arena arena = vo_worker_arena(job->workspace, worker, job->scratch_bytes);
-    const int64_t part = number % job->parts, slab = number / job->parts;
+    const int64_t chunk = number % job->box_chunks, slab = number / job->box_chunks;
     const int64_t slabs = slab_count(shape, job->vectors), images = vo_max(shape->n, 1);
     sweep s = carve(&arena, shape, &shape->levels[slab / slabs / images], job->vectors);
     s.image = slab / slabs % images;
     s.channel = slab % slabs * job->vectors * VO_LANES;
-    enter_boxes(job, (int32_t)(shape->rois * part / job->parts),
-                (int32_t)(shape->rois * (part + 1) / job->parts), &s);
+    enter_boxes(job, (int32_t)(shape->rois * chunk / job->box_chunks),
+                (int32_t)(shape->rois * (chunk + 1) / job->box_chunks), &s);
     list_runs(&s);
     place_rows(&s);
 
@@ -212,9 +212,9 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     pool_job job = job_for(kernel, call);
     // Image 0's tasks also write the zeros of bad boxes, so they run even without an image.
     const int64_t slabs = vo_max(job.shape.n, 1) * slab_count(&job.shape, job.vectors);
-    job.parts = vo_clamp(job.workers / slabs, 1, job.shape.rois);
-    vo_parallel(kernel->device, job.workers, job.shape.level_count * slabs * job.parts, pool_task,
-                &job);
+    job.box_chunks = vo_clamp(job.workers / slabs, 1, job.shape.rois);
+    vo_parallel(kernel->device, job.workers, job.shape.level_count * slabs * job.box_chunks,
+                pool_task, &job);
     return VISOPS_OK;
 }
 

@@ -3,11 +3,11 @@
 
 #include "arch/simd.h"
 
-// The part of a tensor that a tile stands for. One of the strides is 1.
-typedef struct tile_part {
+// The strided view of a tensor that a tile stands for. One of the strides is 1.
+typedef struct tile_view {
     int64_t places, channels;
     int64_t place_stride, channel_stride;
-} tile_part;
+} tile_view;
 
 // Writes `count` places of one vector's channels, up to VO_LANES of each, to planes.
 VO_INLINE void write_block(visops_dtype dtype, const vo_vec *tile, int vectors, int64_t channels,
@@ -44,60 +44,60 @@ VO_INLINE void move_block(visops_dtype dtype, bool writes, vo_vec *tile, int vec
 }
 
 VO_INLINE void move_planes(visops_dtype dtype, bool writes, vo_vec *tile, int vectors,
-                           tile_part part, char *data) {
-    const bool is_whole = part.channels >= VO_LANES && part.places >= VO_LANES;
-    for (int64_t next = 0; next < part.places; next += VO_LANES) {
+                           tile_view view, char *data) {
+    const bool is_whole = view.channels >= VO_LANES && view.places >= VO_LANES;
+    for (int64_t next = 0; next < view.places; next += VO_LANES) {
         // The last block steps back over the one before, so that it is whole.
-        const int64_t place = vo_clamp(part.places - VO_LANES, 0, next);
+        const int64_t place = vo_clamp(view.places - VO_LANES, 0, next);
         char *at = data + place * vo_element_bytes(dtype);
         if (__builtin_expect(is_whole, 1))
             move_block(dtype, writes, tile + place * vectors, vectors, VO_LANES, VO_LANES,
-                       part.channel_stride, at);
+                       view.channel_stride, at);
         else
-            move_block(dtype, writes, tile + place * vectors, vectors, part.channels, part.places,
-                       part.channel_stride, at);
+            move_block(dtype, writes, tile + place * vectors, vectors, view.channels, view.places,
+                       view.channel_stride, at);
     }
 }
 
-VO_INLINE void move_tile(visops_dtype dtype, bool writes, vo_vec *tile, int vectors, tile_part part,
+VO_INLINE void move_tile(visops_dtype dtype, bool writes, vo_vec *tile, int vectors, tile_view view,
                          char *data) {
-    if (part.channel_stride != 1) {
-        for (; part.channels > 0; part.channels -= VO_LANES, tile++) {
-            move_planes(dtype, writes, tile, vectors, part, data);
-            data += VO_LANES * part.channel_stride * vo_element_bytes(dtype);
+    if (view.channel_stride != 1) {
+        for (; view.channels > 0; view.channels -= VO_LANES, tile++) {
+            move_planes(dtype, writes, tile, vectors, view, data);
+            data += VO_LANES * view.channel_stride * vo_element_bytes(dtype);
         }
         return;
     }
-    for (int64_t place = 0; place < part.places; place++) {
-        for (int64_t i = 0; i < part.channels; i += VO_LANES) {
+    for (int64_t place = 0; place < view.places; place++) {
+        for (int64_t i = 0; i < view.channels; i += VO_LANES) {
             vo_vec *vector = &tile[place * vectors + i / VO_LANES];
-            const int64_t at = place * part.place_stride + i;
+            const int64_t at = place * view.place_stride + i;
             if (writes)
-                vo_vec_store_some(dtype, data, at, *vector, part.channels - i);
+                vo_vec_store_some(dtype, data, at, *vector, view.channels - i);
             else
-                *vector = vo_vec_load_some(dtype, data, at, part.channels - i);
+                *vector = vo_vec_load_some(dtype, data, at, view.channels - i);
         }
     }
 }
 
 // A tile has room for VO_LANES places at least. `data` is the first place's first channel.
 static __attribute__((noinline)) void write_tile(visops_dtype dtype, vo_vec *tile, int vectors,
-                                                 tile_part part, void *data) {
-    VO_WITH_CONSTANT_DTYPE(dtype, move_tile(DTYPE, true, tile, vectors, part, data));
+                                                 tile_view view, void *data) {
+    VO_WITH_CONSTANT_DTYPE(dtype, move_tile(DTYPE, true, tile, vectors, view, data));
 }
 
-// Vectors beyond the part's channels stay as they are.
-static inline void read_tile(visops_dtype dtype, vo_vec *tile, int vectors, tile_part part,
+// Vectors beyond the view's channels stay as they are.
+static inline void read_tile(visops_dtype dtype, vo_vec *tile, int vectors, tile_view view,
                              const void *data) {
-    VO_WITH_CONSTANT_DTYPE(dtype, move_tile(DTYPE, false, tile, vectors, part, (char *)data));
+    VO_WITH_CONSTANT_DTYPE(dtype, move_tile(DTYPE, false, tile, vectors, view, (char *)data));
 }
 
-// A part's runs are too short for the hardware to find.
-static inline void prefetch_part(tile_part part, int64_t element_bytes, const char *data) {
-    const bool is_planar = part.channel_stride != 1;
-    const int64_t runs = is_planar ? part.channels : part.places;
-    const int64_t bytes = (is_planar ? part.places : part.channels) * element_bytes;
-    const int64_t pitch = (is_planar ? part.channel_stride : part.place_stride) * element_bytes;
+// A view's runs are too short for the hardware prefetcher.
+static inline void prefetch_view(tile_view view, int64_t element_bytes, const char *data) {
+    const bool is_planar = view.channel_stride != 1;
+    const int64_t runs = is_planar ? view.channels : view.places;
+    const int64_t bytes = (is_planar ? view.places : view.channels) * element_bytes;
+    const int64_t pitch = (is_planar ? view.channel_stride : view.place_stride) * element_bytes;
     for (int64_t run = 0; run < runs; run++)
         for (int64_t byte = 0; byte < bytes; byte += VO_CACHE_LINE)
             __builtin_prefetch(data + run * pitch + byte, 0, 2);

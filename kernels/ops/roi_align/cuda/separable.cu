@@ -36,7 +36,7 @@ struct Lines {
 template <typename real>
 constexpr int kVectorsInSlot = kGroup / kVector<real>;
 
-// For the warps that Side wants.
+// For the warps where Side::is_wanted.
 template <typename T, typename real>
 __device__ Lines lay_out(const Arguments &a, const TapTable<real> &table) {
     const roi_shape &shape = a.shape;

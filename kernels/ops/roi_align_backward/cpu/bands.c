@@ -93,16 +93,16 @@ static bool has_huge_values(const job *work, const band *b, int64_t bins) {
 static void add_box(const job *work, band *b, const struct roi_box *box, int64_t index) {
     const roi_shape *shape = &work->g.shape;
     const roi_span bins = roi_bins_on(&box->y, b->rows);
-    const tile_part part = {(int64_t)bins.count * shape->bins_x, b->channels, shape->output_bin,
+    const tile_view view = {(int64_t)bins.count * shape->bins_x, b->channels, shape->output_bin,
                             shape->output_channel};
     const int64_t size = vo_element_bytes(work->dtype);
     const char *first = (const char *)work->g.grad_output +
                         (index * shape->output_box + b->channel * shape->output_channel +
                          (int64_t)bins.first * shape->bins_x * shape->output_bin) *
                             size;
-    prefetch_part(part, size, first);
+    prefetch_view(view, size, first);
     tabulate(box, 1, &b->table);
-    read_tile(work->dtype, b->table.tile, work->vectors, part, first);
+    read_tile(work->dtype, b->table.tile, work->vectors, view, first);
     if (has_huge_values(work, b, (int64_t)bins.count * shape->bins_x))
         spread(work->vectors, true, shape, b, bins);
     else if (work->vectors == 1)
@@ -143,7 +143,7 @@ static void gather_task(const void *argument, int64_t task, int worker) {
     const int64_t first =
         image * strides.image + b.channel * strides.channel + top * shape->w * strides.pixel;
     write_tile(work->dtype, b.sums, work->vectors,
-               (tile_part){pixels, b.channels, strides.pixel, strides.channel},
+               (tile_view){pixels, b.channels, strides.pixel, strides.channel},
                (char *)work->g.grad_input + first * vo_element_bytes(work->dtype));
 }
 

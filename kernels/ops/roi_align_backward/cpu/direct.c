@@ -69,7 +69,7 @@ static void store_tile(const job *work, const tile *t) {
     }
 }
 
-static roi_span part_of(int32_t size, int32_t most, int64_t index) {
+static roi_span tile_span(int32_t size, int32_t most, int64_t index) {
     return (roi_span){(int32_t)(index * most), (int32_t)vo_min(most, size - index * most)};
 }
 
@@ -80,8 +80,8 @@ static void gather_task(const void *argument, int64_t task, int worker) {
     const int64_t row = task / work->tiles_across, group = row / work->tiles_down;
     tile t = {.image = group / work->groups,
               .channel = group % work->groups * VO_LANES,
-              .rows = part_of(shape->h, TILE_ROWS, row % work->tiles_down),
-              .columns = part_of(shape->w, TILE_COLUMNS, task % work->tiles_across)};
+              .rows = tile_span(shape->h, TILE_ROWS, row % work->tiles_down),
+              .columns = tile_span(shape->w, TILE_COLUMNS, task % work->tiles_across)};
     t.channels = vo_min(VO_LANES, shape->c - t.channel);
     for (int64_t index = 0; index < shape->rois; index++) {
         const struct roi_box box = roi_box_of(shape, shape->boxes, index);

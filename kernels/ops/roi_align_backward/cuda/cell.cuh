@@ -1,5 +1,5 @@
-// One thread's sums: a cell of 8x8 pixels in one channel, in registers. The lanes of a warp have
-// neighbouring channels of one cell, so all take the same path with the same weights.
+// One thread's accumulators: a cell of 8x8 pixels in one channel, in registers. The lanes of a warp
+// have neighbouring channels of one cell, so all take the same path with the same weights.
 #pragma once
 
 #include "kernels/ops/roi_align_backward/cuda/tables.cuh"
@@ -18,7 +18,7 @@ __device__ __forceinline__ Pack<real, kCell> load_row(const Pack<real, kCell> *a
 
 // The bins of one box that fall on a cell, in shared memory.
 template <typename T>
-struct Visit {
+struct Overlap {
     const T *first; // in the lane's channel
     int rows, columns, row_stride, column_stride;
     const Weights<Real<T>> *down, *across;
@@ -34,7 +34,7 @@ struct Cell {
     Line rows[kCell] = {};
 
     // Two rows of bins at a time share the loads of their weights across.
-    __device__ __forceinline__ void add(Visit<T> v) {
+    __device__ __forceinline__ void add(Overlap<T> v) {
         bool is_ordinary = true;
 #pragma unroll 1
         while (v.rows >= 2 && (is_ordinary = add_rows<2>(v)))
@@ -47,11 +47,11 @@ struct Cell {
     }
 
   private:
-    // Takes rows off the visit. It is quickest to multiply by every weight across, zeros included,
-    // and then by those down. But that would spread a NaN or an infinity to all pixels, and a line
-    // of huge values could overflow: then it adds nothing and gives false.
+    // Takes rows off the overlap. It is quickest to multiply by every weight across, zeros
+    // included, and then by those down. But that would spread a NaN or an infinity to all pixels,
+    // and a line of huge values could overflow: then it adds nothing and gives false.
     template <int kRows>
-    __device__ __forceinline__ bool add_rows(Visit<T> &v) {
+    __device__ __forceinline__ bool add_rows(Overlap<T> &v) {
         Line lines[kRows] = {};
         real magnitude = 0;
         int x = 0;
@@ -86,7 +86,7 @@ struct Cell {
         return true;
     }
 
-    __device__ __forceinline__ void add_row_by_taps(const Visit<T> &v) {
+    __device__ __forceinline__ void add_row_by_taps(const Overlap<T> &v) {
 #pragma unroll
         for (int i = 0; i < kCell; i++) {
             const real down = (*v.down)[i];

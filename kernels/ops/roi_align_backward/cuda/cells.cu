@@ -1,42 +1,44 @@
 // RoIAlign's backward with the sums in registers. A block takes 32 channels of a tile of cells, one
 // cell to a warp. It finds the boxes over the tile, and copies their weights and the rows of bins
-// that it needs to shared memory, a batch at a time, while it adds the batch before.
+// that it needs to shared memory, a batch at a time, by cp.async into one of two stages while it
+// adds the batch in the other.
 //
 // DRAM limits it under few boxes. Under many, each batch takes as long as its busiest warp.
-#include "kernels/ops/roi_align_backward/cuda/page.cuh"
-#include "kernels/ops/roi_align_backward/cuda/shares.cuh"
+#include "kernels/ops/roi_align_backward/cuda/box_list.cuh"
+#include "kernels/ops/roi_align_backward/cuda/partials.cuh"
 
 namespace vo::roi_backward {
 namespace {
 
-enum { DOWN, WARPS, KILOBYTES, SHARES }; // knobs; the third is shared memory for each warp
-constexpr int kMostThreads = 128, kMostShares = 16;
+enum { DOWN, WARPS, KILOBYTES, SHARES }; // knobs; the third is for each warp, the last is splits
+constexpr int kMostThreads = 128, kMostSplits = 16;
 
 constexpr int kBoxesInSearch = kWarp * kWarp, kInFlight = 8;
 
 // For a whole block. Gives each lane a word with a bit for each of 32 boxes that is over the tile,
-// and in the block's share.
-__device__ __forceinline__ unsigned find_boxes(const Gathering &a, const Tile &tile, int first) {
+// and in the block's split.
+__device__ __forceinline__ unsigned find_boxes(const GatherArguments &a, const Tile &tile,
+                                               int first) {
     __shared__ unsigned words[kWarp];
     const int top = tile.image * a.tables.cells[0] + tile.cells[0].first,
               bottom = top + tile.cells[0].count;
     const int left = tile.cells[1].first, right = left + tile.cells[1].count;
     const int count = min(a.g.shape.rois - first, kBoxesInSearch), lane = threadIdx.x % kWarp;
-    const bool is_dealt = (lane & (a.shares - 1)) == blockIdx.y;
+    const bool is_in_split = (lane & (a.splits - 1)) == blockIdx.y;
     if (first)
         __syncthreads();
 #pragma unroll 1
     for (int word = tile.warp * kInFlight; word * kWarp < count;
          word += blockDim.x / kWarp * kInFlight) {
-        const Reach *const from = a.tables.reaches + first + word * kWarp + lane;
-        Reach reaches[kInFlight] = {};
+        const Footprint *const from = a.tables.footprints + first + word * kWarp + lane;
+        Footprint footprints[kInFlight] = {};
 #pragma unroll
         for (int i = 0; i < kInFlight; i++)
-            if (is_dealt && (word + i) * kWarp + lane < count)
-                reaches[i] = load(from + i * kWarp);
+            if (is_in_split && (word + i) * kWarp + lane < count)
+                footprints[i] = load(from + i * kWarp);
 #pragma unroll
         for (int i = 0; i < kInFlight; i++) {
-            const auto [y, x] = reaches[i].along;
+            const auto [y, x] = footprints[i].along;
             const unsigned bits = __ballot_sync(~0U, (y.first < bottom) & (y.end > top) &
                                                          (x.first < right) & (x.end > left));
             if (lane == 0)
@@ -64,11 +66,11 @@ __device__ int find_bit(unsigned word, int through, int rank) {
 // kPlanar is the layout of grad_output.
 template <typename T, bool kPlanar>
 __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 8 ? 2 : 4)
-    cells(const __grid_constant__ Gathering a) {
+    cells(const __grid_constant__ GatherArguments a) {
     extern __shared__ uint4 shared[];
     const Tile tile(a);
     Cell<T> cell;
-    int turn = 0;
+    int stage = 0;
     const auto buffer = [&](int which) {
         return reinterpret_cast<char *>(shared) + which * a.buffer_bytes;
     };
@@ -80,24 +82,24 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 8 ? 2 : 4)
                   count = __shfl_sync(~0U, through, kWarp - 1);
         for (int rank = 0; rank < count; rank += kWarp) {
             const int bit = find_bit(word, through, rank + threadIdx.x % kWarp);
-            const Page<T, kPlanar> page(a, tile, bit < 0 ? -1 : first + bit);
+            const BoxList<T, kPlanar> list(a, tile, bit < 0 ? -1 : first + bit);
             unsigned batch = 0, done = 0;
             do {
-                // The barrier also says that all have finished with the other buffer.
+                // The barrier also says that all have finished with the other stage.
                 if (batch) {
                     cp_async_wait_group<0>();
                     __syncthreads();
-                    turn ^= 1;
+                    stage ^= 1;
                 }
-                const unsigned next = page.batch_after(done);
-                page.start_copies(next, buffer(turn));
-                page.add(batch, buffer(turn ^ 1), cell);
+                const unsigned next = list.batch_after(done);
+                list.start_copies(next, buffer(stage));
+                list.add(batch, buffer(stage ^ 1), cell);
                 done |= batch = next;
             } while (batch);
         }
     }
-    if (a.shares > 1)
-        write_share(a, tile, cell);
+    if (a.splits > 1)
+        write_partial(a, tile, cell);
     else if (a.g.shape.is_planar)
         write_planes(a, tile, cell, reinterpret_cast<T *>(shared));
     else
@@ -105,13 +107,13 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 8 ? 2 : 4)
 }
 
 struct State {
-    Launch<Tabulation> tabulate;
-    Launch<Gathering> gather, add_shares;
-    Gathering arguments;
+    Launch<TableArguments> tabulate;
+    Launch<GatherArguments> gather, reduce_partials;
+    GatherArguments arguments;
 };
 
 // All but the call's counts and pointers, and the buffers.
-Gathering divide_work(const vo_problem *problem, const vo_config &config) {
+GatherArguments divide_work(const vo_problem *problem, const vo_config &config) {
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     const roi_shape shape = vo_roi_shape(problem);
     const Tables tables(shape);
@@ -124,12 +126,12 @@ Gathering divide_work(const vo_problem *problem, const vo_config &config) {
             .tiles_across = ExactDivisor<int>(int(vo_ceil_div(tables.cells[1], across))),
             .groups = ExactDivisor<int>(int(vo_ceil_div(vo_max(desc->c, 1), kWarp))),
             .in_vectors = desc->align >= 16 && desc->w * visops_dtype_size(desc->dtype) % 16 == 0,
-            .shares = config.values[SHARES]};
+            .splits = config.values[SHARES]};
 }
 
-// The shares' sums, and then the tables.
-int64_t workspace_bytes(const Gathering &a, visops_dtype dtype) {
-    return share_bytes(a, dtype) + a.tables.bytes(a.g.shape.rois, dtype);
+// The partials, and then the tables.
+int64_t workspace_bytes(const GatherArguments &a, visops_dtype dtype) {
+    return partials_bytes(a, dtype) + a.tables.bytes(a.g.shape.rois, dtype);
 }
 
 visops_status accept_size(const visops_roi_align_desc *desc) {
@@ -144,29 +146,30 @@ visops_status accept_size(const visops_roi_align_desc *desc) {
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    constexpr int kWarps = 4, kWarpsInUnit = 16, kCellsUnderBox = 7, kLeastVisits = 8;
+    constexpr int kWarps = 4, kWarpsInUnit = 16, kCellsUnderBox = 7, kLeastOverlaps = 8;
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     VO_TRY(accept_size(desc));
     // A flat tile takes fewer rows of bins, which pays where they are not copied whole.
     proposal->config = {
         {desc->pooled[0] > kCell ? 1 : 2, kWarps, desc->dtype == VISOPS_F64 ? 26 : 13, 1}};
-    // More shares while the GPU has room for them, and each has enough to do.
-    Gathering a = divide_work(problem, proposal->config);
-    const int64_t visits = desc->rois * kCellsUnderBox /
-                           vo_max(desc->n * a.tables.cells[0] * a.tables.cells[1], kCellsUnderBox);
-    for (a.shares = 2;
-         a.shares <= kMostShares && visits >= a.shares * kLeastVisits &&
-         a.tile_count() * a.shares * kWarps <= device->identity.units * kWarpsInUnit * 3 / 2 &&
+    // More splits while the GPU has room for them, and each has enough to do.
+    GatherArguments a = divide_work(problem, proposal->config);
+    const int64_t overlaps =
+        desc->rois * kCellsUnderBox /
+        vo_max(desc->n * a.tables.cells[0] * a.tables.cells[1], kCellsUnderBox);
+    for (a.splits = 2;
+         a.splits <= kMostSplits && overlaps >= a.splits * kLeastOverlaps &&
+         a.tile_count() * a.splits * kWarps <= device->identity.units * kWarpsInUnit * 3 / 2 &&
          workspace_bytes(a, desc->dtype) <= vo_roi_backward_budget(desc);
-         a.shares *= 2)
-        proposal->config.values[SHARES] = a.shares;
+         a.splits *= 2)
+        proposal->config.values[SHARES] = a.splits;
     return VISOPS_OK;
 }
 
 template <typename T, bool kPlanar>
 visops_status load_kernels(const vo_kernel *kernel, State &state) {
     using real = Real<T>;
-    Gathering &a = state.arguments;
+    GatherArguments &a = state.arguments;
     const roi_shape &shape = a.g.shape;
     const int warps = kernel->config.values[WARPS];
     const int largest_box =
@@ -177,7 +180,7 @@ visops_status load_kernels(const vo_kernel *kernel, State &state) {
         vo_min(kernel->config.values[KILOBYTES] * warps, kernel->device->shared_bytes / 1024 - 1);
     a.buffer_bytes = int(vo_max(kilobytes * 1024 / 2, largest_box));
     VO_TRY(state.tabulate.load(kernel->device, tabulate<real>, kTableThreads, 0));
-    VO_TRY(state.add_shares.load(kernel->device, add_shares<T>, warps * kWarp, 0));
+    VO_TRY(state.reduce_partials.load(kernel->device, reduce_partials<T>, warps * kWarp, 0));
     return state.gather.load(
         kernel->device, cells<T, kPlanar>, warps * kWarp,
         vo_max(2 * a.buffer_bytes, shape.is_planar * kWarp * plane_pitch<T>(warps) * sizeof(T)));
@@ -200,18 +203,18 @@ visops_status prepare(vo_kernel *kernel) {
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    auto [tabulate, gather, add_shares, a] = state_of<State>(kernel);
+    auto [tabulate, gather, reduce_partials, a] = state_of<State>(kernel);
     const visops_dtype dtype = kernel->problem->desc.common.dtype;
     a.g = vo_roi_gradients(kernel, call);
     const int64_t boxes = a.g.shape.rois;
-    a.share_sums = call->workspace;
-    a.tables.place(static_cast<char *>(call->workspace) + share_bytes(a, dtype), boxes, dtype);
+    a.partials = call->workspace;
+    a.tables.place(static_cast<char *>(call->workspace) + partials_bytes(a, dtype), boxes, dtype);
     if (boxes)
         VO_TRY(tabulate(dim3(unsigned(vo_ceil_div(2 * boxes, kTableThreads / kWarp))), call->stream,
                         {a.g.shape, a.tables}));
     const unsigned tiles = unsigned(a.tile_count());
-    VO_TRY(gather(dim3(tiles, a.shares), call->stream, a));
-    return a.shares > 1 ? add_shares(dim3(tiles, kCell), call->stream, a) : VISOPS_OK;
+    VO_TRY(gather(dim3(tiles, a.splits), call->stream, a));
+    return a.splits > 1 ? reduce_partials(dim3(tiles, kCell), call->stream, a) : VISOPS_OK;
 }
 
 } // namespace
@@ -224,7 +227,7 @@ extern "C" const vo_variant vo_roi_backward_cells_cuda = {
     .knobs = {{"down", 2, {1, 2}},
               {"warps", 2, {2, 4}},
               {"kilobytes", 2, {13, 26}},
-              {"shares", 5, {1, 2, 4, 8, vo::roi_backward::kMostShares}}},
+              {"shares", 5, {1, 2, 4, 8, vo::roi_backward::kMostSplits}}},
     .propose = vo::roi_backward::propose,
     .prepare = vo::roi_backward::prepare,
     .run = vo::roi_backward::run,

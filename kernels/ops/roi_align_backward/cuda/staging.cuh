@@ -8,7 +8,7 @@
 namespace vo::roi_backward {
 
 // The warps that share a copy, and a thread's place among them.
-struct Crew {
+struct CopyGroup {
     int thread, threads;
 
     template <typename Word, typename T>
@@ -20,14 +20,14 @@ struct Crew {
                           reinterpret_cast<const Word *>(from) + i);
     }
 
-    // kAbreast threads go along each row.
-    template <typename Word, int kAbreast, typename T>
+    // kRowThreads threads go along each row.
+    template <typename Word, int kRowThreads, typename T>
     __device__ __forceinline__ void start_rows(T *to, int pitch, const T *from, int stride,
                                                int rows, int length) const {
         constexpr int N = sizeof(Word) / sizeof(T);
-        const int first = thread / kAbreast, step = threads / kAbreast;
+        const int first = thread / kRowThreads, step = threads / kRowThreads;
 #pragma unroll 1
-        for (int i = thread % kAbreast * N; i < length; i += kAbreast * N) {
+        for (int i = thread % kRowThreads * N; i < length; i += kRowThreads * N) {
             T *target = to + first * pitch + i;
             const T *source = from + first * stride + i;
 #pragma unroll 4
@@ -72,15 +72,15 @@ struct Staging {
 
     // `from` is bin 0 of the first channel.
     template <typename Word>
-    __device__ __forceinline__ void start(Crew crew, const roi_shape &shape, const T *from,
+    __device__ __forceinline__ void start(CopyGroup group, const roi_shape &shape, const T *from,
                                           int channels, T *to) const {
         if (!kPlanar)
-            crew.start_rows<Word, 8>(to, kWarp, from + first * shape.c, shape.c, count, channels);
+            group.start_rows<Word, 8>(to, kWarp, from + first * shape.c, shape.c, count, channels);
         else if (is_whole(shape))
-            crew.start_run<Word>(to, from, channels * count);
+            group.start_run<Word>(to, from, channels * count);
         else
-            crew.start_rows<Word, kWarp>(to, channel_stride(shape), from + first,
-                                         int(shape.output_channel), channels, count);
+            group.start_rows<Word, kWarp>(to, channel_stride(shape), from + first,
+                                          int(shape.output_channel), channels, count);
     }
 };
 

@@ -29,12 +29,12 @@ __device__ __forceinline__ int sign_of(double weight) {
 
 // Where a cell's weights start. They are those of consecutive bins, and end where the next cell's
 // start.
-struct Heading {
+struct CellHeader {
     uint32_t start : 24, first_bin : 8;
 };
 
 // The cells under a box. Rows of cells are numbered through all images.
-struct alignas(16) Reach {
+struct alignas(16) Footprint {
     struct {
         int first, end; // both 0 if there are none
     } along[2];
@@ -45,9 +45,9 @@ struct Tables {
     enum { DOWN, ACROSS };
 
     int cells[2];
-    int headings_in_box, weights_down, weights_in_box;
-    Reach *reaches;
-    Heading *headings;
+    int headers_in_box, weights_down, weights_in_box;
+    Footprint *footprints;
+    CellHeader *headers;
     void *weights;
 
     // A bin meets the next one but not the one after, so every other bin passes each cell once.
@@ -58,23 +58,24 @@ struct Tables {
     Tables() = default;
     explicit Tables(const roi_shape &shape)
         : cells{int(vo_ceil_div(shape.h, kCell)), int(vo_ceil_div(shape.w, kCell))},
-          headings_in_box(cells[DOWN] + cells[ACROSS] + 2),
+          headers_in_box(cells[DOWN] + cells[ACROSS] + 2),
           weights_down(room(cells[DOWN], shape.bins_y)),
           weights_in_box(weights_down + room(cells[ACROSS], shape.bins_x)) {}
 
     int64_t bytes(int64_t boxes, visops_dtype dtype) const {
-        return boxes * int64_t(weights_in_box * row_bytes(dtype) + sizeof(Reach) +
-                               headings_in_box * sizeof(Heading));
+        return boxes * int64_t(weights_in_box * row_bytes(dtype) + sizeof(Footprint) +
+                               headers_in_box * sizeof(CellHeader));
     }
 
     void place(char *memory, int64_t boxes, visops_dtype dtype) {
         weights = memory;
-        reaches = reinterpret_cast<Reach *>(memory + boxes * weights_in_box * row_bytes(dtype));
-        headings = reinterpret_cast<Heading *>(reaches + boxes);
+        footprints =
+            reinterpret_cast<Footprint *>(memory + boxes * weights_in_box * row_bytes(dtype));
+        headers = reinterpret_cast<CellHeader *>(footprints + boxes);
     }
 
-    __device__ Heading *headings_of(int box, int side) const {
-        return headings + int64_t(box) * headings_in_box + side * (cells[DOWN] + 1);
+    __device__ CellHeader *headers_of(int box, int side) const {
+        return headers + int64_t(box) * headers_in_box + side * (cells[DOWN] + 1);
     }
 
     template <typename real>
@@ -84,7 +85,7 @@ struct Tables {
     }
 };
 
-struct Tabulation {
+struct TableArguments {
     roi_shape shape;
     Tables tables;
 };
@@ -95,7 +96,7 @@ __device__ inline roi_span cells_under(roi_span pixels) {
 }
 
 // From the cells under each bin.
-__device__ inline Heading heading_for(int cell, const roi_span *under, int bins) {
+__device__ inline CellHeader header_for(int cell, const roi_span *under, int bins) {
     uint32_t start = 0, first_bin = 0;
     for (int bin = bins - 1; bin >= 0; bin--) {
         const int before = cell - under[bin].first;
@@ -107,7 +108,7 @@ __device__ inline Heading heading_for(int cell, const roi_span *under, int bins)
 
 // A warp makes one table, and each lane walks one bin.
 template <typename real>
-__global__ void __launch_bounds__(kTableThreads) tabulate(const Tabulation a) {
+__global__ void __launch_bounds__(kTableThreads) tabulate(const TableArguments a) {
     __shared__ roi_span spans[kTableThreads];
     const int64_t table = (int64_t(blockIdx.x) * kTableThreads + threadIdx.x) / kWarp;
     const int index = int(table / 2), side = int(table % 2), lane = threadIdx.x % kWarp;
@@ -124,12 +125,12 @@ __global__ void __launch_bounds__(kTableThreads) tabulate(const Tabulation a) {
     __syncwarp();
 
     if (lane == 0) {
-        const roi_span reach = cells_under(roi_window(&axis));
-        const int first = reach.first + (side == Tables::DOWN ? box.image * cells : 0);
-        a.tables.reaches[index].along[side] = {first, first + reach.count};
+        const roi_span footprint = cells_under(roi_window(&axis));
+        const int first = footprint.first + (side == Tables::DOWN ? box.image * cells : 0);
+        a.tables.footprints[index].along[side] = {first, first + footprint.count};
     }
     for (int cell = lane; cell <= cells; cell += kWarp)
-        a.tables.headings_of(index, side)[cell] = heading_for(cell, under, axis.bins);
+        a.tables.headers_of(index, side)[cell] = header_for(cell, under, axis.bins);
 
     if (!own.count)
         return;
@@ -137,9 +138,9 @@ __global__ void __launch_bounds__(kTableThreads) tabulate(const Tabulation a) {
     roi_tap<real> tap;
     bool has_tap = roi_next_tap(&walk, &tap);
     for (int cell = own.first; cell < own.first + own.count; cell++) {
-        const Heading heading = heading_for(cell, under, axis.bins);
+        const CellHeader header = header_for(cell, under, axis.bins);
         Weights<real> &weights =
-            a.tables.weights_of<real>(index, side)[heading.start + lane - heading.first_bin];
+            a.tables.weights_of<real>(index, side)[header.start + lane - header.first_bin];
 #pragma unroll
         for (int i = 0; i < kCell; i++)
             weights[i] = real(-0.0);

@@ -1,4 +1,4 @@
-// A block's part of grad_input: 32 channels of a few cells, and how they are written.
+// A block's tile of grad_input: 32 channels of a few cells, and how they are written.
 #pragma once
 
 #include "kernels/cuda/kept.cuh"
@@ -6,7 +6,7 @@
 
 namespace vo::roi_backward {
 
-struct Gathering {
+struct GatherArguments {
     roi_gradients g;
     Tables tables;
     int down;       // cells of a tile
@@ -14,8 +14,8 @@ struct Gathering {
     ExactDivisor<int> tiles_down, tiles_across, groups;
     int buffer_bytes; // of each of two
     bool in_vectors;  // whether rows of a planar grad_input can be written 16 bytes at a time
-    int shares;       // of the boxes; a power of two
-    void *share_sums;
+    int splits;       // of the boxes, as in split-K; a power of two
+    void *partials;
 
     int64_t tile_count() const {
         return int64_t(g.shape.n) * groups.value * tiles_down.value * tiles_across.value;
@@ -27,7 +27,7 @@ struct Tile {
     roi_span cells[2];
     int own[2]; // the warp's cell, which may lie beyond the map
 
-    __device__ explicit Tile(const Gathering &a) {
+    __device__ explicit Tile(const GatherArguments &a) {
         const auto [row, column] = divide(int(blockIdx.x), a.tiles_across);
         const auto [plane, band] = divide(row, a.tiles_down);
         const auto [number, group] = divide(plane, a.groups);
@@ -45,7 +45,7 @@ struct Tile {
 };
 
 template <typename T>
-__device__ __forceinline__ void write_pixels(const Gathering &a, const Tile &tile,
+__device__ __forceinline__ void write_pixels(const GatherArguments &a, const Tile &tile,
                                              const Cell<T> &cell) {
     const roi_shape &shape = a.g.shape;
     const int lane = threadIdx.x % kWarp, top = tile.own[0] * kCell, left = tile.own[1] * kCell;
@@ -68,7 +68,8 @@ VO_INLINE int plane_pitch(int warps) {
 
 // A thread keeps its place in the plane, and goes through the channels.
 template <int N, typename T>
-__device__ __forceinline__ void copy_planes(const Gathering &a, const Tile &tile, const T *planes) {
+__device__ __forceinline__ void copy_planes(const GatherArguments &a, const Tile &tile,
+                                            const T *planes) {
     constexpr int kTogether = N > 2 ? N / 2 : 1; // channels
     const roi_shape &shape = a.g.shape;
     const int places = 2 * blockDim.x / N, pitch = plane_pitch<T>(blockDim.x / kWarp);
@@ -104,7 +105,7 @@ __device__ __forceinline__ void copy_planes(const Gathering &a, const Tile &tile
 }
 
 template <typename T>
-__device__ __forceinline__ void write_planes(const Gathering &a, const Tile &tile,
+__device__ __forceinline__ void write_planes(const GatherArguments &a, const Tile &tile,
                                              const Cell<T> &cell, T *planes) {
     constexpr int N = kVector<T>;
     const int width = a.across.value * kCell;

@@ -12,24 +12,24 @@ constexpr int kMostCellsDown = 2;
 // Up to 32 boxes over the tile, in their order. Each warp has its own copy, with a box in each
 // lane. In a buffer, a box has its weights down, its weights across, and then its bins.
 template <typename T, bool kPlanar>
-class Page {
+class BoxList {
     using real = Real<T>;
     using Bins = Staging<T, kPlanar>;
 
     struct Source {
         uint32_t start : 22, count : 10;
     };
-    // The warp's share of an axis: its weights' place among the tile's, and its bins.
-    struct Share {
+    // The warp's range of an axis: its weights' place among the tile's, and its bins.
+    struct Range {
         uint32_t start : 16, first_bin : 8, bins : 8;
     };
 
-    const Gathering &a;
+    const GatherArguments &a;
     const Tile &tile;
     int box, start = 0, end; // of its bytes, if all boxes were in one buffer
     uint32_t packed_bins = 0;
     Source sources[2] = {};
-    Share shares[2] = {};
+    Range ranges[2] = {};
 
     template <typename Value>
     __device__ static Value in_lane(Value value, int lane) {
@@ -43,29 +43,29 @@ class Page {
 
   public:
     // -1 in the lanes after the last box.
-    __device__ Page(const Gathering &arguments, const Tile &of, int index)
+    __device__ BoxList(const GatherArguments &arguments, const Tile &of, int index)
         : a(arguments), tile(of), box(index) {
         int bytes = 0;
         if (box >= 0) {
 #pragma unroll
             for (int side = 0; side < 2; side++) {
-                const Heading *const headings = a.tables.headings_of(box, side);
+                const CellHeader *const headers = a.tables.headers_of(box, side);
                 const int last = tile.cells[side].first + tile.cells[side].count;
-                const uint32_t first = headings[tile.cells[side].first].start;
-                const Heading own = headings[min(tile.own[side], last)];
-                const uint32_t next = headings[min(tile.own[side] + 1, last)].start;
-                sources[side] = {first, headings[last].start - first};
-                shares[side] = {own.start - first, own.first_bin, next - own.start};
+                const uint32_t first = headers[tile.cells[side].first].start;
+                const CellHeader own = headers[min(tile.own[side], last)];
+                const uint32_t next = headers[min(tile.own[side] + 1, last)].start;
+                sources[side] = {first, headers[last].start - first};
+                ranges[side] = {own.start - first, own.first_bin, next - own.start};
             }
-            const Heading *const headings =
-                a.tables.headings_of(box, Tables::DOWN) + tile.cells[0].first;
+            const CellHeader *const headers =
+                a.tables.headers_of(box, Tables::DOWN) + tile.cells[0].first;
             int low = kMaxBins, high = 0;
 #pragma unroll
             for (int i = 0; i < kMostCellsDown; i++) {
                 if (i >= tile.cells[0].count)
                     continue;
-                const int first = headings[i].first_bin,
-                          count = headings[i + 1].start - headings[i].start;
+                const int first = headers[i].first_bin,
+                          count = headers[i + 1].start - headers[i].start;
                 low = count ? min(low, first) : low;
                 high = count ? max(high, first + count) : high;
             }
@@ -93,7 +93,7 @@ class Page {
         const roi_shape &shape = a.g.shape;
         const int first = __ffs(batch) - 1, count = __popc(batch), base = in_lane(start, first);
         const int shift = max(__clz(count - 1) - __clz(blockDim.x / kWarp - 1), 0);
-        const Crew crew = {int(threadIdx.x) & ((kWarp << shift) - 1), kWarp << shift};
+        const CopyGroup group = {int(threadIdx.x) & ((kWarp << shift) - 1), kWarp << shift};
 #pragma unroll 1
         for (int i = tile.warp >> shift; i < count; i += blockDim.x / kWarp) {
             const int lane = first + i, index = in_lane(box, lane);
@@ -101,7 +101,7 @@ class Page {
 #pragma unroll
             for (int side = 0; side < 2; side++) {
                 const Source source = in_lane(sources[side], lane);
-                crew.start_run<uint4>(
+                group.start_run<uint4>(
                     weights, a.tables.weights_of<real>(index, side) + source.start, source.count);
                 weights += source.count;
             }
@@ -109,9 +109,10 @@ class Page {
                                   index * shape.output_box + tile.channel * shape.output_channel;
             T *const to = reinterpret_cast<T *>(weights);
             if (shape.output_in_vectors)
-                bins_in(lane).template start<uint4>(crew, shape, from, tile.channels, to);
+                bins_in(lane).template start<uint4>(group, shape, from, tile.channels, to);
             else
-                bins_in(lane).template start<Bits<sizeof(T)>>(crew, shape, from, tile.channels, to);
+                bins_in(lane).template start<Bits<sizeof(T)>>(group, shape, from, tile.channels,
+                                                              to);
         }
         cp_async_commit_group();
     }
@@ -121,10 +122,10 @@ class Page {
         const int base = in_lane(start, __ffs(batch) - 1),
                   channel = min(int(threadIdx.x % kWarp), tile.channels - 1);
 #pragma unroll 1
-        for (batch &= __ballot_sync(~0U, shares[0].bins && shares[1].bins); batch;
+        for (batch &= __ballot_sync(~0U, ranges[0].bins && ranges[1].bins); batch;
              batch &= batch - 1) {
             const int lane = __ffs(batch) - 1;
-            const Share y = in_lane(shares[0], lane), x = in_lane(shares[1], lane);
+            const Range y = in_lane(ranges[0], lane), x = in_lane(ranges[1], lane);
             const auto *const down =
                 reinterpret_cast<const Weights<real> *>(buffer + in_lane(start, lane) - base);
             const auto *const across = down + in_lane(sources[0], lane).count;
