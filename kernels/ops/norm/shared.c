@@ -40,8 +40,8 @@ norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
     const bool interleaved = s.form == NORM_INTERLEAVED;
     int64_t groups = interleaved ? s.groups : 1;
     if (band_bytes && problem->desc.common.align >= PACK_BYTES)
-        for (int64_t fewer = vo_min(groups, MOST_GROUPS_IN_BAND); fewer * group_bytes >= band_bytes;
-             fewer--)
+        for (int64_t fewer = vo_min(groups, MOST_GROUPS_IN_BAND);
+             fewer > 0 && fewer * group_bytes >= band_bytes; fewer--)
             if (s.groups % fewer == 0 && fewer * group_bytes % PACK_BYTES == 0)
                 groups = fewer;
     const int64_t pixel_bytes = groups * group_bytes, limits = pixel_bytes | PACK_BYTES;

@@ -19,11 +19,11 @@ static double estimate_cycles(const vo_variant *variant, const vo_problem *probl
 void vo_recurrent_default_order(const vo_problem *problem, const vo_device *device,
                                 const visops_preference *preference, vo_order *order) {
     const vo_variant *const *variants = problem->op->variants;
-    double cycles[VO_MAX_VARIANTS] = {INFINITY};
+    double cycles[VO_MAX_VARIANTS];
     int count = 0;
     for (; variants[count]; count++)
         cycles[count] = estimate_cycles(variants[count], problem, device, preference);
-    for (;;) {
+    for (int placed = 0; placed < count; placed++) {
         int fastest = 0;
         for (int i = 1; i < count; i++)
             fastest = cycles[i] < cycles[fastest] ? i : fastest;
