@@ -33,17 +33,24 @@ norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
     return shape;
 }
 
+enum { PACK_BYTES = 16, MOST_GROUPS_IN_BAND = 1024 };
+
+// All groups, if no band will do.
+static int64_t narrowest_band(int64_t groups, int64_t group_bytes, int band_bytes) {
+    for (int64_t band = 1; band <= vo_min(groups, MOST_GROUPS_IN_BAND); band++)
+        if (band * group_bytes >= band_bytes && band * group_bytes % PACK_BYTES == 0 &&
+            groups % band == 0)
+            return band;
+    return groups;
+}
+
 norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
-    enum { PACK_BYTES = 16, MOST_GROUPS_IN_BAND = 1024 };
     const norm_shape s = vo_norm_shape(problem, NULL);
     const int64_t group_bytes = s.width * vo_dtypes[problem->desc.common.dtype].size;
     const bool interleaved = s.form == NORM_INTERLEAVED;
     int64_t groups = interleaved ? s.groups : 1;
     if (band_bytes && problem->desc.common.align >= PACK_BYTES)
-        for (int64_t fewer = vo_min(groups, MOST_GROUPS_IN_BAND);
-             fewer > 0 && fewer * group_bytes >= band_bytes; fewer--)
-            if (s.groups % fewer == 0 && fewer * group_bytes % PACK_BYTES == 0)
-                groups = fewer;
+        groups = narrowest_band(groups, group_bytes, band_bytes);
     const int64_t pixel_bytes = groups * group_bytes, limits = pixel_bytes | PACK_BYTES;
     return (norm_regions){.in_image = s.groups / groups,
                           .count = s.images * (s.groups / groups),
