@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { LOOK_SPACING = 256 }; // looking for the team takes one part in this many of the time
 
@@ -126,6 +127,13 @@ static bool passes_trial(const vo_threads *earlier, int size) {
     return t.has_earlier_member;
 }
 
+// A clock that stands still while this thread waits for a CPU.
+static double busy_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
 // Any busy threads can seem to be a team. They only decide when a trial is worth its cost.
 static bool finds_team(int size) {
     static _Atomic double next_look;
@@ -135,9 +143,10 @@ static bool finds_team(int size) {
         atomic_exchange(&next_look, INFINITY) == INFINITY)
         return false;
     const int cancel_state = vo_forbid_cancelling();
+    const double busy_before = busy_seconds();
     const vo_threads threads = vo_list_threads();
     const bool is_worth_trial = seems_to_spin(&threads, size);
-    const double looked = vo_seconds();
+    const double cost = busy_seconds() - busy_before;
     const bool is_found = is_worth_trial && passes_trial(&threads, size);
     if (is_worth_trial && !is_found) {
         backoff = fmin(fmax(2 * backoff, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS);
@@ -145,7 +154,7 @@ static bool finds_team(int size) {
     }
     free(threads.ids);
     pthread_setcancelstate(cancel_state, NULL);
-    next_look = start + LOOK_SPACING * (looked - start);
+    next_look = start + LOOK_SPACING * cost;
     return is_found;
 }
 
