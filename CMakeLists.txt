@@ -34,20 +34,21 @@ target_link_libraries(visops_objects PUBLIC visops_internal Threads::Threads ${s
                       PkgConfig::visops_hwloc m ${CMAKE_DL_LIBS})
 
 file(GLOB cpu_kernels CONFIGURE_DEPENDS kernels/cpu/*.c kernels/cpu/*/*.c kernels/ops/*/cpu/*.c)
-file(GLOB cpu_kernels_f64 CONFIGURE_DEPENDS kernels/ops/roi_align*/cpu/*.c)
-visops_cpu_kernels(kernel_objects F32 ${cpu_kernels} F64 ${cpu_kernels_f64})
+visops_cpu_kernels(kernel_objects ${cpu_kernels})
 
 if(VISOPS_WITH_CUDA)
   file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS kernels/*.cu kernels/cuda/*.c kernels/gemm/*.c)
+  visops_allow_cubs_exceptions(${cuda_kernels})
   set(hopper_kernels ${cuda_kernels})
   list(FILTER hopper_kernels INCLUDE REGEX "/sm90a_[^/]*$")
   list(REMOVE_ITEM cuda_kernels ${hopper_kernels})
   target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
-  # The CUB of CUDA 12.6 includes a `catch`.
-  set_property(SOURCE kernels/ops/nms/cuda/sorted.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-fexceptions)
+  # Not for the CPU kernels, whose objects then serve a build with CUDA and one without.
+  target_compile_definitions(visops_objects PUBLIC VO_WITH_CUDA)
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)
   add_library(visops_hopper OBJECT ${hopper_kernels})
   target_link_libraries(visops_hopper PRIVATE visops_internal)
+  target_compile_definitions(visops_hopper PRIVATE VO_WITH_CUDA)
   set_target_properties(visops_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   list(APPEND kernel_objects $<TARGET_OBJECTS:visops_hopper>)
 else()

@@ -61,6 +61,19 @@ if(VISOPS_WITH_CUDA)
   message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 endif()
 
+# A launcher that is already set, even to nothing, stays. With a base folder, checkouts share results.
+find_program(VISOPS_CCACHE ccache)
+if(VISOPS_CCACHE AND PROJECT_IS_TOP_LEVEL)
+  set(base_folder CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
+  if(NOT DEFINED CMAKE_C_COMPILER_LAUNCHER)
+    set(CMAKE_C_COMPILER_LAUNCHER env ${base_folder} ${VISOPS_CCACHE})
+  endif()
+  # nvcc -E shows the code of one architecture only, so ccache must go by the files instead.
+  if(NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
+    set(CMAKE_CUDA_COMPILER_LAUNCHER env ${base_folder} CCACHE_DEPEND=1 ${VISOPS_CCACHE})
+  endif()
+endif()
+
 # visops_search_for_cublaslt(<target> <folder>...): once installed, these and then the toolkit's.
 function(visops_search_for_cublaslt target)
   if(VISOPS_WITH_CUDA)
@@ -98,7 +111,7 @@ endif()
 add_library(visops_internal INTERFACE)
 target_link_libraries(visops_internal INTERFACE visops_warnings)
 target_include_directories(visops_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(visops_internal INTERFACE _GNU_SOURCE $<$<BOOL:${VISOPS_WITH_CUDA}>:VO_WITH_CUDA>)
+target_compile_definitions(visops_internal INTERFACE _GNU_SOURCE)
 target_compile_options(visops_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-Xcompiler=-fno-exceptions,-fno-strict-aliasing>")
