@@ -12,6 +12,11 @@ fail() {
     exit 1
 }
 
+# exclusively COMMAND...: scripts that run side by side take turns at installing.
+exclusively() {
+    flock --close scripts/setup.sh "$@"
+}
+
 # install_packages NAME...: installs those that are missing.
 install_packages() {
     local name missing=() as_root=()
@@ -28,8 +33,8 @@ install_packages() {
         command -v sudo >/dev/null || fail "there is no sudo: as root, apt-get install ${missing[*]}"
         as_root=(sudo)
     fi
-    "${as_root[@]}" apt-get -qq update
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    exclusively "${as_root[@]}" apt-get -qq update
+    exclusively "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq install --no-install-recommends "${missing[@]}"
 }
 
@@ -51,9 +56,9 @@ install_conda() {
     local tools=build-conda/rattler
     announce "Installing ${*:2} from conda-forge in $1"
     install_packages python3 python3-venv
-    [[ -x $tools/bin/pip ]] || python3 -m venv "$tools"
-    "$tools/bin/pip" install --quiet --disable-pip-version-check 'py-rattler==0.30.*'
-    "$tools/bin/python" - "$@" <<'END'
+    exclusively test -x "$tools/bin/pip" || exclusively python3 -m venv "$tools"
+    exclusively "$tools/bin/pip" install --quiet --disable-pip-version-check 'py-rattler==0.30.*'
+    exclusively "$tools/bin/python" - "$@" <<'END'
 import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 
