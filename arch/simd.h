@@ -3,25 +3,23 @@
 #pragma once
 
 #include "arch/device.h"
+#include "arch/simd_traits.h"
 #include "core/dtype.h"
 
 #if defined(VO_AVX512)
 #define VO_ISA VO_ISA_AVX512
 #define VO_ISA_NAME(name) name##_avx512
-#define VO_VECTOR_BYTES 64
 #define VO_INTRINSIC(name) _mm512_##name
 #elif defined(VO_AVX2)
 #define VO_ISA VO_ISA_AVX2
 #define VO_ISA_NAME(name) name##_avx2
-#define VO_VECTOR_BYTES 32
 #define VO_INTRINSIC(name) _mm256_##name
 #else
 #define VO_ISA VO_ISA_PORTABLE
 #define VO_ISA_NAME(name) name##_portable
-#define VO_VECTOR_BYTES 16
 #endif
 
-#if VO_VECTOR_BYTES > 16
+#ifdef VO_INTRINSIC
 #include <immintrin.h>
 #endif
 
@@ -147,13 +145,13 @@ VO_INLINE void vo_narrow(visops_dtype dtype, uint16_t *halves, vo_vec vector) {
         vo_scalar_store(dtype, halves, lane, vector[lane]);
 }
 
-#elif VO_VECTOR_BYTES > 16
+#elif defined(VO_INTRINSIC)
 #include "arch/simd_x86.h"
 #else
 #include "arch/simd_portable.h"
 #endif
 
-#if defined(VO_F64) || VO_VECTOR_BYTES == 16
+#ifdef VO_F64
 
 VO_INLINE void vo_transpose(vo_vec rows[VO_LANES]) {
     real columns[VO_LANES][VO_LANES];

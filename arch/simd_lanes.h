@@ -14,12 +14,6 @@ typedef __m512i vo_vec_native;
 typedef __m256i vo_vec_native;
 #endif
 
-#ifdef VO_INTRINSIC
-enum { VO_FMA_IS_FUSED = true, VO_CAN_STREAM = true };
-#else
-enum { VO_FMA_IS_FUSED = false, VO_CAN_STREAM = false };
-#endif
-
 VO_INLINE vo_vec_i32 vo_lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     vo_vec_i32 vector;

@@ -1,5 +1,5 @@
-// The 16-bit types without instructions for them: the steps of core/dtype.h, with masks in place of
-// its branches.
+// The wrappers of simd.h that plain C does its own way for floats. The 16-bit types follow the
+// steps of core/dtype.h, with masks in place of its branches.
 #pragma once
 
 typedef uint16_t vo_vec_halves __attribute__((vector_size(VO_VECTOR_BYTES / 2)));
@@ -37,4 +37,15 @@ VO_INLINE void vo_narrow(visops_dtype dtype, uint16_t *halves, vo_vec vector) {
     const vo_vec_bits bits = dtype == VISOPS_F16 ? vo_f16_bits(vector) : vo_bf16_bits(vector);
     const vo_vec_halves narrowed = __builtin_convertvector(bits, vo_vec_halves);
     memcpy(halves, &narrowed, sizeof narrowed);
+}
+
+// Two perfect shuffles, in a form that compilers map to unpack or zip instructions.
+VO_INLINE void vo_transpose(vo_vec rows[VO_LANES]) {
+    VO_UNROLL for (int pass = 0; pass < 2; pass++) {
+        const vo_vec a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+        rows[0] = (vo_vec){a[0], c[0], a[1], c[1]};
+        rows[1] = (vo_vec){a[2], c[2], a[3], c[3]};
+        rows[2] = (vo_vec){b[0], d[0], b[1], d[1]};
+        rows[3] = (vo_vec){b[2], d[2], b[3], d[3]};
+    }
 }

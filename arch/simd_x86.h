@@ -1,4 +1,4 @@
-// The parts of simd.h that AVX2 and AVX-512 do their own way for floats.
+// The wrappers of simd.h that AVX2 and AVX-512 do their own way for floats.
 #pragma once
 
 #ifdef VO_AVX512

@@ -1,4 +1,4 @@
-// The activations in f32. They take several vectors and go through them step by step, as one
+// The activations in f32. They take VO_BATCH vectors and go through them step by step, as one
 // vector's chain of dependent operations would leave most of the FMA pipeline empty.
 #pragma once
 
@@ -6,8 +6,6 @@
 #include "kernels/activation.h"
 
 #include <float.h>
-
-enum { VO_BATCH = VO_LANES < 16 ? 8 : 4 };
 
 // The coefficients start with the highest term's.
 VO_INLINE void vo_polynomial(const float *coefficients, int count, const vo_vec x[VO_BATCH],

@@ -9,10 +9,10 @@ VO_INLINE real vo_mean_share(visops_dtype dtype) {
 }
 
 // Undoes vo_mean_share. What overflows in doing so becomes the largest number.
-VO_INLINE vo_vec vo_whole_mean(visops_dtype dtype, vo_vec part) {
+VO_INLINE vo_vec vo_whole_mean(visops_dtype dtype, vo_vec half) {
     if (dtype != VO_REAL)
-        return part;
-    const vo_vec whole = part + part;
-    const __typeof__(whole != part) overflows = (whole != part) & (whole == whole + whole);
-    return (vo_vec)((__typeof__(whole != part))whole + overflows); // a true comparison gives -1
+        return half;
+    const vo_vec whole = half + half;
+    const __typeof__(whole != half) overflows = (whole != half) & (whole == whole + whole);
+    return (vo_vec)((__typeof__(whole != half))whole + overflows); // a true comparison gives -1
 }

@@ -1,7 +1,9 @@
-// The writers' way out: one loop for each dtype and activation, shared by all streaming kernels.
+// The writers' epilogue: one loop for each dtype and activation, shared by all streaming kernels.
 #include "kernels/cpu/stream.h"
 
 #include "kernels/cpu/activation.h"
+
+_Static_assert(VO_STAGE_BLOCK % (VO_BATCH * VO_VECTOR_BYTES) == 0, "blocks hold whole batches");
 
 void vo_read_last(const char *at, int64_t stride, int rows, const char *end, vo_vec *bits) {
     for (int row = 0; row < rows; row++) {
@@ -63,7 +65,7 @@ static char *destination(const vo_writer *writer, int64_t staged_byte) {
 }
 
 // Writes the staged bytes from `first` to `end`, which lie in one block.
-static void write_part(const vo_writer *writer, int64_t first, int64_t end) {
+static void write_partial_block(const vo_writer *writer, int64_t first, int64_t end) {
     const vo_outlet *outlet = &writer->outlet;
     const int64_t block = first / VO_STAGE_BLOCK * VO_STAGE_BLOCK;
     vo_vec converted[VO_STAGE_BLOCK / VO_VECTOR_BYTES];
@@ -87,7 +89,7 @@ static int64_t write_blocks(vo_writer *writer) {
     if (!end)
         return 0;
     if (start)
-        write_part(writer, writer->first, start);
+        write_partial_block(writer, writer->first, start);
     convert_blocks(&writer->outlet, destination(writer, start), writer->stage + start,
                    (end - start) / VO_STAGE_BLOCK, writer->outlet.streams);
     writer->first = 0;
@@ -115,7 +117,7 @@ void vo_writer_move(vo_writer *writer, int64_t index) {
     const vo_outlet *outlet = &writer->outlet;
     const int64_t written = write_blocks(writer), rest = vo_max(written, writer->first);
     if (rest < writer->fill)
-        write_part(writer, rest, writer->fill);
+        write_partial_block(writer, rest, writer->fill);
 
     const uintptr_t address =
         (uintptr_t)outlet->output + (uintptr_t)(index << outlet->element_shift);

@@ -4,8 +4,9 @@
 // A source lets a load run past the end of a row, and guards only the end of the tensor. In place,
 // what lies there may be another task's to write, and vo_source_before keeps off it.
 //
-// A writer takes results in a stage in L1, where a store may run past their end too. From there it
-// activates them, rounds them to the output's dtype and writes whole aligned cache lines.
+// A writer collects results in its stage, a buffer in L1, where a store may run past their end too.
+// Its epilogue activates them, rounds them to the output's dtype and writes whole aligned cache
+// lines.
 #pragma once
 
 #include "arch/simd_lanes.h"
@@ -101,7 +102,7 @@ VO_INLINE int64_t vo_ahead_of(vo_lookahead ahead, int64_t column) {
     return column < ahead.turn ? ahead.along : ahead.down;
 }
 
-// The way from a stage to an output.
+// A writer's output, and the epilogue on the way there.
 typedef struct vo_outlet {
     char *output;
     visops_dtype dtype;
@@ -178,7 +179,7 @@ VO_INLINE void vo_writer_close(vo_writer *writer) {
         vo_stream_fence();
 }
 
-// The first knob of every variant with a writer: whether it uses streaming stores.
+// The first knob of every variant with a writer: whether it uses non-temporal stores.
 enum { VO_STREAM };
 // clang-format off
 #define VO_STREAM_KNOB {"stream", 1 + VO_CAN_STREAM, {0, 1}}
