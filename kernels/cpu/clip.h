@@ -23,8 +23,8 @@ VO_INLINE vo_vec bound_as(visops_dtype dtype, vo_bound bound, int64_t first, int
 }
 
 // Fills `count` vectors from column `first` on, unless the clip is switched off.
-static void load_limits(visops_dtype dtype, vo_clip clip, int64_t first, int64_t columns,
-                        limits *to, int64_t count) {
+static inline void load_limits(visops_dtype dtype, vo_clip clip, int64_t first, int64_t columns,
+                               limits *to, int64_t count) {
     for (int64_t i = 0; i < count && clip.low.data; i++, first += VO_LANES)
         VO_WITH_CONSTANT_DTYPE(dtype,
                                (to[i] = (limits){bound_as(DTYPE, clip.low, first, columns),

@@ -1,20 +1,20 @@
-// The CPU's matrix product: output [rows, columns] = epilogue(clip(input [rows, depth]) * weight
-// [columns, depth]^T), summed in f32. Its bits depend on the block depth and on nothing else that
-// can be chosen.
+// The CPU's GEMM: output [m, n] = epilogue(clip(input [m, k]) * weight [n, k]^T), accumulated in
+// f32. Of all that can be chosen, only the blocks' `kc` changes its bits.
 #pragma once
 
 #include "arch/simd.h"
 #include "kernels/epilogue.h"
 
+// The cache blocking.
 typedef struct vo_gemm_blocks {
-    int64_t depth, rows, columns;
-    bool keeps_sums; // from one block of depth to the next; else the panels share their tiles
+    int64_t mc, nc, kc;
+    bool keeps_c; // from one block of K to the next; else all panels of B share their tiles
 } vo_gemm_blocks;
 
 // All three matrices are dense and of one dtype, unless `output_is_f32`.
 typedef struct vo_gemm {
     visops_dtype dtype;
-    int64_t rows, columns, depth;
+    int64_t m, n, k;
     const void *input, *weight;
     const float *packed; // in place of `weight`
     void *output;
@@ -30,9 +30,8 @@ typedef struct vo_gemm {
 #define vo_gemm_pack VO_ISA_NAME(vo_gemm_pack)
 #define vo_gemm_run VO_ISA_NAME(vo_gemm_run)
 
-// Blocks of at most `depth`, whose part of the input fills `l2_percent` of the L2 cache.
-vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int depth,
-                             int l2_percent);
+// Blocks of at most `kc`, whose packed input fills `l2_percent` of the L2 cache.
+vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int kc, int l2_percent);
 // The most roundings that a product goes through on its way into a sum.
 int64_t vo_gemm_roundings(const vo_gemm *gemm, const vo_gemm_blocks *blocks);
 int64_t vo_gemm_workspace_bytes(const vo_gemm_blocks *blocks, const vo_device *device);
@@ -41,6 +40,6 @@ int64_t vo_gemm_workspace_bytes(const vo_gemm_blocks *blocks, const vo_device *d
 int64_t vo_gemm_packed_bytes(const vo_gemm *gemm);
 void vo_gemm_pack(const vo_gemm *gemm, const vo_device *device, float *packed);
 
-// The blocks may have been made for more rows.
+// The blocks may have been made for a larger `m`.
 void vo_gemm_run(const vo_gemm *gemm, const vo_gemm_blocks *blocks, const vo_device *device,
                  void *workspace);

@@ -1,15 +1,15 @@
-// The linear layer on the shared CPU GEMM, which the FMA units limit. Packed are its panels, and
-// then the bias as it is.
+// The linear layer on the shared CPU GEMM, which the FMA units limit. The packed weights are its
+// panels of B, followed by the bias as it is.
 #include "kernels/cpu/gemm.h"
 #include "kernels/ops/linear/linear.h"
 
-enum { DEPTH, L2_PERCENT }; // knobs
+enum { DEPTH, L2_PERCENT }; // knobs; the depth is the largest KC
 
 static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
     return (vo_gemm){.dtype = desc->dtype,
-                     .rows = desc->rows,
-                     .columns = desc->out,
-                     .depth = desc->in,
+                     .m = desc->rows,
+                     .n = desc->out,
+                     .k = desc->in,
                      .input = call->data[LINEAR_INPUT],
                      .weight = call->data[LINEAR_WEIGHT],
                      .packed = call->packed,
@@ -23,7 +23,7 @@ static int64_t bias_bytes(const visops_linear_desc *desc) {
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)problem, (void)preference;
-    // Deep blocks save passes over the sums, but leave room for few rows in a small cache.
+    // A large KC saves passes over C, but leaves a small cache room for few rows.
     const int depth = device->identity.cache_bytes[1] >= VO_MIB ? 768 : 384;
     *proposal = (vo_proposal){{{[DEPTH] = depth, [L2_PERCENT] = 50}}, 1.1};
     return VISOPS_OK;

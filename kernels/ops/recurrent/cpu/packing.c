@@ -1,4 +1,5 @@
-// Lays out the recurrent weights as panels, a task for each. Memory limits it.
+// Packs the recurrent weights as panels of B, a task for each. Memory limits it.
+#include "kernels/cpu/packing.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
 typedef struct job {
@@ -7,24 +8,15 @@ typedef struct job {
     recurrent_weights to;
 } job;
 
-// `units` rows of w_hh from `row` on become a column of a panel, which is padded with zeros.
-VO_INLINE void pack_column_as(visops_dtype dtype, visops_dtype panel_dtype, job work, int64_t row,
-                              int64_t units, void *column) {
-    const int64_t depth = work.shape->hidden;
-    vo_vec_store(panel_dtype, column, 0,
+// `units` rows of b_hh and w_hh, from `row` on, become vector `j` of each of a panel's rows.
+VO_INLINE void pack_vectors_as(visops_dtype dtype, visops_dtype panel_dtype, job work, int64_t row,
+                               int64_t units, int64_t j, char *panel) {
+    const int64_t k = work.shape->hidden;
+    vo_vec_store(panel_dtype, panel, j * VO_LANES,
                  vo_vec_load_some(dtype, work.b_hh, row, work.b_hh ? units : 0));
-    for (int64_t k = 0; k < depth; k += VO_LANES) {
-        vo_vec block[VO_LANES];
-        VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-            block[i] = vo_vec_load_some(dtype, work.w_hh, (row + i) * depth + k,
-                                        i < units ? depth - k : 0);
-        }
-        vo_transpose(block);
-        VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-            if (k + i < depth)
-                vo_vec_store(panel_dtype, column, (1 + k + i) * PANEL_WIDTH, block[i]);
-        }
-    }
+    const vo_panel_source from = {
+        dtype, work.w_hh, .first = row * k, .row_stride = k, .k_stride = 1, .rows = units, .k = k};
+    vo_pack_b_vectors(from, false, NR, j, panel_dtype, panel + NR * vo_element_bytes(panel_dtype));
 }
 
 static void pack_panel(const void *argument, int64_t panel, int worker) {
@@ -33,15 +25,14 @@ static void pack_panel(const void *argument, int64_t panel, int worker) {
     const recurrent_shape *s = work->shape;
     const visops_dtype panel_dtype = work->to.dtype;
     const int64_t direction = panel / recurrent_panels(s);
-    for (int64_t i = 0; i < PANEL_COLUMNS; i++) {
-        const int64_t column = panel % recurrent_panels(s) * PANEL_COLUMNS + i;
-        const int64_t unit = column / s->gates * VO_LANES;
-        const int64_t row = (direction * s->gates + column % s->gates) * s->hidden + unit;
-        char *to = work->to.panels + panel * recurrent_panel_bytes(s, panel_dtype) +
-                   i * VO_LANES * vo_element_bytes(panel_dtype);
+    char *to = work->to.panels + panel * recurrent_panel_bytes(s, panel_dtype);
+    for (int64_t j = 0; j < NR_VECTORS; j++) {
+        const int64_t vector = panel % recurrent_panels(s) * NR_VECTORS + j;
+        const int64_t unit = vector / s->gates * VO_LANES;
+        const int64_t row = (direction * s->gates + vector % s->gates) * s->hidden + unit;
         VO_WITH_CONSTANT_DTYPE(
-            s->dtype, pack_column_as(DTYPE, panel_dtype == VISOPS_F32 ? panel_dtype : DTYPE, *work,
-                                     row, s->hidden - unit, to));
+            s->dtype, pack_vectors_as(DTYPE, panel_dtype == VISOPS_F32 ? panel_dtype : DTYPE, *work,
+                                      row, s->hidden - unit, j, to));
     }
 }
 

@@ -1,13 +1,12 @@
 // Recurrent layers, one after another. The shared GEMM projects the inputs of all steps and both
-// directions into f32, and cpu_walk.c then takes the steps, so every layer can write to `output`.
+// directions into f32, and walk.c then takes the steps, so every layer can write to `output`.
 // The FMA units limit it, or at a batch of 1 or 2, the cache that holds the recurrent weights.
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
-enum { MEETING_CYCLES }; // knobs
-enum { GEMM_DEPTH = 768, GEMM_L2_PERCENT = 50, GEMM_LEAST_ROWS = 64 };
-enum { WIDENS_IN_HARDWARE = VO_LANES > 4 };
+enum { MEETING_CYCLES }; // a knob: the cost of a barrier
+enum { GEMM_KC = 768, GEMM_L2_PERCENT = 50, GEMM_LEAST_MC = 64 };
 
 typedef struct state {
     vo_gemm_blocks blocks[2]; // of the first layer's projection, and of the others'
@@ -21,14 +20,14 @@ static const state *state_of(const vo_kernel *kernel) {
 
 static vo_gemm projection_of(const recurrent_shape *s, int64_t layer) {
     return (vo_gemm){.dtype = s->dtype,
-                     .rows = s->batch * s->seq,
-                     .columns = recurrent_rows(s),
-                     .depth = recurrent_width(s, layer),
+                     .m = s->batch * s->seq,
+                     .n = recurrent_rows(s),
+                     .k = recurrent_width(s, layer),
                      .output_is_f32 = true};
 }
 
 static vo_gemm_blocks block(const vo_gemm *gemm, const vo_device *device) {
-    return vo_gemm_block(gemm, device, GEMM_DEPTH, GEMM_L2_PERCENT);
+    return vo_gemm_block(gemm, device, GEMM_KC, GEMM_L2_PERCENT);
 }
 
 typedef struct packed_layer {
@@ -40,11 +39,11 @@ typedef struct packed_layer {
 static packed_layer carve_packed(vo_arena *arena, const recurrent_shape *s, const vo_kernel *kernel,
                                  int64_t layer) {
     const vo_gemm gemm = projection_of(s, layer);
-    packed_layer parts;
-    parts.w_ih = vo_carve(arena, vo_gemm_packed_bytes(&gemm));
-    parts.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
-    parts.b_ih = vo_carve(arena, recurrent_rows(s) * vo_element_bytes(s->dtype));
-    return parts;
+    packed_layer packed;
+    packed.w_ih = vo_carve(arena, vo_gemm_packed_bytes(&gemm));
+    packed.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
+    packed.b_ih = vo_carve(arena, recurrent_rows(s) * vo_element_bytes(s->dtype));
+    return packed;
 }
 
 static int64_t packed_bytes(const recurrent_shape *s, const vo_kernel *kernel, int64_t layer) {
@@ -61,13 +60,13 @@ typedef struct scratch {
 
 static scratch carve(vo_arena *arena, const recurrent_shape *s, const vo_kernel *kernel) {
     const vo_gemm_blocks *blocks = state_of(kernel)->blocks;
-    scratch parts;
-    parts.walk = vo_carve(arena, vo_recurrent_walk_bytes(s, kernel->device));
-    parts.gemm = vo_carve(arena, vo_max(vo_gemm_workspace_bytes(&blocks[0], kernel->device),
-                                        vo_gemm_workspace_bytes(&blocks[1], kernel->device)));
-    parts.projected = VO_CARVE(arena, float, VO_LANES + s->batch * s->seq * recurrent_rows(s));
-    parts.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
-    return parts;
+    scratch buffers;
+    buffers.walk = vo_carve(arena, vo_recurrent_walk_bytes(s, kernel->device));
+    buffers.gemm = vo_carve(arena, vo_max(vo_gemm_workspace_bytes(&blocks[0], kernel->device),
+                                          vo_gemm_workspace_bytes(&blocks[1], kernel->device)));
+    buffers.projected = VO_CARVE(arena, float, VO_LANES + s->batch * s->seq * recurrent_rows(s));
+    buffers.panels = vo_carve(arena, state_of(kernel)->panels_bytes);
+    return buffers;
 }
 
 // NULL for an operand that is left out.
@@ -95,7 +94,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 // Widening 16-bit weights at every step pays where fetching them is the limit. It takes f16 one
 // instruction, but bf16 two, which is slower than the L2 cache.
 static visops_dtype panel_dtype_for(const recurrent_shape *s, const vo_device *device) {
-    if (!WIDENS_IN_HARDWARE || s->batch > FEW_ROWS)
+    if (!VO_HAS_F16_CONVERSION || s->batch > FEW_ROWS)
         return VISOPS_F32;
     const bool exceeds_l2 = recurrent_panels(s) * recurrent_panel_bytes(s, VISOPS_F32) >
                             device->identity.cache_bytes[1];
@@ -147,8 +146,8 @@ static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
 static void project(const vo_kernel *kernel, const vo_gemm *gemm, int64_t layer, void *workspace) {
     vo_gemm_blocks blocks = state_of(kernel)->blocks[layer > 0];
     vo_gemm share = *gemm;
-    share.rows = vo_max(vo_ceil_div(gemm->rows, kernel->device->threads), GEMM_LEAST_ROWS);
-    blocks.rows = vo_min(blocks.rows, block(&share, kernel->device).rows);
+    share.m = vo_max(vo_ceil_div(gemm->m, kernel->device->threads), GEMM_LEAST_MC);
+    blocks.mc = vo_min(blocks.mc, block(&share, kernel->device).mc);
     vo_gemm_run(gemm, &blocks, kernel->device, workspace);
 }
 
@@ -157,12 +156,12 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const recurrent_split split = vo_recurrent_split(
         &s, state_of(kernel)->panel_dtype, kernel->device, kernel->config.values[MEETING_CYCLES]);
     vo_arena workspace = vo_arena_at(call->workspace), packed = {(char *)call->packed, 0};
-    const scratch parts = carve(&workspace, &s, kernel);
+    const scratch buffers = carve(&workspace, &s, kernel);
     for (int64_t layer = 0; layer < s.layers; layer++) {
         vo_gemm gemm = projection_of(&s, layer);
         gemm.input = call->data[layer ? RECURRENT_OUTPUT : RECURRENT_INPUT];
-        gemm.output = parts.projected;
-        char *panels = parts.panels;
+        gemm.output = buffers.projected;
+        char *panels = buffers.panels;
         if (call->packed) {
             const packed_layer weights = carve_packed(&packed, &s, kernel, layer);
             gemm.packed = weights.w_ih;
@@ -171,18 +170,18 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
         } else {
             gemm.weight = element_of(call, RECURRENT_W_IH, recurrent_w_ih_offset(&s, layer));
             gemm.epilogue.bias = element_of(call, RECURRENT_B_IH, layer * recurrent_rows(&s));
-            pack_recurrent_weights(&s, kernel, call, layer, parts.panels);
+            pack_recurrent_weights(&s, kernel, call, layer, buffers.panels);
         }
-        project(kernel, &gemm, layer, parts.gemm);
+        project(kernel, &gemm, layer, buffers.gemm);
         const int64_t carried = layer * s.directions * s.batch * s.hidden;
         const recurrent_layer steps = {.shape = &s,
-                                       .projected = parts.projected,
+                                       .projected = buffers.projected,
                                        .weights = {panels, state_of(kernel)->panel_dtype},
                                        .lengths = call->data[RECURRENT_LENGTHS],
                                        .h0 = element_of(call, RECURRENT_H0, carried),
                                        .output = call->data[RECURRENT_OUTPUT],
                                        .hn = element_of(call, RECURRENT_HN, carried)};
-        vo_recurrent_walk(&steps, split, kernel->device, parts.walk);
+        vo_recurrent_walk(&steps, split, kernel->device, buffers.walk);
     }
     return VISOPS_OK;
 }

@@ -1,19 +1,19 @@
 // Chooses how threads share a layer. Groups of sequences cost nothing to keep apart, but each reads
-// all the weights at every step. Slices of units each read a part, which may then fit a core's
-// cache, but must meet after every step. No choice changes a bit of the results.
+// all the weights at every step. Slices of units each read their share, which may then fit a core's
+// cache, but need a barrier after every step. No choice changes a bit of the results.
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
 #include <math.h>
 
 // What a core does in a cycle.
-enum { FMAS = 2, L2_BYTES = 32, L3_BYTES = 16, FOREIGN_BYTES = 8 };
-enum { MEETINGS_IN_A_FORK = 4, SLICES_THAT_DOUBLE_A_MEETING = 16 };
+enum { FMAS = 2, L2_BYTES = 32, L3_BYTES = 16, OTHER_CORE_BYTES = 8 };
+enum { BARRIERS_IN_A_FORK = 4, SLICES_THAT_DOUBLE_A_BARRIER = 16 };
 
 typedef struct model {
     const recurrent_shape *shape;
     const vo_device *device;
     int64_t grains, grain_weights, weight_bytes;
-    double meeting_cycles;
+    double barrier_cycles;
 } model;
 
 static double step_cycles(const model *m, recurrent_split split) {
@@ -26,15 +26,15 @@ static double step_cycles(const model *m, recurrent_split split) {
     if (split.slices == 1)
         return alone;
     const double state_bytes = rows * (double)m->shape->hidden * sizeof(float);
-    return alone + state_bytes / FOREIGN_BYTES +
-           m->meeting_cycles * (1 + (double)split.slices / SLICES_THAT_DOUBLE_A_MEETING);
+    return alone + state_bytes / OTHER_CORE_BYTES +
+           m->barrier_cycles * (1 + (double)split.slices / SLICES_THAT_DOUBLE_A_BARRIER);
 }
 
 static double layer_cycles(const model *m, recurrent_split split) {
     const int64_t tasks = m->shape->directions * split.groups * split.slices;
     const int64_t waves = vo_ceil_div(tasks, m->device->threads);
     return (double)(waves * m->shape->seq) * step_cycles(m, split) +
-           (tasks > 1 ? MEETINGS_IN_A_FORK * m->meeting_cycles : 0);
+           (tasks > 1 ? BARRIERS_IN_A_FORK * m->barrier_cycles : 0);
 }
 
 static void keep_quicker(const model *m, recurrent_split other, recurrent_split *best) {
@@ -44,13 +44,13 @@ static void keep_quicker(const model *m, recurrent_split other, recurrent_split 
 }
 
 recurrent_split vo_recurrent_split(const recurrent_shape *s, visops_dtype panel_dtype,
-                                   const vo_device *device, int meeting_cycles) {
+                                   const vo_device *device, int barrier_cycles) {
     const model m = {.shape = s,
                      .device = device,
                      .grains = vo_ceil_div(recurrent_vectors(s), recurrent_grain(s)),
                      .grain_weights = recurrent_grain(s) * VO_LANES * s->gates * s->hidden,
                      .weight_bytes = vo_element_bytes(panel_dtype),
-                     .meeting_cycles = meeting_cycles};
+                     .barrier_cycles = barrier_cycles};
     const int64_t fewest_groups = vo_ceil_div(s->batch, MAX_GROUP_ROWS);
     const int64_t threads = vo_max(device->threads / s->directions, 1); // for one direction
     recurrent_split best = {fewest_groups, 1};

@@ -1,7 +1,7 @@
 // Takes a layer through its steps in one parallel region. A task owns a direction, a group of
 // sequences and a slice of the units, so its weights stay in its core's cache. The slices of a
-// group meet after every step. A task takes on any slice that nobody has begun, so it only ever
-// waits for work that is under way, and workers may also run one after another.
+// group pass a barrier after every step. A task steals any slice that nobody has begun, so it only
+// ever waits for work that is under way, and workers may also run one after another.
 #include "kernels/cpu/arena.h"
 #include "kernels/ops/recurrent/cpu/recurrent.h"
 
@@ -17,23 +17,23 @@ typedef struct progress {
     _Alignas(2 * VO_CACHE_LINE) atomic_int_fast64_t mark; // as lines are fetched in pairs
 } progress;
 
-// States and sums have a gap before the part of each task, up to the number of threads.
+// States and sums have a gap before the share of each task, up to the number of threads.
 typedef struct scratch {
     progress *slices; // by task, if there are several slices
     float *states[2]; // by direction and group: [rows][pitch]; the steps use the two by turns
-    vo_vec *sums;     // by direction, group and slice: [rows][the slice's columns]
+    vo_vec *sums;     // by direction, group and slice: [rows][the slice's vectors]
 } scratch;
 
 static scratch carve(vo_arena *arena, const recurrent_shape *s, const vo_device *device) {
     const int64_t rows = s->directions * s->batch, gaps = device->threads;
     const int64_t state_floats = rows * recurrent_state_pitch(s) + gaps * GAP_FLOATS;
-    const int64_t sums = rows * recurrent_panels(s) * PANEL_COLUMNS + gaps * GAP_VECTORS;
-    scratch parts;
-    parts.slices = VO_CARVE(arena, progress, device->threads);
-    parts.states[0] = VO_CARVE(arena, float, state_floats);
-    parts.states[1] = VO_CARVE(arena, float, state_floats);
-    parts.sums = VO_CARVE(arena, vo_vec, sums);
-    return parts;
+    const int64_t sums = rows * recurrent_panels(s) * NR_VECTORS + gaps * GAP_VECTORS;
+    scratch buffers;
+    buffers.slices = VO_CARVE(arena, progress, device->threads);
+    buffers.states[0] = VO_CARVE(arena, float, state_floats);
+    buffers.states[1] = VO_CARVE(arena, float, state_floats);
+    buffers.sums = VO_CARVE(arena, vo_vec, sums);
+    return buffers;
 }
 
 int64_t vo_recurrent_walk_bytes(const recurrent_shape *shape, const vo_device *device) {
@@ -46,7 +46,7 @@ typedef struct job {
     const recurrent_layer *layer;
     recurrent_split split;
     int threads;
-    scratch parts;
+    scratch buffers;
 } job;
 
 // The longest sequence comes first, so that the rows that have not ended are always the first ones.
@@ -78,8 +78,8 @@ static void form_group(const job *work, int64_t index, group *g) {
         vo_min((g->direction * groups + place) * work->split.slices + 1, work->threads);
     for (int turn = 0; turn < 2; turn++)
         g->states[turn] =
-            work->parts.states[turn] + row * recurrent_state_pitch(s) + gaps * GAP_FLOATS;
-    g->sums = work->parts.sums + row * recurrent_panels(s) * PANEL_COLUMNS + gaps * GAP_VECTORS;
+            work->buffers.states[turn] + row * recurrent_state_pitch(s) + gaps * GAP_FLOATS;
+    g->sums = work->buffers.sums + row * recurrent_panels(s) * NR_VECTORS + gaps * GAP_VECTORS;
 }
 
 typedef struct span {
@@ -114,11 +114,11 @@ static void load_state(const recurrent_layer *layer, const group *g, span vector
                                           layer->h0 ? s->hidden - unit : 0));
 }
 
-// Other cores hold the lines of both states. Asked for together, they take as long as one does. A
-// store takes a line over, which a prefetch need not do.
+// Other cores hold the cache lines of both states, and these misses overlap if issued together. The
+// next state takes stores, because a prefetch need not gain ownership of a line.
 static void fetch_shared_state(const recurrent_step *step) {
     const int64_t pitch = recurrent_state_pitch(step->shape);
-    for (int64_t row = 0; row < vo_min(step->rows, TILE_ROWS); row++)
+    for (int64_t row = 0; row < vo_min(step->rows, MR); row++)
         for (int64_t unit = 0; unit < step->shape->hidden; unit += LINE_FLOATS)
             __builtin_prefetch(step->state + row * pitch + unit);
     for (int64_t row = 0; row < vo_min(step->rows, FEW_ROWS); row++)
@@ -129,7 +129,7 @@ static void fetch_shared_state(const recurrent_step *step) {
 static void take_step(const recurrent_layer *layer, const group *g, int64_t slice, span vectors,
                       int64_t number) {
     const recurrent_shape *s = layer->shape;
-    const int64_t first_panel = vectors.first * s->gates / PANEL_COLUMNS;
+    const int64_t first_panel = vectors.first * s->gates / NR_VECTORS;
     recurrent_step step; // without an initialiser, which would clear every row
     step.shape = s;
     step.first_vector = vectors.first;
@@ -141,8 +141,8 @@ static void take_step(const recurrent_layer *layer, const group *g, int64_t slic
                            recurrent_panel_bytes(s, layer->weights.dtype);
     step.state = g->states[number % 2];
     step.next_state = g->states[1 - number % 2];
-    step.sums = g->sums + g->rows * first_panel * PANEL_COLUMNS + slice * GAP_VECTORS;
-    step.sums_pitch = vo_round_up(step.vectors * s->gates, PANEL_COLUMNS);
+    step.sums = g->sums + g->rows * first_panel * NR_VECTORS + slice * GAP_VECTORS;
+    step.sums_pitch = vo_round_up(step.vectors * s->gates, NR_VECTORS);
     for (step.rows = 0; step.rows < g->rows && g->lengths[step.rows] > number; step.rows++) {
         const int64_t at = position_index(s, g, step.rows, number) * s->hidden;
         step.projected[step.rows] = layer->projected + at * s->gates;
@@ -232,7 +232,7 @@ static void walk_slice(const void *argument, int64_t task, int worker) {
     group g = {0};
     form_group(work, task / work->split.slices, &g);
     if (work->split.slices > 1)
-        walk_together(work, &g, work->parts.slices + task - own, own);
+        walk_together(work, &g, work->buffers.slices + task - own, own);
     else
         for (int64_t stage = 0; stage < stage_count(&g); stage++)
             run_stage(work, &g, 0, stage);
@@ -244,6 +244,6 @@ void vo_recurrent_walk(const recurrent_layer *layer, recurrent_split split, cons
     const job work = {layer, split, device->threads, carve(&arena, layer->shape, device)};
     const int64_t tasks = layer->shape->directions * split.groups * split.slices;
     for (int64_t task = 0; task < tasks && split.slices > 1; task++)
-        atomic_init(&work.parts.slices[task].mark, 0);
+        atomic_init(&work.buffers.slices[task].mark, 0);
     vo_parallel(device, device->threads, tasks, walk_slice, &work);
 }

@@ -1,14 +1,14 @@
-// conv_transpose2x2. A task loads a block of pixels as a sheet, and then multiplies and writes one
+// conv_transpose2x2. A task loads a block of pixels as a matrix, and then multiplies and writes one
 // group of output channels after another. The FMA units limit it.
 #include "kernels/cpu/arena.h"
-#include "kernels/ops/upscale/cpu/sheets.h"
+#include "kernels/ops/upscale/cpu/blocks.h"
 
 // Output channels in a group, whose rows fill whole panels. In NHWC they make whole cache lines
 // too.
 enum { PLANAR_GROUP = 12, INTERLEAVED_GROUP = 96, TASKS_PER_THREAD = 4 };
 
 typedef struct scratch {
-    float *input, *sums;
+    float *input, *output;
 } scratch;
 
 typedef struct job {
@@ -19,7 +19,7 @@ typedef struct job {
     const float *packed;
     char *workspace;
     int64_t scratch_bytes;
-    int64_t parts; // tasks that share a block's groups
+    int64_t tasks_per_block; // which share its groups
 } job;
 
 static int64_t group_of(const conv_desc *d) {
@@ -27,10 +27,10 @@ static int64_t group_of(const conv_desc *d) {
 }
 
 static scratch carve(vo_arena *arena, const conv_desc *d, const blocking *blocks) {
-    scratch parts;
-    parts.input = VO_CARVE(arena, float, d->c * blocks->pitch);
-    parts.sums = VO_CARVE(arena, float, 4 * group_of(d) * blocks->pitch);
-    return parts;
+    scratch buffers;
+    buffers.input = VO_CARVE(arena, float, d->c * blocks->pitch);
+    buffers.output = VO_CARVE(arena, float, 4 * group_of(d) * blocks->pitch);
+    return buffers;
 }
 
 static int64_t scratch_bytes(const conv_desc *d, const blocking *blocks) {
@@ -43,18 +43,19 @@ static void convolve_block(const void *argument, int64_t task, int worker) {
     const job *work = argument;
     const conv_desc *d = work->desc;
     vo_arena arena = vo_worker_arena(work->workspace, worker, work->scratch_bytes);
-    const scratch parts = carve(&arena, d, work->blocks);
-    const block b = block_at(work->blocks, task / work->parts);
+    const scratch buffers = carve(&arena, d, work->blocks);
+    const block b = block_at(work->blocks, task / work->tasks_per_block);
     const int64_t group = group_of(d), pitch = work->blocks->pitch;
     vo_writer writer;
     vo_writer_open(&writer, &work->outlet, 0);
-    vo_sheet_load(&work->input, &b, parts.input);
-    for (int64_t first = task % work->parts * group; first < d->out; first += work->parts * group) {
+    vo_upscale_load(&work->input, &b, buffers.input);
+    for (int64_t first = task % work->tasks_per_block * group; first < d->out;
+         first += work->tasks_per_block * group) {
         const int64_t count = vo_min(group, d->out - first);
-        vo_sheet_multiply(work->packed + packed_floats(d->c, 4 * first), d->c, 4 * count,
-                          (sheet){parts.input, pitch}, (sheet){parts.sums, pitch},
-                          b.rows * b.columns);
-        vo_sheet_write(parts.sums, first, count, &b, &work->output, &writer);
+        vo_upscale_multiply(work->packed + packed_floats(4 * first, d->c), 4 * count,
+                            b.rows * b.columns, d->c, (matrix){buffers.input, pitch},
+                            (matrix){buffers.output, pitch});
+        vo_upscale_write(buffers.output, first, count, &b, &work->output, &writer);
     }
     vo_writer_close(&writer);
 }
@@ -65,7 +66,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     const conv_desc *d = conv_desc_of(problem);
     const int64_t output_bytes = 4 * d->n * d->out * d->h * d->w * vo_element_bytes(d->dtype);
     *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, output_bytes),
-                                [SHEET_PIXELS] = d->c <= 256 ? 256 : 128}},
+                                [BLOCK_PIXELS] = d->c <= 256 ? 256 : 128}},
                               1.2};
     return VISOPS_OK;
 }
@@ -74,22 +75,22 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 static visops_status prepare(vo_kernel *kernel) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     blocking *blocks = (blocking *)kernel->state;
-    *blocks = blocking_of(d->h, d->w, kernel->config.values[SHEET_PIXELS]);
+    *blocks = blocking_of(d->h, d->w, kernel->config.values[BLOCK_PIXELS]);
     kernel->packed_bytes =
-        vo_round_up(packed_floats(d->c, 4 * d->out) * (int64_t)sizeof(float), VO_CACHE_LINE);
+        vo_round_up(packed_floats(4 * d->out, d->c) * (int64_t)sizeof(float), VO_CACHE_LINE);
     kernel->workspace_bytes =
         kernel->packed_bytes + kernel->device->threads * scratch_bytes(d, blocks);
     kernel->guarantee.error_bound = vo_conv_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
     vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "panels of %d", PANEL);
+    vo_append(&layout, "panels of %d", MR);
     return VISOPS_OK;
 }
 
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     const conv_desc *d = conv_desc_of(kernel->problem);
-    const factors f =
-        conv_factors(d->dtype, call->data[CONV_WEIGHT], call->data[CONV_BIAS], d->c, d->out);
-    vo_sheet_pack(&f, packed);
+    const weight_matrix w =
+        conv_weights(d->dtype, call->data[CONV_WEIGHT], call->data[CONV_BIAS], d->c, d->out);
+    vo_upscale_pack(&w, packed);
     return VISOPS_OK;
 }
 
@@ -109,10 +110,10 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
                       .packed = call->packed ? call->packed : call->workspace,
                       .workspace = (char *)call->workspace + kernel->packed_bytes,
                       .scratch_bytes = scratch_bytes(d, blocks),
-                      .parts =
+                      .tasks_per_block =
                           vo_min(vo_ceil_div((int64_t)TASKS_PER_THREAD * (threads - 1) + 1, count),
                                  vo_ceil_div(d->out, group_of(d)))};
-    vo_parallel(kernel->device, threads, count * work.parts, convolve_block, &work);
+    vo_parallel(kernel->device, threads, count * work.tasks_per_block, convolve_block, &work);
     return VISOPS_OK;
 }
 
@@ -121,7 +122,7 @@ const vo_variant VO_SIMD_NAME(vo_conv_strips) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = SHEET_KNOBS,
+    .knobs = BLOCK_KNOBS,
     .propose = propose,
     .prepare = prepare,
     .pack = pack,

@@ -1,8 +1,8 @@
 // mask_upscale for any number of channels. A task takes a block of pixels through all four steps
-// as sheets, which stay in L2. The FMA units limit it.
+// as matrices, which stay in L2. The FMA units limit it.
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/arena.h"
-#include "kernels/ops/upscale/cpu/sheets.h"
+#include "kernels/ops/upscale/cpu/blocks.h"
 #include "kernels/variance.h"
 
 // Masks in one product; they fill whole panels.
@@ -34,22 +34,22 @@ typedef struct job {
 } job;
 
 static weights carve_weights(vo_arena *arena, int64_t c) {
-    weights parts;
-    parts.conv1 = VO_CARVE(arena, float, packed_floats(c, c));
-    parts.conv2 = VO_CARVE(arena, float, packed_floats(c / 4, c / 2));
-    parts.gamma = VO_CARVE(arena, float, c / 4);
-    parts.beta = VO_CARVE(arena, float, c / 4);
-    return parts;
+    weights packed;
+    packed.conv1 = VO_CARVE(arena, float, packed_floats(c, c));
+    packed.conv2 = VO_CARVE(arena, float, packed_floats(c / 2, c / 4));
+    packed.gamma = VO_CARVE(arena, float, c / 4);
+    packed.beta = VO_CARVE(arena, float, c / 4);
+    return packed;
 }
 
 static scratch carve_scratch(vo_arena *arena, const mask_desc *d, const blocking *blocks) {
     const int64_t logit_rows = d->masks ? 16 * MASK_GROUP : 0;
-    scratch parts;
-    parts.input = VO_CARVE(arena, float, 4 * vo_round_up(d->c / 2, PANEL) * blocks->pitch);
-    parts.hidden =
-        VO_CARVE(arena, float, vo_max(vo_round_up(d->c, PANEL), logit_rows) * blocks->pitch);
-    parts.hyper = VO_CARVE(arena, float, packed_floats(d->c / 8, MASK_GROUP));
-    return parts;
+    scratch buffers;
+    buffers.input = VO_CARVE(arena, float, 4 * vo_round_up(d->c / 2, MR) * blocks->pitch);
+    buffers.hidden =
+        VO_CARVE(arena, float, vo_max(vo_round_up(d->c, MR), logit_rows) * blocks->pitch);
+    buffers.hyper = VO_CARVE(arena, float, packed_floats(MASK_GROUP, d->c / 8));
+    return buffers;
 }
 
 static int64_t scratch_bytes(const mask_desc *d, const blocking *blocks) {
@@ -58,7 +58,7 @@ static int64_t scratch_bytes(const mask_desc *d, const blocking *blocks) {
     return arena.used;
 }
 
-// A batch of vectors is a strip of pixels in each of so many rows of a sheet.
+// A batch of vectors is a strip of pixels in each of so many rows of a matrix.
 enum { BATCH_ROWS = VO_BATCH / 2 };
 
 VO_INLINE float *vector_in(float *strip, int64_t pitch, int index) {
@@ -79,7 +79,7 @@ __attribute__((cold)) static void normalise_in_f64(float *x, int64_t channels, i
         x[m * step] = (float)((x[m * step] - mean) * gain);
 }
 
-// Step 2 for a strip, at BATCH_ROWS places of the patch.
+// The layer norm and GELU of a strip, at BATCH_ROWS places of the patch.
 static void normalise(const job *work, float *strip) {
     const int64_t channels = work->desc->c / 4, pitch = work->blocks->pitch;
     vo_vec first[VO_BATCH], mean[VO_BATCH] = {{0}}, scale[VO_BATCH] = {{0}}, x[VO_BATCH];
@@ -126,10 +126,10 @@ static void normalise(const job *work, float *strip) {
     }
 }
 
-static void apply_gelu(sheet s, int64_t rows, int64_t pixels) {
+static void apply_gelu(matrix s, int64_t rows, int64_t pixels) {
     for (int64_t row = 0; row < rows; row += BATCH_ROWS) {
         for (float *strip = s.data + row * s.pitch, *end = strip + pixels; strip < end;
-             strip += STRIP) {
+             strip += NR) {
             vo_vec x[VO_BATCH];
             VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
                 x[i] = vo_vec_load(VISOPS_F32, vector_in(strip, s.pitch, i), 0);
@@ -143,25 +143,29 @@ static void apply_gelu(sheet s, int64_t rows, int64_t pixels) {
 }
 
 // The same product at each place of the patches.
-static void multiply_places(int64_t places, const float *packed, int64_t depth, int64_t rows,
-                            float *from, float *to, const block *b) {
+static void multiply_places(int64_t places, const float *packed, int64_t m, int64_t k, float *from,
+                            float *to, const block *b) {
     const int64_t pitch = b->all->pitch;
     for (int64_t place = 0; place < places; place++)
-        vo_sheet_multiply(packed, depth, rows, (sheet){from + place * pitch, places * pitch},
-                          (sheet){to + place * pitch, places * pitch}, b->rows * b->columns);
+        vo_upscale_multiply(packed, m, b->rows * b->columns, k,
+                            (matrix){from + place * pitch, places * pitch},
+                            (matrix){to + place * pitch, places * pitch});
 }
 
-static void write_masks(const job *work, const block *b, const scratch *parts, vo_writer *writer) {
+static void write_masks(const job *work, const block *b, const scratch *buffers,
+                        vo_writer *writer) {
     const mask_desc *d = work->desc;
-    const int64_t depth = d->c / 8;
-    apply_gelu((sheet){parts->input, b->all->pitch}, 16 * depth, b->rows * b->columns);
+    const int64_t channels = d->c / 8;
+    apply_gelu((matrix){buffers->input, b->all->pitch}, 16 * channels, b->rows * b->columns);
     for (int64_t first = 0; first < d->masks; first += MASK_GROUP) {
         const int64_t count = vo_min(MASK_GROUP, d->masks - first);
         const char *rows =
-            work->hyper + (b->image * d->masks + first) * depth * vo_element_bytes(d->dtype);
-        vo_sheet_pack(&(factors){d->dtype, rows, NULL, depth, count, 1, depth, 1}, parts->hyper);
-        multiply_places(16, parts->hyper, depth, count, parts->input, parts->hidden, b);
-        vo_sheet_write(parts->hidden, first, count, b, &work->output, writer);
+            work->hyper + (b->image * d->masks + first) * channels * vo_element_bytes(d->dtype);
+        const weight_matrix hyper = {
+            d->dtype, rows, .m = count, .k = channels, .row_stride = channels, .k_stride = 1};
+        vo_upscale_pack(&hyper, buffers->hyper);
+        multiply_places(16, buffers->hyper, count, channels, buffers->input, buffers->hidden, b);
+        vo_upscale_write(buffers->hidden, first, count, b, &work->output, writer);
     }
 }
 
@@ -169,27 +173,27 @@ static void upscale_block(const void *argument, int64_t task, int worker) {
     const job *work = argument;
     const mask_desc *d = work->desc;
     vo_arena arena = vo_worker_arena(work->workspace, worker, work->scratch_bytes);
-    const scratch parts = carve_scratch(&arena, d, work->blocks);
+    const scratch buffers = carve_scratch(&arena, d, work->blocks);
     const block b = block_at(work->blocks, task);
 
-    vo_sheet_load(&work->input, &b, parts.input);
-    multiply_places(1, work->packed.conv1, d->c, d->c, parts.input, parts.hidden, &b);
+    vo_upscale_load(&work->input, &b, buffers.input);
+    multiply_places(1, work->packed.conv1, d->c, d->c, buffers.input, buffers.hidden, &b);
     if (d->skips)
-        vo_sheet_add(&work->skip1, &b, parts.hidden);
+        vo_upscale_add(&work->skip1, &b, buffers.hidden);
     for (int64_t place = 0; place < 4; place += BATCH_ROWS)
-        for (int64_t pixel = 0; pixel < b.rows * b.columns; pixel += STRIP)
-            normalise(work, parts.hidden + place * work->blocks->pitch + pixel);
-    multiply_places(4, work->packed.conv2, d->c / 4, d->c / 2, parts.hidden, parts.input, &b);
+        for (int64_t pixel = 0; pixel < b.rows * b.columns; pixel += NR)
+            normalise(work, buffers.hidden + place * work->blocks->pitch + pixel);
+    multiply_places(4, work->packed.conv2, d->c / 2, d->c / 4, buffers.hidden, buffers.input, &b);
     if (d->skips)
-        vo_sheet_add(&work->skip0, &b, parts.input);
+        vo_upscale_add(&work->skip0, &b, buffers.input);
 
     // Without masks, the writer applies the last GELU.
     vo_writer writer;
     vo_writer_open(&writer, &work->outlet, 0);
     if (d->masks)
-        write_masks(work, &b, &parts, &writer);
+        write_masks(work, &b, &buffers, &writer);
     else
-        vo_sheet_write(parts.input, 0, d->c / 8, &b, &work->output, &writer);
+        vo_upscale_write(buffers.input, 0, d->c / 8, &b, &work->output, &writer);
     vo_writer_close(&writer);
 }
 
@@ -200,7 +204,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     const int64_t elements = 16 * d->n * (d->masks ? d->masks : d->c / 8) * d->h * d->w;
     *proposal = (vo_proposal){
         {{[VO_STREAM] = vo_should_stream(device, elements * vo_element_bytes(d->dtype)),
-          [SHEET_PIXELS] = 128}},
+          [BLOCK_PIXELS] = 128}},
         1.4};
     return VISOPS_OK;
 }
@@ -219,14 +223,14 @@ static state divide_work(const mask_desc *d, int64_t pixels, int threads) {
 static visops_status prepare(vo_kernel *kernel) {
     const mask_desc *d = mask_desc_of(kernel->problem);
     state *s = (state *)kernel->state;
-    *s = divide_work(d, kernel->config.values[SHEET_PIXELS], kernel->device->threads);
+    *s = divide_work(d, kernel->config.values[BLOCK_PIXELS], kernel->device->threads);
     vo_arena arena = {0};
     carve_weights(&arena, d->c);
     kernel->packed_bytes = arena.used;
     kernel->workspace_bytes = arena.used + s->workers * scratch_bytes(d, &s->blocks);
     kernel->guarantee.error_bound = vo_mask_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
     vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "panels of %d", PANEL);
+    vo_append(&layout, "panels of %d", MR);
     return VISOPS_OK;
 }
 
@@ -235,12 +239,12 @@ static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
     void *const *data = call->data;
     vo_arena arena = vo_arena_at(packed);
     const weights to = carve_weights(&arena, d->c);
-    const factors first =
-        conv_factors(d->dtype, data[MASK_CONV1_WEIGHT], data[MASK_CONV1_BIAS], d->c, d->c / 4);
-    const factors second =
-        conv_factors(d->dtype, data[MASK_CONV2_WEIGHT], data[MASK_CONV2_BIAS], d->c / 4, d->c / 8);
-    vo_sheet_pack(&first, to.conv1);
-    vo_sheet_pack(&second, to.conv2);
+    const weight_matrix first =
+        conv_weights(d->dtype, data[MASK_CONV1_WEIGHT], data[MASK_CONV1_BIAS], d->c, d->c / 4);
+    const weight_matrix second =
+        conv_weights(d->dtype, data[MASK_CONV2_WEIGHT], data[MASK_CONV2_BIAS], d->c / 4, d->c / 8);
+    vo_upscale_pack(&first, to.conv1);
+    vo_upscale_pack(&second, to.conv2);
     for (int64_t m = 0; m < d->c / 4; m++) {
         to.gamma[m] = vo_scalar_load(d->dtype, data[MASK_GAMMA], m);
         to.beta[m] = vo_scalar_load(d->dtype, data[MASK_BETA], m);
@@ -288,7 +292,7 @@ const vo_variant VO_SIMD_NAME(vo_mask_strips) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = SHEET_KNOBS,
+    .knobs = BLOCK_KNOBS,
     .propose = propose,
     .prepare = prepare,
     .pack = pack,

@@ -1,11 +1,11 @@
-// Between pictures and sheets. In NCHW the places of a patch's row are interleaved, and in NHWC
-// squares of pixels and channels are transposed.
-#include "kernels/ops/upscale/cpu/sheets.h"
+// Moves a block between a picture and its matrix. In NCHW the places of a patch's row are
+// interleaved, and in NHWC squares of pixels and channels are transposed.
+#include "kernels/ops/upscale/cpu/blocks.h"
 
 enum { MAX_SCALE = 4, FLOATS_AT_ONCE = 256, ROWS_AHEAD = 4 };
 
-// The row of a channel's sheet for a place in the patch. Each row of a second convolution's weights
-// makes four rows, one from each place of the first, so its own tap gives the high bits.
+// Which of a channel's rows holds the place (y, x) of the patch. At a scale of 4, the second
+// convolution's tap gives the high two bits, and the first one's the low two.
 VO_INLINE int64_t place_of(int scale, int64_t y, int64_t x) {
     return scale == 4 ? y % 2 * 8 + x % 2 * 4 + y / 2 * 2 + x / 2 : y * scale + x;
 }
@@ -36,19 +36,19 @@ VO_INLINE void put(bool adds, float *to, vo_vec value) {
     vo_vec_store(VISOPS_F32, to, 0, adds ? value + vo_vec_load(VISOPS_F32, to, 0) : value);
 }
 
-// One row of a block of `pixels`, whose places in the sheet's rows are `span` wide.
-typedef struct stretch {
+// Row `y` of an enlarged block: `pixels` input pixels, which fill `span` columns from `to` on.
+typedef struct block_row {
     int64_t y, pixels, span;
-    float *sheet;
-} stretch;
+    float *to;
+} block_row;
 
 VO_INLINE void read_planar(visops_dtype dtype, int scale, const picture *p, const block *b,
-                           stretch s) {
+                           block_row s) {
     const int64_t pitch = b->all->pitch, bytes = vo_element_bytes(dtype);
     const int64_t plane = b->all->height * b->all->width * scale * scale;
     int64_t start = start_of(p, b, 0, s.y);
     for (int64_t channel = 0; channel < p->channels;
-         channel++, start += plane, s.sheet += pitch * scale * scale) {
+         channel++, start += plane, s.to += pitch * scale * scale) {
         for (int64_t x = 0; x < s.span; x += VO_LANES) {
             vo_vec v[MAX_SCALE];
             VO_UNROLL for (int i = 0; i < scale; i++) {
@@ -61,18 +61,18 @@ VO_INLINE void read_planar(visops_dtype dtype, int scale, const picture *p, cons
                     scale == 1   ? v[0]
                     : scale == 2 ? unzip(v[0], v[1], i)
                                  : unzip(unzip(v[0], v[1], i % 2), unzip(v[2], v[3], i % 2), i / 2);
-                put(scale > 1, s.sheet + place_of(scale, s.y % scale, i) * pitch + x, column);
+                put(scale > 1, s.to + place_of(scale, s.y % scale, i) * pitch + x, column);
             }
         }
     }
 }
 
 VO_INLINE void read_interleaved(visops_dtype dtype, int scale, const picture *p, const block *b,
-                                stretch s) {
+                                block_row s) {
     const int64_t pitch = b->all->pitch, start = start_of(p, b, 0, s.y);
     for (int64_t x = 0; x < s.span; x += VO_LANES) {
         for (int64_t place = 0; place < scale; place++) {
-            float *to = s.sheet + place_of(scale, s.y % scale, place) * pitch + x;
+            float *to = s.to + place_of(scale, s.y % scale, place) * pitch + x;
             for (int64_t first = 0; first < p->channels; first += VO_LANES) {
                 vo_vec v[VO_LANES];
                 VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
@@ -88,25 +88,25 @@ VO_INLINE void read_interleaved(visops_dtype dtype, int scale, const picture *p,
     }
 }
 
-VO_INLINE void read_stretch(int scale, const picture *p, const block *b, stretch s) {
+VO_INLINE void read_row(int scale, const picture *p, const block *b, block_row s) {
     if (p->layout == VISOPS_NCHW)
         VO_WITH_CONSTANT_DTYPE(p->dtype, read_planar(DTYPE, scale, p, b, s));
     else
         VO_WITH_CONSTANT_DTYPE(p->dtype, read_interleaved(DTYPE, scale, p, b, s));
 }
 
-void vo_sheet_load(const picture *from, const block *b, float *to) {
+void vo_upscale_load(const picture *from, const block *b, float *to) {
     const int64_t pixels = b->rows * b->columns; // which are contiguous
-    read_stretch(1, from, b, (stretch){0, pixels, vo_round_up(pixels, STRIP), to});
+    read_row(1, from, b, (block_row){0, pixels, vo_round_up(pixels, NR), to});
 }
 
-void vo_sheet_add(const picture *from, const block *b, float *to) {
+void vo_upscale_add(const picture *from, const block *b, float *to) {
     for (int64_t y = 0; y < b->rows * from->scale; y++) {
-        const stretch s = {y, b->columns, b->columns, to + y / from->scale * b->columns};
+        const block_row s = {y, b->columns, b->columns, to + y / from->scale * b->columns};
         if (from->scale == 2)
-            read_stretch(2, from, b, s);
+            read_row(2, from, b, s);
         else
-            read_stretch(4, from, b, s);
+            read_row(4, from, b, s);
     }
 }
 
@@ -175,8 +175,8 @@ static void write_interleaved(const float *from, int64_t first, int64_t count, i
     }
 }
 
-void vo_sheet_write(const float *from, int64_t first, int64_t count, const block *b,
-                    const picture *to, vo_writer *writer) {
+void vo_upscale_write(const float *from, int64_t first, int64_t count, const block *b,
+                      const picture *to, vo_writer *writer) {
     const int64_t channel_pitch = b->all->pitch * to->scale * to->scale;
     if (to->layout == VISOPS_NHWC) {
         const int64_t channels = FLOATS_AT_ONCE / to->scale;

@@ -1,0 +1,31 @@
+// What the GEMM's files share. The input is A, and the weights are B.
+#pragma once
+
+#include "kernels/cpu/clip.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/microkernel.h"
+
+// The tile is 9 rows by 3 vectors with 32 registers, and 6 by 2 with 16.
+enum { NR_VECTORS = VO_VECTOR_REGISTERS >= 32 ? 3 : 2, NR = NR_VECTORS * VO_LANES };
+enum { MR = VO_MOST_TILE_ROWS(NR_VECTORS) };
+
+typedef struct range {
+    int64_t first, count;
+} range;
+
+static inline int64_t padded_k(const vo_gemm *gemm) {
+    return vo_round_up(gemm->k, VO_LANES);
+}
+
+#define vo_gemm_fit_blocks VO_ISA_NAME(vo_gemm_fit_blocks)
+#define vo_gemm_pack_a VO_ISA_NAME(vo_gemm_pack_a)
+#define vo_gemm_pack_b VO_ISA_NAME(vo_gemm_pack_b)
+
+// Blocks for a call's own `m`, none larger than `largest`.
+vo_gemm_blocks vo_gemm_fit_blocks(const vo_gemm *gemm, const vo_gemm_blocks *largest, int threads);
+
+// Clips a block of the input into panels[rows / MR][ks / VO_LANES][MR][VO_LANES], a layout that
+// needs no transpose. `bounds` is room for ks / VO_LANES.
+void vo_gemm_pack_a(const vo_gemm *gemm, range rows, range ks, limits *bounds, float *panels);
+// panel[ks][NR], from `column` on.
+void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, float *panel);
