@@ -25,7 +25,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)problem, (void)preference;
     // A large KC saves passes over C, but leaves a small cache room for few rows.
     const int depth = device->identity.cache_bytes[1] >= VO_MIB ? 768 : 384;
-    *proposal = (vo_proposal){{{[DEPTH] = depth, [L2_PERCENT] = 50}}, 1.1};
+    proposal->config = (vo_config){{[DEPTH] = depth, [L2_PERCENT] = 50}};
     return VISOPS_OK;
 }
 

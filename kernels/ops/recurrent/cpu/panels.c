@@ -87,7 +87,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)problem, (void)device, (void)preference;
     // Between cores that share an L3 cache and cores that do not.
-    *proposal = (vo_proposal){{{[MEETING_CYCLES] = 1000}}, 1.2};
+    proposal->config = (vo_config){{[MEETING_CYCLES] = 1000}};
     return VISOPS_OK;
 }
 

@@ -65,9 +65,8 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const conv_desc *d = conv_desc_of(problem);
     const int64_t output_bytes = 4 * d->n * d->out * d->h * d->w * vo_element_bytes(d->dtype);
-    *proposal = (vo_proposal){{{[VO_STREAM] = vo_should_stream(device, output_bytes),
-                                [BLOCK_PIXELS] = d->c <= 256 ? 256 : 128}},
-                              1.2};
+    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, output_bytes),
+                                    [BLOCK_PIXELS] = d->c <= 256 ? 256 : 128}};
     return VISOPS_OK;
 }
 

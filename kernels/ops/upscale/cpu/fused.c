@@ -202,10 +202,9 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const mask_desc *d = mask_desc_of(problem);
     const int64_t elements = 16 * d->n * (d->masks ? d->masks : d->c / 8) * d->h * d->w;
-    *proposal = (vo_proposal){
-        {{[VO_STREAM] = vo_should_stream(device, elements * vo_element_bytes(d->dtype)),
-          [BLOCK_PIXELS] = 128}},
-        1.4};
+    proposal->config =
+        (vo_config){{[VO_STREAM] = vo_should_stream(device, elements * vo_element_bytes(d->dtype)),
+                     [BLOCK_PIXELS] = 128}};
     return VISOPS_OK;
 }
 
