@@ -51,7 +51,7 @@ VO_INLINE void multiply_tile_as(vo_tile tile, tile_operands t) {
     for (int64_t k = 0; k < t.k; k += SLICE, t.next_b += VO_CACHE_LINE) {
         vo_a_panel a = {t.a + k * MR, .row_stride = SLICE, .k_stride = 1};
         __builtin_prefetch(t.next_b, 0, 2);
-        VO_UNROLL for (int64_t at = 0; at < SLICE_BYTES; at += VO_CACHE_LINE) {
+        VO_UNROLL_TILE for (int64_t at = 0; at < SLICE_BYTES; at += VO_CACHE_LINE) {
             if (VO_NEEDS_L1_PREFETCH)
                 vo_prefetch(a.data, (int64_t)A_PREFETCH_SLICES * SLICE_BYTES + at);
         }

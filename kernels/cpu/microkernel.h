@@ -10,6 +10,14 @@
 
 #include "arch/simd_lanes.h"
 
+// clang would apply VO_UNROLL's count before it knows the tile's shape, and then leave the
+// accumulators in memory.
+#if defined(__clang__) && !defined(VO_FUZZING)
+#define VO_UNROLL_TILE _Pragma("clang loop unroll(full)")
+#else
+#define VO_UNROLL_TILE VO_UNROLL
+#endif
+
 // The most rows of a tile that leave registers for a row of B and an element of A.
 #define VO_MOST_TILE_ROWS(vectors) ((VO_VECTOR_REGISTERS - 1) / (vectors)-1)
 
@@ -37,8 +45,8 @@ typedef struct vo_b_panel {
 } vo_b_panel;
 
 #define VO_FOR_TILE(tile, i, j)                                                                    \
-    VO_UNROLL for (int64_t i = 0; (i) < (tile).rows; (i)++)                                        \
-        VO_UNROLL for (int64_t j = 0; (j) < (tile).vectors; (j)++)
+    VO_UNROLL_TILE for (int64_t i = 0; (i) < (tile).rows; (i)++)                                   \
+        VO_UNROLL_TILE for (int64_t j = 0; (j) < (tile).vectors; (j)++)
 
 VO_INLINE void vo_tile_clear(vo_tile tile, vo_accumulators *c) {
     VO_FOR_TILE(tile, i, j) {
@@ -72,14 +80,14 @@ VO_INLINE void vo_tile_store(vo_tile tile, const vo_accumulators *c, bool adds, 
 }
 
 VO_INLINE void vo_rank1_update(vo_tile tile, vo_accumulators *c, vo_a_panel a, vo_b_panel b) {
-    VO_UNROLL for (int64_t j = 0; j < tile.vectors; j++) {
+    VO_UNROLL_TILE for (int64_t j = 0; j < tile.vectors; j++) {
         if (b.prefetch_distance)
             vo_prefetch(b.data, (b.prefetch_distance * b.k_stride + j * VO_LANES) *
                                     vo_element_bytes(b.dtype));
     }
     // The shorter side runs fastest, so that it is the one whose operands are held in registers.
     const bool is_wide = tile.rows < tile.vectors;
-    VO_UNROLL for (int64_t n = 0; n < (int64_t)tile.rows * tile.vectors; n++) {
+    VO_UNROLL_TILE for (int64_t n = 0; n < (int64_t)tile.rows * tile.vectors; n++) {
         const int64_t i = is_wide ? n % tile.rows : n / tile.vectors;
         const int64_t j = is_wide ? n / tile.rows : n % tile.vectors;
         c->at[i][j] = vo_fma(vo_splat(a.data[i * a.row_stride]),

@@ -31,7 +31,7 @@ VO_INLINE void multiply_tile_as(int rows, tile_operands t) {
     vo_a_panel a = {t.state, .row_stride = t.state_pitch, .k_stride = 1};
     vo_b_panel b = open_panel(VISOPS_F32, t.panel, tile, &c);
     for (int64_t left = t.k / K_SLICE; left; left--, t.next_panel += t.prefetch_step) {
-        VO_UNROLL for (int64_t i = 0; i < PREFETCHES; i++) {
+        VO_UNROLL_TILE for (int64_t i = 0; i < PREFETCHES; i++) {
             if (rows > FEW_ROWS)
                 __builtin_prefetch(t.next_panel + i * VO_CACHE_LINE, 0, 2);
         }
@@ -43,7 +43,7 @@ VO_INLINE void multiply_tile_as(int rows, tile_operands t) {
 }
 
 static __attribute__((noinline)) void multiply_tile(int64_t rows, const tile_operands *t) {
-    VO_UNROLL for (int constant = 1; constant <= MR; constant++) {
+    VO_UNROLL_TILE for (int constant = 1; constant <= MR; constant++) {
         if (rows == constant)
             multiply_tile_as(constant, *t);
     }
@@ -55,23 +55,23 @@ VO_INLINE void multiply_side_by_side(visops_dtype dtype, int rows, int panels, t
     vo_accumulators c[MAX_PANELS];
     vo_a_panel a[MAX_PANELS];
     vo_b_panel b[MAX_PANELS];
-    VO_UNROLL for (int p = 0; p < panels; p++) {
+    VO_UNROLL_TILE for (int p = 0; p < panels; p++) {
         a[p] = (vo_a_panel){t.state, .row_stride = t.state_pitch, .k_stride = 1};
         b[p] = open_panel(dtype, t.panel + p * panel_bytes, tile, &c[p]);
     }
     _Pragma("GCC unroll 4") for (int64_t k = 0; k < t.k; k++) {
-        VO_UNROLL for (int p = 0; p < panels; p++) {
+        VO_UNROLL_TILE for (int p = 0; p < panels; p++) {
             vo_microkernel(tile, &c[p], &a[p], &b[p], 1);
         }
     }
-    VO_UNROLL for (int64_t p = 0; p < panels; p++) {
+    VO_UNROLL_TILE for (int64_t p = 0; p < panels; p++) {
         vo_tile_store(tile, &c[p], false, (float *)t.sums + p * NR, t.sums_pitch * VO_LANES);
     }
 }
 
 VO_INLINE void multiply_few_rows_as(visops_dtype dtype, int64_t rows, int64_t panels,
                                     const tile_operands *t) {
-    VO_UNROLL for (int constant = 1; constant <= FEW_ROWS; constant++) {
+    VO_UNROLL_TILE for (int constant = 1; constant <= FEW_ROWS; constant++) {
         if (rows == constant && panels >= MAX_PANELS)
             multiply_side_by_side(dtype, constant, MAX_PANELS, *t);
         else if (rows == constant)
