@@ -59,7 +59,7 @@ VO_INLINE void multiply_side_by_side(visops_dtype dtype, int rows, int panels, t
         a[p] = (vo_a_panel){t.state, .row_stride = t.state_pitch, .k_stride = 1};
         b[p] = open_panel(dtype, t.panel + p * panel_bytes, tile, &c[p]);
     }
-    _Pragma("GCC unroll 4") for (int64_t k = 0; k < t.k; k++) {
+    _Pragma("GCC unroll 8") for (int64_t k = 0; k < t.k; k++) {
         VO_UNROLL_TILE for (int p = 0; p < panels; p++) {
             vo_microkernel(tile, &c[p], &a[p], &b[p], 1);
         }
