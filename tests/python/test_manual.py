@@ -62,6 +62,18 @@ def test_every_link_leads_somewhere() -> None:
     assert not broken
 
 
+def test_every_path_in_the_tree_exists() -> None:
+    """One with capitals stands for many, as kernels/ops/FAMILY does."""
+    folders = "arch|bench|cmake|core|db|docs|examples|kernels|plans|scripts|tests|tuner"
+    missing = [
+        f"{page.name}: {path}"
+        for page in manual.list_pages()
+        for path in re.findall(rf"`((?:{folders})/[a-z0-9_./*-]*)[` ]", prose(page))
+        if not any(ROOT.glob(path))
+    ]
+    assert not missing
+
+
 def test_a_new_row_replaces_its_own_and_outdates_the_manual(stored, build) -> None:
     first, *others = figures.read_cases("cuda", "workloads")
     new = first | {"device": "Another GPU, sm_90", "ratio": 123.0}
