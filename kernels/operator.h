@@ -77,7 +77,7 @@ typedef struct vo_knob {
 // What a variant answers when nothing is tuned.
 typedef struct vo_proposal {
     vo_config config;
-    double cost; // the estimated cycles, in a family whose default order follows a time model
+    double cycles; // estimated, in a family whose default order follows a time model
 } vo_proposal;
 
 // Names of variants, the best first. When nothing is tuned, the default is the first that takes the

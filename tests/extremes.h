@@ -18,3 +18,5 @@ typedef struct change {
 
 // After the changes, each variant's first output is within `limit` of the reference, in the 2-norm.
 void assert_within(double limit, const char *line, const change *changes);
+// The same for the plan that `select` gives.
+void assert_default_within(double limit, const char *line, const change *changes);

@@ -26,17 +26,11 @@ visops_status fake_fail(const fake_run *run) {
     return vo_fail(VISOPS_DEVICE_ERROR, "the launch failed");
 }
 
-static visops_status propose(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *preference, vo_proposal *proposal) {
-    (void)problem, (void)device, (void)preference;
-    proposal->cost = 1; // the first of equals is the default
-    return VISOPS_OK;
-}
-
 static visops_status propose_tile(const vo_problem *problem, const vo_device *device,
                                   const visops_preference *preference, vo_proposal *proposal) {
     proposal->config.values[0] = 8;
-    return propose(problem, device, preference, proposal);
+    (void)problem, (void)device, (void)preference;
+    return VISOPS_OK;
 }
 
 static visops_status prepare(vo_kernel *kernel) {
@@ -75,7 +69,7 @@ void set_fake_variants(const fake_variant *given) {
                                        .revision = given[count].revision,
                                        .backend = VISOPS_BACKEND_CPU,
                                        .isa = VO_ISA_PORTABLE,
-                                       .propose = given[count].has_tiles ? propose_tile : propose,
+                                       .propose = given[count].has_tiles ? propose_tile : NULL,
                                        .prepare = prepare,
                                        .run = run};
         if (given[count].has_tiles)

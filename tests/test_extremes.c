@@ -34,9 +34,9 @@ static double relative_error(const vo_fixture *fixture, const void *outputs) {
     return errors > 0 ? sqrt(errors / values) : 0;
 }
 
-void assert_within(double limit, const char *line, const change *changes) {
+static void assert_plans_within(double limit, const char *line, const change *changes,
+                                visops_plan *const *plans) {
     const vo_problem problem = parse(line).problem;
-    visops_plan **plans = plan_all(line);
     vo_fixture fixture;
     assert_ok(vo_fixture_create(&test_context->device, &problem, 1, &fixture));
     for (const change *c = changes; c->operand; c++)
@@ -58,9 +58,21 @@ void assert_within(double limit, const char *line, const change *changes) {
         }
     }
     vo_fixture_destroy(&fixture);
-    release_all(plans);
     if (failures)
         fail_msg("%s: %d variants are further than %g", line, failures, limit);
+}
+
+void assert_within(double limit, const char *line, const change *changes) {
+    visops_plan **plans = plan_all(line);
+    assert_plans_within(limit, line, changes, plans);
+    release_all(plans);
+}
+
+void assert_default_within(double limit, const char *line, const change *changes) {
+    visops_plan *plans[2] = {NULL};
+    assert_ok(visops_select(test_context, line, NULL, plans));
+    assert_plans_within(limit, line, changes, plans);
+    visops_plan_release(plans[0]);
 }
 
 int test_extremes(void) {

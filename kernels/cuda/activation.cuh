@@ -47,8 +47,11 @@ __device__ __forceinline__ float short_gelu(float x) {
 }
 constexpr double kShortGeluError = 0x1p-13;
 
+// Of the result. With k16Bits, GELU is short_gelu.
+enum class Precision { kF32, k16Bits };
+
 // tanh.approx would save an instruction, but 1 + tanh cancels, which leaves nothing of the tail.
-template <visops_activation kAct>
+template <visops_activation kAct, Precision kPrecision = Precision::kF32>
 struct Activation {
     __device__ __forceinline__ float operator()(float x) const {
         if constexpr (kAct == VISOPS_ACT_NONE) {
@@ -57,7 +60,7 @@ struct Activation {
             return max_or_nan(x, 0);
         } else if constexpr (kAct == VISOPS_ACT_GELU) {
             constexpr float kTerms[] = VO_GELU_TAIL_POLYNOMIAL;
-            return gelu_with_tail(x, kTerms);
+            return kPrecision == Precision::k16Bits ? short_gelu(x) : gelu_with_tail(x, kTerms);
         } else {
             x = max_or_nan(x, -128); // the sigmoid is 0 there, and -inf times 0 would be NaN
             const float slope = kAct == VISOPS_ACT_SILU
@@ -78,7 +81,7 @@ struct Activation {
 
 // Calls `function` with the Activation that `act` names. One branch around a loop saves a kernel
 // for each activation.
-template <typename Function>
+template <Precision kPrecision = Precision::kF32, typename Function>
 __device__ __forceinline__ void with_activation(visops_activation act, Function function) {
     if (act == VISOPS_ACT_NONE)
         function(Activation<VISOPS_ACT_NONE>());
@@ -87,7 +90,7 @@ __device__ __forceinline__ void with_activation(visops_activation act, Function 
     else if (act == VISOPS_ACT_RELU)
         function(Activation<VISOPS_ACT_RELU>());
     else if (act == VISOPS_ACT_GELU)
-        function(Activation<VISOPS_ACT_GELU>());
+        function(Activation<VISOPS_ACT_GELU, kPrecision>());
     else
         function(Activation<VISOPS_ACT_GELU_TANH>());
 }

@@ -1,9 +1,9 @@
 // One exchange among the blocks of a cluster. Each stores its values straight into the others'
-// shared memory, where a barrier counts the bytes, so it takes one hop and no fence. A block that
+// shared memory, where an mbarrier counts the bytes, so it takes one hop and no fence. A block that
 // is alone skips all of it, and only that runs before sm_90.
 #pragma once
 
-#include "kernels/cuda/ptx/mbarrier.cuh"
+#include "kernels/cuda/ptx/cluster.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 namespace vo {
@@ -17,10 +17,8 @@ class Cluster {
         if (blocks == 1)
             return;
         if (threadIdx.x == 0)
-            arrivals().open();
-#if __CUDA_ARCH__ >= 900
-        __cluster_barrier_arrive_relaxed();
-#endif
+            mbarrier().init();
+        cluster_arrive_relaxed();
     }
 
     // For every thread. Returns the `count` values of all blocks as [value, block], for which
@@ -29,14 +27,12 @@ class Cluster {
     __device__ __forceinline__ const Value *share(const Value *own, int count, Value *table) const {
         if (blocks_ == 1)
             return own;
-#if __CUDA_ARCH__ >= 900
-        __cluster_barrier_wait(); // all barriers are open
-#endif
+        cluster_wait(); // all mbarriers are initialised
         if (threadIdx.x == 0)
-            arrivals().expect(blocks_ * count * int(sizeof(Value)));
+            mbarrier().arrive_expect_tx(blocks_ * count * int(sizeof(Value)));
         for (int i = threadIdx.x; i < count; i += blockDim.x)
             send_to_all(own[i], table + i * blocks_ + (blockIdx.x & (blocks_ - 1)));
-        arrivals().await(0);
+        mbarrier().wait_in_cluster(0);
         return table;
     }
 
@@ -50,7 +46,7 @@ class Cluster {
     }
 
   private:
-    __device__ static Mbarrier arrivals() {
+    __device__ static Mbarrier mbarrier() {
         __shared__ uint64_t state;
         return {shared_address(&state)};
     }
@@ -60,10 +56,10 @@ class Cluster {
         const auto words = bit_cast<Words<Value>>(value);
 #pragma unroll 1
         for (int block = 0; block < blocks_; block++) {
-            const Mbarrier theirs = {mapa(block, arrivals().address)};
+            const Mbarrier theirs = {mapa(block, mbarrier().address)};
 #pragma unroll
             for (int i = 0; i < VO_COUNT(words.at); i++)
-                theirs.send(mapa(block, shared_address(place)) + 4 * i, words.at[i]);
+                st_async(mapa(block, shared_address(place)) + 4 * i, words.at[i], theirs);
         }
     }
 

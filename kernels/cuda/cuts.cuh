@@ -6,7 +6,7 @@
 
 namespace vo {
 
-// Cuts rows into pieces of at most `capacity` entries: several whole rows, or a part of one.
+// Cuts rows into pieces of at most `capacity` entries: several whole rows, or some of one.
 struct RowCuts {
     int64_t rows, length;
     int piece_rows, piece_length;
@@ -18,16 +18,16 @@ struct RowCuts {
     };
 
     RowCuts() = default;
-    // Parts are multiples of `grain`. Where they can, pieces hold whole cache lines.
+    // Pieces of a row are multiples of `grain`. Where they can, pieces hold whole cache lines.
     RowCuts(int64_t row_count, int64_t row_length, int capacity, int grain)
         : rows(row_count), length(vo_max(row_length, 1)) {
         constexpr int kLine = 128;
         int step = int(vo_max(grain, 1));
         for (int doublings = 1; doublings < kLine && 8 * step <= capacity; doublings *= 2)
             step *= 2;
-        const int64_t parts = vo_ceil_div(length, capacity / step * step);
+        const int64_t pieces = vo_ceil_div(length, capacity / step * step);
         piece_length =
-            int(length <= capacity ? length : vo_round_up(vo_ceil_div(length, parts), step));
+            int(length <= capacity ? length : vo_round_up(vo_ceil_div(length, pieces), step));
         piece_rows = int(vo_max(capacity / length, 1));
         piece_rows &= piece_rows >= 4 * kLine        ? -kLine
                       : piece_rows >= 4 * kPackBytes ? -kPackBytes

@@ -8,7 +8,7 @@
 
 namespace vo {
 
-constexpr int kWarp = 32, kMaxThreads = 1024, kMaxGridY = 65535;
+constexpr int kWarp = 32, kWarpgroup = 4 * kWarp, kMaxThreads = 1024, kMaxGridY = 65535;
 
 // For a kernel that strides through its blocks of work.
 inline dim3 strided_grid(int64_t blocks) {
@@ -23,9 +23,9 @@ inline visops_status accept_blocks(int64_t blocks) {
     return VISOPS_OK;
 }
 
-// With programmatic dependent launch, a kernel's blocks start while the stream's previous kernel is
-// ending, which hides the gap between the two. Every kernel calls this before it touches global
-// memory.
+// With programmatic dependent launch (griddepcontrol), a kernel's blocks start while the stream's
+// previous kernel is ending, which hides the gap between the two. Every kernel calls this before it
+// touches global memory.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
@@ -149,7 +149,7 @@ struct Launch {
     }
 };
 
-// Of the blocks or teams that fill the device, as many as fill a stream's part of it.
+// Of the blocks or teams that fill the device, as many as fill a stream's share of it.
 inline int64_t share_of_stream(int64_t count, const vo_device *device, void *stream) {
     return count * vo_cuda_stream_units(device->identity.units, stream) / device->identity.units;
 }

@@ -11,21 +11,21 @@ constexpr float kMeanShare = std::is_floating_point_v<T> ? 0.5F : 1;
 
 // Undoes kMeanShare. Rounding towards zero turns an overflow into the largest number.
 template <typename T>
-__device__ __forceinline__ Real<T> whole_mean(Real<T> part) {
+__device__ __forceinline__ Real<T> whole_mean(Real<T> halved) {
     if constexpr (std::is_same_v<T, float>)
-        return __fadd_rz(part, part);
+        return __fadd_rz(halved, halved);
     else if constexpr (std::is_same_v<T, double>)
-        return __dadd_rz(part, part);
+        return __dadd_rz(halved, halved);
     else
-        return part;
+        return halved;
 }
 
 template <typename T, int N>
-__device__ __forceinline__ Pack<Real<T>, N> whole_mean(Pack<Real<T>, N> parts) {
+__device__ __forceinline__ Pack<Real<T>, N> whole_mean(Pack<Real<T>, N> halved) {
 #pragma unroll
     for (int i = 0; i < N; i++)
-        parts[i] = whole_mean<T>(parts[i]);
-    return parts;
+        halved[i] = whole_mean<T>(halved[i]);
+    return halved;
 }
 
 } // namespace vo

@@ -1,6 +1,6 @@
 // Mean and variance without cancellation: distances are always taken from a running mean (Welford),
-// and parts are merged through the distance between their means (Chan). Where squares leave the
-// range of f32, a thread measures its values again in f64, and merges go through f64 too.
+// and partial moments are merged through the distance between their means (Chan). Where squares
+// leave the range of f32, a thread measures its values again in f64, and merges go through f64 too.
 #pragma once
 
 #include "kernels/cuda/activation.cuh"

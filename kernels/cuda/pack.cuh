@@ -77,11 +77,11 @@ __device__ __forceinline__ void store_streaming(P *address, const P &value) {
 
 template <int kCount, typename T, int N>
 __device__ __forceinline__ Pack<T, kCount> slice(const Pack<T, N> &pack, int first) {
-    Pack<T, kCount> part;
+    Pack<T, kCount> some;
 #pragma unroll
     for (int i = 0; i < kCount; i++)
-        part[i] = pack[first + i];
-    return part;
+        some[i] = pack[first + i];
+    return some;
 }
 
 template <typename To, typename From, int N>

@@ -1,9 +1,9 @@
-// A thread makes one aligned pack of the result, or the part of one that lies in its row. Memory
+// A thread makes one aligned pack of the result, or as much of one as lies in its row. Memory
 // limits it.
 #include "kernels/cuda/pass.cuh"
 
 #include "kernels/cuda/ragged.cuh"
-#include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/clip.cuh"
 
 namespace vo {
 namespace pass {
@@ -20,10 +20,10 @@ __device__ __forceinline__ Floats<T> load_floats(const From *from, Bounds bounds
     Floats<T> values;
 #pragma unroll
     for (int first = 0; first < kVector<T>; first += kVector<From>) {
-        const Floats<From> part = widen<From>(Window<>(from + first, bounds).bits(bounds));
+        const Floats<From> loaded = widen<From>(Window<>(from + first, bounds).bits(bounds));
 #pragma unroll
         for (int i = 0; i < kVector<From>; i++)
-            values[first + i] = part[i];
+            values[first + i] = loaded[i];
     }
     return values;
 }

@@ -275,10 +275,10 @@ visops_status vo_lt_prepare(vo_kernel *kernel, const vo_lt_uses *uses, visops_ac
     return VISOPS_OK;
 }
 
-// Into how many parts each sum must be split to fill the GPU, which the heuristic leaves mostly
+// How many splits of K it takes to fill the GPU, which the heuristic leaves mostly
 // idle for strict f32. Only there may splits be added: Hopper's tensor-core kernels accept any
 // count, but with some they drop terms.
-static int64_t filling_parts(const vo_lt_product *desc, const vo_device *device, bool tf32) {
+static int64_t filling_splits(const vo_lt_product *desc, const vo_device *device, bool tf32) {
     if (desc->dtype != VISOPS_F32 || tf32 || desc->rows == 1 || desc->batches > 1)
         return 1;
     const int64_t outputs = vo_round_up(desc->rows, 64) * vo_round_up(desc->out, 64);
@@ -287,16 +287,16 @@ static int64_t filling_parts(const vo_lt_product *desc, const vo_device *device,
         MOST_PARTS);
 }
 
-// Appends the kernels that suit the parts of a split product when these lie side by side.
-static visops_status suggest_split(const vo_cublaslt *lt, const vo_lt_product *desc, int64_t parts,
+// Appends the kernels that suit split-K with its partial sums side by side.
+static visops_status suggest_split(const vo_cublaslt *lt, const vo_lt_product *desc, int64_t splits,
                                    vo_config *configs, int capacity, int *count) {
     vo_lt_product wide = *desc;
-    wide.out *= parts;
-    wide.output_pitch *= parts;
+    wide.out *= splits;
+    wide.output_pitch *= splits;
     const int first = *count;
     VO_TRY(suggest(lt, &wide, false, 0, configs, capacity, count));
     for (int i = first; i < *count; i++) {
-        configs[i].values[SPLIT_K] = (int32_t)parts;
+        configs[i].values[SPLIT_K] = (int32_t)splits;
         configs[i].values[REDUCTION] = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     }
     return VISOPS_OK;
@@ -310,9 +310,9 @@ visops_status vo_lt_propose(const vo_lt_uses *uses, const vo_device *device,
     vo_config configs[2 * SUGGESTIONS];
     int count = 0;
     VO_TRY(open_for(uses, device, &lt));
-    const int64_t parts = filling_parts(desc, device, tf32);
-    if (parts > 1 && preference->max_workspace >= 32 * VO_MIB)
-        VO_TRY(suggest_split(lt, desc, parts, configs, VO_COUNT(configs), &count));
+    const int64_t splits = filling_splits(desc, device, tf32);
+    if (splits > 1 && preference->max_workspace >= 32 * VO_MIB)
+        VO_TRY(suggest_split(lt, desc, splits, configs, VO_COUNT(configs), &count));
     VO_TRY(suggest(lt, desc, tf32, preference->max_workspace, configs, VO_COUNT(configs), &count));
     // A suggestion need not serve every row count.
     for (int i = 0; i < count; i++) {
@@ -338,8 +338,8 @@ int vo_lt_search(const vo_lt_product *desc, const vo_device *device,
     // A query that fails only adds nothing.
     (void)suggest(lt, desc, tf32, UINT64_MAX, configs, capacity, &count);
     (void)suggest(lt, desc, tf32, 0, configs, capacity, &count);
-    for (int64_t parts = filling_parts(desc, device, tf32); parts > 1; parts = parts * 2 / 3)
-        (void)suggest_split(lt, desc, parts, configs, capacity, &count);
+    for (int64_t splits = filling_splits(desc, device, tf32); splits > 1; splits = splits * 2 / 3)
+        (void)suggest_split(lt, desc, splits, configs, capacity, &count);
     if (tf32)
         (void)suggest(lt, desc, false, UINT64_MAX, configs, capacity, &count);
     for (int i = 0; i < VO_COUNT(row_factors); i++) {

@@ -16,9 +16,9 @@ struct Line {
 };
 
 struct FmaTiles {
-    static constexpr int kTile = 64, kDepth = 16, kPart = 4;
-    static constexpr int kAcross = kTile / kPart, kThreads = kAcross * kAcross;
-    using Sums = Pack<float, kPart>;
+    static constexpr int kTile = 64, kDepth = 16, kRun = 4;
+    static constexpr int kAcross = kTile / kRun, kThreads = kAcross * kAcross;
+    using Sums = Pack<float, kRun>;
 
     int64_t rows, columns, depth;
 
@@ -27,7 +27,7 @@ struct FmaTiles {
     }
 
     // For the whole grid. The first two give the Line at an index, or its like, and store(row,
-    // column, sums) gets kPart columns, of which the first exists.
+    // column, sums) gets kRun columns, of which the first exists.
     template <typename RowAt, typename ColumnAt, typename Store>
     __device__ void multiply(RowAt row_at, ColumnAt column_at, Store store) const {
         __shared__ Slice left, right;
@@ -38,7 +38,7 @@ struct FmaTiles {
             const int64_t first_row = tile / across * kTile, first_column = tile % across * kTile;
             const auto row = row_at(vo_min(first_row + own_line(), rows - 1));
             const auto column = column_at(vo_min(first_column + own_line(), columns - 1));
-            Sums sums[kPart] = {};
+            Sums sums[kRun] = {};
             for (int64_t first_k = 0; first_k < depth; first_k += kDepth) {
                 load_slice(left, row, first_k);
                 load_slice(right, column, first_k);
@@ -46,14 +46,14 @@ struct FmaTiles {
 #pragma unroll
                 for (int k = 0; k < kDepth; k++)
 #pragma unroll
-                    for (int i = 0; i < kPart; i++)
+                    for (int i = 0; i < kRun; i++)
                         accumulate(sums[i], left[k][y][i], right[k][x]);
                 __syncthreads();
             }
 #pragma unroll
-            for (int i = 0; i < kPart; i++)
-                if (first_row + y * kPart + i < rows && first_column + x * kPart < columns)
-                    store(first_row + y * kPart + i, first_column + x * kPart, sums[i]);
+            for (int i = 0; i < kRun; i++)
+                if (first_row + y * kRun + i < rows && first_column + x * kRun < columns)
+                    store(first_row + y * kRun + i, first_column + x * kRun, sums[i]);
         }
     }
 
@@ -72,7 +72,7 @@ struct FmaTiles {
 #pragma unroll
         for (int i = 0; i < kDepth; i += kLoaders) {
             const int k = i + threadIdx.x % kLoaders;
-            slice[k][own_line() / kPart][own_line() % kPart] =
+            slice[k][own_line() / kRun][own_line() % kRun] =
                 first_k + k < depth ? line(first_k + k) : 0;
         }
     }

@@ -1,35 +1,47 @@
-// The matrix product of Hopper:
-// output [rows, columns] = epilogue(clip(input [rows, depth]) * weight [columns, depth]^T).
-// An f32 weight comes in the parts of gemm_parts.cuh, and its output is one sheet.
+// The matrix product on tensor cores, as an operator launches it:
+//
+//     output [M, N] = clip(act(clip(A [M, K]) * B [N, K]^T + bias))
+//
+// Each launcher proposes values for its knobs. `prepare` also sets the kernel's guarantee, and
+// later calls may have a smaller M.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/matrix.cuh"
-#include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/cuda/tensor_map.cuh"
 #include "kernels/epilogue.h"
+#include "kernels/gemm/scheduler.cuh"
 
-// The knobs of a variant that runs it.
+// The tile's M and N, and the cluster's shape: none; two tiles along M, along N, or both; or two or
+// four blocks that split K.
 // clang-format off
-#define VO_GEMM_KNOBS_WITH(...) {{"rows", 2, {64, 128}}, {"columns", __VA_ARGS__}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
-#define VO_GEMM_KNOBS VO_GEMM_KNOBS_WITH(4, {64, 128, 192, 256})
-#define VO_GEMM_F32_KNOBS VO_GEMM_KNOBS_WITH(2, {64, 128})
+#define VO_WGMMA_WIDTHS 64, 128, 160, 192, 208, 256
+#define VO_COOPERATIVE_KNOBS {{"rows", 2, {64, 128}}, {"columns", 6, {VO_WGMMA_WIDTHS}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
+#define VO_SPLIT_KNOBS {{"rows", 2, {64, 128}}, {"columns", 2, {64, 128}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
+#define VO_PING_PONG_KNOBS {{"cluster", 3, {0, 1, 2}}}
+#define VO_MMA_KNOBS {{"rows", 2, {64, 128}}, {"columns", 3, {64, 128, 256}}}
 // clang-format on
 
 namespace vo {
 
 struct GemmShape {
     visops_dtype dtype;
-    int64_t rows, columns, depth;
+    int64_t m, n, k;
+    visops_activation act;
+    bool clips_a;
+
+    int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }
 };
 
 struct Gemm {
     GemmShape shape;
-    Matrix input, weight; // their rows start on 16 bytes
-    vo_clip input_clip;
-    vo_epilogue epilogue;
-    // The output is cut into sheets of this size, each dense, which follow each other row by row.
+    Matrix a, b; // their rows are whole packs, padded with zeros
+    vo_clip a_clip;
+    vo_epilogue epilogue; // its bias starts on 16 bytes
+    // The output is cut into panels of this size, each dense, which follow each other row by row.
+    // In f32 there is only one.
     void *output;
-    int64_t sheet_rows, sheet_columns;
+    int64_t panel_m, panel_n;
 };
 
 inline visops_status accept_16_bits(visops_dtype dtype) {
@@ -37,23 +49,76 @@ inline visops_status accept_16_bits(visops_dtype dtype) {
 }
 
 namespace gemm {
-struct Arguments;
-}
 
-class GemmLaunch {
+struct Problem;
+class TmaLoader;
+template <typename Loader>
+struct Arguments;
+
+struct Tiling {
+    int m, n;
+    ClusterShape cluster;
+    bool is_ping_pong;
+
+    // Whether f32 is in PairedTf32. Where blocks split K, there are too few tiles to keep the
+    // tensor cores busy, so the third product of SplitTf32 costs little.
+    bool pairs_parts() const { return cluster.k == 1; }
+};
+
+// A block's shared memory.
+struct StageLayout {
+    int count, bytes; // of a pipeline's stages
+    int lead;         // k-blocks by which the first of two cooperative warpgroups ends ahead
+};
+
+} // namespace gemm
+
+// What the two schedules of sm_90a share.
+class WgmmaGemm {
   public:
     static constexpr int kCapability = 90;
 
-    static visops_status propose(const GemmShape &shape, const vo_device *device,
-                                 vo_config &config);
-    // Sets the kernel's guarantee. Later calls may have fewer rows.
-    visops_status prepare(vo_kernel *kernel, const GemmShape &shape, visops_activation act);
-    visops_status operator()(const vo_config &config, const Gemm &gemm, void *stream) const;
+    bool pairs_parts() const { return tiling_.pairs_parts(); }
+    visops_status operator()(const Gemm &gemm, void *stream) const;
+
+  protected:
+    visops_status prepare(vo_kernel *kernel, const GemmShape &shape, const gemm::Tiling &tiling);
 
   private:
-    Launch<gemm::Arguments> launch_;
-    TensorMap::Encoder encoder_;
-    int stages_, resident_clusters_;
+    Launch<gemm::Arguments<gemm::TmaLoader>> launch_;
+    TensorMapEncoder encode_;
+    gemm::Tiling tiling_;
+    gemm::StageLayout stages_;
+    int resident_clusters_;
+};
+
+// In f32 it has VO_SPLIT_KNOBS, and B comes packed as in split_weights.cuh.
+struct CooperativeGemm : WgmmaGemm {
+    static visops_status propose(const GemmShape &shape, const vo_device *device,
+                                 vo_config &config);
+    visops_status prepare(vo_kernel *kernel, const GemmShape &shape);
+};
+
+// For 16 bits, and an A that needs no clipping.
+struct PingPongGemm : WgmmaGemm {
+    static visops_status propose(const GemmShape &shape, const vo_device *device,
+                                 vo_config &config);
+    visops_status prepare(vo_kernel *kernel, const GemmShape &shape);
+};
+
+class MmaGemm {
+  public:
+    static constexpr int kCapability = 80;
+
+    static visops_status propose(const GemmShape &shape, const vo_device *device,
+                                 vo_config &config);
+    visops_status prepare(vo_kernel *kernel, const GemmShape &shape);
+    visops_status operator()(const Gemm &gemm, void *stream) const;
+
+  private:
+    Launch<gemm::Problem> launch_;
+    gemm::Tiling tiling_;
+    int resident_;
 };
 
 } // namespace vo

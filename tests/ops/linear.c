@@ -36,6 +36,9 @@ static void linear_of_many_tiles(void **state) {
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=2100 in=200 out=4616 bias=1 clip=1"});
     check_line("linear dtype=f32 rows=1300 in=352 out=4200 bias=1 clip=1");
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=9001 in=70 out=1202 act=gelu"});
+    // More k-blocks than stages, which staggers the consumers, and an odd count of them.
+    check_line("linear dtype=f16 rows=2300 in=680 out=2520 bias=1 act=gelu");
+    check_line("linear dtype=bf16 rows=2300 in=680 out=2520 clip=1");
 }
 
 // ---- Corners
@@ -373,12 +376,14 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
 
 // ---- Extremes
 
-// On ordinary factors too, the `split` kernel is 7e-7 off.
+// Paired parts are 7e-7 off on ordinary factors too. So few tiles do not get them by default.
 static void huge_factors_may_meet_tiny_ones(void **state) {
     (void)state;
     const char *line = "linear dtype=f32 rows=128 in=512 out=96";
     assert_within(8e-7, line, CHANGES(TIMES("input", 1e30), TIMES("weight", 1e-36)));
     assert_within(8e-7, line, CHANGES(TIMES("input", 1e-36), TIMES("weight", 1e36)));
+    if (on_cuda() && test_context->device.compute_capability == 90)
+        assert_default_within(3e-7, line, CHANGES(TIMES("input", 1e30), TIMES("weight", 1e-36)));
 }
 
 static void an_infinite_weight_gives_infinities(void **state) {
@@ -423,12 +428,18 @@ static void draw_linear(vo_random *random, vo_text *line) {
     put(line, "out", draw_width(random, 400));
 }
 
+// `mma` has no tiles of 64 by 256, or of 128 by 64.
+static int count_unreachable(const vo_variant *variant, int configurations) {
+    return strcmp(variant->name, "mma") == 0 ? configurations / 3 : 0;
+}
+
 const test_record linear_record = {
     .specimens =
         {
             "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1",
             "linear dtype=f32 rows=70 in=300 out=90 bias=1 clip=1",
             "linear dtype=f16 rows=70 in=301 out=90 bias=1 clip=1 act=gelu",
+            "linear dtype=f16 rows=150 in=520 out=232 bias=1 act=gelu",
         },
     .draw_numbers = draw_linear,
     .random_lines = 30,
@@ -468,8 +479,12 @@ const test_record linear_record = {
             TEST(an_infinite_weight_gives_infinities),
         },
     .large = {{"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0}},
-    .defaults = {{"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "wgmma",
-                  "rows:128,columns:192"}},
+    .count_unreachable = count_unreachable,
+    .defaults = {{"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "pingpong", ""},
+                 {"linear dtype=bf16 rows=729 in=1152 out=4304 bias=1 act=gelu", "wgmma",
+                  "rows:128,columns:208"}},
+    .other_gpus = {{"linear dtype=bf16 rows=300 in=520 out=392 bias=1 clip=1 act=gelu", "mma"},
+                   {"linear dtype=f32 rows=300 in=520 out=392 bias=1 clip=1 act=gelu", "mma"}},
     .green = {{"linear dtype=bf16 rows=512 in=768 out=768", ""}},
-    .tma_stores = {"wgmma"},
+    .tma_stores = {"wgmma", "pingpong"},
 };

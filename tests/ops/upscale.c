@@ -33,6 +33,8 @@ static void conv_transpose2x2_in_every_dtype_and_layout(void **state) {
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)
         check_in_both_layouts("conv_transpose2x2", shapes[i]);
+    if (on_cuda()) // deep enough for every split of K
+        check_line("conv_transpose2x2 dtype=bf16 layout=nhwc n=2 c=520 h=5 w=16 out=96");
 }
 
 static void mask_upscale_in_every_dtype_and_layout(void **state) {
@@ -373,9 +375,9 @@ const test_record conv_transpose2x2_record = {
             {"conv_transpose2x2 dtype=bf16 layout=nhwc c=96 h=5 w=7 out=8 n" GROWS, 3, 213100, 0},
             {"conv_transpose2x2 dtype=f16 n=1 c=8 w=1000 out=24 h" GROWS, 3, 7500, 0},
         },
-    .defaults = {{"conv_transpose2x2 dtype=bf16 layout=nhwc n=21 c=128 h=65 w=65 out=21", "gemm",
-                  ""}},
-    .tma_stores = {"gemm"},
+    .defaults = {{"conv_transpose2x2 dtype=bf16 layout=nhwc n=21 c=128 h=65 w=65 out=21",
+                  "pingpong", ""}},
+    .tma_stores = {"gemm", "pingpong"},
 };
 
 static void draw_mask_upscale(vo_random *random, vo_text *line) {

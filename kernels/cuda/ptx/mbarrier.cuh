@@ -1,82 +1,73 @@
-// A barrier in shared memory that turns over when the threads and the bytes that it expects have
-// arrived there. It needs sm_90; code for earlier GPUs must not reach it.
+// The mbarrier of sm_80: 8 bytes of shared memory, whose phase completes when the expected threads
+// have arrived. From sm_90 on, it can also expect a transaction's bytes.
 #pragma once
 
-#include "kernels/cuda/pack.cuh"
 #include "kernels/cuda/ptx/memory.cuh"
 
-#if __CUDA_ARCH__ >= 900
-#define VO_AWAIT_TURN(scope)                                                                       \
-    for (uint32_t arrived = 0; !arrived;)                                                          \
+#define VO_WAIT_FOR_PHASE(instruction)                                                             \
     asm volatile("{ .reg .pred done;\n"                                                            \
-                 "mbarrier.try_wait.parity.acquire." scope ".shared.b64 done, [%1], %2;\n"         \
-                 "selp.u32 %0, 1, 0, done; }"                                                      \
-                 : "=r"(arrived)                                                                   \
-                 : "r"(address), "r"(turn & 1)                                                     \
+                 "again: mbarrier." instruction ".shared.b64 done, [%0], %1;\n"                    \
+                 "@!done bra again; }" ::"r"(address),                                             \
+                 "r"(phase & 1)                                                                    \
                  : "memory")
-#else
-#define VO_AWAIT_TURN(scope)
-#endif
 
 namespace vo {
 
-// The same place in another block of the cluster.
-__device__ __forceinline__ uint32_t mapa([[maybe_unused]] int block, uint32_t address) {
-#if __CUDA_ARCH__ >= 900
-    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
-#endif
-    return address;
-}
-
 struct Mbarrier {
-    uint32_t address; // of its 8 bytes
+    static constexpr int kBytes = 8;
+
+    uint32_t address;
 
     // For one thread, before a barrier of all who use it.
-    __device__ void open([[maybe_unused]] int threads = 1) const {
-#if __CUDA_ARCH__ >= 900
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;\n"
-                     "fence.mbarrier_init.release.cluster;" ::"r"(address),
-                     "r"(threads)
-                     : "memory");
-#endif
+    __device__ void init(int arrivals = 1) const {
+        if constexpr (kArch >= 80)
+            asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                         : "memory");
+        if constexpr (kArch >= 90)
+            asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 
-    // The thread arrives too. Bytes may arrive before it.
-    __device__ void expect([[maybe_unused]] int bytes) const {
-#if __CUDA_ARCH__ >= 900
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
-                     : "memory");
-#endif
-    }
-
-    // The barrier may be in another block of the cluster.
     __device__ void arrive() const {
-#if __CUDA_ARCH__ >= 900
-        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
-#endif
+        if constexpr (kArch >= 80)
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address) : "memory");
     }
 
-    // Stores a word in the barrier's block, whose 4 bytes then arrive.
-    __device__ void send([[maybe_unused]] uint32_t place, [[maybe_unused]] uint32_t word) const {
-#if __CUDA_ARCH__ >= 900
-        asm volatile(
-            "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-                place),
-            "r"(word), "r"(address)
-            : "memory");
-#endif
+    // On one that `mapa` has found in any block of the cluster.
+    __device__ void arrive_in_cluster() const {
+        if constexpr (kArch >= 90)
+            asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
     }
 
-    __device__ void await([[maybe_unused]] int turn) const {
-        VO_AWAIT_TURN("cluster");
+    // The bytes may land before this.
+    __device__ void arrive_expect_tx(int bytes) const {
+        if constexpr (kArch >= 90)
+            asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address),
+                         "r"(bytes)
+                         : "memory");
     }
 
-    // Quicker, but it does not make the stores of other blocks' threads visible.
-    __device__ void await_nearby([[maybe_unused]] int turn) const {
-        VO_AWAIT_TURN("cta");
+    // The thread arrives once its cp.async copies so far have landed.
+    __device__ void arrive_after_cp_async() const {
+        if constexpr (kArch >= 80)
+            asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address)
+                         : "memory");
+    }
+
+    // Until the phase with this one's parity is complete. Phases count from 0, and -1 is complete.
+    __device__ void wait(int phase) const {
+        if constexpr (kArch >= 90)
+            VO_WAIT_FOR_PHASE("try_wait.parity");
+        else if constexpr (kArch >= 80)
+            VO_WAIT_FOR_PHASE("test_wait.parity");
+    }
+
+    // Slower, but it also makes the stores of other blocks' threads visible.
+    __device__ void wait_in_cluster(int phase) const {
+        if constexpr (kArch >= 90)
+            VO_WAIT_FOR_PHASE("try_wait.parity.acquire.cluster");
     }
 };
 
 } // namespace vo
 
-#undef VO_AWAIT_TURN
+#undef VO_WAIT_FOR_PHASE

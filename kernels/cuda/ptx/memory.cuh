@@ -1,7 +1,7 @@
-// What plain pointers cannot say: addresses in shared memory, and requests to the memory system.
+// What plain pointers cannot say: addresses in shared memory, prefetches and cache policies.
 #pragma once
 
-#include <cstdint>
+#include "kernels/cuda/ptx/arch.cuh"
 
 namespace vo {
 
@@ -18,10 +18,30 @@ __device__ __forceinline__ void prefetch_to_l2(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// From sm_90 on, for each thread that wrote shared memory which a bulk copy will read. A barrier
-// must follow.
+// From sm_80 on.
+struct L2Policy {
+    uint64_t bits;
+
+    // For data that will not be read again.
+    __device__ static L2Policy evict_first() {
+        L2Policy policy = {};
+        if constexpr (kArch >= 80)
+            asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy.bits));
+        return policy;
+    }
+
+    __device__ static L2Policy evict_normal() {
+        L2Policy policy = {};
+        if constexpr (kArch >= 80)
+            asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy.bits));
+        return policy;
+    }
+};
+
+// For each thread that wrote shared memory which TMA or wgmma will read. A barrier must follow.
 __device__ __forceinline__ void fence_proxy_async() {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if constexpr (kArch >= 90)
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 } // namespace vo

@@ -1,83 +1,103 @@
-// Copies of boxes of 16-bit elements by the tensor memory accelerator of sm_90. In shared memory a
-// box starts on 1,024 bytes, and its rows of 128 bytes are swizzled. What lies outside the tensor
-// loads as zeros, and is not stored.
+// The tensor memory accelerator (TMA) of sm_90, which copies between global and shared memory for
+// one thread: plain bytes, or a box of a tensor with up to five dimensions. A load reports its
+// bytes to an mbarrier, and stores are waited for in groups. All is in multiples of 16 bytes.
 #pragma once
 
-#include "arch/cuda.h"
 #include "kernels/cuda/ptx/mbarrier.cuh"
 
-#include <cudaTypedefs.h>
+#include <cuda.h>
+
+// For sm_120, a copy to the cluster's memory compiles to a system call. Toolkits that know that GPU
+// also know the other form.
+#if __CUDA_ARCH__ >= 1000
+#define VO_TO_OWN_BLOCK ".shared::cta.global.mbarrier::complete_tx::bytes"
+#else
+#define VO_TO_OWN_BLOCK ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#endif
+
+// The coordinates are operands 0 to 4, and the tensor map is number 5.
+#define VO_TMA_IN(rank, coordinates, before, after, ...)                                           \
+    if constexpr (kArch >= 90 && kRank == rank)                                                    \
+    asm volatile("cp.async.bulk.tensor." #rank "d" before "[%5, {" coordinates "}]" after ";"      \
+                 :                                                                                 \
+                 : "r"(at[0]), "r"(at[1 % rank]), "r"(at[2 % rank]), "r"(at[3 % rank]),            \
+                   "r"(at[4 % rank]), "l"(&map), __VA_ARGS__                                       \
+                 : "memory")
+#define VO_TMA(...)                                                                                \
+    static_assert(kRank >= 2 && kRank <= 5);                                                       \
+    VO_TMA_IN(2, "%0, %1", __VA_ARGS__);                                                           \
+    VO_TMA_IN(3, "%0, %1, %2", __VA_ARGS__);                                                       \
+    VO_TMA_IN(4, "%0, %1, %2, %3", __VA_ARGS__);                                                   \
+    VO_TMA_IN(5, "%0, %1, %2, %3, %4", __VA_ARGS__)
 
 namespace vo {
 
-constexpr int kBoxColumns = 64, kBoxRowBytes = 128;
-
-// Where a box keeps 16 bytes of a row.
-__device__ __forceinline__ int swizzled(int row, int pack) {
-    return row * kBoxRowBytes + (pack ^ row % 8) * 16;
+__device__ __forceinline__ void tma_load(uint32_t to, const void *from, int bytes, Mbarrier full) {
+    if constexpr (kArch >= 90)
+        asm volatile("cp.async.bulk" VO_TO_OWN_BLOCK " [%0], [%1], %2, [%3];" ::"r"(to),
+                     "l"(__cvta_generic_to_global(from)), "r"(bytes), "r"(full.address)
+                     : "memory");
 }
 
-class TensorMap {
-  public:
-    using Encoder = PFN_cuTensorMapEncodeTiled_v12000;
-
-    static visops_status find(Encoder &encoder) {
-        VO_TRY_CUDA(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled",
-                                                     reinterpret_cast<void **>(&encoder), 12000,
-                                                     cudaEnableDefault));
-        return encoder ? VISOPS_OK : vo_decline("the driver has no tensor maps");
-    }
-
-    // The innermost axis comes first, and has no pitch. Those of the others are in bytes.
-    template <int kRank>
-    visops_status describe(Encoder encode, const void *data, const cuuint64_t (&extents)[kRank],
-                           const cuuint64_t (&pitches)[kRank - 1], int box_rows) {
-        const cuuint32_t box[] = {kBoxColumns, cuuint32_t(box_rows), 1, 1}, steps[] = {1, 1, 1, 1};
-        const CUresult result =
-            encode(&map_, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void *>(data), extents,
-                   pitches, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-        return result == CUDA_SUCCESS
-                   ? VISOPS_OK
-                   : vo_fail(VISOPS_DEVICE_ERROR, "cuTensorMapEncodeTiled: error %d", int(result));
-    }
-
-    // The rest are for one thread, on a map among the kernel's __grid_constant__ arguments.
-    __device__ void warm_up() const {
-        asm volatile("prefetch.tensormap [%0];" ::"l"(&map_) : "memory");
-    }
-
-    __device__ void load(uint32_t box, int column, int row, Mbarrier arrivals) const {
-        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     " [%0], [%1, {%2, %3}], [%4];" ::"r"(box),
-                     "l"(&map_), "r"(column), "r"(row), "r"(arrivals.address)
-                     : "memory");
-    }
-
-    // To the same place in each block of the cluster that has a bit in `blocks`.
-    __device__ void load(uint32_t box, int column, int row, Mbarrier arrivals,
-                         uint16_t blocks) const {
-        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(box),
-                     "l"(&map_), "r"(column), "r"(row), "r"(arrivals.address), "h"(blocks)
-                     : "memory");
-    }
-
-    __device__ void store(uint32_t box, int4 position) const {
+__device__ __forceinline__ void tma_load(uint32_t to, const void *from, int bytes, Mbarrier full,
+                                         L2Policy policy) {
+    if constexpr (kArch >= 90)
         asm volatile(
-            "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];\n"
-            "cp.async.bulk.commit_group;" ::"l"(&map_),
-            "r"(box), "r"(position.x), "r"(position.y), "r"(position.z), "r"(position.w)
+            "cp.async.bulk" VO_TO_OWN_BLOCK ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(to),
+            "l"(__cvta_generic_to_global(from)), "r"(bytes), "r"(full.address), "l"(policy.bits)
             : "memory");
-    }
+}
 
-    // Until this thread's stores have read their boxes.
-    __device__ static void await_stores() {
+__device__ __forceinline__ void tma_store(void *to, uint32_t from, int bytes, L2Policy policy) {
+    if constexpr (kArch >= 90)
+        asm volatile(
+            "cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%0], [%1], %2, %3;" ::"l"(
+                __cvta_generic_to_global(to)),
+            "r"(from), "r"(bytes), "l"(policy.bits)
+            : "memory");
+}
+
+// A map is among the kernel's __grid_constant__ arguments. Coordinates are of the box's first
+// element, innermost first. What lies outside the tensor loads as zeros, and is not stored.
+__device__ __forceinline__ void prefetch_tensormap(const CUtensorMap &map) {
+    if constexpr (kArch >= 90)
+        asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+template <int kRank>
+__device__ __forceinline__ void tma_load(uint32_t box, const CUtensorMap &map,
+                                         const int (&at)[kRank], Mbarrier full) {
+    VO_TMA(VO_TO_OWN_BLOCK " [%6], ", ", [%7]", "r"(box), "r"(full.address));
+}
+
+// To the same box and mbarrier in each block of the cluster that has a bit in `blocks`.
+template <int kRank>
+__device__ __forceinline__ void tma_load_multicast(uint32_t box, const CUtensorMap &map,
+                                                   const int (&at)[kRank], Mbarrier full,
+                                                   uint16_t blocks) {
+    VO_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%6], ",
+           ", [%7], %8", "r"(box), "r"(full.address), "h"(blocks));
+}
+
+template <int kRank>
+__device__ __forceinline__ void tma_store(const CUtensorMap &map, const int (&at)[kRank],
+                                          uint32_t box) {
+    VO_TMA(".global.shared::cta.bulk_group ", ", [%6]", "r"(box));
+}
+
+__device__ __forceinline__ void tma_store_commit_group() {
+    if constexpr (kArch >= 90)
+        asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Until this thread's committed stores have read their shared memory.
+__device__ __forceinline__ void tma_store_wait_read() {
+    if constexpr (kArch >= 90)
         asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
-    }
-
-  private:
-    CUtensorMap map_;
-};
+}
 
 } // namespace vo
+
+#undef VO_TMA
+#undef VO_TMA_IN
+#undef VO_TO_OWN_BLOCK

@@ -2,6 +2,7 @@
 #include "kernels/ops/linear/linear.h"
 
 #include "core/dtype.h"
+#include "kernels/gemm/defaults.h"
 
 // Below so many rows, cuBLASLt is done before a weight that comes unpacked has been split.
 enum { FEWEST_ROWS_TO_SPLIT = 48 };
@@ -9,6 +10,14 @@ enum { FEWEST_ROWS_TO_SPLIT = 48 };
 static bool has_aligned_rows(const visops_linear_desc *d) {
     const int64_t size = vo_dtypes[d->dtype].size;
     return d->align >= 16 && d->in * size % 16 == 0 && d->out * size % 16 == 0;
+}
+
+// mma.sync is the best that sm_8x and sm_12x have. Those between have tcgen05, which only cuBLASLt
+// uses. With few rows, cuBLASLt's split-K gains more than its passes lose.
+static bool mma_beats_passes(const visops_linear_desc *d, const vo_device *device) {
+    const bool has_tcgen05 = device->compute_capability >= 100 && device->compute_capability < 120;
+    return !has_tcgen05 && d->dtype != VISOPS_F32 && d->rows >= 128 &&
+           (d->clip || d->act != VISOPS_ACT_NONE);
 }
 
 void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
@@ -21,10 +30,15 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
     // For full f32, cuBLASLt has only the FMA units, which split factors on tensor cores outrun.
     if (d->rows >= FEWEST_ROWS_TO_SPLIT && !allows_tf32)
         VO_PREFER(order, "split");
-    // cuBLASLt has the fastest bare GEMM, but a clip or an activation adds a pass over memory.
+    if (vo_ping_pong_pays(d->rows, d->out, device))
+        VO_PREFER(order, "pingpong");
+    // Otherwise cuBLASLt has the fastest bare GEMM, but a clip or an activation adds a pass over
+    // memory.
     if (!d->clip && d->act == VISOPS_ACT_NONE && has_aligned_rows(d))
         VO_PREFER(order, "cublaslt");
     VO_PREFER(order, "wgmma");
+    if (mma_beats_passes(d, device))
+        VO_PREFER(order, "mma");
     // Its tensor-core kernels need rows that are aligned to 16 bytes, and repay a padded copy.
     if (d->dtype != VISOPS_F32 || allows_tf32)
         VO_PREFER(order, "padded");

@@ -121,9 +121,11 @@ static double flops(const void *untyped) {
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_linear_wgmma_cuda,
+    &vo_linear_pingpong_cuda,
     &vo_linear_split_cuda,
     &vo_linear_cublaslt,
     &vo_linear_padded_cublaslt,
+    &vo_linear_mma_cuda,
     &vo_linear_tiled_cuda,
 #endif
     VO_CPU_VARIANT(vo_linear_panels),

@@ -9,11 +9,11 @@ static double estimate_cycles(const vo_variant *variant, const vo_problem *probl
                               const vo_device *device, const visops_preference *preference) {
     const bool is_allowed =
         preference->backend == VISOPS_BACKEND_ANY || preference->backend == variant->backend;
-    vo_proposal proposal = {.cost = INFINITY};
+    vo_proposal proposal = {.cycles = INFINITY};
     if (!is_allowed || !vo_variant_serves(variant, device) || !variant->propose ||
         variant->propose(problem, device, preference, &proposal) != VISOPS_OK)
         return INFINITY;
-    return proposal.cost;
+    return proposal.cycles;
 }
 
 void vo_recurrent_default_order(const vo_problem *problem, const vo_device *device,

@@ -35,6 +35,7 @@ double vo_conv_error_bound(const conv_desc *d, upscale_losses losses) {
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_conv_gemm_cuda,
+    &vo_conv_pingpong_cuda,
     &vo_conv_wgmma_cuda,
     &vo_conv_wgmma_repacked_cuda,
     &vo_conv_mma_cuda,

@@ -2,6 +2,7 @@
 #include "kernels/ops/upscale/upscale.h"
 
 #include "core/dtype.h"
+#include "kernels/gemm/defaults.h"
 
 // Whether `thin` has a block for each multiprocessor, without which it cannot keep DRAM busy. Its
 // blocks have 128 threads, each with 16 bytes of pixels for one output channel.
@@ -38,6 +39,8 @@ void vo_conv_default_order(const vo_problem *problem, const vo_device *device,
     // With the few output channels that `thin` takes, a tensor-core tile is mostly padding.
     if (thin_fills_device(d, device))
         VO_PREFER(order, "thin");
+    if (gemm_beats_wgmma(d) && vo_ping_pong_pays(d->n * d->h * d->w, 4 * d->out, device))
+        VO_PREFER(order, "pingpong");
     if (gemm_beats_wgmma(d))
         VO_PREFER(order, "gemm");
     if (repacking_pays(d))

@@ -44,9 +44,9 @@ extern const vo_operator vo_conv_transpose2x2, vo_mask_upscale;
 
 VO_DECLARE_CPU_VARIANT(vo_conv_strips);
 VO_DECLARE_CPU_VARIANT(vo_mask_strips);
-extern const vo_variant vo_conv_gemm_cuda, vo_conv_wgmma_cuda, vo_conv_wgmma_repacked_cuda,
-    vo_conv_mma_cuda, vo_conv_mma_repacked_cuda, vo_conv_thin_cuda, vo_conv_tiled_cuda,
-    vo_conv_cublaslt;
+extern const vo_variant vo_conv_gemm_cuda, vo_conv_pingpong_cuda, vo_conv_wgmma_cuda,
+    vo_conv_wgmma_repacked_cuda, vo_conv_mma_cuda, vo_conv_mma_repacked_cuda, vo_conv_thin_cuda,
+    vo_conv_tiled_cuda, vo_conv_cublaslt;
 extern const vo_variant vo_mask_wgmma_cuda, vo_mask_mma_cuda, vo_mask_staged_cuda;
 
 void vo_conv_default_order(const vo_problem *problem, const vo_device *device,

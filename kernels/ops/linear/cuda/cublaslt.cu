@@ -74,12 +74,6 @@ visops_status propose(const vo_problem *problem, const vo_device *device,
     const Route route(problem, kPads);
     vo_lt_uses uses;
     VO_TRY(route.list(uses));
-    const bool uses_tensor_cores =
-        route.desc->dtype != VISOPS_F32 || preference->math == VISOPS_MATH_TF32;
-    if (kPads)
-        proposal->cost = uses_tensor_cores ? 1.6 : 3;
-    else
-        proposal->cost = route.finishes() || route.is_ragged() ? 2 : 1.2;
     return vo_lt_propose(&uses, device, preference, &proposal->config);
 }
 

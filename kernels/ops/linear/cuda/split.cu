@@ -1,26 +1,20 @@
-// The f32 linear layer in one launch of the Hopper product, on split factors. The weight is packed
+// The f32 linear layer in one launch of the wgmma GEMM, on split factors. The weight is packed
 // in parts, at twice its size, so the tensor cores limit it only from some hundred rows on.
-#include "kernels/gemm/parts.cuh"
+#include "kernels/gemm/split_weights.cuh"
 #include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {
 namespace {
 
 constexpr int kThreads = 256;
-// Shorter sums on the FMA units are closer than the parts are.
-constexpr int kShortestSum = 256;
-// Below so many rows, cuBLASLt is done before a weight that comes unpacked has been split.
-constexpr int kFewestRowsThatPay = 48;
-
 // Packed are the rows of parts and then the bias, padded with zeros.
 struct Layout {
     const visops_linear_desc *desc;
 
-    int64_t outputs() const { return vo_round_up(desc->out, gemm::kPartOutputs); }
+    int64_t outputs() const { return vo_round_up(desc->out, gemm::kPermutedColumns); }
     int64_t pitch() const { return LinearLayout{desc}.weight_pitch(); }
     int64_t bias_offset() const { return 2 * outputs() * pitch(); }
     int64_t bytes() const { return LinearLayout{desc}.bytes(bias_offset() + outputs()); }
-    GemmShape shape() const { return {VISOPS_F32, desc->rows, desc->out, desc->in}; }
 };
 
 struct Packing {
@@ -31,50 +25,42 @@ struct Packing {
     int64_t in, out, outputs;
 };
 
+template <typename Math>
 __global__ void __launch_bounds__(kThreads) split_weight(const Packing a) {
     const auto [output, column] = divide(int64_t(blockIdx.x) * kThreads + threadIdx.x, a.pitch);
     await_turn();
     if (output >= a.outputs)
         return;
     const float weight = output < a.out && column < a.in ? a.weight[output * a.in + column] : 0;
-    const auto parts = gemm::Parts::of<true>(__float_as_uint(weight));
-    uint32_t *high = a.parts + gemm::row_of_high(output) * a.pitch.value + column;
-    *high = parts.high;
-    high[gemm::kPartRows * a.pitch.value] = parts.pair;
+    gemm::SplitWeights<Math>::put(a.parts, a.pitch.value, output, column, weight);
     if (column == 0)
         a.padded_bias[output] = a.bias && output < a.out ? a.bias[output] : 0;
 }
 
 struct State {
-    GemmLaunch gemm;
+    CooperativeGemm gemm;
     Launch<Packing> packer;
     RaggedInput input;
 };
 
-visops_status accept(const visops_linear_desc *d) {
-    return d->dtype == VISOPS_F32 && d->in >= kShortestSum
-               ? VISOPS_OK
-               : vo_decline("it takes f32, with %d inputs or more", kShortestSum);
-}
-
-visops_status propose(const vo_problem *problem, const vo_device *device,
-                      const visops_preference *preference, vo_proposal *proposal) {
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
+                      vo_proposal *proposal) {
     const visops_linear_desc *d = linear_desc_of(problem);
-    VO_TRY(accept(d));
-    const bool pays = d->rows >= kFewestRowsThatPay && preference->math != VISOPS_MATH_TF32;
-    proposal->cost = pays ? 0.5 : 2.5;
-    return GemmLaunch::propose(Layout{d}.shape(), device, proposal->config);
+    VO_TRY(accept_split(d));
+    return CooperativeGemm::propose(gemm_shape_of(d), device, proposal->config);
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const Layout layout = {linear_desc_of(kernel->problem)};
     State &state = state_of<State>(kernel);
-    VO_TRY(accept(layout.desc));
-    VO_TRY(state.gemm.prepare(kernel, layout.shape(), layout.desc->act));
+    VO_TRY(accept_split(layout.desc));
+    VO_TRY(state.gemm.prepare(kernel, gemm_shape_of(layout.desc)));
     VO_TRY(accept_blocks(vo_ceil_div(layout.outputs() * layout.pitch(), kThreads)));
-    VO_TRY(state.packer.load(kernel->device, split_weight, kThreads, 0));
+    const bool pairs = state.gemm.pairs_parts();
+    VO_TRY(state.packer.load(
+        kernel->device, pairs ? split_weight<PairedTf32> : split_weight<SplitTf32>, kThreads, 0));
     vo_text name = VO_TEXT(kernel->packed_layout);
-    vo_append(&name, "rows of parts");
+    vo_append(&name, pairs ? "rows of parts" : "rows of tf32 parts");
     kernel->workspace_bytes = kernel->packed_bytes = layout.bytes();
     VO_TRY(state.input.prepare(kernel));
     return accept_workspace(kernel);
@@ -99,7 +85,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     Gemm gemm = gemm_of(call, {{packed, layout.pitch()},
                                layout.desc->bias ? packed + layout.bias_offset() : nullptr});
     VO_TRY(state.input.mend(call, gemm));
-    return state.gemm(kernel->config, gemm, call->stream);
+    return state.gemm(gemm, call->stream);
 }
 
 } // namespace
@@ -107,10 +93,10 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 extern "C" const vo_variant vo_linear_split_cuda = {
     .name = "split",
-    .revision = 2,
+    .revision = 3,
     .backend = VISOPS_BACKEND_CUDA,
-    .least_capability = vo::GemmLaunch::kCapability,
-    .knobs = VO_GEMM_F32_KNOBS,
+    .least_capability = vo::CooperativeGemm::kCapability,
+    .knobs = VO_SPLIT_KNOBS,
     .propose = vo::propose,
     .prepare = vo::prepare,
     .pack = vo::pack,

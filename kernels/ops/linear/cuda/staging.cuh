@@ -97,10 +97,14 @@ class Staging {
     int64_t packed_offset_;
 };
 
-// A call as the Hopper product takes it.
+// A ragged input is clipped as it is copied.
+inline GemmShape gemm_shape_of(const visops_linear_desc *d) {
+    return {d->dtype, d->rows, d->out, d->in, d->act, d->clip && !LinearLayout{d}.is_ragged(d->in)};
+}
+
 inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
     const auto *d = static_cast<const visops_linear_desc *>(call->desc);
-    Gemm gemm = {{d->dtype, d->rows, d->out, d->in},
+    Gemm gemm = {gemm_shape_of(d),
                  {call->data[LINEAR_INPUT], d->in},
                  weights.matrix,
                  vo_linear_input_clip(call),
@@ -112,7 +116,7 @@ inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
     return gemm;
 }
 
-// Gives that product a padded copy of an input whose rows do not start on 16 bytes.
+// Gives a Gemm a padded copy of an input whose rows do not start on 16 bytes.
 class RaggedInput {
   public:
     // Adds room at the workspace's end.
@@ -128,14 +132,13 @@ class RaggedInput {
 
     visops_status mend(const vo_call *call, Gemm &gemm) const {
         const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
-        const int64_t rows = gemm.shape.rows, in = gemm.shape.depth;
+        const int64_t rows = gemm.shape.m, in = gemm.shape.k;
         if (!layout.is_ragged(in))
             return VISOPS_OK;
         char *copy = static_cast<char *>(call->workspace) + offset_;
-        const Pass pass = {
-            gemm.input, rows, in, copy, rows, layout.padded(in), {.clip = gemm.input_clip}};
-        gemm.input = {copy, pass.to_columns};
-        gemm.input_clip = {};
+        const Pass pass = {gemm.a, rows, in, copy, rows, layout.padded(in), {.clip = gemm.a_clip}};
+        gemm.a = {copy, pass.to_columns};
+        gemm.a_clip = {};
         return pass_(pass, call->stream);
     }
 
@@ -143,6 +146,14 @@ class RaggedInput {
     PassLaunch pass_;
     int64_t offset_;
 };
+
+// Shorter sums on the FMA units are closer than those of split factors.
+inline visops_status accept_split(const visops_linear_desc *d) {
+    constexpr int kShortestSum = 256;
+    return d->dtype == VISOPS_F32 && d->in >= kShortestSum
+               ? VISOPS_OK
+               : vo_decline("it takes f32 with %d inputs or more", kShortestSum);
+}
 
 // The workspace is promised to stay within one of each matrix, and 32 MiB.
 inline visops_status accept_workspace(const vo_kernel *kernel) {

@@ -1,5 +1,5 @@
 // The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
-#include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/clip.cuh"
 #include "kernels/gemm/fma_tiles.cuh"
 #include "kernels/ops/linear/linear.h"
 
@@ -27,22 +27,16 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     const auto store = [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
         const T *bias = static_cast<const T *>(a.epilogue.bias);
 #pragma unroll
-        for (int i = 0; i < FmaTiles::kPart; i++)
+        for (int i = 0; i < FmaTiles::kRun; i++)
             sums[i] += bias && column + i < a.out ? float(bias[column + i]) : 0;
         with_activation(a.epilogue.act, [&](auto activate) { sums = activate(sums); });
 #pragma unroll
-        for (int i = 0; i < FmaTiles::kPart; i++)
+        for (int i = 0; i < FmaTiles::kRun; i++)
             if (column + i < a.out)
                 static_cast<T *>(a.output)[row * a.out + column + i] =
                     T(clipped<T>(a.epilogue.clip, column + i, sums[i]));
     };
     FmaTiles{a.rows, a.out, a.in}.multiply(row_at, column_at, store);
-}
-
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 30;
-    return VISOPS_OK;
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -70,7 +64,6 @@ extern "C" const vo_variant vo_linear_tiled_cuda = {
     .name = "tiled",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -21,7 +21,7 @@ template <typename Layout>
 __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
-    const int slices = a.slicing.parts, region = blockIdx.x >> (__ffs(slices) - 1);
+    const int slices = a.slicing.slices, region = blockIdx.x >> (__ffs(slices) - 1);
     const auto slice = Slice<T>::template of<std::is_same_v<Layout, Interleaved<T>>>(
         a, region, blockIdx.x & (slices - 1));
     const Scratch scratch(a.slicing);
@@ -36,10 +36,10 @@ __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Argume
     Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
     await_packs();
 
-    typename Layout::Meter meter;
+    typename Layout::Accumulator accumulator;
     for (int pack = slice.first; pack < slice.packs; pack += slice.step)
-        meter.add(widen<T>(scratch.held[pack]));
-    meter.conclude(a, slice, scratch);
+        accumulator.add(widen<T>(scratch.held[pack]));
+    accumulator.reduce(a, slice, scratch);
     const Moments *all = cluster.share(scratch.moments, a.slicing.sets,
                                        reinterpret_cast<Moments *>(scratch.held + a.slicing.packs));
     merge_partials(a, scratch, [&](int set, int rank) { return all[set * slices + rank]; });
@@ -98,7 +98,7 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const Sliced a(kernel, call, state.slicing);
-    return state.launch(a.regions * a.slicing.parts, call->stream, {a, state.pace});
+    return state.launch(a.regions * a.slicing.slices, call->stream, {a, state.pace});
 }
 
 } // namespace

@@ -1,14 +1,15 @@
 // GroupNorm of regions too large for a cluster. Persistent blocks form teams, and a team takes one
-// region in each round. The bulk copy engine fills a ring of shared memory ahead of them, and the
-// teams are out of step, so DRAM has work while a block measures and waits. The part of a slice
-// that does not fit the ring is read twice; if it is small, the second time from L2.
+// region in each round. TMA fills a pipeline ahead of them, and the teams are out of step, so DRAM
+// has work while a block measures and waits. Chunks for which there is no stage are read twice; if
+// they are few, the second time from L2.
 //
 // The launch is cooperative: other work on the GPU can delay it, but not deadlock it. A stream
 // whose green context cannot hold the grid takes the same slices in two passes.
 #include "kernels/cuda/pace.cuh"
-#include "kernels/cuda/ring.cuh"
+#include "kernels/cuda/pipeline.cuh"
+#include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/ops/norm/cuda/exchange.cuh"
 #include "kernels/ops/norm/cuda/layouts.cuh"
-#include "kernels/ops/norm/cuda/mail.cuh"
 #include "kernels/ops/norm/cuda/passes.cuh"
 
 #include <cooperative_groups.h>
@@ -18,15 +19,16 @@ namespace {
 
 enum { THREADS, KIB, PACE };   // knobs; the second is the most for a slice
 constexpr int kChunkPacks = 4; // for each thread
+constexpr int kMostStages = 32;
 
 struct Schedule {
     int teams;
-    int slots;   // of the ring
+    int stages;
     int chunks;  // of a slice
-    int dropped; // the slice's last chunks, which are measured first and then give up their slots
+    int dropped; // the slice's last chunks, which are measured first and then give up their stages
     Pace pace;
 
-    // A slice passes through the ring as its dropped chunks, and then all in order.
+    // A slice passes through the pipeline as its dropped chunks, and then all in order.
     __device__ int fills() const { return dropped + chunks; }
     __device__ int chunk_of(int fill) const {
         return fill - dropped + (fill < dropped ? chunks : 0);
@@ -40,31 +42,37 @@ struct Arguments {
 
 // One thread's walk through the chunks of all its block's slices.
 template <typename T>
-struct Feeder {
+struct Producer {
     const Arguments &arguments;
-    const Ring &ring;
+    const Pipeline &pipeline;
     int64_t region;
-    int part;
+    int rank;
     const T *from = nullptr;
     int packs = 0, fill = 0; // of the slice
-    int fed = 0;
-    Ring::Cursor cursor = {};
+    int loaded = 0;
+    Pipeline::Cursor cursor = {};
 
-    __device__ static bool is_feeder() { return threadIdx.x == blockDim.x - 1; }
+    __device__ static bool is_producer() { return threadIdx.x == blockDim.x - 1; }
 
     // Until `count` chunks have been asked for in all.
-    __device__ void feed(int count) {
+    __device__ void load_until(int count) {
         const auto &[a, schedule] = arguments;
         const int chunk_packs = kChunkPacks * a.slicing.threads;
-        for (; is_feeder() && fed < count && region < a.regions; fed++, ring.advance(cursor)) {
+        for (; is_producer() && loaded < count && region < a.regions;
+             loaded++, pipeline.advance(cursor)) {
             if (fill == 0) {
-                const auto slice = Slice<T>::of(a, region, part);
+                const auto slice = Slice<T>::of(a, region, rank);
                 from = slice.input + slice.start;
                 packs = slice.packs;
             }
             const int first = schedule.chunk_of(fill) * chunk_packs;
-            ring.fill(cursor, from + int64_t(first) * kVector<T>,
-                      max(0, min(packs - first, chunk_packs)), fill >= schedule.dropped);
+            const int bytes = max(0, min(packs - first, chunk_packs)) * kPackBytes;
+            pipeline.full(cursor).arrive_expect_tx(bytes);
+            if (bytes)
+                tma_load(pipeline.address(cursor), from + int64_t(first) * kVector<T>, bytes,
+                         pipeline.full(cursor),
+                         fill >= schedule.dropped ? L2Policy::evict_first()
+                                                  : L2Policy::evict_normal());
             if (++fill == schedule.fills()) {
                 fill = 0;
                 region += schedule.teams;
@@ -93,56 +101,64 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
     const Schedule &schedule = arguments.schedule;
-    const int team = blockIdx.x / a.slicing.parts, part = blockIdx.x % a.slicing.parts;
+    const int team = blockIdx.x / a.slicing.slices, rank = blockIdx.x % a.slicing.slices;
     const int step = a.slicing.threads, chunk_packs = kChunkPacks * step;
     const Scratch scratch(a.slicing);
-    const Mail mail(a, team, part);
-    const Ring ring(scratch.held, chunk_packs, schedule.slots);
+    const Exchange exchange(a, team, rank);
+    __shared__ Pipeline::Barriers barriers[kMostStages];
+    const Pipeline pipeline = {shared_address(barriers), shared_address(scratch.held),
+                               schedule.stages, chunk_packs * kPackBytes};
+    if (threadIdx.x < schedule.stages)
+        pipeline.init(threadIdx.x, 1, 1);
+    __syncthreads();
     const auto grid = cooperative_groups::this_grid();
-    Feeder<T> feeder = {arguments, ring, team, part};
-    Ring::Cursor oldest = {};
+    Producer<T> producer = {arguments, pipeline, team, rank};
+    Pipeline::Cursor oldest = {};
     int released = 0; // chunks
+    // The producer is a consumer too, so the block's barrier stands in for the empty mbarriers.
     const auto release = [&] {
-        ring.advance(oldest);
+        pipeline.advance(oldest);
         __syncthreads();
-        feeder.feed(++released + schedule.slots);
+        producer.load_until(++released + schedule.stages);
     };
 
     // At most one chunk goes ahead of the preparations, as L2 answers a multiprocessor in order.
     // With several rounds to come, the teams' spacing is worth more than that head start.
     await_turn();
-    feeder.feed(team == 0 || a.regions <= schedule.teams ? 1 : 0);
-    mail.clear();
+    producer.load_until(team == 0 || a.regions <= schedule.teams ? 1 : 0);
+    exchange.clear();
     Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
     auto cleared = grid.barrier_arrive();
-    if (feeder.is_feeder())
+    if (producer.is_producer())
         schedule.pace.await(team);
-    feeder.feed(schedule.slots);
+    producer.load_until(schedule.stages);
 
     for (int round = 0, region = team; region < a.regions; round++, region += schedule.teams) {
-        const auto slice = Slice<T>::of(a, region, part);
+        const auto slice = Slice<T>::of(a, region, rank);
         const auto packs_from = [&](int chunk) {
             return slice.packs - slice.first - chunk * chunk_packs;
         };
-        typename Layout::Meter meter;
-        Ring::Cursor cursor = oldest;
-        for (int fill = 0; fill < schedule.chunks; fill++, ring.advance(cursor)) {
-            const uint4 *packs = ring.await(cursor) + threadIdx.x;
+        typename Layout::Accumulator accumulator;
+        Pipeline::Cursor cursor = oldest;
+        for (int fill = 0; fill < schedule.chunks; fill++, pipeline.advance(cursor)) {
+            const uint4 *packs =
+                in_shared<const uint4>(pipeline.consumer_wait(cursor)) + threadIdx.x;
             for_each_below<kChunkPacks>(packs_from(schedule.chunk_of(fill)), step,
-                                        [&](int pack) { meter.add(widen<T>(packs[pack])); });
+                                        [&](int pack) { accumulator.add(widen<T>(packs[pack])); });
             if (fill < schedule.dropped)
                 release();
         }
-        meter.conclude(a, slice, scratch);
-        mail.send(round, scratch);
+        accumulator.reduce(a, slice, scratch);
+        exchange.send(round, scratch);
         if (round == 0)
             grid.barrier_wait(std::move(cleared));
         Layout layout(a, slice, scratch.weights + a.first_channel(region));
-        mail.collect(round, scratch);
+        exchange.collect(round, scratch);
 
         write_slice(a, layout, slice, scratch, [&](auto write) {
             for (int chunk = 0; chunk < schedule.chunks; chunk++) {
-                const uint4 *packs = ring.await(oldest) + threadIdx.x;
+                const uint4 *packs =
+                    in_shared<const uint4>(pipeline.consumer_wait(oldest)) + threadIdx.x;
                 for_each_below<kChunkPacks>(packs_from(chunk), step,
                                             [&](int pack) { write(packs[pack]); });
                 release();
@@ -164,7 +180,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const Regions regions(problem);
     const int64_t bytes = regions.count * regions.bytes;
     const bool is_one_round = bytes <= device->identity.units * kKib * VO_KIB;
-    *proposal = {{{512, kKib, is_one_round ? 70 : 130}}, bytes > 8 * VO_MIB ? 1.4 : 1.7};
+    proposal->config = {{512, kKib, is_one_round ? 70 : 130}};
     return VISOPS_OK;
 }
 
@@ -188,15 +204,15 @@ visops_status prepare(vo_kernel *kernel) {
         return vo_decline("what is normalised together is too large for it");
     const int chunk_bytes = kChunkPacks * slicing.threads * kPackBytes;
     schedule.chunks = int(vo_ceil_div(slicing.packs, kChunkPacks * slicing.threads));
-    schedule.slots = int(vo_min(
+    schedule.stages = int(vo_min(
         (kernel->device->shared_bytes - kReservedBytes - slicing.scratch_bytes) / chunk_bytes,
-        Ring::kMaxSlots));
-    if (schedule.slots < 2)
+        kMostStages));
+    if (schedule.stages < 2)
         return vo_decline("its weights and tables leave too little shared memory");
-    schedule.dropped = int(vo_max(schedule.chunks - schedule.slots, 0));
+    schedule.dropped = int(vo_max(schedule.chunks - schedule.stages, 0));
     schedule.pace = Pace(kernel->device, knobs[PACE], regions.bytes, schedule.teams);
-    kernel->workspace_bytes = vo_max(Mail::workspace_bytes(slicing, schedule.teams),
-                                     count * slicing.sets * slicing.parts * sizeof(Moments));
+    kernel->workspace_bytes = vo_max(Exchange::workspace_bytes(slicing, schedule.teams),
+                                     count * slicing.sets * slicing.slices * sizeof(Moments));
     if (kernel->workspace_bytes > vo_norm_workspace_budget(problem))
         return vo_decline("there are too many groups for its workspace");
     kernel->guarantee.error_bound = slicing.error_bound(problem);
@@ -204,9 +220,9 @@ visops_status prepare(vo_kernel *kernel) {
         return &in_grid<std::remove_pointer_t<decltype(layout)>>;
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],
-                       slicing.scratch_bytes + schedule.slots * chunk_bytes));
+                       slicing.scratch_bytes + schedule.stages * chunk_bytes));
     VO_TRY(launch.accept_code_from(90));
-    VO_TRY(accept_blocks(count * slicing.parts));
+    VO_TRY(accept_blocks(count * slicing.slices));
     VO_TRY(passes.load(kernel, slicing, knobs[THREADS]));
     return launch.cooperate(kernel->device, int(blocks));
 }
@@ -214,7 +230,7 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto &[launch, slicing, schedule, passes] = state_of<State>(kernel);
     const Sliced a(kernel, call, slicing);
-    const int64_t blocks = vo_min(schedule.teams, a.regions) * slicing.parts;
+    const int64_t blocks = vo_min(schedule.teams, a.regions) * slicing.slices;
     return vo_cuda_stream_units(blocks, call->stream) < blocks
                ? passes(a, call->stream)
                : launch(blocks, call->stream, {a, schedule});

@@ -1,5 +1,5 @@
 // How a block of GroupNorm measures and normalises its slice in each layout. `add` and `apply` take
-// a thread's packs in order. `conclude` is for a whole block, and leaves the moments of set i in
+// a thread's packs in order. `reduce` is for a whole block, and leaves the moments of set i in
 // the scratch, where thread i % blockDim.x may read them. `begin` and `edge` need the statistics
 // and the weights; the constructor does not, and can run while they are awaited.
 #pragma once
@@ -12,14 +12,14 @@ template <typename T>
 struct Planar {
     using Element = T;
 
-    struct Meter {
+    struct Accumulator {
         Moments moments = {};
 
         __device__ __forceinline__ void add(const Floats<T> &values) {
             add_values(moments, values);
         }
 
-        __device__ void conclude(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
+        __device__ void reduce(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
             moments = a.norm.eps.checked(
                 moments, [&](unsigned i) { return slice.element(i / kVector<T>, i % kVector<T>); });
             if (threadIdx.x < slice.edges)
@@ -72,13 +72,13 @@ struct Interleaved {
     using Element = T;
     static constexpr int N = kVector<T>;
 
-    struct Meter {
+    struct Accumulator {
         LaneMoments<N> moments;
 
         __device__ __forceinline__ void add(const Floats<T> &values) { moments.add(values); }
 
         // The table's entries run through the channels again and again, from the head's end on.
-        __device__ void conclude(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
+        __device__ void reduce(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
             const LaneTable<N> table(
                 scratch.table, moments, {slice.packs / slice.step, slice.packs % slice.step},
                 a.norm.eps, [&](int pack, int lane) { return slice.element(pack, lane); });

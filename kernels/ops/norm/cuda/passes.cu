@@ -20,18 +20,19 @@ __device__ __forceinline__ void read(const Sliced &a, const Slice<T> &slice, Use
 // The workspace holds the moments as partials [region, set, slice].
 __device__ Moments &partial(const Sliced &a, int64_t region, int set, int rank) {
     return static_cast<Moments *>(
-        a.workspace)[(region * a.slicing.sets + set) * a.slicing.parts + rank];
+        a.workspace)[(region * a.slicing.sets + set) * a.slicing.slices + rank];
 }
 
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
-    const int region = blockIdx.x / a.slicing.parts, rank = blockIdx.x % a.slicing.parts;
+    const int region = blockIdx.x / a.slicing.slices, rank = blockIdx.x % a.slicing.slices;
     const auto slice = Slice<typename Layout::Element>::of(a, region, rank);
     const Scratch scratch(a.slicing);
     await_turn();
-    typename Layout::Meter meter;
-    read<kAligned>(a, slice, [&](uint4 bits) { meter.add(widen<typename Layout::Element>(bits)); });
-    meter.conclude(a, slice, scratch);
+    typename Layout::Accumulator accumulator;
+    read<kAligned>(a, slice,
+                   [&](uint4 bits) { accumulator.add(widen<typename Layout::Element>(bits)); });
+    accumulator.reduce(a, slice, scratch);
     for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
         partial(a, region, set, rank) = scratch.moments[set];
 }
@@ -40,8 +41,8 @@ __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant_
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
     using T = typename Layout::Element;
-    const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.parts;
-    const auto slice = Slice<T>::of(a, region, block % a.slicing.parts);
+    const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.slices;
+    const auto slice = Slice<T>::of(a, region, block % a.slicing.slices);
     const Scratch scratch(a.slicing);
     Layout layout(a, slice, scratch.weights);
     await_turn();
@@ -98,8 +99,8 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     Sliced a(kernel, call, state.slicing);
     // Fewer images share the blocks and the workspace of all.
     const Regions planned(kernel->problem);
-    const int64_t slices = vo_min(a.slicing.parts * planned.count / a.regions, state.most_slices);
-    if (slices > a.slicing.parts)
+    const int64_t slices = vo_min(a.slicing.slices * planned.count / a.regions, state.most_slices);
+    if (slices > a.slicing.slices)
         VO_TRY(a.slicing.cut(kernel->problem, kernel->device, planned,
                              kernel->config.values[THREADS], slices));
     return state.passes(a, call->stream);
@@ -121,8 +122,8 @@ visops_status TwoPasses::load(const vo_kernel *kernel, const Slicing &slicing, i
 }
 
 visops_status TwoPasses::operator()(const Sliced &a, void *stream) const {
-    VO_TRY(first_(a.regions * a.slicing.parts, stream, a));
-    return second_(a.regions * a.slicing.parts, stream, a);
+    VO_TRY(first_(a.regions * a.slicing.slices, stream, a));
+    return second_(a.regions * a.slicing.slices, stream, a);
 }
 
 } // namespace vo

@@ -20,7 +20,7 @@ struct Slicing {
     WideDivisor regions; // of an image
     int64_t length;      // of a region, in elements
     int channels, sets;  // of a region
-    int parts;           // slices of a region
+    int slices;          // of a region
     int packs;           // of a slice
     int threads;         // that take packs; in channels-last, each meets the same channels in all
     Divisor period;
@@ -51,7 +51,7 @@ struct Slicing {
         length = r.bytes / size;
         channels = int(r.channels);
         sets = int(r.sets);
-        parts = int(slice_count);
+        slices = int(slice_count);
         packs = int(slice);
         threads = int(block_threads / r.period * r.period);
         period = Divisor(int(r.period));
@@ -71,7 +71,7 @@ struct Slicing {
     }
 
     double error_bound(const vo_problem *problem, int64_t most_slices = 0) const {
-        return norm_error_bound(problem, packs / threads + vo_max(parts, most_slices) / 4);
+        return norm_error_bound(problem, packs / threads + vo_max(slices, most_slices) / 4);
     }
 };
 
@@ -149,7 +149,7 @@ struct Slice {
 template <typename Partial>
 __device__ __forceinline__ void merge_partials(const Sliced &a, const Scratch &scratch,
                                                Partial partial) {
-    reduce_sets(a.slicing.sets, a.slicing.parts, partial, [&](int set, Moments whole) {
+    reduce_sets(a.slicing.sets, a.slicing.slices, partial, [&](int set, Moments whole) {
         scratch.statistics[set] = a.norm.eps.statistics(whole);
     });
     __syncthreads();

@@ -1,5 +1,5 @@
 // The persistent kernel with a cluster for a team. A block stores its new states straight into all
-// blocks' shared memory, where a barrier counts the bytes. The hardware starts a cluster's blocks
+// blocks' shared memory, where an mbarrier counts the bytes. The hardware starts a cluster's blocks
 // together, and clusters never wait for each other, so other work cannot deadlock it. The latency
 // of a step limits it, to which each block adds a store.
 #include "kernels/ops/recurrent/cuda/planning.cuh"
@@ -9,8 +9,6 @@
 namespace vo::recurrent {
 namespace {
 
-constexpr int kArrivalsBytes = 8;
-
 template <typename Arithmetic, int>
 class InCluster {
   public:
@@ -18,29 +16,26 @@ class InCluster {
 
     __device__ InCluster(const Arguments &a, const Seat &seat)
         : team_(a.team), place_(in_boxes(team_, seat.place<Arithmetic>(a))),
-          arrivals_(shared_memory(), kMostGroups * kArrivalsBytes),
-          own_arrivals_(kept_by_lane(seat.sends ? seat.group * kArrivalsBytes : -1)),
+          mbarriers_(shared_memory(), kMostGroups * Mbarrier::kBytes),
+          own_mbarrier_(kept_by_lane(seat.sends ? seat.group * Mbarrier::kBytes : -1)),
           awaited_bytes_(kept_by_lane(seat.own_tile || seat.member || own_quad()
                                           ? 0
                                           : team_.chunks * team_.columns * kColumnBytes)) {
         if (threadIdx.x < kCopies * kMostGroups)
-            Mbarrier{shared_memory() + threadIdx.x * kArrivalsBytes}.open();
-#if __CUDA_ARCH__ >= 900
-        __cluster_barrier_arrive();
-        __cluster_barrier_wait();
-#endif
+            Mbarrier{shared_memory() + threadIdx.x * Mbarrier::kBytes}.init();
+        cluster_arrive();
+        cluster_wait();
     }
 
     template <int kWords>
     __device__ __forceinline__ void send(int step, Pack<uint32_t, kWords> words) const {
-        const uint32_t place = place_.at(step), arrivals = arrivals_.at(step) + own_arrivals_;
-        if (own_arrivals_ < 0)
+        const uint32_t place = place_.at(step), mbarrier = mbarriers_.at(step) + own_mbarrier_;
+        if (own_mbarrier_ < 0)
             return;
         const auto send_to = [&](int block) {
 #pragma unroll
             for (int i = 0; i < kWords; i++)
-                Mbarrier{mapa(block, arrivals)}.send(mapa(block, place) + i * kColumnBytes,
-                                                     words[i]);
+                st_async(mapa(block, place) + i * kColumnBytes, words[i], {mapa(block, mbarrier)});
         };
         // These stores take no predicate, and a branch for each would delay the last.
         int block = 0;
@@ -54,14 +49,14 @@ class InCluster {
         for (; block < team_.blocks; block++)
             send_to(block);
         if (awaited_bytes_)
-            Mbarrier{arrivals}.expect(awaited_bytes_);
+            Mbarrier{mbarrier}.arrive_expect_tx(awaited_bytes_);
     }
 
     __device__ void anticipate(int, int) const {}
 
-    // The states are in this block's own memory when the barrier has counted them.
+    // The states are in this block's own memory when the mbarrier has counted them.
     __device__ void receive(int step, int group) const {
-        Mbarrier{arrivals_.at(step) + group * kArrivalsBytes}.await_nearby(step >> 1);
+        Mbarrier{mbarriers_.at(step) + group * Mbarrier::kBytes}.wait(step >> 1);
     }
 
     // A block must outlive the stores to it.
@@ -72,9 +67,9 @@ class InCluster {
 
   private:
     const Team &team_;
-    Alternating place_, arrivals_;
-    int own_arrivals_;  // or -1 in a thread that sends nothing
-    int awaited_bytes_; // in the one thread of each group that tells its barriers
+    Alternating place_, mbarriers_;
+    int own_mbarrier_;  // or -1 in a thread that sends nothing
+    int awaited_bytes_; // in the one thread of each group that tells its mbarriers
 };
 
 visops_status gather(Launch<Arguments> &launch, const vo_device *device, int blocks,

@@ -1,4 +1,4 @@
-// Packs w_hh. A block takes a tile, and a warp one step of its depth at a time. It gathers single
+// Packs w_hh. A block takes a tile, and a warp one step of its K at a time. It gathers single
 // elements, whose latency limits it.
 #include "kernels/ops/recurrent/cuda/fragments.cuh"
 

@@ -2,12 +2,12 @@
 //
 // A tile is the 16 rows of a product, for one gate. A lane's two rows are the two units that it
 // advances, or in f32 the high and the low part of its one unit. The 8 columns are the states of 8
-// sequences, or in f32 the two parts of 4. They lie in chunks of [column][16 bytes of depth].
+// sequences, or in f32 the two parts of 4. They lie in chunks of [column][16 bytes of K].
 //
-// The steps of a tile or a slice are not those of time, but those of mma.cuh: two chunks of depth.
+// The steps of a tile or a slice are not those of time, but those of mma.sync: two chunks of K.
 #pragma once
 
-#include "kernels/cuda/ptx/mma.cuh"
+#include "kernels/gemm/split.cuh"
 #include "kernels/ops/recurrent/cuda/cells.cuh"
 #include "kernels/ops/recurrent/cuda/halves.cuh"
 #include "kernels/ops/recurrent/cuda/stack.cuh"

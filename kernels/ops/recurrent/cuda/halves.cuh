@@ -1,5 +1,8 @@
 // An f32 factor as a high and a low f16 part. That keeps 22 bits of those near the largest of their
 // row, once a power of two has taken that one to the top of f16's range.
+//
+// The split of kernels/gemm/split.cuh needs no such scale, but twice the registers, and the
+// persistent kernels keep all of w_hh in theirs.
 #pragma once
 
 #include "kernels/cuda/reduce.cuh"

@@ -138,7 +138,7 @@ class Ranking {
     void enter(const vo_proposal &proposal) {
         int at = count;
         count = int(vo_min(count + 1, kSearched));
-        for (; at > 0 && best[at - 1].cost > proposal.cost; at--)
+        for (; at > 0 && best[at - 1].cycles > proposal.cycles; at--)
             if (at < kSearched)
                 best[at] = best[at - 1];
         if (at < kSearched)

@@ -11,7 +11,7 @@ namespace vo::recurrent {
 enum class Route {
     PLAIN, // cuBLASLt, on the dtype itself
     TF32,
-    SPLIT, // cuBLASLt on the f16 parts of cuda_split.cuh, at the accuracy of f32
+    SPLIT, // cuBLASLt on the f16 parts of split.cuh, at the accuracy of f32
     TILES  // the FMA units, without cuBLASLt
 };
 

@@ -1,4 +1,4 @@
-// A warp's part in the recurrent product, and how the parts of a tile come together.
+// A warp's slice of K in the recurrent product, and the reduction of a tile's partial sums.
 #pragma once
 
 #include "kernels/ops/recurrent/cuda/team.cuh"

@@ -1,5 +1,5 @@
 // The passes around an f32 product on f16 tensor cores. Each row of either factor is scaled and cut
-// into the parts of cuda_halves.cuh, and the three products that matter lie side by side.
+// into the parts of halves.cuh, and the three products that matter lie side by side.
 #pragma once
 
 #include "kernels/ops/recurrent/cuda/halves.cuh"

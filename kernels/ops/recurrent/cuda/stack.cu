@@ -1,4 +1,4 @@
-// The stack of layers: where its parts lie in memory, and which route its products take.
+// The stack of layers: where its buffers lie in memory, and which route its products take.
 #include "kernels/ops/recurrent/cuda/stack.cuh"
 
 #include "core/dtype.h"

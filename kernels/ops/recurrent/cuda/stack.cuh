@@ -44,14 +44,14 @@ visops_status accept_route(const vo_kernel *kernel, Route &route);
 // Appends the first of the `count` configurations on both of f32's precise routes.
 int add_other_routes(const recurrent_shape &shape, vo_config *configs, int count, int capacity);
 
-// A variant's own part in a layer.
+// A variant's own work in a layer.
 struct Needs {
     const char *layout;
     int64_t weight_bytes, scratch_bytes;
     int64_t product_bytes; // of cuBLASLt's workspace, which starts the plan's
 };
 
-// Where a stack's parts start, in bytes.
+// Where a stack's buffers start, in bytes.
 struct StackLayout {
     // A packed layer starts with w_hh. Only the first has a size of its own.
     int64_t biases[2], w_ih;

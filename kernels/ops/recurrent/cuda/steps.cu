@@ -107,14 +107,8 @@ double estimate_cycles(const recurrent_shape &s) {
 visops_status propose_steps(const vo_problem *problem, const vo_device *device,
                             const visops_preference *preference, vo_proposal *proposal) {
     const recurrent_shape s = vo_recurrent_shape(problem, &problem->desc);
-    proposal->cost = estimate_cycles(s);
+    proposal->cycles = estimate_cycles(s);
     return propose_route(s, device, preference, proposal->config);
-}
-
-visops_status propose_tiled(const vo_problem *, const vo_device *, const visops_preference *,
-                            vo_proposal *proposal) {
-    proposal->cost = INFINITY;
-    return VISOPS_OK;
 }
 
 int search(const vo_problem *problem, const vo_device *device, const visops_preference *preference,
@@ -175,7 +169,6 @@ extern "C" const vo_variant vo_recurrent_tiled_cuda = {
     .name = "tiled",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::recurrent::propose_tiled,
     .prepare = vo::recurrent::prepare<true>,
     .pack = vo::recurrent::pack,
     .run = vo::recurrent::run,

@@ -1,6 +1,6 @@
 // How the persistent kernels divide a layer. A team of blocks holds one direction's w_hh in its
 // registers, and takes a few sequences through all their steps. Each block has some tiles, and each
-// of its warps one of them in every gate, for a slice of the depth.
+// of its warps one of them in every gate, for a slice of K.
 //
 // The sequences are one or two groups, each the columns of a product. Two groups take turns, so
 // that one's states travel while the other's are multiplied. Of a tile's warps, the first each own
@@ -8,8 +8,8 @@
 #pragma once
 
 #include "kernels/cuda/kept.cuh"
-#include "kernels/cuda/ptx/barrier.cuh"
 #include "kernels/cuda/ptx/memory.cuh"
+#include "kernels/cuda/ptx/warps.cuh"
 #include "kernels/ops/recurrent/cuda/fragments.cuh"
 
 namespace vo::recurrent {

@@ -4,10 +4,10 @@
 //
 // `pixels` reads a channels-last input in place. `repacked` first copies to the workspace one
 // that is planar or whose pixels are not whole packs, which pays when boxes cover it many times.
-#include "kernels/cuda/bulk.cuh"
 #include "kernels/cuda/ragged.cuh"
 #include "kernels/cuda/repack.cuh"
 #include "kernels/ops/roi_align/cuda/column.cuh"
+#include "kernels/ops/roi_align/cuda/flush.cuh"
 
 namespace vo {
 namespace {
@@ -241,9 +241,9 @@ vo_config usual_config(const visops_roi_align_desc *desc, const vo_device *devic
     return {{packs, bands}};
 }
 
-visops_status propose_pixels(const vo_problem *problem, const vo_device *device,
-                             const visops_preference *, vo_proposal *proposal) {
-    *proposal = {usual_config(roi_desc_of(problem), device), 1.7};
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
+                      vo_proposal *proposal) {
+    proposal->config = usual_config(roi_desc_of(problem), device);
     return VISOPS_OK;
 }
 
@@ -269,22 +269,6 @@ int64_t count_pixels(const roi_shape &shape) {
     for (int i = 0; i < shape.level_count; i++)
         pixels += int64_t(shape.n) * shape.levels[i].h * shape.levels[i].w;
     return pixels;
-}
-
-// Measured against `separable`, in the bytes that DRAM moves meanwhile: what pooling from pixels
-// saves for each box and channel, and what one more launch costs.
-constexpr double kSavedBytes = 450, kLaunchBytes = 9e6;
-
-visops_status propose_repacked(const vo_problem *problem, const vo_device *device,
-                               const visops_preference *, vo_proposal *proposal) {
-    const visops_roi_align_desc *desc = roi_desc_of(problem);
-    const roi_shape shape = vo_roi_shape(problem);
-    const double input_bytes =
-        double(count_pixels(shape)) * double(desc->c * visops_dtype_size(desc->dtype));
-    const bool pays = 2 * input_bytes + shape.level_count * kLaunchBytes <
-                      kSavedBytes * double(desc->rois * desc->c);
-    *proposal = {usual_config(desc, device), !pays ? 9 : shape.is_planar ? 2 : 1.5};
-    return VISOPS_OK;
 }
 
 visops_status prepare_repacked(vo_kernel *kernel) {
@@ -324,7 +308,7 @@ extern "C" const vo_variant vo_roi_align_pixels_cuda = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
-    .propose = vo::propose_pixels,
+    .propose = vo::propose,
     .prepare = vo::prepare_pixels,
     .run = vo::run_pixels,
 };
@@ -334,7 +318,7 @@ extern "C" const vo_variant vo_roi_align_repacked_cuda = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
-    .propose = vo::propose_repacked,
+    .propose = vo::propose,
     .prepare = vo::prepare_repacked,
     .run = vo::run_repacked,
 };

@@ -22,7 +22,7 @@ struct Arguments {
 };
 
 template <typename T, bool kChannelsLast>
-__device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &sums,
+__device__ __forceinline__ void finish(const Arguments &a, Accumulator<kSlabColumns> &sums,
                                        const Spot &spot, int slab) {
     with_activation(a.act, [&](auto activate) {
 #pragma unroll
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kMostWarpgroups<Math> *kWarpgroup, 1)
 #if __CUDA_ARCH__ >= 800
     using T = Element<Math>;
     multiply_tiles<Engine, Math, kReadsPixels, kPairs<T, !kChannelsLast, 2>, kSlots, 0>(
-        a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t) {
+        a.product, [&](Accumulator<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t) {
             finish<T, kChannelsLast>(a, sums, spot, slab);
         });
 #endif
@@ -87,12 +87,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device,
     // A third warpgroup pays only where the slab passes through the ring, which they then share.
     if (shape.slots(device, 2) == shape.chunks())
         shape.most_warpgroups = 2;
-    const int grain = given.input(nullptr).grain;
-    const bool repacking_pays = grain < 4 || (grain == 4 && given.slabs >= 4);
-    *proposal = {shape.propose(device),
-                 (Engine::kCapability >= 90 ? 1.3 : 2.5) + (!kRepacks        ? 0
-                                                            : repacking_pays ? -0.05
-                                                                             : 0.5)};
+    proposal->config = shape.propose(device);
     return VISOPS_OK;
 }
 

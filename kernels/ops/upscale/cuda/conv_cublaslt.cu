@@ -40,7 +40,6 @@ visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
     vo_lt_uses uses;
     VO_TRY(uses_of(problem, uses));
-    proposal->cost = 2;
     return vo_lt_propose(&uses, device, preference, &proposal->config);
 }
 

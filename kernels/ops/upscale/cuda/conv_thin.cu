@@ -83,14 +83,6 @@ int64_t count_blocks(const conv_desc *d) {
     return vo_ceil_div(d->n * plane_packs(d), kThreads) * d->out;
 }
 
-// A small image has too few packs to keep DRAM busy.
-visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
-                      vo_proposal *proposal) {
-    const conv_desc *d = conv_desc_of(problem);
-    proposal->cost = count_blocks(d) >= device->identity.units ? 1.1 : 2;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     if (d->layout != VISOPS_NCHW || d->out > kMostOutputs || d->c > kMostChannels)
@@ -124,7 +116,6 @@ extern "C" const vo_variant vo_conv_thin_cuda = {
     .name = "thin",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -46,12 +46,6 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     });
 }
 
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->cost = 30;
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_conv_error_bound(d, UPSCALE_F32_LOSSES);
@@ -78,7 +72,6 @@ extern "C" const vo_variant vo_conv_tiled_cuda = {
     .name = "tiled",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -1,5 +1,5 @@
 // mask_upscale for 256 channels as one kernel. An input pixel alone decides its 4x4 outputs, so
-// nothing between them leaves the registers: the sums of one product become the factors of the
+// nothing between them leaves the registers: one product's accumulator becomes the A of the
 // next, and the norm takes two shuffles. A slab holds the upper or the lower taps of the first
 // convolution, and so gives two of the four output rows.
 //
@@ -56,7 +56,7 @@ struct Arguments {
 
 // Step 2 for the left or the right pixels, in place.
 template <typename Math>
-__device__ __forceinline__ void normalise(Sums<kSlabColumns> &sums, int j, uint32_t affine,
+__device__ __forceinline__ void normalise(Accumulator<kSlabColumns> &sums, int j, uint32_t affine,
                                           const RescaledEps &eps) {
     const auto at = [&](int pixel, int slot) -> float & {
         return sums.at(pixel, j * kHiddenSlots + slot);
@@ -73,28 +73,18 @@ __device__ __forceinline__ void normalise(Sums<kSlabColumns> &sums, int j, uint3
     }
 }
 
-template <typename Math, int kWords, int kColumns>
-__device__ __forceinline__ Rows<kWords> rows_of(Sums<kColumns> &sums, int first_slot) {
-    Rows<kWords> rows;
-#pragma unroll
-    for (int i = 0; i < 2 * kWords; i++)
-        rows.words[i % 2][i / 2] =
-            word_of<Element<Math>>([&](int k) { return sums.at(i % 2, first_slot + k); }, i / 2);
-    return rows;
-}
-
 template <typename Math>
-using Hidden = Rows<2 * Form<Math>::kSteps2>;
+using Hidden = Operand<Form<Math>::kSteps2>;
 
 // Step 3 for the left or the right two columns of an output row.
 template <typename Engine, typename Math, bool kChannelsLast>
-__device__ __forceinline__ Sums<kRowColumns>
+__device__ __forceinline__ Accumulator<kRowColumns>
 convolve_again(const Arguments &a, const Hidden<Math> &hidden, const Spot &spot, int i, int row,
                int j, uint32_t constants) {
     using F = Form<Math>;
     auto features = load_bias<kRowColumns, kFeatureSlots>(constants + kBias2);
-    add_product<Engine, kStoredParts2<Engine, Math>>(
-        features, Factors<Math, F::kSteps2>(hidden),
+    add_product<Engine, Math, kStoredParts2<Engine, Math>>(
+        features, hidden, SplitOperand<Math, F::kSteps2>(hidden),
         constants + kWeights2 + row * kRowBytes2<Engine, Math>, [] {});
     if (a.skip0.data)
         Patch<Element<Math>, kChannelsLast, 4, kFeatureSlots, false>::add(
@@ -132,7 +122,7 @@ class FeatureRow {
   public:
     __device__ FeatureRow(const Arguments &, const Spot &) {}
 
-    __device__ void set(int first_x, Sums<kRowColumns> features) {
+    __device__ void set(int first_x, Accumulator<kRowColumns> features) {
         patch_.set(first_x, [&](int pixel, int x, int slot) -> float & {
             return features.at(pixel, x * kFeatureSlots + slot);
         });
@@ -153,10 +143,11 @@ class MaskRow {
     __device__ MaskRow(const Arguments &a, const Spot &spot)
         : first_hyper_(load_hyper<Math>(a, spot.image[0], 0)) {}
 
-    __device__ void set(int first_x, Sums<kRowColumns> features) {
+    __device__ void set(int first_x, Accumulator<kRowColumns> features) {
 #pragma unroll
         for (int x = 0; x < 2; x++)
-            columns_[first_x + x] = rows_of<Math, kWords>(features, x * kFeatureSlots);
+            columns_[first_x + x] =
+                as_operand<Element<Math>, kWords / 2>(features, x * kFeatureSlots);
     }
 
     __device__ void store(const Arguments &a, const Spot &spot, int row) const {
@@ -165,8 +156,8 @@ class MaskRow {
             Patch<Element<Math>, false, 4, kMasksAtOnce / 4, true, 1> patch;
 #pragma unroll
             for (int first_x = 0; first_x < 4; first_x += 2) {
-                Sums<8> logits[] = {multiply(columns_[first_x], hyper),
-                                    multiply(columns_[first_x + 1], hyper)};
+                Accumulator<8> logits[] = {multiply(columns_[first_x], hyper),
+                                           multiply(columns_[first_x + 1], hyper)};
                 patch.set(first_x, [&](int pixel, int x, int slot) -> float & {
                     return logits[x].at(pixel, slot);
                 });
@@ -181,29 +172,30 @@ class MaskRow {
   private:
     static constexpr int kWords = kFeatureSlots / kPerWord<Math>;
 
-    __device__ static Sums<8> multiply(const Rows<kWords> &features, Pack<uint32_t, kWords> hyper) {
-        const Factors<Math, kWords / 2> factors(features);
-        Sums<8> product = {};
-        for_each_term<Math, kWords / 2>([&](int step, int part, int hyper_part) {
-            mma_sync<Math>(product.values, factors.of[step][part],
-                           parts_of<Math>(hyper[2 * step])[hyper_part],
-                           parts_of<Math>(hyper[2 * step + 1])[hyper_part]);
+    __device__ static Accumulator<8> multiply(const Operand<kWords / 2> &features,
+                                              Pack<uint32_t, kWords> hyper) {
+        const SplitOperand<Math, kWords / 2> split(features);
+        Accumulator<8> product = {};
+        for_each_term<Math, kWords / 2>([&](auto math, int step, int part, int hyper_part) {
+            mma_sync<decltype(math)>(product.values, split.parts[part].steps[step],
+                                     parts_of<Math, true>(hyper[2 * step])[hyper_part],
+                                     parts_of<Math, true>(hyper[2 * step + 1])[hyper_part]);
         });
         if (kParts<Math> == 1)
             return product;
-        Sums<8> logits = {};
-        add_split(logits, product, features, [&](int word, int place, int column) {
+        Accumulator<8> logits = {};
+        add_mended(logits, product, features, [&](int word, int place, int column) {
             return __uint_as_float(__shfl_sync(~0U, hyper[word], 4 * column + place));
         });
         return logits;
     }
 
     Pack<uint32_t, kWords> first_hyper_;
-    Rows<kWords> columns_[4];
+    Operand<kWords / 2> columns_[4];
 };
 
 template <typename Engine, typename Math, bool kChannelsLast, typename Row>
-__device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &sums,
+__device__ __forceinline__ void finish(const Arguments &a, Accumulator<kSlabColumns> &sums,
                                        const Spot &spot, int i, uint32_t constants) {
     if (a.skip1.data)
         Patch<Element<Math>, kChannelsLast, 2, kHiddenSlots, false>::add(
@@ -215,7 +207,7 @@ __device__ __forceinline__ void finish(const Arguments &a, Sums<kSlabColumns> &s
 #pragma unroll
     for (int j = 0; j < 2; j++) {
         normalise<Math>(sums, j, constants + kAffine, a.eps);
-        hidden[j] = rows_of<Math, 2 * Form<Math>::kSteps2>(sums, j * kHiddenSlots);
+        hidden[j] = as_operand<Element<Math>, Form<Math>::kSteps2>(sums, j * kHiddenSlots);
     }
 #pragma unroll 1
     for (int row = 0; row < 2; row++) {
@@ -235,7 +227,8 @@ __global__ void __launch_bounds__(Form<Math>::kMostWarpgroups *kWarpgroup, 1)
     constexpr bool kPaired = kPairs<Element<Math>, kWritesPlanes, 4>;
     using Row = std::conditional_t<kMasks, MaskRow<Math>, FeatureRow<Math, kChannelsLast>>;
     multiply_tiles<Engine, Math, kChannelsLast, kPaired, kHiddenSlots, kChannels>(
-        a.product, [&](Sums<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t constants) {
+        a.product,
+        [&](Accumulator<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t constants) {
             finish<Engine, Math, kChannelsLast, Row>(a, sums, spot, slab, constants);
         });
 #endif
@@ -275,8 +268,7 @@ template <typename Engine>
 visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
     const mask_desc *d = mask_desc_of(problem);
-    *proposal = {shape_of<Engine>(d, wants_tf32(d->dtype, preference)).propose(device),
-                 Engine::kCapability >= 90 ? 1.4 : 2.5};
+    proposal->config = shape_of<Engine>(d, wants_tf32(d->dtype, preference)).propose(device);
     return VISOPS_OK;
 }
 

@@ -1,7 +1,7 @@
 // The statistics of the fused kernel's norm, on two pixels whose channels lie in four lanes.
 #pragma once
 
-#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/accumulator.cuh"
 #include "kernels/variance.h"
 
 namespace vo::fused {
@@ -23,26 +23,11 @@ struct RescaledEps {
     }
 };
 
-// By halves, which is exact for equal terms.
-template <int kCount, int kFirst = 0, typename Term>
-__device__ __forceinline__ float sum_pairwise(Term term) {
-    if constexpr (kCount == 1)
-        return term(kFirst);
-    else
-        return sum_pairwise<kCount / 2, kFirst>(term) +
-               sum_pairwise<kCount / 2, kFirst + kCount / 2>(term);
-}
-
-__device__ __forceinline__ float sum_over_group(float value) {
-    value += __shfl_xor_sync(~0U, value, 1);
-    return value + __shfl_xor_sync(~0U, value, 2);
-}
-
 // Subtracts the mean from a pixel's value(slot), and gives their variance.
 template <int kSlots, bool kMayOverflow, typename Value>
 __device__ __forceinline__ float centre_pixel(Value value) {
     constexpr float kShare = 1.F / (4 * kSlots);
-    float total = sum_over_group(sum_pairwise<kSlots>(value)), squares = 0;
+    float total = row_sum<kSlots>(value), squares = 0;
     if (kMayOverflow && !(fabsf(total) < VO_MOST_SQUARES))
         total = 0; // which keeps the values for the second try
 #pragma unroll
@@ -50,7 +35,7 @@ __device__ __forceinline__ float centre_pixel(Value value) {
         value(slot) = fmaf(total, -kShare, value(slot));
         squares = fmaf(value(slot), value(slot), squares);
     }
-    return sum_over_group(squares) * kShare;
+    return row_sum<1>([=](int) { return squares; }) * kShare;
 }
 
 __device__ __forceinline__ bool fits(float variance, const RescaledEps &eps) {

@@ -39,12 +39,10 @@ __device__ void pack_word(const PackedMatrix &m, int64_t index, char *packed) {
                         ? static_cast<const T *>(m.weight)[(from * m.to + to) * 4 + taps % 4]
                         : T(0.F);
     }
-    auto parts = parts_of<Math>(bit_cast<uint32_t>(values));
+    auto parts = packed_parts_of<Math>(bit_cast<uint32_t>(values));
     const int stored = m.stays_whole ? 1 : kParts<Math>;
-    if constexpr (kParts<Math> == 2) {
-        parts = recoverable(parts, bit_cast<uint32_t>(values));
-        parts[0] = m.stays_whole ? bit_cast<uint32_t>(values) : parts[0];
-    }
+    if (stored < kParts<Math>)
+        parts[0] = bit_cast<uint32_t>(values);
     const int part_words = m.columns * kStepWords;
     for (int part = 0; part < stored; part++)
         reinterpret_cast<uint32_t *>(

@@ -53,8 +53,8 @@ __device__ __forceinline__ float4 load_vectors(uint32_t vectors, int pair) {
 }
 
 template <int kColumns, int kSlots>
-__device__ __forceinline__ Sums<kColumns> load_bias(uint32_t vectors) {
-    Sums<kColumns> sums;
+__device__ __forceinline__ Accumulator<kColumns> load_bias(uint32_t vectors) {
+    Accumulator<kColumns> sums;
 #pragma unroll
     for (int pair = 0; pair < kSlots / 2; pair++) {
         const float4 bias = load_vectors(vectors, pair);

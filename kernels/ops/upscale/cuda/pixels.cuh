@@ -4,11 +4,11 @@
 
 #include "kernels/cuda/kept.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/ptx/mma.cuh"
+#include "kernels/ops/upscale/cuda/multiply.cuh"
 
 namespace vo {
 
-constexpr int kWarpgroup = 4 * kWarp, kTilePixels = 4 * kWarpRows;
+constexpr int kTilePixels = 4 * kWarpRows;
 
 // The four lanes of a group take turns with runs of channels. This is the channel in a lane's slot.
 __host__ __device__ constexpr int channel_in(int run, int place, int slot) {

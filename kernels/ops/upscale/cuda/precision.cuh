@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/dtype.h"
+#include "kernels/gemm/split.cuh"
 #include "kernels/ops/upscale/upscale.h"
 
 namespace vo {
@@ -17,11 +18,11 @@ inline visops_status accept_tf32(visops_dtype dtype, bool tf32) {
 }
 
 // Tensor cores truncate, which counts as two roundings. A split product does so for up to 64 terms
-// at a time, and its parts lack 12 roundings of the whole.
+// at a time.
 inline upscale_losses tensor_core_losses(visops_dtype dtype, bool tf32) {
     upscale_losses losses = UPSCALE_F32_LOSSES;
     if (dtype == VISOPS_F32 && !tf32) {
-        losses.factors = (64 + 12) * 0x1p-24;
+        losses.factors = (64 + kSplitRoundings<SplitTf32>)*0x1p-24;
     } else {
         losses.step *= 2;
         losses.factors = tf32 ? 0x1p-10 + 0x1p-22 : 0;

@@ -56,18 +56,19 @@ __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) 
     for (int i = 0; i < kStages; i++)
         ask();
     slab.open(warp, (p.rounds - blockIdx.y + gridDim.y - 1) / gridDim.y);
-    const uint32_t constants = slab.await_constants();
+    const uint32_t constants = slab.wait_for_constants();
 
     for (int round = blockIdx.y; round < p.rounds; round += gridDim.y) {
         auto sums = load_bias<kSlabColumns, kSlots>(constants);
 #pragma unroll 1
         for (int chunk = 0; chunk < chunks; chunk++) {
-            const Factors<Math, kSteps> factors(stages.take(stage));
-            add_product<Engine, kParts<Math>>(sums, factors, slab.await_chunk(), [&] {
+            const Operand<kSteps> a = stages.take(stage);
+            const SplitOperand<Math, kSteps> split(a);
+            add_product<Engine, Math, kParts<Math>>(sums, a, split, slab.wait_for_chunk(), [&] {
                 stages.meet();
                 ask();
             });
-            slab.leave(chunk);
+            slab.release(chunk);
         }
         finish(sums, Spot::of<kPaired>(p.pixels, first_pixel(round) + warp % 4 * kWarpRows),
                blockIdx.x, constants);

@@ -1,11 +1,15 @@
 // A block's packed weights in shared memory: a slab of 128 columns in chunks, and the constants of
 // its epilogue. A slab that fits stays for all the block's tiles. A deeper one passes through a
-// ring, where the last warp to leave a chunk asks for the next, so no warp waits for another.
+// pipeline without a producer warp: the last consumer to release a stage loads the next chunk into
+// it, so no warp waits for another.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/pipeline.cuh"
 #include "kernels/cuda/ptx/cp_async.cuh"
-#include "kernels/cuda/ptx/mma.cuh"
+#include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/cuda/ptx/warps.cuh"
+#include "kernels/ops/upscale/cuda/multiply.cuh"
 
 namespace vo {
 
@@ -28,139 +32,97 @@ class Slab {
   public:
     // For a whole block.
     __device__ Slab(const Slabs &slabs, uint32_t memory) : slabs_(slabs), memory_(memory) {
-        if (threadIdx.x == 0) {
-#pragma unroll
-            for (int slot = 0; slot <= kMaxSlots; slot++) {
-                gate(slot).leavers = 0;
-                initialise(arrivals(slot), kLanesThatArrive);
-                initialise(departures(slot), blockDim.x / kWarp * kLanesThatArrive);
-            }
-            if constexpr (kCopiesInBulk)
-                asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        if (threadIdx.x <= kMaxSlots) {
+            state().releases[threadIdx.x] = 0;
+            pipeline().init(threadIdx.x, kLanesThatArrive, blockDim.x / kWarp * kLanesThatArrive);
         }
         __syncthreads();
     }
 
     // For a whole block, which will pass over the slab so many times.
     __device__ void open(int warp, int passes) {
-        unasked_ =
+        unloaded_ =
             slabs_.slots < slabs_.chunks ? int64_t(passes) * slabs_.chunks - slabs_.slots : 0;
         for (int i = warp; i <= slabs_.slots; i += blockDim.x / kWarp) {
             if (i)
-                fill_slot(i - 1, i - 1);
+                load_chunk({i - 1}, i - 1);
             else
-                fill(kMaxSlots, address(slabs_.slots),
-                     slabs_.constants + blockIdx.x * slabs_.constant_pitch, slabs_.constant_bytes);
+                load(after_stages(), slabs_.constants + blockIdx.x * slabs_.constant_pitch,
+                     slabs_.constant_bytes);
         }
     }
 
-    __device__ uint32_t await_constants() const {
-        await(arrivals(kMaxSlots), 0);
-        return address(slabs_.slots);
+    __device__ uint32_t wait_for_constants() const {
+        return pipeline().consumer_wait(after_stages());
     }
-
-    __device__ uint32_t await_chunk() const {
-        await(arrivals(slot_), lap_);
-        return address(slot_);
-    }
+    __device__ uint32_t wait_for_chunk() const { return pipeline().consumer_wait(cursor_); }
 
     // For a whole warp, once it has read the chunk.
-    __device__ void leave(int chunk) {
-        if (unasked_ > 0) {
-            unasked_--;
+    __device__ void release(int chunk) {
+        if (unloaded_ > 0) {
+            unloaded_--;
             const int next = chunk + slabs_.slots;
-            if (is_last_to_leave()) {
-                await(departures(slot_), lap_);
-                fill_slot(slot_, next < slabs_.chunks ? next : next - slabs_.chunks);
+            if (is_last_to_release()) {
+                pipeline().producer_acquire({cursor_.stage, cursor_.phase + 1});
+                load_chunk(cursor_, next < slabs_.chunks ? next : next - slabs_.chunks);
             }
         }
-        if (++slot_ == slabs_.slots) {
-            slot_ = 0;
-            lap_ ^= slabs_.slots < slabs_.chunks;
-        }
+        pipeline().advance(cursor_);
+        cursor_.phase &= slabs_.slots < slabs_.chunks; // a slab that stays is loaded only once
     }
 
   private:
-    static constexpr bool kCopiesInBulk = Engine::kCapability >= 90;
+    static constexpr bool kUsesTma = Engine::kCapability >= 90;
     // On sm_90 a warp reads and copies as one. Before, each lane does so for itself.
-    static constexpr int kLanesThatArrive = kCopiesInBulk ? 1 : kWarp;
+    static constexpr int kLanesThatArrive = kUsesTma ? 1 : kWarp;
 
-    struct Gate {
-        uint64_t arrivals;   // a barrier that turns over when the slot's bytes are there
-        uint64_t departures; // and one that orders all warps' reads before the next bytes
-        unsigned leavers;    // picks the warp that asks for those
+    struct State {
+        Pipeline::Barriers barriers[kMaxSlots + 1];
+        unsigned releases[kMaxSlots + 1]; // an mbarrier does not tell who arrives last
     };
 
-    __device__ static Gate &gate(int slot) {
-        __shared__ Gate of_slot[kMaxSlots + 1];
-        static_assert(sizeof of_slot <= kSlabStaticBytes);
-        return of_slot[slot];
+    __device__ static State &state() {
+        __shared__ State shared;
+        static_assert(sizeof shared <= kSlabStaticBytes);
+        return shared;
     }
 
-    __device__ static uint32_t arrivals(int slot) {
-        return shared_address(&gate(slot).arrivals);
+    __device__ Pipeline pipeline() const {
+        return {shared_address(state().barriers), memory_, slabs_.slots, kChunkBytes};
     }
 
-    __device__ static uint32_t departures(int slot) {
-        return shared_address(&gate(slot).departures);
-    }
+    // The constants are in one more stage, outside the ring.
+    __device__ Pipeline::Cursor after_stages() const { return {slabs_.slots}; }
 
-    __device__ static void initialise(uint32_t barrier, int count) {
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory");
-    }
-
-    __device__ uint32_t address(int slot) const {
-        return memory_ + slot * kChunkBytes;
-    }
-
-    __device__ void fill_slot(int slot, int chunk) const {
-        fill(slot, address(slot),
-             slabs_.weights + (int64_t(blockIdx.x) * slabs_.chunks + chunk) * kChunkBytes,
+    __device__ void load_chunk(Pipeline::Cursor at, int chunk) const {
+        load(at, slabs_.weights + (int64_t(blockIdx.x) * slabs_.chunks + chunk) * kChunkBytes,
              kChunkBytes);
     }
 
     // For a whole warp.
-    __device__ static void fill(int slot, uint32_t to, const char *from, int bytes) {
-        if constexpr (kCopiesInBulk) {
-            asm volatile("{ .reg .pred one;\n"
-                         "elect.sync _|one, ~0;\n"
-                         "@one mbarrier.arrive.expect_tx.shared.b64 _, [%0], %3;\n"
-                         "@one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                         " [%1], [%2], %3, [%0]; }" ::"r"(arrivals(slot)),
-                         "r"(to), "l"(__cvta_generic_to_global(from)), "r"(bytes)
-                         : "memory");
-        } else {
-            for (int at = 16 * (threadIdx.x % kWarp); at < bytes; at += 16 * kWarp)
-                cp_async<16>(to + at, from + at);
-            asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(arrivals(slot))
-                         : "memory");
+    __device__ void load(Pipeline::Cursor at, const char *from, int bytes) const {
+        const uint32_t to = pipeline().address(at);
+        const Mbarrier full = pipeline().full(at);
+        if constexpr (!kUsesTma) {
+            for (int i = 16 * (threadIdx.x % kWarp); i < bytes; i += 16 * kWarp)
+                cp_async<16>(to + i, from + i);
+            full.arrive_after_cp_async();
+        } else if (elect_one()) {
+            full.arrive_expect_tx(bytes);
+            tma_load(to, from, bytes, full);
         }
     }
 
-    __device__ static void await(uint32_t barrier, int lap) {
-#define VO_AWAIT(how)                                                                              \
-    asm volatile("{ .reg .pred done;\n"                                                            \
-                 "again: mbarrier." how ".parity.shared.b64 done, [%0], %1;\n"                     \
-                 "@!done bra again; }" ::"r"(barrier),                                             \
-                 "r"(lap)                                                                          \
-                 : "memory")
-        if constexpr (kCopiesInBulk)
-            VO_AWAIT("try_wait");
-        else
-            VO_AWAIT("test_wait");
-#undef VO_AWAIT
-    }
-
-    __device__ bool is_last_to_leave() const {
+    __device__ bool is_last_to_release() const {
         const unsigned others = blockDim.x / kWarp - 1;
         unsigned before = 0;
         if (threadIdx.x % kWarp < kLanesThatArrive)
-            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(departures(slot_)) : "memory");
+            pipeline().empty(cursor_).arrive();
         asm volatile("{ .reg .pred one;\n"
                      "setp.eq.u32 one, %3, 0;\n"
                      "@one atom.shared.inc.u32 %0, [%1], %2; }"
                      : "+r"(before)
-                     : "r"(shared_address(&gate(slot_).leavers)), "r"(others),
+                     : "r"(shared_address(&state().releases[cursor_.stage])), "r"(others),
                        "r"(threadIdx.x % kWarp)
                      : "memory");
         return __shfl_sync(~0U, before, 0) == others;
@@ -168,8 +130,8 @@ class Slab {
 
     const Slabs &slabs_;
     uint32_t memory_;
-    int64_t unasked_; // chunks that the block has yet to ask for
-    int slot_ = 0, lap_ = 0;
+    int64_t unloaded_; // chunks that the block has yet to load
+    Pipeline::Cursor cursor_ = {};
 };
 
 } // namespace vo

@@ -1,5 +1,4 @@
 // conv_transpose2x2 on Hopper's tensor cores.
-#include "kernels/cuda/ptx/wgmma.cuh"
 #include "kernels/ops/upscale/cuda/conv.cuh"
 
 extern "C" const vo_variant vo_conv_wgmma_cuda = vo::conv::variant<vo::Wgmma, false>("wgmma");

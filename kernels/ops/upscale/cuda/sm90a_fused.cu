@@ -1,5 +1,4 @@
 // mask_upscale as one kernel, on Hopper's tensor cores.
-#include "kernels/cuda/ptx/wgmma.cuh"
 #include "kernels/ops/upscale/cuda/fused.cuh"
 
 extern "C" const vo_variant vo_mask_wgmma_cuda = {

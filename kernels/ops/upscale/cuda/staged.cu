@@ -52,7 +52,8 @@ visops_status prepare_convolution(vo_kernel *kernel, const vo_problem &problem, 
         if (kernel->device->compute_capability < variant->least_capability)
             continue;
         vo_proposal proposal = {};
-        VO_TRY(variant->propose(&problem, kernel->device, &preference, &proposal));
+        if (variant->propose)
+            VO_TRY(variant->propose(&problem, kernel->device, &preference, &proposal));
         vo_kernel conv = {&problem, kernel->device, variant, proposal.config};
         if ((status = variant->prepare(&conv)) == VISOPS_UNSUPPORTED)
             continue;
@@ -113,7 +114,7 @@ int64_t hidden_bytes(const mask_desc *d, int64_t images) {
 
 visops_status propose(const vo_problem *problem, const vo_device *,
                       const visops_preference *preference, vo_proposal *proposal) {
-    *proposal = {{{wants_tf32(problem->desc.common.dtype, preference)}}, 8};
+    proposal->config = {{wants_tf32(problem->desc.common.dtype, preference)}};
     return VISOPS_OK;
 }
 

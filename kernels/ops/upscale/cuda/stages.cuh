@@ -3,8 +3,8 @@
 // lines as they lie in memory, pixels in NHWC and channels in NCHW, with their packs swizzled.
 #pragma once
 
-#include "kernels/cuda/ptx/barrier.cuh"
 #include "kernels/cuda/ptx/cp_async.cuh"
+#include "kernels/cuda/ptx/warps.cuh"
 #include "kernels/ops/upscale/cuda/pixels.cuh"
 
 namespace vo {
@@ -53,18 +53,14 @@ class Stages {
     }
 
     // Waits for the older of the two stages.
-    __device__ Rows<2 * kSteps> take(int stage) const {
+    __device__ Operand<kSteps> take(int stage) const {
         cp_async_wait_group<kStages - 1>();
         meet();
-        Rows<2 * kSteps> rows;
+        Operand<kSteps> rows;
 #pragma unroll
-        for (int step = 0; step < kSteps; step++) {
-            const Pack<uint32_t, 4> words =
+        for (int step = 0; step < kSteps; step++)
+            rows.steps[step] =
                 kChannelsLast ? read_pixels(stage, step) : read_channels(stage, step);
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                rows.words[i % 2][2 * step + i / 2] = words[i];
-        }
         return rows;
     }
 
@@ -139,17 +135,17 @@ class Stages {
             cp_async<kGrain>(to, from, exists);
     }
 
-    __device__ Pack<uint32_t, 4> read_pixels(int stage, int step) const {
+    __device__ Fragment read_pixels(int stage, int step) const {
         const int lane = threadIdx.x % kWarp;
         return ldmatrix(
             address(stage, warp_ % 4 * kWarpRows + lane % 16, lane / 16 * 16 + step % 4 * 32) +
             step / 4 * 128);
     }
 
-    __device__ Pack<uint32_t, 4> read_channels(int stage, int step) const {
+    __device__ Fragment read_channels(int stage, int step) const {
         constexpr int kPerWord = 4 / sizeof(T);
         const int group = threadIdx.x % kWarp / 4, place = threadIdx.x % 4;
-        Pack<uint32_t, 4> words;
+        Fragment words;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const auto read = [&](auto word, int channel, int row) {

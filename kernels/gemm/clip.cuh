@@ -1,6 +1,7 @@
 // Clips on the GPU.
 #pragma once
 
+#include "kernels/cuda/accumulator.cuh"
 #include "kernels/cuda/activation.cuh"
 #include "kernels/epilogue.h"
 
@@ -48,6 +49,12 @@ struct Limits {
         return !isfinite(float_in<T>(Pack<uint32_t, 1>{(*this)(0)}, 0));
     }
 
+    // Lane i holds the bounds of a matrix's word i. This gives those of a lane's `word` of its A or
+    // its rounded accumulator.
+    __device__ __forceinline__ Limits of_word(int word) const {
+        return of_lane(word / 2 * 4 + threadIdx.x % 4);
+    }
+
     __device__ __forceinline__ Limits of_lane(int lane) const {
         return {__shfl_sync(~0U, low, lane), __shfl_sync(~0U, high, lane)};
     }
@@ -67,6 +74,29 @@ struct Limits {
 __host__ __device__ inline bool varies_by_column(const vo_clip &clip) {
     return clip.low.by_column || clip.high.by_column;
 }
+
+template <int kSteps, typename LimitsOfWord>
+__device__ __forceinline__ void clip_words(Operand<kSteps> &a, LimitsOfWord limits_of) {
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; i++)
+        a.steps[i / 4][i % 4] = limits_of(i)(a.steps[i / 4][i % 4]);
+}
+
+// The bounds of two clips in the first column, and infinities for one that is switched off.
+template <typename T>
+struct UniformLimits {
+    Limits<T> input, output;
+
+    // For a whole warp. Four lanes load a bound each, so that their misses overlap.
+    __device__ __forceinline__ UniformLimits(const vo_clip &of_input, const vo_clip &of_output) {
+        const bool is_high = threadIdx.x & 1;
+        const vo_clip &clip = threadIdx.x & 2 ? of_output : of_input;
+        const uint32_t own =
+            Limits<T>::spread(is_high ? clip.high : clip.low, is_high ? INFINITY : -INFINITY);
+        input = {__shfl_sync(~0U, own, 0), __shfl_sync(~0U, own, 1)};
+        output = {__shfl_sync(~0U, own, 2), __shfl_sync(~0U, own, 3)};
+    }
+};
 
 // For kernels that take one element at a time.
 template <typename T>

@@ -7,20 +7,20 @@
 
 namespace vo {
 
-class Mail {
+class Exchange {
   public:
     static int64_t workspace_bytes(const Slicing &slicing, int teams) {
-        return int64_t(teams) * kBuffers * slicing.sets * (slicing.parts + 1) * sizeof(Message);
+        return int64_t(teams) * kBuffers * slicing.sets * (slicing.slices + 1) * sizeof(Message);
     }
 
-    __device__ Mail(const Sliced &a, int team, int rank) : a_(a), team_(team), rank_(rank) {}
+    __device__ Exchange(const Sliced &a, int team, int rank) : a_(a), team_(team), rank_(rank) {}
 
     // All blocks must have done this before any collects.
     __device__ void clear() const {
         for (int i = threadIdx.x; i < kBuffers * a_.slicing.sets; i += blockDim.x) {
             *at(i, i / kBuffers, rank_) = {};
             if (rank_ == 0)
-                *at(i, i / kBuffers, a_.slicing.parts) = {};
+                *at(i, i / kBuffers, a_.slicing.slices) = {};
         }
     }
 
@@ -32,7 +32,7 @@ class Mail {
     // For a whole block; the scratch's statistics are ready on return. If each block would read
     // many messages, each reduces some of the sets and publishes their totals.
     __device__ void collect(int round, const Scratch &scratch) const {
-        const int sets = a_.slicing.sets, slices = a_.slicing.parts;
+        const int sets = a_.slicing.sets, slices = a_.slicing.slices;
         if (sets == 1 || sets * slices <= blockDim.x)
             return merge_partials(a_, scratch,
                                   [&](int set, int sender) { return receive(round, set, sender); });
@@ -62,7 +62,7 @@ class Mail {
     __device__ Message *at(int round, int set, int sender) const {
         return static_cast<Message *>(a_.workspace) +
                ((team_ * kBuffers + round % kBuffers) * a_.slicing.sets + set) *
-                   (a_.slicing.parts + 1) +
+                   (a_.slicing.slices + 1) +
                sender;
     }
 

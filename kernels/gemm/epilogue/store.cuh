@@ -1,0 +1,90 @@
+// The epilogue's last step in 16 bits. A box passes through the warp's own buffer in shared memory,
+// from which TMA stores it, or else the warp's lanes.
+#pragma once
+
+#include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/cuda/ptx/warps.cuh"
+#include "kernels/gemm/epilogue/steps.cuh"
+#include "kernels/gemm/problem.cuh"
+
+namespace vo::gemm {
+
+constexpr int kBoxBytes = kWarpRows * kSwizzleBytes;
+
+template <bool kUsesTma>
+struct Store {
+    const Problem &p;
+    uint32_t buffer;
+
+    __device__ __forceinline__ void operator()(RoundedBox box, Place at) const {
+        if (kUsesTma)
+            tma_store_wait_read();
+        __syncwarp();
+#pragma unroll
+        for (int i = 0; i < VO_COUNT(box.steps); i++)
+            stmatrix(buffer + fragment_offset() ^ i * kStepBytes, box.steps[i]);
+        // TMA cuts a box at the output's edge, but not at a tile's.
+        const bool is_whole = at.column + kBoxColumns <= at.end || at.end == p.n;
+        if (kUsesTma && __builtin_expect(p.output.has_map && is_whole, 1)) {
+            fence_proxy_async();
+            __syncwarp();
+            const auto [down, y] = divide(at.row, p.output.panel_m);
+            const auto [across, x] = divide(at.column, p.output.panel_n);
+            if (elect_one()) {
+                tma_store(p.output.map, {x, y, across, down}, buffer);
+                tma_store_commit_group();
+            }
+            return;
+        }
+        __syncwarp();
+        if (p.output.grain == 16)
+            copy_box<16>(at);
+        else if (p.output.grain == 8)
+            copy_box<8>(at);
+        else if (p.output.grain == 4)
+            copy_box<4>(at);
+        else
+            copy_box<2>(at);
+    }
+
+  private:
+    template <int kGrain>
+    __device__ __forceinline__ void copy_box(Place at) const {
+        constexpr int kLanes = kGrain < 4 ? kWarp : kSwizzleBytes / kGrain; // in a row
+        constexpr int kRowsAtOnce = kWarp / kLanes;
+        const Output &output = p.output;
+        const int height = output.panel_m.value, width = output.panel_n.value;
+        const int lane = threadIdx.x % kWarp, first_row = lane / kLanes;
+        const auto offset_of = [&](int row) {
+            const int y = divide(at.row + row, output.panel_m).remainder;
+            return int64_t(at.row + row - y) * p.n + int64_t(y) * width;
+        };
+        const bool is_in_one_panel = divide(at.row, output.panel_m).remainder + kWarpRows <= height;
+#pragma unroll 1
+        for (int own = lane % kLanes * kGrain / 2; own < min(kBoxColumns, at.end - at.column);
+             own += kLanes * kGrain / 2) {
+            const auto [panel, x] = divide(at.column + own, output.panel_n);
+            uint16_t *top =
+                reinterpret_cast<uint16_t *>(output.data) + int64_t(panel) * height * width + x;
+            const auto read = [&](int row) {
+                return *in_shared<const Bits<kGrain>>(buffer + swizzled(row, own / 8) +
+                                                      own % 8 * 2);
+            };
+            const auto write = [](uint16_t *to, Bits<kGrain> bits) {
+                __stwb(reinterpret_cast<Bits<kGrain> *>(to), bits);
+            };
+            if (is_in_one_panel) {
+                top += offset_of(first_row);
+#pragma unroll
+                for (int row = 0; row < kWarpRows; row += kRowsAtOnce)
+                    write(top + int64_t(row) * width, read(first_row + row));
+            } else {
+#pragma unroll 1
+                for (int row = first_row; row < min(kWarpRows, p.m - at.row); row += kRowsAtOnce)
+                    write(top + offset_of(row), read(row));
+            }
+        }
+    }
+};
+
+} // namespace vo::gemm

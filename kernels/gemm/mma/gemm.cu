@@ -1,0 +1,124 @@
+// The GEMM of sm_80 and later, on mma.sync, over a loader and an epilogue. It is persistent. Where
+// a multiprocessor holds two blocks, one may multiply during the epilogue of the other.
+#include "kernels/gemm/epilogue/epilogue.cuh"
+#include "kernels/gemm/epilogue/f32.cuh"
+#include "kernels/gemm/mma/loader.cuh"
+#include "kernels/gemm/mma/mainloop.cuh"
+
+namespace vo {
+namespace gemm {
+namespace {
+
+template <typename Math, typename Shape, typename Loader, typename Epilogue>
+__global__ void __launch_bounds__(Shape::kThreads, 1) mma_gemm(const __grid_constant__ Problem p) {
+    if constexpr (kArch >= 80) {
+        extern __shared__ __align__(1024) uint4 stage_memory[];
+        using Mainloop = MmaMainloop<Math, Shape, Loader>;
+        const Scheduler &s = p.scheduler;
+        await_turn();
+
+        const UniformLimits<Element<Math>> limits(p.a_clip, p.epilogue.clip);
+        Epilogue epilogue(p, limits.output);
+        epilogue.prefetch(s.at(blockIdx.x).column + Shape::warp_column());
+        Mainloop mainloop(s, Loader(p, limits.input), shared_address(stage_memory));
+        mainloop.wait_for_first();
+        for (int number = blockIdx.x; number < s.count; number += gridDim.x) {
+            typename Mainloop::Result d = {};
+#pragma unroll
+            for (auto &rows : d)
+                epilogue.begin(rows);
+            mainloop(d);
+            epilogue.prefetch(s.at(number + gridDim.x).column + Shape::warp_column(),
+                              number + gridDim.x < s.count);
+            const Tile tile = s.at(number);
+            const uint32_t buffer = mainloop.free_stage() + threadIdx.x / kWarp * kBoxBytes;
+            // A loop keeps the code within the instruction cache, but registers cannot be indexed.
+#pragma unroll 1
+            for (int i = 0; i < Shape::kRowBlocks; i++) {
+                epilogue.finish(d[0], tile.row + Shape::warp_row() + i * kWarpRows,
+                                tile.column + Shape::warp_column(), buffer);
+#pragma unroll
+                for (int later = 1; later < Shape::kRowBlocks; later++)
+                    d[later - 1] = d[later];
+            }
+            __syncthreads();
+        }
+        cp_async_wait_group<0>();
+    }
+}
+
+struct Kernel {
+    void (*function)(Problem);
+    int threads, shared_bytes;
+};
+
+template <typename Math, int kM, int kN, int kWarpM>
+Kernel kernel_of() {
+    using Shape = BlockShape<kM, kN, kWarpM>;
+    using Ending = std::conditional_t<kParts<Math> == 2, F32Epilogue<PlainWeights, kWarpColumns>,
+                                      Epilogue<LinearSteps<Math, false>, kWarpColumns>>;
+    return {mma_gemm<Math, Shape, CpAsyncLoader<Element<Math>, Shape>, Ending>, Shape::kThreads,
+            Shape::kBytes};
+}
+
+// A split product has registers for only 32 rows of a warp, beside their batch.
+template <typename Math>
+Kernel kernel_for(const Tiling &t) {
+    constexpr bool kSplits = kParts<Math> == 2;
+    if (t.m == 64 && t.n <= 128)
+        return t.n == 64 ? kernel_of<Math, 64, 64, 16>() : kernel_of<Math, 64, 128, 32>();
+    if constexpr (!kSplits) {
+        if (t.m == 128 && t.n >= 128)
+            return t.n == 128 ? kernel_of<Math, 128, 128, 64>() : kernel_of<Math, 128, 256, 64>();
+    }
+    return {};
+}
+
+Scheduler scheduler_of(const Tiling &t, const GemmShape &shape) {
+    return {shape.m, shape.n, shape.k_bytes(), t.m, t.n};
+}
+
+} // namespace
+} // namespace gemm
+
+using namespace gemm;
+
+// The largest tile that leaves few multiprocessors without one.
+visops_status MmaGemm::propose(const GemmShape &shape, const vo_device *device, vo_config &config) {
+    VO_TRY(accept(shape));
+    const auto fills_device = [&](Tiling t) {
+        return 4 * int64_t(scheduler_of(t, shape).count) >= 3 * device->identity.units;
+    };
+    const bool takes_128_rows = shape.dtype != VISOPS_F32 && shape.m > 64;
+    if (takes_128_rows && fills_device({128, 256}) &&
+        device->shared_bytes >= BlockShape<128, 256, 64>::kBytes)
+        config = {{128, 256}};
+    else if (takes_128_rows && fills_device({128, 128}))
+        config = {{128, 128}};
+    else
+        config = {{64, fills_device({64, 128}) ? 128 : 64}};
+    return VISOPS_OK;
+}
+
+visops_status MmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape) {
+    VO_TRY(accept(shape));
+    tiling_ = {kernel->config.values[TILE_M], kernel->config.values[TILE_N]};
+    const Kernel chosen = shape.dtype == VISOPS_F32   ? kernel_for<SplitTf32>(tiling_)
+                          : shape.dtype == VISOPS_F16 ? kernel_for<__half>(tiling_)
+                                                      : kernel_for<__nv_bfloat16>(tiling_);
+    if (!chosen.function)
+        return vo_decline("it has no tile of %d by %d in this dtype", tiling_.m, tiling_.n);
+    VO_TRY(launch_.load(kernel->device, chosen.function, chosen.threads, chosen.shared_bytes));
+    VO_TRY(launch_.accept_code_from(kCapability));
+    // A batch is one k-block of 32 floats, whose 96 terms may each be truncated.
+    set_guarantee(kernel, shape,
+                  kSplitRoundings<SplitTf32> + 2 * 96 + scheduler_of(tiling_, shape).k_blocks);
+    return launch_.count_resident(kernel->device, resident_);
+}
+
+visops_status MmaGemm::operator()(const Gemm &gemm, void *stream) const {
+    const Scheduler s = scheduler_of(tiling_, gemm.shape);
+    return launch_(dim3(min(s.count, resident_)), stream, {gemm, s});
+}
+
+} // namespace vo

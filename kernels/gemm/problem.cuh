@@ -1,0 +1,63 @@
+// A product as its kernels get it, and what their launchers have in common.
+#pragma once
+
+#include "kernels/cuda/activation.cuh"
+#include "kernels/gemm/gemm.cuh"
+
+namespace vo::gemm {
+
+enum { TILE_M, TILE_N, CLUSTER }; // knobs
+
+struct Output {
+    CUtensorMap map; // [panel down, panel across, row, column]
+    bool has_map;
+    char *data;
+    ExactDivisor<int> panel_m, panel_n;
+    int grain; // the most bytes, up to 16, that divide the address of every row of every panel
+};
+
+struct Problem {
+    Scheduler scheduler;
+    int m, n, k;
+    Matrix a, b;
+    vo_clip a_clip;
+    vo_epilogue epilogue;
+    Output output;
+
+    Problem(const Gemm &gemm, const Scheduler &tiles)
+        : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
+          a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue) {
+        const uintptr_t offsets = reinterpret_cast<uintptr_t>(gemm.output) |
+                                  gemm.panel_n * visops_dtype_size(gemm.shape.dtype) | 16;
+        output = {{},
+                  false,
+                  static_cast<char *>(gemm.output),
+                  ExactDivisor<int>(int(gemm.panel_m)),
+                  ExactDivisor<int>(int(gemm.panel_n)),
+                  int(offsets & -offsets)};
+    }
+};
+
+inline visops_status accept(const GemmShape &shape) {
+    // Split weights have two rows for each column.
+    const int64_t n = shape.dtype == VISOPS_F32 ? 2 * shape.n : shape.n;
+    if (!shape.m || !n || !shape.k)
+        return vo_decline("it takes no empty matrix");
+    if (vo_max(shape.m, vo_max(n, shape.k)) > INT32_MAX - 1024 || shape.m * n > INT64_C(1) << 38)
+        return vo_decline("it takes extents below 2^31, and up to 2^38 outputs");
+    return VISOPS_OK;
+}
+
+// `f32_roundings` counts those of a split product. In 16 bits, each of the tensor cores'
+// truncations counts as two.
+inline void set_guarantee(vo_kernel *kernel, const GemmShape &shape, int64_t f32_roundings) {
+    const bool is_split = shape.dtype == VISOPS_F32;
+    if (is_split)
+        kernel->guarantee.math = VISOPS_MATH_SPLIT;
+    const double error = double(is_split ? f32_roundings : 2 * (shape.k + 2)) * VO_ROUNDING;
+    kernel->guarantee.error_bound = vo_activated_error_bound(
+        shape.dtype, shape.act,
+        error + (!is_split && shape.act == VISOPS_ACT_GELU ? kShortGeluError : 0));
+}
+
+} // namespace vo::gemm

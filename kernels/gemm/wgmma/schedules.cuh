@@ -1,0 +1,94 @@
+// How the two consumer warpgroups of a block share its tiles.
+#pragma once
+
+#include "kernels/gemm/clip.cuh"
+#include "kernels/gemm/wgmma/split_k.cuh"
+
+namespace vo::gemm {
+
+// Both work on each tile, 64 rows each. If the tile has only 64, they split K, each with a pipeline
+// of its own. Near the end of a wide, unsplit tile in 16 bits, the second lets the first go ahead,
+// so that each is in its epilogue while the other multiplies.
+template <typename Mainloop, typename Epilogue>
+struct Cooperative {
+    __device__ static int warps_of_stage(const Scheduler &s) { return s.tile_m / kWarpRows; }
+
+    __device__ __forceinline__ static void consume(const Problem &p, const Stages &stages,
+                                                   int block_warp) {
+        const Scheduler &s = p.scheduler;
+        const int pipeline = block_warp * s.pipelines / kConsumerWarps,
+                  split = s.split_of(pipeline);
+        const int warp = block_warp - pipeline * kConsumerWarps / 2;
+        const int first = s.first_k_block(split), end = s.first_k_block(split + 1);
+        const auto column_of = [](Tile tile) { return tile.column / Mainloop::kRowsOfColumn; };
+        const Handover handover = !stages.lead ? Handover()
+                                  : warp < 4 ? Handover{Handover::kNever, kNoBarrier, kSecondsTurn}
+                                             : Handover{end - stages.lead, kSecondsTurn};
+        Consumer consumer(stages, s, pipeline);
+        const uint32_t buffer = stages.buffer_of(s, block_warp);
+        Tile tile = s.at(blockIdx.y);
+        await_turn();
+
+        const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
+        Epilogue epilogue(p, limits.output);
+        epilogue.prefetch(column_of(tile), first == 0);
+        const Mainloop mainloop(p, warp, limits.input);
+        for (int number = blockIdx.y; number < s.count;) {
+            typename Mainloop::Result d;
+            const bool accumulates = epilogue.begin(d[0]);
+            mainloop(d, accumulates, consumer, first, end, handover);
+            const Tile own = tile;
+            tile = s.at(number += gridDim.y);
+            epilogue.prefetch(column_of(tile), number < s.count);
+            if (s.splits() == 1 || reduce_split_k(d[0], s, split, warp))
+                epilogue.finish(d[0], own.row + warp * kWarpRows, column_of(own), buffer);
+        }
+    }
+};
+
+// They take whole tiles of 128 rows in turns, so one's epilogue runs behind the other's main loop.
+template <typename Mainloop, typename Epilogue>
+struct PingPong {
+    __device__ static int warps_of_stage(const Scheduler &) { return kConsumerWarps / 2; }
+
+    __device__ __forceinline__ static void consume(const Problem &p, const Stages &stages,
+                                                   int block_warp) {
+        const Scheduler &s = p.scheduler;
+        const int stride = gridDim.y, warp = block_warp % 4;
+        const bool is_second = block_warp >= 4;
+        Consumer consumer(stages, s, 0);
+        const uint32_t buffer = stages.buffer_of(s, block_warp);
+        await_turn();
+
+        const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
+        Epilogue epilogue(p, limits.output);
+        const Mainloop mainloop(p, warp, limits.input);
+        int number = blockIdx.y + is_second * stride;
+        Tile tile = s.at(number);
+        epilogue.prefetch(tile.column, number < s.count);
+        while (number < s.count) {
+            Handover handover;
+            if (number >= stride) {
+                consumer.skip(s.k_blocks);
+                handover = {0, is_second ? kSecondsTurn : kFirstsTurn};
+            }
+            if (number + stride < s.count)
+                handover.to = is_second ? kFirstsTurn : kSecondsTurn;
+
+            typename Mainloop::Result d;
+            epilogue.begin(d[0]);
+            const bool accumulates = epilogue.begin(d[1]);
+            const Tile own = tile;
+            tile = s.at(number += 2 * stride);
+            epilogue.prefetch(tile.column, number < s.count);
+            mainloop(d, accumulates, consumer, 0, s.k_blocks, handover);
+            // A loop keeps the code within the instruction cache, but registers cannot be indexed.
+#pragma unroll 1
+            for (int row = warp * kWarpRows; row < 2 * kWarpgroupRows;
+                 row += kWarpgroupRows, d[0] = d[1])
+                epilogue.finish(d[0], own.row + row, own.column, buffer);
+        }
+    }
+};
+
+} // namespace vo::gemm

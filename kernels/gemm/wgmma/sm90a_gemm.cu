@@ -1,0 +1,121 @@
+// The host's side of the wgmma kernel: its instances, and launching them.
+#include "kernels/gemm/epilogue/epilogue.cuh"
+#include "kernels/gemm/epilogue/f32.cuh"
+#include "kernels/gemm/wgmma/kernel.cuh"
+#include "kernels/gemm/wgmma/loader.cuh"
+#include "kernels/gemm/wgmma/split_mainloop.cuh"
+#include "kernels/gemm/wgmma/tiling.cuh"
+
+namespace vo {
+namespace {
+
+using namespace gemm;
+
+using Kernel = void (*)(Arguments<TmaLoader>);
+
+template <typename T, int kN>
+using EpilogueOf = Epilogue<LinearSteps<T, true>, kN>;
+
+template <typename T, int kN>
+Kernel cooperative_kernel(bool clips_a) {
+    if constexpr (kN % kBoxColumns == 0) {
+        if (clips_a)
+            return wgmma_gemm<TmaLoader, Cooperative<ClippingMainloop<T, kN>, EpilogueOf<T, kN>>>;
+    }
+    return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>, EpilogueOf<T, kN>>>;
+}
+
+template <typename T, int... kWidths>
+Kernel kernel_in_16_bits(const Tiling &t, bool clips_a) {
+    if (t.is_ping_pong)
+        return wgmma_gemm<TmaLoader, PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128>>>;
+    Kernel found = nullptr;
+    ((found = t.n == kWidths ? cooperative_kernel<T, kWidths>(clips_a) : found), ...);
+    return found;
+}
+
+template <typename Math, int kN>
+constexpr Kernel split_kernel =
+    wgmma_gemm<TmaLoader,
+               Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN>>>;
+
+Kernel kernel_for(const Tiling &t, const GemmShape &shape) {
+    if (shape.dtype == VISOPS_F16)
+        return kernel_in_16_bits<__half, VO_WGMMA_WIDTHS>(t, shape.clips_a);
+    if (shape.dtype == VISOPS_BF16)
+        return kernel_in_16_bits<__nv_bfloat16, VO_WGMMA_WIDTHS>(t, shape.clips_a);
+    if (t.pairs_parts())
+        return t.n == 64 ? split_kernel<PairedTf32, 64> : split_kernel<PairedTf32, 128>;
+    return t.n == 64 ? split_kernel<SplitTf32, 64> : split_kernel<SplitTf32, 128>;
+}
+
+// A truncation counts as two roundings. A batch truncates at most two terms for each float of K,
+// as those of its first small products are too small to matter.
+template <typename Math>
+int64_t count_f32_roundings(const Scheduler &s) {
+    constexpr int kTruncations = 2 * kBatchBlocks<Math> * kBlockFloats;
+    return kSplitRoundings<Math> + 2 * kTruncations + s.k_blocks / kBatchBlocks<Math> +
+           2 * s.splits();
+}
+
+constexpr int kBufferBytes = kConsumerWarps * kBoxBytes;
+
+StageLayout stages_of(const Scheduler &s, bool clips_a, const vo_device *device) {
+    constexpr int kBarrierBytes = 1024; // as the stages after them are aligned
+    // A narrow ClippingMainloop holds three stages at once, and the other main loops two.
+    const bool is_wide = s.tile_n > kWidestInOneGroup;
+    const int room = device->shared_bytes - kBarrierBytes - kBufferBytes;
+    const int count =
+        int(vo_clamp(room / stage_bytes(s), (is_wide ? 2 : 3) * s.pipelines, kMostStages)) /
+        s.pipelines;
+    // With more k-blocks than stages, the first warpgroup cannot get a whole tile ahead, and so
+    // cannot hand over twice before the second has seen it.
+    const bool staggers = is_wide && s.splits() == 1 && s.k_blocks > count;
+    // One that clips cannot keep the tensor cores busy alone, so it should not be alone for long.
+    return {count, stage_bytes(s), staggers ? min(count - 1, clips_a ? 3 : 4) : 0};
+}
+
+// TMA stores the boxes if each lies within one panel.
+visops_status describe_output(Output &output, TensorMapEncoder encode, const Gemm &gemm,
+                              int tile_n) {
+    const int64_t height = gemm.panel_m, width = gemm.panel_n, pitch = 2 * width;
+    const int64_t down = gemm.shape.m / height, across = gemm.shape.n / width;
+    output.has_map = output.grain == 16 && (down == 1 || height % kWarpRows == 0) &&
+                     (across == 1 || (width | tile_n) % kBoxColumns == 0);
+    if (!output.has_map)
+        return VISOPS_OK;
+    return encode(
+        output.map, gemm.output, 2, width,
+        {{height, pitch, kWarpRows}, {across, height * pitch}, {down, across * height * pitch}});
+}
+
+} // namespace
+
+visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, const Tiling &tiling) {
+    VO_TRY(accept(shape));
+    VO_TRY(accept(tiling, shape));
+    const Scheduler s = scheduler_of(tiling_ = tiling, shape);
+    stages_ = stages_of(s, shape.clips_a, kernel->device);
+    VO_TRY(launch_.load(kernel->device, kernel_for(tiling, shape), kThreads,
+                        s.pipelines * stages_.count * stages_.bytes + kBufferBytes));
+    VO_TRY(launch_.form_clusters(kernel->device, s.cluster.blocks(), resident_clusters_));
+    set_guarantee(kernel, shape,
+                  pairs_parts() ? count_f32_roundings<PairedTf32>(s)
+                                : count_f32_roundings<SplitTf32>(s));
+    return encode_.load();
+}
+
+visops_status WgmmaGemm::operator()(const Gemm &gemm, void *stream) const {
+    const Scheduler s = scheduler_of(tiling_, gemm.shape);
+    Arguments<TmaLoader> arguments = {{}, {gemm, s}, {stages_}};
+    VO_TRY(arguments.loader.describe(encode_, gemm, rows_of_b(gemm.shape), s));
+    if (gemm.shape.dtype != VISOPS_F32)
+        VO_TRY(describe_output(arguments.problem.output, encode_, gemm, s.tile_n));
+    // No more clusters than the busiest one's count of tiles calls for. One that splits K takes a
+    // single tile.
+    const int64_t turns = s.splits() > 1 ? 1 : vo_ceil_div(s.count, resident_clusters_);
+    return launch_(dim3(s.cluster.blocks(), unsigned(vo_ceil_div(s.count, turns))), stream,
+                   arguments);
+}
+
+} // namespace vo

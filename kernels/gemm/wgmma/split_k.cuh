@@ -1,0 +1,56 @@
+// The reduction of split-K, within a block and across its cluster, in a fixed order.
+#pragma once
+
+#include "kernels/cuda/accumulator.cuh"
+#include "kernels/gemm/wgmma/stages.cuh"
+
+namespace vo::gemm {
+
+// For all consumer warps of a cluster with one tile. The splits take turns to own a warp's rows,
+// and the owner gets the others' partial sums through its block's stages. Tells whether this warp
+// is the owner.
+template <int kN>
+__device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Scheduler &s, int own,
+                                               int warp) {
+    constexpr int kPacks = kN / 8;
+    using Four = Pack<float, 4>;
+    const int blocks = s.cluster.k;
+    const int block = warp & (blocks - 1), turn = warp >> (__ffs(blocks) - 1);
+    const int owner = block * s.pipelines + (turn & (s.pipelines - 1));
+    Four *partials = in_shared<Four>(Stages::memory()) + turn * s.splits() * kPacks * kWarp +
+                     threadIdx.x % kWarp;
+    const auto synchronise = [&](auto arrive_in_cluster) {
+        if (blocks == 1)
+            return bar_sync(kSplitK, kConsumerWarps * kWarp);
+        arrive_in_cluster();
+        cluster_wait();
+    };
+    synchronise([] { cluster_arrive_relaxed(); }); // all stages are free
+    if (own != owner) {
+        auto *there = static_cast<Four *>(
+            __cluster_map_shared_rank(partials, blocks == 1 ? blockIdx.x : block));
+#pragma unroll
+        for (int i = 0; i < kPacks; i++)
+            store(there + (own * kPacks + i) * kWarp,
+                  Four{d.values[4 * i], d.values[4 * i + 1], d.values[4 * i + 2],
+                       d.values[4 * i + 3]});
+    }
+    synchronise([] { cluster_arrive(); });
+    if (own != owner)
+        return false;
+#pragma unroll 1
+    for (int split = 0; split < s.splits(); split++) {
+        if (split == owner)
+            continue;
+#pragma unroll
+        for (int i = 0; i < kPacks; i++) {
+            const Four theirs = load(partials + (split * kPacks + i) * kWarp);
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                d.values[4 * i + j] += theirs[j];
+        }
+    }
+    return true;
+}
+
+} // namespace vo::gemm

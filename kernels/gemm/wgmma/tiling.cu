@@ -1,0 +1,88 @@
+// The tilings that the knobs name, and those that run when nothing is tuned.
+#include "kernels/gemm/wgmma/tiling.cuh"
+
+namespace vo {
+namespace {
+
+using namespace gemm;
+
+constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1},
+                                      {2, 2, 1}, {1, 1, 2}, {1, 1, 4}};
+
+Tiling cooperative_tiling(const vo_config &config) {
+    return {config.values[TILE_M], config.values[TILE_N], kClusters[config.values[CLUSTER]]};
+}
+
+// Fitted to timings of an H100 and an H200. It only has to rank the tilings.
+double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device *device) {
+    constexpr double kFmasPerCycle = 2048, kL2BytesPerCycle = 56, kFillBytesPerCycle = 48;
+    constexpr double kBlockCycles = 96, kBarrierCycles = 1000;
+    const Scheduler s = scheduler_of(t, shape);
+    const ClusterShape &c = s.cluster;
+    const double outputs = s.tile_m * s.tile_n;
+    const double products = shape.dtype == VISOPS_F32 && !t.pairs_parts() ? 1.5 : 1;
+    // A row of A that starts within a cache line takes two.
+    const int lines = shape.k_bytes() % kSwizzleBytes ? 2 : 1;
+    const int fetched = (lines * s.tile_m / c.n + s.tile_n / c.m) * kSwizzleBytes;
+    const double k_block =
+        fmax(products * outputs * kSwizzleBytes / 2 / kFmasPerCycle + kBlockCycles,
+             fmax(fetched / kL2BytesPerCycle, stage_bytes(s) / kFillBytesPerCycle));
+    double tile = double(vo_ceil_div(s.k_blocks, c.k)) * k_block + outputs / 16;
+    // Lanes store the last box. These tiles also measure much faster where they multicast B.
+    if (t.n % 64)
+        tile += c.m == 2 && c.n == 1 ? 0 : 1.5 * kBarrierCycles;
+    if (s.splits() > 1)
+        tile += kBarrierCycles;
+    if (c.k > 1)
+        tile += 2 * kBarrierCycles + outputs / 2 * (c.k - 1) / c.k;
+    // Multiprocessors come in groups, which clusters of four do not fill.
+    const int64_t resident = vo_max(device->identity.units / c.blocks() - (c.blocks() == 4), 1);
+    const double waves = double(vo_ceil_div(s.count, resident));
+    // Over many waves, multicasting A repays the cluster's start by sparing L2.
+    const double saved = c.n == 2 && c.m == 1 && waves > 4 ? 0.03 : 0;
+    return waves * tile * (1 - saved) + (c.multicast() > 1) * kBarrierCycles;
+}
+
+} // namespace
+
+visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *device,
+                                       vo_config &config) {
+    VO_TRY(accept(shape));
+    static constexpr vo_knob of_16_bits[] = VO_COOPERATIVE_KNOBS, of_f32[] = VO_SPLIT_KNOBS;
+    const vo_knob *knobs = shape.dtype == VISOPS_F32 ? of_f32 : of_16_bits;
+    double least = INFINITY;
+    for (int m = 0; m < knobs[TILE_M].count; m++)
+        for (int n = 0; n < knobs[TILE_N].count; n++)
+            for (int cluster = 0; cluster < knobs[CLUSTER].count; cluster++) {
+                const vo_config tried = {
+                    {knobs[TILE_M].values[m], knobs[TILE_N].values[n], cluster}};
+                const Tiling t = cooperative_tiling(tried);
+                const double cycles = estimate_cycles(t, shape, device);
+                if (cycles < least && has_kernel(t, shape) &&
+                    has_room_for_splits(scheduler_of(t, shape))) {
+                    least = cycles;
+                    config = tried;
+                }
+            }
+    return VISOPS_OK;
+}
+
+visops_status CooperativeGemm::prepare(vo_kernel *kernel, const GemmShape &shape) {
+    return WgmmaGemm::prepare(kernel, shape, cooperative_tiling(kernel->config));
+}
+
+// Multicasting A gains most, as the weights' rows start on cache lines and its own may not.
+visops_status PingPongGemm::propose(const GemmShape &shape, const vo_device *, vo_config &config) {
+    const auto pairs_up = [](int64_t extent) {
+        const int64_t tiles = vo_ceil_div(extent, 128);
+        return tiles % 2 == 0 || tiles > 32;
+    };
+    config = {{pairs_up(shape.n) ? 2 : pairs_up(shape.m) ? 1 : 0}};
+    return accept(shape);
+}
+
+visops_status PingPongGemm::prepare(vo_kernel *kernel, const GemmShape &shape) {
+    return WgmmaGemm::prepare(kernel, shape, {128, 128, kClusters[kernel->config.values[0]], true});
+}
+
+} // namespace vo
