@@ -35,7 +35,7 @@ static const suite suites[] = {
     {"crowding", test_crowding, false},    {"defaults", test_defaults, true},
     {"binding", test_binding, true},       {"operands", test_operands, true},
     {"extents", test_extents, true},       {"large", test_large, true},
-    {"typed", test_typed, true},
+    {"typed", test_typed, true},           {"toolkit", test_toolkit, true},
 };
 
 static char scratch[] = "/tmp/visops-tests-XXXXXX";

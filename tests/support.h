@@ -95,6 +95,7 @@ int test_mutants(void);
 int test_extremes(void);
 int test_places(void);
 int test_other_gpus(void);
+int test_toolkit(void);
 int test_launches(void);
 int test_older_code(void);
 int test_sharing(void);
