@@ -23,13 +23,12 @@ struct Accumulator {
     }
 };
 
-template <int kFirst, int kCount, int kN>
-__device__ __forceinline__ Accumulator<kCount> columns_of(const Accumulator<kN> &whole) {
-    static_assert(kFirst % 8 == 0 && kFirst + kCount <= kN);
+template <int kCount, int kN>
+__device__ __forceinline__ Accumulator<kCount> first_columns(const Accumulator<kN> &whole) {
     Accumulator<kCount> some;
 #pragma unroll
     for (int i = 0; i < kCount / 2; i++)
-        some.values[i] = whole.values[kFirst / 2 + i];
+        some.values[i] = whole.values[i];
     return some;
 }
 

@@ -39,16 +39,26 @@ class Epilogue {
 
     // `buffer` is kBoxBytes of shared memory for the warp. A box is stored while the next is
     // computed, as a multiprocessor stores only 32 bytes a cycle.
-    template <int kFirst = 0>
+    //
+    // Unrolled, the boxes' code would overflow the instruction cache. As registers cannot be
+    // indexed, the loop shifts the accumulator.
     __device__ __forceinline__ void finish(Accumulator<kN> &d, int row, int column,
                                            uint32_t buffer) const {
-        constexpr int kCount = kN - kFirst < kBoxColumns ? kN - kFirst : kBoxColumns;
-        const Place at = {row, column + kFirst, min(column + kN, p_.n)};
-        if (row >= p_.m || at.column >= at.end)
-            return;
-        Steps::of(p_, limits_, buffer)(columns_of<kFirst, kCount>(d), at);
-        if constexpr (kFirst + kCount < kN)
-            finish<kFirst + kCount>(d, row, column, buffer);
+        constexpr int kBoxValues = kBoxColumns / 2, kRest = kN % kBoxColumns;
+        const auto steps = Steps::of(p_, limits_, buffer);
+        Place at = {row, column, row < p_.m ? min(column + kN, p_.n) : 0};
+#pragma unroll 1
+        for (int box = 0; box < kN / kBoxColumns && at.column < at.end;
+             box++, at.column += kBoxColumns) {
+            steps(first_columns<kBoxColumns>(d), at);
+#pragma unroll
+            for (int i = kBoxValues; i < kN / 2; i++)
+                d.values[i - kBoxValues] = d.values[i];
+        }
+        if constexpr (kRest > 0) {
+            if (at.column < at.end)
+                steps(first_columns<kRest>(d), at);
+        }
     }
 
   private:
