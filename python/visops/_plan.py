@@ -13,7 +13,7 @@ from visops._selection import follow_recipe
 
 
 class Plan:
-    """Call it with its inputs and weights by name. Several outputs come as a tuple."""
+    """Call it with its operands, by position or by name. Several outputs come as a tuple."""
 
     def __init__(
         self,
@@ -47,9 +47,25 @@ class Plan:
                 raise Error(f"unknown operand '{name}': the plan takes {taken}")
         return {**self._bound, **given}
 
-    def __call__(self, **operands: Array) -> Array:
-        """Outputs that are not given are allocated like the inputs."""
-        given = self._with_bound(operands)
+    def _named(self, arrays: tuple[Array, ...], by_name: Operands) -> Operands:
+        packed = self._kernel.weights if self._packed is not None else ()
+        names = [
+            o.name for o in self.operands if o.name not in self._bound and o.name not in packed
+        ]
+        if len(arrays) > len(names):
+            raise Error(f"{len(arrays)} operands are too many: the plan takes {', '.join(names)}")
+        by_position = {names[index]: array for index, array in enumerate(arrays)}
+        for name in by_position:
+            if name in by_name:
+                raise Error(f"{name} is given both by position and by name")
+        return {**by_position, **by_name}
+
+    def __call__(self, /, *arrays: Array, **operands: Array) -> Array:
+        """Positions follow `operands`, without those that are bound.
+
+        Outputs that are not given are allocated like the inputs.
+        """
+        given = self._with_bound(self._named(arrays, operands) if arrays else operands)
         if not given:
             raise Error(f"{self.operands[0].name} is missing")
         if has_torch():

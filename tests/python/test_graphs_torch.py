@@ -52,6 +52,12 @@ def test_one_graph_serves_every_live_count(line, device):
         assert_same(graph(inputs), call.plan(**inputs))
 
 
+def test_a_graph_takes_operands_by_position():
+    layer = visops.select(LINEAR, "cpu").bind(weight=2 * torch.eye(8))
+    x = torch.arange(64.0).reshape(8, 8)
+    assert torch.equal(compiled(lambda rows: layer(rows) + 1)(x), 2 * x + 1)
+
+
 @each_line
 def test_a_graph_fills_given_outputs(line, device):
     call = Call(line, device)
