@@ -18,6 +18,16 @@ static visops_status allocate(int64_t bytes, void **memory) {
     return VISOPS_OK;
 }
 
+static visops_status allocate_async(int64_t bytes, void **memory, void *stream) {
+    (void)stream;
+    return allocate(bytes, memory);
+}
+
+static void release_async(void *memory, void *stream) {
+    (void)stream;
+    free(memory);
+}
+
 static visops_status copy(void *to, const void *from, int64_t bytes, void *stream) {
     (void)stream;
     if (bytes)
@@ -45,4 +55,5 @@ static void release_timer(vo_timer *timer) {
     (void)timer;
 }
 
-const vo_device_ops vo_host_ops = {allocate, free, copy, fill, finish, time_work, release_timer};
+const vo_device_ops vo_host_ops = {allocate, free,   allocate_async, release_async, copy,
+                                   fill,     finish, time_work,      release_timer};

@@ -18,6 +18,14 @@ int64_t vo_field_integer(const vo_field *field, const void *record) {
     return field->size == sizeof(int32_t) ? *(const int32_t *)address : *(const int64_t *)address;
 }
 
+void vo_field_set_integer(const vo_field *field, void *record, int64_t value) {
+    void *address = (char *)record + field->offset;
+    if (field->size == sizeof(int32_t))
+        *(int32_t *)address = (int32_t)value;
+    else
+        *(int64_t *)address = value;
+}
+
 static bool allows_integer(const vo_field *field, int64_t value) {
     if (field->kind == VO_FIELD_FLAG)
         return value == 0 || value == 1;
@@ -249,10 +257,7 @@ static bool parse(const vo_field *field, char *value, void *record) {
     int64_t integer;
     if (!parse_scalar(field, value, &integer))
         return false;
-    if (field->size == sizeof(int32_t))
-        *(int32_t *)address = (int32_t)integer;
-    else
-        *(int64_t *)address = integer;
+    vo_field_set_integer(field, record, integer);
     return true;
 }
 

@@ -55,6 +55,7 @@ typedef struct vo_field {
 VO_BEGIN_C
 const vo_field *vo_field_find(const vo_field *table, const char *name);
 int64_t vo_field_integer(const vo_field *field, const void *record);
+void vo_field_set_integer(const vo_field *field, void *record, int64_t value);
 // `value` is in lower case, and is taken apart.
 visops_status vo_field_parse(const vo_field *field, char *value, void *record);
 void vo_field_print(const vo_field *field, const void *record, vo_text *text);

@@ -43,9 +43,34 @@ visops_role vo_operand_role(const vo_problem *problem, int operand) {
                                                                                     : o->role;
 }
 
+bool vo_is_pitched(const vo_problem *problem) {
+    const vo_field *field = vo_field_find(problem->op->fields, "pitched");
+    return field && vo_field_integer(field, &problem->desc);
+}
+
+vo_view vo_operand_view(const vo_problem *problem, int operand) {
+    const vo_view view = problem->op->operands[operand].view;
+    return view == VO_FRAMES || vo_is_pitched(problem) ? view : VO_DENSE;
+}
+
+// Rows keep the alignment that they would have without gaps, so a kernel plans for both alike.
+int64_t vo_pitch_step(const vo_problem *problem, int operand, visops_dtype dtype, int64_t length) {
+    const vo_operand *o = &problem->op->operands[operand];
+    const int64_t size = vo_dtypes[dtype].size;
+    const int64_t limits = length * size | problem->desc.common.align | 16;
+    return o->unaligned || o->view == VO_FRAMES ? 1 : vo_max((limits & -limits) / size, 1);
+}
+
+visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_dtype) {
+    if (weight_dtype != dtype && dtype != VISOPS_F32)
+        return vo_invalid("weight_dtype=%s needs dtype=f32: products in %s would round the weights",
+                          vo_dtypes[weight_dtype].name, vo_dtypes[dtype].name);
+    return VISOPS_OK;
+}
+
 int vo_replaced_operand(const vo_operator *op, int output) {
     const char *name = op->operands[output].in_place_of;
-    for (int i = 0; name && i < output; i++)
+    for (int i = 0; name && i < vo_operand_count(op); i++)
         if (strcmp(op->operands[i].name, name) == 0)
             return i;
     return -1;
@@ -85,10 +110,20 @@ static visops_status check_reserved(const vo_problem *problem) {
     return VISOPS_OK;
 }
 
+static visops_status check_pitched(const vo_problem *problem) {
+    const vo_operator *op = problem->op;
+    for (int i = 0; i < vo_operand_count(op); i++)
+        if (vo_operand_view(problem, i) == VO_PIXELS &&
+            vo_field_integer(vo_field_find(op->fields, "layout"), &problem->desc) != VISOPS_NHWC)
+            return vo_invalid("pitched=1 needs layout=nhwc");
+    return VISOPS_OK;
+}
+
 visops_status vo_problem_settle(vo_problem *problem) {
     const vo_operator *op = problem->op;
     VO_TRY(vo_fields_settle(op->fields, op->defaults, &problem->desc));
     VO_TRY(check_reserved(problem));
+    VO_TRY(check_pitched(problem));
     if (op->settle)
         VO_TRY(op->settle(&problem->desc));
 

@@ -4,6 +4,7 @@
 #include "arch/device.h"
 #include "core/fields.h"
 #include "core/random.h"
+#include "core/view.h"
 #include "visops/activation.h"
 #include "visops/plan.h"
 
@@ -53,15 +54,19 @@ typedef struct vo_kernel {
     int64_t workspace_bytes;
     char packed_layout[32]; // empty if packing only copies the weights
     int64_t packed_bytes;
+    // The type in which it reads each weight, which starts as `dtype`. The frame widens a narrower
+    // weight to f32, when packing it or else in each call, and declines any other change.
+    visops_dtype weight_dtypes[VO_MAX_OPERANDS];
     uint64_t state[VO_MAX_STATE_BYTES / sizeof(uint64_t)];
 } vo_kernel;
 
 // One checked call. At least one output is not empty.
 typedef struct vo_call {
-    const void *desc;             // with the live counts in place of the maxima
-    void *data[VO_MAX_OPERANDS];  // NULL for an optional operand that is left out
-    const visops_tensor *tensors; // without data: the live shapes, and the pitches of frames
-    const void *packed;           // in the kernel's packed_layout; the weights' data is then NULL
+    const void *desc;            // with the live counts in place of the maxima
+    void *data[VO_MAX_OPERANDS]; // NULL for an optional operand that is left out
+    const visops_tensor
+        *tensors;       // without data: the live shapes, and the call's dtypes and pitches
+    const void *packed; // in the kernel's packed_layout; the weights' data is then NULL
     void *workspace;
     void *stream;
 } vo_call;
@@ -94,6 +99,7 @@ struct vo_variant {
     visops_backend backend;
     vo_isa isa;           // a CPU variant serves only a device with this instruction set
     int least_capability; // and a CUDA variant only one with this compute capability or later
+    bool takes_pitches;   // and so problems with pitched=1
     vo_knob knobs[VO_MAX_KNOBS];
 
     // Optional without knobs: the configuration to use when nothing is tuned.
@@ -112,10 +118,14 @@ typedef struct vo_operand {
     const char *name; // NULL ends a list
     visops_role role;
     bool optional;
-    bool pitched;    // frames [n, h, w, 3] that may have gaps between rows and between images
-    bool broadcasts; // its first extent may also be 1, and a vector may be a scalar
-    bool may_be_f32; // whatever dtype `describe` gives it
-    bool unaligned;  // kernels read it an element at a time, so `align` does not apply
+    // The keys that its axes give, for a line that leaves them out. "-" gives none, and an array
+    // takes one entry each time that it is named.
+    const char *sizes;
+    vo_view view;
+    bool folds;              // its first axis may come as several, or be left out
+    bool broadcasts;         // its first extent may also be 1, and a vector may be a scalar
+    unsigned other_dtypes;   // a bit for each that a call may bring in place of the described one
+    bool unaligned;          // kernels read it an element at a time, so `align` does not apply
     const char *in_place_of; // for an output: the input of its shape whose very memory it may be
     const char *switched_by; // a field; up to `unused_up_to`, `describe` makes the operand empty
     int unused_up_to;
@@ -148,7 +158,8 @@ struct vo_operator {
     const vo_field *fields;
     vo_operand operands[VO_MAX_OPERANDS];
     const vo_variant *const *variants; // NULL ends the list
-    bool never_borrows; // as visops-borrowing finds its default faster than a neighbour's winner
+    bool is_elementwise; // so its operands may have their axes in any one order in memory
+    bool never_borrows;  // as visops-borrowing finds its default faster than a neighbour's winner
 
     // Optional: checks the rules that tie fields together, and spells equal problems alike.
     visops_status (*settle)(void *desc);
@@ -187,6 +198,15 @@ struct vo_operator {
 // An extent that only the size of the tensors limits.
 #define VO_EXTENT(type, member)                                                                    \
     VO_FIELD(type, member, VO_FIELD_INTEGER), .high = VO_MAX_TENSOR_BYTES
+#define VO_PITCHED_FIELD(type, what)                                                               \
+    { VO_FIELD(type, pitched, VO_FIELD_FLAG), .help = "1 takes " what }
+#define VO_CHANNEL_SLICES "channel slices of wider images, with layout=nhwc"
+#define VO_WEIGHT_DTYPE_FIELD(type, its_help)                                                      \
+    {                                                                                              \
+        VO_FIELD(type, weight_dtype, VO_FIELD_DTYPE), .allowed = VO_FLOAT_DTYPES,                  \
+                                                      .follows = "dtype", .help = (its_help)       \
+    }
+#define VO_NARROW_WEIGHTS "type of the weights; only dtype=f32 takes another"
 #define VO_ROUNDING 0x1p-24 // the relative error of one in f32
 #define VO_FLOAT_DTYPES (1U << VISOPS_F32 | 1U << VISOPS_F16 | 1U << VISOPS_BF16)
 #define VO_LAYOUT_CHOICES .names = vo_layout_names, .low = VISOPS_NCHW, .high = VISOPS_NHWC
@@ -208,6 +228,14 @@ static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
     return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
 }
 
+// The elements from one row to the next, or from one pixel to the next in NHWC, in dense calls too.
+// Its bytes are a multiple of each power of two up to 16 that divides `align` and a row's bytes,
+// unless the operand is `unaligned`.
+static inline int64_t vo_pitch(const vo_call *call, int operand) {
+    const visops_tensor *tensor = &call->tensors[operand];
+    return tensor->strides[tensor->rank == 4 ? 3 : 0];
+}
+
 VO_BEGIN_C
 extern const char *const vo_layout_names[VISOPS_NHWC + 1];
 
@@ -219,6 +247,13 @@ int vo_operand_count(const vo_operator *op);
 // The value of the field that switches the operand.
 int64_t vo_operand_switch(const vo_problem *problem, int operand);
 visops_role vo_operand_role(const vo_problem *problem, int operand);
+bool vo_is_pitched(const vo_problem *problem);
+// VO_DENSE where the operand's view needs a pitched=1 that the problem lacks.
+vo_view vo_operand_view(const vo_problem *problem, int operand);
+// What the operand's pitch must be a multiple of, if its rows have `length` elements.
+int64_t vo_pitch_step(const vo_problem *problem, int operand, visops_dtype dtype, int64_t length);
+// For a `settle`: matrices may be narrower than f32 data, as widening them is exact.
+visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_dtype);
 // The index of the input that an output may replace, or -1.
 int vo_replaced_operand(const vo_operator *op, int output);
 // For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.

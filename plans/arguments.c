@@ -1,42 +1,7 @@
 #include "plans/arguments.h"
 
-#include "core/dtype.h"
-
 #include <inttypes.h>
-
-static const visops_tensor *given_tensor(const visops_args *args, int index) {
-    return index < args->tensor_count ? args->tensors[index] : NULL;
-}
-
-// A weight matrix may keep the axes that a checkpoint gives its rows, as a patch embedding's does.
-static bool is_to_be_flattened(const visops_plan *plan, int index, const visops_tensor *given) {
-    return plan->operands[index].role == VISOPS_WEIGHT && plan->tensors[index].rank == 2 &&
-           given->rank > 2 && given->rank <= VISOPS_MAX_RANK;
-}
-
-static bool is_scalar_for_vector(const visops_plan *plan, int index, const visops_tensor *given) {
-    return plan->problem.op->operands[index].broadcasts && plan->tensors[index].rank == 1 &&
-           given->rank == 0;
-}
-
-static void append_list(vo_text *text, const int64_t *numbers, int count) {
-    for (int i = 0; i < count; i++)
-        vo_append(text, "%s%" PRId64, i ? ", " : "[", numbers[i]);
-    vo_append(text, "]");
-}
-
-// Live counts may change the shapes of the other operands, but not a weight's.
-static visops_status refuse_rank(const visops_plan *plan, int index, int32_t rank) {
-    const visops_tensor *expected = &plan->tensors[index];
-    char shape[VO_MAX_MESSAGE];
-    vo_text text = VO_TEXT(shape);
-    if (plan->operands[index].role == VISOPS_WEIGHT) {
-        vo_append(&text, ", with the shape ");
-        append_list(&text, expected->shape, expected->rank);
-    }
-    return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32 "%s", plan->operands[index].name,
-                      rank, expected->rank, shape);
-}
+#include <string.h>
 
 static visops_status import_args(const visops_plan *plan, const visops_args *given,
                                  visops_args *args) {
@@ -61,21 +26,23 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
         if (tensor->struct_size != sizeof *tensor)
             return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu",
                               plan->operands[i].name, tensor->struct_size, sizeof *tensor);
-        if (tensor->rank != plan->tensors[i].rank && !is_to_be_flattened(plan, i, tensor) &&
-            !is_scalar_for_vector(plan, i, tensor))
-            return refuse_rank(plan, i, tensor->rank);
+        VO_TRY(vo_check_rank(plan, i, tensor));
     }
     return VISOPS_OK;
 }
 
 static visops_status refuse_count(const char *name, const vo_field *field, int64_t extent,
-                                  int64_t most, int64_t each) {
+                                  bool is_folded, int64_t most, int64_t each) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
-    vo_append(&text,
-              "%s has %" PRId64 " along axis %d, but the plan is for %s%s from 0 to %" PRId64, name,
-              extent, field->live_axis, field->name, field->kind == VO_FIELD_LIST ? "[0]" : "",
-              most);
+    if (!is_folded)
+        vo_append(&text, "%s has %" PRId64 " along axis %d", name, extent, field->live_axis);
+    else if (extent >= 0)
+        vo_append(&text, "%s has %" PRId64 " along its leading axes", name, extent);
+    else
+        vo_append(&text, "%s has a negative extent or too many elements", name);
+    vo_append(&text, ", but the plan is for %s%s from 0 to %" PRId64, field->name,
+              field->kind == VO_FIELD_LIST ? "[0]" : "", most);
     if (each > 1)
         vo_append(&text, ", with %" PRId64 " for each", each);
     return vo_invalid("%s", message);
@@ -88,19 +55,20 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
     checked->live = plan->problem;
     for (const vo_field *field = op->fields; field->name; field++) {
         const visops_tensor *tensor =
-            field->flags & VO_LIVE ? given_tensor(&checked->args, field->live_operand) : NULL;
+            field->flags & VO_LIVE ? vo_given(checked, field->live_operand) : NULL;
         if (!tensor)
             continue;
         int64_t *count = (int64_t *)((char *)&checked->live.desc + field->offset);
         const char *name = op->operands[field->live_operand].name;
-        const int64_t extent = tensor->shape[field->live_axis];
-        const int64_t most = plan->tensors[field->live_operand].shape[field->live_axis];
+        const visops_tensor *largest = &plan->tensors[field->live_operand];
+        const int64_t extent = vo_folded_extent(tensor, largest->rank, field->live_axis);
+        const int64_t most = largest->shape[field->live_axis];
         if (extent == most)
             continue;
         // The axis may hold several entries for each one counted, such as the views of a frame.
         const int64_t each = *count ? most / *count : 1;
         if (extent < 0 || extent > most)
-            return refuse_count(name, field, extent, *count, each);
+            return refuse_count(name, field, extent, tensor->rank != largest->rank, *count, each);
         if (extent % each)
             return vo_invalid("%s has %" PRId64 " along axis %d, expected a multiple of %" PRId64,
                               name, extent, field->live_axis, each);
@@ -109,107 +77,6 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
     op->describe(&checked->live.desc, checked->expected);
     checked->call = (vo_call){
         .desc = &checked->live.desc, .tensors = checked->expected, .stream = checked->args.stream};
-    return VISOPS_OK;
-}
-
-static visops_status refuse_numbers(const char *name, const char *what, const int64_t *given,
-                                    const int64_t *expected, int rank, const char *choice) {
-    char message[VO_MAX_MESSAGE];
-    vo_text text = VO_TEXT(message);
-    append_list(&text, given, rank);
-    vo_append(&text, ", expected ");
-    append_list(&text, expected, rank);
-    return vo_invalid("%s has %s %s%s", name, what, message, choice);
-}
-
-// Gives the expected matrix the axes of the given weight.
-static visops_status unflatten(const char *name, const visops_tensor *given,
-                               visops_tensor *matrix) {
-    int64_t columns = 1;
-    bool fits = given->shape[0] == matrix->shape[0];
-    for (int axis = 1; axis < given->rank && fits; axis++)
-        fits = given->shape[axis] >= 0 &&
-               !__builtin_mul_overflow(columns, given->shape[axis], &columns);
-    if (fits && columns == matrix->shape[1] && vo_tensor_fits(given)) {
-        *matrix = visops_dense(NULL, matrix->dtype, given->rank, given->shape);
-        return VISOPS_OK;
-    }
-    char message[VO_MAX_MESSAGE];
-    vo_text text = VO_TEXT(message);
-    append_list(&text, given->shape, given->rank);
-    vo_append(&text, ", which does not flatten to ");
-    append_list(&text, matrix->shape, 2);
-    return vo_invalid("%s has shape %s", name, message);
-}
-
-// Gives the expected frames the given row and image pitches.
-static visops_status take_pitches(const char *name, const visops_tensor *given,
-                                  visops_tensor *frames) {
-    static const char *const parts[] = {"an image", "a row"};
-    if (given->strides[3] != 1 || (frames->shape[2] > 1 && given->strides[2] != 3))
-        return vo_invalid("%s has strides [%" PRId64 ", %" PRId64 "] within a row, expected [3, 1]",
-                          name, given->strides[2], given->strides[3]);
-    int64_t span = frames->strides[1];
-    for (int axis = 1; axis >= 0; axis--) {
-        const int64_t steps = frames->shape[axis] - 1, pitch = steps ? given->strides[axis] : span;
-        if (pitch < span)
-            return vo_invalid("%s has %s pitch of %" PRId64 " elements, expected at least %" PRId64,
-                              name, parts[axis], pitch, span);
-        if (steps && pitch > VO_MAX_TENSOR_BYTES / steps)
-            return vo_invalid("%s has %s pitch of %" PRId64
-                              " elements, which takes it past the limit of 2^48",
-                              name, parts[axis], pitch);
-        frames->strides[axis] = pitch;
-        span += steps * pitch;
-    }
-    return VISOPS_OK;
-}
-
-static visops_status take_dtype(const vo_operand *operand, visops_dtype given,
-                                visops_tensor *expected) {
-    const bool has_choice = operand->may_be_f32 && expected->dtype != VISOPS_F32;
-    if (given != expected->dtype && !(has_choice && given == VISOPS_F32))
-        return vo_invalid("%s has dtype %s, expected %s%s", operand->name,
-                          visops_dtype_name(given) ? visops_dtype_name(given) : "none",
-                          vo_dtypes[expected->dtype].name, has_choice ? " or f32" : "");
-    expected->dtype = given;
-    return VISOPS_OK;
-}
-
-visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
-    const vo_operand *operand = &plan->problem.op->operands[index];
-    const char *name = plan->operands[index].name;
-    const visops_tensor *given = given_tensor(&checked->args, index);
-    visops_tensor *expected = &checked->expected[index];
-    if (!given)
-        return plan->operands[index].optional ? VISOPS_OK : vo_invalid("%s is missing", name);
-    VO_TRY(take_dtype(operand, given->dtype, expected));
-    if (is_to_be_flattened(plan, index, given))
-        VO_TRY(unflatten(name, given, expected));
-    if (operand->broadcasts && (!given->rank || given->shape[0] == 1))
-        expected->shape[0] = 1;
-    for (int axis = 0; axis < given->rank; axis++)
-        if (given->shape[axis] != expected->shape[axis])
-            return refuse_numbers(name, "shape", given->shape, expected->shape, given->rank,
-                                  operand->broadcasts && !axis ? ", or a first extent of 1" : "");
-    if (!vo_tensor_elements(expected))
-        return VISOPS_OK;
-
-    if (operand->pitched)
-        VO_TRY(take_pitches(name, given, expected));
-    for (int axis = 0; axis < given->rank; axis++)
-        if (given->shape[axis] > 1 && given->strides[axis] != expected->strides[axis])
-            return refuse_numbers(name, "strides", given->strides, expected->strides, given->rank,
-                                  "");
-    if (!given->data)
-        return vo_invalid("%s has no data", name);
-    const int32_t promised = operand->unaligned ? 1 : plan->problem.desc.common.align;
-    const int64_t alignment = vo_max(promised, vo_dtypes[given->dtype].size);
-    if ((uintptr_t)given->data & (uintptr_t)(alignment - 1))
-        return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64
-                          " (align=1 takes any element's address)",
-                          name, 1 << __builtin_ctzll((uintptr_t)given->data), alignment);
-    checked->call.data[index] = given->data;
     return VISOPS_OK;
 }
 
@@ -222,12 +89,13 @@ visops_status vo_check_buffer(const char *name, const void *buffer, uint64_t siz
     return VISOPS_OK;
 }
 
-visops_status vo_check_apart(const char *name, const void *data, uint64_t bytes,
-                             const char *other_name, const void *other, uint64_t other_bytes) {
-    const uintptr_t start = (uintptr_t)data, other_start = (uintptr_t)other;
-    if (bytes && other_bytes && start < other_start + other_bytes && other_start < start + bytes)
-        return vo_invalid("%s (%" PRIu64 " bytes at %p) overlaps %s (%" PRIu64 " bytes at %p)",
-                          name, bytes, data, other_name, other_bytes, other);
+visops_status vo_check_apart(const char *name, const vo_footprint *footprint,
+                             const char *other_name, const vo_footprint *other) {
+    if (vo_overlap(footprint, other))
+        return vo_invalid("%s (%" PRId64 " bytes at %#" PRIxPTR ") overlaps %s (%" PRId64
+                          " bytes at %#" PRIxPTR ")",
+                          name, vo_footprint_span(footprint), footprint->start, other_name,
+                          vo_footprint_span(other), other->start);
     return VISOPS_OK;
 }
 
@@ -246,43 +114,49 @@ static visops_status check_packed(const visops_plan *plan, vo_checked *checked) 
     for (int i = 0; i < plan->operand_count; i++) {
         if (plan->operands[i].role != VISOPS_WEIGHT)
             continue;
-        if (given_tensor(&checked->args, i))
+        if (vo_given(checked, i))
             return vo_invalid("%s is given as a tensor and packed too", plan->operands[i].name);
+        checked->expected[i].dtype = plan->kernel.weight_dtypes[i];
         if (!plan->kernel.packed_layout[0] && plan->packed_bytes && !(packed->absent >> i & 1))
             checked->call.data[i] = (char *)packed->data + plan->packed_offsets[i];
     }
     return VISOPS_OK;
 }
 
+static bool is_replaced(const visops_plan *plan, const vo_checked *checked, int input) {
+    for (int i = 0; i < plan->operand_count; i++)
+        if (plan->replaced[i] == input && checked->call.data[i] == checked->call.data[input] &&
+            vo_same_strides(&checked->expected[i], &checked->expected[input]))
+            return true;
+    return false;
+}
+
 // Nothing that a run writes may overlap anything else that it touches.
 static visops_status check_overlaps(const visops_plan *plan, const vo_checked *checked) {
     const visops_args *args = &checked->args;
-    struct {
+    struct touched {
         const char *name;
-        const void *data;
-        uint64_t bytes;
+        vo_footprint footprint;
         bool written;
-    } ranges[VO_MAX_OPERANDS + 2] = {
-        {"workspace", args->workspace, visops_plan_workspace_size(plan), true},
-        {"packed", args->packed ? args->packed->data : NULL,
-         args->packed ? (uint64_t)plan->packed_bytes : 0, false},
-    };
-    for (int i = 0, count = 2; i < plan->operand_count; i++, count++) {
-        ranges[count].name = plan->operands[i].name;
-        ranges[count].data = checked->call.data[i];
-        ranges[count].bytes =
-            checked->call.data[i] ? (uint64_t)vo_tensor_span(&checked->expected[i]) : 0;
-        ranges[count].written = plan->operands[i].role == VISOPS_OUTPUT;
-        // In place, the output's range stands for the input's too.
-        const int replaced = plan->replaced[i];
-        if (replaced >= 0 && checked->call.data[i] == checked->call.data[replaced])
-            ranges[2 + replaced].bytes = 0;
-    }
-    for (int i = 1; i < plan->operand_count + 2; i++)
-        for (int j = 0; j < i; j++)
-            if (ranges[i].written || ranges[j].written)
-                VO_TRY(vo_check_apart(ranges[i].name, ranges[i].data, ranges[i].bytes,
-                                      ranges[j].name, ranges[j].data, ranges[j].bytes));
+    } touched[VO_MAX_OPERANDS + 2], *end = touched;
+    if (plan->kernel.workspace_bytes)
+        *end++ = (struct touched){
+            "workspace",
+            vo_buffer_footprint(args->workspace, (int64_t)visops_plan_workspace_size(plan)), true};
+    if (args->packed)
+        *end++ = (struct touched){
+            "packed", vo_buffer_footprint(args->packed->data, plan->packed_bytes), false};
+    // In place, the output stands for the input too.
+    for (int i = 0; i < plan->operand_count; i++)
+        if (checked->call.data[i] && !is_replaced(plan, checked, i))
+            *end++ = (struct touched){
+                plan->operands[i].name,
+                vo_footprint_of(&checked->expected[i], plan->views[i], checked->call.data[i]),
+                plan->operands[i].role == VISOPS_OUTPUT};
+    for (const struct touched *a = touched; a < end; a++)
+        for (const struct touched *b = touched; b < a; b++)
+            if (a->written || b->written)
+                VO_TRY(vo_check_apart(a->name, &a->footprint, b->name, &b->footprint));
     return VISOPS_OK;
 }
 

@@ -138,8 +138,10 @@ static visops_status check_stored(const visops_plan *plan, int index, vo_stored 
     const visops_args args = {
         .struct_size = sizeof args, .tensors = tensors, .tensor_count = plan->operand_count};
     vo_checked checked;
+    // A weight may be bound in order to be packed.
+    const bool is_weight = plan->operands[index].role == VISOPS_WEIGHT;
     if (vo_check_counts(plan, &args, &checked) == VISOPS_OK &&
-        vo_check_operand(plan, index, &checked) == VISOPS_OK)
+        (is_weight ? vo_check_weight : vo_check_operand)(plan, index, &checked) == VISOPS_OK)
         return VISOPS_OK;
     char reason[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(reason);

@@ -1,5 +1,7 @@
 #include "plans/candidates.h"
 
+#include "plans/weights.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -135,7 +137,12 @@ visops_status vo_prepare(const vo_request *request, const vo_candidate *candidat
                                         .accumulator = is_f64 ? VISOPS_F64 : VISOPS_F32,
                                         .deterministic = 1,
                                         .bit_stable_on_same_hardware = 1}};
-    return candidate->variant->prepare(kernel);
+    for (int i = 0; i < VO_MAX_OPERANDS; i++)
+        kernel->weight_dtypes[i] = request->problem->desc.common.dtype;
+    if (!candidate->variant->takes_pitches && vo_is_pitched(request->problem))
+        return vo_decline("it needs pitched=0");
+    VO_TRY(candidate->variant->prepare(kernel));
+    return vo_prepare_widening(kernel);
 }
 
 static visops_status admit_backend(const visops_preference *preference, const vo_variant *variant) {

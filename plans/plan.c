@@ -1,7 +1,7 @@
 // Making plans, their lifetime, and what they answer.
 #include "plans/plan.h"
 
-#include "core/dtype.h"
+#include "plans/weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,29 +22,7 @@ static void describe_operands(visops_plan *plan) {
                              .role = role,
                              .optional = op->operands[i].optional || role == VISOPS_UNUSED};
         plan->replaced[i] = vo_replaced_operand(op, i);
-    }
-}
-
-// The layout's text holds all that the packed bytes depend on, and where they lie.
-static void describe_packing(visops_plan *plan) {
-    const vo_kernel *kernel = &plan->kernel;
-    const bool is_copy = !kernel->packed_layout[0];
-    vo_text text = VO_TEXT(plan->packed_layout);
-    vo_append(&text, "%s %s on %s:%d,", plan->problem.op->name,
-              is_copy ? "plain" : kernel->packed_layout,
-              kernel->device->identity.kind == VISOPS_DEVICE_CUDA ? "cuda" : "cpu",
-              kernel->device->ordinal);
-    plan->packed_bytes = kernel->packed_bytes;
-    for (int i = 0; i < plan->operand_count; i++) {
-        const visops_tensor *tensor = &plan->tensors[i];
-        if (plan->operands[i].role != VISOPS_WEIGHT)
-            continue;
-        vo_append(&text, " %s ", vo_dtypes[tensor->dtype].name);
-        vo_append_extents(&text, tensor->shape, tensor->rank);
-        if (is_copy) {
-            plan->packed_offsets[i] = plan->packed_bytes;
-            plan->packed_bytes += vo_round_up(vo_tensor_bytes(tensor), VO_BUFFER_ALIGNMENT);
-        }
+        plan->views[i] = vo_operand_view(&plan->problem, i);
     }
 }
 
@@ -66,7 +44,7 @@ visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
     made->kernel = *kernel;
     made->kernel.problem = &made->problem;
     describe_operands(made);
-    describe_packing(made);
+    vo_describe_weights(made);
     vo_sku_describe(&made->kernel, &made->sku);
     vo_print_problem(&made->problem, preference, made->problem_text);
     made->choice = *choice;

@@ -14,8 +14,10 @@ struct visops_plan {
     int operand_count;
     visops_operand operands[VO_MAX_OPERANDS];
     visops_tensor tensors[VO_MAX_OPERANDS];
-    int replaced[VO_MAX_OPERANDS]; // by vo_replaced_operand
+    int replaced[VO_MAX_OPERANDS];  // by vo_replaced_operand
+    vo_view views[VO_MAX_OPERANDS]; // by vo_operand_view
 
+    int64_t widened_bytes; // at the workspace's end
     int64_t packed_bytes;
     int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them
     char packed_layout[sizeof((visops_packed *)0)->layout];
@@ -48,7 +50,7 @@ typedef struct vo_typed_args {
     uint64_t workspace_size;
     void *stream;
     const visops_packed *packed;
-    const visops_tensor *tensors[VO_MAX_OPERANDS];
+    const visops_tensor *tensors[VO_MAX_OPERANDS + 1]; // `threads` follows the last
 } vo_typed_args;
 
 visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),

@@ -1,6 +1,7 @@
 // The entry points that take arguments: running, checking and packing.
 #include "arch/float_mode.h"
 #include "plans/arguments.h"
+#include "plans/weights.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,6 +17,12 @@ visops_status visops_can_implement(const visops_plan *plan, const visops_args *a
     return status;
 }
 
+static visops_status launch(const visops_plan *plan, vo_checked *checked) {
+    if (plan->widened_bytes && !checked->args.packed)
+        VO_TRY(vo_widen_weights(plan, checked));
+    return plan->kernel.variant->run(&plan->kernel, &checked->call);
+}
+
 visops_status visops_run(const visops_plan *plan, const visops_args *args) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
@@ -24,7 +31,7 @@ visops_status visops_run(const visops_plan *plan, const visops_args *args) {
         return VISOPS_OK;
     int previous;
     VO_TRY(vo_device_enter(plan->kernel.device, &previous));
-    const visops_status status = plan->kernel.variant->run(&plan->kernel, &checked.call);
+    const visops_status status = launch(plan, &checked);
     vo_device_leave(plan->kernel.device, previous);
     return status;
 }
@@ -40,23 +47,17 @@ visops_status visops_describe_output(const visops_plan *plan, const visops_args 
     if (!output || output->struct_size != sizeof *output)
         return vo_invalid("the tensor for %s is not set up with VISOPS_TENSOR_INIT", operand->name);
     checked.expected[index].data = output->data;
-    *output = checked.expected[index];
+    *output = vo_output_like_input(plan, index, &checked);
     return VISOPS_OK;
 }
 
-static visops_status write_packed(const visops_plan *plan, const vo_call *call, char *data) {
-    const vo_kernel *kernel = &plan->kernel;
+static visops_status write_packed(const visops_plan *plan, vo_checked *checked, char *data) {
     if (!plan->packed_bytes)
         return VISOPS_OK;
-    VO_TRY(vo_check_places(plan, call));
-    VO_TRY(vo_device_check_memory(kernel->device, "the memory to pack into", data, call->stream));
-    if (kernel->packed_layout[0])
-        return kernel->variant->pack(kernel, call, data);
-    for (int i = 0; i < plan->operand_count; i++)
-        if (call->data[i])
-            VO_TRY(kernel->device->ops->copy(data + plan->packed_offsets[i], call->data[i],
-                                             vo_tensor_bytes(&plan->tensors[i]), call->stream));
-    return VISOPS_OK;
+    VO_TRY(vo_check_places(plan, &checked->call));
+    VO_TRY(vo_device_check_memory(plan->kernel.device, "the memory to pack into", data,
+                                  checked->call.stream));
+    return vo_pack_weights(plan, checked, data);
 }
 
 visops_status visops_pack(const visops_plan *plan, const visops_args *args, void *memory,
@@ -72,19 +73,21 @@ visops_status visops_pack(const visops_plan *plan, const visops_args *args, void
     for (int i = 0; i < plan->operand_count; i++) {
         if (plan->operands[i].role != VISOPS_WEIGHT)
             continue;
-        VO_TRY(vo_check_operand(plan, i, &checked));
+        VO_TRY(vo_check_weight(plan, i, &checked));
         if (!checked.call.data[i]) {
             absent |= UINT64_C(1) << i;
             continue;
         }
-        VO_TRY(vo_check_apart("the memory to pack into", memory, needed, plan->operands[i].name,
-                              checked.call.data[i], (uint64_t)vo_tensor_bytes(&plan->tensors[i])));
+        const vo_footprint to = vo_buffer_footprint(memory, (int64_t)needed),
+                           from = vo_buffer_footprint(checked.call.data[i],
+                                                      vo_tensor_span(vo_given(&checked, i)));
+        VO_TRY(vo_check_apart("the memory to pack into", &to, plan->operands[i].name, &from));
     }
 
     char *data = vo_align_up(memory, VO_BUFFER_ALIGNMENT);
     int previous;
     VO_TRY(vo_device_enter(plan->kernel.device, &previous));
-    const visops_status status = write_packed(plan, &checked.call, data);
+    const visops_status status = write_packed(plan, &checked, data);
     vo_device_leave(plan->kernel.device, previous);
     VO_TRY(status);
     packed->data = data;
@@ -101,18 +104,19 @@ static visops_status import_typed_args(const visops_plan *plan, const vo_operato
         return vo_invalid("the plan is NULL");
     if (plan->problem.op != op)
         return vo_invalid("the plan is for %s, not %s", plan->problem.op->name, op->name);
-    // Operands that an older caller's struct lacks stay NULL.
+    // Members that an older caller's struct lacks stay NULL.
     const size_t head = offsetof(vo_typed_args, tensors);
     *storage = (vo_typed_args){0};
     VO_TRY(vo_import_struct("args", given, head, storage,
-                            head + (size_t)plan->operand_count * sizeof(void *)));
+                            head + ((size_t)plan->operand_count + 1) * sizeof(void *)));
     *generic = (visops_args){.struct_size = sizeof *generic,
                              .workspace = storage->workspace,
                              .workspace_size = storage->workspace_size,
                              .stream = storage->stream,
                              .packed = storage->packed,
                              .tensors = storage->tensors,
-                             .tensor_count = plan->operand_count};
+                             .tensor_count = plan->operand_count,
+                             .threads = (const void *)storage->tensors[plan->operand_count]};
     return VISOPS_OK;
 }
 

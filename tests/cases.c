@@ -119,8 +119,7 @@ int operand_named(const vo_fixture *fixture, const char *name) {
 void *download(const vo_fixture *fixture, int set, int operand) {
     const int64_t bytes = vo_tensor_bytes(&fixture->host[operand]);
     void *copy = malloc((size_t)bytes + 1);
-    assert_ok(fixture->device->ops->copy(
-        copy, fixture->memory + set * fixture->set_bytes + fixture->offsets[operand], bytes, NULL));
+    assert_ok(vo_fixture_read(fixture, set, operand, copy));
     return copy;
 }
 
@@ -136,10 +135,8 @@ void *download_outputs(const vo_fixture *fixture) {
     for (int i = 0; i < fixture->operand_count; i++) {
         if (!vo_is_output(fixture, i))
             continue;
-        const int64_t bytes = vo_tensor_bytes(&fixture->host[i]);
-        assert_ok(
-            fixture->device->ops->copy(next, fixture->memory + fixture->offsets[i], bytes, NULL));
-        next += bytes;
+        assert_ok(vo_fixture_read(fixture, 0, i, next));
+        next += vo_tensor_bytes(&fixture->host[i]);
     }
     return copy;
 }
@@ -149,7 +146,8 @@ void *run_and_download(const visops_plan *plan, const vo_fixture *fixture, vo_bo
     const visops_tensor *output = &bound->tensors[last_operand(fixture)];
     bound->args.workspace_size = visops_plan_workspace_size(plan);
     assert_ok(ops->allocate((int64_t)bound->args.workspace_size, &bound->args.workspace));
-    assert_ok(ops->fill(output->data, 0xff, vo_tensor_bytes(output)));
+    assert_ok(
+        ops->fill(output->data, 0xff, vo_tensor_elements(output) ? vo_tensor_span(output) : 0));
     assert_ok(visops_run(plan, &bound->args));
     void *outputs = download_outputs(fixture);
     ops->release(bound->args.workspace);
@@ -212,8 +210,8 @@ static void compare_bits(hearing *h, const visops_tensor *tensor, const void *ou
     const int64_t count = vo_tensor_elements(tensor);
     const int size = vo_dtypes[tensor->dtype].size;
     for (int64_t i = 0; i < count && !h->fault.length; i++) {
-        const uint64_t got = vo_element_bits((vo_elements){output, count, size}, i);
-        const uint64_t wanted = vo_element_bits((vo_elements){h->bits, count, size}, i);
+        const uint64_t got = vo_element_bits((vo_elements){output, count, size, 0, 0}, i);
+        const uint64_t wanted = vo_element_bits((vo_elements){h->bits, count, size, 0, 0}, i);
         const bool any_nan_will_do = !h->c->oracle && isnan(vo_load(tensor->dtype, h->bits, i));
         if (got != wanted && !(any_nan_will_do && isnan(vo_load(tensor->dtype, output, i))))
             vo_append(&h->fault,
@@ -286,17 +284,17 @@ static void expect_outputs(hearing *h, bool is_exact) {
 }
 
 static void place_operands(const kernel_case *c, vo_fixture *fixture) {
+    memcpy(fixture->gaps, c->gaps, sizeof c->gaps);
     assert_ok(vo_fixture_place_for_checking(fixture));
     for (int i = 0; i < fixture->operand_count; i++) {
         const visops_tensor *tensor = &fixture->host[i];
         if (!c->shifts[i])
             continue;
-        const int64_t bytes = vo_tensor_bytes(tensor);
+        const int64_t bytes = vo_fixture_span(fixture, i);
         assert_ok(fixture->device->ops->fill(fixture->memory + fixture->offsets[i], 0xff, bytes));
         fixture->offsets[i] += (int64_t)c->shifts[i] * vo_dtypes[tensor->dtype].size;
         if (tensor->data)
-            assert_ok(fixture->device->ops->copy(fixture->memory + fixture->offsets[i],
-                                                 tensor->data, bytes, NULL));
+            assert_ok(vo_fixture_write(fixture, i, tensor->data));
     }
 }
 

@@ -25,6 +25,7 @@ struct kernel_case {
     unsigned absent;             // a bit for each optional operand to leave out
     unsigned shared;             // a bit for each operand that has one image for all
     int shifts[VO_MAX_OPERANDS]; // elements from where the fixture puts each operand; -1 or more
+    int gaps[VO_MAX_OPERANDS];   // as the fixture's
     bool sparse;                 // one configuration of each variant, another with each case
 };
 

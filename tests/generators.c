@@ -36,15 +36,28 @@ static const char *draw_dtype(vo_random *random, unsigned allowed) {
     }
 }
 
-static void draw_options(const vo_field *fields, vo_random *random, vo_text *line) {
-    for (const vo_field *field = fields; field->name; field++) {
-        if (field->kind == VO_FIELD_DTYPE)
-            vo_append(line, " %s=%s", field->name, draw_dtype(random, field->allowed));
-        else if (field->kind == VO_FIELD_CHOICE)
-            vo_append(line, " %s=%s", field->name,
-                      field->names[draw(random, (int)field->low, (int)field->high)]);
-        else if (field->kind == VO_FIELD_FLAG)
-            put(line, field->name, draw(random, 0, 1));
+// Not every value of these goes with the other options: pitches need NHWC, for one.
+static bool is_conditional(const vo_field *field) {
+    return !strcmp(field->name, "pitched") || !strcmp(field->name, "weight_dtype");
+}
+
+static void draw_option(const vo_field *field, vo_random *random, vo_text *line) {
+    if (field->kind == VO_FIELD_DTYPE)
+        vo_append(line, " %s=%s", field->name, draw_dtype(random, field->allowed));
+    else if (field->kind == VO_FIELD_CHOICE)
+        vo_append(line, " %s=%s", field->name,
+                  field->names[draw(random, (int)field->low, (int)field->high)]);
+    else if (field->kind == VO_FIELD_FLAG)
+        put(line, field->name, draw(random, 0, 1));
+}
+
+static void draw_if_allowed(const vo_field *field, vo_random *random, vo_text *line) {
+    const vo_text before = *line;
+    vo_line parsed;
+    draw_option(field, random, line);
+    if (vo_line_parse(line->data, &vo_default_preference, &parsed) != VISOPS_OK) {
+        *line = before;
+        line->data[line->length] = '\0';
     }
 }
 
@@ -52,11 +65,16 @@ const char *random_line(const vo_operator *op, vo_random *random) {
     char buffer[VO_MAX_KEY];
     vo_text line = VO_TEXT(buffer);
     vo_append(&line, "%s", op->name);
-    draw_options(op->fields, random, &line);
+    for (const vo_field *field = op->fields; field->name; field++)
+        if (!is_conditional(field))
+            draw_option(field, random, &line);
     record_of(op)->draw_numbers(random, &line);
     const int alignment = draw(random, 0, 5);
     put(&line, "align", alignment < 2 ? 1 : alignment < 5 ? 16 : 2 << draw(random, 0, 7));
     if (!draw(random, 0, 2))
         vo_append(&line, " math=tf32 deterministic=0");
+    for (const vo_field *field = op->fields; field->name; field++)
+        if (is_conditional(field))
+            draw_if_allowed(field, random, &line);
     return format("%s", buffer);
 }

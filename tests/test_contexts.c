@@ -116,8 +116,8 @@ static void a_plan_outlives_its_context_and_its_place_in_the_cache(void **state)
                         rois = visops_matrix(box, VISOPS_F32, 1, 5),
                         output = visops_image(bins, VISOPS_F32, VISOPS_NCHW, 1, 1, 7, 7);
     const uint64_t size = visops_plan_workspace_size(plan);
-    const visops_roi_align_args args = {sizeof args, malloc(size + 1), size,  NULL,
-                                        NULL,        &input,           &rois, &output};
+    const visops_roi_align_args args = {sizeof args, malloc(size + 1), size, NULL, NULL, &input,
+                                        &rois,       &output,          NULL};
     assert_ok(visops_roi_align_run(plan, &args));
     assert_true(bins[48] == 5);
     assert_string_equal(visops_plan_sku(plan)->architecture, device->architecture);

@@ -58,7 +58,7 @@ static void check_samples(const visops_plan *plan, const visops_tensor *small,
     static uint64_t picks[SAMPLES];
     const repetition r = repetition_of(small, large);
     const vo_elements elements = {large->data, vo_tensor_elements(large),
-                                  vo_dtypes[large->dtype].size};
+                                  vo_dtypes[large->dtype].size, 0, 0};
     for (int i = 0; i < SAMPLES; i++)
         picks[i] = (uint64_t)sample_offset(i, elements.count);
     assert_ok(vo_pick(&test_context->device, elements, picks, SAMPLES));

@@ -18,8 +18,7 @@ static bool is_rejected(vo_fixture *fixture, const visops_plan *plan) {
 }
 
 static void upload(const vo_fixture *fixture, int operand, const void *data) {
-    assert_ok(fixture->device->ops->copy(fixture->memory + fixture->offsets[operand], data,
-                                         vo_tensor_bytes(&fixture->host[operand]), NULL));
+    assert_ok(vo_fixture_write(fixture, operand, data));
 }
 
 static bool omission_is_rejected(vo_fixture *fixture, const visops_plan *plan, omission o) {

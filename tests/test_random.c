@@ -34,6 +34,7 @@ static void draw_operands(const vo_problem *problem, vo_random *random, kernel_c
         c->absent |= (unsigned)(operand->optional && !draw(random, 0, 2)) << i;
         c->shared |= (unsigned)(operand->broadcasts && draw(random, 0, 1)) << i;
         c->shifts[i] = problem->desc.common.align == 1 ? draw(random, -1, 14) : 0;
+        c->gaps[i] = draw(random, 0, 3) ? draw_size(random, 40) : VO_NO_GAP;
     }
 }
 

@@ -32,16 +32,40 @@ static void fill_chunk(const void *argument, int64_t chunk, int worker) {
         vo_store(dtype, job->tensor->data, i, draw_value(dtype, &random));
 }
 
-// A skewed operand has the alignment that the problem promises and no more.
-static void lay_out(vo_fixture *fixture, bool skewed) {
+// A checked operand has a short gap, which is another than its neighbour's. A timed one is half of
+// a buffer. Frames are dense unless the fixture says otherwise, as no key promises them gaps.
+static vo_rows choose_rows(const vo_fixture *fixture, int operand, bool is_checked) {
+    const visops_tensor *tensor = &fixture->host[operand];
+    const vo_view view = vo_operand_view(&fixture->problem, operand);
+    const int gap = fixture->gaps[operand];
+    if (view == VO_DENSE || gap == VO_NO_GAP || (!gap && view == VO_FRAMES) ||
+        !vo_tensor_elements(tensor))
+        return vo_rows_of(tensor, VO_DENSE);
+    vo_rows rows = vo_rows_of(tensor, view);
+    const int64_t step = vo_pitch_step(&fixture->problem, operand, tensor->dtype, rows.length);
+    rows.pitch = gap || is_checked
+                     ? rows.length + step * (gap ? gap : 1 + operand % 4)
+                     : vo_round_up(2 * rows.length, 16 / vo_dtypes[tensor->dtype].size);
+    return rows.pitch > VO_MAX_PITCH ? vo_rows_of(tensor, VO_DENSE) : rows;
+}
+
+int64_t vo_fixture_span(const vo_fixture *fixture, int operand) {
+    const vo_rows *rows = &fixture->rows[operand];
+    return ((rows->count - 1) * rows->pitch + rows->length) *
+           vo_dtypes[fixture->host[operand].dtype].size;
+}
+
+// A checked operand has the alignment that the problem promises and no more.
+static void lay_out(vo_fixture *fixture, bool is_checked) {
     fixture->set_bytes = VO_GUARD_BYTES;
     for (int i = 0; i < fixture->operand_count; i++) {
         const visops_tensor *tensor = &fixture->host[i];
         const int64_t skew =
             vo_max(fixture->problem.desc.common.align, vo_dtypes[tensor->dtype].size);
-        fixture->offsets[i] = fixture->set_bytes + (skewed ? skew : 0);
+        fixture->offsets[i] = fixture->set_bytes + (is_checked ? skew : 0);
+        fixture->rows[i] = choose_rows(fixture, i, is_checked);
         fixture->set_bytes = vo_round_up(
-            fixture->offsets[i] + vo_tensor_bytes(tensor) + 2 * VO_GUARD_BYTES, VO_GUARD_BYTES);
+            fixture->offsets[i] + vo_fixture_span(fixture, i) + 2 * VO_GUARD_BYTES, VO_GUARD_BYTES);
     }
 }
 
@@ -181,6 +205,50 @@ visops_status vo_fixture_expect(vo_fixture *fixture, int64_t limit) {
     return VISOPS_OK;
 }
 
+visops_tensor vo_fixture_placed(const vo_fixture *fixture, int set, int operand) {
+    visops_tensor tensor = fixture->host[operand];
+    tensor.data = fixture->memory + set * fixture->set_bytes + fixture->offsets[operand];
+    if (fixture->rows[operand].pitch != fixture->rows[operand].length)
+        vo_set_pitch(&tensor, fixture->problem.op->operands[operand].view,
+                     fixture->rows[operand].pitch);
+    return tensor;
+}
+
+visops_status vo_fixture_write(const vo_fixture *fixture, int operand, const void *dense) {
+    const vo_rows rows = fixture->rows[operand];
+    const int64_t span = vo_fixture_span(fixture, operand),
+                  size = vo_dtypes[fixture->host[operand].dtype].size;
+    void *to = vo_fixture_placed(fixture, 0, operand).data;
+    if (rows.pitch == rows.length)
+        return fixture->device->ops->copy(to, dense, span, NULL);
+    char *spread;
+    VO_TRY(vo_host_ops.allocate(span, (void **)&spread));
+    memset(spread, 0xff, (size_t)span);
+    for (int64_t i = 0; i < rows.count; i++)
+        memcpy(spread + i * rows.pitch * size, (const char *)dense + i * rows.length * size,
+               (size_t)(rows.length * size));
+    const visops_status status = fixture->device->ops->copy(to, spread, span, NULL);
+    vo_host_ops.release(spread);
+    return status;
+}
+
+visops_status vo_fixture_read(const vo_fixture *fixture, int set, int operand, void *dense) {
+    const vo_rows rows = fixture->rows[operand];
+    const int64_t span = vo_fixture_span(fixture, operand),
+                  size = vo_dtypes[fixture->host[operand].dtype].size;
+    const void *from = vo_fixture_placed(fixture, set, operand).data;
+    if (rows.pitch == rows.length)
+        return fixture->device->ops->copy(dense, from, span, NULL);
+    char *spread;
+    VO_TRY(vo_host_ops.allocate(span, (void **)&spread));
+    const visops_status status = fixture->device->ops->copy(spread, from, span, NULL);
+    for (int64_t i = 0; i < rows.count && status == VISOPS_OK; i++)
+        memcpy((char *)dense + i * rows.length * size, spread + i * rows.pitch * size,
+               (size_t)(rows.length * size));
+    vo_host_ops.release(spread);
+    return status;
+}
+
 static visops_status place(vo_fixture *fixture, int sets) {
     const vo_device_ops *ops = fixture->device->ops;
     if (fixture->memory)
@@ -192,8 +260,7 @@ static visops_status place(vo_fixture *fixture, int sets) {
     VO_TRY(ops->fill(fixture->memory, 0xff, fixture->set_bytes));
     for (int i = 0; i < fixture->operand_count; i++)
         if (fixture->host[i].data)
-            VO_TRY(ops->copy(fixture->memory + fixture->offsets[i], fixture->host[i].data,
-                             vo_tensor_bytes(&fixture->host[i]), NULL));
+            VO_TRY(vo_fixture_write(fixture, i, fixture->host[i].data));
     for (int set = 1; set < sets; set++)
         VO_TRY(ops->copy(fixture->memory + set * fixture->set_bytes, fixture->memory,
                          fixture->set_bytes, NULL));
@@ -219,8 +286,7 @@ void vo_fixture_bind(const vo_fixture *fixture, int set, const visops_packed *pa
                                 .tensors = bound->pointers,
                                 .tensor_count = fixture->operand_count};
     for (int i = 0; i < fixture->operand_count; i++) {
-        bound->tensors[i] = fixture->host[i];
-        bound->tensors[i].data = fixture->memory + set * fixture->set_bytes + fixture->offsets[i];
+        bound->tensors[i] = vo_fixture_placed(fixture, set, i);
         const bool is_packed = packed && fixture->problem.op->operands[i].role == VISOPS_WEIGHT;
         const bool is_absent = !vo_is_output(fixture, i) && !fixture->host[i].data;
         bound->pointers[i] = is_packed || is_absent ? NULL : &bound->tensors[i];

@@ -4,11 +4,12 @@
 #include "arch/device.h"
 #include "core/random.h"
 
-// `count` elements of `size` bytes each.
+// `count` elements of `size` bytes each, with a gap after every `row` of them if `gap` is not 0.
 typedef struct vo_elements {
     const void *data;
     int64_t count;
     int size;
+    int64_t row, gap;
 } vo_elements;
 
 typedef struct vo_census {
@@ -18,6 +19,7 @@ typedef struct vo_census {
 } vo_census;
 
 VO_INLINE uint64_t vo_element_bits(vo_elements elements, int64_t index) {
+    index += elements.gap ? index / elements.row * elements.gap : 0;
     switch (elements.size) {
     case 1:
         return ((const uint8_t *)elements.data)[index];

@@ -35,9 +35,17 @@ enum { WORKSPACE, PACKED };
 #define REPORT(text, ...) ((text).length ? (void)0 : vo_append(&(text), __VA_ARGS__))
 
 static vo_elements elements_of(const vo_fixture *fixture, int operand) {
-    return (vo_elements){fixture->memory + fixture->offsets[operand],
-                         vo_tensor_elements(&fixture->host[operand]),
-                         vo_dtypes[fixture->host[operand].dtype].size};
+    const vo_rows rows = fixture->rows[operand];
+    return (vo_elements){
+        fixture->memory + fixture->offsets[operand], vo_tensor_elements(&fixture->host[operand]),
+        vo_dtypes[fixture->host[operand].dtype].size, rows.length, rows.pitch - rows.length};
+}
+
+// What lies between the operand's rows.
+static vo_elements gaps_of(const vo_fixture *fixture, int operand) {
+    const vo_elements e = elements_of(fixture, operand);
+    return (vo_elements){(const char *)e.data + e.row * e.size,
+                         (fixture->rows[operand].count - 1) * e.gap, e.size, e.gap, e.row};
 }
 
 static visops_status take_censuses(const vo_fixture *fixture, int poison, vo_census *censuses) {
@@ -55,6 +63,20 @@ static visops_status check_guards(inspection *in, const guarded *buffer, int poi
             NULL));
         if (band[0] != poison || memcmp(band, band + 1, sizeof band - 1) != 0)
             REPORT(in->fault, "it wrote %s %s", after ? "past the end of" : "before", buffer->name);
+    }
+    return VISOPS_OK;
+}
+
+// An output's gaps were poisoned with it, and an input's hold the NaN that they were placed with.
+static visops_status check_gaps(inspection *in, int poison) {
+    for (int i = 0; i < in->fixture->operand_count; i++) {
+        const vo_elements gaps = gaps_of(in->fixture, i);
+        vo_census census = {0, 0, 0};
+        if (gaps.count)
+            VO_TRY(vo_take_census(in->fixture->device, gaps,
+                                  vo_is_output(in->fixture, i) ? poison : poisons[0], 0, &census));
+        if (census.poisoned != (uint64_t)gaps.count)
+            REPORT(in->fault, "it wrote between the rows of %s", in->plan->operands[i].name);
     }
     return VISOPS_OK;
 }
@@ -86,6 +108,7 @@ static visops_status run_poisoned(inspection *in, int round) {
     for (const guarded *buffer = in->written; buffer < in->written + in->written_count; buffer++)
         if (buffer->data)
             VO_TRY(check_guards(in, buffer, poisons[round]));
+    VO_TRY(check_gaps(in, poisons[round]));
     return take_censuses(in->fixture, poisons[round], in->censuses[round]);
 }
 
@@ -170,18 +193,20 @@ static visops_status check_in_place(inspection *in, int operand, int replaced) {
     for (const guarded *buffer = in->written; buffer < in->written + in->written_count; buffer++)
         if (buffer->data)
             VO_TRY(ops->fill(buffer->data, poisons[0], buffer->bytes));
-    visops_tensor *input = &bound.tensors[replaced], *output = &bound.tensors[operand];
-    VO_TRY(ops->copy(output->data, input->data, vo_tensor_bytes(input), NULL));
-    input->data = output->data;
+    VO_TRY(vo_fixture_write(fixture, operand, fixture->host[replaced].data));
+    bound.tensors[replaced] = bound.tensors[operand];
     bound.args.workspace = in->written[WORKSPACE].data;
     bound.args.workspace_size = (uint64_t)in->written[WORKSPACE].bytes;
     VO_TRY(ops->finish());
     VO_TRY(visops_run(in->plan, &bound.args));
     VO_TRY(ops->finish());
+    VO_TRY(check_gaps(in, poisons[0]));
 
     // An input at another offset from a boundary may be summed in another order.
     const bool keeps_bits =
         in->plan->kernel.guarantee.deterministic &&
+        (fixture->rows[operand].pitch == fixture->rows[replaced].pitch ||
+         fixture->problem.desc.common.align >= 16) &&
         (fixture->offsets[operand] - fixture->offsets[replaced]) % VO_BUFFER_ALIGNMENT == 0;
     for (int i = 0; i < fixture->operand_count; i++) {
         if (!vo_is_output(fixture, i))
@@ -233,7 +258,7 @@ visops_status vo_verify(const vo_fixture *fixture, const visops_plan *plan, vo_f
         if (vo_is_output(fixture, i))
             in.written[in.written_count++] =
                 (guarded){plan->operands[i].name, fixture->memory + fixture->offsets[i],
-                          vo_tensor_bytes(&fixture->host[i])};
+                          vo_fixture_span(fixture, i)};
 
     // One byte past an alignment leaves the least slack at the end.
     void *allocations[2] = {NULL, NULL};

@@ -19,7 +19,7 @@ typedef struct visops_arg_reduce_desc {
     visops_dtype index; /* by default i64; i32 for `reduced` up to 2^31; f32 up to 2^24 */
 } visops_arg_reduce_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_arg_reduce_args {
     uint64_t struct_size;
     void *workspace;
@@ -27,12 +27,13 @@ typedef struct visops_arg_reduce_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_arg_reduce_args;
 
 /* clang-format off */
 #define VISOPS_ARG_REDUCE_DESC_INIT \
     {sizeof(visops_arg_reduce_desc), VISOPS_F32, 16, 0, 0, 0, VISOPS_ARG_MAX, VISOPS_I64}
-#define VISOPS_ARG_REDUCE_ARGS_INIT {sizeof(visops_arg_reduce_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_ARG_REDUCE_ARGS_INIT {sizeof(visops_arg_reduce_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_arg_reduce_select(visops_context *context,

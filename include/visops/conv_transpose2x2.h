@@ -14,12 +14,14 @@ typedef struct visops_conv_transpose2x2_desc {
     int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
     visops_activation act;
-    int64_t n;       /* the most images in a call */
-    int64_t c, h, w; /* of the input */
-    int64_t out;     /* channels of the output */
+    int64_t n;                 /* the most images in a call */
+    int64_t c, h, w;           /* of the input */
+    int64_t out;               /* channels of the output */
+    int32_t pitched;           /* 1 takes channel slices of wider images, in NHWC */
+    visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
 } visops_conv_transpose2x2_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_conv_transpose2x2_args {
     uint64_t struct_size;
     void *workspace;
@@ -27,14 +29,15 @@ typedef struct visops_conv_transpose2x2_args {
     void *stream;
     const visops_packed *packed;                         /* in place of `weight` and `bias` */
     const visops_tensor *input, *weight, *bias, *output; /* bias may be NULL */
+    const visops_threads *threads;
 } visops_conv_transpose2x2_args;
 
 /* clang-format off */
 #define VISOPS_CONV_TRANSPOSE2X2_DESC_INIT \
     {sizeof(visops_conv_transpose2x2_desc), VISOPS_F32, 16, VISOPS_NCHW, VISOPS_ACT_NONE, \
-     0, 0, 0, 0, 0}
+     0, 0, 0, 0, 0, 0, 0}
 #define VISOPS_CONV_TRANSPOSE2X2_ARGS_INIT \
-    {sizeof(visops_conv_transpose2x2_args), 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_conv_transpose2x2_args), 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_conv_transpose2x2_select(visops_context *context,

@@ -18,7 +18,7 @@ typedef struct visops_gelu_desc {
     int32_t reserved; /* 0 */
 } visops_gelu_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_gelu_args {
     uint64_t struct_size;
     void *workspace;
@@ -26,12 +26,13 @@ typedef struct visops_gelu_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_gelu_args;
 
 /* clang-format off */
 #define VISOPS_GELU_DESC_INIT \
     {sizeof(visops_gelu_desc), VISOPS_F32, 16, 0, VISOPS_GELU_ERF, 0}
-#define VISOPS_GELU_ARGS_INIT {sizeof(visops_gelu_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_GELU_ARGS_INIT {sizeof(visops_gelu_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_gelu_select(visops_context *context, const visops_gelu_desc *desc,

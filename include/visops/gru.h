@@ -8,17 +8,17 @@
 
 typedef struct visops_gru_desc {
     uint64_t struct_size;
-    visops_dtype dtype;    /* f32, f16 or bf16 */
-    int32_t align;         /* of the tensors' data, in bytes */
-    int64_t batch, seq;    /* the most in a call, below 2^31 */
-    int64_t input;         /* features, up to 2^30 */
-    int64_t hidden;        /* H, up to 2^20 */
-    int64_t layers;        /* from 1, the default, to 1024 */
-    int32_t bidirectional; /* 1 makes D 2 */
-    int32_t reserved;      /* 0 */
+    visops_dtype dtype;        /* f32, f16 or bf16 */
+    int32_t align;             /* of the tensors' data, in bytes */
+    int64_t batch, seq;        /* the most in a call, below 2^31 */
+    int64_t input;             /* features, up to 2^30 */
+    int64_t hidden;            /* H, up to 2^20 */
+    int64_t layers;            /* from 1, the default, to 1024 */
+    int32_t bidirectional;     /* 1 makes D 2 */
+    visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
 } visops_gru_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_gru_args {
     uint64_t struct_size;
     void *workspace;
@@ -34,11 +34,12 @@ typedef struct visops_gru_args {
     const visops_tensor *h0;          /* as `hn`, whose very memory it may be, or NULL for zeros */
     const visops_tensor *lengths;     /* i32 [batch], clamped to 0...seq, or NULL for seq */
     const visops_tensor *output, *hn;
+    const visops_threads *threads;
 } visops_gru_args;
 
 /* clang-format off */
 #define VISOPS_GRU_DESC_INIT {sizeof(visops_gru_desc), VISOPS_F32, 16, 0, 0, 0, 0, 1, 0, 0}
-#define VISOPS_GRU_ARGS_INIT {sizeof(visops_gru_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define VISOPS_GRU_ARGS_INIT {sizeof(visops_gru_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_gru_select(visops_context *context, const visops_gru_desc *desc,

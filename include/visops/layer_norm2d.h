@@ -16,10 +16,12 @@ typedef struct visops_layer_norm2d_desc {
     visops_activation act;
     int64_t n; /* the most images in a call */
     int64_t c, h, w;
-    double eps; /* 0 or more; by default 1e-6 */
+    double eps;                /* 0 or more; by default 1e-6 */
+    int32_t pitched;           /* 1 takes channel slices of wider images, in NHWC */
+    visops_dtype weight_dtype; /* of gamma and beta; by default `dtype` */
 } visops_layer_norm2d_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_layer_norm2d_args {
     uint64_t struct_size;
     void *workspace;
@@ -27,13 +29,14 @@ typedef struct visops_layer_norm2d_args {
     void *stream;
     const visops_packed *packed;                        /* in place of `gamma` and `beta` */
     const visops_tensor *input, *gamma, *beta, *output; /* gamma and beta may be NULL */
+    const visops_threads *threads;
 } visops_layer_norm2d_args;
 
 /* clang-format off */
 #define VISOPS_LAYER_NORM2D_DESC_INIT \
     {sizeof(visops_layer_norm2d_desc), VISOPS_F32, 16, VISOPS_NCHW, VISOPS_ACT_NONE, \
-     0, 0, 0, 0, 1e-6}
-#define VISOPS_LAYER_NORM2D_ARGS_INIT {sizeof(visops_layer_norm2d_args), 0, 0, 0, 0, 0, 0, 0, 0}
+     0, 0, 0, 0, 1e-6, 0, 0}
+#define VISOPS_LAYER_NORM2D_ARGS_INIT {sizeof(visops_layer_norm2d_args), 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_layer_norm2d_select(visops_context *context,

@@ -1,5 +1,6 @@
 /* A linear layer with clips: input [rows, in], weight [out, in], bias [out] -> output [rows, out],
  * where output = clip(act(clip(input) * weight^T + bias)), summed in f32 and rounded once.
+ * The rows may have any axes, as in [batch, tokens, in].
  * A contiguous weight [out, ...] whose other extents multiply to `in` serves too. */
 #ifndef VISOPS_LINEAR_H
 #define VISOPS_LINEAR_H
@@ -17,10 +18,12 @@ typedef struct visops_linear_desc {
     int32_t bias;       /* 1 takes `bias` */
     int32_t clip;       /* 1 takes the four bounds */
     visops_activation act;
-    int32_t reserved; /* 0 */
+    int32_t pitched;           /* 1 takes an input and an output with gaps between their rows */
+    visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
+    int32_t reserved;          /* 0 */
 } visops_linear_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_linear_args {
     uint64_t struct_size;
     void *workspace;
@@ -33,12 +36,13 @@ typedef struct visops_linear_args {
      * run reads them. */
     const visops_tensor *input_min, *input_max, *output_min, *output_max;
     const visops_tensor *output;
+    const visops_threads *threads;
 } visops_linear_args;
 
 /* clang-format off */
 #define VISOPS_LINEAR_DESC_INIT \
-    {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0}
-#define VISOPS_LINEAR_ARGS_INIT {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0, 0, 0}
+#define VISOPS_LINEAR_ARGS_INIT {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Sets `dtype`, `in`, `out`, `bias` and `clip` from what the checkpoint holds under `prefix`, by

@@ -39,7 +39,7 @@ typedef struct visops_mask_postprocess_desc {
     int32_t reserved; /* 0 */
 } visops_mask_postprocess_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_mask_postprocess_args {
     uint64_t struct_size;
     void *workspace;
@@ -47,6 +47,7 @@ typedef struct visops_mask_postprocess_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *masks, *stats;
+    const visops_threads *threads;
 } visops_mask_postprocess_args;
 
 /* clang-format off */
@@ -54,7 +55,7 @@ typedef struct visops_mask_postprocess_args {
     {sizeof(visops_mask_postprocess_desc), VISOPS_F32, 16, 0, 0, 0, {0, 0}, {0, 0}, {0, 0}, \
      0.0, 1.0, VISOPS_MASK_U8, 0}
 #define VISOPS_MASK_POSTPROCESS_ARGS_INIT \
-    {sizeof(visops_mask_postprocess_args), 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_mask_postprocess_args), 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_mask_postprocess_select(visops_context *context,

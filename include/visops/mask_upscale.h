@@ -15,15 +15,17 @@ typedef struct visops_mask_upscale_desc {
     visops_dtype dtype; /* f32, f16 or bf16 */
     int32_t align;      /* of the tensors' data, in bytes */
     visops_layout layout;
-    int32_t skips; /* 1 takes `skip1` and `skip0`, as SAM 2 does */
-    int64_t n;     /* the most images in a call */
-    int64_t c;     /* a multiple of 8, from 8 to 8192 */
-    int64_t h, w;  /* of the input */
-    int64_t masks; /* up to 2^20; 0 writes the features */
-    double eps;    /* 0 or more; by default 1e-6 */
+    int32_t skips;             /* 1 takes `skip1` and `skip0`, as SAM 2 does */
+    int64_t n;                 /* the most images in a call */
+    int64_t c;                 /* a multiple of 8, from 8 to 8192 */
+    int64_t h, w;              /* of the input */
+    int64_t masks;             /* up to 2^20; 0 writes the features */
+    double eps;                /* 0 or more; by default 1e-6 */
+    visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
+    int32_t reserved;          /* 0 */
 } visops_mask_upscale_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_mask_upscale_args {
     uint64_t struct_size;
     void *workspace;
@@ -37,13 +39,14 @@ typedef struct visops_mask_upscale_args {
     const visops_tensor *skip1, *skip0;             /* NULL without `skips` */
     const visops_tensor *hyper;                     /* NULL without `masks` */
     const visops_tensor *output;
+    const visops_threads *threads;
 } visops_mask_upscale_args;
 
 /* clang-format off */
 #define VISOPS_MASK_UPSCALE_DESC_INIT \
-    {sizeof(visops_mask_upscale_desc), VISOPS_F32, 16, VISOPS_NCHW, 0, 0, 0, 0, 0, 0, 1e-6}
+    {sizeof(visops_mask_upscale_desc), VISOPS_F32, 16, VISOPS_NCHW, 0, 0, 0, 0, 0, 0, 1e-6, 0, 0}
 #define VISOPS_MASK_UPSCALE_ARGS_INIT \
-    {sizeof(visops_mask_upscale_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_mask_upscale_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_mask_upscale_select(visops_context *context,

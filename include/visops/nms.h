@@ -16,10 +16,10 @@ typedef struct visops_nms_desc {
     double iou;       /* from 0 to 1, rounded to f32; by default 0.5 */
     double min_score; /* rounded to f32, by default -inf; lower scores and NaN are dropped */
     int32_t classes;  /* 1 takes an i32 class for each box; 0 puts all in one */
-    int32_t reserved; /* 0 */
+    int32_t pitched;  /* 1 takes boxes, scores and classes as columns of wider arrays */
 } visops_nms_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_nms_args {
     uint64_t struct_size;
     void *workspace;
@@ -29,12 +29,13 @@ typedef struct visops_nms_args {
     const visops_tensor *boxes, *scores;
     const visops_tensor *classes; /* NULL without `classes` */
     const visops_tensor *keep, *count;
+    const visops_threads *threads;
 } visops_nms_args;
 
 /* clang-format off */
 #define VISOPS_NMS_DESC_INIT \
     {sizeof(visops_nms_desc), VISOPS_F32, 16, 0, -1, 0.5, -__builtin_inf(), 0, 0}
-#define VISOPS_NMS_ARGS_INIT {sizeof(visops_nms_args), 0, 0, 0, 0, 0, 0, 0, 0, 0}
+#define VISOPS_NMS_ARGS_INIT {sizeof(visops_nms_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_nms_select(visops_context *context, const visops_nms_desc *desc,

@@ -107,9 +107,21 @@ typedef struct visops_packed {
 #define VISOPS_PACKED_INIT {sizeof(visops_packed), 0, 0, {0}}
 /* clang-format on */
 
-/* The arguments of any plan. An operator's own struct has the same fields up to `packed`, and then
- * its operands by name. A call has read these structs when it returns; the memory that they point
- * to on a GPU must last until the stream's work is done. */
+/* The threads of one call on the CPU, in place of the context's. */
+typedef struct visops_threads {
+    uint64_t struct_size;
+    visops_parallel_for_fn parallel_for; /* NULL takes the context's threads */
+    void *parallel_for_user;
+    int64_t count; /* the most to use; 0 is the context's count, which also bounds it */
+} visops_threads;
+
+/* clang-format off */
+#define VISOPS_THREADS_INIT {sizeof(visops_threads), 0, 0, 0}
+/* clang-format on */
+
+/* The arguments of any plan. An operator's own struct has the same fields up to `packed`, then its
+ * operands by name, and `threads`. A call has read these structs when it returns; the memory that
+ * they point to on a GPU must last until the stream's work is done. */
 typedef struct visops_args {
     uint64_t struct_size;
     void *workspace; /* visops_plan_workspace_size bytes, at any alignment, with any contents */
@@ -118,10 +130,11 @@ typedef struct visops_args {
     const visops_packed *packed; /* in place of the weights, which are then NULL */
     const visops_tensor *const *tensors; /* in the order of visops_plan_operand */
     int64_t tensor_count;                /* operands beyond it are NULL */
+    const visops_threads *threads;       /* NULL takes the context's; CUDA plans ignore it */
 } visops_args;
 
 /* clang-format off */
-#define VISOPS_ARGS_INIT {sizeof(visops_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_ARGS_INIT {sizeof(visops_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 typedef int32_t visops_role;
@@ -156,7 +169,8 @@ VISOPS_API visops_status visops_describe_output(const visops_plan *plan, const v
                                                 int32_t index, visops_tensor *output);
 
 /* Packs the weights among `args`' tensors into `memory`, on `args`' stream. `memory` lies on the
- * plan's device, at any alignment, and holds visops_plan_packed_size bytes. */
+ * plan's device, at any alignment, and holds visops_plan_packed_size bytes. The weights may have
+ * any strides that are not negative, and lie at any element's address. */
 VISOPS_API visops_status visops_pack(const visops_plan *plan, const visops_args *args, void *memory,
                                      uint64_t size, visops_packed *packed);
 

@@ -28,7 +28,7 @@ typedef struct visops_preprocess_desc {
     int32_t reserved;           /* 0 */
 } visops_preprocess_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_preprocess_args {
     uint64_t struct_size;
     void *workspace;
@@ -36,13 +36,14 @@ typedef struct visops_preprocess_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_preprocess_args;
 
 /* clang-format off */
 #define VISOPS_PREPROCESS_DESC_INIT \
     {sizeof(visops_preprocess_desc), VISOPS_F32, 16, VISOPS_NCHW, 0, 0, 0, 0, \
      {0, 0}, {0, 0}, {0, 0}, 0.0, {0.0, 0.0, 0.0}, {1.0, 1.0, 1.0}, VISOPS_ORDER_RGB, 0}
-#define VISOPS_PREPROCESS_ARGS_INIT {sizeof(visops_preprocess_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_PREPROCESS_ARGS_INIT {sizeof(visops_preprocess_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_preprocess_select(visops_context *context,

@@ -14,9 +14,11 @@ typedef struct visops_resize_bilinear_desc {
     int64_t n;         /* the most images in a call */
     int64_t c, h, w;   /* of the input */
     int64_t size[2];   /* height, width */
+    int32_t pitched;   /* 1 takes channel slices of wider images, in NHWC */
+    int32_t reserved;  /* 0 */
 } visops_resize_bilinear_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_resize_bilinear_args {
     uint64_t struct_size;
     void *workspace;
@@ -24,12 +26,13 @@ typedef struct visops_resize_bilinear_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_resize_bilinear_args;
 
 /* clang-format off */
 #define VISOPS_RESIZE_BILINEAR_DESC_INIT \
-    {sizeof(visops_resize_bilinear_desc), VISOPS_F32, 16, VISOPS_NCHW, 0, 0, 0, 0, 0, {0, 0}}
-#define VISOPS_RESIZE_BILINEAR_ARGS_INIT {sizeof(visops_resize_bilinear_args), 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_resize_bilinear_desc), VISOPS_F32, 16, VISOPS_NCHW, 0, 0, 0, 0, 0, {0, 0}, 0, 0}
+#define VISOPS_RESIZE_BILINEAR_ARGS_INIT {sizeof(visops_resize_bilinear_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_resize_bilinear_select(visops_context *context,

@@ -11,10 +11,10 @@ typedef struct visops_resize_nearest2x_desc {
     int64_t n;          /* the most images in a call */
     int64_t c, h, w;    /* of the input */
     visops_layout layout;
-    int32_t reserved; /* 0 */
+    int32_t pitched; /* 1 takes channel slices of wider images, in NHWC */
 } visops_resize_nearest2x_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_resize_nearest2x_args {
     uint64_t struct_size;
     void *workspace;
@@ -22,12 +22,14 @@ typedef struct visops_resize_nearest2x_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_resize_nearest2x_args;
 
 /* clang-format off */
 #define VISOPS_RESIZE_NEAREST2X_DESC_INIT \
     {sizeof(visops_resize_nearest2x_desc), VISOPS_F32, 16, 0, 0, 0, 0, VISOPS_NCHW, 0}
-#define VISOPS_RESIZE_NEAREST2X_ARGS_INIT {sizeof(visops_resize_nearest2x_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_RESIZE_NEAREST2X_ARGS_INIT \
+    {sizeof(visops_resize_nearest2x_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_resize_nearest2x_select(visops_context *context,

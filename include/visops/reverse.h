@@ -14,7 +14,7 @@ typedef struct visops_reverse_desc {
     int64_t axis_count;             /* entries of `axes`, 1 or more */
 } visops_reverse_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_reverse_args {
     uint64_t struct_size;
     void *workspace;
@@ -22,12 +22,13 @@ typedef struct visops_reverse_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_reverse_args;
 
 /* clang-format off */
 #define VISOPS_REVERSE_DESC_INIT \
     {sizeof(visops_reverse_desc), VISOPS_F32, 16, {0}, 0, {0}, 0}
-#define VISOPS_REVERSE_ARGS_INIT {sizeof(visops_reverse_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_REVERSE_ARGS_INIT {sizeof(visops_reverse_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_reverse_select(visops_context *context,

@@ -18,7 +18,7 @@ typedef struct visops_rgb_decode_desc {
     int32_t reserved; /* 0 */
 } visops_rgb_decode_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_rgb_decode_args {
     uint64_t struct_size;
     void *workspace;
@@ -26,13 +26,14 @@ typedef struct visops_rgb_decode_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_rgb_decode_args;
 
 /* clang-format off */
 #define VISOPS_RGB_DECODE_DESC_INIT \
     {sizeof(visops_rgb_decode_desc), VISOPS_F32, 16, 0, 0, 0, 1, VISOPS_ENCODING_UNIT, \
      VISOPS_F32, 0}
-#define VISOPS_RGB_DECODE_ARGS_INIT {sizeof(visops_rgb_decode_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_RGB_DECODE_ARGS_INIT {sizeof(visops_rgb_decode_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_rgb_decode_select(visops_context *context,

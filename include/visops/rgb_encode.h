@@ -17,7 +17,7 @@ typedef struct visops_rgb_encode_desc {
     visops_encoding encoding;
 } visops_rgb_encode_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_rgb_encode_args {
     uint64_t struct_size;
     void *workspace;
@@ -25,12 +25,13 @@ typedef struct visops_rgb_encode_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *output;
+    const visops_threads *threads;
 } visops_rgb_encode_args;
 
 /* clang-format off */
 #define VISOPS_RGB_ENCODE_DESC_INIT \
     {sizeof(visops_rgb_encode_desc), VISOPS_F32, 16, 0, 0, 0, 1, VISOPS_ENCODING_UNIT}
-#define VISOPS_RGB_ENCODE_ARGS_INIT {sizeof(visops_rgb_encode_args), 0, 0, 0, 0, 0, 0}
+#define VISOPS_RGB_ENCODE_ARGS_INIT {sizeof(visops_rgb_encode_args), 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_rgb_encode_select(visops_context *context,

@@ -19,9 +19,11 @@ typedef struct visops_rnn_desc {
     int64_t layers;            /* from 1, the default, to 1024 */
     int32_t bidirectional;     /* 1 makes D 2 */
     visops_rnn_activation act; /* not a visops_activation */
+    visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
+    int32_t reserved;          /* 0 */
 } visops_rnn_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_rnn_args {
     uint64_t struct_size;
     void *workspace;
@@ -37,12 +39,13 @@ typedef struct visops_rnn_args {
     const visops_tensor *h0;          /* as `hn`, whose very memory it may be, or NULL for zeros */
     const visops_tensor *lengths;     /* i32 [batch], clamped to 0...seq, or NULL for seq */
     const visops_tensor *output, *hn;
+    const visops_threads *threads;
 } visops_rnn_args;
 
 /* clang-format off */
 #define VISOPS_RNN_DESC_INIT \
-    {sizeof(visops_rnn_desc), VISOPS_F32, 16, 0, 0, 0, 0, 1, 0, VISOPS_RNN_TANH}
-#define VISOPS_RNN_ARGS_INIT {sizeof(visops_rnn_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_rnn_desc), VISOPS_F32, 16, 0, 0, 0, 0, 1, 0, VISOPS_RNN_TANH, 0, 0}
+#define VISOPS_RNN_ARGS_INIT {sizeof(visops_rnn_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_rnn_select(visops_context *context, const visops_rnn_desc *desc,

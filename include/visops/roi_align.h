@@ -19,9 +19,11 @@ typedef struct visops_roi_align_desc {
     double scale;             /* from box coordinates to the map's; above 0, by default 1 */
     int32_t sampling; /* samples along each side of a bin, up to 2^16; 0 is its size rounded up */
     int32_t aligned;  /* 1 moves boxes by half a pixel */
+    int32_t pitched;  /* 1 takes `rois` as columns of a wider array */
+    int32_t reserved; /* 0 */
 } visops_roi_align_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_roi_align_args {
     uint64_t struct_size;
     void *workspace;
@@ -29,13 +31,14 @@ typedef struct visops_roi_align_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *input, *rois, *output;
+    const visops_threads *threads;
 } visops_roi_align_args;
 
 /* clang-format off */
 #define VISOPS_ROI_ALIGN_DESC_INIT \
     {sizeof(visops_roi_align_desc), VISOPS_F32, 16, VISOPS_NCHW, VISOPS_LAYOUT_NONE, \
-     0, 0, 0, 0, 0, {7, 7}, 1.0, 0, 0}
-#define VISOPS_ROI_ALIGN_ARGS_INIT {sizeof(visops_roi_align_args), 0, 0, 0, 0, 0, 0, 0}
+     0, 0, 0, 0, 0, {7, 7}, 1.0, 0, 0, 0, 0}
+#define VISOPS_ROI_ALIGN_ARGS_INIT {sizeof(visops_roi_align_args), 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_roi_align_select(visops_context *context,

@@ -9,7 +9,7 @@
 /* The forward's descriptor: `layout` is grad_input's, and `out_layout` is grad_output's. */
 typedef visops_roi_align_desc visops_roi_align_backward_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_roi_align_backward_args {
     uint64_t struct_size;
     void *workspace;
@@ -17,12 +17,13 @@ typedef struct visops_roi_align_backward_args {
     void *stream;
     const visops_packed *packed; /* NULL: there are no weights */
     const visops_tensor *grad_output, *rois, *grad_input;
+    const visops_threads *threads;
 } visops_roi_align_backward_args;
 
 /* clang-format off */
 #define VISOPS_ROI_ALIGN_BACKWARD_DESC_INIT VISOPS_ROI_ALIGN_DESC_INIT
 #define VISOPS_ROI_ALIGN_BACKWARD_ARGS_INIT \
-    {sizeof(visops_roi_align_backward_args), 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_roi_align_backward_args), 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_roi_align_backward_select(

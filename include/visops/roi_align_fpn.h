@@ -27,9 +27,11 @@ typedef struct visops_roi_align_fpn_desc {
     /* Height and width of each level, with or without the finest, and then zeros. With zeros
      * alone, each level has half the size of the one before, rounded up. */
     int64_t level_sizes[VISOPS_MAX_LEVELS][2];
+    int32_t pitched;  /* 1 takes `rois` as columns of a wider array */
+    int32_t reserved; /* 0 */
 } visops_roi_align_fpn_desc;
 
-/* The fields up to `packed` are those of visops_args. */
+/* The fields up to `packed`, and `threads`, are those of visops_args. */
 typedef struct visops_roi_align_fpn_args {
     uint64_t struct_size;
     void *workspace;
@@ -38,13 +40,14 @@ typedef struct visops_roi_align_fpn_args {
     const visops_packed *packed;                    /* NULL: there are no weights */
     const visops_tensor *levels[VISOPS_MAX_LEVELS]; /* the finest first; NULL after the last */
     const visops_tensor *rois, *output;
+    const visops_threads *threads;
 } visops_roi_align_fpn_args;
 
 /* clang-format off */
 #define VISOPS_ROI_ALIGN_FPN_DESC_INIT \
     {sizeof(visops_roi_align_fpn_desc), VISOPS_F32, 16, VISOPS_NCHW, VISOPS_LAYOUT_NONE, \
-     0, 0, 0, 0, 0, {7, 7}, 1.0, 0, 0, 0, 4, 224.0, {{0, 0}}}
-#define VISOPS_ROI_ALIGN_FPN_ARGS_INIT {sizeof(visops_roi_align_fpn_args), 0, 0, 0, 0, {0}, 0, 0}
+     0, 0, 0, 0, 0, {7, 7}, 1.0, 0, 0, 0, 4, 224.0, {{0, 0}}, 0, 0}
+#define VISOPS_ROI_ALIGN_FPN_ARGS_INIT {sizeof(visops_roi_align_fpn_args), 0, 0, 0, 0, {0}, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_roi_align_fpn_select(visops_context *context,

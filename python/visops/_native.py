@@ -142,6 +142,7 @@ class Args(Sized):
         ("packed", POINTER(Packed)),
         ("tensors", POINTER(POINTER(Tensor))),
         ("tensor_count", c_int64),
+        ("threads", c_void_p),
     )
 
 

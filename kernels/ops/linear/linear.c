@@ -18,8 +18,15 @@ static const vo_field fields[] = {
     {VO_FIELD(visops_linear_desc, clip, VO_FIELD_FLAG), .help = "1 clips the input and the output"},
     {VO_FIELD(visops_linear_desc, act, VO_FIELD_CHOICE), VO_ACTIVATION_CHOICES,
      .help = "applied before the output's clip"},
+    VO_PITCHED_FIELD(visops_linear_desc, "an input and an output with gaps between their rows"),
+    VO_WEIGHT_DTYPE_FIELD(visops_linear_desc, VO_NARROW_WEIGHTS),
     {0},
 };
+
+static visops_status settle(void *untyped) {
+    const visops_linear_desc *desc = untyped;
+    return vo_accept_narrow_weights(desc->dtype, desc->weight_dtype);
+}
 
 static visops_tensor vector_if(bool is_used, visops_dtype dtype, int64_t count) {
     return visops_vector(NULL, dtype, is_used ? count : 0);
@@ -28,8 +35,8 @@ static visops_tensor vector_if(bool is_used, visops_dtype dtype, int64_t count) 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_linear_desc *desc = untyped;
     tensors[LINEAR_INPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->in);
-    tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->dtype, desc->out, desc->in);
-    tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->dtype, desc->out);
+    tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->weight_dtype, desc->out, desc->in);
+    tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->weight_dtype, desc->out);
     tensors[LINEAR_INPUT_MIN] = tensors[LINEAR_INPUT_MAX] =
         vector_if(desc->clip, desc->dtype, desc->in);
     tensors[LINEAR_OUTPUT_MIN] = tensors[LINEAR_OUTPUT_MAX] =
@@ -95,14 +102,15 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
     const visops_linear_desc *desc = untyped;
     for (vo_expected *element = elements; element < elements + count; element++) {
         const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
-        double sum = desc->bias ? vo_load(desc->dtype, tensors[LINEAR_BIAS].data, column) : 0;
+        double sum =
+            desc->bias ? vo_load(desc->weight_dtype, tensors[LINEAR_BIAS].data, column) : 0;
         double squares = sum * sum;
         element->scale = fabs(sum);
         for (int64_t k = 0; k < desc->in; k++) {
             const double x = vo_load(desc->dtype, tensors[LINEAR_INPUT].data, row * desc->in + k);
             const double term =
                 clipped(desc, &tensors[LINEAR_INPUT_MIN], k, x) *
-                vo_load(desc->dtype, tensors[LINEAR_WEIGHT].data, column * desc->in + k);
+                vo_load(desc->weight_dtype, tensors[LINEAR_WEIGHT].data, column * desc->in + k);
             sum += term;
             element->scale += fabs(term);
             squares += term * term;
@@ -134,8 +142,8 @@ static const vo_variant *const variants[] = {
 
 // clang-format off
 #define BOUND(name)                                                                                \
-    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true, .may_be_f32 = true,    \
-     .unaligned = true, .stored_as = {name, name}}
+    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true,                        \
+     .other_dtypes = 1U << VISOPS_F32, .unaligned = true, .stored_as = {name, name}}
 // clang-format on
 
 const vo_operator vo_linear = {
@@ -143,19 +151,23 @@ const vo_operator vo_linear = {
     .category = "matrix",
     .summary = "multiplies rows of features by a transposed weight, between two clips",
     .defaults = &(const visops_linear_desc)VISOPS_LINEAR_DESC_INIT,
-    .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, reserved),
+    .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, pitched),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT},
-                 {"weight", .role = VISOPS_WEIGHT, .stored_as = {"linear.weight", "weight"}},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "rows in", .view = VO_ROWS,
+                  .folds = true},
+                 {"weight", .role = VISOPS_WEIGHT, .sizes = "out",
+                  .stored_as = {"linear.weight", "weight"}},
                  {"bias", .role = VISOPS_WEIGHT, .switched_by = "bias",
                   .stored_as = {"linear.bias", "bias"}},
                  BOUND("input_min"),
                  BOUND("input_max"),
                  BOUND("output_min"),
                  BOUND("output_max"),
-                 {"output", .role = VISOPS_OUTPUT}},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- out", .view = VO_ROWS,
+                  .folds = true}},
     .variants = variants,
     .default_order = vo_linear_default_order,
+    .settle = settle,
     .describe = describe,
     .classify = classify,
     .generate = generate,

@@ -6,7 +6,7 @@ static const vo_field fields[] = {
     NORM_SHAPE_FIELDS,
     {VO_EXTENT(visops_group_norm_desc, groups), .low = 1, .flags = VO_REQUIRED,
      .help = "groups of channels; divides c"},
-    NORM_OPTION_FIELDS,
+    NORM_OPTION_FIELDS(visops_group_norm_desc),
     {0},
 };
 
@@ -16,6 +16,10 @@ static visops_status settle(void *untyped) {
         return vo_invalid("c=%" PRId64 " is not a multiple of groups=%" PRId64, desc->c,
                           desc->groups);
     return VISOPS_OK;
+}
+
+static void describe(const void *desc, visops_tensor *tensors) {
+    vo_norm_describe(desc, ((const visops_group_norm_desc *)desc)->weight_dtype, tensors);
 }
 
 static const vo_variant *const variants[] = {
@@ -43,7 +47,7 @@ const vo_operator vo_group_norm = {
     .variants = variants,
     .default_order = vo_norm_default_order,
     .settle = settle,
-    .describe = vo_norm_describe,
+    .describe = describe,
     .classify = vo_norm_classify,
     .generate = vo_group_norm_generate,
     .reference = vo_group_norm_reference,

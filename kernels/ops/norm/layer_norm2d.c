@@ -1,6 +1,11 @@
 #include "kernels/ops/norm/shared.h"
 
-static const vo_field fields[] = {NORM_SHAPE_FIELDS, NORM_OPTION_FIELDS, {0}};
+static const vo_field fields[] = {
+    NORM_SHAPE_FIELDS, NORM_OPTION_FIELDS(visops_layer_norm2d_desc), {0}};
+
+static void describe(const void *desc, visops_tensor *tensors) {
+    vo_norm_describe(desc, ((const visops_layer_norm2d_desc *)desc)->weight_dtype, tensors);
+}
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
@@ -26,7 +31,7 @@ const vo_operator vo_layer_norm2d = {
     .operands = NORM_OPERANDS,
     .variants = variants,
     .default_order = vo_norm_default_order,
-    .describe = vo_norm_describe,
+    .describe = describe,
     .classify = vo_norm_classify,
     .generate = vo_layer_norm2d_generate,
     .reference = vo_layer_norm2d_reference,

@@ -5,7 +5,8 @@
 #include "kernels/ops/norm/norm.h"
 
 typedef visops_layer_norm2d_desc norm_desc;
-_Static_assert(offsetof(visops_group_norm_desc, groups) == sizeof(norm_desc), "a common start");
+_Static_assert(offsetof(visops_group_norm_desc, groups) == VO_SIZE_THROUGH(norm_desc, eps),
+               "a common start");
 
 void vo_group_norm_generate(const void *desc, visops_tensor *tensors, vo_random *random);
 void vo_group_norm_reference(const void *desc, const visops_tensor *tensors, int operand,

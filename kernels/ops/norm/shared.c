@@ -2,11 +2,11 @@
 
 #include "core/dtype.h"
 
-void vo_norm_describe(const void *untyped, visops_tensor *tensors) {
+void vo_norm_describe(const void *untyped, visops_dtype weight_dtype, visops_tensor *tensors) {
     const norm_desc *d = untyped;
     tensors[NORM_INPUT] = tensors[NORM_OUTPUT] =
         visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
-    tensors[NORM_GAMMA] = tensors[NORM_BETA] = visops_vector(NULL, d->dtype, d->c);
+    tensors[NORM_GAMMA] = tensors[NORM_BETA] = visops_vector(NULL, weight_dtype, d->c);
 }
 
 void vo_norm_classify(const void *untyped, visops_sku *sku) {

@@ -26,6 +26,7 @@ typedef struct recurrent_shape {
     recurrent_cell cell;
     int gates, directions;
     int64_t batch, seq, input, hidden, layers;
+    visops_dtype weight_dtype;
 } recurrent_shape;
 
 VO_BEGIN_C

@@ -6,6 +6,7 @@ static const vo_field fields[] = {
     RECURRENT_FIELDS(visops_rnn_desc),
     {VO_FIELD(visops_rnn_desc, act, VO_FIELD_CHOICE), .names = activation_names,
      .high = VISOPS_RNN_RELU, .help = "the cell's activation"},
+    VO_WEIGHT_DTYPE_FIELD(visops_rnn_desc, VO_NARROW_WEIGHTS),
     {0},
 };
 
@@ -32,6 +33,7 @@ const vo_operator vo_rnn = {
     .variants = vo_recurrent_variants,
     .default_order = vo_recurrent_default_order,
     .never_borrows = true, // a neighbour's teams of blocks may not fit the device at once
+    .settle = settle,
     .describe = describe,
     .classify = classify,
     .generate = generate,

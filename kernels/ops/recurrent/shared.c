@@ -12,10 +12,12 @@ void vo_recurrent_describe(recurrent_shape s, visops_tensor *tensors) {
     const int64_t cells = s.layers * s.directions, sums = s.gates * s.hidden;
     tensors[RECURRENT_INPUT] =
         visops_dense(NULL, s.dtype, 3, (const int64_t[]){s.batch, s.seq, s.input});
-    tensors[RECURRENT_W_IH] = visops_vector(NULL, s.dtype, recurrent_w_ih_offset(&s, s.layers));
+    tensors[RECURRENT_W_IH] =
+        visops_vector(NULL, s.weight_dtype, recurrent_w_ih_offset(&s, s.layers));
     tensors[RECURRENT_W_HH] =
-        visops_dense(NULL, s.dtype, 3, (const int64_t[]){cells, sums, s.hidden});
-    tensors[RECURRENT_B_IH] = tensors[RECURRENT_B_HH] = visops_matrix(NULL, s.dtype, cells, sums);
+        visops_dense(NULL, s.weight_dtype, 3, (const int64_t[]){cells, sums, s.hidden});
+    tensors[RECURRENT_B_IH] = tensors[RECURRENT_B_HH] =
+        visops_matrix(NULL, s.weight_dtype, cells, sums);
     tensors[RECURRENT_H0] = tensors[RECURRENT_HN] =
         visops_dense(NULL, s.dtype, 3, (const int64_t[]){cells, s.batch, s.hidden});
     tensors[RECURRENT_LENGTHS] = visops_vector(NULL, VISOPS_I32, s.batch);

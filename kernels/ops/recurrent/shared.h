@@ -26,9 +26,9 @@
      .help = "stacked layers"},                                                                    \
     {VO_FIELD(type, bidirectional, VO_FIELD_FLAG), .help = "1 adds the backward direction"}
 #define RECURRENT_OPERANDS                                                                         \
-    {{"input", .role = VISOPS_INPUT},                                                              \
+    {{"input", .role = VISOPS_INPUT, .sizes = "batch seq input"},                                  \
      {"w_ih", .role = VISOPS_WEIGHT},                                                              \
-     {"w_hh", .role = VISOPS_WEIGHT},                                                              \
+     {"w_hh", .role = VISOPS_WEIGHT, .sizes = "layers - hidden"},                                  \
      {"b_ih", .role = VISOPS_WEIGHT, .optional = true},                                            \
      {"b_hh", .role = VISOPS_WEIGHT, .optional = true},                                            \
      {"h0", .role = VISOPS_INPUT, .optional = true},                                               \
@@ -38,7 +38,7 @@
 #define RECURRENT_SHAPE(desc, its_cell, its_gates)                                                 \
     (recurrent_shape){(desc)->dtype, (desc)->align, its_cell, its_gates,                           \
                       1 + (desc)->bidirectional, (desc)->batch, (desc)->seq, (desc)->input,        \
-                      (desc)->hidden, (desc)->layers}
+                      (desc)->hidden, (desc)->layers, (desc)->weight_dtype}
 // clang-format on
 
 extern const vo_variant *const vo_recurrent_variants[];
@@ -52,6 +52,9 @@ double vo_recurrent_flops(recurrent_shape shape);
 
 // Defines an operator's functions on its descriptor, from those on a shape.
 #define RECURRENT_ADAPTERS(shape_of)                                                               \
+    static visops_status settle(void *desc) {                                                      \
+        return vo_accept_narrow_weights(shape_of(desc).dtype, shape_of(desc).weight_dtype);        \
+    }                                                                                              \
     static void describe(const void *desc, visops_tensor *tensors) {                               \
         vo_recurrent_describe(shape_of(desc), tensors);                                            \
     }                                                                                              \

@@ -14,6 +14,7 @@ static const vo_field fields[] = {
     {RESAMPLE_SIDES(resize_desc, size, 1), .flags = VO_REQUIRED,
      .help = "of the output, height first"},
     RESAMPLE_ANTIALIAS(resize_desc),
+    VO_PITCHED_FIELD(resize_desc, VO_CHANNEL_SLICES),
     {0},
 };
 
@@ -53,7 +54,8 @@ const vo_operator vo_resize_bilinear = {
     .defaults = &(const resize_desc)VISOPS_RESIZE_BILINEAR_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(resize_desc, size),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT}, {"output", .role = VISOPS_OUTPUT}},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w", .view = VO_PIXELS},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- - size size", .view = VO_PIXELS}},
     .variants = vo_resample_variants,
     .default_order = vo_resample_default_order,
     .describe = describe,

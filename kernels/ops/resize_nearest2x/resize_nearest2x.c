@@ -13,6 +13,7 @@ static const vo_field fields[] = {
     {EXTENT(c), .flags = VO_REQUIRED, .help = "channels"},
     {EXTENT(h), .flags = VO_REQUIRED, .help = "height of the input"},
     {EXTENT(w), .flags = VO_REQUIRED, .help = "width of the input"},
+    VO_PITCHED_FIELD(visops_resize_nearest2x_desc, VO_CHANNEL_SLICES),
     {0},
 };
 
@@ -69,9 +70,10 @@ const vo_operator vo_resize_nearest2x = {
     .category = "resize",
     .summary = "repeats each pixel twice along both axes",
     .defaults = &(const visops_resize_nearest2x_desc)VISOPS_RESIZE_NEAREST2X_DESC_INIT,
-    .first_desc_size = VO_SIZE_THROUGH(visops_resize_nearest2x_desc, reserved),
+    .first_desc_size = VO_SIZE_THROUGH(visops_resize_nearest2x_desc, pitched),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT}, {"output", .role = VISOPS_OUTPUT}},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w", .view = VO_PIXELS},
+                 {"output", .role = VISOPS_OUTPUT, .view = VO_PIXELS}},
     .variants = variants,
     .default_order = vo_nearest_default_order,
     .describe = describe,

@@ -1,6 +1,10 @@
 #include "kernels/ops/roi_align/roi_align.h"
 
-static const vo_field fields[] = {ROI_FIELDS(ROI_INPUT, ROI_BOXES), {0}};
+static const vo_field fields[] = {
+    ROI_FIELDS(ROI_INPUT, ROI_BOXES),
+    ROI_PITCHED_FIELD(visops_roi_align_desc),
+    {0},
+};
 
 const vo_operator vo_roi_align = {
     .name = "roi_align",
@@ -9,9 +13,9 @@ const vo_operator vo_roi_align = {
     .defaults = &(const visops_roi_align_desc)VISOPS_ROI_ALIGN_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_roi_align_desc, aligned),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT},
-                 {"rois", .role = VISOPS_INPUT},
-                 {"output", .role = VISOPS_OUTPUT}},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w"},
+                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,
     .describe = vo_roi_describe,

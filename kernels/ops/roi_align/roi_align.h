@@ -68,6 +68,7 @@ VO_INLINE roi_strides roi_strides_of(const roi_shape *shape, const roi_level *le
     {ROI_EXTENT(sampling, 0, 1 << 16),                                                             \
      .help = "samples along each axis of a bin; 0 is the bin's size rounded up"},                  \
     {ROI_FIELD(aligned, VO_FIELD_FLAG), .help = "1 moves boxes by half a pixel"}
+#define ROI_PITCHED_FIELD(type) VO_PITCHED_FIELD(type, "rois as columns of a wider array")
 // clang-format on
 
 VO_BEGIN_C

@@ -21,13 +21,14 @@ static const vo_field fields[] = {
      .help = "log2 of the stride for a box of canonical_size"},
     {FPN_FIELD(canonical_size, VO_FIELD_POSITIVE),
      .help = "side of a square box, in box coordinates"},
+    ROI_PITCHED_FIELD(visops_roi_align_fpn_desc),
     {0},
 };
 
 // Settled sizes leave out the finest level's.
 visops_roi_align_desc vo_fpn_level_desc(const visops_roi_align_fpn_desc *pyramid, int level) {
-    visops_roi_align_desc desc;
-    memcpy(&desc, pyramid, sizeof desc);
+    visops_roi_align_desc desc = {.pitched = pyramid->pitched};
+    memcpy(&desc, pyramid, VO_SIZE_THROUGH(visops_roi_align_desc, aligned));
     const bool is_listed = level && pyramid->level_sizes[0][0];
     desc.h = is_listed ? pyramid->level_sizes[level - 1][0] : vo_ceil_div(desc.h, 1 << level);
     desc.w = is_listed ? pyramid->level_sizes[level - 1][1] : vo_ceil_div(desc.w, 1 << level);
@@ -79,7 +80,11 @@ static void describe(const void *untyped, visops_tensor *tensors) {
 }
 
 #define LEVEL(i)                                                                                   \
-    { "level" #i, .role = VISOPS_INPUT, .switched_by = "levels", .unused_up_to = (i) }
+    {                                                                                              \
+        "level" #i, .role = VISOPS_INPUT,                                                          \
+                    .sizes = (i) ? "- - level_sizes level_sizes" : "n c h w",                      \
+                    .switched_by = "levels", .unused_up_to = (i)                                   \
+    }
 
 const vo_operator vo_roi_align_fpn = {
     .name = "roi_align_fpn",
@@ -96,8 +101,8 @@ const vo_operator vo_roi_align_fpn = {
                  LEVEL(5),
                  LEVEL(6),
                  LEVEL(7),
-                 {"rois", .role = VISOPS_INPUT},
-                 {"output", .role = VISOPS_OUTPUT}},
+                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,
     .settle = settle,

@@ -6,7 +6,11 @@
 
 static_assert((int)GRAD_BOXES == (int)ROI_BOXES, "the forward generates the boxes");
 
-static const vo_field fields[] = {ROI_FIELDS(GRAD_INPUT, GRAD_BOXES), {0}};
+static const vo_field fields[] = {
+    ROI_FIELDS(GRAD_INPUT, GRAD_BOXES),
+    ROI_PITCHED_FIELD(visops_roi_align_desc),
+    {0},
+};
 
 static void describe(const void *desc, visops_tensor *tensors) {
     visops_tensor forward[ROI_OUTPUT + 1];
@@ -67,9 +71,9 @@ const vo_operator vo_roi_align_backward = {
     .defaults = &(const visops_roi_align_desc)VISOPS_ROI_ALIGN_BACKWARD_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_roi_align_desc, aligned),
     .fields = fields,
-    .operands = {{"grad_output", .role = VISOPS_INPUT},
-                 {"rois", .role = VISOPS_INPUT},
-                 {"grad_input", .role = VISOPS_OUTPUT}},
+    .operands = {{"grad_output", .role = VISOPS_INPUT, .sizes = "- c pooled pooled"},
+                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 {"grad_input", .role = VISOPS_OUTPUT, .sizes = "n - h w"}},
     .variants = variants,
     .describe = describe,
     .classify = vo_roi_classify,

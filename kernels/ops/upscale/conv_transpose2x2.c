@@ -5,14 +5,21 @@ static const vo_field fields[] = {
                    .help = "input channels"),
     {VO_EXTENT(conv_desc, out), .flags = VO_REQUIRED | VO_NOT_A_SIZE, .help = "output channels"},
     {VO_FIELD(conv_desc, act, VO_FIELD_CHOICE), VO_ACTIVATION_CHOICES, .help = "applied last"},
+    VO_PITCHED_FIELD(conv_desc, VO_CHANNEL_SLICES),
+    VO_WEIGHT_DTYPE_FIELD(conv_desc, VO_NARROW_WEIGHTS),
     {0},
 };
+
+static visops_status settle(void *desc) {
+    const conv_desc *d = desc;
+    return vo_accept_narrow_weights(d->dtype, d->weight_dtype);
+}
 
 static void describe(const void *desc, visops_tensor *tensors) {
     const conv_desc *d = desc;
     tensors[CONV_INPUT] = visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
-    tensors[CONV_WEIGHT] = upscale_weight(d->dtype, d->c, d->out);
-    tensors[CONV_BIAS] = visops_vector(NULL, d->dtype, d->out);
+    tensors[CONV_WEIGHT] = upscale_weight(d->weight_dtype, d->c, d->out);
+    tensors[CONV_BIAS] = visops_vector(NULL, d->weight_dtype, d->out);
     tensors[CONV_OUTPUT] =
         visops_image(NULL, d->dtype, d->layout, d->n, d->out, 2 * d->h, 2 * d->w);
 }
@@ -55,12 +62,13 @@ const vo_operator vo_conv_transpose2x2 = {
     .defaults = &(const conv_desc)VISOPS_CONV_TRANSPOSE2X2_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(conv_desc, out),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT},
-                 {"weight", .role = VISOPS_WEIGHT, .stored_as = {"weight"}},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w", .view = VO_PIXELS},
+                 {"weight", .role = VISOPS_WEIGHT, .sizes = "- out", .stored_as = {"weight"}},
                  {"bias", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"bias"}},
-                 {"output", .role = VISOPS_OUTPUT}},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- out", .view = VO_PIXELS}},
     .variants = variants,
     .default_order = vo_conv_default_order,
+    .settle = settle,
     .describe = describe,
     .classify = classify,
     .reference = vo_conv_reference,

@@ -11,11 +11,13 @@ static const vo_field fields[] = {
     {VO_FIELD(mask_desc, skips, VO_FIELD_FLAG), .help = "1 adds skip1 and skip0, as SAM 2 does"},
     {VO_FIELD(mask_desc, masks, VO_FIELD_INTEGER), .high = INT64_C(1) << 20, .flags = VO_NOT_A_SIZE,
      .help = "rows of hyper for each image; 0 writes the features instead"},
+    VO_WEIGHT_DTYPE_FIELD(mask_desc, VO_NARROW_WEIGHTS),
     {0},
 };
 
 static visops_status settle(void *desc) {
     const mask_desc *d = desc;
+    VO_TRY(vo_accept_narrow_weights(d->dtype, d->weight_dtype));
     return d->c % 8 ? vo_invalid("c=%" PRId64 " is not a multiple of 8", d->c) : VISOPS_OK;
 }
 
@@ -23,11 +25,11 @@ static void describe(const void *desc, visops_tensor *tensors) {
     const mask_desc *d = desc;
     const int64_t hidden = d->c / 4, features = d->c / 8;
     tensors[MASK_INPUT] = visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
-    tensors[MASK_CONV1_WEIGHT] = upscale_weight(d->dtype, d->c, hidden);
+    tensors[MASK_CONV1_WEIGHT] = upscale_weight(d->weight_dtype, d->c, hidden);
     tensors[MASK_CONV1_BIAS] = tensors[MASK_GAMMA] = tensors[MASK_BETA] =
-        visops_vector(NULL, d->dtype, hidden);
-    tensors[MASK_CONV2_WEIGHT] = upscale_weight(d->dtype, hidden, features);
-    tensors[MASK_CONV2_BIAS] = visops_vector(NULL, d->dtype, features);
+        visops_vector(NULL, d->weight_dtype, hidden);
+    tensors[MASK_CONV2_WEIGHT] = upscale_weight(d->weight_dtype, hidden, features);
+    tensors[MASK_CONV2_BIAS] = visops_vector(NULL, d->weight_dtype, features);
     const int64_t skipped = d->skips ? d->n : 0;
     tensors[MASK_SKIP1] =
         visops_image(NULL, d->dtype, d->layout, skipped, hidden, 2 * d->h, 2 * d->w);
@@ -88,7 +90,7 @@ const vo_operator vo_mask_upscale = {
     .defaults = &(const mask_desc)VISOPS_MASK_UPSCALE_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(mask_desc, eps),
     .fields = fields,
-    .operands = {{"input", .role = VISOPS_INPUT},
+    .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w"},
                  SAM_WEIGHT("conv1_weight", "0", "upscale_conv1", ".weight"),
                  SAM_WEIGHT("conv1_bias", "0", "upscale_conv1", ".bias"),
                  SAM_WEIGHT("ln_gamma", "1", "upscale_layer_norm", ".weight"),
@@ -97,7 +99,7 @@ const vo_operator vo_mask_upscale = {
                  SAM_WEIGHT("conv2_bias", "3", "upscale_conv2", ".bias"),
                  {"skip1", .role = VISOPS_INPUT, .switched_by = "skips", .broadcasts = true},
                  {"skip0", .role = VISOPS_INPUT, .switched_by = "skips", .broadcasts = true},
-                 {"hyper", .role = VISOPS_INPUT, .switched_by = "masks"},
+                 {"hyper", .role = VISOPS_INPUT, .sizes = "- masks", .switched_by = "masks"},
                  {"output", .role = VISOPS_OUTPUT}},
     .variants = variants,
     .settle = settle,

@@ -1,0 +1,43 @@
+// vo_gather on CUDA, an element to a thread. It serves packing, and calls that skip it.
+#include "kernels/cuda/launch.cuh"
+#include "kernels/gather.h"
+
+namespace vo {
+namespace {
+
+constexpr int kThreads = 256, kElementsInThread = 4;
+
+struct Arguments {
+    visops_tensor from;
+    void *to;
+    int64_t count;
+};
+
+template <typename From, typename To>
+__global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Arguments a) {
+    await_turn();
+    const int64_t step = int64_t(gridDim.x) * kThreads;
+#pragma unroll kElementsInThread
+    for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < a.count; i += step)
+        static_cast<To *>(a.to)[i] =
+            To(__ldg(static_cast<const From *>(a.from.data) + vo_strided_offset(&a.from, i)));
+}
+
+auto function_for(visops_dtype from, visops_dtype to) {
+    if (from == to)
+        return from == VISOPS_F32 ? gather<uint32_t, uint32_t> : gather<uint16_t, uint16_t>;
+    return from == VISOPS_F16 ? gather<__half, float> : gather<__nv_bfloat16, float>;
+}
+
+} // namespace
+} // namespace vo
+
+visops_status vo_gather_cuda(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
+                             void *to, void *stream) {
+    using namespace vo;
+    Launch<Arguments> launch;
+    VO_TRY(launch.load(device, function_for(from->dtype, dtype), kThreads, 0));
+    const int64_t count = vo_tensor_elements(from);
+    const dim3 grid = strided_grid(vo_ceil_div(count, kThreads * kElementsInThread));
+    return count ? launch(grid, stream, {*from, to, count}) : VISOPS_OK;
+}

@@ -1,0 +1,309 @@
+#include "plans/operands.h"
+
+#include "core/dtype.h"
+
+#include <inttypes.h>
+
+static const vo_operand *operand_of(const visops_plan *plan, int index) {
+    return &plan->problem.op->operands[index];
+}
+
+// A weight matrix may keep the axes that a checkpoint gives its rows, as a patch embedding's does.
+static bool is_to_be_flattened(const visops_plan *plan, int index, const visops_tensor *given) {
+    return plan->operands[index].role == VISOPS_WEIGHT && plan->tensors[index].rank == 2 &&
+           given->rank > 2 && given->rank <= VISOPS_MAX_RANK;
+}
+
+static void append_list(vo_text *text, const int64_t *numbers, int count) {
+    vo_append(text, "[");
+    for (int i = 0; i < count; i++)
+        vo_append(text, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    vo_append(text, "]");
+}
+
+visops_status vo_check_rank(const visops_plan *plan, int index, const visops_tensor *given) {
+    const vo_operand *operand = operand_of(plan, index);
+    const visops_tensor *expected = &plan->tensors[index];
+    if (given->rank == expected->rank || is_to_be_flattened(plan, index, given) ||
+        (operand->broadcasts && expected->rank == 1 && !given->rank) ||
+        (operand->folds && given->rank >= expected->rank - 1 && given->rank <= VISOPS_MAX_RANK))
+        return VISOPS_OK;
+    // Live counts may change the shapes of the other operands, but not a weight's.
+    char shape[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(shape);
+    if (operand->role == VISOPS_WEIGHT) {
+        vo_append(&text, ", with the shape ");
+        append_list(&text, expected->shape, expected->rank);
+    }
+    return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32 "%s", operand->name, given->rank,
+                      expected->rank, shape);
+}
+
+static visops_status refuse_dtype(const visops_plan *plan, int index, visops_dtype given) {
+    const vo_operand *operand = operand_of(plan, index);
+    const visops_dtype expected = plan->tensors[index].dtype;
+    const char *name = visops_dtype_name(given) ? visops_dtype_name(given) : "none";
+    char choices[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(choices);
+    for (visops_dtype dtype = VISOPS_F32; dtype < VO_DTYPE_COUNT; dtype++)
+        if (dtype != expected && operand->other_dtypes >> dtype & 1)
+            vo_append(&text, " or %s", vo_dtypes[dtype].name);
+    const vo_field *key = vo_field_find(plan->problem.op->fields, "weight_dtype");
+    if (key && operand->role == VISOPS_WEIGHT) {
+        vo_problem other = plan->problem;
+        vo_field_set_integer(key, &other.desc, given);
+        if (given && vo_problem_settle(&other) == VISOPS_OK)
+            vo_append(&text, " (weight_dtype=%s takes it)", name);
+    }
+    return vo_invalid("%s has dtype %s, expected %s%s", operand->name, name,
+                      vo_dtypes[expected].name, choices);
+}
+
+static visops_status refuse_shape(const char *name, const visops_tensor *given,
+                                  const char *relation, const visops_tensor *expected,
+                                  const char *choice) {
+    char message[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(message);
+    append_list(&text, given->shape, given->rank);
+    vo_append(&text, ", %s ", relation);
+    append_list(&text, expected->shape, expected->rank);
+    return vo_invalid("%s has shape %s%s", name, message, choice);
+}
+
+// Gives the expected matrix the axes of the given weight.
+static visops_status unflatten(const char *name, const visops_tensor *given,
+                               visops_tensor *matrix) {
+    const visops_tensor row = visops_dense(NULL, given->dtype, given->rank - 1, given->shape + 1);
+    if (given->shape[0] != matrix->shape[0] || vo_folded_extent(&row, 1, 0) != matrix->shape[1] ||
+        !vo_tensor_fits(given))
+        return refuse_shape(name, given, "which does not flatten to", matrix, "");
+    *matrix = visops_dense(NULL, matrix->dtype, given->rank, given->shape);
+    return VISOPS_OK;
+}
+
+// Where the operand leaves the call a choice, `expected` takes the given tensor's.
+static visops_status take_dtype_and_shape(const visops_plan *plan, int index,
+                                          const visops_tensor *given, visops_tensor *expected) {
+    const vo_operand *operand = operand_of(plan, index);
+    if (given->dtype != expected->dtype &&
+        !((uint32_t)given->dtype < VO_DTYPE_COUNT && operand->other_dtypes >> given->dtype & 1))
+        return refuse_dtype(plan, index, given->dtype);
+    expected->dtype = given->dtype;
+    if (is_to_be_flattened(plan, index, given))
+        return unflatten(operand->name, given, expected);
+    if (operand->broadcasts && (!given->rank || given->shape[0] == 1))
+        expected->shape[0] = 1;
+    for (int axis = 0; axis < expected->rank; axis++)
+        if (vo_folded_extent(given, expected->rank, axis) != expected->shape[axis])
+            return refuse_shape(
+                operand->name, given,
+                given->rank == expected->rank ? "expected" : "which does not fold to", expected,
+                operand->broadcasts && !axis ? ", or a first extent of 1" : "");
+    return VISOPS_OK;
+}
+
+static visops_tensor with_axes_of(const visops_tensor *given, const visops_tensor *expected) {
+    return vo_unfolded(expected, given->shape, given->rank - expected->rank + 1);
+}
+
+static bool lies_as(const visops_tensor *given, const visops_tensor *expected) {
+    if (given->rank == expected->rank)
+        return vo_same_strides(given, expected);
+    const visops_tensor unfolded = with_axes_of(given, expected);
+    return vo_same_strides(given, &unfolded);
+}
+
+// `steps` of them must stay within a tensor's limit, after the `span` that lies before them.
+static visops_status check_pitch(const char *name, const char *part, int64_t pitch, int64_t span,
+                                 int64_t steps) {
+    if (pitch < span)
+        return vo_invalid("%s has %s pitch of %" PRId64 " elements, expected at least %" PRId64,
+                          name, part, pitch, span);
+    if (pitch > VO_MAX_TENSOR_BYTES / vo_max(steps, 1))
+        return vo_invalid("%s has %s pitch of %" PRId64
+                          " elements, which takes it past the limit of 2^48",
+                          name, part, pitch);
+    return VISOPS_OK;
+}
+
+static visops_status take_frames_pitches(const char *name, const visops_tensor *given,
+                                         visops_tensor *frames) {
+    static const char *const parts[] = {"an image", "a row"};
+    const int64_t *within = given->strides + given->rank - 2;
+    if (within[1] != 1 || (frames->shape[2] > 1 && within[0] != 3))
+        return vo_invalid("%s has strides [%" PRId64 ", %" PRId64 "] within a row, expected [3, 1]",
+                          name, within[0], within[1]);
+    int64_t span = frames->strides[1];
+    for (int axis = 1; axis >= 0; axis--) {
+        const int64_t steps = frames->shape[axis] - 1;
+        const int64_t pitch = steps ? vo_folded_stride(given, frames->rank, axis) : span;
+        VO_TRY(check_pitch(name, parts[axis], pitch, span, steps));
+        frames->strides[axis] = pitch;
+        span += steps * pitch;
+    }
+    return VISOPS_OK;
+}
+
+// Gives `expected` the given pitches, if the problem's view of the operand has any.
+static visops_status take_pitches(const vo_problem *problem, int index, vo_view view,
+                                  const visops_tensor *given, visops_tensor *expected) {
+    const char *name = problem->op->operands[index].name;
+    if (view == VO_DENSE)
+        return VISOPS_OK;
+    if (view == VO_FRAMES)
+        return take_frames_pitches(name, given, expected);
+    const vo_rows rows = vo_rows_of(expected, view);
+    const int64_t pitch = vo_given_pitch(given, expected, view);
+    // Another order of the axes is no matter of pitches, and is refused for its strides.
+    if (rows.length > 1 && vo_folded_stride(given, expected->rank, 1) != 1)
+        return VISOPS_OK;
+    const char *part = view == VO_PIXELS ? "a pixel" : "a row";
+    if (pitch > vo_max(rows.length, VO_MAX_PITCH))
+        return vo_invalid("%s has %s pitch of %" PRId64 " elements, above the limit of 2^30", name,
+                          part, pitch);
+    VO_TRY(check_pitch(name, part, pitch, rows.length, rows.count - 1));
+    const int64_t step = vo_pitch_step(problem, index, given->dtype, rows.length);
+    if (pitch % step)
+        return vo_invalid("%s has %s pitch of %" PRId64 " elements, expected a multiple of %" PRId64
+                          " (align=1 takes any)",
+                          name, part, pitch, step);
+    vo_set_pitch(expected, view, pitch);
+    return VISOPS_OK;
+}
+
+static bool problem_takes(vo_problem problem, int index, const visops_tensor *given) {
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    problem.desc.common.align = 1;
+    if (vo_problem_settle(&problem) != VISOPS_OK)
+        return false;
+    problem.op->describe(&problem.desc, tensors);
+    return take_pitches(&problem, index, vo_operand_view(&problem, index), given,
+                        &tensors[index]) == VISOPS_OK &&
+           lies_as(given, &tensors[index]);
+}
+
+// Names the keys that would take the tensor: another layout, pitches, or both.
+static void suggest_keys(const vo_problem *live, int index, const visops_tensor *given,
+                         vo_text *text) {
+    const vo_field *pitched = vo_field_find(live->op->fields, "pitched");
+    for (int with_pitches = 0; with_pitches <= (pitched != NULL); with_pitches++) {
+        vo_problem problem = *live;
+        if (pitched)
+            vo_field_set_integer(pitched, &problem.desc, with_pitches);
+        if (with_pitches && problem_takes(problem, index, given)) {
+            vo_append(text, " (pitched=1 takes them)");
+            return;
+        }
+        for (const vo_field *field = live->op->fields; field->name; field++) {
+            if (field->names != vo_layout_names)
+                continue;
+            const int64_t layout = VISOPS_NCHW + VISOPS_NHWC - vo_field_integer(field, &live->desc);
+            vo_problem other = problem;
+            vo_field_set_integer(field, &other.desc, layout);
+            if (problem_takes(other, index, given)) {
+                vo_append(text, " (%s=%s%s takes them)", field->name, vo_layout_names[layout],
+                          with_pitches ? " pitched=1" : "");
+                return;
+            }
+        }
+    }
+}
+
+static visops_status refuse_strides(const visops_plan *plan, int index, const vo_checked *checked,
+                                    const visops_tensor *expected) {
+    const visops_tensor *given = vo_given(checked, index), wanted = with_axes_of(given, expected);
+    char message[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(message);
+    append_list(&text, given->strides, given->rank);
+    vo_append(&text, ", expected ");
+    append_list(&text, wanted.strides, given->rank);
+    if (plan->operands[index].role == VISOPS_WEIGHT)
+        vo_append(&text, " (packing takes any)");
+    else
+        suggest_keys(&checked->live, index, given, &text);
+    return vo_invalid("%s has strides %s", plan->operands[index].name, message);
+}
+
+// The first operand of an elementwise call, if its axes lie in memory in an order of their own.
+static const visops_tensor *permuted_input(const visops_plan *plan, const vo_checked *checked) {
+    const visops_tensor *input = vo_given(checked, 0);
+    return plan->problem.op->is_elementwise && input && vo_tensor_elements(checked->expected) &&
+                   !lies_as(input, checked->expected) && vo_is_permuted(input)
+               ? input
+               : NULL;
+}
+
+static visops_status check_strides(const visops_plan *plan, int index, vo_checked *checked) {
+    const visops_tensor *given = vo_given(checked, index), *like = permuted_input(plan, checked);
+    visops_tensor *expected = &checked->expected[index];
+    if (like && (given->rank != like->rank ||
+                 memcmp(given->shape, like->shape, (size_t)like->rank * sizeof *like->shape) != 0))
+        return refuse_shape(plan->operands[index].name, given,
+                            "and as the input is not row-major, must have its", like, "");
+    VO_TRY(take_pitches(&plan->problem, index, plan->views[index], given, expected));
+    like = like ? like : expected;
+    return lies_as(given, like) ? VISOPS_OK : refuse_strides(plan, index, checked, like);
+}
+
+static visops_status take_data(const visops_plan *plan, int index, int32_t align,
+                               vo_checked *checked) {
+    const char *name = plan->operands[index].name;
+    const visops_tensor *given = vo_given(checked, index);
+    if (!given->data)
+        return vo_invalid("%s has no data", name);
+    const int64_t alignment = vo_max(align, vo_dtypes[given->dtype].size);
+    if ((uintptr_t)given->data & (uintptr_t)(alignment - 1))
+        return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64
+                          " (%s any element's address)",
+                          name, 1 << __builtin_ctzll((uintptr_t)given->data), alignment,
+                          plan->operands[index].role == VISOPS_WEIGHT ? "align=1 and packing take"
+                                                                      : "align=1 takes");
+    checked->call.data[index] = given->data;
+    return VISOPS_OK;
+}
+
+static visops_status accept_absence(const visops_plan *plan, int index) {
+    const visops_operand *operand = &plan->operands[index];
+    return operand->optional ? VISOPS_OK : vo_invalid("%s is missing", operand->name);
+}
+
+visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *checked) {
+    const visops_tensor *given = vo_given(checked, index);
+    if (!given)
+        return accept_absence(plan, index);
+    VO_TRY(take_dtype_and_shape(plan, index, given, &checked->expected[index]));
+    if (!vo_tensor_elements(&checked->expected[index]))
+        return VISOPS_OK;
+    VO_TRY(check_strides(plan, index, checked));
+    return take_data(plan, index,
+                     operand_of(plan, index)->unaligned ? 1 : plan->problem.desc.common.align,
+                     checked);
+}
+
+visops_status vo_check_weight(const visops_plan *plan, int index, vo_checked *checked) {
+    const visops_tensor *given = vo_given(checked, index);
+    if (!given)
+        return accept_absence(plan, index);
+    VO_TRY(take_dtype_and_shape(plan, index, given, &checked->expected[index]));
+    if (!vo_tensor_elements(&checked->expected[index]))
+        return VISOPS_OK;
+    for (int axis = 0; axis < given->rank; axis++) {
+        const int64_t steps = given->shape[axis] - 1, stride = given->strides[axis];
+        if (steps && (stride < 0 || stride > VO_MAX_TENSOR_BYTES / steps))
+            return vo_invalid("%s has a stride of %" PRId64 " along axis %d, which %s",
+                              plan->operands[index].name, stride, axis,
+                              stride < 0 ? "is negative" : "takes it past the limit of 2^48");
+    }
+    return take_data(plan, index, 1, checked);
+}
+
+visops_tensor vo_output_like_input(const visops_plan *plan, int index, const vo_checked *checked) {
+    const visops_tensor *input = vo_given(checked, 0), *output = &checked->expected[index];
+    if (!input || !operand_of(plan, 0)->folds || !operand_of(plan, index)->folds)
+        return *output;
+    visops_tensor like =
+        vo_unfolded(output, input->shape, input->rank - checked->expected->rank + 1);
+    if (permuted_input(plan, checked))
+        memcpy(like.strides, input->strides, (size_t)input->rank * sizeof *like.strides);
+    return like;
+}

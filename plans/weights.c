@@ -1,0 +1,120 @@
+#include "plans/weights.h"
+
+#include "core/dtype.h"
+#include "kernels/gather.h"
+
+static bool is_weight(const vo_kernel *kernel, int operand) {
+    return kernel->problem->op->operands[operand].role == VISOPS_WEIGHT &&
+           vo_operand_role(kernel->problem, operand) == VISOPS_WEIGHT;
+}
+
+// In the type that the kernel reads, up to where the next buffer may start.
+static int64_t room_for(const vo_kernel *kernel, int operand, const visops_tensor *weight) {
+    return vo_round_up(vo_tensor_elements(weight) * vo_dtypes[kernel->weight_dtypes[operand]].size,
+                       VO_BUFFER_ALIGNMENT);
+}
+
+visops_status vo_prepare_widening(vo_kernel *kernel) {
+    const vo_operator *op = kernel->problem->op;
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    op->describe(&kernel->problem->desc, tensors);
+    for (int i = 0; i < vo_operand_count(op); i++) {
+        const visops_dtype dtype = kernel->weight_dtypes[i];
+        if (!is_weight(kernel, i) || tensors[i].dtype == dtype)
+            continue;
+        if (dtype != VISOPS_F32)
+            return vo_decline("it needs weight_dtype=%s", vo_dtypes[dtype].name);
+        const visops_tensor nothing = visops_vector(NULL, tensors[i].dtype, 0);
+        VO_TRY(vo_gather(kernel->device, &nothing, dtype, NULL, NULL));
+        kernel->workspace_bytes = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT) +
+                                  room_for(kernel, i, &tensors[i]);
+    }
+    return VISOPS_OK;
+}
+
+// The layout's text holds all that the packed bytes depend on, and where they lie.
+void vo_describe_weights(visops_plan *plan) {
+    const vo_kernel *kernel = &plan->kernel;
+    const bool is_copy = !kernel->packed_layout[0];
+    vo_text text = VO_TEXT(plan->packed_layout);
+    vo_append(&text, "%s %s on %s:%d,", plan->problem.op->name,
+              is_copy ? "plain" : kernel->packed_layout,
+              kernel->device->identity.kind == VISOPS_DEVICE_CUDA ? "cuda" : "cpu",
+              kernel->device->ordinal);
+    plan->packed_bytes = kernel->packed_bytes;
+    for (int i = 0; i < plan->operand_count; i++) {
+        const visops_tensor *tensor = &plan->tensors[i];
+        if (!is_weight(kernel, i))
+            continue;
+        vo_append(&text, " %s ", vo_dtypes[kernel->weight_dtypes[i]].name);
+        vo_append_extents(&text, tensor->shape, tensor->rank);
+        if (tensor->dtype != kernel->weight_dtypes[i])
+            plan->widened_bytes += room_for(kernel, i, tensor);
+        if (is_copy) {
+            plan->packed_offsets[i] = plan->packed_bytes;
+            plan->packed_bytes += room_for(kernel, i, tensor);
+        }
+    }
+}
+
+// The call then has the copy in place of the weight.
+static visops_status gather(const visops_plan *plan, int operand, vo_checked *checked, char *to) {
+    const visops_dtype dtype = plan->kernel.weight_dtypes[operand];
+    checked->call.data[operand] = to;
+    checked->expected[operand].dtype = dtype;
+    return vo_gather(plan->kernel.device, vo_given(checked, operand), dtype, to,
+                     checked->call.stream);
+}
+
+visops_status vo_widen_weights(const visops_plan *plan, vo_checked *checked) {
+    const vo_kernel *kernel = &plan->kernel;
+    char *next = (char *)checked->call.workspace + kernel->workspace_bytes - plan->widened_bytes;
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (!is_weight(kernel, i) || !checked->call.data[i] ||
+            checked->expected[i].dtype == kernel->weight_dtypes[i])
+            continue;
+        VO_TRY(gather(plan, i, checked, next));
+        next += room_for(kernel, i, &plan->tensors[i]);
+    }
+    return VISOPS_OK;
+}
+
+// Whether the kernel's own packing could not read the weight as it lies.
+static bool needs_gathering(const visops_plan *plan, int operand, const vo_checked *checked) {
+    const visops_tensor *given = vo_given(checked, operand);
+    return checked->call.data[operand] &&
+           (given->dtype != plan->kernel.weight_dtypes[operand] ||
+            (uintptr_t)given->data % (uintptr_t)plan->problem.desc.common.align ||
+            !vo_same_strides(given, &checked->expected[operand]));
+}
+
+static visops_status pack_through(const visops_plan *plan, vo_checked *checked, char *staging,
+                                  char *packed) {
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (!needs_gathering(plan, i, checked))
+            continue;
+        VO_TRY(gather(plan, i, checked, staging));
+        staging += room_for(&plan->kernel, i, &plan->tensors[i]);
+    }
+    return plan->kernel.variant->pack(&plan->kernel, &checked->call, packed);
+}
+
+visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char *packed) {
+    const vo_kernel *kernel = &plan->kernel;
+    if (!kernel->packed_layout[0]) {
+        for (int i = 0; i < plan->operand_count; i++)
+            if (checked->call.data[i])
+                VO_TRY(gather(plan, i, checked, packed + plan->packed_offsets[i]));
+        return VISOPS_OK;
+    }
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->operand_count; i++)
+        bytes += needs_gathering(plan, i, checked) ? room_for(kernel, i, &plan->tensors[i]) : 0;
+    void *staging = NULL, *stream = checked->call.stream;
+    if (bytes)
+        VO_TRY(kernel->device->ops->allocate_async(bytes, &staging, stream));
+    const visops_status status = pack_through(plan, checked, staging, packed);
+    if (bytes)
+        kernel->device->ops->release_async(staging, stream);
+    return status;
+}
