@@ -116,7 +116,7 @@ static visops_status parse_pair(char *pair, vo_line *line, given_keys *given) {
     return vo_field_parse(field, pair, in_desc ? (void *)&line->problem.desc : &line->preference);
 }
 
-static visops_status require_keys(const vo_operator *op, uint64_t given) {
+visops_status vo_require_keys(const vo_operator *op, uint64_t given) {
     char missing[VO_MAX_KEY];
     vo_text text = VO_TEXT(missing);
     for (const vo_field *field = op->fields; field->name; field++, given >>= 1)
@@ -125,7 +125,8 @@ static visops_status require_keys(const vo_operator *op, uint64_t given) {
     return text.length ? vo_invalid("%s needs a value for %s", op->name, missing) : VISOPS_OK;
 }
 
-visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line) {
+visops_status vo_line_parse_keys(const char *text, const visops_preference *preference,
+                                 vo_line *line, uint64_t *given) {
     char copy[VO_MAX_LINE + 1], *rest = copy;
     const size_t length = strcspn(text, "#");
     if (length > VO_MAX_LINE)
@@ -149,10 +150,19 @@ visops_status vo_line_parse(const char *text, const visops_preference *preferenc
         return refuse_operator(name);
     line->problem.op = op;
     memcpy(&line->problem.desc, op->defaults, ((const vo_desc *)op->defaults)->struct_size);
-    given_keys given = {0, 0};
+    given_keys keys = {0, 0};
     for (char *pair; (pair = strsep(&rest, " ")) && *pair;)
-        VO_TRY(parse_pair(pair, line, &given));
-    VO_TRY(require_keys(op, given.desc));
+        VO_TRY(parse_pair(pair, line, &keys));
+    *given = keys.desc;
+    return VISOPS_OK;
+}
+
+visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line) {
+    uint64_t given = 0;
+    VO_TRY(vo_line_parse_keys(text, preference, line, &given));
+    if (!line->problem.op)
+        return VISOPS_OK;
+    VO_TRY(vo_require_keys(line->problem.op, given));
     return vo_problem_settle(&line->problem);
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 enum { VO_MAX_LINE = 4096, VO_MAX_LINE_WITH_COMMENT = 65536, VO_MAX_LABEL = 256, VO_MAX_KEY = 512 };
+enum { VO_MAX_KEYS = 64 }; // in a line, so that a mask has a bit for each
 
 typedef struct vo_line {
     char label[VO_MAX_LABEL];
@@ -22,6 +23,11 @@ extern const char *const vo_math_names[VISOPS_MATH_SPLIT + 1];
 
 // The line's keys override `preference`.
 visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line);
+// Its first step, which leaves the problem unsettled. `given` gets a bit for each of the operator's
+// fields that the line sets.
+visops_status vo_line_parse_keys(const char *text, const visops_preference *preference,
+                                 vo_line *line, uint64_t *given);
+visops_status vo_require_keys(const vo_operator *op, uint64_t given);
 // Reads up to an LF, a CR or both. A failure means that the rest of the file is not worth reading.
 visops_status vo_line_read(FILE *file, char text[VO_MAX_LINE_WITH_COMMENT + 1]);
 // The line that a stored problem was tuned for.

@@ -33,7 +33,7 @@ function(visops_suite)
 endfunction()
 
 foreach(suite dtypes lines references arguments typed binding contexts database selection tuner
-              borrowing recording shipping)
+              borrowing recording shipping deduction)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()

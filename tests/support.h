@@ -107,3 +107,4 @@ int test_operands(void);
 int test_extents(void);
 int test_large(void);
 int test_typed(void);
+int test_deduction(void);

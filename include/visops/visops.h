@@ -13,9 +13,11 @@
 #ifndef VISOPS_VISOPS_H
 #define VISOPS_VISOPS_H
 
+#include "visops/catalogue.h"
 #include "visops/checkpoint.h"
 #include "visops/context.h"
 #include "visops/plan.h"
+#include "visops/select_for.h"
 #include "visops/status.h"
 #include "visops/tensor.h"
 

@@ -2,62 +2,61 @@
 #include "tuner/cli/cli.h"
 
 #include "plans/line.h"
+#include "visops/catalogue.h"
 
 #include <stdio.h>
 
-static void show_key(const vo_field *field, const void *defaults, cJSON *keys, bool as_text) {
-    char allowed[256], usual[128];
-    vo_text text = VO_TEXT(allowed);
-    vo_field_print_allowed(field, &text);
-    text = VO_TEXT(usual);
-    if (field->follows)
-        vo_append(&text, "as %s", field->follows);
-    else
-        vo_field_print(field, defaults, &text);
+static void show_key(const visops_key_info *key, cJSON *object, bool as_text) {
+    char usual[128];
+    vo_text text = VO_TEXT(usual);
+    if (key->follows)
+        vo_append(&text, "as %s", key->follows);
+    else if (key->default_value)
+        vo_append(&text, "%s", key->default_value);
 
-    cJSON *key = append_object(keys);
-    const bool required = field->flags & VO_REQUIRED;
-    cJSON_AddStringToObject(key, "name", field->name);
-    cJSON_AddStringToObject(key, "help", field->help);
-    cJSON_AddStringToObject(key, "allowed", allowed);
-    cJSON_AddItemToObject(key, "default",
-                          required ? cJSON_CreateNull() : cJSON_CreateString(usual));
-    cJSON_AddBoolToObject(key, "affects_speed", !(field->flags & VO_NOT_IN_KEY));
+    cJSON_AddStringToObject(object, "name", key->name);
+    cJSON_AddStringToObject(object, "help", key->help);
+    cJSON_AddStringToObject(object, "allowed", key->allowed);
+    cJSON_AddItemToObject(object, "default",
+                          key->required ? cJSON_CreateNull() : cJSON_CreateString(usual));
+    cJSON_AddBoolToObject(object, "affects_speed", key->affects_speed);
+    cJSON_AddBoolToObject(object, "from_tensors", key->from_tensors);
     if (as_text)
-        printf("  %-14s %s\n  %-14s %s; %s%s%s\n", field->name, field->help, "", allowed,
-               required ? "required" : "default ", required ? "" : usual,
-               field->flags & VO_NOT_IN_KEY ? "; not in the tuning key" : "");
+        printf("  %-14s %s\n  %-14s %s; %s%s%s\n", key->name, key->help, "", key->allowed,
+               key->required ? "required" : "default ", usual,
+               key->affects_speed ? "" : "; not in the tuning key");
 }
 
-static void show_operator(const vo_operator *op, cJSON *object, bool as_text) {
+static void show_operator(const visops_operator_info *op, cJSON *object, bool as_text) {
     static const char *const roles[] = {"input", "weight", "output"};
     cJSON_AddStringToObject(object, "name", op->name);
     cJSON_AddStringToObject(object, "summary", op->summary);
     cJSON *operands = cJSON_AddArrayToObject(object, "operands");
     char names[VO_MAX_KEY];
     vo_text text = VO_TEXT(names);
-    for (int i = 0; i < vo_operand_count(op); i++) {
-        cJSON *operand = append_object(operands);
-        cJSON_AddStringToObject(operand, "name", op->operands[i].name);
-        cJSON_AddStringToObject(operand, "role", roles[op->operands[i].role]);
-        vo_append(&text, "%s%s", i ? ", " : "", op->operands[i].name);
+    const visops_operand_info *operand;
+    for (int i = 0; (operand = visops_catalogue_operand(op->name, i)); i++) {
+        cJSON *item = append_object(operands);
+        cJSON_AddStringToObject(item, "name", operand->name);
+        cJSON_AddStringToObject(item, "role", roles[operand->role]);
+        vo_append(&text, "%s%s", i ? ", " : "", operand->name);
     }
     if (as_text)
         printf("%s (%s): %s\n", op->name, names, op->summary);
 
     cJSON *keys = cJSON_AddArrayToObject(object, "keys");
-    for (const vo_field *field = op->fields; field->name; field++)
-        show_key(field, op->defaults, keys, as_text);
-    for (const vo_field *field = vo_preference_fields; field->name; field++)
-        show_key(field, &vo_default_preference, keys, as_text);
+    const visops_key_info *key;
+    for (int i = 0; (key = visops_catalogue_key(op->name, i)); i++)
+        show_key(key, append_object(keys), as_text);
 }
 
 int command_ops(const command_line *cli) {
     cJSON *array = cJSON_CreateArray();
-    for (const vo_operator *const *op = vo_operators; *op; op++) {
-        if (!cli->json && op != vo_operators)
+    const visops_operator_info *op;
+    for (int i = 0; (op = visops_catalogue_operator(i)); i++) {
+        if (!cli->json && i)
             putchar('\n');
-        show_operator(*op, append_object(array), !cli->json);
+        show_operator(op, append_object(array), !cli->json);
     }
     finish_json(array, cli->json);
     return EXIT_DONE;
