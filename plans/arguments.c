@@ -139,10 +139,9 @@ static visops_status check_overlaps(const visops_plan *plan, const vo_checked *c
         vo_footprint footprint;
         bool written;
     } touched[VO_MAX_OPERANDS + 2], *end = touched;
-    if (plan->kernel.workspace_bytes)
+    if (plan->workspace_size)
         *end++ = (struct touched){
-            "workspace",
-            vo_buffer_footprint(args->workspace, (int64_t)visops_plan_workspace_size(plan)), true};
+            "workspace", vo_buffer_footprint(args->workspace, (int64_t)plan->workspace_size), true};
     if (args->packed)
         *end++ = (struct touched){
             "packed", vo_buffer_footprint(args->packed->data, plan->packed_bytes), false};
@@ -188,7 +187,7 @@ visops_status vo_check_places(const visops_plan *plan, const vo_call *call) {
         VO_TRY(vo_device_check_memory(device, plan->operands[i].name, call->data[i], call->stream));
     if (plan->packed_bytes)
         VO_TRY(vo_device_check_memory(device, "packed", call->packed, call->stream));
-    if (plan->kernel.workspace_bytes)
+    if (plan->workspace_size)
         VO_TRY(vo_device_check_memory(device, "workspace", call->workspace, call->stream));
     return VISOPS_OK;
 }

@@ -154,9 +154,10 @@ static visops_status admit_backend(const visops_preference *preference, const vo
 
 visops_status vo_admit(const visops_preference *preference, const vo_kernel *kernel) {
     VO_TRY(admit_backend(preference, kernel->variant));
-    if (vo_with_slack(kernel->workspace_bytes) > preference->max_workspace)
+    const uint64_t workspace = vo_workspace_size(kernel);
+    if (workspace > preference->max_workspace)
         return vo_decline("it needs %" PRIu64 " bytes of workspace, above the limit of %" PRIu64,
-                          vo_with_slack(kernel->workspace_bytes), preference->max_workspace);
+                          workspace, preference->max_workspace);
     if (vo_needed_math(&kernel->guarantee) > preference->math)
         return vo_decline("it needs math=tf32");
     if (kernel->guarantee.deterministic < preference->deterministic)

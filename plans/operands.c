@@ -253,11 +253,12 @@ static visops_status take_data(const visops_plan *plan, int index, int32_t align
         return vo_invalid("%s has no data", name);
     const int64_t alignment = vo_max(align, vo_dtypes[given->dtype].size);
     if ((uintptr_t)given->data & (uintptr_t)(alignment - 1))
-        return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64
-                          " (%s any element's address)",
-                          name, 1 << __builtin_ctzll((uintptr_t)given->data), alignment,
-                          plan->operands[index].role == VISOPS_WEIGHT ? "align=1 and packing take"
-                                                                      : "align=1 takes");
+        return vo_invalid("%s has an alignment of %d bytes, expected %" PRId64 "%s", name,
+                          1 << __builtin_ctzll((uintptr_t)given->data), alignment,
+                          (uintptr_t)given->data % (uintptr_t)vo_dtypes[given->dtype].size ? ""
+                          : plan->operands[index].role == VISOPS_WEIGHT
+                              ? " (align=1 and packing take any element's address)"
+                              : " (align=1 takes any element's address)");
     checked->call.data[index] = given->data;
     return VISOPS_OK;
 }

@@ -45,6 +45,7 @@ visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
     made->kernel.problem = &made->problem;
     describe_operands(made);
     vo_describe_weights(made);
+    made->workspace_size = vo_workspace_size(kernel);
     vo_sku_describe(&made->kernel, &made->sku);
     vo_print_problem(&made->problem, preference, made->problem_text);
     made->choice = *choice;
@@ -70,7 +71,7 @@ void visops_plan_release(visops_plan *plan) {
 }
 
 uint64_t visops_plan_workspace_size(const visops_plan *plan) {
-    return plan ? vo_with_slack(plan->kernel.workspace_bytes) : 0;
+    return plan ? plan->workspace_size : 0;
 }
 
 uint64_t visops_plan_packed_size(const visops_plan *plan) {

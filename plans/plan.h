@@ -17,7 +17,8 @@ struct visops_plan {
     int replaced[VO_MAX_OPERANDS];  // by vo_replaced_operand
     vo_view views[VO_MAX_OPERANDS]; // by vo_operand_view
 
-    int64_t widened_bytes; // at the workspace's end
+    uint64_t workspace_size;
+    bool widens;
     int64_t packed_bytes;
     int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them
     char packed_layout[sizeof((visops_packed *)0)->layout];

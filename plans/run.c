@@ -18,7 +18,7 @@ visops_status visops_can_implement(const visops_plan *plan, const visops_args *a
 }
 
 static visops_status launch(const visops_plan *plan, vo_checked *checked) {
-    if (plan->widened_bytes && !checked->args.packed)
+    if (plan->widens && !checked->args.packed)
         VO_TRY(vo_widen_weights(plan, checked));
     return plan->kernel.variant->run(&plan->kernel, &checked->call);
 }

@@ -2,6 +2,7 @@
 
 #include "core/dtype.h"
 #include "kernels/gather.h"
+#include "plans/candidates.h"
 
 static bool is_weight(const vo_kernel *kernel, int operand) {
     return kernel->problem->op->operands[operand].role == VISOPS_WEIGHT &&
@@ -14,7 +15,7 @@ static int64_t room_for(const vo_kernel *kernel, int operand, const visops_tenso
                        VO_BUFFER_ALIGNMENT);
 }
 
-visops_status vo_prepare_widening(vo_kernel *kernel) {
+visops_status vo_prepare_widening(const vo_kernel *kernel) {
     const vo_operator *op = kernel->problem->op;
     visops_tensor tensors[VO_MAX_OPERANDS];
     op->describe(&kernel->problem->desc, tensors);
@@ -26,10 +27,19 @@ visops_status vo_prepare_widening(vo_kernel *kernel) {
             return vo_decline("it needs weight_dtype=%s", vo_dtypes[dtype].name);
         const visops_tensor nothing = visops_vector(NULL, tensors[i].dtype, 0);
         VO_TRY(vo_gather(kernel->device, &nothing, dtype, NULL, NULL));
-        kernel->workspace_bytes = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT) +
-                                  room_for(kernel, i, &tensors[i]);
     }
     return VISOPS_OK;
+}
+
+uint64_t vo_workspace_size(const vo_kernel *kernel) {
+    const vo_operator *op = kernel->problem->op;
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    op->describe(&kernel->problem->desc, tensors);
+    int64_t bytes = kernel->workspace_bytes;
+    for (int i = 0; i < vo_operand_count(op); i++)
+        if (is_weight(kernel, i) && tensors[i].dtype != kernel->weight_dtypes[i])
+            bytes = vo_round_up(bytes, VO_BUFFER_ALIGNMENT) + room_for(kernel, i, &tensors[i]);
+    return vo_with_slack(bytes);
 }
 
 // The layout's text holds all that the packed bytes depend on, and where they lie.
@@ -48,8 +58,7 @@ void vo_describe_weights(visops_plan *plan) {
             continue;
         vo_append(&text, " %s ", vo_dtypes[kernel->weight_dtypes[i]].name);
         vo_append_extents(&text, tensor->shape, tensor->rank);
-        if (tensor->dtype != kernel->weight_dtypes[i])
-            plan->widened_bytes += room_for(kernel, i, tensor);
+        plan->widens |= tensor->dtype != kernel->weight_dtypes[i];
         if (is_copy) {
             plan->packed_offsets[i] = plan->packed_bytes;
             plan->packed_bytes += room_for(kernel, i, tensor);
@@ -68,9 +77,10 @@ static visops_status gather(const visops_plan *plan, int operand, vo_checked *ch
 
 visops_status vo_widen_weights(const visops_plan *plan, vo_checked *checked) {
     const vo_kernel *kernel = &plan->kernel;
-    char *next = (char *)checked->call.workspace + kernel->workspace_bytes - plan->widened_bytes;
+    char *next =
+        (char *)checked->call.workspace + vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
     for (int i = 0; i < plan->operand_count; i++) {
-        if (!is_weight(kernel, i) || !checked->call.data[i] ||
+        if (plan->operands[i].role != VISOPS_WEIGHT || !checked->call.data[i] ||
             checked->expected[i].dtype == kernel->weight_dtypes[i])
             continue;
         VO_TRY(gather(plan, i, checked, next));

@@ -3,9 +3,11 @@
 
 #include "plans/operands.h"
 
-// Adds room for the weights that need widening to the kernel's workspace, after its own.
-visops_status vo_prepare_widening(vo_kernel *kernel);
-// Sets where the plan's weights lie when packed and when widened.
+// Declines a kernel that reads a weight in a type that it cannot be widened to.
+visops_status vo_prepare_widening(const vo_kernel *kernel);
+// What a caller provides: the kernel's own workspace, and then room for the widened weights.
+uint64_t vo_workspace_size(const vo_kernel *kernel);
+// Sets where the plan's weights lie when packed, and whether any is widened.
 void vo_describe_weights(visops_plan *plan);
 // These need the device to be current. Widening points the call at the workspace's copies.
 visops_status vo_widen_weights(const visops_plan *plan, vo_checked *checked);

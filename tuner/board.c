@@ -1,5 +1,7 @@
 #include "tuner/board.h"
 
+#include "plans/weights.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -42,7 +44,7 @@ void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *
         return;
     }
     trial->guarantee = kernel.guarantee;
-    trial->workspace = (int64_t)vo_with_slack(kernel.workspace_bytes);
+    trial->workspace = (int64_t)vo_workspace_size(&kernel);
 }
 
 visops_status vo_board_list(vo_board *board, const vo_device *device) {

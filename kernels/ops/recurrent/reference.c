@@ -26,7 +26,7 @@ static amounts carve_amounts(vo_arena *arena, int64_t count) {
 
 static matrix carve_matrix(vo_arena *arena, const recurrent_shape *s, int64_t widest) {
     matrix m = {.rows = s->gates * s->hidden};
-    m.widened = VO_CARVE(arena, float, s->dtype == VISOPS_F32 ? 0 : m.rows * widest);
+    m.widened = VO_CARVE(arena, float, s->weight_dtype == VISOPS_F32 ? 0 : m.rows * widest);
     m.norms = VO_CARVE(arena, norms, m.rows);
     m.bias = VO_CARVE(arena, double, m.rows);
     m.sums = carve_amounts(arena, GROUP * m.rows);
