@@ -60,7 +60,7 @@ __device__ __forceinline__ uint4 make_pack(const Arguments &a, int64_t row, int6
 template <typename From, typename T>
 __global__ void __launch_bounds__(kThreads) copy(const Arguments a) {
     const auto [row, pack] = divide(int64_t(blockIdx.x) * kThreads + threadIdx.x, a.row_packs);
-    T *to = static_cast<T *>(a.to) + row * a.to_columns;
+    T *to = static_cast<T *>(a.to) + row * (a.to_columns + a.to_gap);
     const int64_t column = pack * kVector<T> - phase_of(to) / int(sizeof(T));
     await_turn();
     if (row >= a.to_rows || column >= a.to_columns)
@@ -88,7 +88,7 @@ visops_status PassLaunch::load(const vo_device *device, visops_dtype dtype, bool
 
 visops_status PassLaunch::operator()(const Pass &p, void *stream) const {
     const int64_t row_bytes = p.to_columns * to_size_;
-    const bool is_ragged = phase_of(p.to) || row_bytes % kPackBytes;
+    const bool is_ragged = phase_of(p.to) || (row_bytes + p.to_gap * to_size_) % kPackBytes;
     const int64_t row_packs = vo_ceil_div(row_bytes, kPackBytes) + is_ragged;
     const int64_t blocks = vo_ceil_div(p.to_rows * row_packs, pass::kThreads);
     VO_TRY(accept_blocks(blocks));

@@ -11,9 +11,10 @@ namespace vo {
 struct Pass {
     Matrix from;
     int64_t rows, columns;
-    void *to;                    // dense, and may be `from` itself
+    void *to;                    // may be `from` itself
     int64_t to_rows, to_columns; // what these add is zeros
     vo_epilogue epilogue;
+    int64_t to_gap; // elements after each row, which stay as they are
 };
 
 namespace pass {

@@ -33,15 +33,21 @@ struct GemmShape {
     int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }
 };
 
+// The output is cut into panels of m by n, whose rows follow each other in memory, from the first
+// row of panels to the last. In f32 there is only one.
+struct Panels {
+    void *data;
+    int64_t pitch; // elements from row to row
+    int64_t m, n;
+    bool are_paired; // every second panel lies beside the one before, half a pitch further
+};
+
 struct Gemm {
     GemmShape shape;
-    Matrix a, b; // their rows are whole packs, padded with zeros
+    Matrix a, b; // rows start on 16 bytes, and without TMA are padded with zeros to whole packs
     vo_clip a_clip;
     vo_epilogue epilogue; // its bias starts on 16 bytes
-    // The output is cut into panels of this size, each dense, which follow each other row by row.
-    // In f32 there is only one.
-    void *output;
-    int64_t panel_m, panel_n;
+    Panels output;
 };
 
 inline visops_status accept_16_bits(visops_dtype dtype) {

@@ -9,11 +9,28 @@ namespace vo::gemm {
 enum { TILE_M, TILE_N, CLUSTER }; // knobs
 
 struct Output {
-    CUtensorMap map; // [panel down, panel across, row, column]
+    CUtensorMap map; // [panel or pair, row, panel of the pair, column]
     bool has_map;
     char *data;
+    int64_t pitch;
     ExactDivisor<int> panel_m, panel_n;
-    int grain; // the most bytes, up to 16, that divide the address of every row of every panel
+    int pairing; // 1 if panels are paired, as a shift and a mask
+    int across;  // panels, or pairs of them
+    int grain;   // the most bytes, up to 16, that divide where each panel's rows start and end
+
+    Output(const Panels &panels, const GemmShape &shape)
+        : map(), has_map(false), data(static_cast<char *>(panels.data)), pitch(panels.pitch),
+          panel_m(int(panels.m)), panel_n(int(panels.n)), pairing(panels.are_paired),
+          across(int(shape.n / panels.n) >> pairing) {
+        const uintptr_t limits =
+            start_bits(shape.dtype) | panels.n * visops_dtype_size(shape.dtype) | 16;
+        grain = int(limits & -limits);
+    }
+
+    // The low bits that the address of any panel's row may have.
+    uintptr_t start_bits(visops_dtype dtype) const {
+        return reinterpret_cast<uintptr_t>(data) | (pitch >> pairing) * visops_dtype_size(dtype);
+    }
 };
 
 struct Problem {
@@ -26,16 +43,8 @@ struct Problem {
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
-          a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue) {
-        const uintptr_t offsets = reinterpret_cast<uintptr_t>(gemm.output) |
-                                  gemm.panel_n * visops_dtype_size(gemm.shape.dtype) | 16;
-        output = {{},
-                  false,
-                  static_cast<char *>(gemm.output),
-                  ExactDivisor<int>(int(gemm.panel_m)),
-                  ExactDivisor<int>(int(gemm.panel_n)),
-                  int(offsets & -offsets)};
-    }
+          a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue),
+          output(gemm.output, gemm.shape) {}
 };
 
 inline visops_status accept(const GemmShape &shape) {

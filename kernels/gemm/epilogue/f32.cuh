@@ -111,7 +111,8 @@ class F32Epilogue {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const int row = first_row + sums.row_of(half), end = row < p_.m ? p_.n - column : 0;
-            float *line = reinterpret_cast<float *>(p_.output.data) + int64_t(row) * p_.n + column;
+            float *line =
+                reinterpret_cast<float *>(p_.output.data) + row * p_.output.pitch + column;
 #pragma unroll
             for (int slot = 0; slot < kSlots; slot += kAtOnce) {
                 Pack<float, kAtOnce> run;

@@ -23,15 +23,19 @@ struct Store {
 #pragma unroll
         for (int i = 0; i < VO_COUNT(box.steps); i++)
             stmatrix(buffer + fragment_offset() ^ i * kStepBytes, box.steps[i]);
-        // TMA cuts a box at the output's edge, but not at a tile's.
-        const bool is_whole = at.column + kBoxColumns <= at.end || at.end == p.n;
+        // TMA cuts a box at the output's edge, but not at a tile's, nor within a pack.
+        const bool is_whole =
+            at.column + kBoxColumns <= at.end || (at.end == p.n && p.output.grain == 16);
         if (kUsesTma && __builtin_expect(p.output.has_map && is_whole, 1)) {
             fence_proxy_async();
             __syncwarp();
             const auto [down, y] = divide(at.row, p.output.panel_m);
-            const auto [across, x] = divide(at.column, p.output.panel_n);
+            const auto [panel, x] = divide(at.column, p.output.panel_n);
+            const int pairing = p.output.pairing;
             if (elect_one()) {
-                tma_store(p.output.map, {x, y, across, down}, buffer);
+                tma_store(p.output.map,
+                          {x, panel & pairing, y, down * p.output.across + (panel >> pairing)},
+                          buffer);
                 tma_store_commit_group();
             }
             return;
@@ -53,19 +57,20 @@ struct Store {
         constexpr int kLanes = kGrain < 4 ? kWarp : kSwizzleBytes / kGrain; // in a row
         constexpr int kRowsAtOnce = kWarp / kLanes;
         const Output &output = p.output;
-        const int height = output.panel_m.value, width = output.panel_n.value;
+        const int height = output.panel_m.value;
         const int lane = threadIdx.x % kWarp, first_row = lane / kLanes;
         const auto offset_of = [&](int row) {
             const int y = divide(at.row + row, output.panel_m).remainder;
-            return int64_t(at.row + row - y) * p.n + int64_t(y) * width;
+            return (int64_t(at.row + row - y) * output.across + y) * output.pitch;
         };
         const bool is_in_one_panel = divide(at.row, output.panel_m).remainder + kWarpRows <= height;
 #pragma unroll 1
         for (int own = lane % kLanes * kGrain / 2; own < min(kBoxColumns, at.end - at.column);
              own += kLanes * kGrain / 2) {
             const auto [panel, x] = divide(at.column + own, output.panel_n);
-            uint16_t *top =
-                reinterpret_cast<uint16_t *>(output.data) + int64_t(panel) * height * width + x;
+            uint16_t *top = reinterpret_cast<uint16_t *>(output.data) +
+                            int64_t(panel >> output.pairing) * height * output.pitch +
+                            (panel & output.pairing ? output.pitch >> 1 : 0) + x;
             const auto read = [&](int row) {
                 return *in_shared<const Bits<kGrain>>(buffer + swizzled(row, own / 8) +
                                                       own % 8 * 2);
@@ -77,7 +82,7 @@ struct Store {
                 top += offset_of(first_row);
 #pragma unroll
                 for (int row = 0; row < kWarpRows; row += kRowsAtOnce)
-                    write(top + int64_t(row) * width, read(first_row + row));
+                    write(top + row * output.pitch, read(first_row + row));
             } else {
 #pragma unroll 1
                 for (int row = first_row; row < min(kWarpRows, p.m - at.row); row += kRowsAtOnce)

@@ -51,8 +51,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (warp == kProducerWarps - 1) {
         arguments.stages.init(s, Schedule::warps_of_stage(s));
     } else if (warp >= kProducerWarps) {
-        Loader::prefetch_first(arguments.loader, s, threadIdx.x - kProducerWarps * kWarp,
-                               kConsumerWarps * kWarp);
+        Loader::prefetch_first(arguments.loader, arguments.problem,
+                               threadIdx.x - kProducerWarps * kWarp, kConsumerWarps * kWarp);
     } else if (threadIdx.x == 0) {
         Loader::prefetch_maps(arguments.loader);
         if (arguments.problem.output.has_map)

@@ -11,42 +11,31 @@ class TmaLoader {
   public:
     struct Arguments {
         CUtensorMap maps[kSides];
-        struct {
-            const char *data;
-            int64_t pitch; // in bytes
-            int rows;
-        } matrices[kSides];
-        int k_block_elements;
+        int element_bytes, rows_of_b;
 
-        visops_status describe(TensorMapEncoder encode, const Gemm &gemm, int64_t rows_of_b,
-                               const Scheduler &s) {
-            const int size = int(visops_dtype_size(gemm.shape.dtype));
-            k_block_elements = kSwizzleBytes / size;
-            matrices[A] = {static_cast<const char *>(gemm.a.data), gemm.a.pitch * size,
-                           int(gemm.shape.m)};
-            matrices[B] = {static_cast<const char *>(gemm.b.data), gemm.b.pitch * size,
-                           int(rows_of_b)};
-            const int box_rows[] = {s.tile_m / s.cluster.n, s.tile_n / s.cluster.m};
-            for (const Side side : {A, B}) {
-                const auto &[data, pitch, rows] = matrices[side];
-                VO_TRY(
-                    encode(maps[side], data, size, gemm.shape.k, {{rows, pitch, box_rows[side]}}));
-            }
-            return VISOPS_OK;
+        visops_status describe(TensorMapEncoder encode, const Problem &p) {
+            const Scheduler &s = p.scheduler;
+            VO_TRY(encode(maps[A], p.a.data, element_bytes, p.k,
+                          {{p.m, p.a.pitch * element_bytes, s.tile_m / s.cluster.n}}));
+            return encode(maps[B], p.b.data, element_bytes, p.k,
+                          {{rows_of_b, p.b.pitch * element_bytes, s.tile_n / s.cluster.m}});
         }
     };
 
     // For idle threads, as the kernel starts. The first k-block then comes from DRAM while TMA
     // still waits for its maps.
-    __device__ static void prefetch_first(const Arguments &arguments, const Scheduler &s,
-                                          int thread, int threads) {
+    __device__ static void prefetch_first(const Arguments &arguments, const Problem &p, int thread,
+                                          int threads) {
+        const Scheduler &s = p.scheduler;
         const Tile tile = s.at(blockIdx.y);
         const int64_t k_offset = int64_t(s.first_k_block(s.split_of(0))) * kSwizzleBytes;
         for (int i = thread; i < s.tile_m + s.tile_n; i += threads) {
-            const auto &matrix = arguments.matrices[i < s.tile_m ? A : B];
-            const int row = i < s.tile_m ? tile.row + i : tile.column + i - s.tile_m;
-            if (row < matrix.rows)
-                prefetch_to_l2(matrix.data + row * matrix.pitch + k_offset);
+            const bool is_of_a = i < s.tile_m;
+            const Matrix &matrix = is_of_a ? p.a : p.b;
+            const int row = is_of_a ? tile.row + i : tile.column + i - s.tile_m;
+            if (row < (is_of_a ? p.m : arguments.rows_of_b))
+                prefetch_to_l2(static_cast<const char *>(matrix.data) +
+                               row * matrix.pitch * arguments.element_bytes + k_offset);
         }
     }
 
@@ -57,7 +46,8 @@ class TmaLoader {
     }
 
     __device__ TmaLoader(const Arguments &arguments, const Scheduler &s, Side side)
-        : map_(arguments.maps[side]), side_(side), k_block_elements_(arguments.k_block_elements) {
+        : map_(arguments.maps[side]), side_(side),
+          k_block_elements_(arguments.element_bytes == 2 ? kSwizzleBytes / 2 : kSwizzleBytes / 4) {
         const ClusterShape &c = s.cluster;
         const int rows = side == A ? s.tile_m : s.tile_n;
         bytes_ = rows * kSwizzleBytes;

@@ -69,6 +69,30 @@ class PlainMainloop {
     uint32_t a_, b_; // in a stage
 };
 
+// What a main loop knows if A passes through its registers.
+template <typename T>
+struct RegisterSource {
+    const Problem &p;
+    uint32_t a, b; // in a stage
+    Limits<T> uniform;
+    bool varies; // the limits, from column to column
+
+    __device__ RegisterSource(const Problem &problem, int warp, Limits<T> limits)
+        : p(problem), a(kept_by_lane(warp * kWarpRows * kSwizzleBytes + fragment_offset())),
+          b(kept(p.scheduler.tile_m * kSwizzleBytes)), uniform(limits),
+          varies(kept(varies_by_column(p.a_clip) || limits.spoil_padding())) {}
+
+    __device__ __forceinline__ Fragment read(Consumer::Stage stage, int step) const {
+        return ldmatrix(stage.address + a ^ step * kStepBytes);
+    }
+
+    // A lane holds those of one word.
+    __device__ __forceinline__ Limits<T> limits_of(int k_block) const {
+        return Limits<T>::at(p.a_clip,
+                             (k_block * kWarp + threadIdx.x % kWarp) * (4 / int(sizeof(T))), p.k);
+    }
+};
+
 // In 16 bits, with A clipped on its way through registers, which reads no more shared memory than
 // wgmma would itself. While one group is in the tensor cores, the next is read and clipped. Every
 // instruction in this loop delays a product.
@@ -80,13 +104,11 @@ class ClippingMainloop {
     static constexpr int kRowsOfColumn = 1;
 
     __device__ ClippingMainloop(const Problem &p, int warp, Limits<T> limits)
-        : p_(p), a_(kept_by_lane(warp * kWarpRows * kSwizzleBytes + fragment_offset())),
-          b_(kept(p.scheduler.tile_m * kSwizzleBytes)), limits_(limits),
-          varies_(kept(varies_by_column(p.a_clip) || limits.spoil_padding())) {}
+        : source_(p, warp, limits) {}
 
     __device__ __forceinline__ void operator()(Result &d, bool accumulates, Consumer &consumer,
                                                int first, int end, Handover handover) const {
-        if (varies_)
+        if (source_.varies)
             multiply<true>(d, accumulates, consumer, first, end, handover);
         else
             multiply<false>(d, accumulates, consumer, first, end, handover);
@@ -102,16 +124,15 @@ class ClippingMainloop {
                                              int k_block, int end, Handover handover) const {
         Consumer::Stage stage = consumer.wait(), previous = {};
         Group unclipped, even, odd;
-        Limits<T> limits = limits_;
+        Limits<T> limits = source_.uniform;
         bool is_first = true;
         const auto goes_on_after = [&](Group &a, int group) {
             if (kVaries && group == 0)
-                limits =
-                    Limits<T>::at(p_.a_clip, (k_block * kWarp + threadIdx.x % kWarp) * 2, p_.k);
+                limits = source_.limits_of(k_block);
             clip<kVaries>(a, unclipped, limits, group);
             const Consumer::Stage own = stage;
             wgmma_group<T>(d[0].values, a,
-                           MatrixDescriptor::swizzled(own.address + b_) +
+                           MatrixDescriptor::swizzled(own.address + source_.b) +
                                group * kSteps * kStepBytes,
                            accumulates || !is_first);
             const bool ends_block = group == kGroups - 1, goes_on = !ends_block || ++k_block < end;
@@ -146,7 +167,7 @@ class ClippingMainloop {
     __device__ __forceinline__ void read(Group &a, Consumer::Stage stage, int group) const {
 #pragma unroll
         for (int i = 0; i < kSteps; i++)
-            a[i] = ldmatrix(stage.address + a_ ^ (group * kSteps + i) * kStepBytes);
+            a[i] = source_.read(stage, group * kSteps + i);
     }
 
     template <bool kVaries>
@@ -160,10 +181,7 @@ class ClippingMainloop {
         }
     }
 
-    const Problem &p_;
-    uint32_t a_, b_; // in a stage
-    Limits<T> limits_;
-    bool varies_;
+    RegisterSource<T> source_;
 };
 
 } // namespace vo::gemm

@@ -60,7 +60,7 @@ int64_t count_f32_roundings(const Scheduler &s) {
 
 constexpr int kBufferBytes = kConsumerWarps * kBoxBytes;
 
-StageLayout stages_of(const Scheduler &s, bool clips_a, const vo_device *device) {
+StageLayout stages_of(const Scheduler &s, const GemmShape &shape, const vo_device *device) {
     constexpr int kBarrierBytes = 1024; // as the stages after them are aligned
     // A narrow ClippingMainloop holds three stages at once, and the other main loops two.
     const bool is_wide = s.tile_n > kWidestInOneGroup;
@@ -70,23 +70,28 @@ StageLayout stages_of(const Scheduler &s, bool clips_a, const vo_device *device)
         s.pipelines;
     // With more k-blocks than stages, the first warpgroup cannot get a whole tile ahead, and so
     // cannot hand over twice before the second has seen it.
-    const bool staggers = is_wide && s.splits() == 1 && s.k_blocks > count;
+    const bool staggers =
+        shape.dtype != VISOPS_F32 && is_wide && s.splits() == 1 && s.k_blocks > count;
     // One that clips cannot keep the tensor cores busy alone, so it should not be alone for long.
-    return {count, stage_bytes(s), staggers ? min(count - 1, clips_a ? 3 : 4) : 0};
+    return {count, stage_bytes(s), staggers ? min(count - 1, shape.clips_a ? 3 : 4) : 0};
 }
 
 // TMA stores the boxes if each lies within one panel.
-visops_status describe_output(Output &output, TensorMapEncoder encode, const Gemm &gemm,
+visops_status describe_output(Output &output, TensorMapEncoder encode, const GemmShape &shape,
                               int tile_n) {
-    const int64_t height = gemm.panel_m, width = gemm.panel_n, pitch = 2 * width;
-    const int64_t down = gemm.shape.m / height, across = gemm.shape.n / width;
-    output.has_map = output.grain == 16 && (down == 1 || height % kWarpRows == 0) &&
-                     (across == 1 || (width | tile_n) % kBoxColumns == 0);
+    const int64_t height = output.panel_m.value, width = output.panel_n.value;
+    const int64_t down = shape.m / height, pitch = 2 * output.pitch; // in bytes
+    output.has_map = output.start_bits(shape.dtype) % 16 == 0 &&
+                     (down == 1 || height % kWarpRows == 0) &&
+                     (width == shape.n || (width | tile_n) % kBoxColumns == 0);
     if (!output.has_map)
         return VISOPS_OK;
-    return encode(
-        output.map, gemm.output, 2, width,
-        {{height, pitch, kWarpRows}, {across, height * pitch}, {down, across * height * pitch}});
+    // TMA takes strides below 2^40, even along an axis of one entry.
+    const int64_t panels = down * output.across;
+    return encode(output.map, output.data, 2, width,
+                  {{1 + output.pairing, pitch >> output.pairing},
+                   {height, pitch, kWarpRows},
+                   {panels, panels > 1 ? height * pitch : pitch}});
 }
 
 } // namespace
@@ -95,7 +100,7 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
     VO_TRY(accept(shape));
     VO_TRY(accept(tiling, shape));
     const Scheduler s = scheduler_of(tiling_ = tiling, shape);
-    stages_ = stages_of(s, shape.clips_a, kernel->device);
+    stages_ = stages_of(s, shape, kernel->device);
     VO_TRY(launch_.load(kernel->device, kernel_for(tiling, shape), kThreads,
                         s.pipelines * stages_.count * stages_.bytes + kBufferBytes));
     VO_TRY(launch_.form_clusters(kernel->device, s.cluster.blocks(), resident_clusters_));
@@ -107,10 +112,13 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
 
 visops_status WgmmaGemm::operator()(const Gemm &gemm, void *stream) const {
     const Scheduler s = scheduler_of(tiling_, gemm.shape);
-    Arguments<TmaLoader> arguments = {{}, {gemm, s}, {stages_}};
-    VO_TRY(arguments.loader.describe(encode_, gemm, rows_of_b(gemm.shape), s));
+    Arguments<TmaLoader> arguments = {
+        {{}, int(visops_dtype_size(gemm.shape.dtype)), int(rows_of_b(gemm.shape))},
+        {gemm, s},
+        {stages_}};
+    VO_TRY(arguments.loader.describe(encode_, arguments.problem));
     if (gemm.shape.dtype != VISOPS_F32)
-        VO_TRY(describe_output(arguments.problem.output, encode_, gemm, s.tile_n));
+        VO_TRY(describe_output(arguments.problem.output, encode_, gemm.shape, s.tile_n));
     // No more clusters than the busiest one's count of tiles calls for. One that splits K takes a
     // single tile.
     const int64_t turns = s.splits() > 1 ? 1 : vo_ceil_div(s.count, resident_clusters_);

@@ -21,9 +21,7 @@ class SplitMainloop {
     static constexpr int kRowsOfColumn = 2;
 
     __device__ SplitMainloop(const Problem &p, int warp, Limits<float> limits)
-        : p_(p), a_(kept_by_lane(warp * kWarpRows * kSwizzleBytes + fragment_offset())),
-          b_(kept(p.scheduler.tile_m * kSwizzleBytes)), limits_(limits),
-          varies_(kept(varies_by_column(p.a_clip) || limits.spoil_padding())) {}
+        : source_(p, warp, limits) {}
 
     __device__ __forceinline__ void operator()(Result &d, bool, Consumer &consumer, int k_block,
                                                int end, Handover) const {
@@ -63,13 +61,12 @@ class SplitMainloop {
         Operand<kBlockSteps> a;
 #pragma unroll
         for (int step = 0; step < kBlockSteps; step++)
-            a.steps[step] = ldmatrix(block.stage.address + a_ ^ step * kStepBytes);
-        if (varies_) {
-            const auto held =
-                Limits<float>::at(p_.a_clip, k_block * kBlockFloats + threadIdx.x % kWarp, p_.k);
+            a.steps[step] = source_.read(block.stage, step);
+        if (source_.varies) {
+            const auto held = source_.limits_of(k_block);
             clip_words(a, [&](int word) { return held.of_word(word); });
-        } else if (p_.a_clip.low.data) {
-            clip_words(a, [&](int) { return limits_; });
+        } else if (source_.p.a_clip.low.data) {
+            clip_words(a, [&](int) { return source_.uniform; });
         }
         block.a = SplitOperand<Math, kBlockSteps>(a);
     }
@@ -78,7 +75,7 @@ class SplitMainloop {
     __device__ __forceinline__ void start(Accumulator<kN> &batch, Block &block,
                                           bool accumulates) const {
         constexpr int kPartBytes = kPartRows * kSwizzleBytes;
-        const auto b = MatrixDescriptor::swizzled(block.stage.address + b_, 2 * kPartBytes);
+        const auto b = MatrixDescriptor::swizzled(block.stage.address + source_.b, 2 * kPartBytes);
         for_each_term<Math, 1>([&](auto math, int, int a_part, int b_part) {
             wgmma_group<decltype(math)>(batch.values, block.a.parts[a_part].steps,
                                         b + b_part * kPartBytes, accumulates);
@@ -94,10 +91,7 @@ class SplitMainloop {
         add_batch(total, batch);
     }
 
-    const Problem &p_;
-    uint32_t a_, b_; // in a stage
-    Limits<float> limits_;
-    bool varies_;
+    RegisterSource<float> source_;
 };
 
 } // namespace vo::gemm

@@ -39,9 +39,10 @@ struct Route {
         return vo_min(vo_round_up(vo_ceil_div(desc->rows, batches), 128), desc->rows);
     }
 
+    // As if dense. An algorithm for that serves pitches too, which keep up to 16 bytes' alignment.
     vo_lt_product product(int64_t rows, bool packed) const {
         return {.dtype = desc->dtype,
-                .align = pads ? int32_t(vo_max(desc->align, 16)) : desc->align,
+                .align = int32_t(vo_clamp(desc->align, pads ? 16 : 1, desc->pitched ? 16 : 256)),
                 .rows = rows,
                 .in = in,
                 .out = out,
@@ -112,15 +113,19 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
     const visops_linear_desc *d = route.desc;
     const State &state = state_of<State>(kernel);
     char *workspace = static_cast<char *>(call->workspace);
+    const int64_t input_pitch = vo_pitch(call, LINEAR_INPUT),
+                  output_pitch = vo_pitch(call, LINEAR_OUTPUT);
     char *input =
-        static_cast<char *>(call->data[LINEAR_INPUT]) + first * d->in * route.layout.size();
+        static_cast<char *>(call->data[LINEAR_INPUT]) + first * input_pitch * route.layout.size();
     char *output =
-        static_cast<char *>(call->data[LINEAR_OUTPUT]) + first * d->out * route.layout.size();
+        static_cast<char *>(call->data[LINEAR_OUTPUT]) + first * output_pitch * route.layout.size();
     if (route.stages_input)
         VO_TRY(
             state.staging.copy_input(call, input, rows, workspace + state.input_offset, route.in));
 
-    const vo_lt_product product = route.product(rows, call->packed);
+    vo_lt_product product = route.product(rows, call->packed);
+    product.input_pitch = route.stages_input ? route.in : input_pitch;
+    product.output_pitch = route.stages_output ? route.out : output_pitch;
     const vo_lt_operands operands = {route.stages_input ? workspace + state.input_offset : input,
                                      weights.matrix.data,
                                      weights.bias,
@@ -133,8 +138,15 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
 
     vo_epilogue epilogue = vo_linear_epilogue(call);
     epilogue.bias = product.has_bias ? nullptr : weights.bias;
-    return state.finish(
-        {{operands.output, route.out}, rows, d->out, output, rows, d->out, epilogue}, call->stream);
+    return state.finish({{operands.output, product.output_pitch},
+                         rows,
+                         d->out,
+                         output,
+                         rows,
+                         d->out,
+                         epilogue,
+                         output_pitch - d->out},
+                        call->stream);
 }
 
 template <bool kPads>
@@ -154,6 +166,7 @@ constexpr vo_variant variant(const char *name) {
     return {.name = name,
             .revision = 1,
             .backend = VISOPS_BACKEND_CUBLASLT,
+            .takes_pitches = true,
             .knobs = VO_LT_KNOBS,
             .propose = propose<kPads>,
             .search = search<kPads>,

@@ -84,7 +84,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *packed = static_cast<const float *>(call->packed ? call->packed : call->workspace);
     Gemm gemm = gemm_of(call, {{packed, layout.pitch()},
                                layout.desc->bias ? packed + layout.bias_offset() : nullptr});
-    VO_TRY(state.input.mend(call, gemm));
+    VO_TRY(state.input.mend(call, gemm, true));
     return state.gemm(gemm, call->stream);
 }
 
@@ -96,6 +96,7 @@ extern "C" const vo_variant vo_linear_split_cuda = {
     .revision = 3,
     .backend = VISOPS_BACKEND_CUDA,
     .least_capability = vo::CooperativeGemm::kCapability,
+    .takes_pitches = true,
     .knobs = VO_SPLIT_KNOBS,
     .propose = vo::propose,
     .prepare = vo::prepare,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/pass.cuh"
+#include "kernels/cuda/ragged.cuh"
 #include "kernels/gemm/gemm.cuh"
 #include "kernels/ops/linear/linear.h"
 
@@ -87,9 +88,14 @@ class Staging {
     visops_status copy_input(const vo_call *call, const void *input, int64_t rows, void *to,
                              int64_t columns) const {
         const int64_t in = static_cast<const visops_linear_desc *>(call->desc)->in;
-        return pass_(
-            {{input, in}, rows, in, to, rows, columns, {.clip = vo_linear_input_clip(call)}},
-            call->stream);
+        return pass_({{input, vo_pitch(call, LINEAR_INPUT)},
+                      rows,
+                      in,
+                      to,
+                      rows,
+                      columns,
+                      {.clip = vo_linear_input_clip(call)}},
+                     call->stream);
     }
 
   private:
@@ -105,13 +111,11 @@ inline GemmShape gemm_shape_of(const visops_linear_desc *d) {
 inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
     const auto *d = static_cast<const visops_linear_desc *>(call->desc);
     Gemm gemm = {gemm_shape_of(d),
-                 {call->data[LINEAR_INPUT], d->in},
+                 {call->data[LINEAR_INPUT], vo_pitch(call, LINEAR_INPUT)},
                  weights.matrix,
                  vo_linear_input_clip(call),
                  vo_linear_epilogue(call),
-                 call->data[LINEAR_OUTPUT],
-                 d->rows,
-                 d->out};
+                 {call->data[LINEAR_OUTPUT], vo_pitch(call, LINEAR_OUTPUT), d->rows, d->out}};
     gemm.epilogue.bias = weights.bias;
     return gemm;
 }
@@ -130,10 +134,13 @@ class RaggedInput {
         return pass_.load(kernel->device, d->dtype);
     }
 
-    visops_status mend(const vo_call *call, Gemm &gemm) const {
+    // TMA pads a row with zeros itself, so a pitch that aligns the rows spares the copy.
+    visops_status mend(const vo_call *call, Gemm &gemm, bool uses_tma) const {
         const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
         const int64_t rows = gemm.shape.m, in = gemm.shape.k;
-        if (!layout.is_ragged(in))
+        const bool is_aligned =
+            !phase_of(gemm.a.data) && gemm.a.pitch * layout.size() % kPackBytes == 0;
+        if (!layout.is_ragged(in) || (uses_tma && is_aligned && !layout.desc->clip))
             return VISOPS_OK;
         char *copy = static_cast<char *>(call->workspace) + offset_;
         const Pass pass = {gemm.a, rows, in, copy, rows, layout.padded(in), {.clip = gemm.a_clip}};

@@ -9,7 +9,7 @@ namespace {
 struct Arguments {
     const void *input, *weight;
     void *output;
-    int64_t rows, in, out;
+    int64_t rows, in, out, input_pitch, output_pitch;
     vo_clip input_clip;
     vo_epilogue epilogue;
 };
@@ -18,7 +18,7 @@ template <typename T>
 __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     await_turn();
     const auto row_at = [&](int64_t row) {
-        const T *data = static_cast<const T *>(a.input) + row * a.in;
+        const T *data = static_cast<const T *>(a.input) + row * a.input_pitch;
         return [&a, data](int64_t k) { return clipped<T>(a.input_clip, k, data[k]); };
     };
     const auto column_at = [&](int64_t column) {
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
 #pragma unroll
         for (int i = 0; i < FmaTiles::kRun; i++)
             if (column + i < a.out)
-                static_cast<T *>(a.output)[row * a.out + column + i] =
+                static_cast<T *>(a.output)[row * a.output_pitch + column + i] =
                     T(clipped<T>(a.epilogue.clip, column + i, sums[i]));
     };
     FmaTiles{a.rows, a.out, a.in}.multiply(row_at, column_at, store);
@@ -54,7 +54,8 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     return state_of<Launch<Arguments>>(kernel)(
         FmaTiles{desc->rows, desc->out}.grid(), call->stream,
         {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT], call->data[LINEAR_OUTPUT], desc->rows,
-         desc->in, desc->out, vo_linear_input_clip(call), vo_linear_epilogue(call)});
+         desc->in, desc->out, vo_pitch(call, LINEAR_INPUT), vo_pitch(call, LINEAR_OUTPUT),
+         vo_linear_input_clip(call), vo_linear_epilogue(call)});
 }
 
 } // namespace
@@ -64,6 +65,7 @@ extern "C" const vo_variant vo_linear_tiled_cuda = {
     .name = "tiled",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::prepare,
     .run = vo::run,
 };
