@@ -10,7 +10,7 @@ enum { A_PREFETCH_SLICES = 2, B_PREFETCH_STEPS = 8 };
 
 typedef struct scratch {
     float *a;         // a packed block
-    float *b;         // a panel, when the weights are not packed
+    float *b;         // a panel, unless the weights are packed in f32
     float *c;         // tiles of [MR][NR], in the order of their use
     limits *a_bounds; // of the input's clip
 } scratch;
@@ -36,18 +36,19 @@ int64_t vo_gemm_workspace_bytes(const vo_gemm_blocks *blocks, const vo_device *d
 }
 
 typedef struct tile_operands {
-    const float *a, *b;
+    const float *a;
+    const void *b;
     float *c;
     int64_t k;
     bool adds;          // to `c`, or else overwrites it
     const char *next_b; // each slice prefetches a line of it into L2
 } tile_operands;
 
-VO_INLINE void multiply_tile_as(vo_tile tile, tile_operands t) {
+VO_INLINE void multiply_tile_as(vo_tile tile, visops_dtype b_dtype, tile_operands t) {
     const vo_tile full_width = {tile.rows, NR_VECTORS}; // which the epilogue reads
     vo_accumulators c;
     vo_tile_clear(full_width, &c);
-    vo_b_panel b = {VISOPS_F32, t.b, NR, VO_NEEDS_L1_PREFETCH ? B_PREFETCH_STEPS : 0};
+    vo_b_panel b = {b_dtype, t.b, NR, VO_NEEDS_L1_PREFETCH ? B_PREFETCH_STEPS : 0};
     for (int64_t k = 0; k < t.k; k += SLICE, t.next_b += VO_CACHE_LINE) {
         vo_a_panel a = {t.a + k * MR, .row_stride = SLICE, .k_stride = 1};
         __builtin_prefetch(t.next_b, 0, 2);
@@ -60,13 +61,13 @@ VO_INLINE void multiply_tile_as(vo_tile tile, tile_operands t) {
     vo_tile_store(full_width, &c, t.adds, t.c, NR);
 }
 
-VO_INLINE void multiply_vectors(int64_t rows, int vectors, tile_operands t) {
+VO_INLINE void multiply_vectors(int64_t rows, int vectors, visops_dtype b_dtype, tile_operands t) {
     if (rows <= MR / 3)
-        multiply_tile_as((vo_tile){MR / 3, vectors}, t);
+        multiply_tile_as((vo_tile){MR / 3, vectors}, b_dtype, t);
     else if (rows <= 2 * MR / 3)
-        multiply_tile_as((vo_tile){2 * MR / 3, vectors}, t);
+        multiply_tile_as((vo_tile){2 * MR / 3, vectors}, b_dtype, t);
     else
-        multiply_tile_as((vo_tile){MR, vectors}, t);
+        multiply_tile_as((vo_tile){MR, vectors}, b_dtype, t);
 }
 
 // Edges take smaller tiles. Passed by value, `t` would be copied on the stack, and that copy would
@@ -74,41 +75,69 @@ VO_INLINE void multiply_vectors(int64_t rows, int vectors, tile_operands t) {
 static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t columns,
                                                     const tile_operands *t) {
     if (columns > NR - VO_LANES)
-        multiply_vectors(rows, NR_VECTORS, *t);
+        multiply_vectors(rows, NR_VECTORS, VISOPS_F32, *t);
     else if (columns > VO_LANES)
-        multiply_vectors(rows, NR_VECTORS - 1, *t);
+        multiply_vectors(rows, NR_VECTORS - 1, VISOPS_F32, *t);
     else
-        multiply_vectors(rows, 1, *t);
+        multiply_vectors(rows, 1, VISOPS_F32, *t);
+}
+
+// For a panel of 16 bits that serves one tile, whose time is that of fetching it.
+static __attribute__((noinline)) void multiply_widening(visops_dtype dtype, int64_t rows,
+                                                        const tile_operands *t) {
+    if (dtype == VISOPS_F16)
+        multiply_vectors(rows, NR_VECTORS, VISOPS_F16, *t);
+    else
+        multiply_vectors(rows, NR_VECTORS, VISOPS_BF16, *t);
+}
+
+typedef struct b_panel {
+    visops_dtype dtype;
+    const char *data, *next; // the next one is to be prefetched
+    int64_t next_bytes;
+} b_panel;
+
+// A panel that serves several tiles is widened once, into `buffer`.
+static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, int64_t column, range ks,
+                           float *buffer) {
+    const int64_t count = ks.count * NR, size = vo_element_bytes(gemm->weight_dtype);
+    if (!gemm->packed) {
+        vo_gemm_pack_b(gemm, column, ks, buffer);
+        return (b_panel){VISOPS_F32, (char *)buffer, (char *)buffer, count * size};
+    }
+    const char *data =
+        (const char *)gemm->packed + (column * padded_k(gemm) + ks.first * NR) * size;
+    const char *next = column + NR < gemm->n ? data + NR * padded_k(gemm) * size : data;
+    if (gemm->weight_dtype == VISOPS_F32 || rows <= MR)
+        return (b_panel){gemm->weight_dtype, data, next, count * size};
+    vo_widen_vectors(gemm->weight_dtype, data, count, buffer);
+    return (b_panel){VISOPS_F32, (char *)buffer, next, count * size};
 }
 
 // The packed block of A times one panel of B, into the tiles at `c`.
 static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range rows, int64_t column,
                            range ks, float *c) {
     const bool is_last = ks.first + ks.count == padded_k(gemm);
-    const float *b = buffers->b, *next_b = b;
-    if (gemm->packed) {
-        b = gemm->packed + column * padded_k(gemm) + ks.first * NR;
-        next_b = column + NR < gemm->n ? b + NR * padded_k(gemm) : b;
-    } else {
-        vo_gemm_pack_b(gemm, column, ks, buffers->b);
-    }
+    const b_panel b = fetch_panel(gemm, rows.count, column, ks, buffers->b);
     epilogue_vectors vectors;
     if (is_last)
         load_epilogue(gemm, column, &vectors);
     const int64_t prefetched_by_tile = ks.count / SLICE * VO_CACHE_LINE;
-    const int64_t panel_bytes = ks.count * NR * (int64_t)sizeof(float);
     for (int64_t row = 0, prefetched = 0; row < rows.count; row += MR) {
         const range tile_rows = {rows.first + row, vo_min(MR, rows.count - row)};
         if (is_last)
             prefetch_output(gemm, tile_rows, column);
         const tile_operands t = {.a = buffers->a + row * ks.count,
-                                 .b = b,
+                                 .b = b.data,
                                  .c = c + row * NR,
                                  .k = ks.count,
                                  .adds = ks.first > 0,
-                                 .next_b = (const char *)next_b + prefetched};
-        multiply_tile(tile_rows.count, gemm->n - column, &t);
-        prefetched = vo_min(prefetched + prefetched_by_tile, panel_bytes - prefetched_by_tile);
+                                 .next_b = b.next + prefetched};
+        if (b.dtype == VISOPS_F32)
+            multiply_tile(tile_rows.count, gemm->n - column, &t);
+        else
+            multiply_widening(b.dtype, tile_rows.count, &t);
+        prefetched = vo_min(prefetched + prefetched_by_tile, b.next_bytes - prefetched_by_tile);
         if (is_last)
             VO_WITH_CONSTANT_DTYPE(output_dtype(gemm),
                                    write_tile_as(DTYPE, gemm, t.c, &vectors, tile_rows, column));

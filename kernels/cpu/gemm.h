@@ -11,12 +11,13 @@ typedef struct vo_gemm_blocks {
     bool keeps_c; // from one block of K to the next; else all panels of B share their tiles
 } vo_gemm_blocks;
 
-// All three matrices are dense and of one dtype, unless `output_is_f32`.
 typedef struct vo_gemm {
-    visops_dtype dtype;
+    visops_dtype dtype;        // of the input, and of the output unless `output_is_f32`
+    visops_dtype weight_dtype; // of the bias too, and of the packed weights
     int64_t m, n, k;
+    int64_t input_pitch, output_pitch; // the weight is dense
     const void *input, *weight;
-    const float *packed; // in place of `weight`
+    const void *packed; // in place of `weight`
     void *output;
     bool output_is_f32;
     vo_clip input_clip;
@@ -28,6 +29,7 @@ typedef struct vo_gemm {
 #define vo_gemm_workspace_bytes VO_ISA_NAME(vo_gemm_workspace_bytes)
 #define vo_gemm_packed_bytes VO_ISA_NAME(vo_gemm_packed_bytes)
 #define vo_gemm_pack VO_ISA_NAME(vo_gemm_pack)
+#define vo_widen_vectors VO_ISA_NAME(vo_widen_vectors)
 #define vo_gemm_run VO_ISA_NAME(vo_gemm_run)
 
 // Blocks of at most `kc`, whose packed input fills `l2_percent` of the L2 cache.
@@ -38,7 +40,9 @@ int64_t vo_gemm_workspace_bytes(const vo_gemm_blocks *blocks, const vo_device *d
 
 // The packed weights suit any blocks on this instruction set.
 int64_t vo_gemm_packed_bytes(const vo_gemm *gemm);
-void vo_gemm_pack(const vo_gemm *gemm, const vo_device *device, float *packed);
+void vo_gemm_pack(const vo_gemm *gemm, const vo_device *device, void *packed);
+// Packed weights into f32. `count` is a multiple of VO_LANES.
+void vo_widen_vectors(visops_dtype dtype, const void *from, int64_t count, float *to);
 
 // The blocks may have been made for a larger `m`.
 void vo_gemm_run(const vo_gemm *gemm, const vo_gemm_blocks *blocks, const vo_device *device,

@@ -13,7 +13,8 @@ typedef struct epilogue_vectors {
 static inline void load_epilogue(const vo_gemm *gemm, int64_t column, epilogue_vectors *vectors) {
     const vo_epilogue *e = &gemm->epilogue;
     for (int64_t j = 0, at = column; j < NR_VECTORS; j++, at += VO_LANES)
-        vectors->bias[j] = vo_vec_load_some(gemm->dtype, e->bias, at, e->bias ? gemm->n - at : 0);
+        vectors->bias[j] =
+            vo_vec_load_some(gemm->weight_dtype, e->bias, at, e->bias ? gemm->n - at : 0);
     load_limits(gemm->dtype, e->clip, column, gemm->n, vectors->bounds, NR_VECTORS);
 }
 
@@ -25,7 +26,7 @@ VO_INLINE void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) 
     const int64_t size = vo_element_bytes(output_dtype(gemm));
     const int64_t last = vo_min(column + NR, gemm->n) - 1;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const char *start = (const char *)gemm->output + row * gemm->n * size;
+        const char *start = (const char *)gemm->output + row * gemm->output_pitch * size;
         for (int64_t at = column * size; at < last * size; at += VO_CACHE_LINE)
             __builtin_prefetch(start + at, 1, 2);
         __builtin_prefetch(start + last * size, 1, 2);
@@ -48,7 +49,7 @@ VO_INLINE void write_tile_as(visops_dtype dtype, const vo_gemm *gemm, const floa
             const int64_t row = rows.first + (first + i) / NR_VECTORS, j = (first + i) % NR_VECTORS;
             const int64_t at = column + j * VO_LANES;
             if (first + i < count)
-                vo_vec_store_some(dtype, gemm->output, row * gemm->n + at,
+                vo_vec_store_some(dtype, gemm->output, row * gemm->output_pitch + at,
                                   clips ? clip_to(vectors->bounds[j], x[i]) : x[i], gemm->n - at);
         }
     }

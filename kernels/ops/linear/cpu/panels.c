@@ -7,6 +7,7 @@ enum { DEPTH, L2_PERCENT }; // knobs; the depth is the largest KC
 
 static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
     return (vo_gemm){.dtype = desc->dtype,
+                     .weight_dtype = desc->weight_dtype,
                      .m = desc->rows,
                      .n = desc->out,
                      .k = desc->in,
@@ -17,7 +18,7 @@ static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
 }
 
 static int64_t bias_bytes(const visops_linear_desc *desc) {
-    return desc->bias * desc->out * vo_element_bytes(desc->dtype);
+    return desc->bias * desc->out * vo_element_bytes(desc->weight_dtype);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -35,6 +36,7 @@ static visops_status prepare(vo_kernel *kernel) {
     vo_gemm_blocks *blocks = (vo_gemm_blocks *)kernel->state;
     *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
                             kernel->config.values[L2_PERCENT]);
+    kernel->weight_dtypes[LINEAR_WEIGHT] = kernel->weight_dtypes[LINEAR_BIAS] = desc->weight_dtype;
     kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
     kernel->guarantee.error_bound = vo_activated_error_bound(
         desc->dtype, desc->act, (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING);
@@ -55,6 +57,8 @@ static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     vo_gemm gemm = gemm_of(call->desc, call);
+    gemm.input_pitch = vo_pitch(call, LINEAR_INPUT);
+    gemm.output_pitch = vo_pitch(call, LINEAR_OUTPUT);
     gemm.input_clip = vo_linear_input_clip(call);
     gemm.epilogue = vo_linear_epilogue(call);
     if (call->packed && bias_bytes(call->desc))
@@ -68,6 +72,7 @@ const vo_variant VO_SIMD_NAME(vo_linear_panels) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {{"depth", 3, {192, 384, 768}}, {"l2_percent", 2, {25, 50}}},
     .propose = propose,
     .prepare = prepare,

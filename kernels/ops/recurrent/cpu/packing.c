@@ -31,8 +31,8 @@ static void pack_panel(const void *argument, int64_t panel, int worker) {
         const int64_t unit = vector / s->gates * VO_LANES;
         const int64_t row = (direction * s->gates + vector % s->gates) * s->hidden + unit;
         VO_WITH_CONSTANT_DTYPE(
-            s->dtype, pack_vectors_as(DTYPE, panel_dtype == VISOPS_F32 ? panel_dtype : DTYPE, *work,
-                                      row, s->hidden - unit, j, to));
+            s->weight_dtype, pack_vectors_as(DTYPE, panel_dtype == VISOPS_F32 ? panel_dtype : DTYPE,
+                                             *work, row, s->hidden - unit, j, to));
     }
 }
 

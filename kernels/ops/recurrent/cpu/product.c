@@ -25,11 +25,11 @@ VO_INLINE vo_b_panel open_panel(visops_dtype dtype, const char *panel, vo_tile t
     return (vo_b_panel){dtype, panel + NR * vo_element_bytes(dtype), .k_stride = NR};
 }
 
-VO_INLINE void multiply_tile_as(int rows, tile_operands t) {
+VO_INLINE void multiply_tile_as(visops_dtype dtype, int rows, tile_operands t) {
     const vo_tile tile = {rows, NR_VECTORS};
     vo_accumulators c;
     vo_a_panel a = {t.state, .row_stride = t.state_pitch, .k_stride = 1};
-    vo_b_panel b = open_panel(VISOPS_F32, t.panel, tile, &c);
+    vo_b_panel b = open_panel(dtype, t.panel, tile, &c);
     for (int64_t left = t.k / K_SLICE; left; left--, t.next_panel += t.prefetch_step) {
         VO_UNROLL_TILE for (int64_t i = 0; i < PREFETCHES; i++) {
             if (rows > FEW_ROWS)
@@ -42,11 +42,17 @@ VO_INLINE void multiply_tile_as(int rows, tile_operands t) {
     vo_tile_store(tile, &c, false, (float *)t.sums, t.sums_pitch * VO_LANES);
 }
 
-static __attribute__((noinline)) void multiply_tile(int64_t rows, const tile_operands *t) {
-    VO_UNROLL_TILE for (int constant = 1; constant <= MR; constant++) {
+// Tiles share more than FEW_ROWS evenly, so each has two or more.
+VO_INLINE void multiply_rows_as(visops_dtype dtype, int64_t rows, const tile_operands *t) {
+    VO_UNROLL_TILE for (int constant = 2; constant <= MR; constant++) {
         if (rows == constant)
-            multiply_tile_as(constant, *t);
+            multiply_tile_as(dtype, constant, *t);
     }
+}
+
+static __attribute__((noinline)) void multiply_tile(visops_dtype dtype, int64_t rows,
+                                                    const tile_operands *t) {
+    VO_WITH_CONSTANT_DTYPE(dtype, multiply_rows_as(DTYPE, rows, t));
 }
 
 VO_INLINE void multiply_side_by_side(visops_dtype dtype, int rows, int panels, tile_operands t) {
@@ -109,11 +115,11 @@ static void multiply_few_rows(const recurrent_step *step, int64_t panels, tile_o
 
 static void multiply_many_rows(const recurrent_step *step, int64_t panels, tile_operands *t) {
     const recurrent_shape *s = step->shape;
-    const int64_t panel_bytes = recurrent_panel_bytes(s, VISOPS_F32);
+    const int64_t panel_bytes = recurrent_panel_bytes(s, step->weights.dtype);
     const int64_t tiles = vo_ceil_div(step->rows, MR);
     const int64_t least_rows = step->rows / tiles, larger_tiles = step->rows % tiles;
     const int64_t panel_units = NR / s->gates;
-    t->prefetch_step = K_SLICE_BYTES / vo_max(tiles, 2);
+    t->prefetch_step = K_SLICE * NR * vo_element_bytes(step->weights.dtype) / vo_max(tiles, 2);
     for (int64_t pass = 0; pass < panels; pass++) {
         const int64_t panel = step->descends ? panels - 1 - pass : pass;
         const int64_t next = vo_clamp(step->descends ? panel - 1 : panel + 1, 0, panels - 1);
@@ -125,7 +131,7 @@ static void multiply_many_rows(const recurrent_step *step, int64_t panels, tile_
             prefetch_for_cell(step, row, row + rows, first_unit, panel_units);
             t->state = step->state + row * t->state_pitch;
             t->sums = step->sums + row * t->sums_pitch + panel * NR_VECTORS;
-            multiply_tile(rows, t);
+            multiply_tile(step->weights.dtype, rows, t);
             t->next_panel += t->k / K_SLICE * t->prefetch_step;
             row += rows;
         }

@@ -39,7 +39,7 @@ VO_INLINE int64_t recurrent_state_pitch(const recurrent_shape *s) {
 
 typedef struct recurrent_weights {
     char *panels;
-    visops_dtype dtype; // f32, or the problem's if no step has more than FEW_ROWS
+    visops_dtype dtype; // f32, or the weights' own
 } recurrent_weights;
 
 // One step of a group of sequences in one direction, for a slice of the units.
