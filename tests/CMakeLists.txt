@@ -32,7 +32,7 @@ function(visops_suite)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
-foreach(suite dtypes lines references arguments typed binding contexts database selection tuner
+foreach(suite dtypes lines references arguments views typed binding contexts database selection tuner
               borrowing recording shipping deduction)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)

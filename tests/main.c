@@ -36,7 +36,7 @@ static const suite suites[] = {
     {"binding", test_binding, true},       {"operands", test_operands, true},
     {"extents", test_extents, true},       {"large", test_large, true},
     {"typed", test_typed, true},           {"toolkit", test_toolkit, true},
-    {"deduction", test_deduction, true},
+    {"views", test_views, true},           {"deduction", test_deduction, true},
 };
 
 static char scratch[] = "/tmp/visops-tests-XXXXXX";

@@ -77,6 +77,7 @@ int test_dtypes(void);
 int test_lines(void);
 int test_references(void);
 int test_arguments(void);
+int test_views(void);
 int test_contexts(void);
 int test_database(void);
 int test_selection(void);

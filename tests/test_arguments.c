@@ -295,8 +295,8 @@ static void a_weight_of_more_axes_is_taken_flattened(void **state) {
     assert_call_refused("does not flatten");
     call.weight.rank = VISOPS_MAX_RANK + 1;
     assert_call_refused("weight has rank 9, expected 2");
-    call.input = visops_image(call.x, VISOPS_F32, VISOPS_NCHW, ROWS, 2, 1, 2);
-    assert_call_refused("input has rank 4, expected 2");
+    call.input = visops_image(call.x, VISOPS_F32, VISOPS_NCHW, ROWS, 1, 1, 2);
+    assert_call_refused("input has shape [3, 1, 1, 2], which does not fold to [3, 4]");
 }
 
 static void the_generic_entry_checks_its_list(void **state) {

@@ -87,7 +87,7 @@ static void a_missing_weight_is_named_in_the_spelling_of_the_rest(void **state) 
     assert_refused(NULL, "has no 'output_upscaling.0.weight' or 'upscale_conv1.weight'");
 }
 
-static void a_weight_that_run_would_refuse_is_named(void **state) {
+static void a_weight_that_packing_would_refuse_is_named(void **state) {
     (void)state;
     start_with_a_decoder(1);
     tensors[5].dtype = VISOPS_F16;
@@ -95,8 +95,8 @@ static void a_weight_that_run_would_refuse_is_named(void **state) {
     tensors[4] = visops_dense(values, VISOPS_F32, 4, (const int64_t[]){2, 4, 2, 2});
     assert_refused("dec", "'dec.upscale_conv2.weight': conv2_weight has shape [2, 4, 2, 2], "
                           "expected [4, 2, 2, 2]");
-    tensors[3].data = values + 1;
-    assert_refused("dec", "'dec.upscale_layer_norm.bias': ln_beta has an alignment of 4 bytes");
+    tensors[3].data = (char *)values + 2;
+    assert_refused("dec", "'dec.upscale_layer_norm.bias': ln_beta has an alignment of 2 bytes");
     tensors[2].rank = 2;
     assert_refused("dec", "'dec.upscale_layer_norm.weight': ln_gamma has rank 2, expected 1");
     add(names[0], 0, NULL);
@@ -230,7 +230,7 @@ int test_binding(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(either_spelling_binds_among_other_tensors),
         cmocka_unit_test(a_missing_weight_is_named_in_the_spelling_of_the_rest),
-        cmocka_unit_test(a_weight_that_run_would_refuse_is_named),
+        cmocka_unit_test(a_weight_that_packing_would_refuse_is_named),
         cmocka_unit_test(a_broken_checkpoint_is_refused),
         cmocka_unit_test(a_norm_needs_one_of_its_optional_weights),
         cmocka_unit_test(a_linear_is_looked_up_and_bound_in_either_spelling),

@@ -2,6 +2,7 @@
 // can fill it, and the small problem's reference holds for it. No period divides 2^31, so an offset
 // that wraps around lands on another value.
 #include "tests/records.h"
+#include "tests/specimens.h"
 
 #include "core/dtype.h"
 #include "tuner/probe.h"
@@ -162,11 +163,97 @@ static void equals_the_small_problem(void **state) {
     release_all(plans);
 }
 
+// Linux backs only the pages that the rows touch.
+static void *reserve(int64_t bytes) {
+    void *start = NULL;
+    if (on_cuda()) {
+        assert_ok(test_context->device.ops->allocate(bytes, &start));
+        return start;
+    }
+    start = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    assert_true(start != MAP_FAILED);
+    madvise(start, (size_t)bytes, MADV_NOHUGEPAGE);
+    return start;
+}
+
+static void copy_rows(const visops_tensor *to, const visops_tensor *from, vo_view view) {
+    const vo_rows rows = vo_rows_of(from, view);
+    const int64_t size = vo_dtypes[from->dtype].size, pitch = vo_rows_of(to, view).pitch;
+    for (int64_t i = 0; i < rows.count; i++)
+        assert_ok(test_context->device.ops->copy((char *)to->data + i * pitch * size,
+                                                 (char *)from->data + i * rows.pitch * size,
+                                                 rows.length * size, NULL));
+}
+
+// Each variant must give the bits that it gives with a short pitch.
+static void check_far_rows(visops_plan *const *plans, test_call *c, int operand) {
+    const vo_view view = c->plan->views[operand];
+    const visops_tensor near = c->bound.tensors[operand];
+    const vo_rows rows = vo_rows_of(&near, view);
+    const int64_t gap = (INT64_C(1) << 32) / vo_max(rows.count - 1, 8);
+    visops_tensor far = near;
+    vo_set_pitch(&far, view, rows.pitch + vo_round_up(gap, 256));
+    const int64_t span = vo_tensor_span(&far);
+    far.data = (char *)reserve(span + 256) + (uintptr_t)near.data % 256;
+    for (int i = 0; plans[i]; i++) {
+        if (!is_first_of_its_variant(plans, i) || !plans[i]->kernel.guarantee.deterministic)
+            continue;
+        void *expected = run_and_download(plans[i], &c->fixture, &c->bound);
+        for (int k = 0; k < c->plan->operand_count; k++)
+            if (vo_is_output(&c->fixture, k))
+                assert_ok(test_context->device.ops->fill(c->bound.tensors[k].data, 0xff,
+                                                         vo_fixture_span(&c->fixture, k)));
+        copy_rows(&far, &near, view);
+        c->bound.tensors[operand] = far;
+        c->bound.args.workspace = allocate(0, (int64_t)c->bound.args.workspace_size);
+        assert_ok(visops_run(plans[i], &c->bound.args));
+        c->bound.tensors[operand] = near;
+        copy_rows(&near, &far, view);
+        void *got = download_outputs(&c->fixture);
+        if (memcmp(got, expected, output_bytes(&c->fixture)) != 0)
+            fail_msg("%s: %s with far rows of %s", plans[i]->problem_text,
+                     plans[i]->sku.fields.variant, c->plan->operands[operand].name);
+        free(expected);
+        free(got);
+    }
+    void *start = (char *)far.data - (uintptr_t)near.data % 256;
+    if (on_cuda())
+        test_context->device.ops->release(start);
+    else
+        munmap(start, (size_t)span + 256);
+}
+
+static void a_pitch_may_take_offsets_past_32_bits(void **state) {
+    const vo_operator *op = *state;
+    if (!vo_field_find(op->fields, "pitched") ||
+        (on_cuda() && test_context->device.memory_bytes < 40 * VO_KIB * VO_MIB))
+        skip();
+    int checked = 0;
+    for (int i = 0; specimen(op, i); i++) {
+        test_call c;
+        open_call(test_context, specimen(op, i), &c);
+        visops_plan **plans = plan_all(specimen(op, i));
+        for (int k = 0; k < c.plan->operand_count; k++) {
+            if (c.plan->views[k] == VO_DENSE || !c.bound.pointers[k] ||
+                c.fixture.rows[k].count > 5000)
+                continue;
+            check_far_rows(plans, &c, k);
+            checked++;
+        }
+        release_all(plans);
+        close_call(&c);
+    }
+    assert_true(checked > 0);
+}
+
 int test_large(void) {
     const struct CMUnitTest test =
         cmocka_unit_test_teardown(equals_the_small_problem, release_memory);
     const bool everything = on_cuda() || getenv("VISOPS_TESTS_ALL");
-    int failures = 0;
+    const struct CMUnitTest pitched =
+        cmocka_unit_test_teardown(a_pitch_may_take_offsets_past_32_bits, release_memory);
+    int failures = run_for_each_operator(&pitched, 1);
     for (const vo_operator *const *op = vo_operators; *op; op++)
         for (const large_case *c = record_of(*op)->large; c->pattern; c++)
             if (everything || c->flags & ON_THE_CPU)

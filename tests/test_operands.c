@@ -2,6 +2,7 @@
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
+#include "kernels/gather.h"
 
 #include <stdlib.h>
 
@@ -168,6 +169,70 @@ static void an_output_overlaps_nothing_unless_it_is_in_place(void **state) {
     close_call(&c);
 }
 
+// With its axes in the opposite order and a gap after each element, from an odd one on.
+static void *scatter(const visops_tensor *weight, visops_tensor *view) {
+    const int64_t count = vo_tensor_elements(weight), size = vo_dtypes[weight->dtype].size;
+    for (int64_t axis = 0, stride = 2; axis < view->rank; stride *= view->shape[axis++])
+        view->strides[axis] = stride;
+    char *spread = malloc((size_t)(2 * count * size) + 1), *memory;
+    memset(spread, 0xff, (size_t)(2 * count * size));
+    for (int64_t i = 0; i < count; i++)
+        memcpy(spread + (1 + vo_strided_offset(view, i)) * size, (char *)weight->data + i * size,
+               (size_t)size);
+    assert_ok(test_context->device.ops->allocate(2 * count * size, (void **)&memory));
+    assert_ok(test_context->device.ops->copy(memory, spread, 2 * count * size, NULL));
+    free(spread);
+    view->data = memory + size;
+    return memory;
+}
+
+static void *pack_and_run(const visops_plan *plan, const vo_fixture *fixture,
+                          const visops_args *weights) {
+    const uint64_t size = visops_plan_packed_size(plan);
+    visops_packed packed = VISOPS_PACKED_INIT;
+    vo_bound_args bound;
+    void *memory;
+    assert_ok(fixture->device->ops->allocate((int64_t)size, &memory));
+    assert_ok(visops_pack(plan, weights, memory, size, &packed));
+    vo_fixture_bind(fixture, 0, &packed, &bound);
+    void *outputs = run_and_download(plan, fixture, &bound);
+    fixture->device->ops->release(memory);
+    return outputs;
+}
+
+static void check_packing_of_views(const char *line) {
+    test_call c;
+    vo_bound_args views;
+    void *memory[VO_MAX_OPERANDS] = {0};
+    open_call(test_context, line, &c);
+    vo_fixture_bind(&c.fixture, 0, NULL, &views);
+    for (int i = 0; i < c.plan->operand_count; i++)
+        if (c.plan->operands[i].role == VISOPS_WEIGHT)
+            memory[i] = scatter(&c.fixture.host[i], &views.tensors[i]);
+    visops_plan **plans = plan_all(line);
+    for (int i = 0; plans[i]; i++) {
+        if (!is_first_of_its_variant(plans, i) || !plans[i]->kernel.guarantee.deterministic)
+            continue;
+        void *expected = pack_and_run(plans[i], &c.fixture, &c.bound.args);
+        void *got = pack_and_run(plans[i], &c.fixture, &views.args);
+        assert_memory_equal(got, expected, output_bytes(&c.fixture));
+        free(expected);
+        free(got);
+    }
+    release_all(plans);
+    for (int i = 0; i < VO_MAX_OPERANDS; i++)
+        test_context->device.ops->release(memory[i]);
+    close_call(&c);
+}
+
+static void packing_takes_weights_at_any_strides_and_address(void **state) {
+    const vo_operator *op = *state;
+    if (!vo_field_find(op->fields, "weight_dtype"))
+        skip();
+    for (int i = 0; specimen(op, i); i++)
+        check_packing_of_views(specimen(op, i));
+}
+
 int test_operands(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_operand_may_be_offset_with_align_1),
@@ -176,6 +241,7 @@ int test_operands(void) {
         cmocka_unit_test(a_count_of_zero_needs_no_memory),
         cmocka_unit_test(only_optional_operands_may_be_left_out),
         cmocka_unit_test(an_output_overlaps_nothing_unless_it_is_in_place),
+        cmocka_unit_test(packing_takes_weights_at_any_strides_and_address),
     };
     return run_for_each_operator(tests, VO_COUNT(tests));
 }

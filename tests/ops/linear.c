@@ -28,6 +28,37 @@ static void linear_in_every_dtype(void **state) {
         check_in_float_dtypes(&(kernel_case){.line = format("linear %s", shapes[i])});
 }
 
+// The gaps make ragged rows start on 16 bytes, or keep them from it, or leave one operand dense.
+static void linear_with_pitches(void **state) {
+    (void)state;
+    static const struct {
+        const char *shape;
+        int input_gap, output_gap;
+    } cases[] = {
+        {"rows=270 in=456 out=520 bias=1", 3, 5},
+        {"rows=130 in=264 out=136 clip=1 act=relu", VO_NO_GAP, 1},
+        {"rows=130 in=264 out=136 act=silu", 1, VO_NO_GAP},
+        {"rows=150 in=588 out=332 bias=1 act=gelu", 1, 1},
+        {"rows=150 in=588 out=332 bias=1 clip=1", 1, 2},
+        {"rows=37 in=301 out=135 bias=1", 3, 1},
+        {"rows=37 in=301 out=135 bias=1 act=gelu", 4, 2},
+        {"rows=140 in=256 out=128 clip=1 align=1", 1, 3},
+        {"rows=140 in=256 out=128 align=256 math=tf32", 1, 1},
+    };
+    for (int i = 0; i < VO_COUNT(cases); i++)
+        check_in_float_dtypes(&(kernel_case){
+            .line = format("linear %s pitched=1", cases[i].shape),
+            .gaps = {[LINEAR_INPUT] = cases[i].input_gap, [LINEAR_OUTPUT] = cases[i].output_gap}});
+}
+
+// The CPU widens a panel once for many rows, and as it multiplies for few.
+static void linear_with_narrow_weights(void **state) {
+    (void)state;
+    for (int rows = 1; rows < 100; rows = rows * 2 + 1)
+        check_sparsely(format("linear dtype=f32 rows=%d in=900 out=70 bias=1 weight_dtype=%s", rows,
+                              rows % 3 ? "bf16" : "f16"));
+}
+
 // Only here does a block take several tiles and bands, and `cublaslt` several batches.
 static void linear_of_many_tiles(void **state) {
     (void)state;
@@ -36,6 +67,7 @@ static void linear_of_many_tiles(void **state) {
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=2100 in=200 out=4616 bias=1 clip=1"});
     check_line("linear dtype=f32 rows=1300 in=352 out=4200 bias=1 clip=1");
     check_in_float_dtypes(&(kernel_case){.line = "linear rows=9001 in=70 out=1202 act=gelu"});
+    check_line("linear dtype=bf16 rows=9001 in=70 out=1202 clip=1 act=gelu pitched=1");
     // More k-blocks than stages, which staggers the consumers, and an odd count of them.
     check_line("linear dtype=f16 rows=2300 in=680 out=2520 bias=1 act=gelu");
     check_line("linear dtype=bf16 rows=2300 in=680 out=2520 clip=1");
@@ -440,6 +472,8 @@ const test_record linear_record = {
             "linear dtype=f32 rows=70 in=300 out=90 bias=1 clip=1",
             "linear dtype=f16 rows=70 in=301 out=90 bias=1 clip=1 act=gelu",
             "linear dtype=f16 rows=150 in=520 out=232 bias=1 act=gelu",
+            "linear dtype=bf16 rows=70 in=264 out=200 bias=1 pitched=1",
+            "linear dtype=f32 rows=50 in=260 out=44 bias=1 clip=1 pitched=1 weight_dtype=f16",
         },
     .draw_numbers = draw_linear,
     .random_lines = 30,
@@ -471,6 +505,8 @@ const test_record linear_record = {
     .sweep =
         {
             TEST(linear_in_every_dtype),
+            TEST(linear_with_pitches),
+            TEST(linear_with_narrow_weights),
             TEST(linear_of_many_tiles),
         },
     .extremes =

@@ -703,6 +703,7 @@ const test_record gru_record = {
         {
             "gru dtype=f32 batch=6 seq=5 input=7 hidden=19 layers=2 bidirectional=1",
             "gru dtype=f16 batch=19 seq=9 input=40 hidden=136",
+            "gru dtype=f32 batch=5 seq=18 input=12 hidden=40 layers=2 weight_dtype=bf16",
         },
     .draw_numbers = draw_recurrence,
     .random_lines = 10,
