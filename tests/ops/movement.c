@@ -1,5 +1,6 @@
 // resize_nearest2x and reverse, which move bits whatever they mean.
 #include "tests/generators.h"
+#include "tests/ops/slices.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -22,6 +23,21 @@ static void resize_nearest2x_in_every_dtype_and_layout(void **state) {
         for (int i = 0; i < VO_COUNT(shapes); i++)
             check_in_float_dtypes(&(kernel_case){
                 .line = format("resize_nearest2x layout=%s %s", layouts[layout], shapes[i])});
+}
+
+// Pixels of one element, of each unit that a GPU loads, around a cache line, and beyond a task.
+static void resize_nearest2x_of_channel_slices(void **state) {
+    (void)state;
+    static const char *const shapes[] = {
+        "n=1 c=1 h=1 w=1",          "n=2 c=1 h=3 w=8",
+        "n=3 c=2 h=1 w=1",          "n=1 c=3 h=7 w=1",
+        "n=1 c=12 h=2 w=1917",      "n=2 c=31 h=3 w=5",
+        "n=2 c=32 h=3 w=5",         "n=2 c=33 h=3 w=5",
+        "n=2 c=40 h=3 w=5 align=1", "n=2 c=640 h=4 w=5 align=64",
+        "n=1 c=17001 h=1 w=2",
+    };
+    for (int i = 0; i < VO_COUNT(shapes); i++)
+        check_with_gaps(format("resize_nearest2x layout=nhwc pitched=1 %s", shapes[i]));
 }
 
 static void reverse_of_every_subset_of_axes(void **state) {
@@ -147,6 +163,34 @@ static void resize_nearest2x_repeats_pixels(void **state) {
     visops_plan_release(plan);
 }
 
+// As a U-Net does, which has put a skip connection into the other half.
+static void resize_nearest2x_fills_half_of_a_concatenation(void **state) {
+    (void)state;
+    float x[] = {9, 1, 2, /**/ 9, 3, 4}, y[8 * 4];
+    for (int i = 0; i < VO_COUNT(y); i++)
+        y[i] = 7;
+    const visops_tensor input =
+        with_pixel_pitch(visops_image(x + 1, VISOPS_F32, VISOPS_NHWC, 1, 2, 1, 2), 3);
+    const visops_tensor output =
+        with_pixel_pitch(visops_image(y + 2, VISOPS_F32, VISOPS_NHWC, 1, 2, 2, 4), 4);
+    const visops_resize_nearest2x_args args =
+        ARGS(resize_nearest2x, RESIZE_NEAREST2X, .input = &input, .output = &output);
+    visops_plan *plan;
+    visops_resize_nearest2x_desc desc = VISOPS_RESIZE_NEAREST2X_DESC_INIT;
+    desc.n = desc.h = desc.align = 1;
+    desc.c = desc.w = 2;
+    desc.layout = VISOPS_NHWC;
+    assert_ok(visops_resize_nearest2x_select(test_context, &desc, NULL, &plan));
+    assert_invalid(visops_resize_nearest2x_run(plan, &args), "(pitched=1 takes them)");
+    visops_plan_release(plan);
+    desc.pitched = 1;
+    assert_ok(visops_resize_nearest2x_select(test_context, &desc, NULL, &plan));
+    assert_ok(visops_resize_nearest2x_run(plan, &args));
+    ASSERT_FLOATS(y, 7, 7, 1, 2, 7, 7, 1, 2, 7, 7, 3, 4, 7, 7, 3, 4, //
+                  7, 7, 1, 2, 7, 7, 1, 2, 7, 7, 3, 4, 7, 7, 3, 4);
+    visops_plan_release(plan);
+}
+
 static void reverse_reads_its_lists_up_to_their_counts(void **state) {
     (void)state;
     _Alignas(16) float x[] = {1, 2, 3, 4, 5, 6}, y[6] = {0};
@@ -194,13 +238,28 @@ const test_record resize_nearest2x_record = {
             "resize_nearest2x dtype=f16 n=2 c=16 h=48 w=64",
             "resize_nearest2x dtype=bf16 layout=nhwc n=2 c=3 h=31 w=167",
             "resize_nearest2x dtype=f16 layout=nhwc n=2 c=64 h=24 w=20",
+            "resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=2 c=72 h=13 w=21",
         },
     .draw_numbers = draw_resize_nearest2x,
     .random_lines = 50,
     .mutants = {{"resize_nearest2x n=1 c=64 h=64 w=64", {{"input", 3}}}},
-    .typed = {TEST(resize_nearest2x_repeats_pixels)},
-    .corners = {TEST(nan_payloads_and_negative_zero_survive)},
-    .sweep = {TEST(resize_nearest2x_in_every_dtype_and_layout)},
+    .typed =
+        {
+            TEST(resize_nearest2x_repeats_pixels),
+            TEST(resize_nearest2x_fills_half_of_a_concatenation),
+        },
+    .corners =
+        {
+            TEST(nan_payloads_and_negative_zero_survive),
+            TEST_ON(offsets_past_2_to_the_31_change_no_bit,
+                    STRINGS("resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=2 c=40 h=2 w=3",
+                            "resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=1 c=1 h=1 w=4")),
+        },
+    .sweep =
+        {
+            TEST(resize_nearest2x_in_every_dtype_and_layout),
+            TEST(resize_nearest2x_of_channel_slices),
+        },
     .extents =
         {
             {"resize_nearest2x dtype=%s n=%d c=%d h=%d w=%d", 4, .least = 0},
@@ -211,6 +270,7 @@ const test_record resize_nearest2x_record = {
             {"resize_nearest2x dtype=f16 n=1 c=1 w=32768 h" GROWS, 3, 10923, ON_THE_CPU},
             {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 852200, 0},
         },
+    .races = {"resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=1 c=19 h=31 w=67"},
 };
 
 static void draw_reverse(vo_random *random, vo_text *line) {

@@ -50,10 +50,16 @@ nearest_shape vo_nearest_shape(const void *untyped) {
                                     : (nearest_shape){d->n * d->h, d->w, d->c};
 }
 
+int64_t vo_nearest_output_bytes(const vo_problem *problem) {
+    const nearest_shape shape = vo_nearest_shape(&problem->desc);
+    return 4 * shape.rows * shape.width * shape.depth * vo_dtypes[problem->desc.common.dtype].size;
+}
+
 bool vo_nearest_doubles_in_registers(const void *desc) {
-    const vo_desc *d = desc;
+    const visops_resize_nearest2x_desc *d = desc;
     const nearest_shape shape = vo_nearest_shape(desc);
-    return shape.depth == 1 && d->align >= 16 && shape.width * vo_dtypes[d->dtype].size % 8 == 0;
+    return shape.depth == 1 && !d->pitched && d->align >= 16 &&
+           shape.width * vo_dtypes[d->dtype].size % 8 == 0;
 }
 
 static const vo_variant *const variants[] = {
@@ -62,6 +68,7 @@ static const vo_variant *const variants[] = {
     &vo_resize_nearest2x_tiles_cuda,
 #endif
     VO_CPU_VARIANT(vo_resize_nearest2x_windows),
+    VO_CPU_VARIANT(vo_resize_nearest2x_pixels),
     NULL,
 };
 

@@ -17,11 +17,13 @@ extern const vo_operator vo_resize_nearest2x;
 
 extern const vo_variant vo_resize_nearest2x_direct_cuda, vo_resize_nearest2x_tiles_cuda;
 VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_windows);
+VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_pixels);
 
 void vo_nearest_default_order(const vo_problem *problem, const vo_device *device,
                               const visops_preference *preference, vo_order *order);
 
 nearest_shape vo_nearest_shape(const void *desc);
-// Whether pixels are single elements, of which a thread can load 8 bytes and store 16.
+int64_t vo_nearest_output_bytes(const vo_problem *problem);
+// Whether pixels are adjacent single elements, of which a thread can load 8 bytes and store 16.
 bool vo_nearest_doubles_in_registers(const void *desc);
 VO_END_C

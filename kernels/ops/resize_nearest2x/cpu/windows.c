@@ -6,10 +6,8 @@
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
-    const nearest_shape shape = vo_nearest_shape(&problem->desc);
-    const int64_t bytes =
-        4 * shape.rows * shape.width * shape.depth * vo_element_bytes(problem->desc.common.dtype);
-    proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes)}};
+    proposal->config =
+        (vo_config){{[VO_STREAM] = vo_should_stream(device, vo_nearest_output_bytes(problem))}};
     return VISOPS_OK;
 }
 

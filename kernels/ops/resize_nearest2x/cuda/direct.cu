@@ -14,33 +14,42 @@ struct Arguments {
     const void *input;
     void *output;
     int64_t units;
-    WideDivisor row, pixel; // in units
+    WideDivisor row, pixel;            // in units, without gaps
+    int64_t input_pitch, output_pitch; // of a pixel, in units
+    int64_t output_row;                // likewise
 };
 
-// kDoubled is the size of the elements that lie side by side in a unit, or 0 if it lies within one
-// pixel.
-template <typename Unit, int kDoubled>
+template <typename Unit>
 __global__ void __launch_bounds__(kThreads) direct(const Arguments a) {
+    const int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+    const int64_t row = divide(index, a.row).quotient;
+    const auto [pixel, within] = divide(index, a.pixel);
+    await_turn();
+    if (index >= a.units)
+        return;
+    const Unit unit = static_cast<const Unit *>(a.input)[pixel * a.input_pitch + within];
+    Unit *upper =
+        static_cast<Unit *>(a.output) + row * a.output_row + 2 * pixel * a.output_pitch + within;
+    Unit *lower = upper + a.output_row;
+    upper[0] = upper[a.output_pitch] = lower[0] = lower[a.output_pitch] = unit;
+}
+
+// For pixels of one element, several of which lie side by side in a unit.
+template <typename T>
+__global__ void __launch_bounds__(kThreads) direct_doubled(const Arguments a) {
     const int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x;
     await_turn();
     if (index >= a.units)
         return;
-    const Unit unit = static_cast<const Unit *>(a.input)[index];
-    const int64_t row_start = index - divide(index, a.row).remainder;
-    if constexpr (kDoubled) {
-        const auto elements = bit_cast<Pack<Bits<kDoubled>, sizeof(Unit) / kDoubled>>(unit);
-        Pack<Bits<kDoubled>, kPackBytes / kDoubled> doubled;
+    const auto elements =
+        bit_cast<Pack<T, kVector<T> / 2>>(static_cast<const uint2 *>(a.input)[index]);
+    Pack<T, kVector<T>> doubled;
 #pragma unroll
-        for (int k = 0; k < kPackBytes / kDoubled; k++)
-            doubled[k] = elements[k / 2];
-        uint4 *output = static_cast<uint4 *>(a.output) + row_start + index;
-        output[0] = output[a.row.value] = bit_cast<uint4>(doubled);
-    } else {
-        const int64_t pixel_start = index - divide(index, a.pixel).remainder;
-        Unit *upper = static_cast<Unit *>(a.output) + 2 * row_start + pixel_start + index;
-        Unit *lower = upper + 2 * a.row.value;
-        upper[0] = upper[a.pixel.value] = lower[0] = lower[a.pixel.value] = unit;
-    }
+    for (int k = 0; k < kVector<T>; k++)
+        doubled[k] = elements[k / 2];
+    const int64_t row_start = index - divide(index, a.row).remainder;
+    uint4 *output = static_cast<uint4 *>(a.output) + row_start + index;
+    output[0] = output[a.row.value] = bit_cast<uint4>(doubled);
 }
 
 struct Units {
@@ -63,11 +72,11 @@ struct Units {
 
     auto function() const {
         if (doubled)
-            return element_bytes == 2 ? direct<uint2, 2> : direct<uint2, 4>;
-        return bytes == 16  ? direct<uint4, 0>
-               : bytes == 8 ? direct<uint2, 0>
-               : bytes == 4 ? direct<uint32_t, 0>
-                            : direct<uint16_t, 0>;
+            return element_bytes == 2 ? direct_doubled<uint16_t> : direct_doubled<uint32_t>;
+        return bytes == 16  ? direct<uint4>
+               : bytes == 8 ? direct<uint2>
+               : bytes == 4 ? direct<uint32_t>
+                            : direct<uint16_t>;
     }
 };
 
@@ -83,10 +92,13 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const nearest_shape shape = vo_nearest_shape(call->desc);
     const Units units(kernel->problem);
     const int64_t count = units.count(shape), row = count / shape.rows;
-    return state_of<Launch<Arguments>>(kernel)(vo_ceil_div(count, kThreads), call->stream,
-                                               {call->data[NEAREST_INPUT],
-                                                call->data[NEAREST_OUTPUT], count, WideDivisor(row),
-                                                WideDivisor(vo_max(row / shape.width, 1))});
+    const int64_t input_pitch = vo_pitch(call, NEAREST_INPUT) * units.element_bytes / units.bytes;
+    const int64_t output_pitch = vo_pitch(call, NEAREST_OUTPUT) * units.element_bytes / units.bytes;
+    return state_of<Launch<Arguments>>(kernel)(
+        vo_ceil_div(count, kThreads), call->stream,
+        {call->data[NEAREST_INPUT], call->data[NEAREST_OUTPUT], count, WideDivisor(row),
+         WideDivisor(vo_max(row / shape.width, 1)), input_pitch, output_pitch,
+         2 * shape.width * output_pitch});
 }
 
 } // namespace
@@ -96,6 +108,7 @@ extern "C" const vo_variant vo_resize_nearest2x_direct_cuda = {
     .name = "direct",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::prepare,
     .run = vo::run,
 };
