@@ -1,6 +1,7 @@
 // resize_bilinear, preprocess and mask_postprocess: taps, coordinates, canvases and thresholds.
 #include "tests/extremes.h"
 #include "tests/generators.h"
+#include "tests/ops/slices.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -10,6 +11,29 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+
+// ---- Sweep
+
+// Channels around a vector, a pack and the CPU's stage; one tap, two and many; several tiles.
+static void resize_bilinear_of_channel_slices(void **state) {
+    (void)state;
+    static const char *const shapes[] = {
+        "n=1 c=1 h=1 w=1 size=1x1",
+        "n=2 c=1 h=9 w=40 size=5x131",
+        "n=2 c=3 h=20 w=150 size=7x140 antialias=1",
+        "n=1 c=4 h=19 w=300 size=3x70 antialias=1",
+        "n=3 c=6 h=5 w=1 size=18x1",
+        "n=2 c=8 h=7 w=9 size=7x9",
+        "n=2 c=12 h=7 w=10 size=9x7 align=1",
+        "n=1 c=19 h=5 w=70 size=19x141",
+        "n=2 c=64 h=9 w=11 size=6x8 align=64",
+        "n=1 c=150 h=12 w=13 size=5x6 antialias=1",
+        "n=1 c=301 h=2 w=5 size=3x17",
+        "n=1 c=2056 h=2 w=2 size=2x5",
+    };
+    for (int i = 0; i < VO_COUNT(shapes); i++)
+        check_with_gaps(format("resize_bilinear layout=nhwc pitched=1 %s", shapes[i]));
+}
 
 // ---- Corners of images and frames
 
@@ -347,6 +371,29 @@ static void resize_bilinear_takes_its_size_from_the_descriptor(void **state) {
     visops_plan_release(plan);
 }
 
+// As a decoder does, which has put other features into the remaining channel.
+static void resize_bilinear_fills_a_slice_of_a_concatenation(void **state) {
+    (void)state;
+    float x[] = {0, 8, NAN, NAN, /**/ 4, 0}, y[] = {7, 0, 0, 7, 0, 0, 7, 0, 0, 7, 0, 0};
+    visops_plan *plan;
+    visops_resize_bilinear_desc desc = VISOPS_RESIZE_BILINEAR_DESC_INIT;
+    desc.n = desc.h = desc.size[0] = desc.align = desc.pitched = 1;
+    desc.c = desc.w = 2;
+    desc.size[1] = 4;
+    assert_invalid(visops_resize_bilinear_select(test_context, &desc, NULL, &plan),
+                   "pitched=1 needs layout=nhwc");
+    desc.layout = VISOPS_NHWC;
+    assert_ok(visops_resize_bilinear_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input =
+        with_pixel_pitch(visops_image(x, VISOPS_F32, VISOPS_NHWC, 1, 2, 1, 2), 4);
+    const visops_tensor output =
+        with_pixel_pitch(visops_image(y + 1, VISOPS_F32, VISOPS_NHWC, 1, 2, 1, 4), 3);
+    assert_ok(visops_resize_bilinear_run(
+        plan, &ARGS(resize_bilinear, RESIZE_BILINEAR, .input = &input, .output = &output)));
+    ASSERT_FLOATS(y, 7, 0, 8, 7, 1, 6, 7, 3, 2, 7, 4, 0);
+    visops_plan_release(plan);
+}
+
 static void preprocess_has_a_canvas_of_its_size_unless_told(void **state) {
     (void)state;
     _Alignas(16) uint8_t frame[] = {0, 51, 255, 9, /**/ 102, 51, 255};
@@ -364,6 +411,29 @@ static void preprocess_has_a_canvas_of_its_size_unless_told(void **state) {
     assert_ok(visops_preprocess_run(
         plan, &ARGS(preprocess, PREPROCESS, .input = &input, .output = &output)));
     ASSERT_FLOATS(y, 0.2F, 0.2F, 2);
+    visops_plan_release(plan);
+}
+
+// The frame has a row pitch, and the output may leave out its first axis or keep it.
+static void preprocess_takes_one_frame_without_its_first_axis(void **state) {
+    (void)state;
+    _Alignas(16) uint8_t frame[] = {0, 51, 255, 9, /**/ 102, 153, 204};
+    visops_plan *plan;
+    visops_preprocess_desc desc = VISOPS_PREPROCESS_DESC_INIT;
+    desc.n = 4;
+    desc.h = desc.size[0] = 2;
+    desc.w = desc.size[1] = 1;
+    assert_ok(visops_preprocess_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_dense(frame, VISOPS_U8, 3, (const int64_t[]){2, 1, 3});
+    input.strides[0] = 4;
+    for (int rank = 3; rank <= 4; rank++) {
+        _Alignas(16) float y[6] = {0};
+        const visops_tensor output =
+            visops_dense(y, VISOPS_F32, rank, (const int64_t[]){1, 3, 2, 1} + 4 - rank);
+        assert_ok(visops_preprocess_run(
+            plan, &ARGS(preprocess, PREPROCESS, .input = &input, .output = &output)));
+        ASSERT_FLOATS(y, 0, 0.4F, 0.2F, 0.6F, 1, 0.8F);
+    }
     visops_plan_release(plan);
 }
 
@@ -391,6 +461,43 @@ static void mask_postprocess_names_its_statistics(void **state) {
     visops_plan_release(plan);
 }
 
+// Two prompts have three masks each, and the plan allows more.
+static void mask_postprocess_takes_the_axes_of_mask_upscale(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {-4, 4, 4, -4, 4, 4, /**/ -4, -4, 1, -9, -1, 9};
+    _Alignas(16) uint8_t pixels[6][4] = {{0}};
+    int32_t numbers[6][VISOPS_MASK_STATS] = {{0}};
+    visops_plan *plan;
+    visops_mask_postprocess_desc desc = VISOPS_MASK_POSTPROCESS_DESC_INIT;
+    desc.n = 8;
+    desc.h = desc.size[0] = 1;
+    desc.w = 2;
+    desc.size[1] = 4;
+    desc.margin = 3;
+    assert_ok(visops_mask_postprocess_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_dense(x, VISOPS_F32, 4, (const int64_t[]){2, 3, 1, 2});
+    const visops_tensor masks = visops_dense(pixels, VISOPS_U8, 4, (const int64_t[]){2, 3, 1, 4});
+    const visops_tensor stats =
+        visops_dense(numbers, VISOPS_I32, 3, (const int64_t[]){2, 3, VISOPS_MASK_STATS});
+    const visops_mask_postprocess_args args =
+        ARGS(mask_postprocess, MASK_POSTPROCESS, .input = &input, .masks = &masks, .stats = &stats);
+    assert_ok(visops_mask_postprocess_run(plan, &args));
+    static const uint8_t wanted_pixels[][4] = {{0, 0, 1, 1}, {1, 1, 0, 0}, {1, 1, 1, 1},
+                                               {0, 0, 0, 0}, {1, 0, 0, 0}, {0, 1, 1, 1}};
+    static const int32_t wanted_numbers[][VISOPS_MASK_STATS] = {
+        {2, 1, 3, 2, 0, 3, 0}, {2, 1, 3, 0, 0, 1, 0}, {4, 4, 4, 0, 0, 3, 0},
+        {0, 0, 0, 0, 0, 0, 0}, {1, 0, 2, 0, 0, 0, 0}, {3, 2, 4, 1, 0, 3, 0}};
+    assert_memory_equal(pixels, wanted_pixels, sizeof pixels);
+    assert_memory_equal(numbers, wanted_numbers, sizeof numbers);
+
+    input.shape[1] = 2;
+    assert_invalid(visops_mask_postprocess_can_implement(plan, &args), "input has strides");
+    input = visops_dense(x, VISOPS_F32, 4, input.shape);
+    assert_invalid(visops_mask_postprocess_can_implement(plan, &args),
+                   "masks has shape [2, 3, 1, 4], which does not fold to [4, 1, 4]");
+    visops_plan_release(plan);
+}
+
 // ---- Records
 
 static void draw_resize_bilinear(vo_random *random, vo_text *line) {
@@ -410,17 +517,31 @@ static const char *const awkward_images[] = {
     NULL,
 };
 
+// The offsets grow along a row, down a column, and from image to image.
+static const char *const far_pixels[] = {
+    "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=8 h=1 w=4 size=1x9",
+    "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=3 h=1 w=200 size=1x170",
+    "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=72 h=5 w=1 size=4x1",
+    "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=4 c=1 h=1 w=2 size=2x1",
+    NULL,
+};
+
 const test_record resize_bilinear_record = {
     .specimens =
         {
             "resize_bilinear dtype=f32 n=2 c=3 h=12 w=16 size=30x45",
             "resize_bilinear dtype=bf16 layout=nhwc n=2 c=40 h=17 w=13 size=6x7 antialias=1",
+            "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=2 c=24 h=9 w=11 size=20x25",
         },
     .draw_numbers = draw_resize_bilinear,
     .random_lines = 90,
     .mutants = {{"resize_bilinear n=1 c=3 h=1080 w=1920 size=576x1024 antialias=1",
                  {{"input", 3}}}},
-    .typed = {TEST(resize_bilinear_takes_its_size_from_the_descriptor)},
+    .typed =
+        {
+            TEST(resize_bilinear_takes_its_size_from_the_descriptor),
+            TEST(resize_bilinear_fills_a_slice_of_a_concatenation),
+        },
     .corners =
         {
             TEST(centres_lie_at_half_pixels),
@@ -434,7 +555,9 @@ const test_record resize_bilinear_record = {
             TEST_ON(above_32_bit_indices,
                     STRINGS("resize_bilinear dtype=f16 n=1 c=1 h=500 w=500 size=32769x65540")),
             TEST(enlarging_pixels_of_many_channels),
+            TEST_ON(offsets_past_2_to_the_31_change_no_bit, far_pixels),
         },
+    .sweep = {TEST(resize_bilinear_of_channel_slices)},
     .extremes = {TEST(a_mean_of_the_largest_numbers_is_finite)},
     .extents =
         {
@@ -443,6 +566,7 @@ const test_record resize_bilinear_record = {
             {"resize_bilinear dtype=%s layout=nhwc h=3 w=4 n=%d c=%d size=%dx%d", 4, .least = 1,
              .resamples = true},
         },
+    .races = {"resize_bilinear dtype=f16 layout=nhwc pitched=1 n=2 c=19 h=9 w=70 size=35x141"},
     .defaults =
         {
             {"resize_bilinear dtype=f16 layout=nhwc n=4 c=150 h=128 w=128 size=512x512", "lines",
@@ -484,7 +608,11 @@ const test_record preprocess_record = {
     .draw_numbers = draw_preprocess,
     .random_lines = 90,
     .mutants = {{"preprocess n=1 h=1080 w=1920 size=576x1024 antialias=1", {{"input", 2}}}},
-    .typed = {TEST(preprocess_has_a_canvas_of_its_size_unless_told)},
+    .typed =
+        {
+            TEST(preprocess_has_a_canvas_of_its_size_unless_told),
+            TEST(preprocess_takes_one_frame_without_its_first_axis),
+        },
     .corners =
         {
             TEST(frame_coordinates_stay_exact_above_2_to_the_23),
@@ -533,7 +661,11 @@ const test_record mask_postprocess_record = {
     .draw_numbers = draw_mask_postprocess,
     .random_lines = 90,
     .mutants = {{"mask_postprocess n=3 h=256 w=256 size=1080x1920", {{"input", 2}}}},
-    .typed = {TEST(mask_postprocess_names_its_statistics)},
+    .typed =
+        {
+            TEST(mask_postprocess_names_its_statistics),
+            TEST(mask_postprocess_takes_the_axes_of_mask_upscale),
+        },
     .corners =
         {
             TEST(a_mask_holds_the_pixels_above_the_threshold),

@@ -74,6 +74,7 @@ resample_job vo_preprocess_job(const frame_desc *d, const visops_tensor *tensors
                         .x = resample_axis_of(d->w, d->size[1], d->antialias),
                         .input_image = from[0],
                         .input_row = from[1],
+                        .input_pixel = FRAME_CHANNELS,
                         .output_image = to[0],
                         .output_channel = to[1],
                         .output_row = to[2],

@@ -19,7 +19,7 @@ typedef struct resample_job {
     visops_dtype input_dtype, dtype;
     int64_t images, channels;
     resample_axis y, x;
-    int64_t input_image, input_row;                                 // strides
+    int64_t input_image, input_row, input_pixel;                    // strides
     int64_t output_image, output_channel, output_row, output_pixel; // likewise
     int32_t height, width;                                          // of the output
     int32_t top, left;                                              // of the resized image in it
@@ -41,7 +41,7 @@ extern const vo_variant vo_resample_lines_cuda, vo_resample_columns_cuda, vo_pos
 void vo_resample_default_order(const vo_problem *problem, const vo_device *device,
                                const visops_preference *preference, vo_order *order);
 
-// Without a call, it has no pointers, dense frames and as many images as the plan allows.
+// Without a call, it has no pointers, dense tensors and as many images as the plan allows.
 resample_job vo_resample_job(const vo_problem *problem, const vo_call *call);
 double vo_resample_error_bound(const resample_job *job);
 // The most workspace that a variant may ask for: the input's size and 1 MiB.
@@ -56,6 +56,11 @@ void vo_preprocess_reference(const void *desc, const visops_tensor *tensors, int
 void vo_postprocess_reference(const void *desc, const visops_tensor *tensors, int operand,
                               vo_expected *elements, int64_t count);
 VO_END_C
+
+// How many channels the output has side by side.
+static inline int64_t resample_abreast(const resample_job *job) {
+    return job->output_channel == 1 ? job->channels : 1;
+}
 
 // How many adjacent channels one access of up to 16 bytes can take.
 static inline int resample_pack_length(const vo_problem *problem, const resample_job *job) {

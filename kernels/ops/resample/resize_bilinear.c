@@ -29,20 +29,22 @@ static void classify(const void *desc, visops_sku *sku) {
     sku->layout = ((const resize_desc *)desc)->layout;
 }
 
-resample_job vo_resize_job(const resize_desc *d) {
-    const int64_t channels = d->layout == VISOPS_NHWC ? d->c : 1;
+resample_job vo_resize_job(const resize_desc *d, const visops_tensor *tensors) {
+    const int64_t *from = tensors[RESAMPLE_INPUT].strides, *to = tensors[RESAMPLE_OUTPUT].strides;
+    const bool is_planar = d->layout == VISOPS_NCHW;
     return (resample_job){.input_dtype = d->dtype,
                           .dtype = d->dtype,
-                          .images = d->layout == VISOPS_NHWC ? d->n : d->n * d->c,
-                          .channels = channels,
+                          .images = is_planar ? d->n * d->c : d->n,
+                          .channels = is_planar ? 1 : d->c,
                           .y = resample_axis_of(d->h, d->size[0], d->antialias),
                           .x = resample_axis_of(d->w, d->size[1], d->antialias),
-                          .input_image = d->h * d->w * channels,
-                          .input_row = d->w * channels,
-                          .output_image = d->size[0] * d->size[1] * channels,
+                          .input_image = d->h * from[2],
+                          .input_row = from[2],
+                          .input_pixel = from[3],
+                          .output_image = d->size[0] * to[2],
                           .output_channel = 1,
-                          .output_row = d->size[1] * channels,
-                          .output_pixel = channels,
+                          .output_row = to[2],
+                          .output_pixel = to[3],
                           .height = (int32_t)d->size[0],
                           .width = (int32_t)d->size[1]};
 }

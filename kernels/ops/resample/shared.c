@@ -7,9 +7,9 @@ resample_job vo_resample_job(const vo_problem *problem, const vo_call *call) {
     visops_tensor dense[RESAMPLE_OUTPUT + 1];
     if (!call)
         problem->op->describe(desc, dense);
-    resample_job job = problem->op == &vo_preprocess
-                           ? vo_preprocess_job(desc, call ? call->tensors : dense)
-                           : vo_resize_job(desc);
+    const visops_tensor *tensors = call ? call->tensors : dense;
+    resample_job job = problem->op == &vo_preprocess ? vo_preprocess_job(desc, tensors)
+                                                     : vo_resize_job(desc, tensors);
     job.input = call ? call->data[RESAMPLE_INPUT] : NULL;
     job.output = call ? call->data[RESAMPLE_OUTPUT] : NULL;
     return job;

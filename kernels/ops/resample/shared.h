@@ -17,7 +17,7 @@
 extern const vo_variant *const vo_resample_variants[];
 
 // Without pointers.
-resample_job vo_resize_job(const visops_resize_bilinear_desc *desc);
+resample_job vo_resize_job(const visops_resize_bilinear_desc *desc, const visops_tensor *tensors);
 resample_job vo_preprocess_job(const visops_preprocess_desc *desc, const visops_tensor *tensors);
 
 static inline bool fits_f32(double value) {

@@ -4,7 +4,7 @@
 #include "arch/simd_bytes.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/mean.h"
-#include "kernels/cpu/stream.h"
+#include "kernels/cpu/slices.h"
 #include "kernels/ops/resample/resample.h"
 
 enum { ELEMENTS = VO_STREAM + 1 }; // knobs: the most in a row of a tile, or of its window
@@ -16,6 +16,7 @@ typedef struct job {
     int64_t columns, tiles; // of a tile, and in a row
     int64_t window;         // room for elements, in whole vectors; a vector of zeros follows
     int taps, workers;      // across, for each output
+    int weights;            // down, for an input that may have gaps
     int64_t scratch_bytes, band_rows, bands;
     char *workspace;
     vo_outlet outlet;
@@ -30,13 +31,13 @@ typedef struct tap {
 typedef struct tile {
     int64_t number;
     int64_t left, columns, outputs;
-    int64_t first, length; // of the window, in elements
+    int64_t first, length; // of the window: a pixel, and elements without gaps
 } tile;
 
 typedef struct scratch {
     tile *tile;
     tap *taps;
-    float *biases;
+    float *biases, *weights;
     float *rows; // VO_LANES of the window, and then of the results
     vo_vec *line;
     int64_t pitch;
@@ -49,6 +50,7 @@ static scratch carve(vo_arena *arena, const job *work) {
     s.tile = VO_CARVE(arena, tile, 1);
     s.taps = VO_CARVE(arena, tap, outputs * work->taps);
     s.biases = VO_CARVE(arena, float, outputs);
+    s.weights = VO_CARVE(arena, float, work->weights);
     s.rows = VO_CARVE(arena, float, VO_LANES *s.pitch);
     s.line = VO_CARVE(arena, vo_vec, work->window + 1);
     return s;
@@ -62,7 +64,7 @@ static void tabulate_column(const job *work, const scratch *s, int64_t x) {
         const int64_t output =
             r->output_channel == 1 ? x * r->channels + c : c * s->tile->columns + x;
         const int64_t first =
-            taps.first * r->channels + (r->reverses ? r->channels - 1 - c : c) - s->tile->first;
+            (taps.first - s->tile->first) * r->channels + (r->reverses ? r->channels - 1 - c : c);
         s->biases[output] = !is_frame ? 0 : taps.count ? r->bias[c] : r->fill;
         for (int32_t t = 0; t < taps.count; t++)
             s->taps[output * work->taps + t] =
@@ -78,12 +80,9 @@ static void tabulate(const job *work, const scratch *s, int64_t number) {
         resample_taps_of(r->x, (int32_t)vo_clamp(left - r->left, 0, r->x.out - 1));
     const resample_taps last =
         resample_taps_of(r->x, (int32_t)vo_clamp(left + columns - 1 - r->left, 0, r->x.out - 1));
-    *s->tile = (tile){number,
-                      left,
-                      columns,
-                      columns * r->channels,
-                      first.first * r->channels,
-                      (last.first + last.count - first.first) * r->channels};
+    *s->tile = (tile){number,      left,
+                      columns,     columns * r->channels,
+                      first.first, (last.first + last.count - first.first) * r->channels};
     const int64_t outputs = vo_round_up(s->tile->outputs, VO_LANES);
     for (int64_t i = 0; i < outputs * work->taps; i++)
         s->taps[i] = (tap){(int32_t)work->window, 0};
@@ -122,15 +121,47 @@ VO_INLINE void add_rows(visops_dtype dtype, int count, const char *row, int64_t 
     }
 }
 
-VO_INLINE void sum_down(visops_dtype dtype, const resample_job *r, const tile *t, int64_t image,
+// The same for pixels with gaps, which `sums` leaves out. A pixel's last vector may run on into the
+// gap, and the next pixel's sums then replace its rubbish, so all taps go in one round.
+VO_INLINE void add_slices(visops_dtype dtype, int count, const resample_job *r, const char *row,
+                          const float *weights, int64_t pixels, int64_t ahead,
+                          float *restrict sums) {
+    const int64_t size = vo_element_bytes(dtype), pitch = r->input_row * size;
+    const int64_t channels = r->channels, step = r->input_pixel,
+                  end = (pixels - 1) * step + channels;
+    for (int64_t first = 0; first < end; first += step, sums += channels) {
+        for (int64_t c = 0, i = first; c < channels; c += VO_LANES, i += VO_LANES) {
+            vo_vec sum = vo_splat(0);
+            for (int t = 0; t < count; t++) {
+                vo_prefetch(row, t * pitch + i * size + ahead);
+                sum = vo_fma(vo_splat(weights[t]),
+                             vo_vec_load_some(dtype, row + t * pitch, i, end - i), sum);
+            }
+            vo_vec_store(VISOPS_F32, sums, c, sum);
+        }
+    }
+}
+
+VO_INLINE void sum_down(visops_dtype dtype, const resample_job *r, const scratch *s, int64_t image,
                         int32_t y, float *sums) {
+    const tile *t = s->tile;
     const resample_taps taps = resample_taps_of(r->y, y);
     const int64_t size = vo_dtypes[dtype].size, pitch = r->input_row * size;
     const int64_t ahead =
         vo_max(resample_taps_of(r->y, (int32_t)vo_min(y + 1, r->y.out - 1)).first - taps.first, 1) *
         pitch;
-    const char *row =
-        (const char *)r->input + (image * r->input_image + t->first) * size + taps.first * pitch;
+    const char *row = (const char *)r->input +
+                      (image * r->input_image + t->first * r->input_pixel) * size +
+                      taps.first * pitch;
+    if (dtype != VISOPS_U8 && r->input_pixel != r->channels) {
+        for (int32_t k = 0; k < taps.count; k++)
+            s->weights[k] = resample_weight(r->y, taps, k) * vo_mean_share(dtype);
+        if (taps.count == 2)
+            add_slices(dtype, 2, r, row, s->weights, t->length / r->channels, ahead, sums);
+        else
+            add_slices(dtype, taps.count, r, row, s->weights, t->length / r->channels, ahead, sums);
+        return;
+    }
     for (int32_t done = 0; done < taps.count; done += HELD_TAPS) {
         const int count = (int)vo_min(HELD_TAPS, taps.count - done);
         float weights[HELD_TAPS] = {0};
@@ -188,10 +219,9 @@ static void resample_rows(const job *work, const scratch *s, int64_t image, int6
     for (int64_t i = 0; i < count; i++) {
         float *sums = s->rows + i * s->pitch;
         if (r->input_dtype == VISOPS_U8)
-            sum_down(VISOPS_U8, r, s->tile, image, (int32_t)(y + i), sums);
+            sum_down(VISOPS_U8, r, s, image, (int32_t)(y + i), sums);
         else
-            VO_WITH_CONSTANT_DTYPE(r->dtype,
-                                   sum_down(DTYPE, r, s->tile, image, (int32_t)(y + i), sums));
+            VO_WITH_CONSTANT_DTYPE(r->dtype, sum_down(DTYPE, r, s, image, (int32_t)(y + i), sums));
     }
     transpose_window(*s);
     if (work->taps == 2)
@@ -204,22 +234,22 @@ static void resample_rows(const job *work, const scratch *s, int64_t image, int6
 
 // Rows of the canvas from the results, or of `fill` if there are none.
 static void write_rows(const resample_job *r, const scratch *s, int64_t image, int64_t y,
-                       int64_t count, const float *results, vo_writer *writer) {
+                       int64_t count, const float *results, vo_slice_writer *writer) {
     const int64_t planes = r->output_channel == 1 ? 1 : r->channels,
                   length = s->tile->outputs / planes;
     for (int64_t run = 0; run < planes * count; run++) {
         const int64_t plane = run / count, row = run % count;
-        vo_writer_seek(writer, image * r->output_image + plane * r->output_channel +
+        vo_slices_seek(writer, image * r->output_image + plane * r->output_channel +
                                    (y + row) * r->output_row + s->tile->left * r->output_pixel);
         for (int64_t done = 0; done < length; done += VO_PIECE) {
             const int64_t piece = vo_min(VO_PIECE, length - done),
                           first = row * s->pitch + plane * length + done;
-            float *to = vo_writer_cursor(writer);
+            float *to = vo_slices_cursor(writer);
             for (int64_t i = 0; i < piece; i += VO_LANES)
                 vo_vec_store(VISOPS_F32, to, i,
                              results ? vo_vec_load(VISOPS_F32, results, first + i)
                                      : vo_splat(r->fill));
-            vo_writer_advance_floats(writer, piece);
+            vo_slices_advance(writer, piece);
         }
     }
 }
@@ -232,8 +262,8 @@ static void resample_task(const void *argument, int64_t task, int worker) {
     const int64_t number = task / work->bands / r->images, image = task / work->bands % r->images;
     if (s.tile->number != number)
         tabulate(work, &s, number);
-    vo_writer writer;
-    vo_writer_open(&writer, &work->outlet, 0);
+    vo_slice_writer writer;
+    vo_slices_open(&writer, &work->outlet, resample_abreast(r), r->output_pixel);
     const int64_t top = task % work->bands * work->band_rows,
                   end = vo_min(top + work->band_rows, r->height);
     for (int64_t y = top, count; y < end; y += count) {
@@ -247,7 +277,7 @@ static void resample_task(const void *argument, int64_t task, int worker) {
             resample_rows(work, &s, image, y - r->top, count);
         write_rows(r, &s, image, y, count, is_inside ? s.rows : NULL, &writer);
     }
-    vo_writer_close(&writer);
+    vo_slices_close(&writer);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -276,6 +306,7 @@ static visops_status prepare(vo_kernel *kernel) {
     job work = {.r = vo_resample_job(kernel->problem, NULL)};
     const resample_job *r = &work.r;
     work.taps = resample_most_taps(r->x);
+    work.weights = vo_is_pitched(kernel->problem) ? resample_most_taps(r->y) : 0;
     if (work.taps * r->channels > 1 << 24)
         return vo_decline("it takes up to 2^24 elements under one pixel");
     // Tiles get narrower until every thread can have one.
@@ -318,6 +349,7 @@ const vo_variant VO_SIMD_NAME(vo_resample_lines) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {VO_STREAM_KNOB, {"elements", 3, {1024, 4096, 8192}}},
     .propose = propose,
     .prepare = prepare,

@@ -1,7 +1,7 @@
 // Resampling pixel by pixel without workspace, for any size, with channels across the SIMD lanes
 // where there are enough. Memory limits it then, and otherwise its scalar loads.
 #include "kernels/cpu/mean.h"
-#include "kernels/cpu/stream.h"
+#include "kernels/cpu/slices.h"
 #include "kernels/ops/resample/resample.h"
 
 enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 };
@@ -19,8 +19,8 @@ VO_INLINE void sum_vectors(visops_dtype dtype, int vectors, int64_t channels, co
     x.share *= vo_mean_share(dtype);
     for (int32_t i = 0; i < y.count; i++) {
         vo_vec across[VECTORS] = {{0}};
-        int64_t at = first + (y.first + i) * r->input_row + x.first * r->channels;
-        for (int32_t j = 0; j < x.count; j++, at += r->channels) {
+        int64_t at = first + (y.first + i) * r->input_row + x.first * r->input_pixel;
+        for (int32_t j = 0; j < x.count; j++, at += r->input_pixel) {
             const vo_vec weight = vo_splat(resample_weight(r->x, x, j));
             VO_UNROLL for (int64_t v = 0; v < vectors; v++) {
                 across[v] =
@@ -51,22 +51,22 @@ VO_INLINE int64_t sum_channels(visops_dtype dtype, const resample_job *r, int64_
 
 VO_INLINE void write_wide_row(visops_dtype dtype, const resample_job *r, int64_t image,
                               resample_taps y, const resample_taps *columns, int64_t count,
-                              vo_writer *writer) {
+                              vo_slice_writer *writer) {
     for (const resample_taps *x = columns; x < columns + count; x++) {
         for (int64_t c = 0, step; c < r->channels; c += step) {
-            step = sum_channels(dtype, r, image, c, y, *x, vo_writer_cursor(writer));
-            vo_writer_advance_floats(writer, step);
+            step = sum_channels(dtype, r, image, c, y, *x, vo_slices_cursor(writer));
+            vo_slices_advance(writer, step);
         }
     }
 }
 
 VO_INLINE void write_blend(visops_dtype dtype, const float *left, const float *right,
                            float left_weight, float right_weight, int64_t channels,
-                           vo_writer *writer) {
+                           vo_slice_writer *writer) {
     left_weight *= vo_mean_share(dtype), right_weight *= vo_mean_share(dtype);
     for (int64_t c = 0; c < channels; c += VO_PIECE) {
         const int64_t step = vo_min(VO_PIECE, channels - c);
-        float *to = vo_writer_cursor(writer);
+        float *to = vo_slices_cursor(writer);
 #pragma GCC unroll 8
         for (int64_t i = 0; i < step; i += VO_LANES) {
             const vo_vec mean =
@@ -74,14 +74,14 @@ VO_INLINE void write_blend(visops_dtype dtype, const float *left, const float *r
                        left_weight * vo_vec_load(VISOPS_F32, left, c + i));
             vo_vec_store(VISOPS_F32, to, i, vo_whole_mean(dtype, mean));
         }
-        vo_writer_advance_floats(writer, step);
+        vo_slices_advance(writer, step);
     }
 }
 
 // Where several outputs lie between two columns of the input, those are summed down once and held.
 VO_INLINE void write_enlarged_row(visops_dtype dtype, const resample_job *r, int64_t image,
                                   resample_taps y, const resample_taps *columns, int64_t count,
-                                  vo_writer *writer) {
+                                  vo_slice_writer *writer) {
     _Alignas(VO_CACHE_LINE) float held[2][MOST_HELD];
     resample_taps next = {columns->first, 1, r->x.radius - 1, 1}; // with the weight 1
     for (const resample_taps *x = columns; x < columns + count; x++) {
@@ -101,10 +101,10 @@ static float resample_element(const resample_job *r, int64_t image, int64_t c, r
     float sum = 0;
     x.share *= vo_mean_share(r->input_dtype);
     for (int32_t i = 0; i < y.count; i++) {
-        int64_t at = image * r->input_image + (y.first + i) * r->input_row + x.first * r->channels +
-                     (r->reverses ? r->channels - 1 - c : c);
+        int64_t at = image * r->input_image + (y.first + i) * r->input_row +
+                     x.first * r->input_pixel + (r->reverses ? r->channels - 1 - c : c);
         float across = 0;
-        for (int32_t j = 0; j < x.count; j++, at += r->channels)
+        for (int32_t j = 0; j < x.count; j++, at += r->input_pixel)
             across +=
                 resample_weight(r->x, x, j) * (is_frame ? (float)((const uint8_t *)r->input)[at]
                                                         : vo_scalar_load(r->dtype, r->input, at));
@@ -125,13 +125,13 @@ static void resample_task(const void *argument, int64_t task, int worker) {
     resample_taps columns[COLUMNS];
     for (int64_t x = 0; x < count; x++)
         columns[x] = resample_taps_at(r->x, (int32_t)(left + x - r->left));
-    const int64_t planes = r->output_channel == 1 ? 1 : r->channels, abreast = r->channels / planes;
-    vo_writer writer;
-    vo_writer_open(&writer, &work->outlet, 0);
+    const int64_t abreast = resample_abreast(r), planes = r->channels / abreast;
+    vo_slice_writer writer;
+    vo_slices_open(&writer, &work->outlet, resample_abreast(r), r->output_pixel);
     for (int64_t row = top; row < vo_min(top + work->band_rows, r->height); row++) {
         const resample_taps y = resample_taps_at(r->y, (int32_t)(row - r->top));
         for (int64_t plane = 0; plane < planes; plane++) {
-            vo_writer_seek(&writer, image * r->output_image + plane * r->output_channel +
+            vo_slices_seek(&writer, image * r->output_image + plane * r->output_channel +
                                         row * r->output_row + left * r->output_pixel);
             if (r->channels > FRAME_CHANNELS && r->channels <= MOST_HELD &&
                 r->x.out / 2 >= r->x.in) {
@@ -144,14 +144,14 @@ static void resample_task(const void *argument, int64_t task, int worker) {
                                        write_wide_row(DTYPE, r, image, y, columns, count, &writer));
                 continue;
             }
-            float *to = vo_writer_cursor(&writer);
+            float *to = vo_slices_cursor(&writer);
             for (int64_t x = 0; x < count; x++)
                 for (int64_t c = 0; c < abreast; c++)
                     *to++ = resample_element(r, image, plane + c, y, columns[x]);
-            vo_writer_advance_floats(&writer, count * abreast);
+            vo_slices_advance(&writer, count * abreast);
         }
     }
-    vo_writer_close(&writer);
+    vo_slices_close(&writer);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -188,6 +188,7 @@ const vo_variant VO_SIMD_NAME(vo_resample_pixels) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {VO_STREAM_KNOB},
     .propose = propose,
     .prepare = prepare,

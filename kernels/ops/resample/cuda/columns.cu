@@ -24,7 +24,7 @@ struct Across {
     float held[2];
 
     __device__ Across(const resample_job &job, const Source *channel, resample_taps of)
-        : first(channel + of.first * job.channels),
+        : first(channel + of.first * job.input_pixel),
           taps(of), held{resample_weight(job.x, of, 0),
                          of.count > 1 ? resample_weight(job.x, of, 1) : 0} {}
 
@@ -38,12 +38,12 @@ struct Across {
     __device__ Pack<float, N> operator()(const resample_job &job, int row) const {
         const Source *const from = first + row * job.input_row;
         const Pack<float, N> second =
-            taps.count > 1 ? fetch(from + job.channels) : Pack<float, N>();
+            taps.count > 1 ? fetch(from + job.input_pixel) : Pack<float, N>();
         Pack<float, N> sums = scale(held[0], fetch(from));
         accumulate(sums, held[1], second);
 #pragma unroll 2
         for (int t = 2; t < taps.count; t++)
-            accumulate(sums, resample_weight(job.x, taps, t), fetch(from + t * job.channels));
+            accumulate(sums, resample_weight(job.x, taps, t), fetch(from + t * job.input_pixel));
         return sums;
     }
 };
@@ -161,6 +161,7 @@ extern "C" const vo_variant vo_resample_columns_cuda = {
     .name = "columns",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"rows", 5, {2, 4, 8, 16, vo::kMostRows}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

@@ -28,6 +28,7 @@ struct Arguments {
     int pitch;       // of a group's line, whose last element is zeros
     ExactDivisor<int> tiles_across, tiles_down;
     Loads loads;
+    int gap; // elements between the input's pixels, which a line leaves out
 };
 
 struct Shared {
@@ -58,6 +59,17 @@ struct Extent {
 // Threads write four adjacent elements each, which would cause bank conflicts.
 __device__ __forceinline__ int swizzled(int element) {
     return element ^ (element >> 3 & 3);
+}
+
+// Where an element of a line lies in the window. With gaps, a window starts at a whole pixel, and
+// `fastest` is its channels.
+template <typename Source>
+__device__ __forceinline__ const Source *locate(const Arguments &a, const Source *window,
+                                                int element) {
+    if constexpr (kIsFrame<Source>)
+        return window + element;
+    else
+        return window + element + int64_t(divide(element, a.fastest).quotient) * a.gap;
 }
 
 // Bytes are not converted. Their bits are subnormal floats, and the weights make up for that.
@@ -136,7 +148,7 @@ __device__ __forceinline__ void sum_down(const Arguments &a, const Shared &share
             element -= length;
         if (group >= groups)
             return;
-        const char *const from = opaque(reinterpret_cast<const char *>(window + element));
+        const char *const from = opaque(reinterpret_cast<const char *>(locate(a, window, element)));
         Group sums[N] = {};
         int tap = group * a.taps_down;
 #pragma unroll 1
@@ -253,11 +265,12 @@ __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__
     int start = 0; // of the window, in elements
     if (rows) {
         const resample_taps last = load(shared.across + x.end - 1);
-        start =
-            shared.across[x.first].first * channels & (a.loads == Loads::kAligned ? -kWide : -1);
+        const int left = shared.across[x.first].first;
+        start = left * channels & (a.loads == Loads::kAligned ? -kWide : -1);
         const int length = (last.first + last.count) * channels - start;
-        const Source *const window =
-            static_cast<const Source *>(job.input) + image * job.input_image + start;
+        const Source *const window = static_cast<const Source *>(job.input) +
+                                     image * job.input_image + start +
+                                     (kIsFrame<Source> ? 0 : int64_t(left) * a.gap);
         const bool is_short = kHeld > 2 && a.taps_down == 2;
         if (a.loads == Loads::kAligned && is_short)
             sum_down<Loads::kAligned, 2>(a, shared, window, length, groups);
@@ -281,7 +294,7 @@ __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__
                   c = job.output_channel == 1 ? fast : slow;
         if (column >= x.count)
             continue;
-        T *to = corner + c * job.output_channel + column * int(job.output_pixel);
+        T *to = corner + c * job.output_channel + int64_t(column) * int(job.output_pixel);
         if constexpr (kIsFrame<Source>)
             to = fill(job, to, y.first);
         if (rows) {
@@ -373,7 +386,9 @@ Loads loads_for(const resample_job &job) {
     const uint64_t first = reinterpret_cast<uintptr_t>(job.input) / size;
     if (job.input_row * size > UINT32_MAX)
         return Loads::kSingle;
-    if ((first | job.input_image | job.input_row | length) % kWide == 0)
+    // No load may straddle a gap.
+    const int64_t runs = job.input_pixel == job.channels ? length : job.channels | job.input_pixel;
+    if ((first | job.input_image | job.input_row | runs) % kWide == 0)
         return Loads::kAligned;
     return size == 1 && length >= 2 * kWide ? Loads::kShifted : Loads::kSingle;
 }
@@ -382,6 +397,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     auto [launch, a] = state_of<State>(kernel);
     const resample_job &job = a.job = vo_resample_job(kernel->problem, call);
     a.loads = loads_for(job);
+    a.gap = int(job.input_pixel - job.channels);
     return launch(dim3(unsigned(job.images * a.tiles_down.value * a.tiles_across.value)),
                   call->stream, a);
 }
@@ -393,6 +409,7 @@ extern "C" const vo_variant vo_resample_lines_cuda = {
     .name = "lines",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 2, {128, 256}},
               {"columns", 5, {32, 64, 128, 256, 512}},
               {"rows", 5, {4, 8, 16, 32, 64}}},
