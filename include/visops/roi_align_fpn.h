@@ -11,7 +11,7 @@
 typedef struct visops_roi_align_fpn_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16, bf16 or f64 */
-    int32_t align;      /* of the tensors' data, in bytes */
+    int32_t align;      /* of the tensors' data, in bytes; `rois` needs only its element's */
     visops_layout layout;
     visops_layout out_layout; /* the default VISOPS_LAYOUT_NONE follows `layout` */
     int64_t n;                /* the most images in a call */

@@ -233,6 +233,26 @@ static void roi_align_takes_its_count_from_the_boxes(void **state) {
     visops_plan_release(plan);
 }
 
+static void roi_align_takes_columns_of_a_wider_array(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {0, 4, 8, 12}, y[2] = {0};
+    _Alignas(16) float rows[] = {NAN, 0, 0, 0.25F, 1, 1.25F, NAN, /**/ NAN, 0, 0, 0, 1, 1, NAN};
+    visops_plan *plan;
+    visops_roi_align_desc desc = VISOPS_ROI_ALIGN_DESC_INIT;
+    desc.n = desc.c = desc.pooled[0] = desc.pooled[1] = desc.pitched = 1;
+    desc.h = desc.w = desc.rois = 2;
+    assert_ok(visops_roi_align_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    const visops_tensor output = visops_image(y, VISOPS_F32, VISOPS_NCHW, 2, 1, 1, 1);
+    visops_tensor rois = visops_matrix(rows + 1, VISOPS_F32, 2, 5);
+    rois.strides[0] = 7;
+    const visops_roi_align_args args =
+        ARGS(roi_align, ROI_ALIGN, .input = &input, .rois = &rois, .output = &output);
+    assert_ok(visops_roi_align_run(plan, &args));
+    ASSERT_FLOATS(y, 8, 6);
+    visops_plan_release(plan);
+}
+
 // ---- Record
 
 const test_record roi_align_record = {
@@ -242,12 +262,15 @@ const test_record roi_align_record = {
             "roi_align dtype=f16 layout=nhwc n=2 c=40 h=20 w=24 rois=30",
             "roi_align dtype=f64 n=2 c=8 h=20 w=24 rois=30",
             "roi_align dtype=f64 layout=nhwc n=2 c=8 h=20 w=24 rois=30",
+            "roi_align dtype=f32 n=2 c=16 h=12 w=14 rois=20 pitched=1",
+            "roi_align dtype=bf16 layout=nhwc n=2 c=16 h=12 w=14 rois=20 pitched=1",
         },
     .draw_numbers = draw_roi_align,
     .random_lines = 60,
     .in_all_configurations = true,
     .mutants = {{"roi_align n=1 c=256 h=50 w=84 rois=300 scale=0.0625", {{"input", 3}}}},
-    .typed = {TEST(roi_align_takes_its_count_from_the_boxes)},
+    .typed = {TEST(roi_align_takes_its_count_from_the_boxes),
+              TEST(roi_align_takes_columns_of_a_wider_array)},
     .corners =
         {
             TEST(half_pixel_conventions),

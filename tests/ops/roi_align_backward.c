@@ -269,6 +269,27 @@ static void roi_align_backward_takes_the_forward_descriptor(void **state) {
     visops_plan_release(plan);
 }
 
+static void roi_align_backward_takes_columns_of_a_wider_array(void **state) {
+    (void)state;
+    _Alignas(16) float g[] = {8, 40}, x[4] = {0};
+    _Alignas(16) float rows[] = {NAN, 0, 0, 0.25F, 1, 1.25F, /**/ NAN, 0, 0, 0, 1, 1};
+    visops_plan *plan;
+    visops_roi_align_desc desc = VISOPS_ROI_ALIGN_DESC_INIT;
+    desc.n = desc.c = desc.pooled[0] = desc.pooled[1] = desc.pitched = 1;
+    desc.h = desc.w = desc.rois = 2;
+    assert_ok(visops_roi_align_backward_select(test_context, &desc, NULL, &plan));
+    const visops_tensor pooled = visops_image(g, VISOPS_F32, VISOPS_NCHW, 2, 1, 1, 1);
+    const visops_tensor map = visops_image(x, VISOPS_F32, VISOPS_NCHW, 1, 1, 2, 2);
+    visops_tensor rois = visops_matrix(rows + 1, VISOPS_F32, 2, 5);
+    rois.strides[0] = 6;
+    const visops_roi_align_backward_args args =
+        ARGS(roi_align_backward, ROI_ALIGN_BACKWARD, .grad_output = &pooled, .rois = &rois,
+             .grad_input = &map);
+    assert_ok(visops_roi_align_backward_run(plan, &args));
+    ASSERT_FLOATS(x, 11, 11, 13, 13);
+    visops_plan_release(plan);
+}
+
 // ---- Record
 
 const test_record roi_align_backward_record = {
@@ -280,13 +301,15 @@ const test_record roi_align_backward_record = {
             "roi_align_backward dtype=f64 n=2 c=24 h=20 w=24 rois=30",
             "roi_align_backward dtype=f32 n=1 c=8 h=9 w=11 rois=9",
             "roi_align_backward dtype=f64 n=1 c=8 h=9 w=11 rois=9",
+            "roi_align_backward dtype=f32 n=2 c=32 h=20 w=24 rois=30 pitched=1",
         },
     .draw_numbers = draw_roi_align,
     .random_lines = 60,
     .in_all_configurations = true,
     .mutants = {{"roi_align_backward n=1 c=256 h=50 w=84 rois=128 scale=0.0625",
                  {{"grad_output", 3}}}},
-    .typed = {TEST(roi_align_backward_takes_the_forward_descriptor)},
+    .typed = {TEST(roi_align_backward_takes_the_forward_descriptor),
+              TEST(roi_align_backward_takes_columns_of_a_wider_array)},
     .corners =
         {
             TEST(it_is_the_adjoint_of_the_forward),

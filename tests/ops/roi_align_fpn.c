@@ -205,6 +205,7 @@ const test_record roi_align_fpn_record = {
             "canonical_size=80",
             "roi_align_fpn dtype=f64 layout=nhwc n=2 c=8 h=20 w=24 rois=30 levels=1 "
             "canonical_size=9",
+            "roi_align_fpn dtype=f32 n=2 c=16 h=12 w=14 rois=20 levels=3 scale=0.125 pitched=1",
         },
     .draw_numbers = draw_roi_align_fpn,
     .random_lines = 60,

@@ -86,7 +86,7 @@ ROI_GENERIC VO_INLINE int32_t roi_image_of(const roi_shape *shape, const real *r
 
 ROI_GENERIC VO_INLINE ROI_TYPE(roi_box)
     roi_box_of(const roi_shape *shape, const real *rois, int64_t index) {
-    const real *row = rois + index * ROI_BOX_VALUES;
+    const real *row = rois + index * shape->box_pitch;
     const int32_t level = roi_level_of(shape, row);
     ROI_TYPE(roi_box)
     box = {roi_image_of(shape, row), level, roi_axis_of(shape, &shape->levels[level], row, true),

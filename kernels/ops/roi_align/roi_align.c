@@ -14,7 +14,7 @@ const vo_operator vo_roi_align = {
     .first_desc_size = VO_SIZE_THROUGH(visops_roi_align_desc, aligned),
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w"},
-                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 ROI_BOXES_OPERAND,
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,

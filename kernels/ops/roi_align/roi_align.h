@@ -28,6 +28,7 @@ typedef struct roi_shape {
     // Whether an output's channels can be written 16 bytes at a time.
     int32_t output_in_vectors;
     int32_t level_count;
+    int32_t box_pitch;
     int64_t output_channel, output_bin, output_box; // strides
     const void *boxes;
     void *output;
@@ -69,6 +70,8 @@ VO_INLINE roi_strides roi_strides_of(const roi_shape *shape, const roi_level *le
      .help = "samples along each axis of a bin; 0 is the bin's size rounded up"},                  \
     {ROI_FIELD(aligned, VO_FIELD_FLAG), .help = "1 moves boxes by half a pixel"}
 #define ROI_PITCHED_FIELD(type) VO_PITCHED_FIELD(type, "rois as columns of a wider array")
+#define ROI_BOXES_OPERAND                                                                          \
+    {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS, .unaligned = true}
 // clang-format on
 
 VO_BEGIN_C

@@ -101,7 +101,7 @@ const vo_operator vo_roi_align_fpn = {
                  LEVEL(5),
                  LEVEL(6),
                  LEVEL(7),
-                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 ROI_BOXES_OPERAND,
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,

@@ -69,9 +69,11 @@ roi_shape vo_roi_shape(const vo_problem *problem) {
 void vo_roi_bind(roi_shape *shape, const vo_kernel *kernel, const vo_call *call) {
     const visops_roi_align_desc *live = call->desc;
     const bool is_pyramid = kernel->problem->op == &vo_roi_align_fpn;
+    const int boxes = is_pyramid ? FPN_BOXES : ROI_BOXES;
     shape->n = (int32_t)live->n;
     shape->rois = (int32_t)live->rois;
-    shape->boxes = call->data[is_pyramid ? FPN_BOXES : ROI_BOXES];
+    shape->boxes = call->data[boxes];
+    shape->box_pitch = (int32_t)vo_pitch(call, boxes);
     shape->output = call->data[is_pyramid ? FPN_OUTPUT : ROI_OUTPUT];
     for (int i = 0; i < shape->level_count; i++)
         shape->levels[i].data = call->data[i];

@@ -35,6 +35,7 @@ roi_gradients vo_roi_gradients(const vo_kernel *kernel, const vo_call *call) {
     g.shape.n = (int32_t)live->n;
     g.shape.rois = (int32_t)live->rois;
     g.shape.boxes = call->data[GRAD_BOXES];
+    g.shape.box_pitch = (int32_t)vo_pitch(call, GRAD_BOXES);
     return g;
 }
 
@@ -72,7 +73,7 @@ const vo_operator vo_roi_align_backward = {
     .first_desc_size = VO_SIZE_THROUGH(visops_roi_align_desc, aligned),
     .fields = fields,
     .operands = {{"grad_output", .role = VISOPS_INPUT, .sizes = "- c pooled pooled"},
-                 {"rois", .role = VISOPS_INPUT, .sizes = "rois", .view = VO_ROWS},
+                 ROI_BOXES_OPERAND,
                  {"grad_input", .role = VISOPS_OUTPUT, .sizes = "n - h w"}},
     .variants = variants,
     .describe = describe,

@@ -88,6 +88,7 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_pixels) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .prepare = prepare,
     .run = run,
 };

@@ -223,6 +223,7 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_slabs) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {{"vectors", 4, {1, 2, 4, MAX_VECTORS}}},
     .propose = propose,
     .prepare = prepare,

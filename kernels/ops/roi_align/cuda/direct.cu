@@ -84,6 +84,7 @@ extern "C" const vo_variant vo_roi_align_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::prepare,
     .run = vo::run,
 };

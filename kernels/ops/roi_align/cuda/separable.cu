@@ -226,6 +226,7 @@ extern "C" const vo_variant vo_roi_align_separable_cuda = {
     .name = "separable",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 3, {64, 128, 256}},
               {"channels", 4, {8, 16, 32, 64}},
               {"taps", 3, {1, 2, 4}}},

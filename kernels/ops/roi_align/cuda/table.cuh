@@ -21,7 +21,7 @@ struct Side {
     }
 
     __device__ Side(const roi_shape &shape, int64_t box) {
-        const real *const row = static_cast<const real *>(shape.boxes) + box * ROI_BOX_VALUES;
+        const real *const row = static_cast<const real *>(shape.boxes) + box * shape.box_pitch;
         const int named = roi_image_of(&shape, row);
         level = shape.levels[roi_level_of(&shape, row)];
         axis = roi_axis_of(&shape, &level, row, is_down);

@@ -133,7 +133,7 @@ static void gather_task(const void *argument, int64_t task, int worker) {
            (size_t)shape->bins_y * (size_t)shape->bins_x * (size_t)work->vectors * sizeof *b.sums);
 
     for (int64_t index = 0; index < shape->rois; index++) {
-        if (roi_image_of(shape, (const real *)shape->boxes + index * ROI_BOX_VALUES) != image)
+        if (roi_image_of(shape, (const real *)shape->boxes + index * shape->box_pitch) != image)
             continue;
         const struct roi_box box = roi_box_of(shape, shape->boxes, index);
         if (roi_spans_meet(roi_window(&box.y), b.rows))
@@ -200,6 +200,7 @@ const vo_variant VO_SIMD_NAME(vo_roi_backward_bands) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {{"vectors", 4, {1, 2, 4, MAX_VECTORS}}, {"kilobytes", 3, {256, 1024, 4096}}},
     .propose = propose,
     .prepare = prepare,

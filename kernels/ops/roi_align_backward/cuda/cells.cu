@@ -224,6 +224,7 @@ extern "C" const vo_variant vo_roi_backward_cells_cuda = {
     .name = "cells",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"down", 2, {1, 2}},
               {"warps", 2, {2, 4}},
               {"kilobytes", 2, {13, 26}},

@@ -104,6 +104,7 @@ extern "C" const vo_variant vo_roi_backward_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::roi_backward::prepare,
     .run = vo::roi_backward::run,
 };
