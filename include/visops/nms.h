@@ -1,7 +1,9 @@
 /* Non-maximum suppression: boxes [k, 4], scores [k], classes [k] -> keep [max_keep], count [1].
  * A box is (x1, y1, x2, y2). In order of falling score, and of rising index on ties, a box is kept
  * unless a kept one of its class has an IoU above `iou` with it. `keep` holds the indices of the
- * first that are kept, and then -1; `count` says how many. Both are i32, and stay on the device. */
+ * first that are kept, and then -1; `count` says how many. Both are i32, and stay on the device.
+ * In any call, scores may be in `dtype` or f32, and classes i32 or i64. IoUs are computed in f32.
+ */
 #ifndef VISOPS_NMS_H
 #define VISOPS_NMS_H
 
@@ -9,13 +11,13 @@
 
 typedef struct visops_nms_desc {
     uint64_t struct_size;
-    visops_dtype dtype; /* f32 */
+    visops_dtype dtype; /* of the boxes: f32, f16 or bf16 */
     int32_t align;      /* no tensor needs more than its element's */
     int64_t boxes;      /* the most in a call, up to 2^24 */
     int64_t max_keep; /* the longest `keep` in a call, up to 2^24; the default -1 follows `boxes` */
     double iou;       /* from 0 to 1, rounded to f32; by default 0.5 */
     double min_score; /* rounded to f32, by default -inf; lower scores and NaN are dropped */
-    int32_t classes;  /* 1 takes an i32 class for each box; 0 puts all in one */
+    int32_t classes;  /* 1 takes a class for each box; 0 puts all in one */
     int32_t pitched;  /* 1 takes boxes, scores and classes as columns of wider arrays */
 } visops_nms_desc;
 

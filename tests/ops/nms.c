@@ -3,6 +3,7 @@
 #include "tests/records.h"
 #include "tests/typed.h"
 
+#include "core/dtype.h"
 #include "kernels/ops/nms/nms.h"
 
 #include <math.h>
@@ -156,6 +157,74 @@ static void the_quick_test_misses_no_pair(void **state) {
                            .sparse = true});
 }
 
+// With room for the same shape in the other dtype, and nothing in it.
+static void *retype(visops_tensor *tensor, visops_dtype dtype) {
+    vo_host_ops.release(tensor->data);
+    tensor->dtype = dtype;
+    assert_ok(vo_host_ops.allocate(vo_tensor_bytes(tensor), &tensor->data));
+    return tensor->data;
+}
+
+// Scores that no 16-bit type tells apart rise with the index. Classes differ in one bit each.
+static void widen_scores_and_classes(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    static const int64_t ids[] = {5, 5 + (INT64_C(1) << 32), 5 + INT64_MIN, 4};
+    float *scores = retype(&fixture->host[NMS_SCORES], VISOPS_F32);
+    int64_t *classes = retype(&fixture->host[NMS_CLASSES], VISOPS_I64);
+    for (int64_t i = 0; i < fixture->host[NMS_SCORES].shape[0]; i++) {
+        scores[i] = 1 + 0x1p-23F * (float)i;
+        classes[i] = ids[i % VO_COUNT(ids)];
+    }
+}
+
+static void pile_up_with_wide_classes(vo_fixture *fixture, const void *detail) {
+    widen_scores_and_classes(fixture, detail);
+    const visops_tensor *boxes = &fixture->host[NMS_BOXES];
+    for (int64_t i = 0; i < vo_tensor_elements(boxes); i++)
+        vo_store(boxes->dtype, boxes->data, i, i % NMS_BOX_VALUES < 2 ? 0 : 10);
+}
+
+static void scores_in_f32_and_classes_in_i64_keep_all_their_bits(void **state) {
+    for (int pitched = 0; pitched < 2; pitched++) {
+        const char *line =
+            format("nms dtype=%s classes=1 pitched=%d", (const char *)*state, pitched);
+        check_kernels(&(kernel_case){.line = format("%s boxes=200", line),
+                                     .arrange = pile_up_with_wide_classes,
+                                     VALUES(NMS_KEEP, 199, 198, 197, 196, -1),
+                                     VALUES(NMS_COUNT, 4)});
+    }
+    check_kernels(
+        &(kernel_case){.line = format("nms dtype=%s classes=1 boxes=3000", (const char *)*state),
+                       .arrange = widen_scores_and_classes});
+}
+
+// Their areas overflow f16, and 16 bits could not tell their IoU of 255 / 256 from either
+// threshold.
+static void sixteen_bit_boxes_overlap_in_f32(void **state) {
+    for (int below = 0; below < 2; below++)
+        check_kernels(
+            &(kernel_case){.line = format("nms dtype=%s boxes=2 iou=%s", (const char *)*state,
+                                          below ? "0.996093" : "0.996094"),
+                           VALUES(NMS_BOXES, 0, 0, 1024, 1024, /**/ 0, 0, 1024, 1020),
+                           VALUES(NMS_SCORES, 2, 1),
+                           VALUES(NMS_KEEP, 0, below ? -1 : 1)});
+}
+
+// On CUDA, the larger count has its scores gathered first.
+static void each_input_has_its_own_pitch(void **state) {
+    for (int boxes = 70; boxes < 10000; boxes *= 100)
+        for (int dense = -1; dense <= NMS_CLASSES; dense++) {
+            kernel_case c = {.line =
+                                 format("nms dtype=%s boxes=%d classes=1 pitched=1 max_keep=300",
+                                        (const char *)*state, boxes),
+                             .gaps = {81, 84, 5},
+                             .sparse = true};
+            if (dense >= 0)
+                c.gaps[dense] = VO_NO_GAP;
+            check_kernels(&c);
+        }
+}
+
 static void every_count_of_boxes(void **state) {
     (void)state;
     for (int boxes = 1; boxes <= 130; boxes++)
@@ -180,7 +249,7 @@ static void bad_keys_are_refused(void **state) {
         {"dtype=f32 boxes=9 min_score=nan", "min_score=nan: must be a number"},
         {"dtype=f32 boxes=9 max_keep=-2", "max_keep=-2"},
         {"dtype=f32 boxes=16777217", "from 0 to 16777216"},
-        {"dtype=f16 boxes=9", "must be one of f32"},
+        {"dtype=f64 boxes=9", "must be one of f32, f16, bf16"},
     };
     visops_plan *plan;
     for (int i = 0; i < VO_COUNT(refusals); i++)
@@ -217,6 +286,39 @@ static void nms_keeps_as_many_as_keep_holds(void **state) {
     visops_plan_release(plan);
 }
 
+static void nms_takes_a_detectors_rows(void **state) {
+    (void)state;
+    static const float values[][6] = {
+        {9, 0, 0, 4, 4, 1}, {9, 0, 0, 4, 3, 3}, {9, 0, 0, 4, 4, 2}, {9, 5, 5, 6, 6, 0.5F}};
+    const int64_t labels[][2] = {{7, 0}, {7, 1}, {7 + (INT64_C(1) << 40), 2}, {7, 3}};
+    uint16_t rows[4][6];
+    for (int i = 0; i < 4 * 6; i++)
+        rows[i / 6][i % 6] = vo_float_to_f16(values[i / 6][i % 6]);
+    int32_t kept[4] = {0}, number = 0;
+    visops_plan *plan;
+    visops_nms_desc desc = VISOPS_NMS_DESC_INIT;
+    desc.dtype = VISOPS_F16;
+    desc.boxes = 4;
+    desc.classes = desc.pitched = 1;
+    assert_ok(visops_nms_select(test_context, &desc, NULL, &plan));
+    visops_tensor boxes = visops_matrix(&rows[0][1], VISOPS_F16, 4, 4),
+                  scores = visops_vector(&rows[0][5], VISOPS_F16, 4),
+                  classes = visops_vector(labels, VISOPS_I64, 4);
+    boxes.strides[0] = scores.strides[0] = 6;
+    classes.strides[0] = 2;
+    const visops_tensor keep = visops_vector(kept, VISOPS_I32, 4),
+                        count = visops_vector(&number, VISOPS_I32, 1);
+    const visops_nms_args args = ARGS(nms, NMS, .boxes = &boxes, .scores = &scores,
+                                      .classes = &classes, .keep = &keep, .count = &count);
+    assert_ok(visops_nms_run(plan, &args));
+    assert_memory_equal(kept, ((const int32_t[]){1, 2, 3, -1}), sizeof kept);
+    assert_int_equal(number, 3);
+    scores.dtype = VISOPS_BF16;
+    assert_invalid(visops_nms_can_implement(plan, &args),
+                   "scores has dtype bf16, expected f16 or f32");
+    visops_plan_release(plan);
+}
+
 // ---- Record
 
 static void draw_nms(vo_random *random, vo_text *line) {
@@ -233,12 +335,14 @@ const test_record nms_record = {
         {
             "nms dtype=f32 boxes=90 classes=1",
             "nms dtype=f32 boxes=2500 iou=0.8 max_keep=1100 min_score=0.25",
+            "nms dtype=f16 boxes=150 classes=1 pitched=1",
+            "nms dtype=bf16 boxes=150",
         },
     .draw_numbers = draw_nms,
     .random_lines = 60,
     .in_all_configurations = true,
     .mutants = {{"nms dtype=f32 boxes=1000 iou=0.5", {{"boxes", 1}}}},
-    .typed = {TEST(nms_keeps_as_many_as_keep_holds)},
+    .typed = {TEST(nms_keeps_as_many_as_keep_holds), TEST(nms_takes_a_detectors_rows)},
     .corners =
         {
             TEST(an_iou_at_the_threshold_keeps_both),
@@ -251,6 +355,10 @@ const test_record nms_record = {
             TEST(no_boxes_give_a_count_of_zero),
             TEST(boxes_that_are_inverted_or_not_finite),
             TEST(the_quick_test_misses_no_pair),
+            TEST_ON(scores_in_f32_and_classes_in_i64_keep_all_their_bits,
+                    STRINGS("f32", "f16", "bf16")),
+            TEST_ON(sixteen_bit_boxes_overlap_in_f32, STRINGS("f16", "bf16")),
+            TEST_ON(each_input_has_its_own_pitch, STRINGS("f32", "f16", "bf16")),
             TEST(every_count_of_boxes),
             TEST(a_hundred_thousand_boxes_need_little_workspace),
             TEST(bad_keys_are_refused),

@@ -3,7 +3,7 @@
 #define FIELD(member, kind) VO_FIELD(visops_nms_desc, member, kind)
 
 static const vo_field fields[] = {
-    VO_COMMON_FIELDS(1U << VISOPS_F32),
+    VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
     {FIELD(boxes, VO_FIELD_INTEGER), .high = NMS_MAX_BOXES, .flags = VO_REQUIRED | VO_LIVE,
      .live_operand = NMS_BOXES, .help = "most boxes in a call"},
     {FIELD(iou, VO_FIELD_POSITIVE), .flags = VO_OR_ZERO,
@@ -24,8 +24,8 @@ static visops_status settle(void *untyped) {
 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_nms_desc *d = untyped;
-    tensors[NMS_BOXES] = visops_matrix(NULL, VISOPS_F32, d->boxes, NMS_BOX_VALUES);
-    tensors[NMS_SCORES] = visops_vector(NULL, VISOPS_F32, d->boxes);
+    tensors[NMS_BOXES] = visops_matrix(NULL, d->dtype, d->boxes, NMS_BOX_VALUES);
+    tensors[NMS_SCORES] = visops_vector(NULL, d->dtype, d->boxes);
     tensors[NMS_CLASSES] = visops_vector(NULL, VISOPS_I32, d->classes ? d->boxes : 0);
     tensors[NMS_KEEP] = visops_vector(NULL, VISOPS_I32, d->max_keep);
     tensors[NMS_COUNT] = visops_vector(NULL, VISOPS_I32, 1);
@@ -60,9 +60,10 @@ const vo_operator vo_nms = {
     .fields = fields,
     .operands = {{"boxes", .role = VISOPS_INPUT, .sizes = "boxes", .view = VO_ROWS,
                   .unaligned = true},
-                 {"scores", .role = VISOPS_INPUT, .view = VO_ROWS, .unaligned = true},
-                 {"classes", .role = VISOPS_INPUT, .view = VO_ROWS, .unaligned = true,
-                  .switched_by = "classes"},
+                 {"scores", .role = VISOPS_INPUT, .view = VO_ROWS, .other_dtypes = 1U << VISOPS_F32,
+                  .unaligned = true},
+                 {"classes", .role = VISOPS_INPUT, .view = VO_ROWS,
+                  .other_dtypes = 1U << VISOPS_I64, .unaligned = true, .switched_by = "classes"},
                  {"keep", .role = VISOPS_OUTPUT, .sizes = "max_keep", .unaligned = true},
                  {"count", .role = VISOPS_OUTPUT, .unaligned = true}},
     .variants = variants,

@@ -10,24 +10,35 @@ typedef struct nms_box {
     float x1, y1, x2, y2;
 } nms_box;
 
+// An input, with a row for each box.
+typedef struct nms_input {
+    const void *data;
+    int32_t pitch;
+    visops_dtype dtype;
+} nms_input;
+
 // A call.
 typedef struct nms_job {
-    const nms_box *boxes;
-    const float *scores;
-    const int32_t *classes; // or NULL
+    nms_input boxes, scores, classes; // the last may have no data
     int32_t *keep, *count;
     int32_t box_count, max_keep;
     float iou, min_score;
     float inset; // see nms_core
 } nms_job;
 
+static inline nms_input nms_input_of(const vo_call *call, int operand) {
+    const nms_input input = {call->data[operand], (int32_t)vo_pitch(call, operand),
+                             call->tensors[operand].dtype};
+    return input;
+}
+
 static inline nms_job nms_job_of(const vo_call *call) {
     const visops_nms_desc *d = (const visops_nms_desc *)call->desc;
     // The margin is for the roundings in an IoU, and one near 0 may come from subnormal numbers.
     const double inset = d->iou < 0.01 ? 0 : 0.99 * d->iou / (1 + d->iou);
-    const nms_job job = {(const nms_box *)call->data[NMS_BOXES],
-                         (const float *)call->data[NMS_SCORES],
-                         (const int32_t *)call->data[NMS_CLASSES],
+    const nms_job job = {nms_input_of(call, NMS_BOXES),
+                         nms_input_of(call, NMS_SCORES),
+                         nms_input_of(call, NMS_CLASSES),
                          (int32_t *)call->data[NMS_KEEP],
                          (int32_t *)call->data[NMS_COUNT],
                          (int32_t)d->boxes,
@@ -36,6 +47,16 @@ static inline nms_job nms_job_of(const vo_call *call) {
                          (float)d->min_score,
                          (float)inset};
     return job;
+}
+
+// Classes are only ever equal or not, so they need no sign.
+VO_INLINE uint64_t nms_class(const nms_job *job, int32_t index) {
+    const nms_input *classes = &job->classes;
+    const int64_t at = (int64_t)index * classes->pitch;
+    if (!classes->data)
+        return 0;
+    return classes->dtype == VISOPS_I64 ? ((const uint64_t *)classes->data)[at]
+                                        : ((const uint32_t *)classes->data)[at];
 }
 
 // Above every other key, and with room for 1 more.

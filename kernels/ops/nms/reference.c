@@ -1,12 +1,16 @@
 // NMS box by box, sharing no code with the kernels; and the boxes to test and tune on.
 #include "kernels/ops/nms/nms.h"
 
+#include "core/dtype.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 typedef struct candidate {
     float score;
     int32_t index;
+    float corners[NMS_BOX_VALUES];
+    int64_t class_id;
 } candidate;
 
 static int compare_candidates(const void *left, const void *right) {
@@ -25,26 +29,36 @@ static float iou_of(const float *a, const float *b) {
     return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared);
 }
 
-static bool suppresses(const visops_nms_desc *desc, const visops_tensor *tensors, int64_t a,
-                       int64_t b) {
-    const float *boxes = tensors[NMS_BOXES].data;
-    const int32_t *classes = tensors[NMS_CLASSES].data;
-    return (!desc->classes || classes[a] == classes[b]) &&
-           iou_of(boxes + a * NMS_BOX_VALUES, boxes + b * NMS_BOX_VALUES) > (float)desc->iou;
+static bool suppresses(const visops_nms_desc *desc, const candidate *a, const candidate *b) {
+    return a->class_id == b->class_id && iou_of(a->corners, b->corners) > (float)desc->iou;
+}
+
+static candidate read_candidate(const visops_nms_desc *desc, const visops_tensor *tensors,
+                                int32_t index) {
+    const visops_tensor *boxes = &tensors[NMS_BOXES], *scores = &tensors[NMS_SCORES],
+                        *classes = &tensors[NMS_CLASSES];
+    candidate c = {.score = (float)vo_load(scores->dtype, scores->data, index), .index = index};
+    for (int k = 0; k < NMS_BOX_VALUES; k++)
+        c.corners[k] =
+            (float)vo_load(boxes->dtype, boxes->data, (int64_t)index * NMS_BOX_VALUES + k);
+    if (desc->classes)
+        c.class_id = classes->dtype == VISOPS_I64 ? ((const int64_t *)classes->data)[index]
+                                                  : ((const int32_t *)classes->data)[index];
+    return c;
 }
 
 // Leaves those that are kept at the start of the list, and gives their number.
 static int64_t keep_boxes(const visops_nms_desc *desc, const visops_tensor *tensors,
                           candidate *list) {
-    const float *scores = tensors[NMS_SCORES].data;
     int64_t count = 0, kept = 0;
-    for (int32_t i = 0; i < desc->boxes; i++)
-        if (scores[i] >= (float)desc->min_score)
-            list[count++] = (candidate){scores[i], i};
+    for (int32_t i = 0; i < desc->boxes; i++) {
+        list[count] = read_candidate(desc, tensors, i);
+        count += list[count].score >= (float)desc->min_score;
+    }
     qsort(list, (size_t)count, sizeof *list, compare_candidates);
     for (int64_t i = 0; i < count && kept < desc->max_keep; i++) {
         int64_t k = 0;
-        while (k < kept && !suppresses(desc, tensors, list[k].index, list[i].index))
+        while (k < kept && !suppresses(desc, &list[k], &list[i]))
             k++;
         if (k == kept)
             list[kept++] = list[i];
@@ -75,7 +89,7 @@ void vo_nms_reference(const void *untyped, const visops_tensor *tensors, int ope
 void vo_nms_generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
     enum { CLUSTER = 8, JITTER = 4, CLASSES = 3 };
     const visops_nms_desc *desc = untyped;
-    float *boxes = tensors[NMS_BOXES].data, *scores = tensors[NMS_SCORES].data;
+    void *boxes = tensors[NMS_BOXES].data, *scores = tensors[NMS_SCORES].data;
     int32_t *classes = tensors[NMS_CLASSES].data;
     double centre[2] = {0}, halves[2] = {0};
     for (int64_t i = 0; i < desc->boxes; i++) {
@@ -88,10 +102,10 @@ void vo_nms_generate(const void *untyped, visops_tensor *tensors, vo_random *ran
             halves[1] = side / stretch / 2;
         }
         for (int k = 0; k < NMS_BOX_VALUES; k++)
-            boxes[i * NMS_BOX_VALUES + k] =
-                (float)(centre[k % 2] + (k < 2 ? -1 : 1) * halves[k % 2] +
-                        JITTER * vo_random_normal(random));
-        scores[i] = (float)vo_random_uniform(random);
+            vo_store(desc->dtype, boxes, i * NMS_BOX_VALUES + k,
+                     centre[k % 2] + (k < 2 ? -1 : 1) * halves[k % 2] +
+                         JITTER * vo_random_normal(random));
+        vo_store(desc->dtype, scores, i, vo_random_uniform(random));
         if (desc->classes)
             classes[i] = (int32_t)vo_random_below(random, CLASSES);
     }

@@ -8,7 +8,8 @@ namespace vo {
 namespace {
 
 enum { THREADS, OWN }; // knobs: of a block that suppresses, and the boxes of one that ranks
-constexpr int kMostBoxes = 1 << 17, kInFlight = 5;
+constexpr int kMostBoxes = 1 << 17, kInFlight = 5, kGatherThreads = 256;
+constexpr int64_t kSectorBytes = 32, kMostGapBytes = 96 * VO_KIB;
 
 // How many of the sorted keys are below `bound`.
 template <int kCount>
@@ -22,23 +23,26 @@ __device__ __forceinline__ int count_below(const uint32_t *sorted, uint32_t boun
 
 // A block sorts its own boxes, and then makes a histogram of all others, with its own keys as the
 // edges of the bins. Ties go to the lower index.
-template <int kOwn>
+template <typename Score, int kOwn>
 __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queue q) {
     __shared__ uint32_t keys[kOwn], sorted[kOwn];
     __shared__ int ranks[kOwn], histogram[kOwn + 1];
     const int thread = threadIdx.x, count = q.job.box_count, first = blockIdx.x * kOwn;
-    const auto score_of = [&](int i) { return i < count ? q.job.scores[i] : NAN; };
-    float scores[kInFlight];
+    const auto score_of = [&](int i) {
+        return i < count ? *row_of<Score>(q.job.scores, i) : Score(NAN);
+    };
+    Score scores[kInFlight];
     const auto fetch_scores = [&](int start) {
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
             scores[k] = score_of(start + k * kMaxThreads + thread);
     };
     await_turn();
-    const uint32_t own = nms_key(&q.job, score_of(first + thread % kOwn));
+    const Score own_score = score_of(first + thread % kOwn);
+    fetch_scores(0);
     const bool enters = thread < kOwn && first + thread < count;
     Queue::Entry entry = enters ? q.fetch(first + thread) : Queue::Entry();
-    fetch_scores(0);
+    const uint32_t own = nms_key(&q.job, float(own_score));
     if (thread < kOwn) {
         keys[thread] = own;
         ranks[thread] = histogram[thread] = 0;
@@ -62,7 +66,7 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
         int bins[kInFlight];
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
-            bins[k] = count_below<kOwn>(sorted, nms_key(&q.job, scores[k]) +
+            bins[k] = count_below<kOwn>(sorted, nms_key(&q.job, float(scores[k])) +
                                                     (start + k * kMaxThreads + thread > first));
         fetch_scores(start + kInFlight * kMaxThreads);
 #pragma unroll
@@ -86,8 +90,38 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
         q.enter(place, entry, own);
 }
 
+struct Gathering {
+    nms_input scores;
+    float *dense;
+    int count;
+};
+
+__global__ void __launch_bounds__(kGatherThreads)
+    gather_scores(const __grid_constant__ Gathering g) {
+    await_turn();
+    if (const int i = blockIdx.x * kGatherThreads + threadIdx.x; i < g.count)
+        g.dense[i] = score_at(g.scores, i);
+}
+
+// Every block that ranks also reads the gaps between scores, as far as they share a sector.
+bool gathering_pays(const nms_job &job) {
+    const int64_t size = visops_dtype_size(job.scores.dtype);
+    return job.box_count * (vo_min(job.scores.pitch * size, kSectorBytes) - size) > kMostGapBytes;
+}
+
+template <typename Score>
+visops_status load_rank(const vo_kernel *kernel, Launch<Queue> &launch) {
+    const int own = kernel->config.values[OWN];
+    return launch.load(kernel->device,
+                       own == 32   ? rank<Score, 32>
+                       : own == 64 ? rank<Score, 64>
+                                   : rank<Score, 128>,
+                       kMaxThreads, 0);
+}
+
 struct State {
-    Launch<Queue> rank;
+    Launch<Gathering> gather;
+    Launch<Queue> rank_f32, rank_16_bits;
     Suppression suppress;
 };
 
@@ -101,26 +135,37 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
 }
 
 visops_status prepare(vo_kernel *kernel) {
-    const int64_t boxes = nms_desc_of(kernel->problem)->boxes;
-    if (boxes > kMostBoxes)
+    const visops_nms_desc *desc = nms_desc_of(kernel->problem);
+    if (desc->boxes > kMostBoxes)
         return vo_decline("it takes up to %d boxes", kMostBoxes);
-    kernel->workspace_bytes = Queue::bytes(boxes);
+    kernel->workspace_bytes = Queue::bytes(desc->boxes);
     State &state = state_of<State>(kernel);
-    const int own = kernel->config.values[OWN];
-    VO_TRY(state.rank.load(kernel->device,
-                           own == 32   ? rank<32>
-                           : own == 64 ? rank<64>
-                                       : rank<128>,
-                           kMaxThreads, 0));
+    if (desc->pitched) {
+        kernel->workspace_bytes += desc->boxes * sizeof(float);
+        VO_TRY(state.gather.load(kernel->device, gather_scores, kGatherThreads, 0));
+    }
+    VO_TRY(load_rank<float>(kernel, state.rank_f32));
+    if (desc->dtype == VISOPS_F16)
+        VO_TRY(load_rank<__half>(kernel, state.rank_16_bits));
+    if (desc->dtype == VISOPS_BF16)
+        VO_TRY(load_rank<__nv_bfloat16>(kernel, state.rank_16_bits));
     return state.suppress.load(kernel, kernel->config.values[THREADS]);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
-    const Queue queue(call);
-    VO_TRY(state.rank(
-        dim3(unsigned(vo_ceil_div(vo_max(queue.job.box_count, 1), kernel->config.values[OWN]))),
-        call->stream, queue));
+    Queue queue(call);
+    nms_job &job = queue.job;
+    if (gathering_pays(job)) {
+        float *const dense =
+            static_cast<float *>(call->workspace) + Queue::bytes(job.box_count) / sizeof(float);
+        VO_TRY(state.gather(dim3(unsigned(vo_ceil_div(job.box_count, kGatherThreads))),
+                            call->stream, {job.scores, dense, job.box_count}));
+        job.scores = {dense, 1, VISOPS_F32};
+    }
+    const auto &rank = job.scores.dtype == VISOPS_F32 ? state.rank_f32 : state.rank_16_bits;
+    VO_TRY(rank(dim3(unsigned(vo_ceil_div(vo_max(job.box_count, 1), kernel->config.values[OWN]))),
+                call->stream, queue));
     return state.suppress(queue, call->stream);
 }
 
@@ -131,6 +176,7 @@ extern "C" const vo_variant vo_nms_ranked_cuda = {
     .name = "ranked",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 2, {512, 1024}}, {"own", 3, {32, 64, 128}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

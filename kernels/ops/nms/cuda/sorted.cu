@@ -20,7 +20,7 @@ struct Arguments {
 __global__ void __launch_bounds__(kThreads) list_keys(const __grid_constant__ Arguments a) {
     await_turn();
     if (const int i = blockIdx.x * kThreads + threadIdx.x; i < a.queue.job.box_count) {
-        a.keys[i] = nms_key(&a.queue.job, a.queue.job.scores[i]);
+        a.keys[i] = nms_key(&a.queue.job, score_at(a.queue.job.scores, i));
         a.indices[i] = i;
     }
     a.queue.reset();
@@ -89,6 +89,7 @@ extern "C" const vo_variant vo_nms_sorted_cuda = {
     .name = "sorted",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 2, {512, 1024}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

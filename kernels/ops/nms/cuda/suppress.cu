@@ -50,7 +50,7 @@ struct alignas(8) Blocker {
 struct Chunk {
     Cores cores[kHalf]; // of boxes i and i + 16
     float4 boxes[kWarp];
-    int32_t classes[kWarp];
+    uint64_t classes[kWarp];
     uint32_t inner_targets[kWarp]; // what each box suppresses in its own chunk
     Blocker blockers[kMaxBlockers];
     int blocker_count, kept_before;
@@ -64,7 +64,7 @@ struct Chunk {
 __device__ int open_chunk(const Queue &q, int first, Chunk &c) {
     const int lane = threadIdx.x, place = min(first + lane, q.job.box_count - 1);
     const int index = q.indices[place];
-    c.classes[lane] = q.classes[place];
+    c.classes[lane] = q.class_at(place);
     const nms_box core = nms_core(&q.job, bit_cast<nms_box>(c.boxes[lane] = q.boxes[place]));
     const nms_box partner =
         shuffle_words(core, [](uint32_t word) { return __shfl_down_sync(~0U, word, kHalf); });
@@ -80,7 +80,7 @@ __device__ int open_chunk(const Queue &q, int first, Chunk &c) {
 
 // Those among `candidates` that a box overlaps.
 __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk &c, nms_box box,
-                                                 int32_t class_id, uint32_t candidates) {
+                                                 uint64_t class_id, uint32_t candidates) {
     const nms_box core = nms_core(&job, box);
     const Cores twice(core, core);
     uint32_t touching = 0, targets = 0;
@@ -102,10 +102,10 @@ __device__ void list_blockers(const Queue &q, int first, Chunk &c) {
     const uint32_t present = c.present;
     int place = first + kWarp - 1 - threadIdx.x;
     float4 box = q.boxes[clamped(place)];
-    int32_t class_id = q.classes[clamped(place)];
+    uint64_t class_id = q.class_at(clamped(place));
     for (; place >= 0; place -= blockDim.x) {
         const float4 next_box = q.boxes[clamped(place - blockDim.x)];
-        const int32_t next_class_id = q.classes[clamped(place - blockDim.x)];
+        const uint64_t next_class_id = q.class_at(clamped(place - blockDim.x));
         const uint32_t later = place < first ? ~0U : ~1U << (place - first);
         const uint32_t targets =
             find_targets(q.job, c, bit_cast<nms_box>(box), class_id, present & later);
