@@ -155,7 +155,7 @@ const vo_operator vo_linear = {
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT, .sizes = "rows in", .view = VO_ROWS,
                   .folds = true},
-                 {"weight", .role = VISOPS_WEIGHT, .sizes = "out",
+                 {"weight", .role = VISOPS_WEIGHT, .sizes = "out in",
                   .stored_as = {"linear.weight", "weight"}},
                  {"bias", .role = VISOPS_WEIGHT, .switched_by = "bias",
                   .stored_as = {"linear.bias", "bias"}},

@@ -42,7 +42,7 @@ static visops_status prepare(vo_kernel *kernel) {
         desc->dtype, desc->act, (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING);
     kernel->packed_bytes = vo_gemm_packed_bytes(&gemm) + bias_bytes(desc);
     vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "%s panels", vo_isa_names[VO_ISA]);
+    vo_append(&layout, "%s %s panels", vo_isa_names[VO_ISA], vo_dtypes[desc->weight_dtype].name);
     return VISOPS_OK;
 }
 
