@@ -214,7 +214,7 @@ static visops_status take_shape(deduction *d, const vo_field *field, int operand
 static visops_status take_size(deduction *d, const vo_field *field, int operand, int rank,
                                int axis) {
     int *entries = &d->entries[position(d, field)];
-    if (!is_open(d, field) || *entries == entry_count(field))
+    if (*entries == entry_count(field))
         return VISOPS_OK;
     if (!tensor_of(d, operand)) {
         note_absence(d, field, operand);
@@ -250,7 +250,8 @@ static visops_status deduce_sizes(deduction *d) {
         const char *sizes = d->op->operands[i].sizes;
         for (int axis = 0; sizes && *sizes; axis++) {
             const vo_field *field = next_size(d->op, &sizes);
-            VO_TRY(take_size(d, field, i, described[i].rank, axis));
+            if (is_open(d, field))
+                VO_TRY(take_size(d, field, i, described[i].rank, axis));
         }
     }
     return VISOPS_OK;

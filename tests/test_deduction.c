@@ -119,6 +119,47 @@ static void tensors_give_back_their_problem(void **state) {
         check_round_trip(random_line(op, &random));
 }
 
+static void spoil(visops_tensor *tensor, vo_random *random) {
+    static const int64_t numbers[] = {INT64_MIN, -1, 0, 1, 3, 1 << 30, INT64_C(1) << 47, INT64_MAX};
+    const int part = draw(random, 0, 7), axis = draw(random, 0, 3);
+    if (part == 0)
+        tensor->rank = draw(random, 0, VISOPS_MAX_RANK);
+    else if (part == 1)
+        tensor->dtype = draw(random, -1, VO_DTYPE_COUNT);
+    else
+        (part % 2 ? tensor->shape : tensor->strides)[axis] = ONE_OF(random, numbers);
+}
+
+// The sanitizers watch the arithmetic.
+static void bad_tensors_give_a_plan_or_a_cause(void **state) {
+    const vo_operator *op = *state;
+    const int count = vo_operand_count(op);
+    vo_random random = {2};
+    int refused = 0;
+    for (int round = 0; round < 4 * RANDOM_LINES; round++) {
+        const vo_problem whole = parse(random_line(op, &random)).problem;
+        visops_tensor tensors[VO_MAX_OPERANDS];
+        const visops_tensor *pointers[VO_MAX_OPERANDS];
+        op->describe(&whole.desc, tensors);
+        for (int i = 0; i < count; i++) {
+            place(&whole, i, &tensors[i]);
+            while (!draw(&random, 0, 2))
+                spoil(&tensors[i], &random);
+            pointers[i] = vo_operand_role(&whole, i) != VISOPS_UNUSED && draw(&random, 0, 7)
+                              ? &tensors[i]
+                              : NULL;
+        }
+        visops_plan *plan;
+        vo_set_error("%s", "");
+        const visops_status status = visops_select_for(test_context, without_deducible_keys(&whole),
+                                                       pointers, count, NULL, &plan);
+        assert_true(status == VISOPS_OK ? plan != NULL : !plan && *visops_last_error());
+        refused += status == VISOPS_INVALID_ARGUMENT;
+        visops_plan_release(plan);
+    }
+    assert_true(refused > 0);
+}
+
 static void sizes_name_keys_and_axes(void **state) {
     const vo_operator *op = *state;
     const vo_problem problem = parse(specimen(op, 0)).problem;
@@ -300,6 +341,7 @@ static void the_catalogue_describes_operands_and_keys(void **state) {
 int test_deduction(void) {
     const struct CMUnitTest for_each[] = {
         cmocka_unit_test(tensors_give_back_their_problem),
+        cmocka_unit_test(bad_tensors_give_a_plan_or_a_cause),
         cmocka_unit_test(sizes_name_keys_and_axes),
     };
     const struct CMUnitTest tests[] = {
