@@ -29,7 +29,8 @@ pkg_check_modules(visops_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
 file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c plans/*/*.c kernels/*.c kernels/ops/*/*.c)
 add_library(visops_objects OBJECT ${sources} arch/affinity.c arch/cpu.c arch/device.c arch/float_mode.c
-            arch/host.c arch/parallel.c arch/pool.c arch/quota.c arch/threads.c arch/torch_team.c)
+            arch/host.c arch/parallel.c arch/pool.c arch/quota.c arch/rendezvous.c arch/threads.c
+            arch/torch_team.c)
 target_link_libraries(visops_objects PUBLIC visops_internal Threads::Threads ${sqlite_target}
                       PkgConfig::visops_hwloc m ${CMAKE_DL_LIBS})
 

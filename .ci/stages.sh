@@ -15,10 +15,10 @@ declare -A inputs=(
         python/visops/__init__.py python/visops/_native.py python/visops/_tune.py"
     [versions]="$build_files scripts/test-versions db arch/cpu.c"
     [sanitize-isas]="$build_files arch/simd* kernels/cpu"
-    [thread]="$build_files core/futex.h core/locks.* arch/affinity.* arch/parallel.c arch/pool.*
-        arch/threads.* arch/torch_team.* plans/cache.* plans/context.* plans/plan.* plans/recorder.*
-        plans/run.c plans/select.c tests/hosts.* tests/test_hosts.c tests/test_races.c
-        tests/test_threads.c"
+    [thread]="$build_files core/futex.h core/locks.* arch/affinity.* arch/parallel.* arch/pool.*
+        arch/rendezvous.* arch/threads.* arch/torch_team.* plans/cache.* plans/context.* plans/plan.*
+        plans/recorder.* plans/run.c plans/select.c plans/workers.c tests/hosts.* tests/test_hosts.c
+        tests/test_races.c tests/test_threads.c tests/test_workers.c"
     [fuzz]="$build_files scripts/fuzz tests/fuzz db core/fields.* core/sizes.* core/text.*
         plans/line.* plans/sku.* plans/stored.* plans/tunings.*"
     [oldest-cuda]="$build_files scripts/check-oldest-cuda arch/cuda.* arch/cublaslt.*

@@ -66,18 +66,10 @@ static unsigned bit_of(const worker *w) {
     return 1U << (w - pool.workers) % WORKERS_PER_BELL;
 }
 
-static void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 // Whether the worker's state changed within a round.
 static bool spin_while(worker *w, unsigned state) {
     for (double end = 0;;) {
-        for (int i = 0; i < 32; i++, relax())
+        for (int i = 0; i < 32; i++, vo_relax())
             if (atomic_load_explicit(&w->state, memory_order_acquire) != state)
                 return true;
         const double now = vo_seconds();

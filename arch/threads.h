@@ -12,6 +12,15 @@ static inline pid_t vo_thread_id(void) {
     return (pid_t)syscall(SYS_gettid);
 }
 
+// For each turn of a loop that spins.
+static inline void vo_relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
 // The caller frees `ids`.
 typedef struct vo_threads {
     pid_t *ids;

@@ -88,6 +88,7 @@ int test_shipping(void);
 int test_durability(void);
 int test_hosts(void);
 int test_threads(void);
+int test_workers(void);
 int test_races(void);
 int test_variants(void);
 int test_random(void);

@@ -20,6 +20,7 @@
 #include "visops/select_for.h"
 #include "visops/status.h"
 #include "visops/tensor.h"
+#include "visops/workers.h"
 
 #include "visops/arg_reduce.h"
 #include "visops/conv_transpose2x2.h"

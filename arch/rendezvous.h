@@ -1,0 +1,35 @@
+// Makes a parallel-for of workers that an engine calls one by one. The first to arrive leads: it
+// runs the serial parts, and offers the others the tasks of each parallel phase. Nobody waits for a
+// worker that has not arrived.
+#pragma once
+
+#include "visops/workers.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+// All zeros between calls, but for the outcome and the phase.
+typedef struct vo_rendezvous {
+    atomic_uint present[VISOPS_MAX_WORKERS / 32]; // a bit for each worker that has come to the call
+    atomic_uint count;                            // the leader's
+    atomic_uint departed;
+
+    // The outcome, which lies here to keep arrivals off the cache line that workers spin on.
+    visops_status status;
+    char message[328];
+
+    atomic_uint unclaimed; // of the phase's tasks; in the end, a mark that the call is over
+    atomic_uint unfinished;
+    atomic_uint sleepers;
+    void (*task)(void *argument, int32_t index);
+    void *argument;
+} vo_rendezvous;
+
+// A visops_parallel_for_fn for the leader, whose user pointer is the rendezvous.
+void vo_rendezvous_for(void *rendezvous, int32_t count, void (*task)(void *argument, int32_t index),
+                       void *argument);
+
+// The first worker calls `lead`. All give its status and message, once it has returned.
+visops_status vo_rendezvous_attend(vo_rendezvous *rendezvous, int32_t index, int32_t count,
+                                   visops_status (*lead)(const void *argument),
+                                   const void *argument);
