@@ -6,6 +6,7 @@
 
 // A slice is VO_LANES steps of K, over which each row of the packed A is contiguous.
 enum { SLICE = VO_LANES, SLICE_BYTES = MR * VO_VECTOR_BYTES };
+enum { FEW_ROWS = 6 * MR }; // which do not repay a copy of a panel of B in f32
 enum { A_PREFETCH_SLICES = 2, B_PREFETCH_STEPS = 8 };
 
 typedef struct scratch {
@@ -82,7 +83,7 @@ static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t column
         multiply_vectors(rows, 1, VISOPS_F32, *t);
 }
 
-// For a panel of 16 bits that serves one tile, whose time is that of fetching it.
+// For a panel of 16 bits that serves few rows.
 static __attribute__((noinline)) void multiply_widening(visops_dtype dtype, int64_t rows,
                                                         const tile_operands *t) {
     if (dtype == VISOPS_F16)
@@ -97,7 +98,7 @@ typedef struct b_panel {
     int64_t next_bytes;
 } b_panel;
 
-// A panel that serves several tiles is widened once, into `buffer`.
+// A panel that serves many rows is widened once, into `buffer`.
 static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, int64_t column, range ks,
                            float *buffer) {
     const int64_t count = ks.count * NR, size = vo_element_bytes(gemm->weight_dtype);
@@ -108,7 +109,7 @@ static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, int64_t column, ra
     const char *data =
         (const char *)gemm->packed + (column * padded_k(gemm) + ks.first * NR) * size;
     const char *next = column + NR < gemm->n ? data + NR * padded_k(gemm) * size : data;
-    if (gemm->weight_dtype == VISOPS_F32 || rows <= MR)
+    if (gemm->weight_dtype == VISOPS_F32 || rows <= FEW_ROWS)
         return (b_panel){gemm->weight_dtype, data, next, count * size};
     vo_widen_vectors(gemm->weight_dtype, data, count, buffer);
     return (b_panel){VISOPS_F32, (char *)buffer, next, count * size};
