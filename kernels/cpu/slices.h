@@ -6,15 +6,25 @@
 
 #define vo_slices_drain VO_ISA_NAME(vo_slices_drain)
 
-// Less than a cache line, as the two longest moves that fit, which may overlap.
+// From `move` to twice as many bytes, as two moves that may overlap.
+VO_INLINE void vo_copy_both_ends(char *restrict to, const char *restrict from, int64_t bytes,
+                                 size_t move) {
+    memcpy(to, from, move);
+    memcpy(to + bytes - move, from + bytes - move, move);
+}
+
+// From 2 bytes to a cache line.
 VO_INLINE void vo_copy_short(char *restrict to, const char *restrict from, int64_t bytes) {
-    VO_UNROLL for (int64_t move = VO_CACHE_LINE / 2; move; move /= 2) {
-        if (bytes >= move) {
-            memcpy(to, from, (size_t)move);
-            memcpy(to + bytes - move, from + bytes - move, (size_t)move);
-            return;
-        }
-    }
+    if (bytes >= 32)
+        vo_copy_both_ends(to, from, bytes, 32);
+    else if (bytes >= 16)
+        vo_copy_both_ends(to, from, bytes, 16);
+    else if (bytes >= 8)
+        vo_copy_both_ends(to, from, bytes, 8);
+    else if (bytes >= 4)
+        vo_copy_both_ends(to, from, bytes, 4);
+    else
+        memcpy(to, from, 2);
 }
 
 // These two fill the slice's bytes from `at` on. A 16-bit dtype is rounded from floats, which a
@@ -42,19 +52,20 @@ VO_INLINE void vo_put_end(visops_dtype dtype, char *end, const char *from, int64
 // It prefetches the lines `ahead` bytes further on, wherever a store would have to wait for one.
 VO_INLINE void vo_put_slice(visops_dtype dtype, char *to, const char *from, int64_t bytes,
                             int64_t ahead, bool streams) {
-    int64_t at = vo_min((int64_t)(-(uintptr_t)to % VO_CACHE_LINE), bytes);
-    if (at) {
+    const int64_t head = bytes < VO_CACHE_LINE ? bytes : (int64_t)(-(uintptr_t)to % VO_CACHE_LINE);
+    const int64_t tail = (bytes - head) & (VO_CACHE_LINE - 1);
+    if (head) {
         vo_prefetch(to, ahead);
-        vo_put_end(dtype, to, from, 0, at);
+        vo_put_end(dtype, to, from, 0, head);
     }
-    for (; at + VO_CACHE_LINE <= bytes; at += VO_CACHE_LINE) {
+    for (int64_t at = head; at < bytes - tail; at += VO_CACHE_LINE) {
         if (!streams)
             vo_prefetch(to, at + ahead);
         vo_put_line(dtype, to + at, from, at, streams);
     }
-    if (at < bytes) {
-        vo_prefetch(to, at + ahead);
-        vo_put_end(dtype, to + at, from, at, bytes - at);
+    if (tail) {
+        vo_prefetch(to, bytes - tail + ahead);
+        vo_put_end(dtype, to + bytes - tail, from, bytes - tail, tail);
     }
 }
 
@@ -66,9 +77,8 @@ static inline int64_t vo_slice_lookahead(int64_t bytes, int64_t pitch_bytes) {
 // A writer of floats, without an activation, that skips the gaps. Without any it is a plain one.
 typedef struct vo_slice_writer {
     vo_writer writer;
-    int64_t length, gap; // elements
-    int64_t left;        // of the slice at the stage's start
-    int64_t ahead;
+    int64_t length, gap, ahead; // in bytes of the output
+    int64_t at, left; // likewise: where the stage's start goes, and the rest of that slice
 } vo_slice_writer;
 
 // Writes what is staged, but for the last part of a line where a slice goes on.
@@ -78,12 +88,12 @@ void vo_slices_drain(vo_slice_writer *slices);
 VO_INLINE void vo_slices_open(vo_slice_writer *slices, const vo_outlet *outlet, int64_t length,
                               int64_t pitch) {
     vo_writer_open(&slices->writer, outlet, 0);
-    slices->length = slices->left = length;
-    slices->gap = pitch - length;
+    slices->length = slices->left = length << outlet->element_shift;
+    slices->gap = (pitch - length) << outlet->element_shift;
+    slices->at = 0;
     if (slices->gap) {
         slices->writer.first = slices->writer.fill = 0;
-        slices->ahead =
-            vo_slice_lookahead(length << outlet->element_shift, pitch << outlet->element_shift);
+        slices->ahead = vo_slice_lookahead(slices->length, slices->length + slices->gap);
     }
 }
 
@@ -91,7 +101,7 @@ VO_INLINE void vo_slices_open(vo_slice_writer *slices, const vo_outlet *outlet, 
 VO_INLINE void vo_slices_seek(vo_slice_writer *slices, int64_t index) {
     if (slices->gap) {
         vo_slices_drain(slices);
-        slices->writer.origin = index;
+        slices->at = index << slices->writer.outlet.element_shift;
     } else {
         vo_writer_seek(&slices->writer, index);
     }
