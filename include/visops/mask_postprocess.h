@@ -1,6 +1,8 @@
 /* From logits to masks: input [n, h, w] -> masks u8 [n, size[0], row], stats i32 [n, 7]. Logits are
  * resized bilinearly to `canvas`, if there is one, and its top left `crop` to `size`. A mask holds
- * the pixels above `threshold`. Each side is from 1 to 2^29, and a mask has under 2^31 pixels. */
+ * the pixels above `threshold`. Each side is from 1 to 2^29, and a mask has under 2^31 pixels.
+ * In each operand, n may come as several axes, such as the [n, masks] of mask_upscale, or be left
+ * out for one mask. */
 #ifndef VISOPS_MASK_POSTPROCESS_H
 #define VISOPS_MASK_POSTPROCESS_H
 

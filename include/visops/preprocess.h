@@ -1,7 +1,7 @@
 /* From frames of bytes to a network's input: input u8 [n, h, w, 3] -> output [n, 3, canvas]. Each
  * frame is resized to `size` without rounding, becomes (x / 255 - mean) / std in RGB order, and
  * lies at `offset` on a canvas of `fill`. The input may have a row and an image pitch. Each side is
- * from 1 to 2^29. */
+ * from 1 to 2^29. In either operand, n may come as several axes, or be left out for one frame. */
 #ifndef VISOPS_PREPROCESS_H
 #define VISOPS_PREPROCESS_H
 

@@ -1,5 +1,6 @@
 /* Bilinear resizing with half-pixel centres, as PyTorch's: input [n, c, h, w] -> output
- * [n, c, size[0], size[1]]. Each side is from 1 to 2^29. */
+ * [n, c, size[0], size[1]]. Each side is from 1 to 2^29. With `pitched`, input and output may be
+ * channel slices of wider NHWC images, each with a pixel pitch of its own. */
 #ifndef VISOPS_RESIZE_BILINEAR_H
 #define VISOPS_RESIZE_BILINEAR_H
 

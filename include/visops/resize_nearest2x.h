@@ -1,4 +1,5 @@
-/* Nearest-neighbour upscaling: input [n, c, h, w] -> output [n, c, 2h, 2w]. Exact. */
+/* Nearest-neighbour upscaling: input [n, c, h, w] -> output [n, c, 2h, 2w]. Exact. With
+ * `pitched`, each may be a channel slice of a wider NHWC image, with a pixel pitch of its own. */
 #ifndef VISOPS_RESIZE_NEAREST2X_H
 #define VISOPS_RESIZE_NEAREST2X_H
 

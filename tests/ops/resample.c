@@ -522,6 +522,7 @@ static const char *const far_pixels[] = {
     "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=8 h=1 w=4 size=1x9",
     "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=3 h=1 w=200 size=1x170",
     "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=72 h=5 w=1 size=4x1",
+    "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=1 c=20 h=24 w=9 size=4x3 antialias=1",
     "resize_bilinear dtype=f16 layout=nhwc pitched=1 n=4 c=1 h=1 w=2 size=2x1",
     NULL,
 };

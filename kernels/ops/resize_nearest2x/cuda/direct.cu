@@ -1,6 +1,7 @@
 // Nearest-neighbour upscaling from registers. A thread loads a unit, the most bytes of a pixel that
 // are aligned, and stores it four times. Where a pixel is one element, it loads half a pack and
-// stores it doubled, twice. DRAM limits it if the stores are whole packs.
+// stores it doubled, twice. DRAM limits it if the stores are whole packs, with gaps between
+// the pixels or without.
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/ragged.cuh"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
