@@ -60,12 +60,14 @@ VO_INLINE void write_wide_row(visops_dtype dtype, const resample_job *r, int64_t
     }
 }
 
-VO_INLINE void write_blend(visops_dtype dtype, const float *left, const float *right,
-                           float left_weight, float right_weight, int64_t channels,
-                           vo_slice_writer *writer) {
-    left_weight *= vo_mean_share(dtype), right_weight *= vo_mean_share(dtype);
-    for (int64_t c = 0; c < channels; c += VO_PIECE) {
-        const int64_t step = vo_min(VO_PIECE, channels - c);
+VO_INLINE void write_blend(visops_dtype dtype, const resample_job *r, const float *left,
+                           const float *right, resample_taps x, vo_slice_writer *writer) {
+    x.share *= vo_mean_share(dtype);
+    for (int64_t c = 0; c < r->channels; c += VO_PIECE) {
+        const int64_t step = vo_min(VO_PIECE, r->channels - c);
+        // Weights that outlived a drain would be kept on the stack.
+        const float left_weight = x.count == 1 ? x.share / 2 : resample_weight(r->x, x, 0);
+        const float right_weight = x.count == 1 ? x.share / 2 : resample_weight(r->x, x, 1);
         float *to = vo_slices_cursor(writer);
 #pragma GCC unroll 8
         for (int64_t i = 0; i < step; i += VO_LANES) {
@@ -87,11 +89,8 @@ VO_INLINE void write_enlarged_row(visops_dtype dtype, const resample_job *r, int
     for (const resample_taps *x = columns; x < columns + count; x++) {
         for (; next.first < x->first + x->count; next.first++)
             for (int64_t c = 0; c < r->channels;)
-                c += sum_channels(dtype, r, image, c, y, next, held[next.first % 2] + c);
-        const bool is_lone = x->count == 1;
-        write_blend(dtype, held[x->first % 2], held[(x->first + !is_lone) % 2],
-                    is_lone ? 0.5F : resample_weight(r->x, *x, 0),
-                    is_lone ? 0.5F : resample_weight(r->x, *x, 1), r->channels, writer);
+                c += sum_channels(dtype, r, image, c, y, next, held[next.first & 1] + c);
+        write_blend(dtype, r, held[x->first & 1], held[(x->first + x->count - 1) & 1], *x, writer);
     }
 }
 
