@@ -98,6 +98,55 @@ static void layer_norm2d_with_channels_last(void **state) {
     check_layer_norm2d("layer_norm2d layout=nhwc");
 }
 
+// Each shape has gaps in both tensors, then in either alone.
+static void check_channel_slices(const char *op, const char *const *shapes, int count) {
+    static const int gaps[][2] = {{3, 3}, {VO_NO_GAP, 9}, {16, VO_NO_GAP}};
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < VO_COUNT(gaps); k++)
+            check_in_float_dtypes(&(kernel_case){
+                .line = format("%s layout=nhwc pitched=1 %s act=%s", op, shapes[i],
+                               vo_activation_names[i % VO_COUNT(vo_activation_names)]),
+                .gaps = {[NORM_INPUT] = gaps[k][0], [NORM_OUTPUT] = gaps[k][1]},
+                .sparse = k > 0});
+}
+
+static void group_norm_of_channel_slices(void **state) {
+    static const char *const shapes[] = {
+        // Pixels of whole packs: narrow, in bands, wide, and in several strips.
+        "n=3 c=8 h=37 w=41 groups=2",
+        "n=2 c=320 h=12 w=13 groups=32",
+        "n=2 c=960 h=8 w=7 groups=32",
+        "n=2 c=8200 h=2 w=3 groups=4",
+        // More images than a GPU has teams for, and more pixels than it holds at once.
+        "n=150 c=64 h=8 w=8 groups=8",
+        "n=140 c=256 h=20 w=20 groups=32",
+        "n=140 c=16 h=80 w=80 groups=4",
+        // Gaps within packs.
+        "n=2 c=1 h=23 w=29 groups=1",
+        "n=2 c=3 h=101 w=167 groups=3",
+        "n=3 c=21 h=23 w=29 groups=7",
+        "n=2 c=2 h=1 w=3 groups=2",
+        "n=2 c=128 h=16 w=16 groups=32 align=1",
+        // Single pixels, whose groups are rows.
+        "n=300 c=32 h=1 w=1 groups=4",
+        "n=67 c=15 h=1 w=1 groups=5",
+        "n=5 c=2400 h=1 w=1 groups=300",
+        "n=3 c=10002 h=1 w=1 groups=2",
+        "n=70 c=1 h=1 w=1 groups=1",
+    };
+    check_channel_slices(*state, shapes, VO_COUNT(shapes));
+}
+
+static void layer_norm2d_of_channel_slices(void **state) {
+    static const char *const shapes[] = {
+        "n=2 c=1 h=5 w=7",     "n=1 c=3 h=101 w=167", "n=2 c=6 h=9 w=11",
+        "n=2 c=20 h=13 w=11",  "n=3 c=96 h=14 w=14",  "n=3 c=96 h=7 w=7 align=1",
+        "n=1 c=768 h=8 w=9",   "n=2 c=4099 h=1 w=5",  "n=1 c=16384 h=2 w=2",
+        "n=1 c=70000 h=1 w=3",
+    };
+    check_channel_slices(*state, shapes, VO_COUNT(shapes));
+}
+
 // ---- Corners
 
 enum { SMALL_SET = 1 << 16 };
@@ -259,6 +308,35 @@ static void every_activation_keeps_nan_and_ends_at_zero(void **state) {
             .sparse = true});
 }
 
+// The output's own rounding would hide that of the weights, so beta cancels all but their last
+// bits.
+static void f32_weights_are_not_rounded(void **state) {
+    static const char *const shapes[] = {"n=1 c=2 h=1 w=1", "n=1 c=8 h=1 w=1", "n=1 c=2056 h=1 w=1",
+                                         "n=1 c=8 h=4 w=40", "layout=nhwc n=1 c=8 h=4 w=40"};
+    static double x[2056], y[2056], gamma[2056], beta[2056];
+    const char *op = strcmp(*state, "group_norm") ? "layer_norm2d" : "group_norm groups=1";
+    for (int i = 0; i < VO_COUNT(shapes); i++) {
+        for (visops_dtype dtype = VISOPS_F16; dtype <= VISOPS_BF16; dtype++) {
+            const char *line = format("%s dtype=%s weight_dtype=f32 eps=0 %s", op,
+                                      visops_dtype_name(dtype), shapes[i]);
+            const vo_problem problem = parse(line).problem;
+            const visops_layer_norm2d_desc *d = (const void *)&problem.desc;
+            const int64_t count = d->c * d->h * d->w;
+            for (int64_t k = 0; k < count; k++) {
+                const int64_t channel = d->layout == VISOPS_NHWC ? k % d->c : k / (d->h * d->w);
+                x[k] = channel % 2 ? 1 : -1;
+                y[k] = 0x3p-12;
+                gamma[channel] = x[k] * (1 + 0x1p-12);
+                beta[channel] = -1 + 0x2p-12;
+            }
+            check_kernels(&(kernel_case){.line = line,
+                                         .values = {x, gamma, beta, y},
+                                         .counts = {count, d->c, d->c, count},
+                                         .tolerance = 1e-5});
+        }
+    }
+}
+
 // ---- Extremes
 
 static void squares_may_overflow(void **state) {
@@ -358,6 +436,63 @@ static void layer_norm2d_runs_in_place(void **state) {
     visops_plan_release(plan);
 }
 
+// The first two of three channels are normalised into the last two of four, and then in place.
+static void group_norm_takes_channel_slices(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {0, 9, NAN, 4, 3, NAN}, y[] = {7, 7, 7, 7, 7, 7, 7, 7};
+    visops_plan *plan;
+    visops_group_norm_desc desc = VISOPS_GROUP_NORM_DESC_INIT;
+    desc.n = desc.h = desc.pitched = desc.align = 1;
+    desc.c = desc.w = desc.groups = 2;
+    desc.eps = 0;
+    assert_invalid(visops_group_norm_select(test_context, &desc, NULL, &plan),
+                   "pitched=1 needs layout=nhwc");
+    desc.layout = VISOPS_NHWC;
+    assert_ok(visops_group_norm_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NHWC, 1, 3, 1, 2);
+    visops_tensor output = visops_image(y + 2, VISOPS_F32, VISOPS_NHWC, 1, 4, 1, 2);
+    input.shape[1] = output.shape[1] = 2;
+    assert_ok(visops_group_norm_run(
+        plan, &ARGS(group_norm, GROUP_NORM, .input = &input, .output = &output)));
+    ASSERT_FLOATS(y, 7, 7, -1, 1, 7, 7, 1, -1);
+    x[2] = x[5] = 7;
+    assert_ok(visops_group_norm_run(
+        plan, &ARGS(group_norm, GROUP_NORM, .input = &input, .output = &input)));
+    ASSERT_FLOATS(x, -1, 1, 7, 1, -1, 7);
+    visops_plan_release(plan);
+}
+
+// One half of each f16 pixel is normalised into the other.
+static void layer_norm2d_takes_f32_weights_and_halves_of_one_image(void **state) {
+    (void)state;
+    static const float before[] = {0, 4, 7, 7, 9, 3, 7, 7};
+    _Alignas(16) float g[] = {2, 3}, b[] = {10, 20}, after[VO_COUNT(before)];
+    _Alignas(16) uint16_t halves[VO_COUNT(before)];
+    for (int i = 0; i < VO_COUNT(before); i++)
+        vo_store(VISOPS_F16, halves, i, before[i]);
+    visops_plan *plan;
+    visops_layer_norm2d_desc desc = VISOPS_LAYER_NORM2D_DESC_INIT;
+    desc.dtype = VISOPS_F16;
+    desc.weight_dtype = VISOPS_F32;
+    desc.layout = VISOPS_NHWC;
+    desc.align = 4;
+    desc.n = desc.h = desc.pitched = 1;
+    desc.c = desc.w = 2;
+    assert_ok(visops_layer_norm2d_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_image(halves, VISOPS_F16, VISOPS_NHWC, 1, 4, 1, 2);
+    input.shape[1] = 2;
+    visops_tensor output = input;
+    output.data = halves + 2;
+    const visops_tensor gamma = f32_vector(g, 2), beta = f32_vector(b, 2);
+    assert_ok(
+        visops_layer_norm2d_run(plan, &ARGS(layer_norm2d, LAYER_NORM2D, .input = &input,
+                                            .gamma = &gamma, .beta = &beta, .output = &output)));
+    for (int i = 0; i < VO_COUNT(after); i++)
+        after[i] = (float)vo_load(VISOPS_F16, halves, i);
+    ASSERT_FLOATS(after, 0, 4, 8, 23, 9, 3, 12, 17);
+    visops_plan_release(plan);
+}
+
 // ---- Records
 
 static void draw_norm(vo_random *random, vo_text *line, int channels) {
@@ -380,6 +515,8 @@ static const char *const group_norms[] = {
     "group_norm layout=nhwc n=9 c=12 h=3 w=5 groups=4",
     "group_norm layout=nhwc n=2 c=40 h=24 w=24 groups=4",
     "group_norm layout=nhwc n=1 c=6 h=301 w=467 groups=2",
+    "group_norm layout=nhwc n=2 c=40 h=24 w=24 groups=4 pitched=1",
+    "group_norm layout=nhwc n=3 c=6 h=31 w=47 groups=2 pitched=1",
     NULL,
 };
 
@@ -394,17 +531,31 @@ const test_record group_norm_record = {
             "group_norm dtype=f16 layout=nhwc n=2 c=240 h=24 w=24 groups=8 act=relu",
             "group_norm dtype=f32 n=1 c=4 h=40 w=52 groups=1 act=silu",
             "group_norm dtype=f32 layout=nhwc n=1 c=16 h=20 w=24 groups=2",
+            "group_norm dtype=bf16 n=3 c=12 h=20 w=20 groups=4 weight_dtype=f32",
+            "group_norm dtype=f16 layout=nhwc n=2 c=64 h=20 w=24 groups=8 pitched=1 "
+            "weight_dtype=f32",
+            "group_norm dtype=f32 layout=nhwc n=2 c=256 h=9 w=11 groups=32 act=silu pitched=1",
+            "group_norm dtype=bf16 layout=nhwc n=3 c=21 h=9 w=7 groups=7 pitched=1 "
+            "weight_dtype=f16",
+            "group_norm dtype=f16 layout=nhwc n=37 c=48 h=1 w=1 groups=3 pitched=1",
+            "group_norm dtype=f32 layout=nhwc n=9 c=2202 h=1 w=1 groups=2 pitched=1 "
+            "weight_dtype=f16",
         },
     .draw_numbers = draw_group_norm,
     .random_lines = 80,
     .mutants = {{"group_norm n=1 c=320 h=64 w=64 groups=32 act=silu",
                  {{"beta", WHOLE}, {"input", 3}}}},
-    .typed = {TEST(group_norm_packs_the_weights_that_it_is_given)},
+    .typed =
+        {
+            TEST(group_norm_packs_the_weights_that_it_is_given),
+            TEST(group_norm_takes_channel_slices),
+        },
     .corners =
         {
             TEST(the_variance_of_four_large_numbers_does_not_cancel),
             TEST(squares_do_not_overflow_in_16_bits),
             TEST(an_infinity_anywhere_in_a_pack_gives_nan),
+            TEST(f32_weights_are_not_rounded),
             TEST(an_empty_problem_may_have_any_number_of_groups),
             TEST_ON(a_large_mean_does_not_cancel, group_norms),
             TEST_ON(an_outlier_may_come_first, group_norms),
@@ -416,12 +567,15 @@ const test_record group_norm_record = {
         {
             TEST(group_norm_in_planes),
             TEST(group_norm_with_channels_last),
+            TEST(group_norm_of_channel_slices),
         },
     .extremes = {TEST(silu_keeps_its_tail)},
     .extents =
         {
             {"group_norm dtype=%s groups=1 n=%d c=%d h=%d w=%d", 4, .least = 0},
             {"group_norm dtype=%s groups=1 layout=nhwc n=%d c=%d h=%d w=%d", 4, .least = 0},
+            {"group_norm dtype=%s groups=1 layout=nhwc pitched=1 n=%d c=%d h=%d w=%d", 4,
+             .least = 0},
             {"group_norm dtype=%1$s n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3, .least = 1},
             {"group_norm dtype=%1$s layout=nhwc n=%2$d c=%3$d groups=%3$d h=1 w=%4$d", 3,
              .least = 1},
@@ -446,6 +600,8 @@ const test_record group_norm_record = {
             "group_norm dtype=f16 n=3 c=6 h=111 w=111 groups=2",
             "group_norm dtype=f32 layout=nhwc n=8 c=15 h=51 w=51 groups=5",
             "group_norm dtype=f32 layout=nhwc n=2 c=4097 h=3 w=5 groups=17",
+            "group_norm dtype=f16 layout=nhwc n=4 c=6 h=111 w=111 groups=2 pitched=1",
+            "group_norm dtype=f32 layout=nhwc n=20000 c=6 h=1 w=1 groups=2 pitched=1",
         },
     .defaults =
         {
@@ -469,6 +625,7 @@ static void draw_layer_norm2d(vo_random *random, vo_text *line) {
 static const char *const layer_norms[] = {
     "layer_norm2d layout=nhwc n=2 c=96 h=7 w=9",
     "layer_norm2d layout=nhwc n=1 c=20000 h=1 w=3",
+    "layer_norm2d layout=nhwc n=2 c=44 h=7 w=9 pitched=1",
     "layer_norm2d n=2 c=37 h=7 w=9",
     "layer_norm2d n=1 c=768 h=8 w=8",
     "layer_norm2d n=1 c=20000 h=1 w=3",
@@ -485,16 +642,25 @@ const test_record layer_norm2d_record = {
             "layer_norm2d dtype=f32 layout=nhwc n=2 c=4099 h=3 w=3",
             "layer_norm2d dtype=f32 layout=nhwc n=2 c=70000 h=1 w=1",
             "layer_norm2d dtype=f32 layout=nhwc n=2 c=44 h=3 w=5",
+            "layer_norm2d dtype=f16 n=2 c=1030 h=4 w=6 weight_dtype=f32",
+            "layer_norm2d dtype=bf16 layout=nhwc n=3 c=96 h=9 w=11 pitched=1 weight_dtype=f32",
+            "layer_norm2d dtype=f16 layout=nhwc n=2 c=2051 h=3 w=3 pitched=1 weight_dtype=f32",
+            "layer_norm2d dtype=f32 layout=nhwc n=2 c=22 h=7 w=5 pitched=1 weight_dtype=bf16",
         },
     .draw_numbers = draw_layer_norm2d,
     .random_lines = 60,
     .mutants = {{"layer_norm2d n=1 c=256 h=64 w=64", {{"beta", WHOLE}, {"input", 1}}}},
-    .typed = {TEST(layer_norm2d_runs_in_place)},
+    .typed =
+        {
+            TEST(layer_norm2d_runs_in_place),
+            TEST(layer_norm2d_takes_f32_weights_and_halves_of_one_image),
+        },
     .corners =
         {
             TEST(the_variance_of_four_large_numbers_does_not_cancel),
             TEST(squares_do_not_overflow_in_16_bits),
             TEST(an_infinity_anywhere_in_a_pack_gives_nan),
+            TEST(f32_weights_are_not_rounded),
             TEST_ON(a_large_mean_does_not_cancel, layer_norms),
             TEST_ON(an_outlier_may_come_first, layer_norms),
             TEST_ON(a_constant_set_gives_beta, layer_norms),
@@ -505,6 +671,7 @@ const test_record layer_norm2d_record = {
         {
             TEST(layer_norm2d_in_planes),
             TEST(layer_norm2d_with_channels_last),
+            TEST(layer_norm2d_of_channel_slices),
         },
     .extremes =
         {
@@ -515,6 +682,7 @@ const test_record layer_norm2d_record = {
         {
             {"layer_norm2d dtype=%s n=%d c=%d h=%d w=%d", 4, .least = 0},
             {"layer_norm2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d", 4, .least = 0},
+            {"layer_norm2d dtype=%s layout=nhwc pitched=1 n=%d c=%d h=%d w=%d", 4, .least = 0},
         },
     .large =
         {
@@ -528,6 +696,7 @@ const test_record layer_norm2d_record = {
             "layer_norm2d dtype=f32 n=2 c=40 h=51 w=51",
             "layer_norm2d dtype=f32 n=1 c=1025 h=1 w=301",
             "layer_norm2d dtype=f16 layout=nhwc n=1 c=19 h=101 w=101",
+            "layer_norm2d dtype=f16 layout=nhwc n=1 c=7 h=101 w=151 pitched=1",
         },
     .defaults = {{"layer_norm2d dtype=bf16 n=32 c=4 h=200 w=304", "columns",
                   "threads:128,across:64"}},

@@ -16,13 +16,21 @@ typedef enum norm_form {
 } norm_form;
 
 // Channel g * width + i is entry i of group g. layer_norm2d in NHWC is rows, with each pixel as an
-// image of its own.
+// image of its own. Rows have gaps only where their images are single pixels.
 typedef struct norm_shape {
     int64_t images, groups, width, pixels;
+    int64_t input_gap, output_gap; // the elements between one pixel's channels and the next's
+    double eps;
     norm_form form;
     visops_activation act;
-    double eps;
+    visops_dtype weight_dtype; // that kernels read: the data's, or f32
+    bool pitched;              // so a call may have gaps
 } norm_shape;
+
+// From the first element of a tensor that is not empty to the end of its last.
+static inline int64_t norm_extent(const norm_shape *shape, int64_t gap) {
+    return shape->images * shape->pixels * (shape->groups * shape->width + gap) - gap;
+}
 
 // On CUDA, a region is the whole sets that some blocks normalise together: a planar group, a
 // channels-last image, or a band of such an image's groups.
@@ -31,6 +39,7 @@ typedef struct norm_regions {
     int64_t channels, sets, bytes; // of each
     int64_t period;                // the fewest packs after which the channels repeat
     bool interleaved;
+    bool scattered; // gaps may cut its packs, or put them at any phase
 } norm_regions;
 
 // How `cluster` divides a problem.
@@ -54,7 +63,8 @@ VO_DECLARE_CPU_VARIANT(vo_norm_long_columns);
 void vo_norm_default_order(const vo_problem *problem, const vo_device *device,
                            const visops_preference *preference, vo_order *order);
 
-// Without a call, the images are as many as the plan allows. Only their number depends on the call.
+// Only the gaps and the number of images depend on the call. Without one, there are no gaps, and as
+// many images as the plan allows.
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call);
 // With `band_bytes`, channels-last images are cut into the narrowest bands that have so many bytes
 // in a pixel and are whole packs, if there are any.
@@ -62,6 +72,8 @@ norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes);
 norm_clusters vo_norm_default_clusters(const vo_problem *problem, const vo_device *device);
 // Declines the other forms.
 visops_status vo_norm_accept(const norm_shape *shape, norm_form form);
+// For every `prepare`: asks the frame for the weights in the shape's `weight_dtype`.
+void vo_norm_ask_for_weights(vo_kernel *kernel);
 // For statistics whose longest chain of f32 sums or merges has `steps` steps.
 double vo_norm_error_bound(const vo_problem *problem, int64_t steps);
 // A variant that needs more declines.

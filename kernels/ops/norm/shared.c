@@ -15,14 +15,31 @@ void vo_norm_classify(const void *untyped, visops_sku *sku) {
     sku->epilogue = vo_activation_names[desc->act];
 }
 
+// The two descriptors have these fields in different places.
+#define OPTION(problem, member)                                                                    \
+    ((problem)->op == &vo_group_norm ? ((const visops_group_norm_desc *)&(problem)->desc)->member  \
+                                     : ((const norm_desc *)&(problem)->desc)->member)
+
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
     const norm_desc *d = call ? call->desc : &problem->desc;
-    norm_shape shape = {d->n, 1, d->c, d->h * d->w, NORM_ROWS, d->act, d->eps};
+    const bool pitched = OPTION(problem, pitched);
+    norm_shape shape = {.images = d->n,
+                        .groups = 1,
+                        .width = d->c,
+                        .pixels = d->h * d->w,
+                        .input_gap = call && pitched ? vo_pitch(call, NORM_INPUT) - d->c : 0,
+                        .output_gap = call && pitched ? vo_pitch(call, NORM_OUTPUT) - d->c : 0,
+                        .eps = d->eps,
+                        .form = NORM_ROWS,
+                        .act = d->act,
+                        .weight_dtype =
+                            OPTION(problem, weight_dtype) == d->dtype ? d->dtype : VISOPS_F32,
+                        .pitched = pitched};
     const bool planar = d->layout == VISOPS_NCHW;
     if (problem->op == &vo_group_norm) {
         shape.groups = d->c ? ((const visops_group_norm_desc *)d)->groups : 1;
         shape.width = d->c / shape.groups;
-        if (!planar && shape.pixels != 1 && d->c != 1)
+        if (!planar && shape.pixels != 1 && (d->c != 1 || pitched))
             shape.form = NORM_INTERLEAVED;
     } else if (planar && shape.pixels != 1 && d->c != 1) {
         shape.form = NORM_COLUMNS;
@@ -48,8 +65,9 @@ norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
     const norm_shape s = vo_norm_shape(problem, NULL);
     const int64_t group_bytes = s.width * vo_dtypes[problem->desc.common.dtype].size;
     const bool interleaved = s.form == NORM_INTERLEAVED;
+    const bool aligned = problem->desc.common.align >= PACK_BYTES;
     int64_t groups = interleaved ? s.groups : 1;
-    if (band_bytes && problem->desc.common.align >= PACK_BYTES)
+    if (band_bytes && aligned)
         groups = narrowest_band(groups, group_bytes, band_bytes);
     const int64_t pixel_bytes = groups * group_bytes, limits = pixel_bytes | PACK_BYTES;
     return (norm_regions){.in_image = s.groups / groups,
@@ -58,7 +76,8 @@ norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
                           .sets = groups,
                           .bytes = pixel_bytes * s.pixels,
                           .period = interleaved ? pixel_bytes / (limits & -limits) : 1,
-                          .interleaved = interleaved};
+                          .interleaved = interleaved,
+                          .scattered = s.pitched && (!aligned || pixel_bytes % PACK_BYTES)};
 }
 
 visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
@@ -67,6 +86,11 @@ visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
         [NORM_INTERLEAVED] = "layout=nhwc, with several pixels and channels",
         [NORM_COLUMNS] = "layout=nchw, with several pixels and channels"};
     return shape->form == form ? VISOPS_OK : vo_decline("it needs %s", needs[form]);
+}
+
+void vo_norm_ask_for_weights(vo_kernel *kernel) {
+    kernel->weight_dtypes[NORM_GAMMA] = kernel->weight_dtypes[NORM_BETA] =
+        vo_norm_shape(kernel->problem, NULL).weight_dtype;
 }
 
 // A step can round the mean and the variance, and the activation's slope is under 1.2.

@@ -52,6 +52,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     VO_TRY(vo_norm_accept(&shape, NORM_COLUMNS));
+    vo_norm_ask_for_weights(kernel);
     kernel->guarantee.error_bound = vo_norm_error_bound(kernel->problem, moment_steps(shape.width));
     return VISOPS_OK;
 }

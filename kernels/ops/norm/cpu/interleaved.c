@@ -20,6 +20,7 @@ typedef struct banding {
 // Rows of `columns` adjacent elements, in which the band's channels come round and round.
 typedef struct band_rows {
     int64_t first, rows, columns, stride;
+    int64_t output_first, output_stride;
     int64_t first_channel, groups;
 } band_rows;
 
@@ -28,7 +29,7 @@ static banding banding_of(const norm_shape *shape, visops_dtype dtype) {
     banding b = {.channels = shape->groups * width, .row_pixels = 1};
     b.bands = vo_ceil_div(shape->groups, vo_clamp(STRIP / width, 1, BAND_GROUPS));
     b.band_groups = vo_ceil_div(shape->groups, b.bands);
-    if (b.bands == 1)
+    if (b.bands == 1 && !shape->pitched)
         b.row_pixels = vo_max(vo_min(SHORT_ROW / b.channels, shape->pixels / 32), 1);
     const int64_t rows_for_workspace =
         vo_ceil_div(CHUNK_BYTES_PER_SET, b.row_pixels * width * vo_element_bytes(dtype));
@@ -46,14 +47,20 @@ static void locate(const norm_job *job, int64_t unit, int64_t first, int64_t end
     const int64_t groups = vo_min(b.band_groups, shape->groups - group);
     const int64_t pixel = first * b.chunk_pixels;
     const int64_t pixels = vo_min(end * b.chunk_pixels, shape->pixels) - pixel;
-    found[0] = (band_rows){.first = (unit / b.bands * shape->pixels + pixel) * b.channels + channel,
+    const int64_t earlier_pixels = unit / b.bands * shape->pixels + pixel;
+    const int64_t pitch = b.channels + shape->input_gap,
+                  output_pitch = b.channels + shape->output_gap;
+    found[0] = (band_rows){.first = earlier_pixels * pitch + channel,
                            .rows = pixels / b.row_pixels,
                            .columns = b.row_pixels * groups * shape->width,
-                           .stride = b.row_pixels * b.channels,
+                           .stride = b.row_pixels * pitch,
+                           .output_first = earlier_pixels * output_pitch + channel,
+                           .output_stride = b.row_pixels * output_pitch,
                            .first_channel = channel,
                            .groups = groups};
     found[1] = found[0];
     found[1].first += found[0].rows * found[0].stride;
+    found[1].output_first += found[0].rows * found[0].output_stride;
     found[1].rows = 1;
     found[1].columns = pixels % b.row_pixels * b.channels;
 }
@@ -112,7 +119,7 @@ __attribute__((cold)) static void write_unfolded(const norm_job *job, const band
             const norm_span span = {band->first + row * band->stride + start + column,
                                     vo_min(width, columns - column), 0};
             own.input = vo_source_before(job->dtype, job->input, span.first + span.count);
-            vo_writer_seek(writer, span.first);
+            vo_writer_seek(writer, band->output_first + row * band->output_stride + start + column);
             write_channels(job->dtype, &own, span, band->first_channel + group * width + start,
                            spread(sets[group]), writer);
         }
@@ -127,14 +134,17 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
         write_unfolded(job, band, start, columns, sets, writer);
         return;
     }
-    const int64_t ahead =
-        columns == band->stride ? VO_LOOKAHEAD : band->stride * vo_element_bytes(dtype);
+    const int64_t bytes = vo_element_bytes(dtype);
+    const int64_t ahead = columns == band->stride
+                              ? VO_LOOKAHEAD
+                              : vo_ceil_div(VO_LOOKAHEAD, columns * bytes) * band->stride * bytes;
     const column_grid grid = column_matrix(band->first + start, band->rows, columns, band->stride);
     for (int64_t row = 0; row < band->rows; row++) {
         const norm_span span = {grid.first + row * band->stride, columns, ahead};
-        vo_writer_seek(writer, span.first);
-        if (columns < band->stride)
-            vo_writer_expect(writer, span.first + band->stride, columns);
+        const int64_t to = band->output_first + row * band->output_stride + start;
+        vo_writer_seek(writer, to);
+        if (columns < band->output_stride)
+            vo_writer_expect(writer, to + band->output_stride, columns);
         write_columns(dtype, row_source(dtype, job->input, &grid, span.first), span, table, 1, 0,
                       writer);
     }
@@ -173,6 +183,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     VO_TRY(vo_norm_accept(&shape, NORM_INTERLEAVED));
+    vo_norm_ask_for_weights(kernel);
     const banding b = banding_of(&shape, kernel->problem->desc.common.dtype);
     const norm_passes passes = passes_of(kernel->problem, NULL);
     kernel->workspace_bytes = vo_passes_workspace_bytes(&passes, kernel);
@@ -192,6 +203,7 @@ const vo_variant VO_SIMD_NAME(vo_norm_interleaved) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {NORM_PASSES_KNOBS},
     .propose = propose,
     .prepare = prepare,

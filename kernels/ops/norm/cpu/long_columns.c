@@ -62,6 +62,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
 static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     VO_TRY(vo_norm_accept(&shape, NORM_COLUMNS));
+    vo_norm_ask_for_weights(kernel);
     if (shape.width <= TOO_FEW_CHANNELS)
         return vo_decline("it needs over %d channels, not %" PRId64, TOO_FEW_CHANNELS, shape.width);
     const norm_passes passes = passes_of(kernel->problem, NULL);

@@ -10,7 +10,7 @@ enum { CHAINS = 4, COLUMNS = CHAINS * VO_LANES };
 
 static void measure(const norm_job *job, int64_t set, int64_t chunk, totals *total) {
     const int64_t size = job->shape.width * job->shape.pixels;
-    int64_t first = set * size + chunk * CHUNK;
+    int64_t first = set_start(&job->shape, set, job->shape.input_gap) + chunk * CHUNK;
     const int64_t end = first + vo_min(CHUNK, size - chunk * CHUNK);
     moments measured[CHAINS];
     const int64_t blocks = (end - first) / COLUMNS / MOMENT_BLOCK;
@@ -38,12 +38,13 @@ static void write_chunks(const norm_job *job, int64_t set, int64_t first, int64_
     const int64_t size = shape->width * shape->pixels, start = first * CHUNK;
     // While the next set fits the cache beside this one, its reading can hide behind this work.
     const int64_t bytes = size * vo_element_bytes(job->dtype);
-    const norm_span span = {set * size + start, vo_min(end * CHUNK, size) - start,
-                            bytes <= VO_TASK_BYTES / 2 ? bytes : VO_LOOKAHEAD};
+    const norm_span span = {set_start(shape, set, shape->input_gap) + start,
+                            vo_min(end * CHUNK, size) - start,
+                            bytes <= VO_TASK_BYTES / 2 ? ahead_by(job, bytes) : VO_LOOKAHEAD};
     const int64_t channel = set % shape->groups * shape->width + start / shape->pixels;
     norm_job own = *job;
     own.input = vo_source_before(job->dtype, job->input, span.first + span.count);
-    vo_writer_seek(writer, span.first);
+    vo_writer_seek(writer, set_start(shape, set, shape->output_gap) + start);
     VO_WITH_CONSTANT_DTYPE(
         job->dtype, write_set(DTYPE, &own, span, channel, start % shape->pixels, *s, writer));
 }
@@ -71,6 +72,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     const int64_t size = shape.width * shape.pixels;
     VO_TRY(vo_norm_accept(&shape, NORM_ROWS));
+    vo_norm_ask_for_weights(kernel);
     if (size <= TOO_SHORT)
         return vo_decline("it takes sets of over %d elements, not %" PRId64, TOO_SHORT, size);
     const norm_passes passes = passes_of(kernel->problem, NULL);
@@ -91,6 +93,7 @@ const vo_variant VO_SIMD_NAME(vo_norm_long_rows) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {NORM_PASSES_KNOBS},
     .propose = propose,
     .prepare = prepare,

@@ -4,21 +4,30 @@
 #include "kernels/ops/norm/cpu/moments.h"
 #include "kernels/ops/norm/norm.h"
 
+typedef struct norm_weights {
+    vo_source source; // its data may be NULL
+    bool is_f32;      // and else of the data's type
+} norm_weights;
+
 typedef struct norm_job {
     norm_shape shape;
     visops_dtype dtype;
-    vo_source input, gamma, beta; // the weights' data may be NULL
+    vo_source input;
+    norm_weights gamma, beta;
     vo_outlet outlet;
 } norm_job;
-
-static inline int64_t norm_elements(const norm_shape *shape) {
-    return shape->images * shape->groups * shape->width * shape->pixels;
-}
 
 static inline int32_t norm_should_stream(const vo_problem *problem, const vo_device *device) {
     const norm_shape shape = vo_norm_shape(problem, NULL);
     return vo_should_stream(device,
-                            norm_elements(&shape) * vo_element_bytes(problem->desc.common.dtype));
+                            norm_extent(&shape, 0) * vo_element_bytes(problem->desc.common.dtype));
+}
+
+static inline norm_weights norm_weights_of(const norm_shape *shape, const void *data) {
+    const int64_t count = shape->groups * shape->width;
+    return data ? (norm_weights){vo_source_of(shape->weight_dtype, data, count),
+                                 shape->weight_dtype == VISOPS_F32}
+                : (norm_weights){0};
 }
 
 static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call) {
@@ -27,23 +36,44 @@ static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call)
     void *input = call->data[NORM_INPUT], *output = call->data[NORM_OUTPUT];
     norm_job job = {.shape = shape,
                     .dtype = dtype,
-                    .input = vo_source_of(dtype, input, norm_elements(&shape)),
+                    .input = vo_source_of(dtype, input, norm_extent(&shape, shape.input_gap)),
+                    .gamma = norm_weights_of(&shape, call->data[NORM_GAMMA]),
+                    .beta = norm_weights_of(&shape, call->data[NORM_BETA]),
                     .outlet =
                         vo_outlet_of(output, dtype, shape.act, vo_streams(kernel, input, output))};
-    job.input.is_output = input == output;
-    if (call->data[NORM_GAMMA])
-        job.gamma = vo_source_of(dtype, call->data[NORM_GAMMA], shape.groups * shape.width);
-    if (call->data[NORM_BETA])
-        job.beta = vo_source_of(dtype, call->data[NORM_BETA], shape.groups * shape.width);
+    // An output in the input's gaps is as near as one in its place.
+    const vo_source written = vo_source_of(dtype, output, norm_extent(&shape, shape.output_gap));
+    job.input.is_output =
+        (uintptr_t)output < (uintptr_t)job.input.end && (uintptr_t)input < (uintptr_t)written.end;
     return job;
 }
 
-VO_INLINE float weight_of(visops_dtype dtype, vo_source weights, int64_t channel, float absent) {
-    return weights.data ? vo_scalar_load(dtype, weights.data, channel) : absent;
+VO_INLINE float weight_of(visops_dtype dtype, norm_weights weights, int64_t channel, float absent) {
+    const void *data = weights.source.data;
+    if (!data)
+        return absent;
+    return weights.is_f32 ? vo_scalar_load(VISOPS_F32, data, channel)
+                          : vo_scalar_load(dtype, data, channel);
 }
 
-VO_INLINE vo_vec weights_of(visops_dtype dtype, vo_source weights, int64_t channel, float absent) {
-    return weights.data ? vo_read(dtype, weights, channel) : vo_splat(absent);
+VO_INLINE vo_vec weights_of(visops_dtype dtype, norm_weights weights, int64_t channel,
+                            float absent) {
+    if (!weights.source.data)
+        return vo_splat(absent);
+    return dtype != VISOPS_F32 && weights.is_f32 ? vo_read(VISOPS_F32, weights.source, channel)
+                                                 : vo_read(dtype, weights.source, channel);
+}
+
+// Where a contiguous set starts, in a tensor with this gap.
+VO_INLINE int64_t set_start(const norm_shape *shape, int64_t set, int64_t gap) {
+    return set * shape->width * shape->pixels + (gap ? set / shape->groups * gap : 0);
+}
+
+// The bytes from an element of the input to one that is read at least `bytes` later.
+VO_INLINE int64_t ahead_by(const norm_job *job, int64_t bytes) {
+    const int64_t channels = job->shape.groups * job->shape.width, gap = job->shape.input_gap;
+    const int64_t size = vo_element_bytes(job->dtype);
+    return gap ? vo_ceil_div(bytes, channels * size) * (channels + gap) * size : bytes;
 }
 
 VO_INLINE measured_grid measured_in(const norm_job *job, column_grid grid) {
@@ -73,7 +103,8 @@ VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span,
 // For a span of one pixel's channels, from `channel` on.
 VO_INLINE void write_channels(visops_dtype dtype, const norm_job *job, norm_span span,
                               int64_t channel, lane_scaling s, vo_writer *writer) {
-    const vo_source input = job->input, gamma = job->gamma, beta = job->beta;
+    const vo_source input = job->input;
+    const norm_weights gamma = job->gamma, beta = job->beta;
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t end = vo_min(done + VO_PIECE, span.count);
         float *to = vo_writer_cursor(writer);

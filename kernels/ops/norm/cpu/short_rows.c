@@ -28,21 +28,21 @@ VO_INLINE void widen_weights(visops_dtype dtype, const norm_job *job, wide_weigh
 }
 
 VO_INLINE lane_scaling measure_sets(visops_dtype dtype, const norm_job *job, int64_t first,
-                                    int64_t sets, int64_t size) {
+                                    int64_t sets, int64_t size, int64_t stride) {
     const vo_source input = job->input;
     moments m = {{0}, {0}, {0}};
     for (int64_t seen = 0; seen < size; seen += VO_LANES) {
         vo_vec x[VO_LANES];
         if (__builtin_expect(sets == VO_LANES, 1))
-            vo_read_rows(dtype, input, first + seen, size, VO_LANES, x, VO_LANES);
+            vo_read_rows(dtype, input, first + seen, stride, VO_LANES, x, VO_LANES);
         else
-            vo_read_rows(dtype, input, first + seen, size, (int)sets, x, VO_LANES);
+            vo_read_rows(dtype, input, first + seen, stride, (int)sets, x, VO_LANES);
         vo_transpose(x);
         m = size - seen >= VO_LANES ? moments_add(&m, seen, x, VO_LANES, VO_LANES)
                                     : moments_add(&m, seen, x, (int)(size - seen), VO_LANES);
     }
     const measured_grid rows = measured_in(job, column_matrix(first, size, 1, 1));
-    return moments_finish(&rows, m, 0, size, sets);
+    return moments_finish(&rows, m, 0, stride, sets);
 }
 
 // As write_channels, with the wide weights.
@@ -64,16 +64,22 @@ VO_INLINE void write_widened(visops_dtype dtype, vo_source input, norm_span span
 
 VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t set, int64_t end,
                               vo_writer *writer) {
-    const int64_t width = job->shape.width, size = width * job->shape.pixels;
-    const int64_t channels = job->shape.groups * width;
-    const int64_t ahead = vo_max(VO_LANES * size * vo_element_bytes(dtype), VO_LOOKAHEAD);
+    const norm_shape shape = job->shape;
+    const int64_t width = shape.width, size = width * shape.pixels, channels = shape.groups * width;
+    const int64_t ahead =
+        ahead_by(job, vo_max(VO_LANES * size * vo_element_bytes(dtype), VO_LOOKAHEAD));
+    // The sets in the lanes must be evenly spaced, so several groups stop at each gap.
+    const int64_t stride = size + (shape.groups == 1 ? shape.input_gap : 0);
+    const bool stops = shape.groups > 1 && shape.input_gap;
+    int64_t to = set_start(&shape, set, shape.output_gap);
     wide_weights weights;
     widen_weights(dtype, job, &weights);
-    for (int64_t channel = set * width % channels; set < end; set += VO_LANES) {
-        const int64_t sets = vo_min(VO_LANES, end - set);
-        const lane_scaling lanes = measure_sets(dtype, job, set * size, sets, size);
+    for (int64_t channel = set * width % channels, sets; set < end; set += sets) {
+        const int64_t first = set_start(&shape, set, shape.input_gap);
+        sets = vo_min(vo_min(VO_LANES, end - set), stops ? (channels - channel) / width : VO_LANES);
+        const lane_scaling lanes = measure_sets(dtype, job, first, sets, size, stride);
         for (int64_t i = 0; i < sets; i++) {
-            const norm_span span = {(set + i) * size, size, ahead};
+            const norm_span span = {first + i * stride, size, ahead};
             const scaling s = {lanes.centre[i], lanes.gain[i], lanes.shift[i]};
             if (weights.present)
                 write_widened(dtype, job->input, span, weights.gamma + channel,
@@ -81,6 +87,8 @@ VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t s
             else
                 write_set(dtype, job, span, channel, 0, s, writer);
             channel = channel + width < channels ? channel + width : 0;
+            if (shape.output_gap)
+                vo_writer_seek(writer, to += size + (channel ? 0 : shape.output_gap));
         }
     }
 }
@@ -95,9 +103,10 @@ static void short_task(const void *argument, int64_t task, int worker) {
     norm_job job = *(const norm_job *)argument;
     const int64_t size = job.shape.width * job.shape.pixels, first = task * sets_per_task(&job);
     const int64_t end = vo_min(first + sets_per_task(&job), job.shape.images * job.shape.groups);
-    job.input = vo_source_before(job.dtype, job.input, end * size);
+    job.input = vo_source_before(job.dtype, job.input,
+                                 set_start(&job.shape, end - 1, job.shape.input_gap) + size);
     vo_writer writer;
-    vo_writer_open(&writer, &job.outlet, first * size);
+    vo_writer_open(&writer, &job.outlet, set_start(&job.shape, first, job.shape.output_gap));
     VO_WITH_CONSTANT_DTYPE(job.dtype, normalise_sets(DTYPE, &job, first, end, &writer));
     vo_writer_close(&writer);
 }
@@ -113,6 +122,7 @@ static visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, NULL);
     const int64_t size = shape.width * shape.pixels;
     VO_TRY(vo_norm_accept(&shape, NORM_ROWS));
+    vo_norm_ask_for_weights(kernel);
     if (size > SHORT_SET)
         return vo_decline("it takes sets of up to %d elements, not %" PRId64, SHORT_SET, size);
     kernel->guarantee.error_bound =
@@ -133,6 +143,7 @@ const vo_variant VO_SIMD_NAME(vo_norm_short_rows) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = {VO_STREAM_KNOB},
     .propose = propose,
     .prepare = prepare,

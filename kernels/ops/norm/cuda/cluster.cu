@@ -22,18 +22,17 @@ __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Argume
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
     const int slices = a.slicing.slices, region = blockIdx.x >> (__ffs(slices) - 1);
-    const auto slice = Slice<T>::template of<std::is_same_v<Layout, Interleaved<T>>>(
-        a, region, blockIdx.x & (slices - 1));
+    const auto slice = slice_of<Layout>(a, region, blockIdx.x & (slices - 1));
     const Scratch scratch(a.slicing);
-    const int count = (slice.packs - slice.first + slice.step - 1) / slice.step;
+    const int count = slice.count();
     const Cluster cluster(slices);
     await_turn();
     arguments.pace.await(region);
     fetch_packs<true>(scratch.held + slice.first, slice.step,
-                      reinterpret_cast<const char *>(slice.input + slice.own),
-                      slice.own_step * sizeof(T), count, a.norm.input);
+                      reinterpret_cast<const char *>(slice.own_input()), a.input.step * sizeof(T),
+                      count, a.norm.input);
     Layout layout(a, slice, scratch.weights);
-    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
+    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels.value);
     await_packs();
 
     typename Layout::Accumulator accumulator;
@@ -75,6 +74,8 @@ visops_status prepare(vo_kernel *kernel) {
     const int32_t *knobs = kernel->config.values;
     State &state = state_of<State>(kernel);
     const Regions regions(kernel->problem, knobs[BAND]);
+    VO_TRY(accept_whole_packs(regions));
+    vo_norm_ask_for_weights(kernel);
     if (knobs[BAND] && (!regions.interleaved || regions.in_image == 1))
         return vo_decline("the channels do not divide into such bands");
     VO_TRY(
@@ -108,6 +109,7 @@ extern "C" const vo_variant vo_norm_cluster_cuda = {
     .name = "cluster",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"blocks", 5, {1, 2, 4, 8, 16}},
               {"threads", 3, {128, 256, 512}},
               {"band", 3, {0, 64, 128}},

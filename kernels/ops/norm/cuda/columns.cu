@@ -174,6 +174,7 @@ visops_status prepare_for(vo_kernel *kernel, const norm_shape &shape) {
 visops_status prepare(vo_kernel *kernel) {
     const norm_shape shape = vo_norm_shape(kernel->problem, nullptr);
     VO_TRY(vo_norm_accept(&shape, NORM_COLUMNS));
+    vo_norm_ask_for_weights(kernel);
     return with_float_type(kernel->problem->desc.common.dtype,
                            [&](auto zero) { return prepare_for<decltype(zero)>(kernel, shape); });
 }

@@ -17,17 +17,29 @@ VO_INLINE int64_t set_length(const norm_shape &s) {
 }
 
 struct Place {
-    int64_t offset, channel;
+    int64_t offset, gaps; // the elements that lie before it, and the gaps
+    int64_t channel;
+
+    template <typename T>
+    __device__ T input(const Norm &norm) const {
+        return *norm.input_at<T>(offset + gaps * norm.shape.input_gap);
+    }
+
+    template <typename T>
+    __device__ T &output(const Norm &norm) const {
+        return *norm.output_at<T>(offset + gaps * norm.shape.output_gap);
+    }
 };
 
 __device__ Place locate(const norm_shape &s, int64_t set, int64_t member) {
     if (s.form == NORM_COLUMNS)
-        return {(set / s.pixels * s.width + member) * s.pixels + set % s.pixels, member};
+        return {(set / s.pixels * s.width + member) * s.pixels + set % s.pixels, 0, member};
     const int64_t first_channel = set % s.groups * s.width;
     if (s.form == NORM_ROWS)
-        return {set * set_length(s) + member, first_channel + member / s.pixels};
+        return {set * set_length(s) + member, set / s.groups, first_channel + member / s.pixels};
     const int64_t channel = first_channel + member % s.width;
-    return {(set / s.groups * s.pixels + member / s.width) * s.groups * s.width + channel, channel};
+    const int64_t pixel = set / s.groups * s.pixels + member / s.width;
+    return {pixel * s.groups * s.width + channel, pixel, channel};
 }
 
 template <typename T>
@@ -39,22 +51,24 @@ __global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
         for (int64_t member = threadIdx.x; member < set_length(shape);) {
             Moments run = {};
             for (int i = 0; i < kRun && member < set_length(shape); i++, member += kThreads)
-                run = merge(run, {1, *norm.input_at<T>(locate(shape, set, member).offset), 0});
+                run = merge(run, {1, locate(shape, set, member).input<T>(norm), 0});
             moments = merge(moments, run);
         }
         const Statistics statistics = norm.eps.statistics(reduce_in_block(moments, kThreads));
         for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads) {
-            const auto [offset, channel] = locate(shape, set, member);
-            const float value =
-                normalise(*norm.input_at<T>(offset), statistics, norm.affine<T>(channel));
-            with_activation(norm.shape.act, [&, at = offset](auto activate) {
-                *norm.output_at<T>(at) = T(activate(value));
+            const Place place = locate(shape, set, member);
+            float value = place.input<T>(norm);
+            norm.with_weight_type<T>([&](auto zero) {
+                value = normalise(value, statistics, norm.affine<decltype(zero)>(place.channel));
             });
+            with_activation(norm.shape.act,
+                            [&](auto activate) { place.output<T>(norm) = T(activate(value)); });
         }
     }
 }
 
 visops_status prepare(vo_kernel *kernel) {
+    vo_norm_ask_for_weights(kernel);
     const int64_t length = set_length(vo_norm_shape(kernel->problem, nullptr));
     kernel->guarantee.error_bound = norm_error_bound(
         kernel->problem, vo_min(length / kThreads, kRun + length / kThreads / kRun));
@@ -75,6 +89,7 @@ extern "C" const vo_variant vo_norm_direct_cuda = {
     .name = "direct",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::prepare,
     .run = vo::run,
 };

@@ -7,6 +7,7 @@
 // whose green context cannot hold the grid takes the same slices in two passes.
 #include "kernels/cuda/pace.cuh"
 #include "kernels/cuda/pipeline.cuh"
+#include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/cuda/ptx/tma.cuh"
 #include "kernels/ops/norm/cuda/exchange.cuh"
 #include "kernels/ops/norm/cuda/layouts.cuh"
@@ -20,6 +21,7 @@ namespace {
 enum { THREADS, KIB, PACE };   // knobs; the second is the most for a slice
 constexpr int kChunkPacks = 4; // for each thread
 constexpr int kMostStages = 32;
+constexpr int kLeastTmaBytes = 512; // of a copy
 
 struct Schedule {
     int teams;
@@ -40,9 +42,14 @@ struct Arguments {
     Schedule schedule;
 };
 
-// One thread's walk through the chunks of all its block's slices.
-template <typename T>
+// What one copy into a stage takes: all of a dense chunk, and else a pixel or a pack.
+enum class Piece { kChunk, kPixel, kPack };
+
+// A thread's walk through the chunks of all its block's slices.
+template <typename Layout>
 struct Producer {
+    using T = typename Layout::Element;
+
     const Arguments &arguments;
     const Pipeline &pipeline;
     int64_t region;
@@ -52,31 +59,77 @@ struct Producer {
     int loaded = 0;
     Pipeline::Cursor cursor = {};
 
-    __device__ static bool is_producer() { return threadIdx.x == blockDim.x - 1; }
+    __device__ Piece piece() const {
+        const Sliced &a = arguments.sliced;
+        if (!Layout::kMayHaveGaps || !a.input.gap)
+            return Piece::kChunk;
+        return pixel_bytes() >= kLeastTmaBytes ? Piece::kPixel : Piece::kPack;
+    }
+
+    // At a stage's mbarrier.
+    __device__ int arrivals() const { return piece() == Piece::kPack ? blockDim.x : 1; }
+
+    __device__ bool is_producer() const {
+        return is_last_thread() || piece() == Piece::kPack ||
+               (piece() == Piece::kPixel && starts_pixels());
+    }
 
     // Until `count` chunks have been asked for in all.
     __device__ void load_until(int count) {
         const auto &[a, schedule] = arguments;
-        const int chunk_packs = kChunkPacks * a.slicing.threads;
         for (; is_producer() && loaded < count && region < a.regions;
              loaded++, pipeline.advance(cursor)) {
             if (fill == 0) {
-                const auto slice = Slice<T>::of(a, region, rank);
-                from = slice.input + slice.start;
+                const auto slice = slice_of<Layout>(a, region, rank);
+                from = piece() == Piece::kChunk ? slice.input + slice.start : slice.own_input();
                 packs = slice.packs;
             }
-            const int first = schedule.chunk_of(fill) * chunk_packs;
-            const int bytes = max(0, min(packs - first, chunk_packs)) * kPackBytes;
-            pipeline.full(cursor).arrive_expect_tx(bytes);
-            if (bytes)
-                tma_load(pipeline.address(cursor), from + int64_t(first) * kVector<T>, bytes,
-                         pipeline.full(cursor),
-                         fill >= schedule.dropped ? L2Policy::evict_first()
-                                                  : L2Policy::evict_normal());
+            load_chunk(schedule.chunk_of(fill), fill >= schedule.dropped
+                                                    ? L2Policy::evict_first()
+                                                    : L2Policy::evict_normal());
             if (++fill == schedule.fills()) {
                 fill = 0;
                 region += schedule.teams;
             }
+        }
+    }
+
+  private:
+    __device__ static bool is_last_thread() { return threadIdx.x == blockDim.x - 1; }
+    __device__ bool starts_pixels() const {
+        return divide(threadIdx.x * kVector<T>, arguments.sliced.slicing.channels).remainder == 0;
+    }
+    __device__ int pixel_bytes() const {
+        return arguments.sliced.slicing.channels.value * int(sizeof(T));
+    }
+
+    __device__ void load_chunk(int chunk, L2Policy policy) const {
+        const Sliced &a = arguments.sliced;
+        const int threads = a.slicing.threads;
+        const int count = max(0, min(packs - chunk * kChunkPacks * threads, kChunkPacks * threads));
+        const T *source = from + chunk * kChunkPacks * a.input.step;
+        const Mbarrier full = pipeline.full(cursor);
+        // Calls copy(to, from) for each of this thread's packs.
+        const auto for_own_packs = [&](auto copy) {
+#pragma unroll 1
+            for (int pack = threadIdx.x < threads ? threadIdx.x : count; pack < count;
+                 pack += threads, source += a.input.step)
+                copy(pipeline.address(cursor) + pack * kPackBytes, source);
+        };
+        if (piece() == Piece::kPack) {
+            for_own_packs([](uint32_t to, const T *pack) { cp_async<kPackBytes>(to, pack); });
+            full.arrive_after_cp_async();
+            return;
+        }
+        if (is_last_thread())
+            full.arrive_expect_tx(count * kPackBytes);
+        if (piece() == Piece::kChunk) {
+            if (count)
+                tma_load(pipeline.address(cursor), source, count * kPackBytes, full, policy);
+        } else if (starts_pixels()) {
+            for_own_packs([&](uint32_t to, const T *pixel) {
+                tma_load(to, pixel, pixel_bytes(), full, policy);
+            });
         }
     }
 };
@@ -108,11 +161,11 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     __shared__ Pipeline::Barriers barriers[kMostStages];
     const Pipeline pipeline = {shared_address(barriers), shared_address(scratch.held),
                                schedule.stages, chunk_packs * kPackBytes};
+    Producer<Layout> producer = {arguments, pipeline, team, rank};
     if (threadIdx.x < schedule.stages)
-        pipeline.init(threadIdx.x, 1, 1);
+        pipeline.init(threadIdx.x, producer.arrivals(), 1);
     __syncthreads();
     const auto grid = cooperative_groups::this_grid();
-    Producer<T> producer = {arguments, pipeline, team, rank};
     Pipeline::Cursor oldest = {};
     int released = 0; // chunks
     // The producer is a consumer too, so the block's barrier stands in for the empty mbarriers.
@@ -134,7 +187,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     producer.load_until(schedule.stages);
 
     for (int round = 0, region = team; region < a.regions; round++, region += schedule.teams) {
-        const auto slice = Slice<T>::of(a, region, rank);
+        const auto slice = slice_of<Layout>(a, region, rank);
         const auto packs_from = [&](int chunk) {
             return slice.packs - slice.first - chunk * chunk_packs;
         };
@@ -191,6 +244,8 @@ visops_status prepare(vo_kernel *kernel) {
     if (problem->desc.common.align < kPackBytes)
         return vo_decline("it needs align=%d", kPackBytes);
     const Regions regions(problem);
+    VO_TRY(accept_whole_packs(regions));
+    vo_norm_ask_for_weights(kernel);
     const int64_t count = vo_max(regions.count, 1), blocks = kernel->device->identity.units;
     VO_TRY(accept_blocks(count + blocks));
     // The most teams that keep slices to their size, and then the fewest for as many rounds.
@@ -244,6 +299,7 @@ extern "C" const vo_variant vo_norm_grid_cuda = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .least_capability = 90,
+    .takes_pitches = true,
     .knobs = {{"threads", 2, {256, 512}}, {"kib", 3, {128, 192, 256}}, {"pace", 3, {70, 130, 200}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

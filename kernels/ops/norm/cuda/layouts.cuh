@@ -11,6 +11,8 @@ namespace vo {
 template <typename T>
 struct Planar {
     using Element = T;
+    using Slice = vo::Slice<T>;
+    static constexpr bool kMayHaveGaps = false;
 
     struct Accumulator {
         Moments moments = {};
@@ -19,11 +21,11 @@ struct Planar {
             add_values(moments, values);
         }
 
-        __device__ void reduce(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
+        __device__ void reduce(const Sliced &a, const Slice &slice, const Scratch &scratch) {
             moments = a.norm.eps.checked(
                 moments, [&](unsigned i) { return slice.element(i / kVector<T>, i % kVector<T>); });
             if (threadIdx.x < slice.edges)
-                moments = merge(moments, {1, slice.input[slice.span.edge(threadIdx.x)], 0});
+                moments = merge(moments, {1, slice.input_edge(threadIdx.x), 0});
             moments = reduce_in_block(moments, blockDim.x);
             if (threadIdx.x == 0)
                 *scratch.moments = moments;
@@ -40,7 +42,7 @@ struct Planar {
         a.norm.stage_weights<T>(scratch.weights, first_channel, count);
     }
 
-    __device__ Planar(const Sliced &a, const Slice<T> &slice, const Affine *first_weights)
+    __device__ Planar(const Sliced &a, const Slice &slice, const Affine *first_weights)
         : region_weights(first_weights), stride(a.slicing.stride),
           plane(int(vo_min(a.slicing.pixels.value, 1 << 30))) {
         const auto [channel, pixel] = divide(slice.own, a.slicing.pixels);
@@ -52,7 +54,7 @@ struct Planar {
         statistics = *scratch.statistics;
     }
 
-    __device__ float edge(const Sliced &a, const Slice<T> &slice, const Scratch &) const {
+    __device__ float edge(const Sliced &a, const Slice &slice, const Scratch &) const {
         const int64_t at = slice.span.edge(threadIdx.x);
         return normalise(slice.input[at], statistics,
                          region_weights[divide(at, a.slicing.pixels).quotient]);
@@ -67,9 +69,11 @@ struct Planar {
     }
 };
 
-template <typename T>
+template <typename T, typename AnySlice = Slice<T>>
 struct Interleaved {
     using Element = T;
+    using Slice = AnySlice;
+    static constexpr bool kMayHaveGaps = true;
     static constexpr int N = kVector<T>;
 
     struct Accumulator {
@@ -78,7 +82,7 @@ struct Interleaved {
         __device__ __forceinline__ void add(const Floats<T> &values) { moments.add(values); }
 
         // The table's entries run through the channels again and again, from the head's end on.
-        __device__ void reduce(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) {
+        __device__ void reduce(const Sliced &a, const Slice &slice, const Scratch &scratch) {
             const LaneTable<N> table(
                 scratch.table, moments, {slice.packs / slice.step, slice.packs % slice.step},
                 a.norm.eps, [&](int pack, int lane) { return slice.element(pack, lane); });
@@ -96,7 +100,7 @@ struct Interleaved {
                 [&](int group, Moments whole) {
                     for (int edge = 0; edge < slice.edges; edge++)
                         if (edge_channel(slice, edge, channels) / width.value == group)
-                            whole = merge(whole, {1, slice.input[slice.span.edge(edge)], 0});
+                            whole = merge(whole, {1, slice.input_edge(edge), 0});
                     scratch.moments[group] = whole;
                 });
             __syncthreads();
@@ -112,20 +116,21 @@ struct Interleaved {
         a.norm.stage_weights<T, true>(scratch.weights, first_channel, count);
     }
 
-    __device__ Interleaved(const Sliced &a, const Slice<T> &slice, const Affine *)
-        : channel((slice.span.head + threadIdx.x * N) % unsigned(a.slicing.channels)) {}
+    __device__ Interleaved(const Sliced &a, const Slice &slice, const Affine *)
+        : channel((slice.span.head + threadIdx.x * N) % unsigned(a.slicing.channels.value)) {}
 
     __device__ void begin(const Sliced &a, const Scratch &scratch) {
 #pragma unroll
-        for (int i = 0; i < N; i++, channel = channel + 1 < a.slicing.channels ? channel + 1 : 0) {
+        for (int i = 0; i < N;
+             i++, channel = channel + 1 < a.slicing.channels.value ? channel + 1 : 0) {
             statistics[i] = scratch.statistics[divide(channel, a.slicing.width).quotient];
             affines[i] = scratch.weights[staggered(channel)];
         }
     }
 
-    __device__ float edge(const Sliced &a, const Slice<T> &slice, const Scratch &scratch) const {
-        const int at = edge_channel(slice, threadIdx.x, a.slicing.channels);
-        return normalise(slice.input[slice.span.edge(threadIdx.x)],
+    __device__ float edge(const Sliced &a, const Slice &slice, const Scratch &scratch) const {
+        const int at = edge_channel(slice, threadIdx.x, a.slicing.channels.value);
+        return normalise(slice.input_edge(threadIdx.x),
                          scratch.statistics[at / a.slicing.width.value],
                          scratch.weights[staggered(at)]);
     }
@@ -139,34 +144,48 @@ struct Interleaved {
 
   private:
     // The region ends with a whole pixel, so the tail's channels count back from there.
-    __device__ static int edge_channel(const Slice<T> &slice, int edge, int channels) {
+    __device__ static int edge_channel(const Slice &slice, int edge, int channels) {
         return (edge < slice.span.head ? edge : channels * N + edge - slice.span.edges) % channels;
     }
 };
 
+template <typename T>
+using Scattered = Interleaved<T, ScatteredSlice<T>>;
+
+template <typename Layout>
+__device__ __forceinline__ typename Layout::Slice slice_of(const Sliced &a, int64_t region,
+                                                           int rank) {
+    return {a, region, rank, Layout::kMayHaveGaps};
+}
+
 // Writes a block's edges, and calls walk(write). That must call write(bits) with each of the
 // thread's packs of the input, in order.
-template <typename Layout, typename T, typename Walk>
-__device__ __forceinline__ void write_slice(const Sliced &a, Layout &layout, const Slice<T> &slice,
+template <typename Layout, typename Walk>
+__device__ __forceinline__ void write_slice(const Sliced &a, Layout &layout,
+                                            const typename Layout::Slice &slice,
                                             const Scratch &scratch, Walk walk) {
+    using T = typename Layout::Element;
     layout.begin(a, scratch);
     const float edge = threadIdx.x < slice.edges ? layout.edge(a, slice, scratch) : 0;
-    T *output = slice.output + slice.own;
+    T *output = opaque(slice.own_output());
     with_activation(a.norm.shape.act, [&](auto activate) {
         walk([&](uint4 bits) {
-            bits = narrow<T>(activate(layout.apply(widen<T>(bits))));
-            if (a.slicing.streams)
-                __stcs(reinterpret_cast<uint4 *>(output), bits);
-            else
-                *reinterpret_cast<uint4 *>(output) = bits;
-            output += slice.own_step;
+            slice.store(output, narrow<T>(activate(layout.apply(widen<T>(bits)))));
+            output += a.output.step;
         });
         if (threadIdx.x < slice.edges)
-            slice.output[slice.span.edge(threadIdx.x)] = T(activate(edge));
+            slice.output_edge(threadIdx.x) = T(activate(edge));
     });
 }
 
-// Calls `function` with a null pointer to the problem's layout.
+inline visops_status accept_whole_packs(const Regions &regions) {
+    return regions.scattered
+               ? vo_decline("with pitches, it needs align=%d and pixels of whole packs of %d bytes",
+                            kPackBytes, kPackBytes)
+               : VISOPS_OK;
+}
+
+// Calls `function` with a null pointer to the layout of a problem that is not scattered.
 template <typename Function>
 auto with_layout(const vo_problem *problem, const Slicing &slicing, Function function) {
     return with_float_type(problem->desc.common.dtype, [&](auto zero) {

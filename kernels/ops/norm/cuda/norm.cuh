@@ -7,6 +7,10 @@
 
 namespace vo {
 
+inline int element_bytes(const vo_problem *problem) {
+    return int(visops_dtype_size(problem->desc.common.dtype));
+}
+
 struct Affine {
     float gamma, beta;
 };
@@ -31,7 +35,8 @@ struct Norm {
 
     Norm(const vo_kernel *kernel, const vo_call *call)
         : shape(vo_norm_shape(kernel->problem, call)), eps(shape.eps),
-          input(call->data[NORM_INPUT], vo_tensor_bytes(&call->tensors[NORM_INPUT])),
+          input(call->data[NORM_INPUT],
+                norm_extent(&shape, shape.input_gap) * element_bytes(kernel->problem)),
           gamma(call->data[NORM_GAMMA]), beta(call->data[NORM_BETA]),
           output(call->data[NORM_OUTPUT]) {}
 
@@ -45,10 +50,19 @@ struct Norm {
         return static_cast<T *>(output) + offset;
     }
 
-    template <typename T>
+    // Calls `function` with a value of the weights' type, where the data's is T.
+    template <typename T, typename Function>
+    __device__ __forceinline__ void with_weight_type(Function function) const {
+        if (std::is_same_v<T, float> || shape.weight_dtype == VISOPS_F32)
+            function(float());
+        else
+            function(T());
+    }
+
+    template <typename W>
     __device__ __forceinline__ Affine affine(int64_t channel) const {
-        return {gamma ? float(static_cast<const T *>(gamma)[channel]) : 1,
-                beta ? float(static_cast<const T *>(beta)[channel]) : 0};
+        return {gamma ? float(static_cast<const W *>(gamma)[channel]) : 1,
+                beta ? float(static_cast<const W *>(beta)[channel]) : 0};
     }
 
     // For a whole block, before a barrier. Weights are read from shared memory, as a load that hits
@@ -56,9 +70,11 @@ struct Norm {
     template <typename T, bool kStaggered = false>
     __device__ __forceinline__ void stage_weights(Affine *table, int64_t first_channel,
                                                   int count) const {
+        with_weight_type<T>([&](auto zero) {
 #pragma unroll 2
-        for (int i = threadIdx.x; i < count; i += blockDim.x)
-            table[kStaggered ? staggered(i) : i] = affine<T>(first_channel + i);
+            for (int i = threadIdx.x; i < count; i += blockDim.x)
+                table[kStaggered ? staggered(i) : i] = affine<decltype(zero)>(first_channel + i);
+        });
     }
 };
 
@@ -123,10 +139,6 @@ struct LaneTable {
         return {float(even_share + (entry < longer_entries)), lane.x, lane.y};
     }
 };
-
-inline int element_bytes(const vo_problem *problem) {
-    return int(visops_dtype_size(problem->desc.common.dtype));
-}
 
 // For a kernel whose threads each take up to `steps` steps before their moments are merged.
 inline double norm_error_bound(const vo_problem *problem, int64_t steps) {

@@ -10,11 +10,35 @@ namespace {
 enum { THREADS, BLOCKS }; // knobs; the blocks are for each multiprocessor
 
 // Calls use(bits) for each of this thread's packs. kAligned: input and output are in phase.
-template <bool kAligned, typename T, typename Use>
-__device__ __forceinline__ void read(const Sliced &a, const Slice<T> &slice, Use use) {
-    for_each_pack<kAligned, kAligned ? 4 : 2>(slice.input + slice.start, kVector<T>, slice.first,
-                                              slice.packs, slice.step, a.norm.input,
-                                              [&](int, uint4 bits) { use(bits); });
+template <typename Layout, bool kAligned, typename Use>
+__device__ __forceinline__ void read(const Sliced &a, const typename Layout::Slice &slice,
+                                     Use use) {
+    using T = typename Layout::Element;
+    if constexpr (std::is_same_v<Layout, Scattered<T>>) {
+#pragma unroll 1
+        for (int pack = 0, count = slice.count(); pack < count; pack++)
+            use(slice.load(pack));
+    } else if constexpr (kAligned && Layout::kMayHaveGaps) {
+        constexpr int kBatch = 4;
+        const T *from = slice.own_input();
+        for (int left = slice.count(); left > 0; left -= kBatch) {
+            uint4 bits[kBatch];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++) {
+                bits[i] = *reinterpret_cast<const uint4 *>(from);
+                if (i + 1 < left)
+                    from += a.input.step;
+            }
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                if (i < left)
+                    use(bits[i]);
+        }
+    } else {
+        for_each_pack<kAligned, kAligned ? 4 : 2>(
+            slice.input + slice.start, kVector<T>, slice.first, slice.packs, slice.step,
+            a.norm.input, [&](int, uint4 bits) { use(bits); });
+    }
 }
 
 // The workspace holds the moments as partials [region, set, slice].
@@ -26,12 +50,12 @@ __device__ Moments &partial(const Sliced &a, int64_t region, int set, int rank) 
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
     const int region = blockIdx.x / a.slicing.slices, rank = blockIdx.x % a.slicing.slices;
-    const auto slice = Slice<typename Layout::Element>::of(a, region, rank);
+    const auto slice = slice_of<Layout>(a, region, rank);
     const Scratch scratch(a.slicing);
     await_turn();
     typename Layout::Accumulator accumulator;
-    read<kAligned>(a, slice,
-                   [&](uint4 bits) { accumulator.add(widen<typename Layout::Element>(bits)); });
+    read<Layout, kAligned>(
+        a, slice, [&](uint4 bits) { accumulator.add(widen<typename Layout::Element>(bits)); });
     accumulator.reduce(a, slice, scratch);
     for (int set = threadIdx.x; set < a.slicing.sets; set += blockDim.x)
         partial(a, region, set, rank) = scratch.moments[set];
@@ -40,15 +64,15 @@ __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant_
 // It goes backwards, as L2 holds what the first pass read last.
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
-    using T = typename Layout::Element;
     const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.slices;
-    const auto slice = Slice<T>::of(a, region, block % a.slicing.slices);
+    const auto slice = slice_of<Layout>(a, region, block % a.slicing.slices);
     const Scratch scratch(a.slicing);
     Layout layout(a, slice, scratch.weights);
     await_turn();
-    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels);
+    Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels.value);
     merge_partials(a, scratch, [&](int set, int rank) { return partial(a, region, set, rank); });
-    write_slice(a, layout, slice, scratch, [&](auto write) { read<kAligned>(a, slice, write); });
+    write_slice(a, layout, slice, scratch,
+                [&](auto write) { read<Layout, kAligned>(a, slice, write); });
 }
 
 struct State {
@@ -86,6 +110,7 @@ visops_status prepare(vo_kernel *kernel) {
     const int64_t slices =
         vo_min(vo_max(slices_to_fill_device(kernel, regions.count), fewest), most);
     State &state = state_of<State>(kernel);
+    vo_norm_ask_for_weights(kernel);
     VO_TRY(state.slicing.cut(problem, kernel->device, regions, threads, slices));
     VO_TRY(accept_blocks(regions.count * slices));
     kernel->workspace_bytes = slices * partials_bytes;
@@ -110,14 +135,17 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 visops_status TwoPasses::load(const vo_kernel *kernel, const Slicing &slicing, int threads) {
     const bool aligned = kernel->problem->desc.common.align >= kPackBytes;
+    const auto load_both = [&](void (*first)(Sliced), void (*second)(Sliced)) {
+        VO_TRY(first_.load(kernel->device, first, threads, slicing.scratch_bytes));
+        return second_.load(kernel->device, second, threads, slicing.scratch_bytes);
+    };
     return with_layout(kernel->problem, slicing, [&](auto *layout) {
         using Layout = std::remove_pointer_t<decltype(layout)>;
-        VO_TRY(first_.load(kernel->device,
-                           aligned ? first_pass<Layout, true> : first_pass<Layout, false>, threads,
-                           slicing.scratch_bytes));
-        return second_.load(kernel->device,
-                            aligned ? second_pass<Layout, true> : second_pass<Layout, false>,
-                            threads, slicing.scratch_bytes);
+        using Gathered = Scattered<typename Layout::Element>;
+        if (slicing.scattered)
+            return load_both(first_pass<Gathered, false>, second_pass<Gathered, false>);
+        return aligned ? load_both(first_pass<Layout, true>, second_pass<Layout, true>)
+                       : load_both(first_pass<Layout, false>, second_pass<Layout, false>);
     });
 }
 
@@ -132,6 +160,7 @@ extern "C" const vo_variant vo_norm_passes_cuda = {
     .name = "passes",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 3, {256, 512, 1024}}, {"blocks", 4, {1, 2, 4, 16}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

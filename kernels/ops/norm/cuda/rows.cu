@@ -15,6 +15,10 @@ struct Rows {
     int length;       // in elements
     int count;        // in a block
     int weight_packs; // of shared memory
+    // For tensors with gaps:
+    int word_bytes;     // the widest access that every row is aligned to
+    Divisor words;      // of a row
+    Divisor image_rows; // the groups, but no more than a block has rows
 };
 
 struct Arguments {
@@ -32,40 +36,64 @@ __device__ __forceinline__ Floats<T> read_shared(const T *address) {
     return widen<T>(kAligned ? packs[0] : realign(packs[0], packs[1], phase));
 }
 
-// The weights of rows that all have the same channels, one for each element.
-template <typename T, bool kAligned>
+// The weights of rows that all have the same channels, one for each element. Those of a pack of T
+// may be two packs of W, which then lie in two tables, so that adjacent threads read adjacent
+// packs.
+template <typename T, typename W, bool kAligned>
 struct ChannelWeights {
-    T *gamma, *beta;
+    static constexpr bool kHasGroups = false;
+    static constexpr int kTables = sizeof(W) / sizeof(T); // for each of gamma and beta
+
+    uint4 *gamma, *beta;
+    int table_packs;
 
     __device__ ChannelWeights(const Arguments &a, uint4 *shared, int64_t, int)
-        : gamma(reinterpret_cast<T *>(shared)),
-          beta(reinterpret_cast<T *>(shared + a.rows.weight_packs / 2)) {
+        : gamma(shared), beta(shared + a.rows.weight_packs / 2),
+          table_packs(a.rows.weight_packs / (2 * kTables)) {
         stage(gamma, a.norm.gamma, a.rows.length, 1);
         stage(beta, a.norm.beta, a.rows.length, 0);
     }
 
     __device__ __forceinline__ Floats<T> apply(const Arguments &, Floats<T> values,
                                                Statistics statistics, int at) const {
-        const Floats<T> gammas = read_shared<true>(gamma + at),
-                        betas = read_shared<true>(beta + at);
 #pragma unroll
-        for (int i = 0; i < kVector<T>; i++)
-            values[i] = normalise(values[i], statistics, {gammas[i], betas[i]});
+        for (int table = 0; table < kTables; table++) {
+            const int offset = table * table_packs * kVector<T> + at;
+            const Floats<W> gammas = read(gamma, offset), betas = read(beta, offset);
+#pragma unroll
+            for (int i = 0; i < kVector<W>; i++) {
+                float &value = values[table * kVector<W> + i];
+                value = normalise(value, statistics, {gammas[i], betas[i]});
+            }
+        }
         return values;
     }
 
   private:
-    __device__ static void stage(T *to, const void *weights, int length, float absent) {
-        const T *from = static_cast<const T *>(weights);
+    // `offset` counts elements of T.
+    __device__ static Floats<W> read(const uint4 *tables, int offset) {
+        return widen<W>(
+            *reinterpret_cast<const uint4 *>(reinterpret_cast<const T *>(tables) + offset));
+    }
+
+    __device__ W *place(uint4 *tables, unsigned channel) const {
+        if (kTables == 1)
+            return reinterpret_cast<W *>(tables) + channel;
+        uint4 *pack = tables + channel / kVector<W> % kTables * table_packs + channel / kVector<T>;
+        return reinterpret_cast<W *>(pack) + channel % kVector<W>;
+    }
+
+    __device__ void stage(uint4 *tables, const void *weights, int length, float absent) const {
+        const W *from = static_cast<const W *>(weights);
         if (kAligned && from) {
 #pragma unroll 1
-            for (int at = threadIdx.x * kVector<T>; at < length; at += blockDim.x * kVector<T>)
-                cp_async_word(reinterpret_cast<uint4 *>(to + at),
+            for (int at = threadIdx.x * kVector<W>; at < length; at += blockDim.x * kVector<W>)
+                cp_async_word(reinterpret_cast<uint4 *>(place(tables, at)),
                               reinterpret_cast<const uint4 *>(from + at));
         } else {
 #pragma unroll 2
             for (int at = threadIdx.x; at < length; at += blockDim.x)
-                to[at] = from ? from[at] : T(absent);
+                *place(tables, at) = from ? from[at] : W(absent);
         }
     }
 };
@@ -73,17 +101,21 @@ struct ChannelWeights {
 // The weights of rows that are groups, one for each plane.
 template <typename T>
 struct PlaneWeights {
+    static constexpr bool kHasGroups = true;
+
     const Affine *own;
 
     __device__ PlaneWeights(const Arguments &a, uint4 *shared, int64_t first_row, int row) {
         Affine *table = reinterpret_cast<Affine *>(shared);
         own = table + row * a.width.value;
+        a.norm.with_weight_type<T>([&](auto zero) {
 #pragma unroll 1
-        for (int i = threadIdx.x; i < a.rows.count * a.width.value; i += blockDim.x) {
-            const auto [offset, within] = divide(i, a.width);
-            table[i] = a.norm.affine<T>(
-                divide(first_row + offset, a.groups).remainder * a.width.value + within);
-        }
+            for (int i = threadIdx.x; i < a.rows.count * a.width.value; i += blockDim.x) {
+                const auto [offset, within] = divide(i, a.width);
+                table[i] = a.norm.affine<decltype(zero)>(
+                    divide(first_row + offset, a.groups).remainder * a.width.value + within);
+            }
+        });
     }
 
     __device__ __forceinline__ Floats<T> apply(const Arguments &a, Floats<T> values,
@@ -92,6 +124,73 @@ struct PlaneWeights {
         return normalise_planar(values, statistics, own + plane, a.pixels.value - pixel,
                                 a.pixels.value);
     }
+};
+
+// A block's rows, which are adjacent in shared memory. In a tensor, a gap follows each image.
+template <typename T, bool kAligned, bool kHasGroups>
+class Stretch {
+  public:
+    __device__ Stretch(const Arguments &a, uint4 *memory, const T *tensor, int64_t gap,
+                       int64_t first, int count)
+        : Stretch(a, memory, tensor + first * a.rows.length, gap,
+                  kHasGroups ? divide(first, a.groups) : Division<int64_t>{first, 0}, count) {}
+
+    __device__ T *data() const { return tile().row(0); }
+
+    // These are as a Tile's.
+    __device__ __forceinline__ void fetch() const {
+        if (!gap_bytes_)
+            return tile().fetch(a_.norm.input);
+        for_each_word([](auto *held, auto *global) { cp_async_word(held, global); });
+    }
+
+    __device__ __forceinline__ void store() const {
+        if (!gap_bytes_)
+            return tile().store();
+        __syncthreads();
+        for_each_word([](auto *held, auto *global) { *global = *held; });
+    }
+
+  private:
+    __device__ Stretch(const Arguments &a, uint4 *memory, const T *without_gaps, int64_t gap,
+                       Division<int64_t> image, int count)
+        : a_(a), memory_(memory), global_(const_cast<T *>(without_gaps) + image.quotient * gap),
+          gap_bytes_(uint32_t(gap * sizeof(T))), count_(count),
+          lead_(int(vo_max(image.remainder - (a.groups.value - a.rows.image_rows.value), 0))) {}
+
+    __device__ Tile<T> tile() const { return {memory_, global_, count_ * a_.rows.length}; }
+
+    template <typename Word, typename Move>
+    __device__ __forceinline__ void for_each(Move move) const {
+        const Divisor words = a_.rows.words;
+#pragma unroll 1
+        for (int word = threadIdx.x; word < count_ * words.value; word += blockDim.x) {
+            const int row = divide(word, words).quotient;
+            const uint32_t gaps =
+                kHasGroups ? divide(lead_ + row, a_.rows.image_rows).quotient : row;
+            char *start = reinterpret_cast<char *>(global_) + uint64_t(gaps) * gap_bytes_;
+            move(reinterpret_cast<Word *>(data()) + word, reinterpret_cast<Word *>(start) + word);
+        }
+    }
+
+    template <typename Move>
+    __device__ __forceinline__ void for_each_word(Move move) const {
+        if constexpr (kAligned)
+            for_each<uint4>(move);
+        else if (a_.rows.word_bytes == sizeof(uint2))
+            for_each<uint2>(move);
+        else if (sizeof(T) == sizeof(uint32_t) || a_.rows.word_bytes == sizeof(uint32_t))
+            for_each<uint32_t>(move);
+        else
+            for_each<uint16_t>(move);
+    }
+
+    const Arguments &a_;
+    uint4 *memory_;
+    T *global_;
+    uint32_t gap_bytes_;
+    int count_;
+    int lead_; // of the first image's `image_rows`, those before the block's
 };
 
 // kAligned: the tensors, the weights and the rows are whole packs.
@@ -104,16 +203,17 @@ __global__ void __launch_bounds__(256) rows(const Arguments a) {
     const int length = a.rows.length,
               count = int(vo_min(a.rows.count, norm.shape.images * a.groups.value - first));
     uint4 *memory = shared + a.rows.weight_packs;
-    const Tile<T> from(memory, norm.input_at<T>(first * length), count * length);
-    const Tile<T> to(memory + (kAligned ? 0 : row_room(count * length * sizeof(T))),
-                     norm.output_at<T>(first * length), count * length);
+    using Held = Stretch<T, kAligned, Weights::kHasGroups>;
+    const Held from(a, memory, norm.input_at<T>(0), norm.shape.input_gap, first, count);
+    const Held to(a, memory + (kAligned ? 0 : row_room(count * length * sizeof(T))),
+                  norm.output_at<T>(0), norm.shape.output_gap, first, count);
     const Teams teams(a.rows.count, 1);
     const int end = teams.own < count ? length : 0;
-    const T *input = from.row(0) + teams.own * length;
-    T *output = to.row(0) + teams.own * length;
+    const T *input = from.data() + teams.own * length;
+    T *output = to.data() + teams.own * length;
 
     await_turn();
-    from.fetch(norm.input);
+    from.fetch();
     const Weights weights(a, shared, first, teams.own);
     await_tile();
     Moments moments = {};
@@ -172,19 +272,30 @@ visops_status prepare(vo_kernel *kernel) {
     const int lanes =
         int(vo_min(vo_power_of_two(vo_ceil_div(packs, kernel->config.values[PACKS])), threads));
     State &state = state_of<State>(kernel);
+    vo_norm_ask_for_weights(kernel);
+    const int size = element_bytes(kernel->problem);
+    const int tables = int(visops_dtype_size(shape.weight_dtype)) / size;
+    const int limits = int(bytes | vo_max(kernel->problem->desc.common.align, size) | kPackBytes);
+    const int word_bytes = limits & -limits;
     // The stray values in a row's last pack may look up weights past the last.
     const int64_t table_bytes = (threads / lanes * shape.width + kPackBytes) * sizeof(Affine);
-    state.rows = {int(shape.width * shape.pixels), threads / lanes,
-                  per_element ? 2 * packs : packs_for(table_bytes)};
+    state.rows = {int(shape.width * shape.pixels),
+                  threads / lanes,
+                  per_element ? 2 * tables * packs : packs_for(table_bytes),
+                  word_bytes,
+                  Divisor(int(vo_max(bytes / word_bytes, 1))),
+                  Divisor(int(vo_min(shape.groups, threads / lanes)))};
     VO_TRY(accept_blocks(vo_ceil_div(shape.images * shape.groups, state.rows.count)));
     kernel->guarantee.error_bound = norm_error_bound(kernel->problem, packs / lanes);
-    const bool aligned =
-        kernel->problem->desc.common.align >= kPackBytes && bytes % kPackBytes == 0;
+    const bool aligned = word_bytes == kPackBytes;
     const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
+        if (per_element && tables > 1)
+            return aligned ? rows<T, ChannelWeights<T, float, true>, true>
+                           : rows<T, ChannelWeights<T, float, false>, false>;
         if (per_element)
-            return aligned ? rows<T, ChannelWeights<T, true>, true>
-                           : rows<T, ChannelWeights<T, false>, false>;
+            return aligned ? rows<T, ChannelWeights<T, T, true>, true>
+                           : rows<T, ChannelWeights<T, T, false>, false>;
         return aligned ? rows<T, PlaneWeights<T>, true> : rows<T, PlaneWeights<T>, false>;
     });
     return state.launch.load(
@@ -209,6 +320,7 @@ extern "C" const vo_variant vo_norm_rows_cuda = {
     .name = "rows",
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .knobs = {{"threads", 3, {64, 128, 256}}, {"packs", 4, {2, 4, 8, 16}}},
     .propose = vo::propose,
     .prepare = vo::prepare,

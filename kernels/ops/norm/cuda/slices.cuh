@@ -19,17 +19,17 @@ struct Slicing {
 
     WideDivisor regions; // of an image
     int64_t length;      // of a region, in elements
-    int channels, sets;  // of a region
+    Divisor channels;    // of a region
+    int sets;            // of a region
     int slices;          // of a region
     int packs;           // of a slice
     int threads;         // that take packs; in channels-last, each meets the same channels in all
-    Divisor period;
-    int gap; // elements of other bands after each period
+    int slice_pixels;    // in channels-last
     WideDivisor pixels;
     Divisor width;
     Division<int> stride; // from a thread's pack to its next, in planes and pixels
     int weight_slots, scratch_bytes;
-    bool interleaved;
+    bool interleaved, scattered;
     bool streams; // the output is too large to stay in L2
 
     // A block has room for the weights of one region, or with `any_region` for all.
@@ -37,6 +37,8 @@ struct Slicing {
                       int block_threads, int64_t slice_count, bool any_region = false) {
         const norm_shape shape = vo_norm_shape(problem, nullptr);
         const int size = element_bytes(problem);
+        if (shape.pitched && !r.interleaved)
+            return vo_decline("it needs several pixels, or pitched=0");
         if (!r.bytes || r.period > block_threads)
             return vo_decline("it needs from 1 to %d packs of 16 bytes to hold whole pixels",
                               block_threads);
@@ -49,18 +51,18 @@ struct Slicing {
                               kMostChannels);
         regions = WideDivisor(r.in_image);
         length = r.bytes / size;
-        channels = int(r.channels);
+        channels = Divisor(int(r.channels));
         sets = int(r.sets);
         slices = int(slice_count);
         packs = int(slice);
         threads = int(block_threads / r.period * r.period);
-        period = Divisor(int(r.period));
-        gap = r.interleaved ? int((r.in_image - 1) * r.channels) : 0;
+        slice_pixels = int(slice * kPackBytes / size / r.channels);
         pixels = WideDivisor(shape.pixels);
         width = Divisor(int(shape.width));
         const int distance = threads * kPackBytes / size;
         stride = {int(distance / shape.pixels), int(distance % shape.pixels)};
         interleaved = r.interleaved;
+        scattered = r.scattered;
         streams = 2 * r.count * r.bytes > vo_last_level_cache(device);
         weight_slots = staggered(int(weights));
         scratch_bytes = kPackBytes * packs_for(weight_slots * sizeof(Affine) +
@@ -75,18 +77,33 @@ struct Slicing {
     }
 };
 
+// How a tensor holds the regions, in elements.
+struct Spacing {
+    int64_t gap;   // after each of a region's pixels: the other bands, and the tensor's own gap
+    int64_t step;  // from a thread's pack to its next
+    int64_t image; // from an image to the next
+
+    Spacing(const Slicing &s, int64_t tensor_gap, int vector)
+        : gap(s.interleaved ? (s.regions.value - 1) * s.channels.value + tensor_gap : 0),
+          step(s.threads * vector + s.threads * vector / s.channels.value * gap),
+          image(s.length * s.regions.value + s.pixels.value * tensor_gap) {}
+};
+
 struct Sliced {
     Norm norm;
     Slicing slicing;
+    Spacing input, output;
     void *workspace;
     int64_t regions;
 
     Sliced(const vo_kernel *kernel, const vo_call *call, const Slicing &cuts)
-        : norm(kernel, call), slicing(cuts), workspace(call->workspace),
-          regions(norm.shape.images * cuts.regions.value) {}
+        : norm(kernel, call), slicing(cuts),
+          input(cuts, norm.shape.input_gap, kPackBytes / element_bytes(kernel->problem)),
+          output(cuts, norm.shape.output_gap, kPackBytes / element_bytes(kernel->problem)),
+          workspace(call->workspace), regions(norm.shape.images * cuts.regions.value) {}
 
     __device__ int64_t first_channel(int64_t region) const {
-        return divide(region, slicing.regions).remainder * slicing.channels;
+        return divide(region, slicing.regions).remainder * slicing.channels.value;
     }
 };
 
@@ -108,41 +125,118 @@ struct Scratch {
     }
 };
 
+// Positions count a region's own elements, and leave out what lies in its gaps.
 template <typename T>
 struct Slice {
+    const Sliced &a;
     const T *input; // of the region
     T *output;
     Span<T> span;
     int64_t start; // the position of this block's first pack
     int packs, edges;
-    int first, step;       // this thread's packs
-    int64_t own, own_step; // and their offsets in the tensors
+    int first, step;  // this thread's packs
+    int64_t own;      // the position of the first of them
+    int64_t own_gaps; // and the gaps before it
 
-    // kBanded: the region may be a band.
-    template <bool kBanded = false>
-    __device__ static Slice of(const Sliced &a, int64_t region, int rank) {
-        if (!kBanded || !a.slicing.gap)
-            return {a, region * a.slicing.length, rank};
-        const auto [image, band] = divide(region, a.slicing.regions);
-        Slice slice(a, (region - band) * a.slicing.length + band * a.slicing.channels, rank);
-        const int64_t pixel = int64_t(rank) * (a.slicing.packs / a.slicing.period.value) +
-                              divide(threadIdx.x, a.slicing.period).quotient;
-        slice.own += pixel * a.slicing.gap;
-        slice.own_step += int64_t(divide(slice.step, a.slicing.period).quotient) * a.slicing.gap;
-        return slice;
+    // `may_have_gaps` is a constant, and false for planar regions.
+    __device__ __forceinline__ Slice(const Sliced &sliced, int64_t region, int rank,
+                                     bool may_have_gaps)
+        : Slice(sliced, region, rank, may_have_gaps && (sliced.input.gap || sliced.output.gap),
+                true) {}
+
+    __device__ const T *own_input() const { return input + own + own_gaps * a.input.gap; }
+    __device__ T *own_output() const { return output + own + own_gaps * a.output.gap; }
+
+    // Of this thread's packs.
+    __device__ int count() const { return (packs - first + step - 1) / step; }
+
+    // Of those packs, read from memory again.
+    __device__ T element(int pack, int lane) const {
+        return own_input()[pack * a.input.step + lane];
     }
 
-    // Of this thread's packs, read from memory again.
-    __device__ T element(int pack, int lane) const { return input[own + pack * own_step + lane]; }
+    // A region with gaps is whole packs, and has no edges.
+    __device__ T input_edge(int index) const { return input[span.edge(index)]; }
+    __device__ T &output_edge(int index) const { return output[span.edge(index)]; }
 
-  private:
-    __device__ Slice(const Sliced &a, int64_t origin, int rank)
-        : input(a.norm.input_at<T>(origin)), output(a.norm.output_at<T>(origin)),
-          span(output, a.slicing.length), start(span.pack(int64_t(rank) * a.slicing.packs)),
+    __device__ __forceinline__ void store(T *to, uint4 bits) const {
+        if (a.slicing.streams)
+            __stcs(reinterpret_cast<uint4 *>(to), bits);
+        else
+            *reinterpret_cast<uint4 *>(to) = bits;
+    }
+
+  protected:
+    // With `follows_phase`, packs are aligned in the output, and else they start with the region.
+    __device__ __forceinline__ Slice(const Sliced &sliced, int64_t region, int rank, bool has_gaps,
+                                     bool follows_phase)
+        : a(sliced), input(a.norm.input_at<T>(origin(a.input, region, has_gaps))),
+          output(a.norm.output_at<T>(origin(a.output, region, has_gaps))),
+          span(follows_phase ? output : nullptr, a.slicing.length),
+          start(span.pack(int64_t(rank) * a.slicing.packs)),
           packs(int(vo_clamp(span.packs - int64_t(rank) * a.slicing.packs, 0, a.slicing.packs))),
           edges(rank ? 0 : span.edges),
           first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads),
-          own(start + first * kVector<T>), own_step(step * kVector<T>) {}
+          own(start + first * kVector<T>),
+          own_gaps(has_gaps ? int64_t(rank) * a.slicing.slice_pixels +
+                                  divide(threadIdx.x * kVector<T>, a.slicing.channels).quotient
+                            : 0) {}
+
+  private:
+    __device__ int64_t origin(const Spacing &spacing, int64_t region, bool has_gaps) const {
+        if (!has_gaps)
+            return region * a.slicing.length;
+        const auto [image, band] = divide(region, a.slicing.regions);
+        return image * spacing.image + band * a.slicing.channels.value;
+    }
+};
+
+// A slice of a scattered region, whose packs move an element at a time.
+template <typename T>
+struct ScatteredSlice : Slice<T> {
+    using Slice<T>::a;
+    using Elements = Pack<T, kVector<T>>;
+
+    __device__ ScatteredSlice(const Sliced &sliced, int64_t region, int rank, bool)
+        : Slice<T>(sliced, region, rank, true, false),
+          channel_(divide(threadIdx.x * kVector<T>, sliced.slicing.channels).remainder) {}
+
+    __device__ T element(int pack, int lane) const {
+        return this->own_input()[pack * a.input.step + lane_offset(a.input, lane)];
+    }
+
+    __device__ T input_edge(int index) const { return this->input[edge_offset(a.input, index)]; }
+    __device__ T &output_edge(int index) const {
+        return this->output[edge_offset(a.output, index)];
+    }
+
+    __device__ __forceinline__ uint4 load(int pack) const {
+        Elements elements;
+#pragma unroll
+        for (int i = 0; i < kVector<T>; i++)
+            elements[i] = element(pack, i);
+        return bit_cast<uint4>(elements);
+    }
+
+    __device__ __forceinline__ void store(T *to, uint4 bits) const {
+#pragma unroll
+        for (int i = 0; i < kVector<T>; i++)
+            to[lane_offset(a.output, i)] = bit_cast<Elements>(bits)[i];
+    }
+
+  private:
+    __device__ int64_t lane_offset(const Spacing &spacing, int lane) const {
+        return lane +
+               int64_t(divide(channel_ + lane, a.slicing.channels).quotient) * int(spacing.gap);
+    }
+
+    // The edges are all in the tail, which counts back from the region's last element.
+    __device__ int64_t edge_offset(const Spacing &spacing, int index) const {
+        const int later_pixels = divide(this->span.edges - 1 - index, a.slicing.channels).quotient;
+        return this->span.edge(index) + (a.slicing.pixels.value - 1 - later_pixels) * spacing.gap;
+    }
+
+    int channel_; // of this thread's first lane
 };
 
 // For a whole block: merges partial(set, rank) over all slices into the scratch's statistics.
