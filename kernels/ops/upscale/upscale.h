@@ -65,6 +65,6 @@ static inline const mask_desc *mask_desc_of(const vo_problem *problem) {
 }
 
 // The elements from one image to the next: none for a skip that all images share.
-static inline int64_t mask_image_pitch(const vo_call *call, int operand) {
+static inline int64_t upscale_image_pitch(const vo_call *call, int operand) {
     return call->tensors[operand].shape[0] > 1 ? call->tensors[operand].strides[0] : 0;
 }

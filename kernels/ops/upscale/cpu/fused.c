@@ -256,7 +256,7 @@ static picture picture_of(const vo_call *call, int operand, int scale) {
     return (picture){d->dtype,
                      operand == MASK_OUTPUT && d->masks ? VISOPS_NCHW : d->layout,
                      call->data[operand],
-                     mask_image_pitch(call, operand),
+                     upscale_image_pitch(call, operand),
                      call->tensors[operand].shape[1],
                      scale};
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/pass.cuh"
 #include "kernels/cuda/repack.cuh"
 #include "kernels/ops/upscale/cuda/planning.cuh"
 
@@ -52,7 +53,8 @@ __global__ void __launch_bounds__(kMostWarpgroups<Math> *kWarpgroup, 1)
 }
 
 struct State : ProductLaunch<Arguments> {
-    Repacker repack;
+    Repacker repack; // for NCHW
+    PassLaunch pad;  // for NHWC
 };
 static_assert(sizeof(State) <= CONV_STATE_BYTES);
 
@@ -74,8 +76,8 @@ inline ProductShape shape_of(const conv_desc *d, bool tf32) {
             false};
 }
 
-inline Images images_of(const conv_desc *d, const void *data) {
-    return {data, d->n, d->c, d->h * d->w, d->layout == VISOPS_NCHW};
+inline Images planes_of(const conv_desc *d, const void *data) {
+    return {data, d->n, d->c, d->h * d->w, true};
 }
 
 template <typename Engine, bool kRepacks>
@@ -106,11 +108,12 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(state.prepare(kernel, shape, function, Engine::kCapability));
     if (!kRepacks)
         return VISOPS_OK;
-    if (d->layout == VISOPS_NHWC && shape.input(nullptr).grain == 16)
+    if (d->layout == VISOPS_NHWC && shape.grain() == 16)
         return vo_decline("the input needs no repacking");
-    VO_TRY(state.repack.load(kernel->device, d->dtype, images_of(d, nullptr)));
-    kernel->workspace_bytes += state.repack.bytes(images_of(d, nullptr));
-    return VISOPS_OK;
+    kernel->workspace_bytes += d->n * shape.plane() * shape.repacked().channels * shape.size();
+    return d->layout == VISOPS_NHWC
+               ? state.pad.load(kernel->device, d->dtype)
+               : state.repack.load(kernel->device, d->dtype, planes_of(d, nullptr));
 }
 
 inline visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
@@ -129,15 +132,19 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const conv_desc *>(call->desc);
     const State &state = state_of<State>(kernel);
     const ProductShape shape = shape_of(d, kernel->config.values[USES_TF32]);
-    const Enlarged output = shape.enlarged(call->data[CONV_OUTPUT], 4 * shape.plane() * d->out,
-                                           d->out, d->layout == VISOPS_NCHW);
-    vo_call own = *call;
-    if (kRepacks) {
-        own.data[CONV_INPUT] = static_cast<char *>(call->workspace) + kernel->packed_bytes;
-        VO_TRY(
-            state.repack(images_of(d, call->data[CONV_INPUT]), own.data[CONV_INPUT], call->stream));
-    }
-    return state.run(kernel, &own, kRepacks ? shape.repacked() : shape, {{}, output, d->act});
+    const bool planar = d->layout == VISOPS_NCHW;
+    const Matrix input = {call->data[CONV_INPUT], vo_pitch(call, CONV_INPUT)};
+    const Arguments arguments = {{}, shape.enlarged(call, CONV_OUTPUT, planar), d->act};
+    if (!kRepacks)
+        return state.run(kernel, call, shape, input, arguments);
+
+    const ProductShape repacked = shape.repacked();
+    const int64_t pixels = d->n * shape.plane();
+    void *copy = static_cast<char *>(call->workspace) + kernel->packed_bytes;
+    VO_TRY(planar
+               ? state.repack(planes_of(d, input.data), copy, call->stream)
+               : state.pad({input, pixels, d->c, copy, pixels, repacked.channels}, call->stream));
+    return state.run(kernel, call, repacked, {copy, repacked.channels}, arguments);
 }
 
 template <typename Engine, bool kRepacks>
@@ -146,6 +153,7 @@ constexpr vo_variant variant(const char *name) {
             .revision = 2,
             .backend = VISOPS_BACKEND_CUDA,
             .least_capability = Engine::kCapability,
+            .takes_pitches = true,
             .knobs = VO_PRODUCT_KNOBS(3),
             .propose = propose<Engine, kRepacks>,
             .prepare = prepare<Engine, kRepacks>,

@@ -7,28 +7,40 @@
 namespace vo {
 namespace {
 
+// In either layout.
+struct Image {
+    void *data;
+    int64_t image_stride, channel_stride, pixel_stride;
+
+    Image(const vo_call *call, int operand)
+        : data(call->data[operand]), image_stride(call->tensors[operand].strides[0]),
+          channel_stride(call->tensors[operand].strides[1]), pixel_stride(vo_pitch(call, operand)) {
+    }
+
+    template <typename T>
+    __device__ T *at(int64_t image, int64_t channel, int64_t pixel) const {
+        return static_cast<T *>(data) + image * image_stride + channel * channel_stride +
+               pixel * pixel_stride;
+    }
+};
+
 struct Arguments {
-    const void *input, *weight, *bias;
-    void *output;
+    Image input, output;
+    const void *weight, *bias;
     FmaTiles tiles;
     WideDivisor plane, width;
-    bool planar;
     visops_activation act;
 };
 
 template <typename T>
 __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     await_turn();
-    const int64_t c = a.tiles.depth, out = a.tiles.columns / 4, plane = a.plane.value,
-                  w = a.width.value;
     const auto pixel_at = [&](int64_t pixel) {
         const auto [image, offset] = divide(pixel, a.plane);
-        const auto *input = static_cast<const T *>(a.input);
-        return a.planar ? Line<T>{input + image * c * plane + offset, plane}
-                        : Line<T>{input + pixel * c, 1};
+        return Line<T>{a.input.at<T>(image, 0, offset), a.input.channel_stride};
     };
     const auto column_at = [&](int64_t column) {
-        return Line<T>{static_cast<const T *>(a.weight) + column, 4 * out};
+        return Line<T>{static_cast<const T *>(a.weight) + column, a.tiles.columns};
     };
     a.tiles.multiply(pixel_at, column_at, [&](int64_t pixel, int64_t column, FmaTiles::Sums sums) {
         const int64_t channel = column / 4;
@@ -39,10 +51,9 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
         });
         const auto [image, offset] = divide(pixel, a.plane);
         const int64_t corner = 4 * offset - 2 * divide(offset, a.width).remainder;
-        T *start = static_cast<T *>(a.output) + image * 4 * plane * out +
-                   channel * (a.planar ? 4 * plane : 1);
         for (int tap = 0; tap < 4; tap++)
-            start[(corner + tap / 2 * 2 * w + tap % 2) * (a.planar ? 1 : out)] = T(sums[tap]);
+            *a.output.at<T>(image, channel, corner + tap / 2 * 2 * a.width.value + tap % 2) =
+                T(sums[tap]);
     });
 }
 
@@ -58,11 +69,10 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const conv_desc *>(call->desc);
     const FmaTiles tiles = {d->n * d->h * d->w, 4 * d->out, d->c};
-    return state_of<Launch<Arguments>>(kernel)(tiles.grid(), call->stream,
-                                               {call->data[CONV_INPUT], call->data[CONV_WEIGHT],
-                                                call->data[CONV_BIAS], call->data[CONV_OUTPUT],
-                                                tiles, WideDivisor(d->h * d->w), WideDivisor(d->w),
-                                                d->layout == VISOPS_NCHW, d->act});
+    return state_of<Launch<Arguments>>(kernel)(
+        tiles.grid(), call->stream,
+        {Image(call, CONV_INPUT), Image(call, CONV_OUTPUT), call->data[CONV_WEIGHT],
+         call->data[CONV_BIAS], tiles, WideDivisor(d->h * d->w), WideDivisor(d->w), d->act});
 }
 
 } // namespace
@@ -72,6 +82,7 @@ extern "C" const vo_variant vo_conv_tiled_cuda = {
     .name = "tiled",
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
+    .takes_pitches = true,
     .prepare = vo::prepare,
     .run = vo::run,
 };

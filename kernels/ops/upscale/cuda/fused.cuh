@@ -323,15 +323,11 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *d = static_cast<const mask_desc *>(call->desc);
     const ProductShape shape = shape_of<Engine>(d, kernel->config.values[USES_TF32]);
     const bool planar = d->layout == VISOPS_NCHW;
-    const auto image = [&](int operand, bool is_planar) {
-        return shape.enlarged(call->data[operand], mask_image_pitch(call, operand),
-                              call->tensors[operand].shape[1], is_planar);
-    };
-    return state_of<State>(kernel).run(kernel, call, shape,
+    return state_of<State>(kernel).run(kernel, call, shape, {call->data[MASK_INPUT], d->c},
                                        {{},
-                                        image(MASK_OUTPUT, planar || d->masks),
-                                        image(MASK_SKIP1, planar),
-                                        image(MASK_SKIP0, planar),
+                                        shape.enlarged(call, MASK_OUTPUT, planar || d->masks),
+                                        shape.enlarged(call, MASK_SKIP1, planar),
+                                        shape.enlarged(call, MASK_SKIP0, planar),
                                         call->data[MASK_HYPER],
                                         RescaledEps(d->eps)});
 }

@@ -14,8 +14,9 @@ enum class Access : char {
 // An image with some times the input's rows and columns.
 struct Enlarged {
     void *data;
-    int64_t pitch; // between images
+    int64_t image_pitch;
     int channels;
+    int pitch; // between pixels, in NHWC
     Access access;
 };
 
@@ -105,19 +106,18 @@ class Patch {
     class Place {
       public:
         __device__ Place(const Enlarged &image, const Pixels &pixels, const Spot &spot, int row,
-                         int first_channel) {
+                         int first_channel)
+            : stride_(afresh(kChannelsLast ? image.pitch : pixels.plane * kScale * kScale)) {
             const int channel = first_channel + channel_in(kRun, lane_place(), 0);
             left_ = image.channels - channel;
-            stride_ =
-                afresh(kChannelsLast ? image.channels : pixels.plane * kScale * kScale) * sizeof(T);
 #pragma unroll
             for (int pixel = 0; pixel < 2; pixel++) {
                 const int offset = (afresh(spot.corner[pixel]) * kScale + row * pixels.width.value +
                                     spot.x[pixel]) *
                                    kScale;
-                start_[pixel] =
-                    move(static_cast<T *>(image.data) + afresh(spot.image[pixel]) * image.pitch,
-                         offset, channel);
+                start_[pixel] = move(static_cast<T *>(image.data) +
+                                         afresh(spot.image[pixel]) * image.image_pitch,
+                                     offset, channel);
             }
         }
 
@@ -132,12 +132,12 @@ class Patch {
       private:
         __device__ T *move(T *from, uint32_t pixels, uint32_t channels) const {
             char *line = reinterpret_cast<char *>(from) +
-                         uint64_t(kChannelsLast ? pixels : channels) * stride_;
+                         stride_.bytes_of(kChannelsLast ? pixels : channels);
             return reinterpret_cast<T *>(line) + (kChannelsLast ? channels : pixels);
         }
 
         T *start_[2];
-        uint32_t stride_;
+        Stride<T, kChannelsLast> stride_;
         int left_;
     };
 

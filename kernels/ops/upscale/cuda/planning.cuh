@@ -1,6 +1,7 @@
 // The host's side of the tensor-core variants: dividing a problem among blocks, and launching it.
 #pragma once
 
+#include "kernels/cuda/matrix.cuh"
 #include "kernels/ops/upscale/cuda/patch.cuh"
 #include "kernels/ops/upscale/cuda/precision.cuh"
 #include "kernels/ops/upscale/cuda/product.cuh"
@@ -53,12 +54,13 @@ struct ProductShape {
                 0};
     }
 
-    Input input(const void *data) const {
+    // Of the input. No pitch makes it smaller.
+    int grain() const {
         const int64_t offsets = align | (layout == VISOPS_NHWC ? channels : plane()) * size();
-        return {data, int(channels), offsets % 16 == 0 ? 16 : offsets % 4 == 0 ? 4 : size()};
+        return offsets % 16 == 0 ? 16 : offsets % 4 == 0 ? 4 : size();
     }
 
-    // That of the input's copy by a Repacker.
+    // That of the input's copy, whose pixels start on 16 bytes.
     ProductShape repacked() const {
         ProductShape copy = *this;
         copy.align = 16;
@@ -67,9 +69,11 @@ struct ProductShape {
         return copy;
     }
 
-    Enlarged enlarged(void *data, int64_t image_pitch, int64_t image_channels, bool planar) const {
-        const bool has_runs = align >= 16 && (planar || image_channels * size() % 16 == 0);
-        return {data, image_pitch, int(image_channels),
+    Enlarged enlarged(const vo_call *call, int operand, bool planar) const {
+        const int64_t its_channels = call->tensors[operand].shape[1];
+        const bool has_runs = align >= 16 && (planar || its_channels * size() % 16 == 0);
+        return {call->data[operand], upscale_image_pitch(call, operand), int(its_channels),
+                int(vo_pitch(call, operand)),
                 !has_runs   ? Access::kElements
                 : width % 2 ? Access::kRuns
                             : Access::kPairedRuns};
@@ -87,7 +91,7 @@ struct ProductShape {
         while (warpgroups > 1 &&
                vo_ceil_div(tiles_of_unit, warpgroups - 1) == vo_ceil_div(tiles_of_unit, warpgroups))
             warpgroups--;
-        const bool waits_for_input = input(nullptr).grain < 4; // no copy so narrow is asynchronous
+        const bool waits_for_input = grain() < 4; // no copy so narrow is asynchronous
         return {{warpgroups, tf32, waits_for_input && tiles_of_unit > warpgroups}};
     }
 
@@ -133,13 +137,13 @@ class ProductLaunch {
 
     // The arguments start with a Product, which this fills in.
     visops_status run(const vo_kernel *kernel, const vo_call *call, const ProductShape &shape,
-                      Arguments arguments) const {
+                      Matrix input, Arguments arguments) const {
         if (!call->packed)
             VO_TRY(kernel->variant->pack(kernel, call, call->workspace));
         const auto *packed =
             static_cast<const char *>(call->packed ? call->packed : call->workspace);
         const int64_t rounds = vo_ceil_div(shape.tiles(), launch_.threads / kWarpgroup);
-        arguments.product = {shape.input(call->data[0]),
+        arguments.product = {{input.data, int(shape.channels), int(input.pitch), shape.grain()},
                              {ExactDivisor<int>(int(shape.pitch())),
                               ExactDivisor<int>(int(shape.width)), int(shape.images),
                               int(shape.plane())},

@@ -37,7 +37,9 @@ vo_problem conv_problem(const mask_desc *d, int step, int64_t images) {
                             step ? d->c / 4 : d->c,
                             d->h << step,
                             d->w << step,
-                            d->c / (4 << step)};
+                            d->c / (4 << step),
+                            false,
+                            d->dtype};
     memcpy(&problem.desc, &desc, sizeof desc);
     return problem;
 }
@@ -148,7 +150,10 @@ visops_status convolve(const vo_kernel *kernel, const Convolution &kept, const v
                        vo_call call, bool is_first) {
     vo_kernel conv = {&problem, kernel->device, kept.variant, kept.config};
     memcpy(conv.state, kept.state, sizeof kept.state);
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    problem.op->describe(&problem.desc, tensors);
     call.desc = &problem.desc;
+    call.tensors = tensors;
     call.packed = is_first ? nullptr : call.workspace;
     return kept.variant->run(&conv, &call);
 }
@@ -159,7 +164,7 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t fi
     const State &state = state_of<State>(kernel);
     const auto start_of = [&](int operand) -> void * {
         char *data = static_cast<char *>(call->data[operand]);
-        return data ? data + first * mask_image_pitch(call, operand) * vo_dtypes[d->dtype].size
+        return data ? data + first * upscale_image_pitch(call, operand) * vo_dtypes[d->dtype].size
                     : nullptr;
     };
     char *workspace = static_cast<char *>(call->workspace);
@@ -184,7 +189,7 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, int64_t fi
                                   {stages[step + 1], start_of(MASK_OUTPUT), start_of(skip),
                                    pass_bias, call->data[MASK_GAMMA], call->data[MASK_BETA],
                                    start_of(MASK_HYPER), images * shape.plane,
-                                   mask_image_pitch(call, skip), WideDivisor(shape.plane),
+                                   upscale_image_pitch(call, skip), WideDivisor(shape.plane),
                                    shape.channels, int(d->masks), shape.team, d->eps}));
     }
     return VISOPS_OK;

@@ -17,6 +17,7 @@ constexpr int kStageBytes = kTilePixels *kSteps *kStepWords * 4;
 struct Input {
     const void *data;
     int channels;
+    int pitch; // between pixels, in NHWC
     int grain; // the bytes that can be copied at once: 16, 4 or 2
 };
 
@@ -86,7 +87,7 @@ class Stages {
             after <= 0
                 ? 0
                 : (kChannelsLast && plane == pixels_.pitch.value ? after * plane : plane) - offset;
-        const int64_t start = kChannelsLast ? int64_t(image * plane + offset) * input_.channels
+        const int64_t start = kChannelsLast ? int64_t(image * plane + offset) * input_.pitch
                                             : int64_t(image * plane) * input_.channels + offset;
         return {static_cast<const T *>(input_.data) + start, left};
     }
@@ -114,7 +115,7 @@ class Stages {
         const Source from = source(first_pixel + (kChannelsLast ? pixel_in(own) : place));
         const char *start =
             opaque(reinterpret_cast<const char *>(from.at + channel * channel_stride()));
-        const uint32_t stride = (kChannelsLast ? input_.channels : pixels_.plane) * sizeof(T);
+        const Stride<T, kChannelsLast> stride(kChannelsLast ? input_.pitch : pixels_.plane);
 #pragma unroll(kGrain == 16 ? kLines / kDown : kGrain == 2 ? 32 : 8)
         for (int line = 0; line < kLines; line += kDown) {
             const uint32_t step = kChannelsLast ? pixel_in(line) : line;
@@ -123,7 +124,7 @@ class Stages {
                 (!kRagged || int(kChannelsLast ? 0 : step) < input_.channels - channel);
             const uint32_t to = kDown % 8 ? address(stage, own + line, byte)
                                           : address(stage, own, byte) + line * kLineBytes;
-            copy_one<kGrain>(to, start + uint64_t(step) * stride, exists);
+            copy_one<kGrain>(to, start + stride.bytes_of(step), exists);
         }
     }
 
