@@ -69,10 +69,23 @@ typedef struct picture {
     visops_dtype dtype;
     visops_layout layout;
     const void *data;
-    int64_t pitch; // between images
+    int64_t image_pitch;
+    int64_t pitch; // between pixels, in NHWC
     int64_t channels;
     int scale;
 } picture;
+
+static inline picture picture_of(const vo_call *call, int operand, visops_layout layout,
+                                 int scale) {
+    const visops_tensor *tensor = &call->tensors[operand];
+    return (picture){tensor->dtype,
+                     layout,
+                     call->data[operand],
+                     upscale_image_pitch(call, operand),
+                     vo_pitch(call, operand),
+                     tensor->shape[1],
+                     scale};
+}
 
 typedef struct matrix {
     float *data;
@@ -98,15 +111,43 @@ static inline weight_matrix conv_weights(visops_dtype dtype, const void *weight,
                            .rows_per_bias = 4};
 }
 
-// Packed weights are panels of [1 + k][MR], the bias first.
-static inline int64_t packed_floats(int64_t m, int64_t k) {
+// Packed weights [m, k] keep their dtype, in panels of [1 + k][MR] with the bias first.
+typedef struct panels {
+    visops_dtype dtype;
+    const void *data;
+    int64_t m, k;
+} panels;
+
+static inline int64_t panel_elements(int64_t m, int64_t k) {
     return vo_round_up(m, MR) * (1 + k);
 }
 
-void vo_upscale_pack(const weight_matrix *w, float *packed);
-// to [m, n] = bias + packed [m, k] * from [k, n]. `to` needs room for whole tiles.
-void vo_upscale_multiply(const float *packed, int64_t m, int64_t n, int64_t k, matrix from,
-                         matrix to);
+static inline int64_t panel_bytes(visops_dtype dtype, int64_t m, int64_t k) {
+    return panel_elements(m, k) * vo_element_bytes(dtype);
+}
+
+// `first` starts a panel.
+static inline panels rows_of(panels all, int64_t first, int64_t count) {
+    return (panels){all.dtype, (const char *)all.data + panel_bytes(all.dtype, first, all.k), count,
+                    all.k};
+}
+
+// The room that a product needs for widening: two panels, in whole vectors.
+static inline int64_t widened_floats(visops_dtype dtype, int64_t k) {
+    return dtype == VISOPS_F32 ? 0 : 2 * vo_round_up(panel_elements(MR, k), VO_LANES);
+}
+
+// For a `prepare`: takes all weights in `dtype`, and names their layout.
+static inline void take_panels_of(vo_kernel *kernel, visops_dtype dtype) {
+    for (int i = 0; i < VO_MAX_OPERANDS; i++)
+        kernel->weight_dtypes[i] = dtype;
+    vo_text layout = VO_TEXT(kernel->packed_layout);
+    vo_append(&layout, "%s panels of %d", vo_dtypes[dtype].name, MR);
+}
+
+void vo_upscale_pack(const weight_matrix *w, void *packed);
+// to [m, n] = bias + a [m, k] * from [k, n]. `to` needs room for whole tiles.
+void vo_upscale_multiply(panels a, int64_t n, matrix from, matrix to, float *widened);
 
 // These two take all channels. The first is for a scale of 1, and pads the last strip with zeros.
 void vo_upscale_load(const picture *from, const block *b, float *to);

@@ -8,7 +8,7 @@
 enum { PLANAR_GROUP = 12, INTERLEAVED_GROUP = 96, TASKS_PER_THREAD = 4 };
 
 typedef struct scratch {
-    float *input, *output;
+    float *input, *output, *widened;
 } scratch;
 
 typedef struct job {
@@ -16,7 +16,7 @@ typedef struct job {
     const blocking *blocks;
     picture input, output;
     vo_outlet outlet;
-    const float *packed;
+    panels weights;
     char *workspace;
     int64_t scratch_bytes;
     int64_t tasks_per_block; // which share its groups
@@ -30,6 +30,7 @@ static scratch carve(vo_arena *arena, const conv_desc *d, const blocking *blocks
     scratch buffers;
     buffers.input = VO_CARVE(arena, float, d->c * blocks->pitch);
     buffers.output = VO_CARVE(arena, float, 4 * group_of(d) * blocks->pitch);
+    buffers.widened = VO_CARVE(arena, float, widened_floats(d->weight_dtype, d->c));
     return buffers;
 }
 
@@ -52,9 +53,9 @@ static void convolve_block(const void *argument, int64_t task, int worker) {
     for (int64_t first = task % work->tasks_per_block * group; first < d->out;
          first += work->tasks_per_block * group) {
         const int64_t count = vo_min(group, d->out - first);
-        vo_upscale_multiply(work->packed + packed_floats(4 * first, d->c), 4 * count,
-                            b.rows * b.columns, d->c, (matrix){buffers.input, pitch},
-                            (matrix){buffers.output, pitch});
+        vo_upscale_multiply(rows_of(work->weights, 4 * first, 4 * count), b.rows * b.columns,
+                            (matrix){buffers.input, pitch}, (matrix){buffers.output, pitch},
+                            buffers.widened);
         vo_upscale_write(buffers.output, first, count, &b, &work->output, &writer);
     }
     vo_writer_close(&writer);
@@ -76,19 +77,18 @@ static visops_status prepare(vo_kernel *kernel) {
     blocking *blocks = (blocking *)kernel->state;
     *blocks = blocking_of(d->h, d->w, kernel->config.values[BLOCK_PIXELS]);
     kernel->packed_bytes =
-        vo_round_up(packed_floats(4 * d->out, d->c) * (int64_t)sizeof(float), VO_CACHE_LINE);
+        vo_round_up(panel_bytes(d->weight_dtype, 4 * d->out, d->c), VO_CACHE_LINE);
     kernel->workspace_bytes =
         kernel->packed_bytes + kernel->device->threads * scratch_bytes(d, blocks);
     kernel->guarantee.error_bound = vo_conv_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
-    vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "panels of %d", MR);
+    take_panels_of(kernel, d->weight_dtype);
     return VISOPS_OK;
 }
 
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     const conv_desc *d = conv_desc_of(kernel->problem);
     const weight_matrix w =
-        conv_weights(d->dtype, call->data[CONV_WEIGHT], call->data[CONV_BIAS], d->c, d->out);
+        conv_weights(d->weight_dtype, call->data[CONV_WEIGHT], call->data[CONV_BIAS], d->c, d->out);
     vo_upscale_pack(&w, packed);
     return VISOPS_OK;
 }
@@ -99,14 +99,15 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     if (!call->packed)
         VO_TRY(pack(kernel, call, call->workspace));
     const int threads = kernel->device->threads;
-    const int64_t count = d->n * blocks->down * blocks->across, plane = d->h * d->w;
+    const int64_t count = d->n * blocks->down * blocks->across;
     const job work = {.desc = d,
                       .blocks = blocks,
-                      .input = {d->dtype, d->layout, call->data[CONV_INPUT], d->c * plane, d->c, 1},
-                      .output = {d->dtype, d->layout, NULL, 4 * d->out * plane, d->out, 2},
+                      .input = picture_of(call, CONV_INPUT, d->layout, 1),
+                      .output = picture_of(call, CONV_OUTPUT, d->layout, 2),
                       .outlet = vo_outlet_of(call->data[CONV_OUTPUT], d->dtype, d->act,
                                              kernel->config.values[VO_STREAM]),
-                      .packed = call->packed ? call->packed : call->workspace,
+                      .weights = {d->weight_dtype, call->packed ? call->packed : call->workspace,
+                                  4 * d->out, d->c},
                       .workspace = (char *)call->workspace + kernel->packed_bytes,
                       .scratch_bytes = scratch_bytes(d, blocks),
                       .tasks_per_block =
@@ -121,6 +122,7 @@ const vo_variant VO_SIMD_NAME(vo_conv_strips) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
+    .takes_pitches = true,
     .knobs = BLOCK_KNOBS,
     .propose = propose,
     .prepare = prepare,

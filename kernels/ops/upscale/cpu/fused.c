@@ -9,12 +9,15 @@
 enum { MASK_GROUP = 12 };
 
 typedef struct weights {
-    float *conv1, *conv2, *gamma, *beta;
+    char *conv1, *conv2;
+    float *gamma, *beta;
 } weights;
 
-// The features take the input's place, and the logits that of the hidden image.
+// The features take the input's place, and the logits that of the hidden image. The first product
+// widens its weights just after the input, where the features have room to spare.
 typedef struct scratch {
-    float *input, *hidden, *hyper;
+    float *input, *hidden, *widened;
+    char *hyper;
 } scratch;
 
 typedef struct state {
@@ -33,10 +36,11 @@ typedef struct job {
     int64_t scratch_bytes;
 } job;
 
-static weights carve_weights(vo_arena *arena, int64_t c) {
+static weights carve_weights(vo_arena *arena, const mask_desc *d) {
+    const int64_t c = d->c;
     weights packed;
-    packed.conv1 = VO_CARVE(arena, float, packed_floats(c, c));
-    packed.conv2 = VO_CARVE(arena, float, packed_floats(c / 2, c / 4));
+    packed.conv1 = VO_CARVE(arena, char, panel_bytes(d->weight_dtype, c, c));
+    packed.conv2 = VO_CARVE(arena, char, panel_bytes(d->weight_dtype, c / 2, c / 4));
     packed.gamma = VO_CARVE(arena, float, c / 4);
     packed.beta = VO_CARVE(arena, float, c / 4);
     return packed;
@@ -44,11 +48,14 @@ static weights carve_weights(vo_arena *arena, int64_t c) {
 
 static scratch carve_scratch(vo_arena *arena, const mask_desc *d, const blocking *blocks) {
     const int64_t logit_rows = d->masks ? 16 * MASK_GROUP : 0;
+    const int64_t first_floats = d->c * blocks->pitch + widened_floats(d->weight_dtype, d->c);
     scratch buffers;
-    buffers.input = VO_CARVE(arena, float, 4 * vo_round_up(d->c / 2, MR) * blocks->pitch);
+    buffers.input =
+        VO_CARVE(arena, float, vo_max(first_floats, 4 * vo_round_up(d->c / 2, MR) * blocks->pitch));
     buffers.hidden =
         VO_CARVE(arena, float, vo_max(vo_round_up(d->c, MR), logit_rows) * blocks->pitch);
-    buffers.hyper = VO_CARVE(arena, float, packed_floats(MASK_GROUP, d->c / 8));
+    buffers.widened = VO_CARVE(arena, float, widened_floats(d->weight_dtype, d->c / 4));
+    buffers.hyper = VO_CARVE(arena, char, panel_bytes(d->dtype, MASK_GROUP, d->c / 8));
     return buffers;
 }
 
@@ -143,13 +150,12 @@ static void apply_gelu(matrix s, int64_t rows, int64_t pixels) {
 }
 
 // The same product at each place of the patches.
-static void multiply_places(int64_t places, const float *packed, int64_t m, int64_t k, float *from,
-                            float *to, const block *b) {
+static void multiply_places(int64_t places, panels a, float *from, float *to, const block *b,
+                            float *widened) {
     const int64_t pitch = b->all->pitch;
     for (int64_t place = 0; place < places; place++)
-        vo_upscale_multiply(packed, m, b->rows * b->columns, k,
-                            (matrix){from + place * pitch, places * pitch},
-                            (matrix){to + place * pitch, places * pitch});
+        vo_upscale_multiply(a, b->rows * b->columns, (matrix){from + place * pitch, places * pitch},
+                            (matrix){to + place * pitch, places * pitch}, widened);
 }
 
 static void write_masks(const job *work, const block *b, const scratch *buffers,
@@ -164,7 +170,8 @@ static void write_masks(const job *work, const block *b, const scratch *buffers,
         const weight_matrix hyper = {
             d->dtype, rows, .m = count, .k = channels, .row_stride = channels, .k_stride = 1};
         vo_upscale_pack(&hyper, buffers->hyper);
-        multiply_places(16, buffers->hyper, count, channels, buffers->input, buffers->hidden, b);
+        multiply_places(16, (panels){d->dtype, buffers->hyper, count, channels}, buffers->input,
+                        buffers->hidden, b, buffers->widened);
         vo_upscale_write(buffers->hidden, first, count, b, &work->output, writer);
     }
 }
@@ -175,15 +182,18 @@ static void upscale_block(const void *argument, int64_t task, int worker) {
     vo_arena arena = vo_worker_arena(work->workspace, worker, work->scratch_bytes);
     const scratch buffers = carve_scratch(&arena, d, work->blocks);
     const block b = block_at(work->blocks, task);
+    const panels conv1 = {d->weight_dtype, work->packed.conv1, d->c, d->c};
+    const panels conv2 = {d->weight_dtype, work->packed.conv2, d->c / 2, d->c / 4};
 
     vo_upscale_load(&work->input, &b, buffers.input);
-    multiply_places(1, work->packed.conv1, d->c, d->c, buffers.input, buffers.hidden, &b);
+    multiply_places(1, conv1, buffers.input, buffers.hidden, &b,
+                    buffers.input + d->c * b.all->pitch);
     if (d->skips)
         vo_upscale_add(&work->skip1, &b, buffers.hidden);
     for (int64_t place = 0; place < 4; place += BATCH_ROWS)
         for (int64_t pixel = 0; pixel < b.rows * b.columns; pixel += NR)
             normalise(work, buffers.hidden + place * work->blocks->pitch + pixel);
-    multiply_places(4, work->packed.conv2, d->c / 2, d->c / 4, buffers.hidden, buffers.input, &b);
+    multiply_places(4, conv2, buffers.hidden, buffers.input, &b, buffers.widened);
     if (d->skips)
         vo_upscale_add(&work->skip0, &b, buffers.input);
 
@@ -224,12 +234,11 @@ static visops_status prepare(vo_kernel *kernel) {
     state *s = (state *)kernel->state;
     *s = divide_work(d, kernel->config.values[BLOCK_PIXELS], kernel->device->threads);
     vo_arena arena = {0};
-    carve_weights(&arena, d->c);
+    carve_weights(&arena, d);
     kernel->packed_bytes = arena.used;
     kernel->workspace_bytes = arena.used + s->workers * scratch_bytes(d, &s->blocks);
     kernel->guarantee.error_bound = vo_mask_error_bound(d, (upscale_losses)UPSCALE_F32_LOSSES);
-    vo_text layout = VO_TEXT(kernel->packed_layout);
-    vo_append(&layout, "panels of %d", MR);
+    take_panels_of(kernel, d->weight_dtype);
     return VISOPS_OK;
 }
 
@@ -237,28 +246,18 @@ static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *pa
     const mask_desc *d = mask_desc_of(kernel->problem);
     void *const *data = call->data;
     vo_arena arena = vo_arena_at(packed);
-    const weights to = carve_weights(&arena, d->c);
-    const weight_matrix first =
-        conv_weights(d->dtype, data[MASK_CONV1_WEIGHT], data[MASK_CONV1_BIAS], d->c, d->c / 4);
-    const weight_matrix second =
-        conv_weights(d->dtype, data[MASK_CONV2_WEIGHT], data[MASK_CONV2_BIAS], d->c / 4, d->c / 8);
+    const weights to = carve_weights(&arena, d);
+    const weight_matrix first = conv_weights(d->weight_dtype, data[MASK_CONV1_WEIGHT],
+                                             data[MASK_CONV1_BIAS], d->c, d->c / 4);
+    const weight_matrix second = conv_weights(d->weight_dtype, data[MASK_CONV2_WEIGHT],
+                                              data[MASK_CONV2_BIAS], d->c / 4, d->c / 8);
     vo_upscale_pack(&first, to.conv1);
     vo_upscale_pack(&second, to.conv2);
     for (int64_t m = 0; m < d->c / 4; m++) {
-        to.gamma[m] = vo_scalar_load(d->dtype, data[MASK_GAMMA], m);
-        to.beta[m] = vo_scalar_load(d->dtype, data[MASK_BETA], m);
+        to.gamma[m] = vo_scalar_load(d->weight_dtype, data[MASK_GAMMA], m);
+        to.beta[m] = vo_scalar_load(d->weight_dtype, data[MASK_BETA], m);
     }
     return VISOPS_OK;
-}
-
-static picture picture_of(const vo_call *call, int operand, int scale) {
-    const mask_desc *d = call->desc;
-    return (picture){d->dtype,
-                     operand == MASK_OUTPUT && d->masks ? VISOPS_NCHW : d->layout,
-                     call->data[operand],
-                     upscale_image_pitch(call, operand),
-                     call->tensors[operand].shape[1],
-                     scale};
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -270,15 +269,16 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     vo_arena arena = vo_arena_at(call->packed ? (void *)call->packed : call->workspace);
     const job work = {.desc = d,
                       .blocks = blocks,
-                      .input = picture_of(call, MASK_INPUT, 1),
-                      .skip1 = picture_of(call, MASK_SKIP1, 2),
-                      .skip0 = picture_of(call, MASK_SKIP0, 4),
-                      .output = picture_of(call, MASK_OUTPUT, 4),
+                      .input = picture_of(call, MASK_INPUT, d->layout, 1),
+                      .skip1 = picture_of(call, MASK_SKIP1, d->layout, 2),
+                      .skip0 = picture_of(call, MASK_SKIP0, d->layout, 4),
+                      .output =
+                          picture_of(call, MASK_OUTPUT, d->masks ? VISOPS_NCHW : d->layout, 4),
                       .hyper = call->data[MASK_HYPER],
                       .outlet = vo_outlet_of(call->data[MASK_OUTPUT], d->dtype,
                                              d->masks ? VISOPS_ACT_NONE : VISOPS_ACT_GELU,
                                              kernel->config.values[VO_STREAM]),
-                      .packed = carve_weights(&arena, d->c),
+                      .packed = carve_weights(&arena, d),
                       .workspace = (char *)call->workspace + kernel->packed_bytes,
                       .scratch_bytes = scratch_bytes(d, blocks)};
     vo_parallel(kernel->device, s->workers, d->n * blocks->down * blocks->across, upscale_block,

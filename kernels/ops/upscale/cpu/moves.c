@@ -1,5 +1,7 @@
 // Moves a block between a picture and its matrix. In NCHW the places of a patch's row are
-// interleaved, and in NHWC squares of pixels and channels are transposed.
+// interleaved, and in NHWC squares of pixels and channels are transposed. Results leave through a
+// writer, unless there are gaps between their pixels.
+#include "kernels/cpu/activation.h"
 #include "kernels/ops/upscale/cpu/blocks.h"
 
 enum { MAX_SCALE = 4, FLOATS_AT_ONCE = 256, ROWS_AHEAD = 4 };
@@ -14,9 +16,9 @@ VO_INLINE int64_t place_of(int scale, int64_t y, int64_t x) {
 VO_INLINE int64_t start_of(const picture *p, const block *b, int64_t channel, int64_t y) {
     const int64_t width = b->all->width * p->scale;
     const int64_t pixel = (b->y * p->scale + y) * width + b->x * p->scale;
-    return b->image * p->pitch + (p->layout == VISOPS_NCHW
-                                      ? channel * b->all->height * p->scale * width + pixel
-                                      : pixel * p->channels + channel);
+    return b->image * p->image_pitch + (p->layout == VISOPS_NCHW
+                                            ? channel * b->all->height * p->scale * width + pixel
+                                            : pixel * p->pitch + channel);
 }
 
 VO_INLINE void zip(vo_vec a, vo_vec b, vo_vec *zipped) {
@@ -70,14 +72,16 @@ VO_INLINE void read_planar(visops_dtype dtype, int scale, const picture *p, cons
 VO_INLINE void read_interleaved(visops_dtype dtype, int scale, const picture *p, const block *b,
                                 block_row s) {
     const int64_t pitch = b->all->pitch, start = start_of(p, b, 0, s.y);
+    const int64_t ahead = p->pitch * scale * VO_LANES;
     for (int64_t x = 0; x < s.span; x += VO_LANES) {
         for (int64_t place = 0; place < scale; place++) {
             float *to = s.to + place_of(scale, s.y % scale, place) * pitch + x;
             for (int64_t first = 0; first < p->channels; first += VO_LANES) {
                 vo_vec v[VO_LANES];
                 VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-                    v[i] = vo_vec_load_some(dtype, p->data,
-                                            start + ((x + i) * scale + place) * p->channels + first,
+                    const int64_t at = start + ((x + i) * scale + place) * p->pitch + first;
+                    vo_prefetch(p->data, (at + ahead) * vo_element_bytes(dtype));
+                    v[i] = vo_vec_load_some(dtype, p->data, at,
                                             x + i < s.pixels ? p->channels - first : 0);
                 }
                 vo_transpose(v);
@@ -141,13 +145,59 @@ VO_INLINE void write_planar(int scale, const float *from, int64_t channel, const
     }
 }
 
+// Some channels of neighbouring output pixels. Each pixel's run of them takes whole vectors.
+typedef struct runs {
+    vo_vec *vectors;
+    int64_t pixels, channels;
+    int64_t start, pitch; // in the output
+} runs;
+
+static void stage_runs(runs r, vo_writer *writer) {
+    for (int64_t i = 0; i < r.pixels; i++) {
+        vo_writer_seek(writer, r.start + i * r.pitch);
+        for (int64_t channel = 0; channel < r.channels; channel += VO_LANES)
+            vo_vec_store(VISOPS_F32, vo_writer_cursor(writer), channel, *r.vectors++);
+        vo_writer_advance_floats(writer, r.channels);
+    }
+}
+
+VO_INLINE void store_runs_as(visops_dtype dtype, runs r, const vo_outlet *outlet) {
+    const int64_t size = vo_element_bytes(dtype), bytes = r.channels * size, pitch = r.pitch * size;
+    char *to = outlet->output + r.start * size;
+    if (outlet->streams && ((uintptr_t)to | (uintptr_t)(pitch | bytes)) % VO_CACHE_LINE == 0) {
+        for (int64_t i = 0; i < r.pixels; i++, to += pitch)
+            for (int64_t at = 0; at < bytes; at += VO_VECTOR_BYTES, r.vectors += 4 / size)
+                vo_put(to + at, vo_pack(dtype, r.vectors), true);
+        return;
+    }
+    // A run's last vector overlaps the one before, so that it is whole too.
+    const int64_t last = vo_max(r.channels - VO_LANES, 0);
+    for (int64_t i = 0; i < r.pixels; i++, to += pitch) {
+        for (int64_t channel = 0; channel < r.channels; channel += VO_LANES) {
+            const int64_t at = vo_min(channel, last);
+            vo_prefetch(to, r.pixels * pitch + at * size);
+            vo_vec_store_some(dtype, to, at, vo_vec_load(VISOPS_F32, r.vectors, at), r.channels);
+        }
+        r.vectors += vo_ceil_div(r.channels, VO_LANES);
+    }
+}
+
+// For pixels with gaps between them, at each of which a writer would start anew.
+static void store_runs(runs r, const vo_outlet *outlet) {
+    const int64_t count = r.pixels * vo_ceil_div(r.channels, VO_LANES);
+    for (int64_t i = 0; outlet->act != VISOPS_ACT_NONE && i < count; i += VO_BATCH)
+        vo_activate(outlet->act, r.vectors + i);
+    VO_WITH_CONSTANT_DTYPE(outlet->dtype, store_runs_as(DTYPE, r, outlet));
+}
+
 // Up to FLOATS_AT_ONCE / scale channels of the enlarged row `y`.
 static void write_interleaved(const float *from, int64_t first, int64_t count, int64_t y,
                               const block *b, const picture *p, vo_writer *writer) {
     const int scale = p->scale;
     const int64_t pitch = b->all->pitch, start = start_of(p, b, first, y);
+    const int64_t run_vectors = vo_ceil_div(count, VO_LANES);
     for (int64_t x = 0; x < b->columns; x += VO_LANES) {
-        vo_vec pixels[VO_LANES][FLOATS_AT_ONCE / VO_LANES];
+        vo_vec vectors[FLOATS_AT_ONCE];
         for (int64_t place = 0; place < scale; place++) {
             const float *rows =
                 from + place_of(scale, y % scale, place) * pitch + y / scale * b->columns + x;
@@ -159,19 +209,16 @@ static void write_interleaved(const float *from, int64_t first, int64_t count, i
                 }
                 vo_transpose(v);
                 VO_UNROLL for (int i = 0; i < VO_LANES; i++) {
-                    pixels[i][channel / VO_LANES * scale + place] = v[i];
+                    vectors[((int64_t)i * scale + place) * run_vectors + channel / VO_LANES] = v[i];
                 }
             }
         }
-        for (int64_t i = 0; i < vo_min(VO_LANES, b->columns - x); i++) {
-            for (int64_t place = 0; place < scale; place++) {
-                vo_writer_seek(writer, start + ((x + i) * scale + place) * p->channels);
-                for (int64_t channel = 0; channel < count; channel += VO_LANES)
-                    vo_vec_store(VISOPS_F32, vo_writer_cursor(writer), channel,
-                                 pixels[i][channel / VO_LANES * scale + place]);
-                vo_writer_advance_floats(writer, count);
-            }
-        }
+        const runs r = {vectors, vo_min(VO_LANES, b->columns - x) * scale, count,
+                        start + x * scale * p->pitch, p->pitch};
+        if (p->pitch == p->channels)
+            stage_runs(r, writer);
+        else
+            store_runs(r, &writer->outlet);
     }
 }
 
