@@ -1,6 +1,9 @@
 /* A transposed convolution with a 2x2 kernel and stride 2: input [n, c, h, w], weight
  * [c, out, 2, 2], bias [out] -> output [n, out, 2h, 2w], where output[o, 2y + i, 2x + j] is
- * act(bias[o] + the sum over c of input[c, y, x] * weight[c, o, i, j]). */
+ * act(bias[o] + the sum over c of input[c, y, x] * weight[c, o, i, j]).
+ *
+ * With `pitched`, the input and the output may each be some channels of a wider NHWC image, such as
+ * one half of a concatenation. The other channels stay as they are. */
 #ifndef VISOPS_CONV_TRANSPOSE2X2_H
 #define VISOPS_CONV_TRANSPOSE2X2_H
 

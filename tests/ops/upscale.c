@@ -8,6 +8,7 @@
 #include "kernels/ops/upscale/upscale.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 // ---- Sweep
 
@@ -35,6 +36,33 @@ static void conv_transpose2x2_in_every_dtype_and_layout(void **state) {
         check_in_both_layouts("conv_transpose2x2", shapes[i]);
     if (on_cuda()) // deep enough for every split of K
         check_line("conv_transpose2x2 dtype=bf16 layout=nhwc n=2 c=520 h=5 w=16 out=96");
+}
+
+// Each operand has a pitch of its own. Gaps count the least steps that keep a pixel's alignment.
+static void conv_transpose2x2_of_channel_slices(void **state) {
+    (void)state;
+    static const struct {
+        const char *shape;
+        int input_gap, output_gap;
+    } cases[] = {
+        {"n=2 c=128 h=3 w=16 out=64", 16, 8}, // whole cache lines, and boxes for TMA
+        {"n=2 c=520 h=2 w=32 out=128 act=gelu", 1, 3},
+        {"n=2 c=64 h=3 w=16 out=96 act=relu", VO_NO_GAP, 4},
+        {"n=2 c=64 h=3 w=16 out=32 align=256", 1, VO_NO_GAP},
+        {"n=3 c=72 h=7 w=14 out=40 align=256", 2, 1},
+        {"n=3 c=19 h=7 w=9 out=5 act=silu", 1, 2},
+        {"n=2 c=134 h=4 w=5 out=106", 3, 1}, // pixels that start on 4 or 8 bytes
+        {"n=1 c=136 h=1 w=9 out=21", 1, 3},
+        {"n=1 c=24 h=2 w=301 out=16 act=gelu_tanh align=1", 1, 1},
+        {"n=5 c=40 h=3 w=1 out=24", 5, 2},
+        {"n=2 c=0 h=3 w=3 out=3 act=gelu", 0, 1},
+    };
+    for (int i = 0; i < VO_COUNT(cases); i++)
+        check_in_float_dtypes(&(kernel_case){
+            .line = format("conv_transpose2x2 layout=nhwc pitched=1 math=tf32 %s", cases[i].shape),
+            .gaps = {[CONV_INPUT] = cases[i].input_gap, [CONV_OUTPUT] = cases[i].output_gap}});
+    if (on_cuda()) // several tiles for each block
+        check_line("conv_transpose2x2 dtype=f16 layout=nhwc pitched=1 n=3 c=8 h=120 w=112 out=64");
 }
 
 static void mask_upscale_in_every_dtype_and_layout(void **state) {
@@ -210,6 +238,56 @@ static void nor_does_any_count_of_threads(void **state) {
     test_context = usual;
 }
 
+static const char *const narrow_dtypes[] = {"f16", "bf16"};
+
+static void copy_values(const vo_fixture *from, vo_fixture *to) {
+    for (int operand = 0; operand < last_operand(to); operand++) {
+        const visops_tensor *source = &from->host[operand], *target = &to->host[operand];
+        for (int64_t i = 0; target->data && i < vo_tensor_elements(target); i++)
+            vo_store(target->dtype, target->data, i, vo_load(source->dtype, source->data, i));
+        if (target->data)
+            assert_ok(vo_fixture_write(to, operand, target->data));
+    }
+}
+
+static void narrow_weights_give_the_bits_of_their_values_in_f32(void **state) {
+    for (int i = 0; i < VO_COUNT(narrow_dtypes); i++) {
+        const char *line = format("%s dtype=f32", (const char *)*state);
+        test_call wide, narrow;
+        open_call(test_context, line, &wide);
+        open_call(test_context, format("%s weight_dtype=%s", line, narrow_dtypes[i]), &narrow);
+        copy_values(&narrow.fixture, &wide.fixture);
+        void *expected = run_and_download(wide.plan, &wide.fixture, &wide.bound);
+        void *got = run_and_download(narrow.plan, &narrow.fixture, &narrow.bound);
+        assert_memory_equal(got, expected, output_bytes(&wide.fixture));
+        free(expected);
+        free(got);
+        close_call(&wide);
+        close_call(&narrow);
+    }
+}
+
+static uint64_t packed_size_of(const char *line) {
+    visops_plan *plan;
+    assert_ok(visops_select(test_context, line, NULL, &plan));
+    const uint64_t size = visops_plan_packed_size(plan);
+    visops_plan_release(plan);
+    return size;
+}
+
+static void the_cpu_packs_narrow_weights_in_half_the_size(void **state) {
+    if (on_cuda())
+        skip();
+    const char *line = *state;
+    const uint64_t half = packed_size_of(format("%s dtype=f32", line)) / 2;
+    for (int i = 0; i < VO_COUNT(narrow_dtypes); i++) {
+        const char *dtype = narrow_dtypes[i];
+        assert_in_range(packed_size_of(format("%s dtype=%s", line, dtype)), half, half + VO_KIB);
+        assert_in_range(packed_size_of(format("%s dtype=f32 weight_dtype=%s", line, dtype)), half,
+                        half + VO_KIB);
+    }
+}
+
 // ---- Extremes
 
 static void huge_factors_may_meet_tiny_ones(void **state) {
@@ -278,6 +356,40 @@ static void conv_transpose2x2_spreads_each_pixel(void **state) {
     visops_plan_release(plan);
 }
 
+// From the first two of three channels, into the last of three.
+static void conv_transpose2x2_writes_into_a_concatenation(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2, NAN, 3, -1, NAN}, y[24];
+    // 1, 2, 3, 4 and 8, 16, 32, 64; then 0.5
+    _Alignas(16)
+        const uint16_t w[] = {0x3f80, 0x4000, 0x4040, 0x4080, 0x4100, 0x4180, 0x4200, 0x4280};
+    _Alignas(16) const uint16_t b[] = {0x3f00};
+    for (int i = 0; i < VO_COUNT(y); i++)
+        y[i] = 7;
+    visops_plan *plan;
+    visops_conv_transpose2x2_desc desc = VISOPS_CONV_TRANSPOSE2X2_DESC_INIT;
+    desc.n = desc.h = desc.out = desc.pitched = 1;
+    desc.c = desc.w = 2;
+    desc.align = 4;
+    desc.weight_dtype = VISOPS_BF16;
+    assert_invalid(visops_conv_transpose2x2_select(test_context, &desc, NULL, &plan),
+                   "pitched=1 needs layout=nhwc");
+    desc.layout = VISOPS_NHWC;
+    assert_ok(visops_conv_transpose2x2_select(test_context, &desc, NULL, &plan));
+    visops_tensor input = visops_image(x, VISOPS_F32, VISOPS_NHWC, 1, 3, 1, 2);
+    visops_tensor output = visops_image(y + 2, VISOPS_F32, VISOPS_NHWC, 1, 3, 2, 4);
+    input.shape[1] = 2;
+    output.shape[1] = 1;
+    const visops_tensor weight = visops_dense(w, VISOPS_BF16, 4, (const int64_t[]){2, 1, 2, 2});
+    const visops_tensor bias = visops_vector(b, VISOPS_BF16, 1);
+    assert_ok(visops_conv_transpose2x2_run(plan, &ARGS(conv_transpose2x2, CONV_TRANSPOSE2X2,
+                                                       .input = &input, .weight = &weight,
+                                                       .bias = &bias, .output = &output)));
+    ASSERT_FLOATS(y, 7, 7, 17.5F, 7, 7, 34.5F, 7, 7, -4.5F, 7, 7, -9.5F, 7, 7, 67.5F, 7, 7, 132.5F,
+                  7, 7, -22.5F, 7, 7, -51.5F);
+    visops_plan_release(plan);
+}
+
 // Two channels normalise to -1 and 1, and GELU passes what is far from 0 or clears it.
 static void mask_upscale_takes_only_the_operands_that_are_switched_on(void **state) {
     (void)state;
@@ -339,6 +451,7 @@ static void draw_conv_transpose2x2(vo_random *random, vo_text *line) {
 static const char *const convolutions[] = {
     "conv_transpose2x2 n=3 c=19 h=3 w=5 out=35 act=relu",
     "conv_transpose2x2 layout=nhwc n=3 c=72 h=3 w=5 out=40",
+    "conv_transpose2x2 layout=nhwc pitched=1 n=2 c=21 h=5 w=15 out=100",
     NULL,
 };
 
@@ -349,14 +462,30 @@ const test_record conv_transpose2x2_record = {
             "conv_transpose2x2 dtype=f32 math=tf32 layout=nhwc n=2 c=72 h=4 w=5 out=40",
             "conv_transpose2x2 dtype=f16 n=2 c=21 h=6 w=28 out=3",
             "conv_transpose2x2 dtype=bf16 layout=nhwc n=2 c=136 h=5 w=7 out=24",
+            "conv_transpose2x2 dtype=f16 layout=nhwc pitched=1 n=1 c=72 h=2 w=16 out=64",
+            "conv_transpose2x2 dtype=f32 layout=nhwc pitched=1 n=2 c=21 h=3 w=5 out=19",
+            "conv_transpose2x2 dtype=f32 weight_dtype=bf16 n=2 c=21 h=3 w=5 out=19",
         },
     .draw_numbers = draw_conv_transpose2x2,
     .random_lines = 40,
     .mutants = {{"conv_transpose2x2 layout=nhwc n=1 c=768 h=32 w=32 out=384",
                  {{"bias", WHOLE}, {"input", 1}}}},
-    .typed = {TEST(conv_transpose2x2_spreads_each_pixel)},
-    .corners = {TEST_ON(nan_spoils_only_what_depends_on_it, convolutions)},
-    .sweep = {TEST(conv_transpose2x2_in_every_dtype_and_layout)},
+    .typed =
+        {
+            TEST(conv_transpose2x2_spreads_each_pixel),
+            TEST(conv_transpose2x2_writes_into_a_concatenation),
+        },
+    .corners =
+        {
+            TEST_ON(nan_spoils_only_what_depends_on_it, convolutions),
+            TEST_ON(narrow_weights_give_the_bits_of_their_values_in_f32, convolutions),
+            TEST_ON(the_cpu_packs_narrow_weights_in_half_the_size, convolutions),
+        },
+    .sweep =
+        {
+            TEST(conv_transpose2x2_in_every_dtype_and_layout),
+            TEST(conv_transpose2x2_of_channel_slices),
+        },
     .extremes =
         {
             TEST(huge_factors_may_meet_tiny_ones),
@@ -374,6 +503,11 @@ const test_record conv_transpose2x2_record = {
             {"conv_transpose2x2 dtype=f16 c=16 h=5 w=7 out=24 n" GROWS, 3, 213100, 0},
             {"conv_transpose2x2 dtype=bf16 layout=nhwc c=96 h=5 w=7 out=8 n" GROWS, 3, 213100, 0},
             {"conv_transpose2x2 dtype=f16 n=1 c=8 w=1000 out=24 h" GROWS, 3, 7500, 0},
+        },
+    .races =
+        {
+            "conv_transpose2x2 dtype=f32 layout=nhwc pitched=1 n=1 c=5 h=2 w=3 out=101",
+            "conv_transpose2x2 dtype=bf16 layout=nhwc pitched=1 n=3 c=19 h=9 w=37 out=3 act=relu",
         },
     .defaults = {{"conv_transpose2x2 dtype=bf16 layout=nhwc n=21 c=128 h=65 w=65 out=21",
                   "pingpong", ""}},
@@ -405,6 +539,7 @@ const test_record mask_upscale_record = {
             "mask_upscale dtype=f32 n=2 c=16 h=2 w=3 skips=1 masks=2",
             "mask_upscale dtype=f32 math=tf32 layout=nhwc n=2 c=256 h=1 w=3",
             "mask_upscale dtype=bf16 n=2 c=256 h=1 w=2 skips=1 masks=4",
+            "mask_upscale dtype=f32 weight_dtype=f16 layout=nhwc n=2 c=256 h=2 w=2 masks=2",
         },
     .draw_numbers = draw_mask_upscale,
     .random_lines = 20,
@@ -434,6 +569,8 @@ const test_record mask_upscale_record = {
             TEST_ON(nan_spoils_only_what_depends_on_it, upscalings),
             TEST_ON(dense_weights_lose_a_few_roundings, upscalings),
             TEST_ON(all_images_may_share_either_skip, upscalings),
+            TEST_ON(narrow_weights_give_the_bits_of_their_values_in_f32, upscalings),
+            TEST_ON(the_cpu_packs_narrow_weights_in_half_the_size, upscalings),
             TEST_ON(a_large_mean_does_not_cancel, upscalings),
             TEST_ON(minus_infinity_in_a_skip_gives_a_feature_of_zero, upscalings),
         },

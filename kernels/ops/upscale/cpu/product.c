@@ -50,7 +50,7 @@ VO_INLINE void multiply_tile(int rows, const float *panel, int64_t k, matrix fro
     vo_tile_set_rows(tile, &c, panel);
     int64_t step = 0;
     for (; dtype != VISOPS_F32 && step + SLICE <= k; step += SLICE) {
-        widen(dtype, next, step * MR, SLICE * MR);
+        widen(dtype, next, step * MR, (int64_t)SLICE * MR);
         vo_microkernel(tile, &c, &a, &b, SLICE);
     }
     vo_microkernel(tile, &c, &a, &b, k - step);
