@@ -171,13 +171,14 @@ VO_INLINE void store_runs_as(visops_dtype dtype, runs r, const vo_outlet *outlet
         return;
     }
     // A run's last vector overlaps the one before, so that it is whole too.
-    const int64_t last = vo_max(r.channels - VO_LANES, 0);
+    const int64_t last = vo_max(r.channels - VO_LANES, 0), ahead = r.pixels * pitch;
     for (int64_t i = 0; i < r.pixels; i++, to += pitch) {
         for (int64_t channel = 0; channel < r.channels; channel += VO_LANES) {
             const int64_t at = vo_min(channel, last);
-            vo_prefetch(to, r.pixels * pitch + at * size);
+            vo_prefetch(to, ahead + channel * size);
             vo_vec_store_some(dtype, to, at, vo_vec_load(VISOPS_F32, r.vectors, at), r.channels);
         }
+        vo_prefetch(to, ahead + bytes - 1);
         r.vectors += vo_ceil_div(r.channels, VO_LANES);
     }
 }
