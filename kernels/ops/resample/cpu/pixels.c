@@ -9,6 +9,7 @@ enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 }
 typedef struct job {
     resample_job r;
     int64_t tiles, band_rows, bands;
+    int64_t ahead; // bytes from a pixel of the input to one that is needed soon
     vo_outlet outlet;
 } job;
 
@@ -42,17 +43,39 @@ VO_INLINE int64_t sum_channels(visops_dtype dtype, const resample_job *r, int64_
                                resample_taps y, resample_taps x, float *to) {
     const int64_t left = r->channels - c, first = image * r->input_image + c;
     const int64_t step = left >= WIDE ? WIDE : vo_min(left, VO_LANES);
-    if (step == WIDE)
+    if (step == WIDE && x.count == 2) // the usual count, whose loop is then unrolled
+        sum_vectors(dtype, VECTORS, WIDE, r, first, y,
+                    (resample_taps){x.first, 2, x.distance, x.share}, to);
+    else if (step == WIDE)
         sum_vectors(dtype, VECTORS, WIDE, r, first, y, x, to);
     else
         sum_vectors(dtype, 1, step, r, first, y, x, to);
     return step;
 }
 
-VO_INLINE void write_wide_row(visops_dtype dtype, const resample_job *r, int64_t image,
-                              resample_taps y, const resample_taps *columns, int64_t count,
+// The hardware's prefetcher loses its way at gaps, so this asks for the taps of a later pixel.
+VO_INLINE void prefetch_past_gaps(visops_dtype dtype, const job *work, int64_t image,
+                                  resample_taps y, resample_taps x) {
+    const resample_job *r = &work->r;
+    if (r->input_pixel == r->channels)
+        return;
+    const int64_t size = vo_element_bytes(dtype);
+    for (int64_t row = y.first; row < y.first + y.count; row++) {
+        for (int64_t column = x.first; column < x.first + x.count; column++) {
+            const int64_t first =
+                image * r->input_image + row * r->input_row + column * r->input_pixel;
+            for (int64_t at = 0; at < r->channels * size; at += VO_CACHE_LINE)
+                vo_prefetch(r->input, first * size + work->ahead + at);
+        }
+    }
+}
+
+VO_INLINE void write_wide_row(visops_dtype dtype, const job *work, int64_t image, resample_taps y,
+                              const resample_taps *columns, int64_t count,
                               vo_slice_writer *writer) {
+    const resample_job *r = &work->r;
     for (const resample_taps *x = columns; x < columns + count; x++) {
+        prefetch_past_gaps(dtype, work, image, y, *x);
         for (int64_t c = 0, step; c < r->channels; c += step) {
             step = sum_channels(dtype, r, image, c, y, *x, vo_slices_cursor(writer));
             vo_slices_advance(writer, step);
@@ -81,17 +104,29 @@ VO_INLINE void write_blend(visops_dtype dtype, const resample_job *r, const floa
 }
 
 // Where several outputs lie between two columns of the input, those are summed down once and held.
-VO_INLINE void write_enlarged_row(visops_dtype dtype, const resample_job *r, int64_t image,
+VO_INLINE void write_enlarged_row(visops_dtype dtype, const job *work, int64_t image,
                                   resample_taps y, const resample_taps *columns, int64_t count,
                                   vo_slice_writer *writer) {
+    const resample_job *r = &work->r;
     _Alignas(VO_CACHE_LINE) float held[2][MOST_HELD];
     resample_taps next = {columns->first, 1, r->x.radius - 1, 1}; // with the weight 1
     for (const resample_taps *x = columns; x < columns + count; x++) {
-        for (; next.first < x->first + x->count; next.first++)
+        for (; next.first < x->first + x->count; next.first++) {
+            prefetch_past_gaps(dtype, work, image, y, next);
             for (int64_t c = 0; c < r->channels;)
                 c += sum_channels(dtype, r, image, c, y, next, held[next.first & 1] + c);
+        }
         write_blend(dtype, r, held[x->first & 1], held[(x->first + x->count - 1) & 1], *x, writer);
     }
+}
+
+VO_INLINE void write_row(visops_dtype dtype, const job *work, int64_t image, resample_taps y,
+                         const resample_taps *columns, int64_t count, vo_slice_writer *writer) {
+    const resample_job *r = &work->r;
+    if (r->channels <= MOST_HELD && r->x.out / 2 >= r->x.in)
+        write_enlarged_row(dtype, work, image, y, columns, count, writer);
+    else
+        write_wide_row(dtype, work, image, y, columns, count, writer);
 }
 
 static float resample_element(const resample_job *r, int64_t image, int64_t c, resample_taps y,
@@ -132,15 +167,9 @@ static void resample_task(const void *argument, int64_t task, int worker) {
         for (int64_t plane = 0; plane < planes; plane++) {
             vo_slices_seek(&writer, image * r->output_image + plane * r->output_channel +
                                         row * r->output_row + left * r->output_pixel);
-            if (r->channels > FRAME_CHANNELS && r->channels <= MOST_HELD &&
-                r->x.out / 2 >= r->x.in) {
-                VO_WITH_CONSTANT_DTYPE(
-                    r->dtype, write_enlarged_row(DTYPE, r, image, y, columns, count, &writer));
-                continue;
-            }
             if (r->channels > FRAME_CHANNELS) {
                 VO_WITH_CONSTANT_DTYPE(r->dtype,
-                                       write_wide_row(DTYPE, r, image, y, columns, count, &writer));
+                                       write_row(DTYPE, work, image, y, columns, count, &writer));
                 continue;
             }
             float *to = vo_slices_cursor(&writer);
@@ -173,6 +202,8 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const resample_job *r = &work.r;
     work.outlet =
         vo_outlet_of(r->output, r->dtype, VISOPS_ACT_NONE, kernel->config.values[VO_STREAM]);
+    const int64_t size = vo_dtypes[r->input_dtype].size;
+    work.ahead = vo_slice_lookahead(r->channels * size, r->input_pixel * size);
     work.tiles = vo_ceil_div(r->width, COLUMNS);
     work.band_rows = vo_max(
         vo_items_per_task(vo_min(COLUMNS, r->width) * r->channels * (int64_t)sizeof(float)), 8);
