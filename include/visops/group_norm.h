@@ -1,6 +1,9 @@
 /* GroupNorm: input [n, c, h, w], gamma [c], beta [c] -> output [n, c, h, w], which is
  * act((x - mean) / sqrt(variance + eps) * gamma + beta). The mean and the biased variance are taken
- * over each image's group of c / groups channels. `output` may be `input`. */
+ * over each image's group of c / groups channels. `output` may be `input`.
+ *
+ * With `pitched`, input and output may each be some adjacent channels of a wider NHWC image, whose
+ * other channels are left alone. gamma and beta are never rounded to `dtype`. */
 #ifndef VISOPS_GROUP_NORM_H
 #define VISOPS_GROUP_NORM_H
 

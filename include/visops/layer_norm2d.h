@@ -1,6 +1,9 @@
 /* LayerNorm over each pixel's channels: input [n, c, h, w], gamma [c], beta [c] -> output
  * [n, c, h, w], which is act((x - mean) / sqrt(variance + eps) * gamma + beta) with the biased
- * variance. `output` may be `input`. */
+ * variance. `output` may be `input`.
+ *
+ * With `pitched`, input and output may each be some adjacent channels of a wider NHWC image, whose
+ * other channels are left alone. gamma and beta are never rounded to `dtype`. */
 #ifndef VISOPS_LAYER_NORM2D_H
 #define VISOPS_LAYER_NORM2D_H
 

@@ -18,8 +18,8 @@ static void columns_task(const void *argument, int64_t task, int worker) {
     const norm_job *norm = &job->norm;
     const int64_t channels = norm->shape.width, pixels = norm->shape.pixels;
     const int64_t end = vo_min((task + 1) * job->task_tiles, norm->shape.images * job->tiles);
-    vo_writer writer;
-    vo_writer_open(&writer, &norm->outlet, 0);
+    norm_writer writer;
+    norm_open(&writer, &norm->outlet);
     for (int64_t index = task * job->task_tiles; index < end; index++) {
         const int64_t image = index / job->tiles, pixel = index % job->tiles * job->tile;
         const column_grid tile = column_matrix(image * channels * pixels + pixel, channels,
@@ -37,7 +37,7 @@ static void columns_task(const void *argument, int64_t task, int worker) {
         VO_WITH_CONSTANT_DTYPE(norm->dtype,
                                write_tile(DTYPE, norm, &tile, 0, table.scalings, &writer));
     }
-    vo_writer_close(&writer);
+    norm_close(&writer);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -58,7 +58,7 @@ static visops_status prepare(vo_kernel *kernel) {
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    columns_job job = {.norm = norm_job_of(kernel, call)};
+    columns_job job = {.norm = norm_job_of(kernel, call, false)};
     const norm_shape *shape = &job.norm.shape;
     const int threads = kernel->device->threads;
     // Even tiles, and enough for the threads. A pixel's result does not depend on its tile.

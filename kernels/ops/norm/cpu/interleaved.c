@@ -6,8 +6,8 @@
 enum {
     STRIP = 1024,      // the most columns that have their state in L1 at once
     BAND_GROUPS = 128, // the most whose totals fit on the stack beside a strip
-    SHORT_ROW = 256,   // columns; below that, a row takes in several pixels
-    CHUNK_ROWS = 128   // enough to hide the work for each column
+    SHORT_ROW = 256, // columns; below that, a row takes in several pixels unless gaps may part them
+    CHUNK_ROWS = 128 // enough to hide the work for each column
 };
 
 // A unit is a band of an image's groups, and a chunk is some of its pixels.
@@ -110,7 +110,7 @@ VO_INLINE bool tabulate(visops_dtype dtype, const norm_job *job, const band_rows
 // Without the table, a group's channels of one pixel at a time.
 __attribute__((cold)) static void write_unfolded(const norm_job *job, const band_rows *band,
                                                  int64_t start, int64_t columns,
-                                                 const scaling *sets, vo_writer *writer) {
+                                                 const scaling *sets, norm_writer *writer) {
     const int64_t width = job->shape.width;
     norm_job own = *job;
     for (int64_t row = 0; row < band->rows; row++) {
@@ -119,15 +119,37 @@ __attribute__((cold)) static void write_unfolded(const norm_job *job, const band
             const norm_span span = {band->first + row * band->stride + start + column,
                                     vo_min(width, columns - column), 0};
             own.input = vo_source_before(job->dtype, job->input, span.first + span.count);
-            vo_writer_seek(writer, band->output_first + row * band->output_stride + start + column);
+            norm_start_run(writer, band->output_first + row * band->output_stride + start + column,
+                           span.count, span.count);
             write_channels(job->dtype, &own, span, band->first_channel + group * width + start,
                            spread(sets[group]), writer);
         }
     }
 }
 
+// For a writer that skips gaps, and pixels so narrow that several make a piece.
+VO_INLINE void write_narrow_pixels(visops_dtype dtype, vo_source input, column_grid grid,
+                                   int64_t ahead, const lane_scaling *table, norm_writer *writer) {
+    const int64_t piece = VO_PIECE / grid.columns;
+    for (int64_t row = 0, first = grid.first; row < grid.rows; row += piece) {
+        const int64_t count = vo_min(piece, grid.rows - row) * grid.columns;
+        float *to = norm_cursor(writer);
+        for (const float *end = to + count; to < end;
+             to += grid.columns, first += grid.row_stride) {
+            const vo_source pixel = vo_source_before(dtype, input, first + grid.columns);
+            const lane_scaling *s = table;
+            for (int64_t i = 0; i < grid.columns; i += VO_LANES) {
+                const vo_vec x = vo_read_ahead(dtype, pixel, first + i, ahead);
+                // Zeros get the sign that write_columns gives them.
+                vo_vec_store(VISOPS_F32, to, i, normalise(x, *s++) + vo_splat(0));
+            }
+        }
+        norm_advance(writer, count);
+    }
+}
+
 VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_rows *band,
-                           int64_t start, const scaling *sets, vo_writer *writer) {
+                           int64_t start, const scaling *sets, norm_writer *writer) {
     const int64_t columns = vo_min(STRIP, band->columns - start);
     lane_scaling table[STRIP / VO_LANES];
     if (!tabulate(dtype, job, band, start, columns, sets, table)) {
@@ -139,21 +161,24 @@ VO_INLINE void write_strip(visops_dtype dtype, const norm_job *job, const band_r
                               ? VO_LOOKAHEAD
                               : vo_ceil_div(VO_LOOKAHEAD, columns * bytes) * band->stride * bytes;
     const column_grid grid = column_matrix(band->first + start, band->rows, columns, band->stride);
-    for (int64_t row = 0; row < band->rows; row++) {
-        const norm_span span = {grid.first + row * band->stride, columns, ahead};
-        const int64_t to = band->output_first + row * band->output_stride + start;
-        vo_writer_seek(writer, to);
-        if (columns < band->output_stride)
-            vo_writer_expect(writer, to + band->output_stride, columns);
+    if (skips_gaps(writer) && columns <= VO_PIECE / 2) {
+        write_narrow_pixels(dtype, job->input, grid, ahead, table, writer);
+        return;
+    }
+    const int64_t output_first = band->output_first + start, output_stride = band->output_stride;
+    for (int64_t row = 0; row < grid.rows; row++) {
+        const norm_span span = {grid.first + row * grid.row_stride, columns, ahead};
+        norm_start_run(writer, output_first + row * output_stride, columns, output_stride);
         write_columns(dtype, row_source(dtype, job->input, &grid, span.first), span, table, 1, 0,
                       writer);
     }
 }
 
 static void write_chunks(const norm_job *job, int64_t unit, int64_t first, int64_t end,
-                         const scaling *sets, vo_writer *writer) {
+                         const scaling *sets, norm_writer *writer) {
     band_rows found[2];
     locate(job, unit, first, end, found);
+    norm_seek(writer, found->output_first);
     for (const band_rows *band = found; band < found + VO_COUNT(found); band++)
         for (int64_t start = 0; start < band->columns; start += STRIP)
             VO_WITH_CONSTANT_DTYPE(job->dtype, write_strip(DTYPE, job, band, start, sets, writer));
@@ -168,6 +193,7 @@ static norm_passes passes_of(const vo_problem *problem, const vo_call *call) {
                              shape.pixels * b.band_groups * shape.width * vo_element_bytes(dtype),
                          .chunks = vo_ceil_div(shape.pixels, b.chunk_pixels),
                          .sets = b.band_groups,
+                         .in_whole_pixels = b.bands == 1 && b.channels <= STRIP,
                          .measure = measure,
                          .write = write_chunks};
 }

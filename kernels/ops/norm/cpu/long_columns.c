@@ -30,7 +30,7 @@ static void measure(const norm_job *job, int64_t unit, int64_t chunk, totals *se
 }
 
 static void write_chunks(const norm_job *job, int64_t unit, int64_t first, int64_t end,
-                         const scaling *sets, vo_writer *writer) {
+                         const scaling *sets, norm_writer *writer) {
     const column_grid tile = locate(job, unit, first, end);
     lane_scaling table[TILE / VO_LANES] = {0};
     for (int64_t i = 0; i < tile.columns; i++)

@@ -33,7 +33,7 @@ static void measure(const norm_job *job, int64_t set, int64_t chunk, totals *tot
 }
 
 static void write_chunks(const norm_job *job, int64_t set, int64_t first, int64_t end,
-                         const scaling *s, vo_writer *writer) {
+                         const scaling *s, norm_writer *writer) {
     const norm_shape *shape = &job->shape;
     const int64_t size = shape->width * shape->pixels, start = first * CHUNK;
     // While the next set fits the cache beside this one, its reading can hide behind this work.
@@ -44,7 +44,7 @@ static void write_chunks(const norm_job *job, int64_t set, int64_t first, int64_
     const int64_t channel = set % shape->groups * shape->width + start / shape->pixels;
     norm_job own = *job;
     own.input = vo_source_before(job->dtype, job->input, span.first + span.count);
-    vo_writer_seek(writer, set_start(shape, set, shape->output_gap) + start);
+    norm_seek(writer, set_start(shape, set, shape->output_gap) + start);
     VO_WITH_CONSTANT_DTYPE(
         job->dtype, write_set(DTYPE, &own, span, channel, start % shape->pixels, *s, writer));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/ops/norm/cpu/moments.h"
+#include "kernels/ops/norm/cpu/writer.h"
 #include "kernels/ops/norm/norm.h"
 
 typedef struct norm_weights {
@@ -14,7 +15,7 @@ typedef struct norm_job {
     visops_dtype dtype;
     vo_source input;
     norm_weights gamma, beta;
-    vo_outlet outlet;
+    norm_outlet outlet;
 } norm_job;
 
 static inline int32_t norm_should_stream(const vo_problem *problem, const vo_device *device) {
@@ -30,17 +31,20 @@ static inline norm_weights norm_weights_of(const norm_shape *shape, const void *
                 : (norm_weights){0};
 }
 
-static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call) {
+// `in_whole_pixels`: the kernel writes each pixel's channels in one go.
+static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call,
+                                   bool in_whole_pixels) {
     const norm_shape shape = vo_norm_shape(kernel->problem, call);
     const visops_dtype dtype = kernel->problem->desc.common.dtype;
     void *input = call->data[NORM_INPUT], *output = call->data[NORM_OUTPUT];
-    norm_job job = {.shape = shape,
-                    .dtype = dtype,
-                    .input = vo_source_of(dtype, input, norm_extent(&shape, shape.input_gap)),
-                    .gamma = norm_weights_of(&shape, call->data[NORM_GAMMA]),
-                    .beta = norm_weights_of(&shape, call->data[NORM_BETA]),
-                    .outlet =
-                        vo_outlet_of(output, dtype, shape.act, vo_streams(kernel, input, output))};
+    norm_job job = {
+        .shape = shape,
+        .dtype = dtype,
+        .input = vo_source_of(dtype, input, norm_extent(&shape, shape.input_gap)),
+        .gamma = norm_weights_of(&shape, call->data[NORM_GAMMA]),
+        .beta = norm_weights_of(&shape, call->data[NORM_BETA]),
+        .outlet = {vo_outlet_of(output, dtype, shape.act, vo_streams(kernel, input, output)),
+                   shape.groups * shape.width, in_whole_pixels ? shape.output_gap : 0}};
     // An output in the input's gaps is as near as one in its place.
     const vo_source written = vo_source_of(dtype, output, norm_extent(&shape, shape.output_gap));
     job.input.is_output =
@@ -87,40 +91,40 @@ typedef struct norm_span {
 
 // For a span within one channel.
 VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span, lane_scaling s,
-                            float gamma, float beta, vo_writer *writer) {
+                            float gamma, float beta, norm_writer *writer) {
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t count = vo_min(VO_PIECE, span.count - done);
-        float *to = vo_writer_cursor(writer);
+        float *to = norm_cursor(writer);
         for (int64_t i = 0; i < count; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(x, s), vo_splat(gamma), vo_splat(beta)));
         }
-        vo_writer_advance_floats(writer, count);
+        norm_advance(writer, count);
     }
 }
 
 // For a span of one pixel's channels, from `channel` on.
 VO_INLINE void write_channels(visops_dtype dtype, const norm_job *job, norm_span span,
-                              int64_t channel, lane_scaling s, vo_writer *writer) {
+                              int64_t channel, lane_scaling s, norm_writer *writer) {
     const vo_source input = job->input;
     const norm_weights gamma = job->gamma, beta = job->beta;
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t end = vo_min(done + VO_PIECE, span.count);
-        float *to = vo_writer_cursor(writer);
+        float *to = norm_cursor(writer);
         for (int64_t i = done; i < end; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i - done,
                          vo_fma(normalise(x, s), weights_of(dtype, gamma, channel + i, 1),
                                 weights_of(dtype, beta, channel + i, 0)));
         }
-        vo_writer_advance_floats(writer, end - done);
+        norm_advance(writer, end - done);
     }
 }
 
 // For a span of a contiguous set, which starts at this pixel of this channel.
 VO_INLINE void write_set(visops_dtype dtype, const norm_job *job, norm_span span, int64_t channel,
-                         int64_t pixel, scaling s, vo_writer *writer) {
+                         int64_t pixel, scaling s, norm_writer *writer) {
     const int64_t pixels = job->shape.pixels;
     if (pixels == 1) {
         write_channels(dtype, job, span, channel, spread(s), writer);
@@ -137,29 +141,27 @@ VO_INLINE void write_set(visops_dtype dtype, const norm_job *job, norm_span span
 // For a span whose columns each have their own scaling, and all the same gamma and beta.
 VO_INLINE void write_columns(visops_dtype dtype, vo_source input, norm_span span,
                              const lane_scaling *columns, float gamma, float beta,
-                             vo_writer *writer) {
+                             norm_writer *writer) {
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t count = vo_min(VO_PIECE, span.count - done);
-        float *to = vo_writer_cursor(writer);
+        float *to = norm_cursor(writer);
         for (int64_t i = 0; i < count; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(x, *columns++), vo_splat(gamma), vo_splat(beta)));
         }
-        vo_writer_advance_floats(writer, count);
+        norm_advance(writer, count);
     }
 }
 
 // For a tile of pixels, whose rows are the channels from `channel` on.
 VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_grid *tile,
-                          int64_t channel, const lane_scaling *columns, vo_writer *writer) {
+                          int64_t channel, const lane_scaling *columns, norm_writer *writer) {
     const int64_t bytes = vo_element_bytes(dtype), stride = tile->row_stride;
     const int64_t ahead = vo_ceil_div(VO_LOOKAHEAD, tile->columns * bytes) * stride * bytes;
     for (int64_t row = 0; row < tile->rows; row++, channel++) {
         const norm_span span = {tile->first + row * stride, tile->columns, ahead};
-        vo_writer_seek(writer, span.first);
-        if (span.count < stride)
-            vo_writer_expect(writer, span.first + stride, span.count);
+        norm_start_run(writer, span.first, span.count, stride);
         write_columns(dtype, row_source(dtype, job->input, tile, span.first), span, columns,
                       weight_of(dtype, job->gamma, channel, 1),
                       weight_of(dtype, job->beta, channel, 0), writer);

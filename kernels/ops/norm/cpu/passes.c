@@ -25,8 +25,8 @@ static void whole_task(const void *argument, int64_t task, int worker) {
     const passes_job *job = argument;
     const norm_passes *p = &job->passes;
     const int64_t end = vo_min((task + 1) * job->task_units, p->units);
-    vo_writer writer;
-    vo_writer_open(&writer, &job->norm.outlet, 0);
+    norm_writer writer;
+    norm_open(&writer, &job->norm.outlet);
     for (int64_t unit = task * job->task_units; unit < end; unit++) {
         totals merged[p->sets], more[p->sets];
         scaling scalings[p->sets];
@@ -40,7 +40,7 @@ static void whole_task(const void *argument, int64_t task, int worker) {
             scalings[set] = totals_finish(merged[set], job->norm.shape.eps);
         p->write(&job->norm, unit, 0, p->chunks, scalings, &writer);
     }
-    vo_writer_close(&writer);
+    norm_close(&writer);
 }
 
 static void measure_task(const void *argument, int64_t task, int worker) {
@@ -68,11 +68,11 @@ static void write_task(const void *argument, int64_t task, int worker) {
     const passes_job *job = argument;
     const norm_passes *p = &job->passes;
     const int64_t unit = task / p->chunks, chunk = task % p->chunks;
-    vo_writer writer;
-    vo_writer_open(&writer, &job->norm.outlet, 0);
+    norm_writer writer;
+    norm_open(&writer, &job->norm.outlet);
     p->write(&job->norm, job->first_unit + unit, chunk, chunk + 1, job->scalings + unit * p->sets,
              &writer);
-    vo_writer_close(&writer);
+    norm_close(&writer);
 }
 
 // Others use the cache too.
@@ -103,7 +103,7 @@ int64_t vo_passes_workspace_bytes(const norm_passes *p, const vo_kernel *kernel)
 
 void vo_passes_run(const norm_passes *p, const vo_kernel *kernel, const vo_call *call) {
     const vo_device *device = kernel->device;
-    passes_job job = {.norm = norm_job_of(kernel, call), .passes = *p};
+    passes_job job = {.norm = norm_job_of(kernel, call, p->in_whole_pixels), .passes = *p};
     if (!kernel->config.values[NORM_SHARE]) {
         job.task_units = vo_items_per_task(p->unit_bytes);
         vo_parallel(device, device->threads, vo_ceil_div(p->units, job.task_units), whole_task,

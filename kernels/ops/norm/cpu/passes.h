@@ -23,11 +23,12 @@ enum { CHUNK_BYTES_PER_SET = 100 * sizeof(totals) };
 typedef struct norm_passes {
     int64_t units, unit_bytes;
     int64_t chunks, sets; // of a unit; the sets' totals lie on the stack
+    bool in_whole_pixels; // as for norm_job_of
     // Adds to the totals of the unit's sets.
     void (*measure)(const norm_job *job, int64_t unit, int64_t chunk, totals *sets);
     // Writes the chunks from `first` to `end`.
     void (*write)(const norm_job *job, int64_t unit, int64_t first, int64_t end,
-                  const scaling *sets, vo_writer *writer);
+                  const scaling *sets, norm_writer *writer);
 } norm_passes;
 
 vo_config vo_passes_propose(const norm_passes *passes, const vo_problem *problem,

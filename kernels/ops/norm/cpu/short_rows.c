@@ -9,7 +9,7 @@
 enum { SHORT_SET = 4096 };    // the most elements
 enum { MOST_WIDENED = 2048 }; // channels, as the stack may be small
 
-// gamma and beta as floats, where every set is one pixel and they are few enough.
+// gamma and beta as floats, where they are few enough.
 typedef struct wide_weights {
     bool present;
     float gamma[MOST_WIDENED + VO_LANES], beta[MOST_WIDENED + VO_LANES];
@@ -17,7 +17,7 @@ typedef struct wide_weights {
 
 VO_INLINE void widen_weights(visops_dtype dtype, const norm_job *job, wide_weights *weights) {
     const int64_t channels = job->shape.groups * job->shape.width;
-    weights->present = job->shape.pixels == 1 && channels <= MOST_WIDENED;
+    weights->present = channels <= MOST_WIDENED;
     int64_t i = 0;
     for (; weights->present && i < channels; i += VO_LANES) {
         vo_vec_store(VISOPS_F32, weights->gamma, i, weights_of(dtype, job->gamma, i, 1));
@@ -48,47 +48,42 @@ VO_INLINE lane_scaling measure_sets(visops_dtype dtype, const norm_job *job, int
 // As write_channels, with the wide weights.
 VO_INLINE void write_widened(visops_dtype dtype, vo_source input, norm_span span,
                              const float *gamma, const float *beta, lane_scaling s,
-                             vo_writer *writer) {
+                             norm_writer *writer) {
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t end = vo_min(done + VO_PIECE, span.count);
-        float *to = vo_writer_cursor(writer);
+        float *to = norm_cursor(writer);
         for (int64_t i = done; i < end; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i - done,
                          vo_fma(normalise(x, s), vo_vec_load(VISOPS_F32, gamma, i),
                                 vo_vec_load(VISOPS_F32, beta, i)));
         }
-        vo_writer_advance_floats(writer, end - done);
+        norm_advance(writer, end - done);
     }
 }
 
-VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, int64_t set, int64_t end,
-                              vo_writer *writer) {
-    const norm_shape shape = job->shape;
-    const int64_t width = shape.width, size = width * shape.pixels, channels = shape.groups * width;
+// For sets that are evenly spaced in the input and, but for the gaps that the writer skips,
+// adjacent in the output.
+VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, const wide_weights *weights,
+                              int64_t set, int64_t end, norm_writer *writer) {
+    const int64_t width = job->shape.width, size = width * job->shape.pixels;
+    const int64_t channels = job->shape.groups * width;
     const int64_t ahead =
         ahead_by(job, vo_max(VO_LANES * size * vo_element_bytes(dtype), VO_LOOKAHEAD));
-    // The sets in the lanes must be evenly spaced, so several groups stop at each gap.
-    const int64_t stride = size + (shape.groups == 1 ? shape.input_gap : 0);
-    const bool stops = shape.groups > 1 && shape.input_gap;
-    int64_t to = set_start(&shape, set, shape.output_gap);
-    wide_weights weights;
-    widen_weights(dtype, job, &weights);
-    for (int64_t channel = set * width % channels, sets; set < end; set += sets) {
-        const int64_t first = set_start(&shape, set, shape.input_gap);
-        sets = vo_min(vo_min(VO_LANES, end - set), stops ? (channels - channel) / width : VO_LANES);
-        const lane_scaling lanes = measure_sets(dtype, job, first, sets, size, stride);
-        for (int64_t i = 0; i < sets; i++) {
-            const norm_span span = {first + i * stride, size, ahead};
+    const int64_t stride = size + (job->shape.groups == 1 ? job->shape.input_gap : 0);
+    const bool by_channel = weights->present && job->shape.pixels == 1;
+    norm_span span = {set_start(&job->shape, set, job->shape.input_gap), size, ahead};
+    for (int64_t channel = set * width % channels; set < end; set += VO_LANES) {
+        const int64_t sets = vo_min(VO_LANES, end - set);
+        const lane_scaling lanes = measure_sets(dtype, job, span.first, sets, size, stride);
+        for (int64_t i = 0; i < sets; i++, span.first += stride) {
             const scaling s = {lanes.centre[i], lanes.gain[i], lanes.shift[i]};
-            if (weights.present)
-                write_widened(dtype, job->input, span, weights.gamma + channel,
-                              weights.beta + channel, spread(s), writer);
+            if (by_channel)
+                write_widened(dtype, job->input, span, weights->gamma + channel,
+                              weights->beta + channel, spread(s), writer);
             else
                 write_set(dtype, job, span, channel, 0, s, writer);
             channel = channel + width < channels ? channel + width : 0;
-            if (shape.output_gap)
-                vo_writer_seek(writer, to += size + (channel ? 0 : shape.output_gap));
         }
     }
 }
@@ -105,10 +100,26 @@ static void short_task(const void *argument, int64_t task, int worker) {
     const int64_t end = vo_min(first + sets_per_task(&job), job.shape.images * job.shape.groups);
     job.input = vo_source_before(job.dtype, job.input,
                                  set_start(&job.shape, end - 1, job.shape.input_gap) + size);
-    vo_writer writer;
-    vo_writer_open(&writer, &job.outlet, set_start(&job.shape, first, job.shape.output_gap));
-    VO_WITH_CONSTANT_DTYPE(job.dtype, normalise_sets(DTYPE, &job, first, end, &writer));
-    vo_writer_close(&writer);
+    wide_weights weights;
+    VO_WITH_CONSTANT_DTYPE(job.dtype, widen_weights(DTYPE, &job, &weights));
+    if (weights.present) {
+        job.gamma =
+            (norm_weights){vo_source_of(VISOPS_F32, weights.gamma, VO_COUNT(weights.gamma)), true};
+        job.beta =
+            (norm_weights){vo_source_of(VISOPS_F32, weights.beta, VO_COUNT(weights.beta)), true};
+    }
+    norm_writer writer;
+    norm_open(&writer, &job.outlet);
+    // Several groups are evenly spaced only up to a gap.
+    const int64_t groups = job.shape.groups;
+    const bool stops = groups > 1 && (job.shape.input_gap || job.shape.output_gap);
+    for (int64_t set = first, stop; set < end; set = stop) {
+        stop = stops ? vo_min(vo_round_up(set + 1, groups), end) : end;
+        norm_seek(&writer, set_start(&job.shape, set, job.shape.output_gap));
+        VO_WITH_CONSTANT_DTYPE(job.dtype,
+                               normalise_sets(DTYPE, &job, &weights, set, stop, &writer));
+    }
+    norm_close(&writer);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -131,7 +142,8 @@ static visops_status prepare(vo_kernel *kernel) {
 }
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const norm_job job = norm_job_of(kernel, call);
+    const norm_job job =
+        norm_job_of(kernel, call, vo_norm_shape(kernel->problem, NULL).groups == 1);
     vo_parallel(kernel->device, kernel->device->threads,
                 vo_ceil_div(job.shape.images * job.shape.groups, sets_per_task(&job)), short_task,
                 &job);
