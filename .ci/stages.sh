@@ -5,7 +5,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/setup.sh"
 
 # The lanes run side by side, so that neither leaves a core idle. Only the first uses build/.
 first_lane=(quickstart test torch prefix packaging versions)
-second_lane=(sanitize lint sanitize-isas thread fuzz oldest-cuda)
+second_lane=(sanitize bridges lint sanitize-isas thread fuzz oldest-cuda)
 
 # A stage that is named here runs only when these files, as Git pathspecs, have changed. They are
 # what it is there to check, and not all that it compiles: no operator's kernel is among them.
@@ -92,6 +92,11 @@ stage_sanitize-isas() {
     build sanitize
     announce "The other instruction sets under AddressSanitizer and UndefinedBehaviorSanitizer"
     ctest --preset sanitize --tests-regex "$other_isas"
+}
+
+# With the sanitizers, which find the leaks.
+stage_bridges() {
+    scripts/test-bridges sanitize -DVISOPS_WERROR=ON
 }
 
 stage_thread() {

@@ -14,6 +14,11 @@ foreach(name ${examples})
   target_link_libraries(visops-${name} PRIVATE visops_example_support)
 endforeach()
 
+set(VISOPS_ENGINES "" CACHE PATH "A prefix with ONNX Runtime and ggml, to build the bridges against")
+if(VISOPS_ENGINES)
+  include(Bridges.cmake)
+endif()
+
 # The README's program, cut from the README.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
 file(READ ${PROJECT_SOURCE_DIR}/README.md readme)

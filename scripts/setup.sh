@@ -67,7 +67,14 @@ async def main(prefix, *specs):
     await install(records, os.path.abspath(prefix), show_progress=False)
 
 asyncio.run(main(*sys.argv[1:]))
+os._exit(0)  # rattler's threads can abort an interpreter that is shutting down
 END
+}
+
+# Puts the engines that the bridges in examples/ are built against in build-conda/engines.
+install_engines() {
+    engines=$PWD/build-conda/engines
+    install_conda "$engines" 'onnxruntime-cpp 1.24.* *_cpu' 'llama.cpp 9222.* cpu_*'
 }
 
 install_build_packages() {
