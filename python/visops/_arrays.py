@@ -1,16 +1,22 @@
-"""Viewing, allocating and copying NumPy arrays and PyTorch tensors. This never imports PyTorch."""
+"""Reading arrays of any library. This imports none but NumPy.
 
-import math
+Those of NumPy, PyTorch and CuPy are read by their attributes, and any other through DLPack.
+"""
+
+import ctypes
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from visops._native import DTYPES, MAX_RANK, Error, Tensor
+from visops._dlpack import Buffer, borrow, device_of
+from visops._native import DTYPES, MAX_RANK, Error, Tensor, axis_order, dense_tensor
 
-Array = Any  # a numpy.ndarray or a torch.Tensor
+Array = Any
+
+_word_at = ctypes.c_size_t.from_address
+_OBJECT_HEADER = object.__basicsize__
 
 
 def is_torch(array: Array) -> bool:
@@ -18,8 +24,27 @@ def is_torch(array: Array) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
+def is_cupy(array: Array) -> bool:
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def is_foreign(array: Array) -> bool:
+    """Whether only DLPack tells of it."""
+    return not (isinstance(array, np.ndarray) or is_torch(array) or is_cupy(array))
+
+
+def numpy_address(array: Array) -> int:
+    """NumPy's ABI fixes it as the first member. `array.ctypes.data` takes eight times as long."""
+    return _word_at(id(array) + _OBJECT_HEADER).value
+
+
 def address(array: Array) -> int:
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr())
+    """Of a Buffer, or an array that is not foreign."""
+    if isinstance(array, np.ndarray):
+        return numpy_address(array)
+    if isinstance(array, Buffer):
+        return int(array.tensor.data or 0)
+    return int(array.data_ptr() if is_torch(array) else array.data.ptr)
 
 
 def check_kind(name: str, array: Array) -> None:
@@ -28,17 +53,36 @@ def check_kind(name: str, array: Array) -> None:
             raise Error(f"{name} is a nested tensor, which visops does not take")
         if array.layout != sys.modules["torch"].strided:
             raise Error(f"{name} has layout {array.layout}, which visops does not take")
-    elif not isinstance(array, np.ndarray):
-        raise Error(f"{name} is a {type(array).__name__}, not a NumPy array or a PyTorch tensor")
+    elif not hasattr(array, "__dlpack__"):
+        raise Error(f"{name} is a {type(array).__name__}, not an array with __dlpack__")
+
+
+def place(name: str, array: Array) -> str:
+    if isinstance(array, np.ndarray):
+        return "cpu"
+    if is_torch(array):
+        return str(array.device)
+    return f"cuda:{array.data.device_id}" if is_cupy(array) else device_of(name, array)
 
 
 def check_place(name: str, array: Array, device: str) -> None:
-    place = "cpu" if isinstance(array, np.ndarray) else str(array.device)
-    if place != device:
-        raise Error(f"{name} is on {place}, but the plan is for {device}")
+    if (found := place(name, array)) != device:
+        raise Error(f"{name} is on {found}, but the plan is for {device}")
 
 
-# By the dtype objects of both libraries, as NumPy is slow to print one.
+def check_writable(name: str, array: Array) -> None:
+    if isinstance(array, np.ndarray):
+        if not array.flags.writeable:
+            raise Error(f"{name} is read-only")
+    elif is_foreign(array) and not borrowed(name, array).is_writable:
+        raise Error(f"{name} is read-only, or its library does not say otherwise by DLPack 1.0")
+
+
+def borrowed(name: str, array: Array, stream: int = 0) -> Buffer:
+    return array if isinstance(array, Buffer) else borrow(name, array, stream)
+
+
+# By the libraries' dtype objects, as NumPy is slow to print one.
 _dtype_codes: dict[object, int] = {}
 
 
@@ -51,102 +95,41 @@ def dtype_code(name: str, array: Array) -> int:
     return code
 
 
+def _attributes(name: str, array: Array, strides: tuple[int, ...]) -> Tensor:
+    dtype = dtype_code(name, array)
+    if len(strides) > MAX_RANK:
+        raise Error(f"{name} has rank {len(strides)}, above the limit of {MAX_RANK}")
+    return Tensor(dtype=dtype, rank=len(strides), shape=tuple(array.shape), strides=strides)
+
+
+def _element_strides(name: str, array: Array) -> tuple[int, ...]:
+    itemsize = array.itemsize or 1
+    if any(stride % itemsize for stride in array.strides):
+        raise Error(f"{name} has strides that are not whole elements")
+    return tuple(stride // itemsize for stride in array.strides)
+
+
 def describe(name: str, array: Array) -> Tensor:
     """All but where the data is."""
     check_kind(name, array)
-    if isinstance(array, np.ndarray):
-        itemsize = array.itemsize or 1
-        if any(stride % itemsize for stride in array.strides):
-            raise Error(f"{name} has strides that are not whole elements")
-        strides = tuple(stride // itemsize for stride in array.strides)
+    if is_torch(array):
+        return _attributes(name, array, array.stride())
+    return located(name, array).at(0)
+
+
+def located(name: str, array: Array) -> Tensor:
+    """After `check_kind`. The address of a foreign array that is no Buffer tells only alignment."""
+    if is_torch(array):
+        tensor = _attributes(name, array, array.stride())
+        tensor.data = array.data_ptr()
+    elif is_foreign(array):
+        tensor = Tensor.from_buffer_copy(borrowed(name, array).tensor)
     else:
-        strides = array.stride()
-    dtype = dtype_code(name, array)
-    if array.ndim > MAX_RANK:
-        raise Error(f"{name} has rank {array.ndim}, above the limit of {MAX_RANK}")
-    return Tensor(dtype=dtype, rank=array.ndim, shape=tuple(array.shape), strides=strides)
-
-
-def view(name: str, array: Array, device: str) -> Tensor:
-    tensor = describe(name, array)
-    check_place(name, array, device)
-    tensor.data = address(array)
+        tensor = _attributes(name, array, _element_strides(name, array))
+        tensor.data = address(array)
     return tensor
-
-
-def axis_order(strides: Sequence[int], rank: int) -> list[int]:
-    """From the outermost axis in, for an array of this rank that stands for one with `strides`."""
-    axes = list(range(rank))
-    return sorted(axes, key=lambda axis: -strides[axis]) if rank == len(strides) else axes
 
 
 def dense_like(tensor: Tensor, strides: Sequence[int]) -> Tensor:
     """The same shape and dtype without data, and dense in the order of `strides`."""
-    dense = Tensor(dtype=tensor.dtype, rank=tensor.rank, shape=tensor.shape)
-    step = 1
-    for axis in axis_order(strides, tensor.rank)[::-1]:
-        dense.strides[axis] = step
-        step *= tensor.shape[axis]
-    return dense
-
-
-@dataclass(frozen=True)
-class Memory:
-    """Where a call's results go: the plan's device, in the library that the inputs came from."""
-
-    device: str
-    in_torch: bool
-    align: int  # bytes; on the CPU, NumPy gives only 16 and PyTorch 64
-
-    @property
-    def stream(self) -> int | None:
-        if self.device == "cpu":
-            return None
-        return int(sys.modules["torch"].cuda.current_stream(self.device).cuda_stream)
-
-    def allocate(self, tensor: Tensor) -> Array:
-        """Makes an array as `tensor` describes it, and points `tensor` at it."""
-        shape, strides = tensor.shape[: tensor.rank], tensor.strides[: tensor.rank]
-        if self.in_torch:
-            torch = sys.modules["torch"]
-            dtype = getattr(torch, DTYPES[tensor.dtype])
-            array = torch.empty_strided(shape, strides, dtype=dtype, device=self.device)
-            if array.data_ptr() % self.align:
-                # The storage is cut, since autograd and compilers take a result for no view.
-                room = torch.UntypedStorage(array.nbytes + self.align, device=self.device)
-                start = -room.data_ptr() % self.align
-                array.set_(room[start : start + array.nbytes], 0, shape, strides)
-            tensor.data = array.data_ptr()
-        else:
-            try:
-                flat = np.empty(math.prod(shape) + self.align, DTYPES[tensor.dtype])
-            except TypeError:
-                raise Error(f"NumPy has no {DTYPES[tensor.dtype]}: pass PyTorch tensors") from None
-            steps = [stride * flat.itemsize for stride in strides]
-            array = np.ndarray(shape, flat.dtype, flat, -flat.ctypes.data % self.align, steps)
-            tensor.data = array.ctypes.data
-        return array
-
-    def allocate_bytes(self, size: int) -> tuple[Array, int]:
-        """The array that owns the bytes, and their address."""
-        tensor = Tensor(dtype=DTYPES.index("uint8"), rank=1, shape=(size,), strides=(1,))
-        return self.allocate(tensor), tensor.data
-
-
-def conformed(name: str, array: Array, strides: Sequence[int], align: int) -> Array:
-    """The array if it is aligned and dense in the order of `strides`, else a copy that is."""
-    tensor = describe(name, array)
-    dense = dense_like(tensor, strides)
-    is_dense = all(
-        tensor.strides[axis] == dense.strides[axis] or tensor.shape[axis] == 1
-        for axis in range(tensor.rank)
-    )
-    if is_dense and not address(array) % max(align, array.itemsize):
-        return array
-    in_torch = is_torch(array)
-    copy = Memory(str(array.device) if in_torch else "cpu", in_torch, align).allocate(dense)
-    if not in_torch:
-        copy[...] = array
-        return copy
-    with sys.modules["torch"].enable_grad():  # the copy needs a gradient if the tensor does
-        return copy.copy_(array)
+    return dense_tensor(tensor.dtype, tensor.shape[: tensor.rank], axis_order(strides, tensor.rank))

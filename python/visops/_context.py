@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from visops._imports import constant_when_compiled, untraced
 from visops._kernel import Kernel
 from visops._plan import Plan
-from visops._selection import Path, Selector
+from visops._selection import Path, Selector, shared_selector
 
 
 def _paths(db: Path | Sequence[Path]) -> Sequence[Path]:
@@ -94,21 +93,12 @@ class Context:
         )
 
 
-@functools.lru_cache(maxsize=16)
-def _shared_selector(device: str | None, db: tuple[str, ...] | None, _stamp: object) -> Selector:
-    return Selector(device, db, threads=0, early_launch=False)
-
-
 @untraced
 def _select_shared(
     problem: str, device: object, db: Path | Sequence[Path] | None, preference: dict[str, Any]
 ) -> Kernel:
     paths = None if db is None else tuple(os.fspath(path) for path in _paths(db))
-    names = ("DB", "ISA", "THREADS", "RECORD")
-    settings = tuple(os.environ.get(f"VISOPS_{name}", "") for name in names)
-    files = settings[0].split(":") if paths is None else paths
-    stamp = settings, tuple(os.path.exists(f) and os.stat(f).st_ctime_ns for f in files)
-    selector = _shared_selector(None if device is None else str(device), paths, stamp)
+    selector = shared_selector(None if device is None else str(device), paths)
     return selector.select(problem, **preference)
 
 

@@ -9,24 +9,43 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from visops._arrays import Array, check_kind
+from visops._arrays import Array, check_kind, check_writable
+from visops._call import PACKED, Watch
 from visops._kernel import Kernel, Operands, Packed
-from visops._native import Error
-from visops._operator import PACKED, RUN, TRAINED
+from visops._operator import RUN, TRAINED
+from visops._request import Request
 
 # TorchScript's tracer is leaving PyTorch.
 _is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
 
 
-def _is_watched() -> bool:
-    """Whether a tracer, a mode or a transform follows this thread's operations."""
-    return bool(
-        torch._C._len_torch_dispatch_stack()
+# These are looked up once, as every call asks them.
+_is_compiling = torch.compiler.is_dynamo_compiling
+_count_modes = torch._C._len_torch_dispatch_stack
+_has_transforms = torch._C._are_functorch_transforms_active
+_has_key = torch._C._dispatch_tls_is_dispatch_key_included
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+
+
+def _mode() -> bool | None:
+    """None if a tracer, a mode or a transform follows this thread's operations."""
+    if (
+        _is_compiling()
+        or _count_modes()
         or _is_jit_tracing()
-        or torch._C._are_functorch_transforms_active()
+        or _has_transforms()
         or forward_ad._current_level >= 0
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
-    )
+        or _has_key(_PRE_DISPATCH)
+    ):
+        return None
+    is_recording: bool = torch.is_grad_enabled()
+    return is_recording
+
+
+def watch() -> None:
+    Watch.mode = _mode
+    # By this, autograd notices that a tensor which it saved has changed.
+    Watch.note_change = torch.autograd.graph.increment_version
 
 
 def _has_own_rules(kind: type[Array]) -> bool:
@@ -48,10 +67,10 @@ def hides_memory(given: Operands) -> bool:
             has_tensors = True
         elif isinstance(array, torch.fx.Proxy):
             return True
-    return has_tensors and _is_watched()
+    return has_tensors and _mode() is None
 
 
-def _is_needed(given: Operands, trained: Sequence[torch.Tensor]) -> bool:
+def is_needed(given: Operands, trained: Sequence[torch.Tensor]) -> bool:
     if hides_memory(given):
         return True
     tensors = [array for array in given.values() if isinstance(array, torch.Tensor)]
@@ -69,6 +88,8 @@ def as_tensor(name: str, array: Array) -> torch.Tensor:
         return torch.from_numpy(array if is_writable else array.copy())
     if not isinstance(array, torch.fx.Proxy):
         check_kind(name, array)
+        if not isinstance(array, torch.Tensor):
+            return torch.from_dlpack(array)
     return array
 
 
@@ -82,8 +103,11 @@ def _packed_tensor(packed: Packed, others: list[torch.Tensor]) -> torch.Tensor:
     return data
 
 
-def _run_operator(
-    kernel: Kernel, given: Operands, packed: Packed | None, trained: Sequence[torch.Tensor]
+def run(
+    kernel: Kernel | Request,
+    given: Operands,
+    packed: Packed | None,
+    trained: Sequence[torch.Tensor],
 ) -> list[Array]:
     """The operator changes no operand. `copy_` fills given outputs, under PyTorch's own rules."""
     is_compiling = torch.compiler.is_dynamo_compiling()
@@ -112,23 +136,8 @@ def _run_operator(
         if name not in given:
             outputs.append(results[index].detach().numpy() if in_numpy else results[index])
             continue
-        if isinstance(given[name], np.ndarray) and not (
-            is_compiling or given[name].flags.writeable
-        ):
-            raise Error(f"{name} is read-only")
+        if not (is_compiling or isinstance(given[name], torch.fx.Proxy)):
+            check_writable(name, given[name])
         operands[name].copy_(results[index])
         outputs.append(given[name])
-    return outputs
-
-
-def run(
-    kernel: Kernel, given: Operands, packed: Packed | None, trained: Sequence[torch.Tensor]
-) -> list[Array]:
-    if _is_needed(given, trained):
-        return _run_operator(kernel, given, packed, trained)
-    outputs = kernel.run(given, packed)
-    for name in kernel.outputs:
-        if isinstance(given.get(name), torch.Tensor):
-            # By this, autograd notices that a tensor which it saved has changed.
-            torch.autograd.graph.increment_version(given[name])
     return outputs

@@ -6,16 +6,28 @@ import ctypes
 import importlib
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from visops import _native
-from visops._arrays import Array, Memory, address, check_place, conformed, describe, is_torch, view
+from visops import _cuda, _native
+from visops._arrays import (
+    Array,
+    address,
+    borrowed,
+    check_kind,
+    check_place,
+    describe,
+    is_torch,
+    located,
+    place,
+)
 from visops._imports import has_torch, untraced
-from visops._native import PACKED_ALIGNMENT, Error, Handle, encode, library
+from visops._memory import ForeignMemory, Memory, TorchMemory, conformed, memory_for
+from visops._native import BYTES, PACKED_ALIGNMENT, Error, Handle, dense_tensor, encode, library
 
 Operands = dict[str, Array]
 
@@ -41,9 +53,9 @@ class Operand:
     optional: bool = False
 
 
-def no_gradient(problem: str) -> Error:
+def no_gradient(problem: str, where: str = "") -> Error:
     return Error(
-        f"'{problem}' has no gradient: detach its operands, or call it in a "
+        f"'{problem}' has no gradient{where and ' '}{where}: detach its operands, or call it in a "
         "torch.autograd.Function that supplies one",
         "unsupported",
     )
@@ -59,25 +71,54 @@ class Packed:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        data, device = self.data, "cpu"
+        data, device = self.data, place("packed", self.data)
         if is_torch(data):
-            data, device = data.cpu().numpy(), str(data.device)
-        return _load_packed, (data, device, self.layout, self.absent)
+            data = data.cpu().numpy()
+        elif device != "cpu":
+            data = _cuda.download(device, address(data), data.shape[0])
+        return _load_packed, (data, device, self.layout, self.absent, is_torch(self.data))
 
 
-def _allocate_packed(device: str, in_torch: bool, size: int) -> Array:
-    data, _ = Memory(device, in_torch, PACKED_ALIGNMENT).allocate_bytes(size)
-    if in_torch:
+def _allocate_packed(memory: Memory, size: int) -> Array:
+    """It is cleared, as the gaps would take stray memory into a saved file."""
+    data = memory.zeros(dense_tensor(BYTES, [size]))
+    if is_torch(data):
         # As torch.compile's mark_static_address: a CUDA graph then reads it in place.
         data._dynamo_static_input_type = "unguarded"
     return data
 
 
-def _load_packed(saved: Array, device: str, layout: str, absent: int) -> Packed:
-    if device == "cpu" and not has_torch():
-        return Packed(conformed("packed", saved, (1,), PACKED_ALIGNMENT), layout, absent)
-    source = importlib.import_module("torch").from_numpy(np.require(saved, requirements="W"))
-    return Packed(_allocate_packed(device, True, saved.size).copy_(source), layout, absent)
+def _default_memory(device: str) -> Memory:
+    return (TorchMemory if has_torch() else ForeignMemory)(device, PACKED_ALIGNMENT)
+
+
+def _load_packed(
+    saved: Array, device: str, layout: str, absent: int, was_in_torch: bool = True
+) -> Packed:
+    if was_in_torch and device != "cpu":
+        importlib.import_module("torch")
+    data = _allocate_packed(_default_memory(device), saved.size)
+    if is_torch(data):
+        data.copy_(sys.modules["torch"].from_numpy(np.require(saved, requirements="W")))
+    elif device == "cpu":
+        data[:] = saved
+    else:
+        _cuda.upload(device, address(data), saved)
+    return Packed(data, layout, absent)
+
+
+class Staged(NamedTuple):
+    """Operands that are ready for work on the stream of `memory`."""
+
+    memory: Memory
+    arrays: Operands  # with a Buffer for each that does not follow that stream
+    tensors: dict[str, _native.Tensor]
+    has_borrowed: bool
+
+    def finish(self) -> None:
+        """DLPack cannot make a lender wait for our stream, to reuse the memory or to read it."""
+        if self.has_borrowed and self.memory.device != "cpu":
+            _cuda.synchronize(self.memory.device, self.memory.stream())
 
 
 class Kernel:
@@ -87,6 +128,7 @@ class Kernel:
 
     def __init__(self, handle: Handle, device: str) -> None:
         self._handle = handle
+        self.pointer = handle._as_parameter_
         self.device = device
         choice = library().visops_plan_choice(handle).contents
         self.problem: str = choice.problem.decode()
@@ -96,6 +138,7 @@ class Kernel:
         self.reason: str = os.fsdecode(choice.reason)
         self.sku: str = library().visops_plan_sku(handle).contents.text.decode()
         self.workspace_size: int = library().visops_plan_workspace_size(handle)
+        self.workspace = dense_tensor(BYTES, [self.workspace_size])
         self.packed_size: int = library().visops_plan_packed_size(handle)
         promise = library().visops_plan_precision_guarantee(handle).contents
         self.guarantee = Guarantee(
@@ -116,7 +159,6 @@ class Kernel:
                 tuple(tensor.strides[: tensor.rank]),
                 bool(found.contents.optional),
             )
-        self._indices = {name: index for index, name in enumerate(self.slots)}
         self.operands = [operand for operand in self.slots.values() if operand.role != "unused"]
         self.names = tuple(self.slots)
         self.weights = tuple(each.name for each in self.operands if each.role == "weight")
@@ -126,70 +168,45 @@ class Kernel:
         """The array, or a copy with the layout and the alignment that this operand needs."""
         return conformed(name, array, self.slots[name].strides, self.align)
 
-    def _arguments(self, tensors: Mapping[str, _native.Tensor]) -> _native.Args:
-        pointers = (ctypes.POINTER(_native.Tensor) * len(self.names))()
-        for name, tensor in tensors.items():
-            pointers[self._indices[name]] = ctypes.pointer(tensor)
+    def arguments(self, tensors: Mapping[str, _native.Tensor]) -> _native.Args:
+        pointers = _native.pointers(self.names, tensors)
         return _native.Args(tensors=pointers, tensor_count=len(self.names))
 
-    def _call_arguments(self, given: Operands) -> tuple[_native.Args, Memory]:
-        args = self._arguments({name: view(name, given[name], self.device) for name in given})
-        memory = Memory(self.device, any(map(is_torch, given.values())), self.align)
-        args.stream = memory.stream
-        return args, memory
+    def stage(self, given: Operands, align: int = 1) -> Staged:
+        in_order = [given[name] for name in self.names if name in given]
+        memory = memory_for(in_order, self.device, max(self.align, align))
+        arrays, tensors, has_borrowed = dict(given), {}, False
+        for name, array in given.items():
+            check_kind(name, array)
+            check_place(name, array, self.device)
+            if not memory.follows_stream(array):
+                arrays[name], has_borrowed = borrowed(name, array, memory.stream()), True
+            tensors[name] = located(name, arrays[name])
+        return Staged(memory, arrays, tensors, has_borrowed)
 
-    def describe_output(self, name: str, tensors: Mapping[str, _native.Tensor]) -> _native.Tensor:
-        output, args = _native.Tensor(), self._arguments(tensors)
-        library().visops_describe_output(self._handle, args, self._indices[name], output)
+    def add_output(self, args: _native.Args, name: str) -> _native.Tensor:
+        """Describes an output for the inputs in `args`, and puts it there."""
+        index, output = self.names.index(name), _native.Tensor()
+        library().visops_describe_output(self._handle, args, index, output)
+        args.tensors[index] = ctypes.pointer(output)
         return output
 
     @untraced
-    def run(self, given: Operands, packed: Packed | None) -> list[Array]:
-        """Gives the outputs. Those that are not given are allocated like the inputs."""
-        args, memory = self._call_arguments(given)
-        outputs = []
-        for name in self.outputs:
-            array = given.get(name)
-            if array is None:
-                index, tensor = self._indices[name], _native.Tensor()
-                library().visops_describe_output(self._handle, args, index, tensor)
-                array = memory.allocate(tensor)
-                args.tensors[index] = ctypes.pointer(tensor)
-            elif not is_torch(array) and not array.flags.writeable:
-                raise Error(f"{name} is read-only")
-            outputs.append(array)
-        if packed:
-            args.packed = ctypes.pointer(
-                _native.Packed(
-                    data=address(packed.data), absent=packed.absent, layout=packed.layout.encode()
-                )
-            )
-        if self.workspace_size:
-            # PyTorch reuses freed memory in stream order, so it may go once the call is queued.
-            _workspace, args.workspace = memory.allocate_bytes(self.workspace_size)
-            args.workspace_size = self.workspace_size
-        library().visops_run(self._handle, args)
-        return outputs
-
-    @untraced
     def pack(self, given: Operands) -> Packed:
-        args, memory = self._call_arguments(given)
-        data = _allocate_packed(self.device, memory.in_torch, self.packed_size)
-        data[:] = 0  # the gaps would take stray memory into a saved file
-        packed = _native.Packed()
+        staged = self.stage(given, PACKED_ALIGNMENT)
+        args, packed = self.arguments(staged.tensors), _native.Packed()
+        args.stream = staged.memory.stream()
+        data = _allocate_packed(staged.memory, self.packed_size)
         library().visops_pack(self._handle, args, address(data), self.packed_size, packed)
+        staged.finish()
         return Packed(data, packed.layout.decode(), packed.absent)
 
     def packed_layout(self) -> str:
         """The library names it only when it packs."""
-        memory = Memory(self.device, has_torch(), self.align)
-        zeros = {}
+        memory, zeros = _default_memory(self.device), {}
         for name in self.weights:
             slot = self.slots[name]
-            dtype, rank = _native.DTYPES.index(slot.dtype), len(slot.shape)
-            tensor = _native.Tensor(dtype=dtype, rank=rank, shape=slot.shape, strides=slot.strides)
-            zeros[name] = memory.allocate(tensor)
-            zeros[name][...] = 0
+            zeros[name] = memory.zeros(dense_tensor(_native.DTYPES.index(slot.dtype), slot.shape))
         return self.pack(zeros).layout
 
     @untraced

@@ -4,10 +4,10 @@ import ctypes
 import functools
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 # A wheel has the library, visops-tune and the databases here. A checkout has none of them.
 PACKAGE = Path(__file__).resolve().parent
@@ -21,6 +21,8 @@ MATHS = ("full", "tf32", "split")
 BACKENDS = ("any", "cpu", "cuda", "cublaslt")
 # By visops_dtype, in the spelling that NumPy and PyTorch share.
 DTYPES = ("none", "float32", "float16", "bfloat16", "float64", "uint8", "int32", "int64")
+ITEM_SIZES = (0, 4, 2, 2, 8, 1, 4, 8)
+BYTES = DTYPES.index("uint8")
 
 
 class Error(Exception):
@@ -61,6 +63,27 @@ class Tensor(Sized):
         ("shape", c_int64 * MAX_RANK),
         ("strides", c_int64 * MAX_RANK),
     )
+
+    def at(self, address: int) -> "Tensor":
+        """A copy with other data."""
+        copy = Tensor.from_buffer_copy(self)
+        copy.data = address
+        return copy
+
+
+def axis_order(strides: Sequence[int], rank: int) -> list[int]:
+    """From the outermost axis in, for an array of this rank that stands for one with `strides`."""
+    axes = list(range(rank))
+    return sorted(axes, key=lambda axis: -strides[axis]) if rank == len(strides) else axes
+
+
+def dense_tensor(dtype: int, shape: Sequence[int], order: Sequence[int] | None = None) -> Tensor:
+    """Without data. `order` has its axes from the outermost in, and is row-major by default."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = step
+        step *= shape[axis]
+    return Tensor(dtype=dtype, rank=len(shape), shape=tuple(shape), strides=tuple(strides))
 
 
 class ContextOptions(Sized):
@@ -159,6 +182,33 @@ class Operand(Sized):
     )
 
 
+class OperatorInfo(Sized):
+    _fields_ = (("name", c_char_p), ("category", c_char_p), ("summary", c_char_p))
+
+
+class OperandInfo(Sized):
+    _fields_ = (
+        ("name", c_char_p),
+        ("switched_by", c_char_p),
+        ("switched_from", c_int64),
+        ("role", c_int32),
+        ("optional", c_int32),
+    )
+
+
+class KeyInfo(Sized):
+    _fields_ = (
+        ("name", c_char_p),
+        ("help", c_char_p),
+        ("allowed", c_char_p),
+        ("default_value", c_char_p),
+        ("follows", c_char_p),
+        ("required", c_int32),
+        ("from_tensors", c_int32),
+        ("affects_speed", c_int32),
+    )
+
+
 _STATUS = object()
 # Each function's result, then its parameters.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -169,7 +219,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "context_release": (None, c_void_p),
     "context_device": (POINTER(DeviceInfo), c_void_p),
     "select": (_STATUS, c_void_p, c_char_p, POINTER(Preference), POINTER(c_void_p)),
-    "run": (_STATUS, c_void_p, POINTER(Args)),
+    "select_for": (
+        _STATUS,
+        c_void_p,
+        c_char_p,
+        POINTER(POINTER(Tensor)),
+        c_int64,
+        POINTER(Preference),
+        POINTER(c_void_p),
+    ),
     "describe_output": (_STATUS, c_void_p, POINTER(Args), c_int32, POINTER(Tensor)),
     "bind": (_STATUS, c_void_p, POINTER(Checkpoint), c_char_p, POINTER(POINTER(Tensor)), c_int64),
     "pack": (_STATUS, c_void_p, POINTER(Args), c_void_p, c_uint64, POINTER(Packed)),
@@ -180,13 +238,20 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_precision_guarantee": (POINTER(Guarantee), c_void_p),
     "plan_choice": (POINTER(Choice), c_void_p),
     "plan_operand": (POINTER(Operand), c_void_p, c_int32),
+    "catalogue_operator": (POINTER(OperatorInfo), c_int32),
+    "catalogue_operand": (POINTER(OperandInfo), c_char_p, c_int32),
+    "catalogue_key": (POINTER(KeyInfo), c_char_p, c_int32),
 }
+
+
+def raise_failure(status: int) -> NoReturn:
+    message = library().visops_last_error().decode(errors="replace")
+    raise Error(message, library().visops_status_name(status).decode())
 
 
 def _raise_on_failure(status: int, _function: Callable[..., Any], _arguments: Any) -> None:
     if status:
-        message = library().visops_last_error().decode(errors="replace")
-        raise Error(message, library().visops_status_name(status).decode())
+        raise_failure(status)
 
 
 @functools.cache
@@ -204,3 +269,17 @@ def library() -> ctypes.CDLL:
         if result is _STATUS:
             function.errcheck = _raise_on_failure
     return loaded
+
+
+@functools.cache
+def unchecked_run() -> Callable[[c_void_p, object], int]:
+    """visops_run, without the conversions that would double the time of calling it."""
+    return library()["visops_run"]
+
+
+def pointers(names: Sequence[str], tensors: Mapping[str, Tensor]) -> Any:
+    """An array with a pointer for each name, which is NULL where `tensors` has none."""
+    array = (POINTER(Tensor) * len(names))()
+    for name, tensor in tensors.items():
+        array[names.index(name)] = ctypes.pointer(tensor)
+    return array

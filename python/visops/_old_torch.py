@@ -7,9 +7,20 @@ import torch
 from torch.autograd import forward_ad
 
 from visops._arrays import Array, is_torch
+from visops._call import Watch
+from visops._call import run as run_kernel
 from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed, no_gradient
 from visops._native import Error
+from visops._request import Request, select_for
+
+
+def watch() -> None:
+    Watch.mode = lambda: None
+
+
+def is_needed(given: Operands, trained: Sequence[torch.Tensor]) -> bool:
+    return True
 
 
 @untraced
@@ -39,9 +50,13 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
 
 @untraced
 def run(
-    kernel: Kernel, given: Operands, packed: Packed | None, trained: Sequence[torch.Tensor]
+    kernel: Kernel | Request,
+    given: Operands,
+    packed: Packed | None,
+    trained: Sequence[torch.Tensor],
 ) -> list[Array]:
     hides_memory(given)
+    kernel = select_for(kernel.recipe, given) if isinstance(kernel, Request) else kernel
     tensors = {name: array for name, array in given.items() if is_torch(array)}
     written = {name: tensors.pop(name) for name in kernel.outputs if name in tensors}
     links = [each for each in (*tensors.values(), *trained) if each.requires_grad]
@@ -55,7 +70,7 @@ def run(
     plain = given | {name: each.resolve_neg() for name, each in tensors.items()} | spares
 
     def call() -> list[Array]:
-        return kernel.run(plain, packed)
+        return run_kernel(kernel, plain, packed)
 
     outputs = list(_WithoutGradient.apply(kernel.problem, call, *links)) if has_history else call()
     for index, name in enumerate(kernel.outputs):

@@ -2,27 +2,31 @@
 
 Its arguments say all about the call, so that a graph serves other processes too:
 
-recipe      that of the kernel
+recipe      that of a kernel, or of a request, whose kernel the tensors select
 names       one word for each of `tensors`: an operand's name, PACKED or TRAINED
 tensors     an output among them gives only its shape and dtype, and is not written
 layout      with `absent`, what the library says of the packed weights
 is_trained  whether those stand for weights that need a gradient, and are not among `tensors`
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from visops._arrays import Memory, axis_order, check_place, conformed, dense_like, dtype_code, view
+from visops import _adjoints
+from visops._arrays import check_place, dense_like, describe, dtype_code, place
+from visops._call import PACKED, Miss, graph_calls, repeat
+from visops._call import run as run_kernel
 from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed, no_gradient
-from visops._native import PACKED_ALIGNMENT, Error
-from visops._selection import follow_recipe
-from visops._shapes import output_shape
+from visops._memory import TorchMemory, conformed
+from visops._native import PACKED_ALIGNMENT, Error, Tensor, axis_order
+from visops._request import select_for
+from visops._selection import follow_recipe, selector_for_shapes
+from visops._shapes import example, output_forms
 
-PACKED = "(packed)"
 TRAINED = "(trained)"  # a weight that was packed, for autograd alone
 
 Tensors = list[torch.Tensor]
@@ -53,95 +57,144 @@ def _packed(kernel: Kernel, data: torch.Tensor, layout: str, absent: int) -> Pac
     return Packed(conformed(PACKED, data, (1,), PACKED_ALIGNMENT), layout, absent)
 
 
+def _is_request(recipe: str) -> bool:
+    return not recipe.startswith("{")
+
+
+def _blanks(kernel: Kernel, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The outputs as the kernel writes them. One that is given keeps its shape and its dtype."""
+    blanks = {name: kernel.add_output(kernel.arguments(tensors), name) for name in kernel.outputs}
+    for name in blanks.keys() & tensors.keys():
+        blanks[name] = dense_like(tensors[name], blanks[name].strides[: blanks[name].rank])
+    return blanks
+
+
+def _with_blanks(kernel: Kernel, given: Operands) -> Operands:
+    """New tensors take the place of the given outputs."""
+    outputs = given.keys() & kernel.outputs
+    if not outputs:
+        return given
+    for name in outputs:
+        check_place(name, given[name], kernel.device)
+    blanks = _blanks(kernel, {name: describe(name, given[name]) for name in given})
+    memory = TorchMemory(kernel.device, kernel.align)
+    return given | {name: memory.allocate(blanks[name]) for name in outputs}
+
+
+def _run_conforming(
+    kernel: Kernel, given: Operands, packed: Packed | None, miss: Miss | None
+) -> Tensors:
+    """A compiler drops copies, and so may hand over another address or layout than the program."""
+    try:
+        operands = _with_blanks(kernel, given)
+        return run_kernel(kernel, operands, packed, miss if operands is given else None)
+    except Error as error:
+        name = str(error).partition(" ")[0]  # a refusal starts with the operand's name
+        if error.status != "invalid argument" or name not in given or name in kernel.outputs:
+            raise
+        copy = kernel.conformed(name, given[name])
+        if copy is given[name]:
+            raise
+    return _run_conforming(kernel, given | {name: copy}, packed, None)
+
+
 @untraced
 def _run(
     recipe: str, names: str, tensors: Tensors, layout: str, absent: int, _is_trained: bool
 ) -> Tensors:
-    kernel = follow_recipe(recipe, layout)
     given, data = _operands(names, tensors)
-    packed = None if data is None else _packed(kernel, data, layout, absent)
-    for name in given.keys() & kernel.outputs:
-        like = dense_like(view(name, given[name], kernel.device), kernel.slots[name].strides)
-        given[name] = Memory(kernel.device, True, kernel.align).allocate(like)
     try:
-        return kernel.run(given, packed)
+        found = repeat(graph_calls, (recipe, names, layout, absent), (*given.values(), data))
     except Error as error:
         if error.status != "invalid argument":
             raise
-    # A compiler drops copies, and so may hand over another address or layout than the program did.
-    return kernel.run({name: kernel.conformed(name, given[name]) for name in given}, packed)
+        found = Miss(graph_calls, None, 0)  # an address may lack an alignment above 16
+    if type(found) is not Miss:
+        return list(found) if isinstance(found, tuple) else [found]
+    kernel = select_for(recipe, given) if _is_request(recipe) else follow_recipe(recipe, layout)
+    packed = None if data is None else _packed(kernel, data, layout, absent)
+    is_copied = packed is not None and packed.data is not data
+    return _run_conforming(kernel, given, packed, None if is_copied else found)
 
 
 @untraced
 def _run_without_data(
     recipe: str, names: str, tensors: Tensors, layout: str, _absent: int, _is_trained: bool
 ) -> Tensors:
-    kernel = follow_recipe(recipe, layout)
     given, _ = _operands(names, tensors)
+    kernel = None if _is_request(recipe) else follow_recipe(recipe, layout)
+    device = kernel.device if kernel else place(names, tensors[0])
     for name, tensor in given.items():
         dtype_code(name, tensor)
         if not tensors[0].is_meta:
-            check_place(name, tensor, kernel.device)
-    shapes = {name: tensor.shape for name, tensor in given.items()}
-    outputs = []
-    for name in kernel.outputs:
-        shape, slot = output_shape(kernel, name, shapes), kernel.slots[name]
-        order, dtype = axis_order(slot.strides, len(shape)), getattr(torch, slot.dtype)
-        outputs.append(torch.empty_permuted(shape, order, dtype=dtype, device=tensors[0].device))
-    return outputs
+            check_place(name, tensor, device)
+
+    def describe_outputs(operands: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return _blanks(kernel or selector_for_shapes().select_for(recipe, operands), operands)
+
+    return [
+        torch.empty_permuted(shape, order, dtype=getattr(torch, dtype), device=tensors[0].device)
+        for shape, order, dtype in output_forms(describe_outputs, given, kernel)
+    ]
 
 
 def _refuse_gradient(problem: str, _gradients: Tensors) -> torch.Tensor:
-    raise no_gradient(problem)
+    raise no_gradient(problem, _adjoints.limit_of(problem))
 
 
-class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
+class _Recorded(torch.autograd.Function):  # type: ignore[misc]
+    """Gives the gradient of an operator that has an adjoint, and refuses any other."""
+
     @staticmethod
-    def forward(context: Any, problem: str, run: Any, *tensors: torch.Tensor) -> Any:
-        context.problem = problem
+    def forward(context: Any, line: str, names: str, run: Any, *tensors: torch.Tensor) -> Any:
+        context.line, context.adjoint = line, _adjoints.adjoint_of(line, names.split())
         context.likes = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+        if context.adjoint:
+            first = example(names, tensors[0])
+            context.order = axis_order(first.strides[: first.rank], first.rank)
+            context.save_for_backward(*tensors[1 : 1 + len(context.adjoint.shared)])
         return tuple(run())
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> Any:
-        # An operator refuses, since a compiler traces this even for a program that never runs it.
-        refusal = torch.ops.visops.refuse_gradient(
-            context.problem, [each for each in gradients if each.is_floating_point()]
-        )
-        needs = context.needs_input_grad[2:]
-        return (
-            None,
-            None,
-            *(
-                refusal.to(device, dtype).expand(shape) if is_needed else None
-                for (shape, dtype, device), is_needed in zip(context.likes, needs, strict=True)
-            ),
-        )
+        results: list[torch.Tensor | None] = []
+        for index, (shape, dtype, device) in enumerate(context.likes):
+            if not context.needs_input_grad[3 + index]:
+                results.append(None)
+            elif context.adjoint and not index:
+                like = torch.empty_permuted(shape, context.order, dtype=dtype, device=device)
+                tensors = [*gradients, *context.saved_tensors, like]
+                results += RUN(context.adjoint.line, context.adjoint.names, tensors, "", 0, False)
+            else:
+                # An operator refuses, as a compiler traces this even if the program never runs it.
+                floats = [each for each in gradients if each.is_floating_point()]
+                refusal = torch.ops.visops.refuse_gradient(context.line, floats)
+                results.append(refusal.to(device, dtype).expand(shape))
+        return None, None, None, *results
 
 
 @untraced
 def _run_under_autograd(
     keys: Any, recipe: str, names: str, tensors: Tensors, layout: str, absent: int, is_trained: bool
 ) -> Tensors:
-    def run() -> Tensors:
+    with torch._C._AutoDispatchBelowAutograd():
         below = keys & torch._C._after_autograd_keyset
-        with torch._C._AutoDispatchBelowAutograd():
-            return list(RUN.redispatch(below, recipe, names, tensors, layout, absent, is_trained))
-
-    kernel = follow_recipe(recipe, layout)
-    if not any("float" in kernel.slots[name].dtype for name in kernel.outputs):
-        return run()
+        outputs = list(RUN.redispatch(below, recipe, names, tensors, layout, absent, is_trained))
+    if not any(output.is_floating_point() for output in outputs):
+        return outputs
+    line = recipe if _is_request(recipe) else follow_recipe(recipe, layout).problem
     if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
-        raise no_gradient(kernel.problem)
+        raise no_gradient(line, "in forward mode")
     needs_gradient = any(tensor.requires_grad for tensor in tensors)
     if not (torch.is_grad_enabled() and (needs_gradient or is_trained)):
-        return run()
+        return outputs
     if torch._C._are_functorch_transforms_active():
         if needs_gradient:  # torch.func lets no operator record a node of its own
-            raise no_gradient(kernel.problem)
-        return run()
-    links = tensors if needs_gradient else [torch.empty(0, device="cpu", requires_grad=True)]
-    return list(_WithoutGradient.apply(kernel.problem, run, *links))
+            raise no_gradient(line, "under torch.func")
+        return outputs
+    if not needs_gradient:
+        names, tensors = TRAINED, [torch.empty(0, device="cpu", requires_grad=True)]
+    return list(_Recorded.apply(line, names, lambda: outputs, *tensors))
 
 
 def _run_each(

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from visops._arrays import Array, address, is_torch, view
-from visops._imports import has_torch, untraced
+from visops._arrays import Array, address, check_place, describe, is_foreign, is_torch, located
+from visops._call import Calls, Miss, Watch, repeat
+from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed
 from visops._native import Error
+from visops._routes import hides_memory, is_direct, run_directly, run_in_pytorch
 from visops._selection import follow_recipe
+
+Placement = tuple[list[int], int]  # strides, and the bytes past an aligned address
 
 
 class Plan:
@@ -26,6 +30,7 @@ class Plan:
         self._bound = bound or {}
         self._packed = packed
         self._trained = trained  # those of the packed weights that need a gradient
+        self._calls: Calls = {}
         self.device = kernel.device
         self.problem = kernel.problem
         self.source = kernel.source
@@ -65,16 +70,22 @@ class Plan:
 
         Outputs that are not given are allocated like the inputs.
         """
-        given = self._with_bound(self._named(arrays, operands) if arrays else operands)
+        miss, mode = None, Watch.mode()
+        if mode is not None and not (mode and self._trained):
+            values = (*self._bound.values(), *arrays, *operands.values())
+            if self._packed:
+                values += (self._packed.data,)
+            miss = repeat(self._calls, (mode, *operands), values)
+            if type(miss) is not Miss:
+                return miss
+        named = self._named(arrays, operands) if arrays else operands
+        given = self._with_bound(named)
         if not given:
             raise Error(f"{self.operands[0].name} is missing")
-        if has_torch():
-            import visops._torch as pytorch
-
-            outputs = pytorch.run(self._kernel, given, self._packed, self._trained)
-        else:
-            outputs = self._kernel.run(given, self._packed)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        if not is_direct(given, self._trained):
+            return run_in_pytorch(self._kernel, given, self._packed, self._trained)
+        names = [*self._bound, *(name for name in named if named[name] is not None)]
+        return run_directly(self._kernel, names, given, self._packed, miss)
 
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed.
@@ -84,7 +95,7 @@ class Plan:
         given, weights = self._with_bound(constants), self._kernel.weights
         has_all = all(name in given or name in constants for name in weights)
         packs = has_all and any(name in given for name in weights)
-        if not _hides_memory(given):
+        if not hides_memory(given):
             return self._bind_memory(given, packs)
         if not packs:
             return Plan(self._kernel, given, self._packed, self._trained)
@@ -96,10 +107,12 @@ class Plan:
     def _bind_memory(self, given: Operands, packs: bool) -> Plan:
         kernel = self._kernel
         for name, array in given.items():
-            view(name, array, self.device)
+            describe(name, array)
+            check_place(name, array, self.device)
         weights = {name: given[name] for name in kernel.weights if name in given}
         others = {name: array for name, array in given.items() if name not in weights}
-        readable = {name: _readable(kernel, name, array) for name, array in weights.items()}
+        align = 1 if packs else kernel.align
+        readable = {name: _readable(kernel, name, each, align) for name, each in weights.items()}
         if not packs:
             return Plan(kernel, others | readable, self._packed, self._trained)
         trained = tuple(each for each in weights.values() if is_torch(each) and each.requires_grad)
@@ -120,6 +133,7 @@ class Plan:
             "recipe": self._kernel.recipe,
             "choice": (self.sku, self.source, self.reason),
             "bound": {name: _as_leaf(array) for name, array in self._bound.items()},
+            "placements": _placements(self._bound, self._kernel.align),
             "packed": self._packed,
             "trained": tuple(each if each.is_leaf else _stand_in(each) for each in self._trained),
         }
@@ -127,18 +141,11 @@ class Plan:
     def __setstate__(self, state: dict[str, Any]) -> None:
         packed = state["packed"]
         kernel = follow_recipe(state["recipe"], packed.layout if packed else "")
-        Plan.__init__(self, kernel, _relaid(kernel, state["bound"]), packed, state["trained"])
+        bound = _relaid(kernel, state["bound"], state.get("placements", {}))
+        Plan.__init__(self, kernel, bound, packed, state["trained"])
         sku, source, reason = state["choice"]
         if sku == self.sku:
             self.source, self.reason = source, reason
-
-
-def _hides_memory(given: Operands) -> bool:
-    if not has_torch():
-        return False
-    import visops._torch as pytorch
-
-    return pytorch.hides_memory(given)
 
 
 def _copied(name: str, weight: Array) -> Array:
@@ -147,19 +154,30 @@ def _copied(name: str, weight: Array) -> Array:
     return dispatch.as_tensor(name, weight).clone()
 
 
-def _readable(kernel: Kernel, name: str, weight: Array) -> Array:
+def _readable(kernel: Kernel, name: str, weight: Array, align: int) -> Array:
     """A mapped file holds weights at any address, and a tensor may owe a negation."""
     if is_torch(weight):
         weight = weight.resolve_neg()
-    is_aligned = not address(weight) % max(kernel.align, weight.itemsize)
-    return weight if is_aligned else kernel.conformed(name, weight)
+    if is_foreign(weight) or not address(weight) % max(align, weight.itemsize):
+        return weight
+    return kernel.conformed(name, weight)
 
 
-def _relaid(kernel: Kernel, copies: Operands) -> Operands:
-    """A copy loses its alignment, and a pickled NumPy array its layout."""
-    if _hides_memory(copies):
-        return copies
-    return {name: kernel.conformed(name, array) for name, array in copies.items()}
+def _placements(operands: Operands, align: int) -> dict[str, Placement]:
+    """Of those that visops could copy."""
+    if hides_memory(operands):
+        return {}
+    tensors = {name: located(name, each) for name, each in operands.items() if not is_foreign(each)}
+    return {name: (t.strides[: t.rank], (t.data or 0) % align) for name, t in tensors.items()}
+
+
+def _relaid(kernel: Kernel, copies: Operands, originals: Mapping[str, Placement]) -> Operands:
+    """A copy may lose its alignment, and a pickled NumPy array the strides that it had."""
+    return copies | {
+        name: kernel.conformed(name, copies[name])
+        for name, placement in _placements(copies, kernel.align).items()
+        if placement != originals.get(name)
+    }
 
 
 def _as_leaf(array: Array) -> Array:

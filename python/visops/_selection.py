@@ -7,14 +7,17 @@ import functools
 import json
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from visops import _native
+from visops._catalogue import operators
 from visops._imports import untraced
 from visops._kernel import Kernel
 from visops._native import Error, Handle, encode, library
 
 Path = str | os.PathLike[str]
+
+_CACHE_CAPACITY = 1024  # plans
 
 _selected: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
 
@@ -39,7 +42,7 @@ class Selector:
             device=encode("device", device),
             threads=max(-1, min(threads, 2**31 - 1)),  # ctypes would wrap it around
             isa=encode("isa", isa),
-            cache_capacity=1024,
+            cache_capacity=_CACHE_CAPACITY,
             embedded_database=embedded_db,
             embedded_database_size=len(embedded_db or b""),
             skip_bad_databases=skip_bad_db,
@@ -58,6 +61,7 @@ class Selector:
         is_cuda = info.kind == _native.DEVICE_CUDA
         self.device = f"cuda:{info.ordinal}" if is_cuda else "cpu"
         self.identity: str = info.identity.decode()
+        self._kernels: dict[int | None, Kernel] = {}  # those of select_for, by their address
         self._recipe = {
             "device": self.device,
             "isa": None if is_cuda else info.architecture.decode(),
@@ -88,12 +92,50 @@ class Selector:
         )
         pointer = ctypes.c_void_p()
         library().visops_select(self._handle, encode("problem", problem), preference, pointer)
-        kernel = Kernel(Handle(pointer, library().visops_plan_release), self.device)
         limit = None if max_workspace is None else preference.max_workspace
-        request = {"problem": kernel.problem, "max_workspace": limit, "backend": backend}
+        return self._adopt(pointer, limit, backend)
+
+    def select_for(self, line: str, tensors: Mapping[str, _native.Tensor]) -> Kernel:
+        """The tensors give the keys that the line leaves out."""
+        names = [operand.name for operand in operators()[line.split()[0]].operands]
+        pointer, table = ctypes.c_void_p(), _native.pointers(names, tensors)
+        library().visops_select_for(
+            self._handle, encode("a key", line), table, len(table), None, pointer
+        )
+        # The library gives the plan that it has, and a living kernel keeps its address taken.
+        if kernel := self._kernels.get(pointer.value):
+            library().visops_plan_release(pointer)
+            return kernel
+        if len(self._kernels) >= _CACHE_CAPACITY:
+            self._kernels.clear()
+        kernel = self._kernels[pointer.value] = self._adopt(pointer, None, "any")
+        return kernel
+
+    def _adopt(self, pointer: ctypes.c_void_p, max_workspace: int | None, backend: str) -> Kernel:
+        kernel = Kernel(Handle(pointer, library().visops_plan_release), self.device)
+        request = {"problem": kernel.problem, "max_workspace": max_workspace, "backend": backend}
         kernel.recipe = json.dumps(request | {"sku": kernel.sku} | self._recipe)
         _selected.setdefault(kernel.recipe, kernel)
         return kernel
+
+
+@functools.lru_cache(maxsize=16)
+def _shared_selector(device: str | None, db: tuple[str, ...] | None, _stamp: object) -> Selector:
+    return Selector(device, db, threads=0, early_launch=False)
+
+
+def shared_selector(device: str | None, db: tuple[str, ...] | None = None) -> Selector:
+    """It is kept until its files or its settings change."""
+    names = ("DB", "ISA", "THREADS", "RECORD")
+    settings = tuple(os.environ.get(f"VISOPS_{name}", "") for name in names)
+    files = settings[0].split(":") if db is None else db
+    stamp = settings, tuple(os.path.exists(f) and os.stat(f).st_ctime_ns for f in files if f)
+    return _shared_selector(device, db, stamp)
+
+
+def selector_for_shapes() -> Selector:
+    """Its kernels only describe outputs, which are the same on every device."""
+    return _selector_for_pins("cpu", None, 1, False)
 
 
 @functools.lru_cache(maxsize=16)

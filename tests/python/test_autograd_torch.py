@@ -10,6 +10,7 @@ import visops
 
 GELU = "gelu dtype=f32 count=4"
 LINEAR = "linear dtype=f32 rows=4 in=8 out=8"
+DIFFERENTIABLE = {("roi_align", "input"), ("roi_align_backward", "grad_output")}
 forward_ad = torch.autograd.forward_ad
 
 
@@ -23,7 +24,7 @@ def test_an_operand_that_needs_a_gradient_is_refused_at_backward(line, device):
     operands = call.inputs() | call.weights
     expected = call.unbound(**operands)
     for name, tensor in operands.items():
-        if not tensor.is_floating_point():
+        if not tensor.is_floating_point() or (line.split()[0], name) in DIFFERENTIABLE:
             continue
         leaf = torch.nn.Parameter(tensor)
         found = call.unbound(**operands | {name: leaf})

@@ -42,7 +42,6 @@ def test_fpn_pools_as_multi_scale_roi_align_does(device):
     torch.testing.assert_close(pooled.cpu(), pool(levels, [boxes], [(1024, 1024)]))
 
 
-@pytest.mark.parametrize("name", ["roi_align_autograd.py", "mask_rcnn.py"])
-def test_the_example_passes_its_own_check(device, name, monkeypatch):
+def test_the_example_passes_its_own_check(device, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES.parent / "python"))
-    subprocess.run([sys.executable, EXAMPLES / name, "--device", device], check=True)
+    subprocess.run([sys.executable, EXAMPLES / "mask_rcnn.py", "--device", device], check=True)

@@ -17,6 +17,7 @@ plan, x = visops.select("gelu dtype=f32 count=4", "cpu"), torch.arange(4.0)
 expected, leaf = torch.nn.functional.gelu(x), x.clone().requires_grad_()
 torch.testing.assert_close(plan(input=(-x)._neg_view()), expected)
 torch.testing.assert_close(plan(input=x, output=(-x)._neg_view()), expected)
+torch.testing.assert_close(visops.ops.gelu(x), expected)
 with torch.inference_mode():
     torch.testing.assert_close(plan(input=x, output=x * 1), expected)
 

@@ -144,7 +144,8 @@ def test_the_tuner_serves_every_one(tuner: Tuner) -> None:
     assert visops.select(f"{LINES[2]} eps=0.5", "cpu", "tuned.db").source == "tuned"
 
 
-def test_the_package_names_no_operator() -> None:
-    source = "".join(path.read_text() for path in Path(visops.__file__).parent.glob("_*[a-z].py"))
+def test_the_package_names_no_operator_but_those_with_adjoints() -> None:
+    paths = Path(visops.__file__).parent.glob("_*[a-z].py")
+    source = "".join(path.read_text() for path in paths if path.name != "_adjoints.py")
     assert "def select" in source
-    assert [name for name in (line.split()[0] for line in LINES) if name in source] == []
+    assert visops.operators().keys().isdisjoint(re.findall(r"\w+", source))
