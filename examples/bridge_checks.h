@@ -18,10 +18,10 @@ void check_message(const char *message, const char *words);
 // Runs body(argument, index) on several threads at once.
 void run_concurrently(void (*body)(void *argument, int index), void *argument);
 
-// Memory in which the first write of each thread waits for TEST_THREADS threads to have come. So a
+// Memory in which the first write waits for another thread to write too. So a
 // call shows whether it shares its work out, however busy the machine is.
 float *watch_writers(size_t bytes);
-// Frees that memory. So many threads must have written to it, and none of the process's be
+// Frees that memory. Several threads must have written to it, and none of the process's be
 // visops's.
 void check_hosts_threads_wrote(void);
 

@@ -247,7 +247,12 @@ static void select_and_run_each_plan(void) {
     for (visops_plan **plan = current_plans; *plan; plan++) {
         vo_bound_args bound;
         vo_fixture_bind(&fixture, 0, NULL, &bound);
-        free(run_and_download(*plan, &fixture, &bound));
+        bound.args.workspace_size = visops_plan_workspace_size(*plan);
+        bound.args.workspace = malloc(bound.args.workspace_size + 1);
+        // The deepest way into a kernel.
+        assert_ok(visops_run_as_worker(*plan, &bound.args,
+                                       &(visops_rendezvous)VISOPS_RENDEZVOUS_INIT, 0, 1));
+        free(bound.args.workspace);
     }
     vo_fixture_destroy(&fixture);
     visops_plan_release(selected);

@@ -1,6 +1,7 @@
 // How many threads a context takes among a host's threads and limits, and the pool that holds them.
 #include "tests/hosts.h"
 
+#include "arch/parallel.h"
 #include "arch/quota.h"
 
 #include <dlfcn.h>
@@ -190,6 +191,22 @@ static void sleeping_workers_all_come_to_help(void) {
     }
 }
 
+static void note_worker(const void *argument, int64_t index, int worker) {
+    (void)index;
+    atomic_fetch_or(*(atomic_uint *const *)argument, 1U << worker);
+    usleep(1000);
+}
+
+static void a_calls_count_limits_the_pools_workers(void) {
+    const visops_plan *plan = plan_gelu(with_threads(8));
+    vo_call_device limited;
+    vo_call_device_init(&limited, plan->kernel.device, (vo_thread_source){.limit = 3});
+    atomic_uint workers = 0, *seen = &workers;
+    while (workers < 7)
+        vo_parallel(&limited.device, 8, 100, note_worker, &seen);
+    assert_int_equal(workers, 7);
+}
+
 // No process can have such a stack. Limits on threads would not bind root.
 static void forbid_new_threads(void) {
     pthread_attr_t attributes;
@@ -230,6 +247,7 @@ int test_threads(void) {
         HOST(callers_share_one_pool_that_ends_with_the_last_plan),
         HOST(the_pool_grows_and_shrinks_during_calls),
         HOST(sleeping_workers_all_come_to_help),
+        HOST(a_calls_count_limits_the_pools_workers),
         HOST(a_thread_that_cannot_start_gives_a_status),
         HOST(a_child_that_can_start_no_thread_runs_alone),
     };

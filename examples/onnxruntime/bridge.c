@@ -1,4 +1,4 @@
-// A library of custom operators for ONNX Runtime 1.18 or later, on the CPU. Its one operator, Run
+// A library of custom operators for ONNX Runtime, on the CPU. Its one operator, Run
 // in the domain "visops", runs any problem line at the sizes of each call's tensors, on the
 // session's threads.
 //
