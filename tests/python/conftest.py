@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,14 @@ def _isolate(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 @pytest.fixture
 def tuner() -> Tuner:
     return Tuner()
+
+
+@pytest.fixture
+def fresh_graphs() -> Iterator[None]:
+    """A graph from an earlier test or run would hide a change in how calls are traced."""
+    pytest.importorskip("torch").compiler.reset()
+    with pytest.importorskip("torch._inductor.config").patch(force_disable_caches=True):
+        yield
 
 
 @pytest.fixture(scope="module")

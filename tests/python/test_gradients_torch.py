@@ -1,7 +1,7 @@
 """The gradient of RoIAlign, on CUDA if both libraries have it."""
 
 import pytest
-from torch_calls import assert_same, select, torch
+from torch_calls import assert_same, compiled, select, torch
 
 import visops
 from visops import ops
@@ -57,6 +57,7 @@ def test_it_is_torchvisions(dtype, tolerance, aligned, device):
 
 @each_layout
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.usefixtures("fresh_graphs")
 def test_a_graph_has_it(layout, backend, device):
     keys = {"pooled": 2, "scale": 0.5}
     plan = ops.roi_align.plan(*draw(device, n=9, layout=layout), **keys)
@@ -64,14 +65,12 @@ def test_a_graph_has_it(layout, backend, device):
     def loss(x, rois):
         return ops.roi_align(x * 2, rois, **keys).square().sum() + plan(x, rois).sum()
 
-    torch.compiler.reset()
-    graph = torch.compile(loss, fullgraph=True, dynamic=True, backend=backend)
-    with pytest.importorskip("torch._inductor.config").patch(force_disable_caches=True):
-        for n in (2, 4):
-            x, rois = draw(device, n=n, layout=layout)
-            torch.testing.assert_close(
-                torch.autograd.grad(graph(x, rois), x), torch.autograd.grad(loss(x, rois), x)
-            )
+    graph = compiled(loss, dynamic=True, backend=backend)
+    for n in (2, 4):
+        x, rois = draw(device, n=n, layout=layout)
+        torch.testing.assert_close(
+            torch.autograd.grad(graph(x, rois), x), torch.autograd.grad(loss(x, rois), x)
+        )
 
 
 def test_vmap_has_it(device):

@@ -12,6 +12,7 @@ from torch_calls import (
     Holder,
     as_tuple,
     assert_same,
+    compiled,
     each_line,
     line_of,
     select,
@@ -20,21 +21,11 @@ from torch_calls import (
 
 import visops
 
+pytestmark = pytest.mark.usefixtures("fresh_graphs")
+
 GELU = "gelu dtype=f32 count=4"
 LINEAR = "linear dtype=f32 rows=8 in=8 out=8"
 make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
-
-
-@pytest.fixture(autouse=True)
-def _forget_graphs():
-    torch.compiler.reset()
-    # A graph from an earlier run would hide a change in how calls are traced.
-    with pytest.importorskip("torch._inductor.config").patch(force_disable_caches=True):
-        yield
-
-
-def compiled(function, **options):
-    return torch.compile(function, **{"fullgraph": True, "backend": "aot_eager"} | options)
 
 
 @each_line

@@ -3,10 +3,12 @@
 import pytest
 from conftest import run_python
 from dlpack_arrays import Opaque
-from torch_calls import Call, as_tuple, assert_same, each_line, torch
+from torch_calls import Call, as_tuple, assert_same, compiled, each_line, torch
 
 import visops
 from visops import ops
+
+pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 # For each operator that needs any, the keys that the operands of its line do not show.
 KEYS = {
@@ -22,17 +24,6 @@ KEYS = {
     "roi_align_backward": {"n": 2, "h": 6, "w": 7},
     "roi_align_fpn": {"pooled": 2, "scale": 0.25},
 }
-
-
-@pytest.fixture(autouse=True)
-def _forget_graphs():
-    torch.compiler.reset()
-    with pytest.importorskip("torch._inductor.config").patch(force_disable_caches=True):
-        yield
-
-
-def compiled(function, **options):
-    return torch.compile(function, **{"fullgraph": True, "backend": "aot_eager"} | options)
 
 
 class Functional(torch.nn.Module):

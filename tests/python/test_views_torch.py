@@ -3,10 +3,12 @@
 import copy
 
 import pytest
-from torch_calls import assert_same, select, torch
+from torch_calls import assert_same, compiled, select, torch
 
 import visops
 from visops import ops
+
+pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 LINEAR = "linear dtype=f32 rows=64 in=16 out=8"
 
@@ -20,14 +22,9 @@ class Wrapper(torch.nn.Module):
         return self.function(x)
 
 
-def compiled(function, x, backend="aot_eager"):
-    torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, dynamic=True, backend=backend)(x)
-
-
 TOOLS = {
     "eager": lambda function, x: function(x),
-    "compile": compiled,
+    "compile": lambda function, x: compiled(function, dynamic=True)(x),
     "export": lambda function, x: torch.export.export(Wrapper(function), (x,)).module()(x),
     "vmap": lambda function, x: torch.func.vmap(function)(x[None])[0],
     "autograd": lambda function, x: function(x.detach().requires_grad_()).detach(),
@@ -74,8 +71,7 @@ def test_results_keep_the_leading_axes(tool, leading, device, copies):
 def test_one_graph_serves_any_leading_extents(device):
     w = integers(device, 8, 16)
     plan = select(LINEAR, device).bind(weight=w)
-    torch.compiler.reset()
-    graph = torch.compile(lambda x: plan(x) * 2, fullgraph=True, dynamic=True, backend="aot_eager")
+    graph = compiled(lambda x: plan(x) * 2, dynamic=True)
     for index, leading in enumerate([(2, 3), (7, 5)]):
         x = integers(device, *leading, 16)
         with torch.compiler.set_stance("fail_on_recompile" if index else "default"):
@@ -85,7 +81,7 @@ def test_one_graph_serves_any_leading_extents(device):
 def test_masks_keep_the_axes_of_their_logits(device):
     x = torch.randn(2, 3, 8, 8, device=device)
     plan = select("mask_postprocess dtype=f32 n=9 h=8 w=8 size=10x12", device)
-    masks, stats = compiled(plan, x)
+    masks, stats = compiled(plan, dynamic=True)(x)
     assert (masks.shape, stats.shape[:2]) == ((2, 3, 10, 12), (2, 3))
     assert_same((masks.flatten(0, 1), stats.flatten(0, 1)), plan(x.flatten(0, 1)))
 
@@ -128,14 +124,14 @@ def test_a_graph_writes_into_a_slice(backend, device, copies):
 
     expected = torch.nn.functional.pad((x[..., 16:32] + 1) @ w.T, (8, 8), value=1)
     assert_same(function(x), expected)
-    assert_same(compiled(function, x, backend), expected)
+    assert_same(compiled(function, dynamic=True, backend=backend)(x), expected)
     assert not copies
 
 
 def test_a_graph_copies_only_the_operand_that_needs_it(device, copies):
     x, w = integers(device, 6, 48)[:, 16:32], integers(device, 16, 8).T
     plan = select(f"{LINEAR} pitched=1", device)
-    assert_same(compiled(lambda x: plan(x, w), x), x @ w.T)
+    assert_same(compiled(lambda x: plan(x, w), dynamic=True)(x), x @ w.T)
     assert copies == ["weight"]
 
 

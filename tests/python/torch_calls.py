@@ -93,6 +93,10 @@ class Holder(torch.nn.Module):
         return self.plan(**operands)
 
 
+def compiled(function: Any, **options: Any) -> Any:
+    return torch.compile(function, **{"fullgraph": True, "backend": "aot_eager"} | options)
+
+
 def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if isinstance(results, tuple | list) else (results,)
 
