@@ -20,15 +20,17 @@ struct Arguments {
     int64_t output_row;                // likewise
 };
 
-template <typename Unit>
+// Without kPitched, the load need not wait for a division.
+template <typename Unit, bool kPitched>
 __global__ void __launch_bounds__(kThreads) direct(const Arguments a) {
     const int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x;
-    const int64_t row = divide(index, a.row).quotient;
-    const auto [pixel, within] = divide(index, a.pixel);
     await_turn();
     if (index >= a.units)
         return;
-    const Unit unit = static_cast<const Unit *>(a.input)[pixel * a.input_pitch + within];
+    const auto [pixel, within] = divide(index, a.pixel);
+    const Unit unit =
+        static_cast<const Unit *>(a.input)[kPitched ? pixel * a.input_pitch + within : index];
+    const int64_t row = divide(index, a.row).quotient;
     Unit *upper =
         static_cast<Unit *>(a.output) + row * a.output_row + 2 * pixel * a.output_pitch + within;
     Unit *lower = upper + a.output_row;
@@ -71,13 +73,14 @@ struct Units {
         return shape.rows * shape.width * shape.depth * element_bytes / bytes;
     }
 
+    template <bool kPitched>
     auto function() const {
         if (doubled)
             return element_bytes == 2 ? direct_doubled<uint16_t> : direct_doubled<uint32_t>;
-        return bytes == 16  ? direct<uint4>
-               : bytes == 8 ? direct<uint2>
-               : bytes == 4 ? direct<uint32_t>
-                            : direct<uint16_t>;
+        return bytes == 16  ? direct<uint4, kPitched>
+               : bytes == 8 ? direct<uint2, kPitched>
+               : bytes == 4 ? direct<uint32_t, kPitched>
+                            : direct<uint16_t, kPitched>;
     }
 };
 
@@ -86,7 +89,9 @@ visops_status prepare(vo_kernel *kernel) {
 
     VO_TRY(accept_blocks(
         vo_ceil_div(units.count(vo_nearest_shape(&kernel->problem->desc)), kThreads)));
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, units.function(), kThreads, 0);
+    const auto function =
+        vo_is_pitched(kernel->problem) ? units.function<true>() : units.function<false>();
+    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
