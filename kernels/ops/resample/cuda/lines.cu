@@ -287,14 +287,14 @@ __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__
     }
     T *const corner = static_cast<T *>(job.output) + image * job.output_image +
                       y.start * job.output_row + x.start * job.output_pixel;
+    const int64_t channel_stride = kIsFrame<Source> ? job.output_channel : 1;
 #pragma unroll 1
     for (int item = threadIdx.x; item < a.columns * channels; item += blockDim.x) {
         const auto [slow, fast] = divide(item, a.fastest);
-        const int column = job.output_channel == 1 ? slow : fast,
-                  c = job.output_channel == 1 ? fast : slow;
+        const int column = channel_stride == 1 ? slow : fast, c = channel_stride == 1 ? fast : slow;
         if (column >= x.count)
             continue;
-        T *to = corner + c * job.output_channel + int64_t(column) * int(job.output_pixel);
+        T *to = corner + c * channel_stride + int64_t(column) * int(job.output_pixel);
         if constexpr (kIsFrame<Source>)
             to = fill(job, to, y.first);
         if (rows) {
