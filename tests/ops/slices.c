@@ -1,15 +1,28 @@
 #include "tests/ops/slices.h"
 
+#include "core/dtype.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { INPUT, OUTPUT };
 
 void check_with_gaps(const char *line) {
+    char kept[VO_MAX_KEY]; // as `format` reuses its texts
+    snprintf(kept, sizeof kept, "%s", line);
     // Steps are up to 16 bytes, so the last gaps let pixels of whole cache lines keep their phase.
     static const int gaps[][2] = {{3, VO_NO_GAP}, {VO_NO_GAP, 1}, {4, 8}};
-    for (int i = 0; i < VO_COUNT(gaps); i++)
-        check_in_float_dtypes(&(kernel_case){
-            .line = line, .gaps = {gaps[i][INPUT], gaps[i][OUTPUT]}, .sparse = on_cuda()});
+    for (int i = 0; i < VO_COUNT(gaps); i++) {
+        kernel_case c = {.line = kept, .gaps = {gaps[i][INPUT], gaps[i][OUTPUT]}};
+        if (!on_cuda()) {
+            check_in_float_dtypes(&c);
+            continue;
+        }
+        // A GPU's cases are slow to set up, and its gaps work alike, so each takes one dtype.
+        c.line = format("%s dtype=%s", kept, vo_dtypes[VISOPS_F32 + i].name);
+        c.sparse = true;
+        check_kernels(&c);
+    }
 }
 
 // Both operands interleave in one buffer, of which only their own pages are ever touched.
