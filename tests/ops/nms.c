@@ -54,6 +54,74 @@ static void classes_do_not_suppress_each_other(void **state) {
                                  VALUES(NMS_KEEP, 0, 2, -1)});
 }
 
+// With room for the same shape in the other dtype, and nothing in it.
+static void *retype(visops_tensor *tensor, visops_dtype dtype) {
+    vo_host_ops.release(tensor->data);
+    tensor->dtype = dtype;
+    assert_ok(vo_host_ops.allocate(vo_tensor_bytes(tensor), &tensor->data));
+    return tensor->data;
+}
+
+// Scores that no 16-bit type tells apart rise with the index. Classes differ in one bit each.
+static void widen_scores_and_classes(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    static const int64_t ids[] = {5, 5 + (INT64_C(1) << 32), 5 + INT64_MIN, 4};
+    float *scores = retype(&fixture->host[NMS_SCORES], VISOPS_F32);
+    int64_t *classes = retype(&fixture->host[NMS_CLASSES], VISOPS_I64);
+    for (int64_t i = 0; i < fixture->host[NMS_SCORES].shape[0]; i++) {
+        scores[i] = 1 + 0x1p-23F * (float)i;
+        classes[i] = ids[i % VO_COUNT(ids)];
+    }
+}
+
+static void pile_up_with_wide_classes(vo_fixture *fixture, const void *detail) {
+    widen_scores_and_classes(fixture, detail);
+    const visops_tensor *boxes = &fixture->host[NMS_BOXES];
+    for (int64_t i = 0; i < vo_tensor_elements(boxes); i++)
+        vo_store(boxes->dtype, boxes->data, i, i % NMS_BOX_VALUES < 2 ? 0 : 10);
+}
+
+static void scores_in_f32_and_classes_in_i64_keep_all_their_bits(void **state) {
+    for (int pitched = 0; pitched < 2; pitched++) {
+        const char *line =
+            format("nms dtype=%s classes=1 pitched=%d", (const char *)*state, pitched);
+        check_kernels(&(kernel_case){.line = format("%s boxes=200", line),
+                                     .arrange = pile_up_with_wide_classes,
+                                     VALUES(NMS_KEEP, 199, 198, 197, 196, -1),
+                                     VALUES(NMS_COUNT, 4)});
+    }
+    check_kernels(
+        &(kernel_case){.line = format("nms dtype=%s classes=1 boxes=3000", (const char *)*state),
+                       .arrange = widen_scores_and_classes});
+}
+
+// Their areas overflow f16, and 16 bits could not tell their IoU of 255 / 256 from either
+// threshold.
+static void sixteen_bit_boxes_overlap_in_f32(void **state) {
+    for (int below = 0; below < 2; below++)
+        check_kernels(
+            &(kernel_case){.line = format("nms dtype=%s boxes=2 iou=%s", (const char *)*state,
+                                          below ? "0.996093" : "0.996094"),
+                           VALUES(NMS_BOXES, 0, 0, 1024, 1024, /**/ 0, 0, 1024, 1020),
+                           VALUES(NMS_SCORES, 2, 1),
+                           VALUES(NMS_KEEP, 0, below ? -1 : 1)});
+}
+
+// On CUDA, the larger count has its scores gathered first.
+static void each_input_has_its_own_pitch(void **state) {
+    for (int boxes = 99; boxes < 10000; boxes *= 100)
+        for (int dense = -1; dense <= NMS_CLASSES; dense++) {
+            kernel_case c = {.line =
+                                 format("nms dtype=%s boxes=%d classes=1 pitched=1 max_keep=300",
+                                        (const char *)*state, boxes),
+                             .gaps = {81, 84, 5},
+                             .sparse = true};
+            if (dense >= 0)
+                c.gaps[dense] = VO_NO_GAP;
+            check_kernels(&c);
+        }
+}
+
 // Boxes of 10x10 with falling or equal scores, each `step` to the right of the one before.
 typedef struct row_of_boxes {
     float step, fall;
@@ -155,74 +223,6 @@ static void the_quick_test_misses_no_pair(void **state) {
             &(kernel_case){.line = format("nms dtype=f32 boxes=3000 classes=1 iou=%s", ious[i]),
                            .arrange = pair_up_at_the_threshold,
                            .sparse = true});
-}
-
-// With room for the same shape in the other dtype, and nothing in it.
-static void *retype(visops_tensor *tensor, visops_dtype dtype) {
-    vo_host_ops.release(tensor->data);
-    tensor->dtype = dtype;
-    assert_ok(vo_host_ops.allocate(vo_tensor_bytes(tensor), &tensor->data));
-    return tensor->data;
-}
-
-// Scores that no 16-bit type tells apart rise with the index. Classes differ in one bit each.
-static void widen_scores_and_classes(vo_fixture *fixture, const void *detail) {
-    (void)detail;
-    static const int64_t ids[] = {5, 5 + (INT64_C(1) << 32), 5 + INT64_MIN, 4};
-    float *scores = retype(&fixture->host[NMS_SCORES], VISOPS_F32);
-    int64_t *classes = retype(&fixture->host[NMS_CLASSES], VISOPS_I64);
-    for (int64_t i = 0; i < fixture->host[NMS_SCORES].shape[0]; i++) {
-        scores[i] = 1 + 0x1p-23F * (float)i;
-        classes[i] = ids[i % VO_COUNT(ids)];
-    }
-}
-
-static void pile_up_with_wide_classes(vo_fixture *fixture, const void *detail) {
-    widen_scores_and_classes(fixture, detail);
-    const visops_tensor *boxes = &fixture->host[NMS_BOXES];
-    for (int64_t i = 0; i < vo_tensor_elements(boxes); i++)
-        vo_store(boxes->dtype, boxes->data, i, i % NMS_BOX_VALUES < 2 ? 0 : 10);
-}
-
-static void scores_in_f32_and_classes_in_i64_keep_all_their_bits(void **state) {
-    for (int pitched = 0; pitched < 2; pitched++) {
-        const char *line =
-            format("nms dtype=%s classes=1 pitched=%d", (const char *)*state, pitched);
-        check_kernels(&(kernel_case){.line = format("%s boxes=200", line),
-                                     .arrange = pile_up_with_wide_classes,
-                                     VALUES(NMS_KEEP, 199, 198, 197, 196, -1),
-                                     VALUES(NMS_COUNT, 4)});
-    }
-    check_kernels(
-        &(kernel_case){.line = format("nms dtype=%s classes=1 boxes=3000", (const char *)*state),
-                       .arrange = widen_scores_and_classes});
-}
-
-// Their areas overflow f16, and 16 bits could not tell their IoU of 255 / 256 from either
-// threshold.
-static void sixteen_bit_boxes_overlap_in_f32(void **state) {
-    for (int below = 0; below < 2; below++)
-        check_kernels(
-            &(kernel_case){.line = format("nms dtype=%s boxes=2 iou=%s", (const char *)*state,
-                                          below ? "0.996093" : "0.996094"),
-                           VALUES(NMS_BOXES, 0, 0, 1024, 1024, /**/ 0, 0, 1024, 1020),
-                           VALUES(NMS_SCORES, 2, 1),
-                           VALUES(NMS_KEEP, 0, below ? -1 : 1)});
-}
-
-// On CUDA, the larger count has its scores gathered first.
-static void each_input_has_its_own_pitch(void **state) {
-    for (int boxes = 70; boxes < 10000; boxes *= 100)
-        for (int dense = -1; dense <= NMS_CLASSES; dense++) {
-            kernel_case c = {.line =
-                                 format("nms dtype=%s boxes=%d classes=1 pitched=1 max_keep=300",
-                                        (const char *)*state, boxes),
-                             .gaps = {81, 84, 5},
-                             .sparse = true};
-            if (dense >= 0)
-                c.gaps[dense] = VO_NO_GAP;
-            check_kernels(&c);
-        }
 }
 
 static void every_count_of_boxes(void **state) {
@@ -349,16 +349,16 @@ const test_record nms_record = {
             TEST(ties_go_to_the_lower_index),
             TEST(low_scores_and_nan_are_dropped),
             TEST(classes_do_not_suppress_each_other),
+            TEST_ON(scores_in_f32_and_classes_in_i64_keep_all_their_bits,
+                    STRINGS("f32", "f16", "bf16")),
+            TEST_ON(sixteen_bit_boxes_overlap_in_f32, STRINGS("f16", "bf16")),
+            TEST_ON(each_input_has_its_own_pitch, STRINGS("f32", "f16", "bf16")),
             TEST(identical_boxes_leave_the_first),
             TEST(a_suppressed_box_suppresses_nothing),
             TEST(keep_may_have_any_length),
             TEST(no_boxes_give_a_count_of_zero),
             TEST(boxes_that_are_inverted_or_not_finite),
             TEST(the_quick_test_misses_no_pair),
-            TEST_ON(scores_in_f32_and_classes_in_i64_keep_all_their_bits,
-                    STRINGS("f32", "f16", "bf16")),
-            TEST_ON(sixteen_bit_boxes_overlap_in_f32, STRINGS("f16", "bf16")),
-            TEST_ON(each_input_has_its_own_pitch, STRINGS("f32", "f16", "bf16")),
             TEST(every_count_of_boxes),
             TEST(a_hundred_thousand_boxes_need_little_workspace),
             TEST(bad_keys_are_refused),

@@ -9,19 +9,27 @@ namespace vo {
 
 template <typename T>
 __device__ __forceinline__ const T *row_of(const nms_input &input, int index) {
-    return static_cast<const T *>(input.data) + int64_t(index) * input.pitch;
+    return static_cast<const T *>(input.data) + uint64_t(unsigned(index)) * unsigned(input.pitch);
 }
 
-template <typename T>
-__device__ __forceinline__ nms_box box_at(const nms_input &boxes, int index) {
-    const T *const row = row_of<T>(boxes, index);
-    return {float(row[0]), float(row[1]), float(row[2]), float(row[3])};
+// A box's corners as they lie in memory. Widening them later spares a wait for the loads.
+using RawBox = Pack<uint32_t, NMS_BOX_VALUES>;
+
+template <typename Word>
+__device__ __forceinline__ RawBox raw_box(const nms_input &boxes, int index) {
+    const Word *const row = row_of<Word>(boxes, index);
+    return {{row[0], row[1], row[2], row[3]}};
+}
+
+__device__ __forceinline__ float widened(const nms_input &input, uint32_t bits) {
+    return input.dtype == VISOPS_F16
+               ? float(__ushort_as_half(uint16_t(bits)))
+               : __uint_as_float(input.dtype == VISOPS_F32 ? bits : bits << 16);
 }
 
 __device__ __forceinline__ float score_at(const nms_input &scores, int index) {
-    return scores.dtype == VISOPS_F32   ? *row_of<float>(scores, index)
-           : scores.dtype == VISOPS_F16 ? float(*row_of<__half>(scores, index))
-                                        : float(*row_of<__nv_bfloat16>(scores, index));
+    return widened(scores, scores.dtype == VISOPS_F32 ? *row_of<uint32_t>(scores, index)
+                                                      : *row_of<uint16_t>(scores, index));
 }
 
 // What is known of a chunk of 32 boxes, with a bit for each. It is read and written in one piece.
@@ -33,8 +41,7 @@ struct Queue {
     nms_job job;
     float4 *boxes;
     Status *status;
-    uint64_t *classes; // only if the job has any
-    int32_t *indices;  // -1 for a box that its score drops; those come last
+    void *class_room; // 8 bytes for each box, and then the indices
 
     static int64_t bytes(int64_t count) {
         return vo_round_up(count * (sizeof(float4) + sizeof(uint64_t) + sizeof(int32_t)) +
@@ -45,42 +52,51 @@ struct Queue {
     Queue() = default;
     explicit Queue(const vo_call *call)
         : job(nms_job_of(call)), boxes(static_cast<float4 *>(call->workspace)),
-          status(reinterpret_cast<Status *>(boxes + job.box_count)),
-          classes(reinterpret_cast<uint64_t *>(status + chunks())),
-          indices(reinterpret_cast<int32_t *>(classes + job.box_count)) {}
+          status(reinterpret_cast<Status *>(boxes + job.box_count)), class_room(status + chunks()) {
+    }
 
     __host__ __device__ int chunks() const { return (job.box_count + kWarp - 1) / kWarp; }
+    __host__ __device__ bool has_wide_classes() const { return job.classes.dtype == VISOPS_I64; }
+
+    // As wide as the call's, or 32-bit zeros if it has none.
+    template <typename Class>
+    __device__ Class *classes() const {
+        return static_cast<Class *>(class_room);
+    }
+    // -1 for a box that its score drops; those come last.
+    __device__ int32_t *indices() const {
+        return reinterpret_cast<int32_t *>(classes<uint64_t>() + job.box_count);
+    }
 
     struct Entry {
-        nms_box box;
+        RawBox box;
         uint64_t class_id;
         int32_t index;
     };
 
-    // The box comes last, as widening it waits for its loads.
     __device__ Entry fetch(int index) const {
-        const uint64_t class_id = nms_class(&job, index);
-        const visops_dtype dtype = job.boxes.dtype;
-        return {dtype == VISOPS_F32   ? box_at<float>(job.boxes, index)
-                : dtype == VISOPS_F16 ? box_at<__half>(job.boxes, index)
-                                      : box_at<__nv_bfloat16>(job.boxes, index),
-                class_id, index};
+        return {job.boxes.dtype == VISOPS_F32 ? raw_box<uint32_t>(job.boxes, index)
+                                              : raw_box<uint16_t>(job.boxes, index),
+                nms_class(&job, index), index};
     }
 
     __device__ void enter(int place, const Entry &entry, uint32_t key) const {
-        boxes[place] = bit_cast<float4>(entry.box);
-        indices[place] = key == NMS_DROPPED ? -1 : entry.index;
-        if (job.classes.data)
-            classes[place] = entry.class_id;
+        const auto corner = [&](int k) { return widened(job.boxes, entry.box[k]); };
+        boxes[place] = {corner(0), corner(1), corner(2), corner(3)};
+        indices()[place] = key == NMS_DROPPED ? -1 : entry.index;
+        if (has_wide_classes())
+            classes<uint64_t>()[place] = entry.class_id;
+        else
+            classes<uint32_t>()[place] = uint32_t(entry.class_id);
     }
 
-    __device__ uint64_t class_at(int place) const { return job.classes.data ? classes[place] : 0; }
-
-    // For a whole grid: nothing is decided, and nothing is kept.
+    // For a whole grid: nothing is decided, and nothing is kept. Unrolling would cost divisions.
     __device__ void reset() const {
         const int thread = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;
+#pragma unroll 1
         for (int i = thread; i < job.max_keep; i += threads)
             job.keep[i] = -1;
+#pragma unroll 1
         for (int i = thread; i < chunks(); i += threads)
             status[i] = {};
         if (thread == 0)
@@ -90,9 +106,9 @@ struct Queue {
 
 // Goes through a queue, and writes `keep` and `count`.
 struct Suppression {
-    Launch<Queue> launch;
+    Launch<Queue> launches[2]; // for classes of 32 and of 64 bits
     const vo_device *device;
-    int blocks;
+    int blocks[2];
 
     visops_status load(const vo_kernel *kernel, int threads);
     visops_status operator()(const Queue &queue, void *stream) const;

@@ -9,7 +9,7 @@ namespace {
 
 enum { THREADS, OWN }; // knobs: of a block that suppresses, and the boxes of one that ranks
 constexpr int kMostBoxes = 1 << 17, kInFlight = 5, kGatherThreads = 256;
-constexpr int64_t kSectorBytes = 32, kMostGapBytes = 96 * VO_KIB;
+constexpr int64_t kSectorBytes = 32, kMostGapBytes = 256 * VO_KIB;
 
 // How many of the sorted keys are below `bound`.
 template <int kCount>
@@ -28,21 +28,21 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
     __shared__ uint32_t keys[kOwn], sorted[kOwn];
     __shared__ int ranks[kOwn], histogram[kOwn + 1];
     const int thread = threadIdx.x, count = q.job.box_count, first = blockIdx.x * kOwn;
-    const auto score_of = [&](int i) {
-        return i < count ? *row_of<Score>(q.job.scores, i) : Score(NAN);
-    };
+    const Score *next = row_of<Score>(q.job.scores, thread);
+    const int64_t step = int64_t(kMaxThreads) * q.job.scores.pitch;
     Score scores[kInFlight];
     const auto fetch_scores = [&](int start) {
 #pragma unroll
-        for (int k = 0; k < kInFlight; k++)
-            scores[k] = score_of(start + k * kMaxThreads + thread);
+        for (int k = 0; k < kInFlight; k++, next += step)
+            scores[k] = start + k * kMaxThreads + thread < count ? *next : Score(NAN);
     };
+    const int index = first + thread % kOwn;
+    const bool enters = thread < kOwn && index < count;
     await_turn();
-    const Score own_score = score_of(first + thread % kOwn);
+    const Score score = index < count ? *row_of<Score>(q.job.scores, index) : Score(NAN);
     fetch_scores(0);
-    const bool enters = thread < kOwn && first + thread < count;
-    Queue::Entry entry = enters ? q.fetch(first + thread) : Queue::Entry();
-    const uint32_t own = nms_key(&q.job, float(own_score));
+    Queue::Entry entry = enters ? q.fetch(index) : Queue::Entry();
+    const uint32_t own = nms_key(&q.job, float(score));
     if (thread < kOwn) {
         keys[thread] = own;
         ranks[thread] = histogram[thread] = 0;

@@ -61,10 +61,11 @@ struct Chunk {
 };
 
 // For the first warp. Gives the lane's box's index.
+template <typename Class>
 __device__ int open_chunk(const Queue &q, int first, Chunk &c) {
     const int lane = threadIdx.x, place = min(first + lane, q.job.box_count - 1);
-    const int index = q.indices[place];
-    c.classes[lane] = q.class_at(place);
+    const int index = q.indices()[place];
+    c.classes[lane] = q.classes<Class>()[place];
     const nms_box core = nms_core(&q.job, bit_cast<nms_box>(c.boxes[lane] = q.boxes[place]));
     const nms_box partner =
         shuffle_words(core, [](uint32_t word) { return __shfl_down_sync(~0U, word, kHalf); });
@@ -79,8 +80,9 @@ __device__ int open_chunk(const Queue &q, int first, Chunk &c) {
 }
 
 // Those among `candidates` that a box overlaps.
+template <typename Class>
 __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk &c, nms_box box,
-                                                 uint64_t class_id, uint32_t candidates) {
+                                                 Class class_id, uint32_t candidates) {
     const nms_box core = nms_core(&job, box);
     const Cores twice(core, core);
     uint32_t touching = 0, targets = 0;
@@ -89,7 +91,8 @@ __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk
         touching |= twice.touch(load(&c.cores[i])) & 0x10001U << i;
     for (touching &= candidates; touching; touching &= touching - 1) {
         const int i = __ffs(touching) - 1;
-        if (c.classes[i] == class_id && nms_overlaps(&job, box, bit_cast<nms_box>(c.boxes[i])))
+        if (Class(c.classes[i]) == class_id &&
+            nms_overlaps(&job, box, bit_cast<nms_box>(c.boxes[i])))
             targets |= 1U << i;
     }
     return targets;
@@ -97,15 +100,16 @@ __device__ __forceinline__ uint32_t find_targets(const nms_job &job, const Chunk
 
 // The nearest come first. Those that find the list full are awaited on the spot, and being far
 // ahead, they are the likeliest to be decided.
+template <typename Class>
 __device__ void list_blockers(const Queue &q, int first, Chunk &c) {
     const auto clamped = [&](int place) { return min(max(place, 0), q.job.box_count - 1); };
     const uint32_t present = c.present;
     int place = first + kWarp - 1 - threadIdx.x;
     float4 box = q.boxes[clamped(place)];
-    uint64_t class_id = q.class_at(clamped(place));
+    Class class_id = q.classes<Class>()[clamped(place)];
     for (; place >= 0; place -= blockDim.x) {
         const float4 next_box = q.boxes[clamped(place - blockDim.x)];
-        const uint64_t next_class_id = q.class_at(clamped(place - blockDim.x));
+        const Class next_class_id = q.classes<Class>()[clamped(place - blockDim.x)];
         const uint32_t later = place < first ? ~0U : ~1U << (place - first);
         const uint32_t targets =
             find_targets(q.job, c, bit_cast<nms_box>(box), class_id, present & later);
@@ -198,16 +202,17 @@ __device__ int count_kept(const Queue &q, int first, int end, Chunk &c) {
 
 // A block leaves when enough boxes are kept. That cannot deadlock the others: any that has started
 // on a later chunk than its next one had counted fewer, over more chunks.
+template <typename Class>
 __global__ void __launch_bounds__(kMaxThreads) suppress(const __grid_constant__ Queue q) {
     __shared__ Chunk c;
     await_turn();
     int total = 0;
     for (int chunk = blockIdx.x; chunk < q.chunks() && total < q.job.max_keep; chunk += gridDim.x) {
         __syncthreads();
-        const int index = threadIdx.x < kWarp ? open_chunk(q, chunk * kWarp, c) : -1;
+        const int index = threadIdx.x < kWarp ? open_chunk<Class>(q, chunk * kWarp, c) : -1;
         __syncthreads();
         if (c.present)
-            list_blockers(q, chunk * kWarp, c);
+            list_blockers<Class>(q, chunk * kWarp, c);
         __syncthreads();
         const uint32_t kept = settle_chunk(q, chunk, c);
         const int before = total + count_kept(q, max(chunk + 1 - int(gridDim.x), 0), chunk, c);
@@ -226,14 +231,19 @@ __global__ void __launch_bounds__(kMaxThreads) suppress(const __grid_constant__ 
 
 visops_status Suppression::load(const vo_kernel *kernel, int threads) {
     device = kernel->device;
-    VO_TRY(launch.load(kernel->device, suppress, threads, 0));
-    VO_TRY(launch.count_resident(kernel->device, blocks));
-    return launch.cooperate(kernel->device, blocks);
+    VO_TRY(launches[0].load(device, suppress<uint32_t>, threads, 0));
+    VO_TRY(launches[1].load(device, suppress<uint64_t>, threads, 0));
+    for (int wide = 0; wide < 2; wide++) {
+        VO_TRY(launches[wide].count_resident(device, blocks[wide]));
+        VO_TRY(launches[wide].cooperate(device, blocks[wide]));
+    }
+    return VISOPS_OK;
 }
 
 visops_status Suppression::operator()(const Queue &queue, void *stream) const {
-    const int64_t grid = vo_min(queue.chunks(), share_of_stream(blocks, device, stream));
-    return grid ? launch(dim3(unsigned(grid)), stream, queue) : VISOPS_OK;
+    const bool wide = queue.has_wide_classes();
+    const int64_t grid = vo_min(queue.chunks(), share_of_stream(blocks[wide], device, stream));
+    return grid ? launches[wide](dim3(unsigned(grid)), stream, queue) : VISOPS_OK;
 }
 
 } // namespace vo
