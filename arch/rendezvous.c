@@ -12,7 +12,8 @@
 #define SPIN_SECONDS 10e-6
 #define YIELD_SECONDS 500e-6
 
-#define CALL_IS_OVER UINT_MAX
+// Below what late claims can make of 0, as each worker makes one at most.
+enum { CALL_IS_OVER = -2 * VISOPS_MAX_WORKERS };
 
 static void await_change(vo_rendezvous *r, atomic_uint *word, unsigned value) {
     const double start = vo_seconds();
@@ -36,19 +37,20 @@ static void wake(vo_rendezvous *r, atomic_uint *word, int count) {
         vo_futex_wake(word, count, VO_ANY_SLEEPER);
 }
 
-// Runs tasks until none is on offer, and gives whether the call goes on. A claim belongs to the
-// phase in which it succeeds, and that phase cannot end before the task has.
-static bool take_tasks(vo_rendezvous *r) {
-    unsigned index = r->unclaimed;
-    while (index && index != CALL_IS_OVER) {
-        if (!atomic_compare_exchange_weak(&r->unclaimed, &index, index - 1))
+// Runs tasks until none is on offer, and gives what `unclaimed` then held. A claim belongs to the
+// phase in which it succeeds, and that phase cannot end before the task has. It is a subtraction,
+// as workers that compare and swap all at once would mostly fail.
+static int take_tasks(vo_rendezvous *r) {
+    int unclaimed;
+    while ((unclaimed = (int)r->unclaimed) > 0) {
+        const int index = (int)atomic_fetch_sub(&r->unclaimed, 1);
+        if (index <= 0)
             continue;
-        r->task(r->argument, (int32_t)index);
+        r->task(r->argument, index);
         if (atomic_fetch_sub(&r->unfinished, 1) == 1)
             wake(r, &r->unfinished, 1);
-        index = r->unclaimed;
     }
-    return index != CALL_IS_OVER;
+    return unclaimed;
 }
 
 void vo_rendezvous_for(void *rendezvous, int32_t count, void (*task)(void *argument, int32_t index),
@@ -88,14 +90,14 @@ static visops_status end_call(vo_rendezvous *r, visops_status status) {
     r->status = status;
     if (status != VISOPS_OK)
         snprintf(r->message, sizeof r->message, "%s", visops_last_error());
-    r->unclaimed = CALL_IS_OVER;
+    r->unclaimed = (unsigned)CALL_IS_OVER;
     wake(r, &r->unclaimed, INT_MAX);
     return status;
 }
 
 static visops_status help(vo_rendezvous *r) {
-    while (take_tasks(r))
-        await_change(r, &r->unclaimed, 0);
+    for (int unclaimed; (unclaimed = take_tasks(r)) > CALL_IS_OVER;)
+        await_change(r, &r->unclaimed, (unsigned)unclaimed);
     return r->status == VISOPS_OK ? VISOPS_OK : vo_fail(r->status, "%s", r->message);
 }
 
@@ -113,8 +115,9 @@ visops_status vo_rendezvous_attend(vo_rendezvous *r, int32_t index, int32_t coun
                                    visops_status (*lead)(const void *argument),
                                    const void *argument) {
     arrive(r, index);
-    unsigned expected = 0;
-    const bool leads = atomic_compare_exchange_strong(&r->count, &expected, (unsigned)count);
+    unsigned expected = r->count;
+    const bool leads =
+        !expected && atomic_compare_exchange_strong(&r->count, &expected, (unsigned)count);
     if (!leads && expected != (unsigned)count)
         return turn_away(r, index, count, expected);
     const visops_status status = leads ? end_call(r, lead(argument)) : help(r);

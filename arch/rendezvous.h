@@ -8,21 +8,22 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-// All zeros between calls, but for the outcome and the phase.
+// All zeros at first.
 typedef struct vo_rendezvous {
     atomic_uint present[VISOPS_MAX_WORKERS / 32]; // a bit for each worker that has come to the call
-    atomic_uint count;                            // the leader's
+    atomic_uint count;                            // the leader's; 0 between calls
     atomic_uint departed;
+    atomic_uint unfinished; // of the phase's tasks
 
-    // The outcome, which lies here to keep arrivals off the cache line that workers spin on.
-    visops_status status;
-    char message[328];
+    char message[324]; // here, it keeps the counters above off the line that workers spin on
 
-    atomic_uint unclaimed; // of the phase's tasks; in the end, a mark that the call is over
-    atomic_uint unfinished;
+    // As a signed number: the phase's tasks that are on offer, less the claims that came too late.
+    // In the end, far below that.
+    atomic_uint unclaimed;
     atomic_uint sleepers;
     void (*task)(void *argument, int32_t index);
     void *argument;
+    visops_status status;
 } vo_rendezvous;
 
 // A visops_parallel_for_fn for the leader, whose user pointer is the rendezvous.

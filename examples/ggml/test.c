@@ -202,6 +202,11 @@ static void an_error_in_computing(void) {
     close_graph(&g);
 }
 
+static void do_nothing(tensor *node, int index, int count, void *user) {
+    (void)node, (void)index, (void)count, (void)user;
+}
+
+// The empty node shows what ggml takes to start and end a graph.
 static void time_shape(const int64_t *shape, int threads) {
     struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
     ggml_threadpool_t pool = ggml_threadpool_new(&parameters);
@@ -217,11 +222,19 @@ static void time_shape(const int64_t *shape, int threads) {
         for (int i = 0; i < 4; i++)
             data[i] = t[i]->data;
     }
-    const contender contenders[] = {{"bridge", compute, &graphs[1]}, {"ggml", compute, &graphs[0]}};
-    time_group_norm(shape, data, threads, contenders, 2);
+    graph empty = open_graph();
+    output(&empty, ggml_custom_4d(empty.ctx, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, do_nothing,
+                                  GGML_N_TASKS_MAX, NULL));
+    allocate_and_fill(&empty);
+    plan(&empty, threads, pool);
+    const contender contenders[] = {{"bridge", compute, &graphs[1]},
+                                    {"ggml", compute, &graphs[0]},
+                                    {"empty node", compute, &empty}};
+    time_group_norm(shape, data, threads, contenders, 3);
     check(!ggml_bridge_error(graphs[1].bridge));
     close_graph(&graphs[0]);
     close_graph(&graphs[1]);
+    close_graph(&empty);
     ggml_threadpool_free(pool);
 }
 

@@ -1,6 +1,5 @@
-// A library of custom operators for ONNX Runtime, on the CPU. Its one operator, Run
-// in the domain "visops", runs any problem line at the sizes of each call's tensors, on the
-// session's threads.
+// A library of custom operators for ONNX Runtime, on the CPU. Its one operator, Run in the domain
+// "visops", runs any problem line at the sizes of each call's tensors, on the session's threads.
 //
 //   inputs         the operator's inputs and weights, in its order; "" leaves one out
 //   outputs        the problem's outputs, in its order; the model must declare their types
