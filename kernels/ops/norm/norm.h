@@ -39,7 +39,7 @@ typedef struct norm_regions {
     int64_t channels, sets, bytes; // of each
     int64_t period;                // the fewest packs after which the channels repeat
     bool interleaved;
-    bool scattered; // gaps may cut its packs, or put them at any phase
+    bool whole_packs; // it is interleaved, and each of its pixels is aligned packs
 } norm_regions;
 
 // How `cluster` divides a problem.

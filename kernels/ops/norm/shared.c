@@ -77,7 +77,7 @@ norm_regions vo_norm_regions(const vo_problem *problem, int band_bytes) {
                           .bytes = pixel_bytes * s.pixels,
                           .period = interleaved ? pixel_bytes / (limits & -limits) : 1,
                           .interleaved = interleaved,
-                          .scattered = s.pitched && (!aligned || pixel_bytes % PACK_BYTES)};
+                          .whole_packs = interleaved && aligned && pixel_bytes % PACK_BYTES == 0};
 }
 
 visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {

@@ -22,15 +22,15 @@ __global__ void __launch_bounds__(512) in_cluster(const __grid_constant__ Argume
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
     const int slices = a.slicing.slices, region = blockIdx.x >> (__ffs(slices) - 1);
-    const auto slice = slice_of<Layout>(a, region, blockIdx.x & (slices - 1));
+    const typename Layout::Slice slice(a, region, blockIdx.x & (slices - 1));
     const Scratch scratch(a.slicing);
     const int count = slice.count();
     const Cluster cluster(slices);
     await_turn();
     arguments.pace.await(region);
-    fetch_packs<true>(scratch.held + slice.first, slice.step,
-                      reinterpret_cast<const char *>(slice.own_input()), a.input.step * sizeof(T),
-                      count, a.norm.input);
+    fetch_packs<!std::is_same_v<Layout, Strided<T>>>(
+        scratch.held + slice.first, slice.step, reinterpret_cast<const char *>(slice.own_input()),
+        slice.input_step() * sizeof(T), count, a.norm.input);
     Layout layout(a, slice, scratch.weights);
     Layout::stage_weights(a, scratch, a.first_channel(region), a.slicing.channels.value);
     await_packs();
@@ -74,17 +74,18 @@ visops_status prepare(vo_kernel *kernel) {
     const int32_t *knobs = kernel->config.values;
     State &state = state_of<State>(kernel);
     const Regions regions(kernel->problem, knobs[BAND]);
-    VO_TRY(accept_whole_packs(regions));
     vo_norm_ask_for_weights(kernel);
     if (knobs[BAND] && (!regions.interleaved || regions.in_image == 1))
         return vo_decline("the channels do not divide into such bands");
     VO_TRY(
         state.slicing.cut(kernel->problem, kernel->device, regions, knobs[THREADS], knobs[BLOCKS]));
+    VO_TRY(accept_whole_packs(state.slicing));
     VO_TRY(accept_blocks(regions.count * knobs[BLOCKS]));
     kernel->guarantee.error_bound = state.slicing.error_bound(kernel->problem);
-    const auto function = with_layout(kernel->problem, state.slicing, [](auto *layout) {
-        return &in_cluster<std::remove_pointer_t<decltype(layout)>>;
-    });
+    const auto function =
+        with_layout(kernel->problem, state.slicing, regions.whole_packs, [](auto *layout) {
+            return &in_cluster<std::remove_pointer_t<decltype(layout)>>;
+        });
     const int64_t table_bytes =
         knobs[BLOCKS] > 1 ? knobs[BLOCKS] * state.slicing.sets * sizeof(Moments) : 0;
     VO_TRY(state.launch.load(kernel->device, function, knobs[THREADS],

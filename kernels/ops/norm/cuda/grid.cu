@@ -1,7 +1,7 @@
 // GroupNorm of regions too large for a cluster. Persistent blocks form teams, and a team takes one
-// region in each round. TMA fills a pipeline ahead of them, and the teams are out of step, so DRAM
-// has work while a block measures and waits. Chunks for which there is no stage are read twice; if
-// they are few, the second time from L2.
+// region in each round. Copies fill a pipeline ahead of them, and the teams are out of step, so
+// DRAM has work while a block measures and waits. Chunks for which there is no stage are read
+// twice; if they are few, the second time from L2.
 //
 // The launch is cooperative: other work on the GPU can delay it, but not deadlock it. A stream
 // whose green context cannot hold the grid takes the same slices in two passes.
@@ -21,7 +21,6 @@ namespace {
 enum { THREADS, KIB, PACE };   // knobs; the second is the most for a slice
 constexpr int kChunkPacks = 4; // for each thread
 constexpr int kMostStages = 32;
-constexpr int kLeastTmaBytes = 512; // of a copy
 
 struct Schedule {
     int teams;
@@ -42,51 +41,40 @@ struct Arguments {
     Schedule schedule;
 };
 
-// What one copy into a stage takes: all of a dense chunk, and else a pixel or a pack.
-enum class Piece { kChunk, kPixel, kPack };
-
-// A thread's walk through the chunks of all its block's slices.
+// A thread's walk through the chunks of all its block's slices. One thread asks TMA for dense
+// chunks. Where there are gaps, each copies its own packs, as TMA would need a copy for each pixel.
 template <typename Layout>
 struct Producer {
     using T = typename Layout::Element;
+    static constexpr bool kAllCopy = std::is_same_v<Layout, Strided<T>>;
 
     const Arguments &arguments;
     const Pipeline &pipeline;
     int64_t region;
     int rank;
     const T *from = nullptr;
-    int packs = 0, fill = 0; // of the slice
+    int packs = 0; // of the slice, from there on
+    int fill = 0;  // of the slice
     int loaded = 0;
     Pipeline::Cursor cursor = {};
 
-    __device__ Piece piece() const {
-        const Sliced &a = arguments.sliced;
-        if (!Layout::kMayHaveGaps || !a.input.gap)
-            return Piece::kChunk;
-        return pixel_bytes() >= kLeastTmaBytes ? Piece::kPixel : Piece::kPack;
-    }
+    __device__ static int count() { return kAllCopy ? blockDim.x : 1; }
+    __device__ static bool is_producer() { return kAllCopy || threadIdx.x == blockDim.x - 1; }
 
-    // At a stage's mbarrier.
-    __device__ int arrivals() const { return piece() == Piece::kPack ? blockDim.x : 1; }
-
-    __device__ bool is_producer() const {
-        return is_last_thread() || piece() == Piece::kPack ||
-               (piece() == Piece::kPixel && starts_pixels());
-    }
-
-    // Until `count` chunks have been asked for in all.
-    __device__ void load_until(int count) {
+    // Until `total` chunks have been asked for in all.
+    __device__ void load_until(int total) {
         const auto &[a, schedule] = arguments;
-        for (; is_producer() && loaded < count && region < a.regions;
+        for (; is_producer() && loaded < total && region < a.regions;
              loaded++, pipeline.advance(cursor)) {
             if (fill == 0) {
-                const auto slice = slice_of<Layout>(a, region, rank);
-                from = piece() == Piece::kChunk ? slice.input + slice.start : slice.own_input();
-                packs = slice.packs;
+                const typename Layout::Slice slice(a, region, rank);
+                from = kAllCopy ? slice.own_input() : slice.input + slice.start;
+                packs = slice.packs - (kAllCopy ? slice.first : 0);
             }
-            load_chunk(schedule.chunk_of(fill), fill >= schedule.dropped
-                                                    ? L2Policy::evict_first()
-                                                    : L2Policy::evict_normal());
+            if constexpr (kAllCopy)
+                copy_own_packs(schedule.chunk_of(fill));
+            else
+                copy_chunk(schedule.chunk_of(fill), fill >= schedule.dropped);
             if (++fill == schedule.fills()) {
                 fill = 0;
                 region += schedule.teams;
@@ -95,42 +83,27 @@ struct Producer {
     }
 
   private:
-    __device__ static bool is_last_thread() { return threadIdx.x == blockDim.x - 1; }
-    __device__ bool starts_pixels() const {
-        return divide(threadIdx.x * kVector<T>, arguments.sliced.slicing.channels).remainder == 0;
-    }
-    __device__ int pixel_bytes() const {
-        return arguments.sliced.slicing.channels.value * int(sizeof(T));
+    __device__ void copy_chunk(int chunk, bool is_last_reading) const {
+        const int chunk_packs = kChunkPacks * arguments.sliced.slicing.threads;
+        const int first = chunk * chunk_packs;
+        const int bytes = max(0, min(packs - first, chunk_packs)) * kPackBytes;
+        pipeline.full(cursor).arrive_expect_tx(bytes);
+        if (bytes)
+            tma_load(pipeline.address(cursor), from + int64_t(first) * kVector<T>, bytes,
+                     pipeline.full(cursor),
+                     is_last_reading ? L2Policy::evict_first() : L2Policy::evict_normal());
     }
 
-    __device__ void load_chunk(int chunk, L2Policy policy) const {
+    __device__ void copy_own_packs(int chunk) const {
         const Sliced &a = arguments.sliced;
-        const int threads = a.slicing.threads;
-        const int count = max(0, min(packs - chunk * kChunkPacks * threads, kChunkPacks * threads));
+        const int threads = a.slicing.threads, left = packs - chunk * kChunkPacks * threads;
         const T *source = from + chunk * kChunkPacks * a.input.step;
-        const Mbarrier full = pipeline.full(cursor);
-        // Calls copy(to, from) for each of this thread's packs.
-        const auto for_own_packs = [&](auto copy) {
-#pragma unroll 1
-            for (int pack = threadIdx.x < threads ? threadIdx.x : count; pack < count;
-                 pack += threads, source += a.input.step)
-                copy(pipeline.address(cursor) + pack * kPackBytes, source);
-        };
-        if (piece() == Piece::kPack) {
-            for_own_packs([](uint32_t to, const T *pack) { cp_async<kPackBytes>(to, pack); });
-            full.arrive_after_cp_async();
-            return;
-        }
-        if (is_last_thread())
-            full.arrive_expect_tx(count * kPackBytes);
-        if (piece() == Piece::kChunk) {
-            if (count)
-                tma_load(pipeline.address(cursor), source, count * kPackBytes, full, policy);
-        } else if (starts_pixels()) {
-            for_own_packs([&](uint32_t to, const T *pixel) {
-                tma_load(to, pixel, pixel_bytes(), full, policy);
-            });
-        }
+        uint4 *to = in_shared<uint4>(pipeline.address(cursor)) + threadIdx.x;
+#pragma unroll
+        for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
+            if (i * threads < left)
+                cp_async_word(to + i * threads, reinterpret_cast<const uint4 *>(source));
+        pipeline.full(cursor).arrive_after_cp_async();
     }
 };
 
@@ -163,7 +136,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
                                schedule.stages, chunk_packs * kPackBytes};
     Producer<Layout> producer = {arguments, pipeline, team, rank};
     if (threadIdx.x < schedule.stages)
-        pipeline.init(threadIdx.x, producer.arrivals(), 1);
+        pipeline.init(threadIdx.x, producer.count(), 1);
     __syncthreads();
     const auto grid = cooperative_groups::this_grid();
     Pipeline::Cursor oldest = {};
@@ -177,8 +150,10 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
 
     // At most one chunk goes ahead of the preparations, as L2 answers a multiprocessor in order.
     // With several rounds to come, the teams' spacing is worth more than that head start.
+    // The first warp will be held up by the grid barrier's fence, so its own copies all go ahead.
     await_turn();
-    producer.load_until(team == 0 || a.regions <= schedule.teams ? 1 : 0);
+    const int head_start = team == 0 || a.regions <= schedule.teams ? 1 : 0;
+    producer.load_until(producer.kAllCopy && threadIdx.x < kWarp ? schedule.stages : head_start);
     exchange.clear();
     Layout::stage_weights(a, scratch, 0, int(a.norm.shape.groups * a.norm.shape.width));
     auto cleared = grid.barrier_arrive();
@@ -187,7 +162,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     producer.load_until(schedule.stages);
 
     for (int round = 0, region = team; region < a.regions; round++, region += schedule.teams) {
-        const auto slice = slice_of<Layout>(a, region, rank);
+        const typename Layout::Slice slice(a, region, rank);
         const auto packs_from = [&](int chunk) {
             return slice.packs - slice.first - chunk * chunk_packs;
         };
@@ -244,7 +219,6 @@ visops_status prepare(vo_kernel *kernel) {
     if (problem->desc.common.align < kPackBytes)
         return vo_decline("it needs align=%d", kPackBytes);
     const Regions regions(problem);
-    VO_TRY(accept_whole_packs(regions));
     vo_norm_ask_for_weights(kernel);
     const int64_t count = vo_max(regions.count, 1), blocks = kernel->device->identity.units;
     VO_TRY(accept_blocks(count + blocks));
@@ -255,6 +229,7 @@ visops_status prepare(vo_kernel *kernel) {
     schedule.teams = int(vo_ceil_div(count, vo_ceil_div(count, most)));
     VO_TRY(slicing.cut(problem, kernel->device, regions, knobs[THREADS], blocks / schedule.teams,
                        true));
+    VO_TRY(accept_whole_packs(slicing));
     if (slicing.packs > Slicing::kMostSteps * slicing.threads)
         return vo_decline("what is normalised together is too large for it");
     const int chunk_bytes = kChunkPacks * slicing.threads * kPackBytes;
@@ -271,7 +246,7 @@ visops_status prepare(vo_kernel *kernel) {
     if (kernel->workspace_bytes > vo_norm_workspace_budget(problem))
         return vo_decline("there are too many groups for its workspace");
     kernel->guarantee.error_bound = slicing.error_bound(problem);
-    const auto function = with_layout(problem, slicing, [](auto *layout) {
+    const auto function = with_layout(problem, slicing, vo_is_pitched(problem), [](auto *layout) {
         return &in_grid<std::remove_pointer_t<decltype(layout)>>;
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],

@@ -12,7 +12,6 @@ template <typename T>
 struct Planar {
     using Element = T;
     using Slice = vo::Slice<T>;
-    static constexpr bool kMayHaveGaps = false;
 
     struct Accumulator {
         Moments moments = {};
@@ -73,7 +72,6 @@ template <typename T, typename AnySlice = Slice<T>>
 struct Interleaved {
     using Element = T;
     using Slice = AnySlice;
-    static constexpr bool kMayHaveGaps = true;
     static constexpr int N = kVector<T>;
 
     struct Accumulator {
@@ -93,8 +91,7 @@ struct Interleaved {
                 groups, entries / groups,
                 [&](int group, int index) {
                     const auto [turn, within] = divide(index, width);
-                    const int entry =
-                        turn * channels + group * width.value + within - slice.span.head;
+                    const int entry = turn * channels + group * width.value + within - slice.head;
                     return table[entry < 0 ? entry + entries : entry];
                 },
                 [&](int group, Moments whole) {
@@ -117,7 +114,7 @@ struct Interleaved {
     }
 
     __device__ Interleaved(const Sliced &a, const Slice &slice, const Affine *)
-        : channel((slice.span.head + threadIdx.x * N) % unsigned(a.slicing.channels.value)) {}
+        : channel(divide(slice.head + threadIdx.x * N, a.slicing.channels).remainder) {}
 
     __device__ void begin(const Sliced &a, const Scratch &scratch) {
 #pragma unroll
@@ -145,18 +142,15 @@ struct Interleaved {
   private:
     // The region ends with a whole pixel, so the tail's channels count back from there.
     __device__ static int edge_channel(const Slice &slice, int edge, int channels) {
-        return (edge < slice.span.head ? edge : channels * N + edge - slice.span.edges) % channels;
+        return (edge < slice.head ? edge : channels * N + edge - slice.span.edges) % channels;
     }
 };
 
+// Channels-last regions that may have gaps: with pixels of whole packs, and with any.
+template <typename T>
+using Strided = Interleaved<T, Slice<T, true, false>>;
 template <typename T>
 using Scattered = Interleaved<T, ScatteredSlice<T>>;
-
-template <typename Layout>
-__device__ __forceinline__ typename Layout::Slice slice_of(const Sliced &a, int64_t region,
-                                                           int rank) {
-    return {a, region, rank, Layout::kMayHaveGaps};
-}
 
 // Writes a block's edges, and calls walk(write). That must call write(bits) with each of the
 // thread's packs of the input, in order.
@@ -171,25 +165,29 @@ __device__ __forceinline__ void write_slice(const Sliced &a, Layout &layout,
     with_activation(a.norm.shape.act, [&](auto activate) {
         walk([&](uint4 bits) {
             slice.store(output, narrow<T>(activate(layout.apply(widen<T>(bits)))));
-            output += a.output.step;
+            output += slice.output_step();
         });
         if (threadIdx.x < slice.edges)
             slice.output_edge(threadIdx.x) = T(activate(edge));
     });
 }
 
-inline visops_status accept_whole_packs(const Regions &regions) {
-    return regions.scattered
+inline visops_status accept_whole_packs(const Slicing &slicing) {
+    return slicing.scattered
                ? vo_decline("with pitches, it needs align=%d and pixels of whole packs of %d bytes",
                             kPackBytes, kPackBytes)
                : VISOPS_OK;
 }
 
-// Calls `function` with a null pointer to the layout of a problem that is not scattered.
+// Calls `function` with a null pointer to the layout of a problem that is not scattered. It is
+// Strided if `strides`, which needs whole packs.
 template <typename Function>
-auto with_layout(const vo_problem *problem, const Slicing &slicing, Function function) {
+auto with_layout(const vo_problem *problem, const Slicing &slicing, bool strides,
+                 Function function) {
     return with_float_type(problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
+        if (strides)
+            return function(static_cast<Strided<T> *>(nullptr));
         return slicing.interleaved ? function(static_cast<Interleaved<T> *>(nullptr))
                                    : function(static_cast<Planar<T> *>(nullptr));
     });

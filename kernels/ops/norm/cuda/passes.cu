@@ -18,7 +18,7 @@ __device__ __forceinline__ void read(const Sliced &a, const typename Layout::Sli
 #pragma unroll 1
         for (int pack = 0, count = slice.count(); pack < count; pack++)
             use(slice.load(pack));
-    } else if constexpr (kAligned && Layout::kMayHaveGaps) {
+    } else if constexpr (std::is_same_v<Layout, Strided<T>>) {
         constexpr int kBatch = 4;
         const T *from = slice.own_input();
         for (int left = slice.count(); left > 0; left -= kBatch) {
@@ -50,7 +50,7 @@ __device__ Moments &partial(const Sliced &a, int64_t region, int set, int rank) 
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant__ Sliced a) {
     const int region = blockIdx.x / a.slicing.slices, rank = blockIdx.x % a.slicing.slices;
-    const auto slice = slice_of<Layout>(a, region, rank);
+    const typename Layout::Slice slice(a, region, rank);
     const Scratch scratch(a.slicing);
     await_turn();
     typename Layout::Accumulator accumulator;
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kMaxThreads) first_pass(const __grid_constant_
 template <typename Layout, bool kAligned>
 __global__ void __launch_bounds__(kMaxThreads) second_pass(const __grid_constant__ Sliced a) {
     const int block = gridDim.x - 1 - blockIdx.x, region = block / a.slicing.slices;
-    const auto slice = slice_of<Layout>(a, region, block % a.slicing.slices);
+    const typename Layout::Slice slice(a, region, block % a.slicing.slices);
     const Scratch scratch(a.slicing);
     Layout layout(a, slice, scratch.weights);
     await_turn();
@@ -139,13 +139,15 @@ visops_status TwoPasses::load(const vo_kernel *kernel, const Slicing &slicing, i
         VO_TRY(first_.load(kernel->device, first, threads, slicing.scratch_bytes));
         return second_.load(kernel->device, second, threads, slicing.scratch_bytes);
     };
-    return with_layout(kernel->problem, slicing, [&](auto *layout) {
+    return with_layout(kernel->problem, slicing, slicing.whole_packs, [&](auto *layout) {
         using Layout = std::remove_pointer_t<decltype(layout)>;
-        using Gathered = Scattered<typename Layout::Element>;
+        using T = typename Layout::Element;
         if (slicing.scattered)
-            return load_both(first_pass<Gathered, false>, second_pass<Gathered, false>);
-        return aligned ? load_both(first_pass<Layout, true>, second_pass<Layout, true>)
-                       : load_both(first_pass<Layout, false>, second_pass<Layout, false>);
+            return load_both(first_pass<Scattered<T>, false>, second_pass<Scattered<T>, false>);
+        if constexpr (!std::is_same_v<Layout, Strided<T>>)
+            if (!aligned)
+                return load_both(first_pass<Layout, false>, second_pass<Layout, false>);
+        return load_both(first_pass<Layout, true>, second_pass<Layout, true>);
     });
 }
 

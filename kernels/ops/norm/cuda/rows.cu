@@ -36,20 +36,16 @@ __device__ __forceinline__ Floats<T> read_shared(const T *address) {
     return widen<T>(kAligned ? packs[0] : realign(packs[0], packs[1], phase));
 }
 
-// The weights of rows that all have the same channels, one for each element. Those of a pack of T
-// may be two packs of W, which then lie in two tables, so that adjacent threads read adjacent
-// packs.
+// The weights of rows that all have the same channels, one for each element.
 template <typename T, typename W, bool kAligned>
 struct ChannelWeights {
     static constexpr bool kHasGroups = false;
-    static constexpr int kTables = sizeof(W) / sizeof(T); // for each of gamma and beta
 
-    uint4 *gamma, *beta;
-    int table_packs;
+    W *gamma, *beta;
 
     __device__ ChannelWeights(const Arguments &a, uint4 *shared, int64_t, int)
-        : gamma(shared), beta(shared + a.rows.weight_packs / 2),
-          table_packs(a.rows.weight_packs / (2 * kTables)) {
+        : gamma(reinterpret_cast<W *>(shared)),
+          beta(reinterpret_cast<W *>(shared + a.rows.weight_packs / 2)) {
         stage(gamma, a.norm.gamma, a.rows.length, 1);
         stage(beta, a.norm.beta, a.rows.length, 0);
     }
@@ -57,43 +53,35 @@ struct ChannelWeights {
     __device__ __forceinline__ Floats<T> apply(const Arguments &, Floats<T> values,
                                                Statistics statistics, int at) const {
 #pragma unroll
-        for (int table = 0; table < kTables; table++) {
-            const int offset = table * table_packs * kVector<T> + at;
-            const Floats<W> gammas = read(gamma, offset), betas = read(beta, offset);
+        for (int part = 0; part < kVector<T>; part += kVector<W>) {
+            const Floats<W> gammas = read_shared<true>(gamma + (place(at) ^ part)),
+                            betas = read_shared<true>(beta + (place(at) ^ part));
 #pragma unroll
-            for (int i = 0; i < kVector<W>; i++) {
-                float &value = values[table * kVector<W> + i];
-                value = normalise(value, statistics, {gammas[i], betas[i]});
-            }
+            for (int i = 0; i < kVector<W>; i++)
+                values[part + i] = normalise(values[part + i], statistics, {gammas[i], betas[i]});
         }
         return values;
     }
 
   private:
-    // `offset` counts elements of T.
-    __device__ static Floats<W> read(const uint4 *tables, int offset) {
-        return widen<W>(
-            *reinterpret_cast<const uint4 *>(reinterpret_cast<const T *>(tables) + offset));
+    // Where a pack of T has two packs of W, adjacent threads read every other one. So the two
+    // change places in every other line, which avoids bank conflicts. They must stay side by side,
+    // or cp.async asks L2 for each pack apart, and all blocks queue for the same few lines.
+    __device__ static int place(int channel) {
+        return sizeof(W) == sizeof(T) ? channel : channel ^ (channel / kLinePacks & kVector<W>);
     }
 
-    __device__ W *place(uint4 *tables, unsigned channel) const {
-        if (kTables == 1)
-            return reinterpret_cast<W *>(tables) + channel;
-        uint4 *pack = tables + channel / kVector<W> % kTables * table_packs + channel / kVector<T>;
-        return reinterpret_cast<W *>(pack) + channel % kVector<W>;
-    }
-
-    __device__ void stage(uint4 *tables, const void *weights, int length, float absent) const {
+    __device__ static void stage(W *to, const void *weights, int length, float absent) {
         const W *from = static_cast<const W *>(weights);
         if (kAligned && from) {
 #pragma unroll 1
             for (int at = threadIdx.x * kVector<W>; at < length; at += blockDim.x * kVector<W>)
-                cp_async_word(reinterpret_cast<uint4 *>(place(tables, at)),
+                cp_async_word(reinterpret_cast<uint4 *>(to + place(at)),
                               reinterpret_cast<const uint4 *>(from + at));
         } else {
 #pragma unroll 2
             for (int at = threadIdx.x; at < length; at += blockDim.x)
-                *place(tables, at) = from ? from[at] : W(absent);
+                to[place(at)] = from ? from[at] : W(absent);
         }
     }
 };
@@ -274,14 +262,14 @@ visops_status prepare(vo_kernel *kernel) {
     State &state = state_of<State>(kernel);
     vo_norm_ask_for_weights(kernel);
     const int size = element_bytes(kernel->problem);
-    const int tables = int(visops_dtype_size(shape.weight_dtype)) / size;
+    const int widening = int(visops_dtype_size(shape.weight_dtype)) / size;
     const int limits = int(bytes | vo_max(kernel->problem->desc.common.align, size) | kPackBytes);
     const int word_bytes = limits & -limits;
     // The stray values in a row's last pack may look up weights past the last.
     const int64_t table_bytes = (threads / lanes * shape.width + kPackBytes) * sizeof(Affine);
     state.rows = {int(shape.width * shape.pixels),
                   threads / lanes,
-                  per_element ? 2 * tables * packs : packs_for(table_bytes),
+                  per_element ? 2 * widening * packs : packs_for(table_bytes),
                   word_bytes,
                   Divisor(int(vo_max(bytes / word_bytes, 1))),
                   Divisor(int(vo_min(shape.groups, threads / lanes)))};
@@ -290,7 +278,7 @@ visops_status prepare(vo_kernel *kernel) {
     const bool aligned = word_bytes == kPackBytes;
     const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
-        if (per_element && tables > 1)
+        if (per_element && widening > 1)
             return aligned ? rows<T, ChannelWeights<T, float, true>, true>
                            : rows<T, ChannelWeights<T, float, false>, false>;
         if (per_element)

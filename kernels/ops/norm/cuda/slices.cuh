@@ -29,8 +29,9 @@ struct Slicing {
     Divisor width;
     Division<int> stride; // from a thread's pack to its next, in planes and pixels
     int weight_slots, scratch_bytes;
-    bool interleaved, scattered;
-    bool streams; // the output is too large to stay in L2
+    bool interleaved, whole_packs;
+    bool scattered; // gaps may cut its packs, or put them at any phase
+    bool streams;   // the output is too large to stay in L2
 
     // A block has room for the weights of one region, or with `any_region` for all.
     visops_status cut(const vo_problem *problem, const vo_device *device, const Regions &r,
@@ -62,7 +63,8 @@ struct Slicing {
         const int distance = threads * kPackBytes / size;
         stride = {int(distance / shape.pixels), int(distance % shape.pixels)};
         interleaved = r.interleaved;
-        scattered = r.scattered;
+        whole_packs = r.whole_packs;
+        scattered = shape.pitched && !r.whole_packs;
         streams = 2 * r.count * r.bytes > vo_last_level_cache(device);
         weight_slots = staggered(int(weights));
         scratch_bytes = kPackBytes * packs_for(weight_slots * sizeof(Affine) +
@@ -77,14 +79,14 @@ struct Slicing {
     }
 };
 
-// How a tensor holds the regions, in elements.
+// How a tensor holds channels-last regions, in elements.
 struct Spacing {
     int64_t gap;   // after each of a region's pixels: the other bands, and the tensor's own gap
     int64_t step;  // from a thread's pack to its next
     int64_t image; // from an image to the next
 
     Spacing(const Slicing &s, int64_t tensor_gap, int vector)
-        : gap(s.interleaved ? (s.regions.value - 1) * s.channels.value + tensor_gap : 0),
+        : gap((s.regions.value - 1) * s.channels.value + tensor_gap),
           step(s.threads * vector + s.threads * vector / s.channels.value * gap),
           image(s.length * s.regions.value + s.pixels.value * tensor_gap) {}
 };
@@ -125,37 +127,47 @@ struct Scratch {
     }
 };
 
-// Positions count a region's own elements, and leave out what lies in its gaps.
-template <typename T>
+// Positions count a region's own elements, and leave out what lies in its gaps. Packs start with a
+// region that may have gaps, and in any other they are aligned in the output.
+template <typename T, bool kHasGaps = false, bool kHasEdges = true>
 struct Slice {
     const Sliced &a;
     const T *input; // of the region
     T *output;
     Span<T> span;
+    int head, edges;
     int64_t start; // the position of this block's first pack
-    int packs, edges;
+    int packs;
     int first, step;  // this thread's packs
     int64_t own;      // the position of the first of them
     int64_t own_gaps; // and the gaps before it
 
-    // `may_have_gaps` is a constant, and false for planar regions.
-    __device__ __forceinline__ Slice(const Sliced &sliced, int64_t region, int rank,
-                                     bool may_have_gaps)
-        : Slice(sliced, region, rank, may_have_gaps && (sliced.input.gap || sliced.output.gap),
-                true) {}
+    __device__ __forceinline__ Slice(const Sliced &sliced, int64_t region, int rank)
+        : a(sliced), input(a.norm.input_at<T>(origin(a.input, region))),
+          output(a.norm.output_at<T>(origin(a.output, region))),
+          span(kHasGaps ? nullptr : output, a.slicing.length), head(kHasGaps ? 0 : span.head),
+          edges(kHasEdges && !rank ? span.edges : 0),
+          start(head + int64_t(rank) * a.slicing.packs * kVector<T>),
+          packs(
+              int(vo_clamp(region_packs() - int64_t(rank) * a.slicing.packs, 0, a.slicing.packs))),
+          first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads),
+          own(start + first * kVector<T>),
+          own_gaps(kHasGaps ? int64_t(rank) * a.slicing.slice_pixels +
+                                  divide(threadIdx.x * kVector<T>, a.slicing.channels).quotient
+                            : 0) {}
 
+    // This thread's packs: how many, the first, and the elements from each to the next.
+    __device__ int count() const { return (packs - first + step - 1) / step; }
     __device__ const T *own_input() const { return input + own + own_gaps * a.input.gap; }
     __device__ T *own_output() const { return output + own + own_gaps * a.output.gap; }
-
-    // Of this thread's packs.
-    __device__ int count() const { return (packs - first + step - 1) / step; }
+    __device__ int64_t input_step() const { return kHasGaps ? a.input.step : step * kVector<T>; }
+    __device__ int64_t output_step() const { return kHasGaps ? a.output.step : step * kVector<T>; }
 
     // Of those packs, read from memory again.
     __device__ T element(int pack, int lane) const {
-        return own_input()[pack * a.input.step + lane];
+        return own_input()[pack * input_step() + lane];
     }
 
-    // A region with gaps is whole packs, and has no edges.
     __device__ T input_edge(int index) const { return input[span.edge(index)]; }
     __device__ T &output_edge(int index) const { return output[span.edge(index)]; }
 
@@ -166,39 +178,27 @@ struct Slice {
             *reinterpret_cast<uint4 *>(to) = bits;
     }
 
-  protected:
-    // With `follows_phase`, packs are aligned in the output, and else they start with the region.
-    __device__ __forceinline__ Slice(const Sliced &sliced, int64_t region, int rank, bool has_gaps,
-                                     bool follows_phase)
-        : a(sliced), input(a.norm.input_at<T>(origin(a.input, region, has_gaps))),
-          output(a.norm.output_at<T>(origin(a.output, region, has_gaps))),
-          span(follows_phase ? output : nullptr, a.slicing.length),
-          start(span.pack(int64_t(rank) * a.slicing.packs)),
-          packs(int(vo_clamp(span.packs - int64_t(rank) * a.slicing.packs, 0, a.slicing.packs))),
-          edges(rank ? 0 : span.edges),
-          first(threadIdx.x < a.slicing.threads ? threadIdx.x : packs), step(a.slicing.threads),
-          own(start + first * kVector<T>),
-          own_gaps(has_gaps ? int64_t(rank) * a.slicing.slice_pixels +
-                                  divide(threadIdx.x * kVector<T>, a.slicing.channels).quotient
-                            : 0) {}
-
   private:
-    __device__ int64_t origin(const Spacing &spacing, int64_t region, bool has_gaps) const {
-        if (!has_gaps)
+    __device__ int64_t origin(const Spacing &spacing, int64_t region) const {
+        if (!kHasGaps)
             return region * a.slicing.length;
         const auto [image, band] = divide(region, a.slicing.regions);
         return image * spacing.image + band * a.slicing.channels.value;
+    }
+
+    __device__ int64_t region_packs() const {
+        return kHasGaps ? uint64_t(a.slicing.length) / kVector<T> : span.packs;
     }
 };
 
 // A slice of a scattered region, whose packs move an element at a time.
 template <typename T>
-struct ScatteredSlice : Slice<T> {
-    using Slice<T>::a;
+struct ScatteredSlice : Slice<T, true> {
+    using Slice<T, true>::a;
     using Elements = Pack<T, kVector<T>>;
 
-    __device__ ScatteredSlice(const Sliced &sliced, int64_t region, int rank, bool)
-        : Slice<T>(sliced, region, rank, true, false),
+    __device__ ScatteredSlice(const Sliced &sliced, int64_t region, int rank)
+        : Slice<T, true>(sliced, region, rank),
           channel_(divide(threadIdx.x * kVector<T>, sliced.slicing.channels).remainder) {}
 
     __device__ T element(int pack, int lane) const {
