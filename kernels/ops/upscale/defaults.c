@@ -11,11 +11,10 @@ static bool thin_fills_device(const conv_desc *d, const vo_device *device) {
     return vo_ceil_div(d->n * plane_packs, 128) * d->out >= device->identity.units;
 }
 
-// `gemm` stores by TMA where its boxes stay within rows of the output, and between gaps within
-// pixels. Elsewhere threads store them, which only a long K hides. But `wgmma` fares worse still on
-// wide pixels that are unaligned.
+// `gemm` stores by TMA where its boxes stay within rows of the output. Elsewhere threads store
+// them, which only a long K hides. But `wgmma` fares worse still on wide pixels that are unaligned.
 static bool gemm_beats_wgmma(const conv_desc *d) {
-    const bool stores_by_tma = d->w % 16 == 0 && d->out % (d->pitched ? 64 : 32) == 0;
+    const bool stores_by_tma = d->w % 16 == 0 && d->out % 32 == 0;
     return stores_by_tma || d->c > 768 || (d->out > 8 && d->out % 8);
 }
 
