@@ -288,6 +288,60 @@ static void the_cpu_packs_narrow_weights_in_half_the_size(void **state) {
     }
 }
 
+// Pixel i of the input is i + 1, and the taps are 1, 10, 100 and 1000.
+static void check_pitches(int64_t w, int64_t input_pitch, int64_t output_pitch) {
+    const vo_device_ops *ops = test_context->device.ops;
+    const char *line =
+        format("conv_transpose2x2 dtype=f32 layout=nhwc pitched=1 n=1 c=1 h=1 out=1 w=%" PRId64, w);
+    visops_plan **plans = plan_all(line);
+    visops_tensor t[VO_MAX_OPERANDS];
+    vo_conv_transpose2x2.describe(&plans[0]->problem.desc, t);
+    vo_set_pitch(&t[CONV_INPUT], VO_PIXELS, input_pitch);
+    vo_set_pitch(&t[CONV_OUTPUT], VO_PIXELS, output_pitch);
+    for (int i = 0; i <= CONV_OUTPUT; i++)
+        assert_ok(ops->allocate(vo_tensor_span(&t[i]), &t[i].data));
+    const float taps[] = {1, 10, 100, 1000};
+    assert_ok(ops->copy(t[CONV_WEIGHT].data, taps, sizeof taps, NULL));
+    for (int64_t x = 0; x < w; x++)
+        assert_ok(ops->copy((float *)t[CONV_INPUT].data + x * input_pitch, &(float){(float)x + 1},
+                            sizeof(float), NULL));
+
+    visops_args args = VISOPS_ARGS_INIT;
+    args.tensors =
+        (const visops_tensor *[]){&t[CONV_INPUT], &t[CONV_WEIGHT], NULL, &t[CONV_OUTPUT]};
+    args.tensor_count = CONV_OUTPUT + 1;
+    float *output = t[CONV_OUTPUT].data;
+    for (int i = 0; plans[i]; i++) {
+        if (!is_first_of_its_variant(plans, i))
+            continue;
+        for (int64_t pixel = 0; pixel < 4 * w; pixel++)
+            assert_ok(ops->fill(output + pixel * output_pitch, 0xff, sizeof(float)));
+        args.workspace_size = visops_plan_workspace_size(plans[i]);
+        assert_ok(ops->allocate((int64_t)args.workspace_size, &args.workspace));
+        assert_ok(visops_run(plans[i], &args));
+        for (int64_t pixel = 0; pixel < 4 * w; pixel++) {
+            const int64_t x = pixel / 2 % w, tap = pixel / (2 * w) * 2 + pixel % 2;
+            float got;
+            assert_ok(ops->copy(&got, output + pixel * output_pitch, sizeof got, NULL));
+            assert_true(got == (float)(x + 1) * taps[tap]);
+        }
+        ops->release(args.workspace);
+    }
+    for (int i = 0; i <= CONV_OUTPUT; i++)
+        ops->release(t[i].data);
+    release_all(plans);
+}
+
+// The slab kernels keep any other pitch's bytes in 32 bits.
+static void floats_may_have_the_widest_pitch(void **state) {
+    (void)state;
+    check_pitches(5, 3, 2);
+    if (!on_cuda() || test_context->device.memory_bytes < 40 * VO_KIB * VO_MIB)
+        return;
+    check_pitches(5, VO_MAX_PITCH, 1);
+    check_pitches(1, 1, VO_MAX_PITCH);
+}
+
 // ---- Extremes
 
 static void huge_factors_may_meet_tiny_ones(void **state) {
@@ -477,6 +531,7 @@ const test_record conv_transpose2x2_record = {
         },
     .corners =
         {
+            TEST(floats_may_have_the_widest_pitch),
             TEST_ON(nan_spoils_only_what_depends_on_it, convolutions),
             TEST_ON(narrow_weights_give_the_bits_of_their_values_in_f32, convolutions),
             TEST_ON(the_cpu_packs_narrow_weights_in_half_the_size, convolutions),

@@ -106,10 +106,12 @@ class Patch {
     class Place {
       public:
         __device__ Place(const Enlarged &image, const Pixels &pixels, const Spot &spot, int row,
-                         int first_channel)
-            : stride_(afresh(kChannelsLast ? image.pitch : pixels.plane * kScale * kScale)) {
+                         int first_channel) {
             const int channel = first_channel + channel_in(kRun, lane_place(), 0);
             left_ = image.channels - channel;
+            stride_ =
+                uint32_t(afresh(kChannelsLast ? image.pitch : pixels.plane * kScale * kScale)) *
+                sizeof(T);
 #pragma unroll
             for (int pixel = 0; pixel < 2; pixel++) {
                 const int offset = (afresh(spot.corner[pixel]) * kScale + row * pixels.width.value +
@@ -132,12 +134,12 @@ class Patch {
       private:
         __device__ T *move(T *from, uint32_t pixels, uint32_t channels) const {
             char *line = reinterpret_cast<char *>(from) +
-                         stride_.bytes_of(kChannelsLast ? pixels : channels);
+                         uint64_t(kChannelsLast ? pixels : channels) * stride_;
             return reinterpret_cast<T *>(line) + (kChannelsLast ? channels : pixels);
         }
 
         T *start_[2];
-        Stride<T, kChannelsLast> stride_;
+        Stride<T, kChannelsLast, kRagged> stride_;
         int left_;
     };
 
@@ -192,9 +194,16 @@ class Patch {
             for_each_run<2>([&](int x, int slot) { visit(pixel, x, slot); });
     }
 
+    // With a wide stride, the compiler would cut some stores into words, which costs up to a fifth.
     template <typename Words>
     __device__ static void store_words(T *at, const Words &words) {
-        vo::store(reinterpret_cast<Words *>(at), words);
+        if constexpr (sizeof(Stride<T, kChannelsLast, kRagged>) > 4) {
+            const auto [x, y, z, w] = bit_cast<uint4>(words);
+            asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(x), "r"(y),
+                         "r"(z), "r"(w));
+        } else {
+            vo::store(reinterpret_cast<Words *>(at), words);
+        }
     }
 
     Run runs_[2][kChannelsLast ? kScale : 1][kSlots / kStride];

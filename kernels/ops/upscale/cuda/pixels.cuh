@@ -6,6 +6,8 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/ops/upscale/cuda/multiply.cuh"
 
+#include <type_traits>
+
 namespace vo {
 
 constexpr int kTilePixels = 4 * kWarpRows;
@@ -46,22 +48,12 @@ struct Pixels {
     int images, plane;
 };
 
-// From line to line: pixels in NHWC, and planes in NCHW. It takes one register, and counts bytes
-// unless they may not fit, as those of the widest pitch of floats do not.
-template <typename T, bool kChannelsLast>
-class Stride {
-  public:
-    __device__ explicit Stride(uint32_t elements) : units_(elements * (sizeof(T) / kUnit)) {}
-
-    __device__ uint64_t bytes_of(uint32_t lines) const { return uint64_t(lines * kUnit) * units_; }
-
-  private:
-    static constexpr uint32_t kUnit = kChannelsLast && VO_MAX_PITCH * sizeof(T) > UINT32_MAX
-                                          ? sizeof(T)
-                                          : 1;
-
-    uint32_t units_;
-};
+// The bytes from line to line: pixels in NHWC, and planes in NCHW. Only the widest pitch of floats
+// needs over 32 bits, and only the kernels that take ragged channels take pitches.
+template <typename T, bool kChannelsLast, bool kRagged>
+using Stride =
+    std::conditional_t<(kChannelsLast && kRagged && VO_MAX_PITCH * sizeof(T) > UINT32_MAX),
+                       uint64_t, uint32_t>;
 
 // Where a pixel's outputs in a planar row are under 16 bytes, a lane has two neighbours, so that it
 // can store both at once. Otherwise they are 8 apart, which leaves no gaps in the warp's stores.

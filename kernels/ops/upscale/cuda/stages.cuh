@@ -115,7 +115,8 @@ class Stages {
         const Source from = source(first_pixel + (kChannelsLast ? pixel_in(own) : place));
         const char *start =
             opaque(reinterpret_cast<const char *>(from.at + channel * channel_stride()));
-        const Stride<T, kChannelsLast> stride(kChannelsLast ? input_.pitch : pixels_.plane);
+        const Stride<T, kChannelsLast, kRagged> stride =
+            uint32_t(kChannelsLast ? input_.pitch : pixels_.plane) * sizeof(T);
 #pragma unroll(kGrain == 16 ? kLines / kDown : kGrain == 2 ? 32 : 8)
         for (int line = 0; line < kLines; line += kDown) {
             const uint32_t step = kChannelsLast ? pixel_in(line) : line;
@@ -124,7 +125,7 @@ class Stages {
                 (!kRagged || int(kChannelsLast ? 0 : step) < input_.channels - channel);
             const uint32_t to = kDown % 8 ? address(stage, own + line, byte)
                                           : address(stage, own, byte) + line * kLineBytes;
-            copy_one<kGrain>(to, start + stride.bytes_of(step), exists);
+            copy_one<kGrain>(to, start + uint64_t(step) * stride, exists);
         }
     }
 
