@@ -4,8 +4,9 @@ Those of NumPy, PyTorch and CuPy are read by their attributes, and any other thr
 """
 
 import ctypes
+import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,21 @@ def numpy_address(array: Array) -> int:
     return _word_at(id(array) + _OBJECT_HEADER).value
 
 
-def address(array: Array) -> int:
-    """Of a Buffer, or an array that is not foreign."""
+def _buffer_address(buffer: Buffer) -> int:
+    return int(buffer.tensor.data or 0)
+
+
+def address_reader(array: Array) -> Callable[[Array], int]:
+    """For arrays of this one's kind, which is a Buffer or not foreign."""
     if isinstance(array, np.ndarray):
-        return numpy_address(array)
+        return numpy_address
     if isinstance(array, Buffer):
-        return int(array.tensor.data or 0)
-    return int(array.data_ptr() if is_torch(array) else array.data.ptr)
+        return _buffer_address
+    return type(array).data_ptr if is_torch(array) else operator.attrgetter("data.ptr")
+
+
+def address(array: Array) -> int:
+    return address_reader(array)(array)
 
 
 def check_kind(name: str, array: Array) -> None:

@@ -3,14 +3,14 @@
 The others go straight to the library, which is quicker.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
 from visops._arrays import Array, check_kind, check_writable
-from visops._call import PACKED, Watch
+from visops._call import PACKED, Check, PyTorch
 from visops._kernel import Kernel, Operands, Packed
 from visops._operator import RUN, TRAINED
 from visops._request import Request
@@ -25,6 +25,7 @@ _count_modes = torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
 _has_key = torch._C._dispatch_tls_is_dispatch_key_included
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+_is_recording: Callable[[], bool] = torch.is_grad_enabled
 
 
 def _mode() -> bool | None:
@@ -38,14 +39,22 @@ def _mode() -> bool | None:
         or _has_key(_PRE_DISPATCH)
     ):
         return None
-    is_recording: bool = torch.is_grad_enabled()
-    return is_recording
+    return _is_recording()
+
+
+def _check_like(tensor: torch.Tensor) -> Check:
+    """Dynamo's guard: type, dtype, device, sizes, strides, `requires_grad` and the negative bit."""
+    guards = getattr(torch._C._dynamo.guards, "TensorGuards", None)
+    if guards is None:
+        return lambda _other: False  # calls stay right, and are never repeated
+    check: Check = guards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    return check
 
 
 def watch() -> None:
-    Watch.mode = _mode
+    PyTorch.mode, PyTorch.check_like = _mode, _check_like
     # By this, autograd notices that a tensor which it saved has changed.
-    Watch.note_change = torch.autograd.graph.increment_version
+    PyTorch.note_change = torch.autograd.graph.increment_version
 
 
 def _has_own_rules(kind: type[Array]) -> bool:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from visops._arrays import Array
-from visops._call import Calls, Miss, Watch, graph_calls, repeat
+from visops._cache import Calls, Miss, graph_calls, repeat
+from visops._call import PyTorch
 from visops._catalogue import KeyInfo, OperandInfo, OperatorInfo
 from visops._kernel import Operands
 from visops._native import DTYPES, Error
@@ -161,18 +162,20 @@ def _documentation(info: OperatorInfo) -> str:
 
 
 def make_function(info: OperatorInfo) -> Callable[..., Any]:
-    parameters = _Parameters(info)
+    parameters, first = _Parameters(info), info.operands[0].name
     calls: Calls = {}
 
     def function(*arrays: Array, **named: Any) -> Array:
-        miss, mode = None, Watch.mode()
-        if mode is not None:
-            miss = repeat(calls, (mode, *named), (*arrays, *named.values()))
-            if type(miss) is not Miss:
-                return miss
+        if not arrays and first in named:  # the cache files a call under its first value
+            arrays = (named.pop(first),)
+        mode = PyTorch.mode()
+        key, values = (mode, len(arrays), tuple(named)), (*arrays, *named.values())
+        if mode is not None and (result := repeat(calls, key, values)) is not None:
+            return result
         line, given = parameters.sort(arrays, named)
         if is_direct(given):
-            return run_directly(select_for(line, given), list(given), given, None, miss)
+            miss = Miss(calls, key, values, [*parameters.operands[: len(arrays)], *named], True)
+            return run_directly(select_for(line, given), given, None, miss)
         request = Request(line, parameters.operands, parameters.outputs)
         return run_in_pytorch(request, given, None, ())
 

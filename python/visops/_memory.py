@@ -34,8 +34,12 @@ class Memory:
         self.align = align  # bytes; on the CPU, NumPy gives only 16 and PyTorch 64
         self.ordinal = int(device.partition(":")[2] or -1)
 
+    def stream_reader(self) -> Callable[[], int]:
+        """It gives the library's current stream."""
+        return lambda: 0
+
     def stream(self) -> int:
-        return 0
+        return self.stream_reader()()
 
     def follows_stream(self, array: Array) -> bool:
         """Whether the array's library works on it, and reuses it, in the order of `stream`."""
@@ -89,11 +93,10 @@ class TorchMemory(Memory):
         super().__init__(device, align)
         self._torch = sys.modules["torch"]
 
-    def stream(self) -> int:
+    def stream_reader(self) -> Callable[[], int]:
         if self.ordinal < 0:
-            return 0
-        stream: int = self._torch._C._cuda_getCurrentRawStream(self.ordinal)
-        return stream
+            return super().stream_reader()
+        return functools.partial(self._torch._C._cuda_getCurrentRawStream, self.ordinal)
 
     def follows_stream(self, array: Array) -> bool:
         return is_torch(array) or isinstance(array, np.ndarray)
@@ -132,9 +135,9 @@ class CupyMemory(Memory):
         super().__init__(device, align)
         self._cupy = sys.modules["cupy"]
 
-    def stream(self) -> int:
-        stream: int = self._cupy.cuda.get_current_stream(self.ordinal).ptr
-        return stream
+    def stream_reader(self) -> Callable[[], int]:
+        current_stream, ordinal = self._cupy.cuda.get_current_stream, self.ordinal
+        return lambda: current_stream(ordinal).ptr
 
     def follows_stream(self, array: Array) -> bool:
         return is_cupy(array)

@@ -7,7 +7,7 @@ import torch
 from torch.autograd import forward_ad
 
 from visops._arrays import Array, is_torch
-from visops._call import Watch
+from visops._call import PyTorch
 from visops._call import run as run_kernel
 from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed, no_gradient
@@ -16,7 +16,7 @@ from visops._request import Request, select_for
 
 
 def watch() -> None:
-    Watch.mode = lambda: None
+    PyTorch.mode = lambda: None
 
 
 def is_needed(given: Operands, trained: Sequence[torch.Tensor]) -> bool:

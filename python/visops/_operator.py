@@ -17,7 +17,8 @@ from torch.autograd import forward_ad
 
 from visops import _adjoints
 from visops._arrays import check_place, dense_like, describe, dtype_code, place
-from visops._call import PACKED, Miss, graph_calls, repeat
+from visops._cache import Miss, graph_calls, repeat, run_and_keep
+from visops._call import PACKED
 from visops._call import run as run_kernel
 from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed, no_gradient
@@ -87,7 +88,9 @@ def _run_conforming(
     """A compiler drops copies, and so may hand over another address or layout than the program."""
     try:
         operands = _with_blanks(kernel, given)
-        return run_kernel(kernel, operands, packed, miss if operands is given else None)
+        if miss and operands is given:
+            return run_and_keep(kernel, given, packed, miss)
+        return run_kernel(kernel, operands, packed)
     except Error as error:
         name = str(error).partition(" ")[0]  # a refusal starts with the operand's name
         if error.status != "invalid argument" or name not in given or name in kernel.outputs:
@@ -103,18 +106,14 @@ def _run(
     recipe: str, names: str, tensors: Tensors, layout: str, absent: int, _is_trained: bool
 ) -> Tensors:
     given, data = _operands(names, tensors)
-    try:
-        found = repeat(graph_calls, (recipe, names, layout, absent), (*given.values(), data))
-    except Error as error:
-        if error.status != "invalid argument":
-            raise
-        found = Miss(graph_calls, None, 0)  # an address may lack an alignment above 16
-    if type(found) is not Miss:
-        return list(found) if isinstance(found, tuple) else [found]
+    key, values = (recipe, names, layout, absent), (*given.values(), data)
+    if (result := repeat(graph_calls, key, values)) is not None:
+        return list(result) if isinstance(result, tuple) else [result]
     kernel = select_for(recipe, given) if _is_request(recipe) else follow_recipe(recipe, layout)
     packed = None if data is None else _packed(kernel, data, layout, absent)
+    miss = Miss(graph_calls, key, values, [*given, PACKED], _is_request(recipe))
     is_copied = packed is not None and packed.data is not data
-    return _run_conforming(kernel, given, packed, None if is_copied else found)
+    return _run_conforming(kernel, given, packed, None if is_copied else miss)
 
 
 @untraced

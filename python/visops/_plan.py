@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from visops._arrays import Array, address, check_place, describe, is_foreign, is_torch, located
-from visops._call import Calls, Miss, Watch, repeat
+from visops._cache import Calls, Miss, repeat
+from visops._call import PACKED, PyTorch
 from visops._imports import untraced
 from visops._kernel import Kernel, Operands, Packed
 from visops._native import Error
@@ -30,6 +31,7 @@ class Plan:
         self._bound = bound or {}
         self._packed = packed
         self._trained = trained  # those of the packed weights that need a gradient
+        self._held = (*self._bound.values(), *([packed.data] if packed else []))
         self._calls: Calls = {}
         self.device = kernel.device
         self.problem = kernel.problem
@@ -70,22 +72,23 @@ class Plan:
 
         Outputs that are not given are allocated like the inputs.
         """
-        miss, mode = None, Watch.mode()
-        if mode is not None and not (mode and self._trained):
-            values = (*self._bound.values(), *arrays, *operands.values())
-            if self._packed:
-                values += (self._packed.data,)
-            miss = repeat(self._calls, (mode, *operands), values)
-            if type(miss) is not Miss:
-                return miss
+        mode = PyTorch.mode()
+        key = mode, len(arrays), tuple(operands)
+        values = (*arrays, *operands.values(), *self._held) if operands else arrays + self._held
+        if mode is not None and (result := repeat(self._calls, key, values)) is not None:
+            return result
         named = self._named(arrays, operands) if arrays else operands
         given = self._with_bound(named)
         if not given:
             raise Error(f"{self.operands[0].name} is missing")
         if not is_direct(given, self._trained):
             return run_in_pytorch(self._kernel, given, self._packed, self._trained)
-        names = [*self._bound, *(name for name in named if named[name] is not None)]
-        return run_directly(self._kernel, names, given, self._packed, miss)
+        # No check would see a packed weight start to need a gradient again.
+        calls = {} if mode and self._trained else self._calls
+        names = [*named, *self._bound, PACKED][: len(values)]
+        return run_directly(
+            self._kernel, given, self._packed, Miss(calls, key, values, names, False)
+        )
 
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed.

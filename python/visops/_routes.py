@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from visops._arrays import Array
-from visops._call import Miss, run
+from visops._cache import Miss, run_and_keep
 from visops._imports import has_torch
 from visops._kernel import Kernel, Operands, Packed
 from visops._request import Request
@@ -29,10 +29,8 @@ def _result(outputs: list[Array]) -> Array:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def run_directly(
-    kernel: Kernel, names: Sequence[str], given: Operands, packed: Packed | None, miss: Miss | None
-) -> Array:
-    return _result(run(kernel, given, packed, miss, names))
+def run_directly(kernel: Kernel, given: Operands, packed: Packed | None, miss: Miss) -> Array:
+    return _result(run_and_keep(kernel, given, packed, miss))
 
 
 def run_in_pytorch(

@@ -37,9 +37,9 @@ def test_results_are_jax_arrays(dtype, rows, place):
 def test_neither_operands_nor_results_are_copied(monkeypatch):
     x, seen, run = jnp.asarray(X), [], visops._call.Call.run
 
-    def spy(call, arrays, addresses):
-        result = run(call, arrays, addresses)
-        seen.extend(addresses)
+    def spy(call, buffers):
+        result = run(call, buffers)
+        seen.extend(each.tensor.data for each in (*buffers, result))
         return result
 
     monkeypatch.setattr(visops._call.Call, "run", spy)

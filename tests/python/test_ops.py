@@ -132,6 +132,8 @@ def test_a_call_that_differs_in_any_way_is_not_taken_for_a_repeat():
     y.flags.writeable = False
     with pytest.raises(visops.Error, match="output is read-only"):
         ops.linear(X, W, output=y)
+    ops.linear(X, W, None)
+    np.testing.assert_array_equal(ops.linear(X, W, B), X @ W.T + B)
     axes = [0]
     ops.reverse(X, axes=axes)
     axes[0] = 1

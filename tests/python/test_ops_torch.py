@@ -3,11 +3,13 @@
 import pytest
 from conftest import run_python
 from dlpack_arrays import Opaque
-from torch_calls import Call, as_tuple, assert_same, compiled, each_line, torch
+from torch_calls import HAS_JIT, Call, as_tuple, assert_same, compiled, each_line, torch
 
 import visops
 from visops import ops
 
+forward_ad = torch.autograd.forward_ad
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 # For each operator that needs any, the keys that the operands of its line do not show.
@@ -137,13 +139,46 @@ def test_a_repeated_call_still_heeds_autograd_and_tracers(device):
         with pytest.raises(visops.Error, match="has no gradient"):
             ops.gelu(x).sum().backward()
         assert_same(ops.gelu((-x.detach())._neg_view()), expected)
-        trace = torch.fx.experimental.proxy_tensor.make_fx(lambda x: ops.gelu(input=x))(x.detach())
-        assert "visops.run" in trace.code
+        for options in ({}, {"pre_dispatch": True}):
+            assert "visops.run" in make_fx(lambda x: ops.gelu(input=x), **options)(x.detach()).code
+        if HAS_JIT:
+            assert "visops.run" in torch.jit.trace(lambda x: ops.gelu(input=x), x.detach()).code
+        with forward_ad.dual_level(), pytest.raises(visops.Error, match="in forward mode"):
+            ops.gelu(forward_ad.make_dual(x.detach(), x.detach()))
         saved = torch.ones(4, device=device)
         loss = (x * saved).sum()
         ops.gelu(saved, output=saved)
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_repeated_call_takes_the_short_way(mode, device, monkeypatch):
+    gamma = torch.nn.Parameter(torch.ones(4, device=device), mode is not torch.enable_grad)
+    with mode():
+        x = torch.randn(2, 4, 3, 3, device=device)
+        plan = ops.layer_norm2d.plan(x, gamma).bind(gamma=gamma, beta=None)
+
+        def layers(x):
+            y = ops.group_norm(groups=2, input=x, gamma=gamma, beta=gamma)
+            return plan(y, output=y)
+
+        expected = layers(x)
+        monkeypatch.setattr(visops._cache, "run_first", None)
+        assert_same(layers(x.clone()), expected)
+
+
+def test_a_repeated_call_tells_tensors_apart(device):
+    x, w = (torch.randint(-3, 4, (8, 8), device=device).float() for _ in range(2))
+    shifted = torch.empty(65, device=device)[1:].view(8, 8).copy_(x)
+    for _ in range(2):
+        for each in (x, x[:, :4], x[:, :4].clone(), x.half(), shifted, x.cpu()):
+            for rows in (8, 4):
+                weight = w[:rows, : each.shape[1]].to(each).contiguous()
+                assert_same(ops.linear(each, weight), each @ weight.T)
+        assert ops.linear(x.to("meta"), w.to("meta")).is_meta
+        assert_same(ops.linear(x, w, w[0]), x @ w.T + w[0])
+        assert_same(ops.linear(x, w, None), x @ w.T)
 
 
 def test_other_arrays_mix_with_tensors(device):
