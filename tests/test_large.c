@@ -187,11 +187,11 @@ static void copy_rows(const visops_tensor *to, const visops_tensor *from, vo_vie
 }
 
 // Each variant must give the bits that it gives with a short pitch.
-static void check_far_rows(visops_plan *const *plans, test_call *c, int operand) {
+static void check_far_rows(visops_plan *const *plans, test_call *c, int operand, int64_t reach) {
     const vo_view view = c->plan->views[operand];
     const visops_tensor near = c->bound.tensors[operand];
     const vo_rows rows = vo_rows_of(&near, view);
-    const int64_t gap = (INT64_C(1) << 32) / vo_max(rows.count - 1, 8);
+    const int64_t gap = reach / vo_max(rows.count - 1, 8);
     visops_tensor far = near;
     vo_set_pitch(&far, view, rows.pitch + vo_round_up(gap, 256));
     const int64_t span = vo_tensor_span(&far);
@@ -238,7 +238,10 @@ static void a_pitch_may_take_offsets_past_32_bits(void **state) {
             if (c.plan->views[k] == VO_DENSE || !c.bound.pointers[k] ||
                 c.fixture.rows[k].count > 5000)
                 continue;
-            check_far_rows(plans, &c, k);
+            check_far_rows(plans, &c, k, INT64_C(1) << 32);
+            // Just within 2 GiB, up to which cuBLASLt gets the pitch itself.
+            check_far_rows(plans, &c, k,
+                           (INT32_MAX / 20 * 19) / vo_dtypes[c.bound.tensors[k].dtype].size);
             checked++;
         }
         release_all(plans);

@@ -7,6 +7,8 @@
 namespace vo {
 namespace {
 
+constexpr int kBatchStep = 128; // rows
+
 // The way that a problem's rows take through the workspace, a batch at a time.
 struct Route {
     const visops_linear_desc *desc;
@@ -15,6 +17,18 @@ struct Route {
     int64_t in, out; // of the product
     bool keeps_f32;  // as only clips and ReLU give the same before and after rounding
     bool stages_input, stages_output;
+    int64_t most_rows; // of a batch
+
+    // cuBLASLt refuses some operands that span 2 GiB, and a plan cannot ask about a call's pitches.
+    // So with gaps, a batch stays within that, and goes through the workspace if no whole one does.
+    Route(const vo_problem *problem, bool padded, int64_t pitch) : Route(problem, padded) {
+        const int64_t rows = INT32_MAX / (pitch * layout.size());
+        if (rows >= desc->rows)
+            return;
+        most_rows = vo_max(rows / kBatchStep, 1) * kBatchStep;
+        stages_input |= rows < kBatchStep;
+        stages_output |= rows < kBatchStep;
+    }
 
     Route(const vo_problem *problem, bool padded)
         : desc(linear_desc_of(problem)), layout{desc}, pads(padded),
@@ -23,7 +37,8 @@ struct Route {
           keeps_f32(desc->dtype != VISOPS_F32 && desc->act != VISOPS_ACT_NONE &&
                     desc->act != VISOPS_ACT_RELU),
           stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
-          stages_output(keeps_f32 || (pads && layout.is_ragged(desc->out))) {}
+          stages_output(keeps_f32 || (pads && layout.is_ragged(desc->out))), most_rows(desc->rows) {
+    }
 
     bool is_ragged() const { return layout.is_ragged(desc->in) || layout.is_ragged(desc->out); }
     bool finishes() const { return stages_output || desc->clip || desc->act != VISOPS_ACT_NONE; }
@@ -36,8 +51,12 @@ struct Route {
         const int64_t room = desc->rows * (desc->in + desc->out) + 4 * VO_MIB;
         const int64_t batches =
             vo_max(vo_ceil_div(desc->rows * (staged_in() + staged_out()), room), 1);
-        return vo_min(vo_round_up(vo_ceil_div(desc->rows, batches), 128), desc->rows);
+        return vo_min(vo_round_up(vo_ceil_div(desc->rows, batches), kBatchStep),
+                      vo_min(most_rows, desc->rows));
     }
+
+    int64_t input_bytes() const { return layout.bytes(batch() * staged_in()); }
+    int64_t staged_bytes() const { return input_bytes() + layout.bytes(batch() * staged_out()); }
 
     // As if dense. An algorithm for that serves pitches too, which keep up to 16 bytes' alignment.
     vo_lt_product product(int64_t rows, bool packed) const {
@@ -66,7 +85,7 @@ struct State {
     vo_lt_state lt;
     Staging staging;
     PassLaunch finish;
-    int64_t input_offset, output_offset; // in the workspace, after cuBLASLt's own
+    int64_t input_offset; // of the staged rows in the workspace, after cuBLASLt's own
 };
 
 template <bool kPads>
@@ -95,10 +114,10 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(route.list(uses));
     VO_TRY(vo_lt_prepare(kernel, &uses, route.desc->act));
     state.input_offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
-    state.output_offset =
-        state.input_offset + route.layout.bytes(route.batch() * route.staged_in());
+    const Route farthest(kernel->problem, kPads, INT32_MAX);
     kernel->workspace_bytes =
-        state.output_offset + route.layout.bytes(route.batch() * route.staged_out());
+        state.input_offset +
+        vo_max(route.staged_bytes(), route.desc->pitched ? farthest.staged_bytes() : 0);
     VO_TRY(state.staging.prepare(kernel, kPads));
     VO_TRY(accept_workspace(kernel));
     return state.finish.load(kernel->device, route.desc->dtype, route.keeps_f32);
@@ -126,12 +145,13 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
     vo_lt_product product = route.product(rows, call->packed);
     product.input_pitch = route.stages_input ? route.in : input_pitch;
     product.output_pitch = route.stages_output ? route.out : output_pitch;
-    const vo_lt_operands operands = {route.stages_input ? workspace + state.input_offset : input,
-                                     weights.matrix.data,
-                                     weights.bias,
-                                     route.stages_output ? workspace + state.output_offset : output,
-                                     workspace,
-                                     state.input_offset};
+    const vo_lt_operands operands = {
+        route.stages_input ? workspace + state.input_offset : input,
+        weights.matrix.data,
+        weights.bias,
+        route.stages_output ? workspace + state.input_offset + route.input_bytes() : output,
+        workspace,
+        state.input_offset};
     VO_TRY(vo_lt_run(&state.lt, &product, &operands, call->stream));
     if (!route.finishes())
         return VISOPS_OK;
@@ -151,7 +171,12 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
 
 template <bool kPads>
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const Route route(kernel->problem, kPads);
+    const visops_linear_desc *d = linear_desc_of(kernel->problem);
+    const int64_t input_pitch = vo_pitch(call, LINEAR_INPUT),
+                  output_pitch = vo_pitch(call, LINEAR_OUTPUT);
+    const Route route = input_pitch == d->in && output_pitch == d->out
+                            ? Route(kernel->problem, kPads)
+                            : Route(kernel->problem, kPads, vo_max(input_pitch, output_pitch));
     const int64_t rows = static_cast<const visops_linear_desc *>(call->desc)->rows,
                   batch = route.batch();
     Weights weights;
