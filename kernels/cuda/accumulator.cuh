@@ -24,11 +24,12 @@ struct Accumulator {
 };
 
 template <int kCount, int kN>
-__device__ __forceinline__ Accumulator<kCount> first_columns(const Accumulator<kN> &whole) {
+__device__ __forceinline__ Accumulator<kCount> columns_of(const Accumulator<kN> &whole,
+                                                          int first = 0) {
     Accumulator<kCount> some;
 #pragma unroll
     for (int i = 0; i < kCount / 2; i++)
-        some.values[i] = whole.values[i];
+        some.values[i] = whole.values[first / 2 + i];
     return some;
 }
 

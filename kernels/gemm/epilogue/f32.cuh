@@ -23,12 +23,12 @@ class F32Epilogue {
   public:
     __device__ F32Epilogue(const Problem &p, Limits<float> limits) : p_(p), limits_(limits) {}
 
-    // As in the epilogue of 16 bits. The main loop must always add.
+    // As in the epilogue of 16 bits.
     __device__ void prefetch(int column, bool takes_bias = true) {
         bias_column_ = takes_bias && p_.epilogue.bias ? column : p_.n;
     }
 
-    __device__ __forceinline__ bool begin(Accumulator<kN> &sums) const {
+    __device__ __forceinline__ void begin(Accumulator<kN> &sums) const {
         const float *bias = static_cast<const float *>(p_.epilogue.bias) + bias_column_;
 #pragma unroll
         for (int slot = 0; slot < kSlots; slot += kBiasRun) {
@@ -40,7 +40,6 @@ class F32Epilogue {
             for (int i = 0; i < kBiasRun; i++)
                 sums.at(0, slot + i) = sums.at(1, slot + i) = run[i];
         }
-        return true;
     }
 
     __device__ __forceinline__ void finish(Accumulator<kN> &sums, int row, int column,

@@ -26,16 +26,26 @@ __device__ __forceinline__ auto chain(Step step, Rest... rest) {
             [step, next = chain(rest...)](auto box, Place at) { return next(step(box, at), at); };
 }
 
+template <typename Function>
+struct EachValue {
+    Function function;
+
+    template <int kN>
+    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place) const {
+#pragma unroll
+        for (float &value : box.values)
+            value = function(value);
+        return box;
+    }
+};
+
 struct Activate {
     const visops_activation &act;
 
     template <int kN>
-    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place) const {
-        with_activation<Precision::k16Bits>(act, [&](auto activate) {
-#pragma unroll
-            for (float &value : box.values)
-                value = activate(value);
-        });
+    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place at) const {
+        with_activation<Precision::k16Bits>(
+            act, [&](auto activate) { box = EachValue<decltype(activate)>{activate}(box, at); });
         return box;
     }
 };

@@ -11,6 +11,30 @@ namespace vo::gemm {
 
 constexpr int kBoxBytes = kWarpRows * kSwizzleBytes;
 
+__device__ __forceinline__ void stage_box(RoundedBox box, uint32_t buffer) {
+#pragma unroll
+    for (int i = 0; i < VO_COUNT(box.steps); i++)
+        stmatrix(buffer + fragment_offset() ^ i * kStepBytes, box.steps[i]);
+}
+
+// For a whole warp: kCount staged boxes that lie side by side, in the buffer and in the output.
+template <int kCount>
+__device__ __forceinline__ void store_by_tma(const Output &output, Place at, uint32_t buffer) {
+    fence_proxy_async();
+    __syncwarp();
+    const auto [down, y] = divide(at.row, output.panel_m);
+    if (!elect_one())
+        return;
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        const auto [panel, x] = divide(at.column + i * kBoxColumns, output.panel_n);
+        tma_store(output.map,
+                  {x, panel & output.pairing, y, down * output.across + (panel >> output.pairing)},
+                  buffer + i * kBoxBytes);
+    }
+    tma_store_commit_group();
+}
+
 template <bool kUsesTma>
 struct Store {
     const Problem &p;
@@ -20,26 +44,12 @@ struct Store {
         if (kUsesTma)
             tma_store_wait_read();
         __syncwarp();
-#pragma unroll
-        for (int i = 0; i < VO_COUNT(box.steps); i++)
-            stmatrix(buffer + fragment_offset() ^ i * kStepBytes, box.steps[i]);
+        stage_box(box, buffer);
         // TMA cuts a box at the output's edge, but not at a tile's, nor within a pack.
         const bool is_whole =
             at.column + kBoxColumns <= at.end || (at.end == p.n && p.output.grain == 16);
-        if (kUsesTma && __builtin_expect(p.output.has_map && is_whole, 1)) {
-            fence_proxy_async();
-            __syncwarp();
-            const auto [down, y] = divide(at.row, p.output.panel_m);
-            const auto [panel, x] = divide(at.column, p.output.panel_n);
-            const int pairing = p.output.pairing;
-            if (elect_one()) {
-                tma_store(p.output.map,
-                          {x, panel & pairing, y, down * p.output.across + (panel >> pairing)},
-                          buffer);
-                tma_store_commit_group();
-            }
-            return;
-        }
+        if (kUsesTma && __builtin_expect(p.output.has_map && is_whole, 1))
+            return store_by_tma<1>(p.output, at, buffer);
         __syncwarp();
         if (p.output.grain == 16)
             copy_box<16>(at);

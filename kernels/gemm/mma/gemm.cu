@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(Shape::kThreads, 1) mma_gemm(const __grid_cons
         Mainloop mainloop(s, Loader(p, limits.input), shared_address(stage_memory));
         mainloop.wait_for_first();
         for (int number = blockIdx.x; number < s.count; number += gridDim.x) {
-            typename Mainloop::Result d = {};
+            typename Mainloop::Result d;
 #pragma unroll
             for (auto &rows : d)
                 epilogue.begin(rows);

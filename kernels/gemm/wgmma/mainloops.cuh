@@ -35,8 +35,8 @@ class PlainMainloop {
     __device__ PlainMainloop(const Problem &p, int warp, Limits<T>)
         : a_(kept(warp / 4 * kSliceBytes)), b_(kept(p.scheduler.tile_m * kSwizzleBytes)) {}
 
-    __device__ __forceinline__ void operator()(Result &d, bool accumulates, Consumer &consumer,
-                                               int first, int end, Handover handover) const {
+    __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
+                                               Handover handover) const {
         Consumer::Stage previous = {};
         int k_block = first;
         fence_slices(d);
@@ -52,7 +52,7 @@ class PlainMainloop {
 #pragma unroll
                 for (int i = 0; i < kSlices; i++)
                     wgmma<T>(d[i].values, a + (i * kSliceBytes + step * kStepBytes),
-                             b + step * kStepBytes, accumulates || k_block > first || step);
+                             b + step * kStepBytes, true);
             wgmma_commit_group();
             wgmma_wait_group<1>();
             if (k_block > first)
@@ -106,12 +106,12 @@ class ClippingMainloop {
     __device__ ClippingMainloop(const Problem &p, int warp, Limits<T> limits)
         : source_(p, warp, limits) {}
 
-    __device__ __forceinline__ void operator()(Result &d, bool accumulates, Consumer &consumer,
-                                               int first, int end, Handover handover) const {
+    __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
+                                               Handover handover) const {
         if (source_.varies)
-            multiply<true>(d, accumulates, consumer, first, end, handover);
+            multiply<true>(d, consumer, first, end, handover);
         else
-            multiply<false>(d, accumulates, consumer, first, end, handover);
+            multiply<false>(d, consumer, first, end, handover);
     }
 
   private:
@@ -120,8 +120,8 @@ class ClippingMainloop {
     using Group = Fragment[kSteps];
 
     template <bool kVaries>
-    __device__ __forceinline__ void multiply(Result &d, bool accumulates, Consumer &consumer,
-                                             int k_block, int end, Handover handover) const {
+    __device__ __forceinline__ void multiply(Result &d, Consumer &consumer, int k_block, int end,
+                                             Handover handover) const {
         Consumer::Stage stage = consumer.wait(), previous = {};
         Group unclipped, even, odd;
         Limits<T> limits = source_.uniform;
@@ -134,7 +134,7 @@ class ClippingMainloop {
             wgmma_group<T>(d[0].values, a,
                            MatrixDescriptor::swizzled(own.address + source_.b) +
                                group * kSteps * kStepBytes,
-                           accumulates || !is_first);
+                           true);
             const bool ends_block = group == kGroups - 1, goes_on = !ends_block || ++k_block < end;
             if (goes_on) {
                 if (ends_block) {

@@ -35,8 +35,8 @@ struct Cooperative {
         const Mainloop mainloop(p, warp, limits.input);
         for (int number = blockIdx.y; number < s.count;) {
             typename Mainloop::Result d;
-            const bool accumulates = epilogue.begin(d[0]);
-            mainloop(d, accumulates, consumer, first, end, handover);
+            epilogue.begin(d[0]);
+            mainloop(d, consumer, first, end, handover);
             const Tile own = tile;
             tile = s.at(number += gridDim.y);
             epilogue.prefetch(column_of(tile), number < s.count);
@@ -57,7 +57,7 @@ struct PingPong {
         const int stride = gridDim.y, warp = block_warp % 4;
         const bool is_second = block_warp >= 4;
         Consumer consumer(stages, s, 0);
-        const uint32_t buffer = stages.buffer_of(s, block_warp);
+        const uint32_t buffer = stages.buffer_of(s, block_warp, kPingPongBoxes);
         await_turn();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
@@ -77,16 +77,12 @@ struct PingPong {
 
             typename Mainloop::Result d;
             epilogue.begin(d[0]);
-            const bool accumulates = epilogue.begin(d[1]);
+            d[1] = d[0];
             const Tile own = tile;
             tile = s.at(number += 2 * stride);
             epilogue.prefetch(tile.column, number < s.count);
-            mainloop(d, accumulates, consumer, 0, s.k_blocks, handover);
-            // A loop keeps the code within the instruction cache, but registers cannot be indexed.
-#pragma unroll 1
-            for (int row = warp * kWarpRows; row < 2 * kWarpgroupRows;
-                 row += kWarpgroupRows, d[0] = d[1])
-                epilogue.finish(d[0], own.row + row, own.column, buffer);
+            mainloop(d, consumer, 0, s.k_blocks, handover);
+            epilogue.finish(d, own.row + warp * kWarpRows, kWarpgroupRows, own.column, buffer);
         }
     }
 };

@@ -58,13 +58,11 @@ int64_t count_f32_roundings(const Scheduler &s) {
            2 * s.splits();
 }
 
-constexpr int kBufferBytes = kConsumerWarps * kBoxBytes;
-
-StageLayout stages_of(const Scheduler &s, const GemmShape &shape, const vo_device *device) {
+StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_bytes) {
     constexpr int kBarrierBytes = 1024; // as the stages after them are aligned
     // A narrow ClippingMainloop holds three stages at once, and the other main loops two.
     const bool is_wide = s.tile_n > kWidestInOneGroup;
-    const int room = device->shared_bytes - kBarrierBytes - kBufferBytes;
+    const int room = shared_bytes - kBarrierBytes;
     const int count =
         int(vo_clamp(room / stage_bytes(s), (is_wide ? 2 : 3) * s.pipelines, kMostStages)) /
         s.pipelines;
@@ -100,9 +98,11 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
     VO_TRY(accept(shape));
     VO_TRY(accept(tiling, shape));
     const Scheduler s = scheduler_of(tiling_ = tiling, shape);
-    stages_ = stages_of(s, shape, kernel->device);
+    const int buffer_bytes =
+        kConsumerWarps * (tiling.is_ping_pong ? kPingPongBoxes : 1) * kBoxBytes;
+    stages_ = stages_of(s, shape, kernel->device->shared_bytes - buffer_bytes);
     VO_TRY(launch_.load(kernel->device, kernel_for(tiling, shape), kThreads,
-                        s.pipelines * stages_.count * stages_.bytes + kBufferBytes));
+                        s.pipelines * stages_.count * stages_.bytes + buffer_bytes));
     VO_TRY(launch_.form_clusters(kernel->device, s.cluster.blocks(), resident_clusters_));
     set_guarantee(kernel, shape,
                   pairs_parts() ? count_f32_roundings<PairedTf32>(s)

@@ -23,8 +23,8 @@ class SplitMainloop {
     __device__ SplitMainloop(const Problem &p, int warp, Limits<float> limits)
         : source_(p, warp, limits) {}
 
-    __device__ __forceinline__ void operator()(Result &d, bool, Consumer &consumer, int k_block,
-                                               int end, Handover) const {
+    __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int k_block, int end,
+                                               Handover) const {
         Accumulator<kN> batch, &total = d[0];
         Block even, odd;
         prepare(even, consumer, k_block);

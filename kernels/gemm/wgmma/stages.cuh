@@ -13,7 +13,8 @@
 namespace vo::gemm {
 
 constexpr int kProducerWarps = 4, kConsumerWarps = 8;
-constexpr int kMostStages = 16; // of a block
+constexpr int kMostStages = 16;   // of a block
+constexpr int kPingPongBoxes = 2; // in the buffer of a warp's epilogue; a cooperative one has one
 
 enum Side { A, B, kSides };
 
@@ -46,8 +47,8 @@ struct Stages : StageLayout {
     }
 
     // The epilogue's buffers follow the block's pipelines.
-    __device__ uint32_t buffer_of(const Scheduler &s, int consumer_warp) const {
-        return kept(memory() + s.pipelines * count * bytes + consumer_warp * kBoxBytes);
+    __device__ uint32_t buffer_of(const Scheduler &s, int consumer_warp, int boxes = 1) const {
+        return kept(memory() + s.pipelines * count * bytes + consumer_warp * boxes * kBoxBytes);
     }
 
     // For a whole warp.
