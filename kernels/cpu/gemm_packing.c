@@ -32,7 +32,6 @@ VO_INLINE void pack_b_as(visops_dtype dtype, const vo_gemm *gemm, int64_t column
                                       .data = gemm->weight,
                                       .first = column * gemm->k + ks.first,
                                       .row_stride = gemm->k,
-                                      .k_stride = 1,
                                       .rows = gemm->n - column,
                                       .k = vo_min(ks.count, gemm->k - ks.first)};
         vo_pack_b_vectors(from, true, NR, j, panel_dtype, panel);

@@ -1,30 +1,19 @@
-// Packs the microkernel's operands as panels, in the order in which it reads them. Panels are
+// Packs the microkernel's B as panels, in the order in which it reads them. Panels are
 // padded with zeros, so the microkernel has no edge cases.
 #pragma once
 
 #include "arch/simd.h"
 
-// The rows of a matrix that one panel takes: along M for A, and along N for B. Element (i, k) is
-// data[first + i * row_stride + k * k_stride].
+// The rows of B that one panel takes. Element (i, k) is data[first + i * row_stride + k].
 typedef struct vo_panel_source {
     visops_dtype dtype;
     const void *data;
-    int64_t first, row_stride, k_stride;
+    int64_t first, row_stride;
     int64_t rows, k; // beyond these lie zeros
 } vo_panel_source;
 
-// panel[k][mr], from any strides, an element at a time.
-VO_INLINE void vo_pack_a_panel(vo_panel_source from, int mr, float *panel) {
-    for (int64_t k = 0; k < from.k; k++)
-        for (int64_t i = 0; i < mr; i++)
-            *panel++ = i < from.rows
-                           ? vo_scalar_load(from.dtype, from.data,
-                                            from.first + i * from.row_stride + k * from.k_stride)
-                           : 0;
-}
-
 // Vector `j` of each row of panel[k][nr], which is of `dtype`. It transposes the source's first
-// VO_LANES rows, whose k_stride must be 1. `pads_k` adds rows of zeros up to a multiple of
+// VO_LANES rows. `pads_k` adds rows of zeros up to a multiple of
 // VO_LANES.
 VO_INLINE void vo_pack_b_vectors(vo_panel_source from, bool pads_k, int nr, int64_t j,
                                  visops_dtype dtype, void *panel) {

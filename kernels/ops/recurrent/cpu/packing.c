@@ -14,8 +14,8 @@ VO_INLINE void pack_vectors_as(visops_dtype dtype, visops_dtype panel_dtype, job
     const int64_t k = work.shape->hidden;
     vo_vec_store(panel_dtype, panel, j * VO_LANES,
                  vo_vec_load_some(dtype, work.b_hh, row, work.b_hh ? units : 0));
-    const vo_panel_source from = {
-        dtype, work.w_hh, .first = row * k, .row_stride = k, .k_stride = 1, .rows = units, .k = k};
+    const vo_panel_source from = {dtype,           work.w_hh,     .first = row * k,
+                                  .row_stride = k, .rows = units, .k = k};
     vo_pack_b_vectors(from, false, NR, j, panel_dtype, panel + NR * vo_element_bytes(panel_dtype));
 }
 
