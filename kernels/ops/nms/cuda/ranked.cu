@@ -62,19 +62,30 @@ __global__ void __launch_bounds__(kMaxThreads) rank(const __grid_constant__ Queu
         sorted[ranks[thread]] = own;
     __syncthreads();
 
-    for (int start = 0; start < count; start += kInFlight * kMaxThreads) {
+    int start = 0;
+    const auto index_of = [&](int k) { return start + k * kMaxThreads + thread; };
+    const auto is_other = [&](int k) {
+        return index_of(k) < count && unsigned(index_of(k) - first) >= kOwn;
+    };
+    const auto bin_of = [&](int k) {
+        return count_below<kOwn>(sorted, nms_key(&q.job, float(scores[k])) + (index_of(k) > first));
+    };
+    for (; start + (kInFlight - 1) * kMaxThreads < count; start += kInFlight * kMaxThreads) {
         int bins[kInFlight];
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
-            bins[k] = count_below<kOwn>(sorted, nms_key(&q.job, float(scores[k])) +
-                                                    (start + k * kMaxThreads + thread > first));
+            bins[k] = bin_of(k);
         fetch_scores(start + kInFlight * kMaxThreads);
 #pragma unroll
         for (int k = 0; k < kInFlight; k++)
-            if (const int i = start + k * kMaxThreads + thread;
-                i < count && unsigned(i - first) >= kOwn)
+            if (is_other(k))
                 atomicAdd(&histogram[bins[k]], 1);
     }
+    // The rest are too few to pay for searching side by side.
+#pragma unroll
+    for (int k = 0; k < kInFlight - 1; k++)
+        if (is_other(k))
+            atomicAdd(&histogram[bin_of(k)], 1);
     __syncthreads();
     if (thread >= kOwn)
         return;
