@@ -66,6 +66,7 @@ static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resize_nearest2x_direct_cuda,
     &vo_resize_nearest2x_tiles_cuda,
+    &vo_resize_nearest2x_slices_cuda,
 #endif
     VO_CPU_VARIANT(vo_resize_nearest2x_windows),
     VO_CPU_VARIANT(vo_resize_nearest2x_pixels),

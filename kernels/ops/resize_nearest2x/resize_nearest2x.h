@@ -15,7 +15,8 @@ typedef struct nearest_shape {
 VO_BEGIN_C
 extern const vo_operator vo_resize_nearest2x;
 
-extern const vo_variant vo_resize_nearest2x_direct_cuda, vo_resize_nearest2x_tiles_cuda;
+extern const vo_variant vo_resize_nearest2x_direct_cuda, vo_resize_nearest2x_tiles_cuda,
+    vo_resize_nearest2x_slices_cuda;
 VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_windows);
 VO_DECLARE_CPU_VARIANT(vo_resize_nearest2x_pixels);
 
