@@ -117,15 +117,13 @@ static void group_norm_of_channel_slices(void **state) {
         "n=2 c=320 h=12 w=13 groups=32",
         "n=2 c=960 h=8 w=7 groups=32",
         "n=2 c=8200 h=2 w=3 groups=4",
-        // More images than a GPU has teams for, and more pixels than it holds at once.
         "n=150 c=64 h=8 w=8 groups=8",
-        "n=140 c=256 h=20 w=20 groups=32",
-        "n=140 c=16 h=80 w=80 groups=4",
         // Gaps within packs.
         "n=2 c=1 h=23 w=29 groups=1",
         "n=2 c=3 h=101 w=167 groups=3",
         "n=3 c=21 h=23 w=29 groups=7",
         "n=2 c=2 h=1 w=3 groups=2",
+        "n=2 c=20 h=45 w=47 groups=5",
         "n=2 c=128 h=16 w=16 groups=32 align=1",
         // Single pixels, whose groups are rows.
         "n=300 c=32 h=1 w=1 groups=4",
@@ -135,6 +133,13 @@ static void group_norm_of_channel_slices(void **state) {
         "n=70 c=1 h=1 w=1 groups=1",
     };
     check_channel_slices(*state, shapes, VO_COUNT(shapes));
+}
+
+// More images than a GPU has teams for, each with more pixels than a team holds at once.
+static void group_norm_of_many_large_slices(void **state) {
+    (void)state;
+    check_line("group_norm dtype=f32 layout=nhwc n=140 c=256 h=20 w=20 groups=32 pitched=1");
+    check_line("group_norm dtype=f16 layout=nhwc n=140 c=40 h=71 w=73 groups=4 pitched=1");
 }
 
 static void layer_norm2d_of_channel_slices(void **state) {
@@ -568,6 +573,7 @@ const test_record group_norm_record = {
             TEST(group_norm_in_planes),
             TEST(group_norm_with_channels_last),
             TEST(group_norm_of_channel_slices),
+            TEST(group_norm_of_many_large_slices),
         },
     .extremes = {TEST(silu_keeps_its_tail)},
     .extents =

@@ -41,9 +41,18 @@ struct Arguments {
     Schedule schedule;
 };
 
+__device__ __forceinline__ void cp_async_pack(uint32_t to, const void *from, L2Policy policy) {
+    if constexpr (kArch >= 80)
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to),
+                     "l"(from), "l"(policy.bits)
+                     : "memory");
+}
+
+enum Design { kHinted, kPixels, kPlain }; // TEMPORARY
+
 // A thread's walk through the chunks of all its block's slices. One thread asks TMA for dense
 // chunks. Where there are gaps, each copies its own packs, as TMA would need a copy for each pixel.
-template <typename Layout>
+template <typename Layout, Design kDesign>
 struct Producer {
     using T = typename Layout::Element;
     static constexpr bool kAllCopy = std::is_same_v<Layout, Strided<T>>;
@@ -55,10 +64,10 @@ struct Producer {
     const T *from = nullptr;
     int packs = 0; // of the slice, from there on
     int fill = 0;  // of the slice
-    int loaded = 0;
+    int loaded = 0, slice_packs = 0;
     Pipeline::Cursor cursor = {};
 
-    __device__ static int count() { return kAllCopy ? blockDim.x : 1; }
+    __device__ static int count() { return kAllCopy && kDesign != kPixels ? blockDim.x : 1; }
     __device__ static bool is_producer() { return kAllCopy || threadIdx.x == blockDim.x - 1; }
 
     // Until `total` chunks have been asked for in all.
@@ -70,11 +79,14 @@ struct Producer {
                 const typename Layout::Slice slice(a, region, rank);
                 from = kAllCopy ? slice.own_input() : slice.input + slice.start;
                 packs = slice.packs - (kAllCopy ? slice.first : 0);
+                slice_packs = slice.packs;
             }
+            const L2Policy policy =
+                fill >= schedule.dropped ? L2Policy::evict_first() : L2Policy::evict_normal();
             if constexpr (kAllCopy)
-                copy_own_packs(schedule.chunk_of(fill));
+                copy_own_packs(schedule.chunk_of(fill), policy);
             else
-                copy_chunk(schedule.chunk_of(fill), fill >= schedule.dropped);
+                copy_chunk(schedule.chunk_of(fill), policy);
             if (++fill == schedule.fills()) {
                 fill = 0;
                 region += schedule.teams;
@@ -83,27 +95,46 @@ struct Producer {
     }
 
   private:
-    __device__ void copy_chunk(int chunk, bool is_last_reading) const {
+    __device__ void copy_chunk(int chunk, L2Policy policy) const {
         const int chunk_packs = kChunkPacks * arguments.sliced.slicing.threads;
         const int first = chunk * chunk_packs;
         const int bytes = max(0, min(packs - first, chunk_packs)) * kPackBytes;
         pipeline.full(cursor).arrive_expect_tx(bytes);
         if (bytes)
             tma_load(pipeline.address(cursor), from + int64_t(first) * kVector<T>, bytes,
-                     pipeline.full(cursor),
-                     is_last_reading ? L2Policy::evict_first() : L2Policy::evict_normal());
+                     pipeline.full(cursor), policy);
     }
 
-    __device__ void copy_own_packs(int chunk) const {
+    __device__ void copy_own_packs(int chunk, L2Policy policy) const {
         const Sliced &a = arguments.sliced;
         const int threads = a.slicing.threads, left = packs - chunk * kChunkPacks * threads;
         const T *source = from + chunk * kChunkPacks * a.input.step;
-        uint4 *to = in_shared<uint4>(pipeline.address(cursor)) + threadIdx.x;
+        const uint32_t to = pipeline.address(cursor) + threadIdx.x * kPackBytes;
+        if constexpr (kDesign == kPixels) {
+            if (threadIdx.x == blockDim.x - 1)
+                pipeline.full(cursor).arrive_expect_tx(
+                    max(0,
+                        min(slice_packs - chunk * kChunkPacks * threads, kChunkPacks * threads)) *
+                    kPackBytes);
+            if (divide(threadIdx.x * kVector<T>, a.slicing.channels).remainder == 0)
 #pragma unroll
-        for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
-            if (i * threads < left)
-                cp_async_word(to + i * threads, reinterpret_cast<const uint4 *>(source));
-        pipeline.full(cursor).arrive_after_cp_async();
+                for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
+                    if (i * threads < left)
+                        tma_load(to + i * threads * kPackBytes, source,
+                                 a.slicing.channels.value * int(sizeof(T)), pipeline.full(cursor),
+                                 policy);
+        } else {
+#pragma unroll
+            for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
+                if (i * threads < left) {
+                    if (kDesign == kPlain)
+                        cp_async_word(in_shared<uint4>(to) + i * threads,
+                                      reinterpret_cast<const uint4 *>(source));
+                    else
+                        cp_async_pack(to + i * threads * kPackBytes, source, policy);
+                }
+            pipeline.full(cursor).arrive_after_cp_async();
+        }
     }
 };
 
@@ -122,7 +153,7 @@ __device__ __forceinline__ void for_each_below(int end, int step, Use use) {
     }
 }
 
-template <typename Layout>
+template <typename Layout, Design kDesign = kHinted>
 __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
@@ -134,7 +165,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     __shared__ Pipeline::Barriers barriers[kMostStages];
     const Pipeline pipeline = {shared_address(barriers), shared_address(scratch.held),
                                schedule.stages, chunk_packs * kPackBytes};
-    Producer<Layout> producer = {arguments, pipeline, team, rank};
+    Producer<Layout, kDesign> producer = {arguments, pipeline, team, rank};
     if (threadIdx.x < schedule.stages)
         pipeline.init(threadIdx.x, producer.count(), 1);
     __syncthreads();
@@ -246,8 +277,15 @@ visops_status prepare(vo_kernel *kernel) {
     if (kernel->workspace_bytes > vo_norm_workspace_budget(problem))
         return vo_decline("there are too many groups for its workspace");
     kernel->guarantee.error_bound = slicing.error_bound(problem);
-    const auto function = with_layout(problem, slicing, vo_is_pitched(problem), [](auto *layout) {
-        return &in_grid<std::remove_pointer_t<decltype(layout)>>;
+    const auto function = with_layout(problem, slicing, vo_is_pitched(problem), [&](auto *layout) {
+        using Layout = std::remove_pointer_t<decltype(layout)>;
+        if constexpr (std::is_same_v<Layout, Strided<typename Layout::Element>>) { // TEMPORARY
+            if (problem->desc.common.align == 32)
+                return &in_grid<Layout, kPixels>;
+            if (problem->desc.common.align == 64)
+                return &in_grid<Layout, kPlain>;
+        }
+        return &in_grid<Layout>;
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],
                        slicing.scratch_bytes + schedule.stages * chunk_bytes));

@@ -11,6 +11,24 @@ inline int element_bytes(const vo_problem *problem) {
     return int(visops_dtype_size(problem->desc.common.dtype));
 }
 
+// The widest access, up to a pack, to which runs of so many bytes are aligned at any pitch.
+inline int widest_word(const vo_problem *problem, int64_t bytes) {
+    const int limits =
+        int(bytes | vo_max(problem->desc.common.align, element_bytes(problem)) | kPackBytes);
+    return limits & -limits;
+}
+
+// Calls `function` with a word of so many bytes, which are less than a pack and hold whole T.
+template <typename T, typename Function>
+__device__ __forceinline__ void with_word(int bytes, Function function) {
+    if (bytes == sizeof(uint2))
+        function(uint2());
+    else if (sizeof(T) == sizeof(uint32_t) || bytes == sizeof(uint32_t))
+        function(uint32_t());
+    else
+        function(uint16_t());
+}
+
 struct Affine {
     float gamma, beta;
 };

@@ -14,18 +14,14 @@ template <typename Layout, bool kAligned, typename Use>
 __device__ __forceinline__ void read(const Sliced &a, const typename Layout::Slice &slice,
                                      Use use) {
     using T = typename Layout::Element;
-    if constexpr (std::is_same_v<Layout, Scattered<T>>) {
-#pragma unroll 1
-        for (int pack = 0, count = slice.count(); pack < count; pack++)
-            use(slice.load(pack));
-    } else if constexpr (std::is_same_v<Layout, Strided<T>>) {
-        constexpr int kBatch = 4;
+    constexpr int kBatch = kAligned ? 4 : 2;
+    if constexpr (std::is_same_v<Layout, Strided<T>> || std::is_same_v<Layout, Scattered<T>>) {
         const T *from = slice.own_input();
         for (int left = slice.count(); left > 0; left -= kBatch) {
             uint4 bits[kBatch];
 #pragma unroll
             for (int i = 0; i < kBatch; i++) {
-                bits[i] = *reinterpret_cast<const uint4 *>(from);
+                bits[i] = slice.load(from);
                 if (i + 1 < left)
                     from += a.input.step;
             }
@@ -35,9 +31,9 @@ __device__ __forceinline__ void read(const Sliced &a, const typename Layout::Sli
                     use(bits[i]);
         }
     } else {
-        for_each_pack<kAligned, kAligned ? 4 : 2>(
-            slice.input + slice.start, kVector<T>, slice.first, slice.packs, slice.step,
-            a.norm.input, [&](int, uint4 bits) { use(bits); });
+        for_each_pack<kAligned, kBatch>(slice.input + slice.start, kVector<T>, slice.first,
+                                        slice.packs, slice.step, a.norm.input,
+                                        [&](int, uint4 bits) { use(bits); });
     }
 }
 

@@ -125,6 +125,12 @@ class Stretch {
 
     __device__ T *data() const { return tile().row(0); }
 
+    // For rows without groups.
+    __device__ T *in_tensor(int row) const {
+        return reinterpret_cast<T *>(reinterpret_cast<char *>(global_ + row * a_.rows.length) +
+                                     uint64_t(row) * gap_bytes_);
+    }
+
     // These are as a Tile's.
     __device__ __forceinline__ void fetch() const {
         if (!gap_bytes_)
@@ -165,12 +171,8 @@ class Stretch {
     __device__ __forceinline__ void for_each_word(Move move) const {
         if constexpr (kAligned)
             for_each<uint4>(move);
-        else if (a_.rows.word_bytes == sizeof(uint2))
-            for_each<uint2>(move);
-        else if (sizeof(T) == sizeof(uint32_t) || a_.rows.word_bytes == sizeof(uint32_t))
-            for_each<uint32_t>(move);
         else
-            for_each<uint16_t>(move);
+            with_word<T>(a_.rows.word_bytes, [&](auto word) { for_each<decltype(word)>(move); });
     }
 
     const Arguments &a_;
@@ -182,7 +184,7 @@ class Stretch {
 };
 
 // kAligned: the tensors, the weights and the rows are whole packs.
-template <typename T, typename Weights, bool kAligned>
+template <typename T, typename Weights, bool kAligned, bool kStoresDirectly = false>
 __global__ void __launch_bounds__(256) rows(const Arguments a) {
     constexpr int N = kVector<T>;
     extern __shared__ uint4 shared[];
@@ -198,7 +200,7 @@ __global__ void __launch_bounds__(256) rows(const Arguments a) {
     const Teams teams(a.rows.count, 1);
     const int end = teams.own < count ? length : 0;
     const T *input = from.data() + teams.own * length;
-    T *output = to.data() + teams.own * length;
+    T *output = kStoresDirectly ? to.in_tensor(teams.own) : to.data() + teams.own * length;
 
     await_turn();
     from.fetch();
@@ -225,7 +227,8 @@ __global__ void __launch_bounds__(256) rows(const Arguments a) {
                 store_part(output + at, bits, 0, end - at);
         }
     });
-    to.store();
+    if (!kStoresDirectly)
+        to.store();
 }
 
 struct State {
@@ -263,13 +266,13 @@ visops_status prepare(vo_kernel *kernel) {
     vo_norm_ask_for_weights(kernel);
     const int size = element_bytes(kernel->problem);
     const int widening = int(visops_dtype_size(shape.weight_dtype)) / size;
-    const int limits = int(bytes | vo_max(kernel->problem->desc.common.align, size) | kPackBytes);
-    const int word_bytes = limits & -limits;
+    const int word_bytes = widest_word(kernel->problem, bytes);
     // The stray values in a row's last pack may look up weights past the last.
     const int64_t table_bytes = (threads / lanes * shape.width + kPackBytes) * sizeof(Affine);
     state.rows = {int(shape.width * shape.pixels),
                   threads / lanes,
                   per_element ? 2 * widening * packs : packs_for(table_bytes),
+
                   word_bytes,
                   Divisor(int(vo_max(bytes / word_bytes, 1))),
                   Divisor(int(vo_min(shape.groups, threads / lanes)))};
@@ -278,6 +281,9 @@ visops_status prepare(vo_kernel *kernel) {
     const bool aligned = word_bytes == kPackBytes;
     const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
+        if (per_element && aligned && kernel->problem->desc.common.align == 32) // TEMPORARY
+            return widening > 1 ? rows<T, ChannelWeights<T, float, true>, true, true>
+                                : rows<T, ChannelWeights<T, T, true>, true, true>;
         if (per_element && widening > 1)
             return aligned ? rows<T, ChannelWeights<T, float, true>, true>
                            : rows<T, ChannelWeights<T, float, false>, false>;

@@ -25,6 +25,7 @@ struct Slicing {
     int packs;           // of a slice
     int threads;         // that take packs; in channels-last, each meets the same channels in all
     int slice_pixels;    // in channels-last
+    int word_bytes;      // that a pixel is aligned to
     WideDivisor pixels;
     Divisor width;
     Division<int> stride; // from a thread's pack to its next, in planes and pixels
@@ -58,6 +59,7 @@ struct Slicing {
         packs = int(slice);
         threads = int(block_threads / r.period * r.period);
         slice_pixels = int(slice * kPackBytes / size / r.channels);
+        word_bytes = widest_word(problem, r.channels * size);
         pixels = WideDivisor(shape.pixels);
         width = Divisor(int(shape.width));
         const int distance = threads * kPackBytes / size;
@@ -171,6 +173,9 @@ struct Slice {
     __device__ T input_edge(int index) const { return input[span.edge(index)]; }
     __device__ T &output_edge(int index) const { return output[span.edge(index)]; }
 
+    // Of packs that are aligned.
+    __device__ uint4 load(const T *from) const { return *reinterpret_cast<const uint4 *>(from); }
+
     __device__ __forceinline__ void store(T *to, uint4 bits) const {
         if (a.slicing.streams)
             __stcs(reinterpret_cast<uint4 *>(to), bits);
@@ -191,11 +196,10 @@ struct Slice {
     }
 };
 
-// A slice of a scattered region, whose packs move an element at a time.
+// A slice of a scattered region, whose packs move in narrower words.
 template <typename T>
 struct ScatteredSlice : Slice<T, true> {
     using Slice<T, true>::a;
-    using Elements = Pack<T, kVector<T>>;
 
     __device__ ScatteredSlice(const Sliced &sliced, int64_t region, int rank)
         : Slice<T, true>(sliced, region, rank),
@@ -210,24 +214,38 @@ struct ScatteredSlice : Slice<T, true> {
         return this->output[edge_offset(a.output, index)];
     }
 
-    __device__ __forceinline__ uint4 load(int pack) const {
-        Elements elements;
+    __device__ __forceinline__ uint4 load(const T *from) const {
+        uint4 bits;
+        with_word<T>(a.slicing.word_bytes, [&](auto word) {
+            Words<decltype(word)> words;
 #pragma unroll
-        for (int i = 0; i < kVector<T>; i++)
-            elements[i] = element(pack, i);
-        return bit_cast<uint4>(elements);
+            for (int i = 0; i < kPackBytes / int(sizeof word); i++)
+                words[i] = *reinterpret_cast<const decltype(word) *>(
+                    from + lane_offset(a.input, i * sizeof word / sizeof(T)));
+            bits = bit_cast<uint4>(words);
+        });
+        return bits;
     }
 
     __device__ __forceinline__ void store(T *to, uint4 bits) const {
+        with_word<T>(a.slicing.word_bytes, [&](auto word) {
+            const auto words = bit_cast<Words<decltype(word)>>(bits);
 #pragma unroll
-        for (int i = 0; i < kVector<T>; i++)
-            to[lane_offset(a.output, i)] = bit_cast<Elements>(bits)[i];
+            for (int i = 0; i < kPackBytes / int(sizeof word); i++)
+                *reinterpret_cast<decltype(word) *>(
+                    to + lane_offset(a.output, i * sizeof word / sizeof(T))) = words[i];
+        });
     }
 
   private:
+    template <typename Word>
+    using Words = Pack<Word, kPackBytes / sizeof(Word)>;
+
     __device__ int64_t lane_offset(const Spacing &spacing, int lane) const {
+        int channel = channel_;
+        asm volatile("" : "+r"(channel)); // or all lanes' offsets would be kept, and spill
         return lane +
-               int64_t(divide(channel_ + lane, a.slicing.channels).quotient) * int(spacing.gap);
+               int64_t(divide(channel + lane, a.slicing.channels).quotient) * int(spacing.gap);
     }
 
     // The edges are all in the tail, which counts back from the region's last element.
