@@ -42,12 +42,12 @@ def _mode() -> bool | None:
     return _is_recording()
 
 
-def _check_like(tensor: torch.Tensor) -> Check:
+def _check_like(*tensors: torch.Tensor) -> Check:
     """Dynamo's guard: type, dtype, device, sizes, strides, `requires_grad` and the negative bit."""
     guards = getattr(torch._C._dynamo.guards, "TensorGuards", None)
     if guards is None:
-        return lambda _other: False  # calls stay right, and are never repeated
-    check: Check = guards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        return lambda *_others: False  # calls stay right, and are never repeated
+    check: Check = guards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
     return check
 
 

@@ -20,6 +20,7 @@ from visops._native import DTYPES, Error
 from visops._plan import Plan
 from visops._request import Request, select_for
 from visops._routes import is_direct, run_directly, run_in_pytorch
+from visops._shortcut import Arguments
 
 
 def _word(name: str, value: Any) -> str:
@@ -166,15 +167,16 @@ def make_function(info: OperatorInfo) -> Callable[..., Any]:
     calls: Calls = {}
 
     def function(*arrays: Array, **named: Any) -> Array:
-        if not arrays and first in named:  # the cache files a call under its first value
+        if not arrays and first in named:  # the cache files a call under its first argument
             arrays = (named.pop(first),)
         mode = PyTorch.mode()
-        key, values = (mode, len(arrays), tuple(named)), (*arrays, *named.values())
-        if mode is not None and (result := repeat(calls, key, values)) is not None:
+        if mode is not None and (result := repeat(calls, mode, arrays, named)) is not None:
             return result
         line, given = parameters.sort(arrays, named)
         if is_direct(given):
-            miss = Miss(calls, key, values, [*parameters.operands[: len(arrays)], *named], True)
+            miss = Miss(
+                calls, mode, Arguments(parameters.operands, arrays, named, {}), selects=True
+            )
             return run_directly(select_for(line, given), given, None, miss)
         request = Request(line, parameters.operands, parameters.outputs)
         return run_in_pytorch(request, given, None, ())

@@ -16,6 +16,7 @@ FROM_WHEEL = (PACKAGE / "libvisops.so").exists()
 MAX_RANK = 8
 PACKED_ALIGNMENT = 256  # of the data in a visops_packed
 DEVICE_CUDA = 2
+INVALID_ARGUMENT = 1
 ROLES = ("input", "weight", "output", "unused")
 MATHS = ("full", "tf32", "split")
 BACKENDS = ("any", "cpu", "cuda", "cublaslt")

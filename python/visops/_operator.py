@@ -27,6 +27,7 @@ from visops._native import PACKED_ALIGNMENT, Error, Tensor, axis_order
 from visops._request import select_for
 from visops._selection import follow_recipe, selector_for_shapes
 from visops._shapes import example, output_forms
+from visops._shortcut import Arguments
 
 TRAINED = "(trained)"  # a weight that was packed, for autograd alone
 
@@ -106,12 +107,12 @@ def _run(
     recipe: str, names: str, tensors: Tensors, layout: str, absent: int, _is_trained: bool
 ) -> Tensors:
     given, data = _operands(names, tensors)
-    key, values = (recipe, names, layout, absent), (*given.values(), data)
-    if (result := repeat(graph_calls, key, values)) is not None:
+    key, arrays = (recipe, names, layout, absent), (*given.values(), data)
+    if (result := repeat(graph_calls, key, arrays, {})) is not None:
         return list(result) if isinstance(result, tuple) else [result]
     kernel = select_for(recipe, given) if _is_request(recipe) else follow_recipe(recipe, layout)
     packed = None if data is None else _packed(kernel, data, layout, absent)
-    miss = Miss(graph_calls, key, values, [*given, PACKED], _is_request(recipe))
+    miss = Miss(graph_calls, key, Arguments([*given, PACKED], arrays, {}, {}), _is_request(recipe))
     is_copied = packed is not None and packed.data is not data
     return _run_conforming(kernel, given, packed, None if is_copied else miss)
 

@@ -13,6 +13,7 @@ from visops._kernel import Kernel, Operands, Packed
 from visops._native import Error
 from visops._routes import hides_memory, is_direct, run_directly, run_in_pytorch
 from visops._selection import follow_recipe
+from visops._shortcut import Arguments
 
 Placement = tuple[list[int], int]  # strides, and the bytes past an aligned address
 
@@ -31,7 +32,6 @@ class Plan:
         self._bound = bound or {}
         self._packed = packed
         self._trained = trained  # those of the packed weights that need a gradient
-        self._held = (*self._bound.values(), *([packed.data] if packed else []))
         self._calls: Calls = {}
         self.device = kernel.device
         self.problem = kernel.problem
@@ -73,9 +73,7 @@ class Plan:
         Outputs that are not given are allocated like the inputs.
         """
         mode = PyTorch.mode()
-        key = mode, len(arrays), tuple(operands)
-        values = (*arrays, *operands.values(), *self._held) if operands else arrays + self._held
-        if mode is not None and (result := repeat(self._calls, key, values)) is not None:
+        if mode is not None and (result := repeat(self._calls, mode, arrays, operands)) is not None:
             return result
         named = self._named(arrays, operands) if arrays else operands
         given = self._with_bound(named)
@@ -85,10 +83,9 @@ class Plan:
             return run_in_pytorch(self._kernel, given, self._packed, self._trained)
         # No check would see a packed weight start to need a gradient again.
         calls = {} if mode and self._trained else self._calls
-        names = [*named, *self._bound, PACKED][: len(values)]
-        return run_directly(
-            self._kernel, given, self._packed, Miss(calls, key, values, names, False)
-        )
+        held = self._bound | ({PACKED: self._packed.data} if self._packed else {})
+        miss = Miss(calls, mode, Arguments(list(named), arrays, operands, held), selects=False)
+        return run_directly(self._kernel, given, self._packed, miss)
 
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed.

@@ -35,14 +35,13 @@ def test_results_are_jax_arrays(dtype, rows, place):
 
 
 def test_neither_operands_nor_results_are_copied(monkeypatch):
-    x, seen, run = jnp.asarray(X), [], visops._call.Call.run
+    x, seen, run = jnp.asarray(X), [], visops._native.unchecked_run()
 
-    def spy(call, buffers):
-        result = run(call, buffers)
-        seen.extend(each.tensor.data for each in (*buffers, result))
-        return result
+    def spy(plan, args):
+        seen.extend(tensor.contents.data for tensor in args._obj.tensors[:2])
+        return run(plan, args)
 
-    monkeypatch.setattr(visops._call.Call, "run", spy)
+    monkeypatch.setattr(visops._native, "unchecked_run", lambda: spy)
     y = ops.gelu(x)
     assert seen == [x.unsafe_buffer_pointer(), y.unsafe_buffer_pointer()]
     assert y.shape == x.shape

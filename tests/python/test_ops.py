@@ -134,6 +134,10 @@ def test_a_call_that_differs_in_any_way_is_not_taken_for_a_repeat():
         ops.linear(X, W, output=y)
     ops.linear(X, W, None)
     np.testing.assert_array_equal(ops.linear(X, W, B), X @ W.T + B)
+    ops.linear(X, weight=W, act="relu")
+    np.testing.assert_array_equal(ops.linear(X, weight=W), X @ W.T)
+    np.testing.assert_array_equal(ops.linear(X, weight=W, bias=B), X @ W.T + B)
+    np.testing.assert_array_equal(ops.linear(X, weight=W, bias=None), X @ W.T)
     axes = [0]
     ops.reverse(X, axes=axes)
     axes[0] = 1
