@@ -70,6 +70,8 @@ typedef struct vo_device {
     vo_allowance allowed; // when the device was opened
     visops_parallel_for_fn parallel_for;
     void *parallel_for_user;
+    // 0, or the most that a call allows. `threads` still divides the work, so this changes no bit.
+    int thread_limit;
 } vo_device;
 
 VO_BEGIN_C

@@ -53,6 +53,7 @@ visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
     VO_TRY(import_args(plan, args, &checked->args));
     const vo_operator *op = plan->problem.op;
     checked->live = plan->problem;
+    checked->kernel = &plan->kernel;
     for (const vo_field *field = op->fields; field->name; field++) {
         const visops_tensor *tensor =
             field->flags & VO_LIVE ? vo_given(checked, field->live_operand) : NULL;

@@ -8,6 +8,7 @@ typedef struct vo_checked {
     visops_args args;
     vo_problem live;                         // the plan's problem at this call's counts
     visops_tensor expected[VO_MAX_OPERANDS]; // the operands at those counts
+    const vo_kernel *kernel;                 // the plan's, or a copy with the call's own threads
     vo_call call;
 } vo_checked;
 

@@ -1,23 +1,21 @@
 // The entry points that take arguments: running, checking and packing.
 #include "arch/float_mode.h"
-#include "arch/parallel.h"
 #include "plans/arguments.h"
 #include "plans/weights.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-// A plan as one call sees it. Kernels reach threads through their device, and the plan itself is
-// shared, so a call that brings threads runs a copy.
-typedef struct call_plan {
-    vo_call_device device;
-    _Alignas(visops_plan) char plan[sizeof(visops_plan)];
-} call_plan;
+// Kernels reach threads through their device, and a plan is shared. So a call that brings threads
+// runs a copy of both.
+typedef struct kernel_copy {
+    vo_kernel kernel;
+    vo_device device;
+} kernel_copy;
 
-// Points `plan` at `copy` if the call has threads of its own.
-static visops_status adopt_threads(const visops_plan **plan, const visops_threads *given,
-                                   call_plan *copy) {
-    const vo_device *device = (*plan)->kernel.device;
+static visops_status adopt_threads(vo_checked *checked, kernel_copy *copy) {
+    const visops_threads *given = checked->args.threads;
+    const vo_device *device = checked->kernel->device;
     if (!given || device->identity.kind != VISOPS_DEVICE_CPU)
         return VISOPS_OK;
     visops_threads threads = VISOPS_THREADS_INIT;
@@ -25,14 +23,15 @@ static visops_status adopt_threads(const visops_plan **plan, const visops_thread
                             sizeof threads));
     if (threads.count < 0)
         return vo_invalid("threads has the count %" PRId64 ": must be 0 or more", threads.count);
-    vo_call_device_init(
-        &copy->device, device,
-        (vo_thread_source){threads.parallel_for, threads.parallel_for_user, threads.count});
-    const size_t start = offsetof(visops_plan, context); // other threads may change `references`
-    memcpy(copy->plan + start, (const char *)*plan + start, sizeof copy->plan - start);
-    visops_plan *copied = (visops_plan *)copy->plan;
-    copied->kernel.device = &copy->device.device;
-    *plan = copied;
+    copy->device = *device;
+    copy->device.thread_limit = (int)vo_min(threads.count, device->threads);
+    if (threads.parallel_for) {
+        copy->device.parallel_for = threads.parallel_for;
+        copy->device.parallel_for_user = threads.parallel_for_user;
+    }
+    copy->kernel = *checked->kernel;
+    copy->kernel.device = &copy->device;
+    checked->kernel = &copy->kernel;
     return VISOPS_OK;
 }
 
@@ -40,8 +39,8 @@ visops_status visops_can_implement(const visops_plan *plan, const visops_args *a
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
     VO_TRY(vo_check_call(plan, args, &checked));
-    call_plan copy;
-    VO_TRY(adopt_threads(&plan, checked.args.threads, &copy));
+    kernel_copy copy;
+    VO_TRY(adopt_threads(&checked, &copy));
     int previous;
     VO_TRY(vo_device_enter(plan->kernel.device, &previous));
     const visops_status status = vo_check_places(plan, &checked.call);
@@ -52,15 +51,15 @@ visops_status visops_can_implement(const visops_plan *plan, const visops_args *a
 static visops_status launch(const visops_plan *plan, vo_checked *checked) {
     if (plan->widens && !checked->args.packed)
         VO_TRY(vo_widen_weights(plan, checked));
-    return plan->kernel.variant->run(&plan->kernel, &checked->call);
+    return plan->kernel.variant->run(checked->kernel, &checked->call);
 }
 
 visops_status visops_run(const visops_plan *plan, const visops_args *args) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
     VO_TRY(vo_check_call(plan, args, &checked));
-    call_plan copy;
-    VO_TRY(adopt_threads(&plan, checked.args.threads, &copy));
+    kernel_copy copy;
+    VO_TRY(adopt_threads(&checked, &copy));
     if (!checked.call.desc)
         return VISOPS_OK;
     int previous;
@@ -99,8 +98,8 @@ visops_status visops_pack(const visops_plan *plan, const visops_args *args, void
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
     VO_TRY(vo_check_counts(plan, args, &checked));
-    call_plan copy;
-    VO_TRY(adopt_threads(&plan, checked.args.threads, &copy));
+    kernel_copy copy;
+    VO_TRY(adopt_threads(&checked, &copy));
     if (!packed || packed->struct_size != sizeof *packed)
         return vo_invalid("packed is not set up with VISOPS_PACKED_INIT");
     const uint64_t needed = visops_plan_packed_size(plan);

@@ -71,7 +71,7 @@ static visops_status gather(const visops_plan *plan, int operand, vo_checked *ch
     const visops_dtype dtype = plan->kernel.weight_dtypes[operand];
     checked->call.data[operand] = to;
     checked->expected[operand].dtype = dtype;
-    return vo_gather(plan->kernel.device, vo_given(checked, operand), dtype, to,
+    return vo_gather(checked->kernel->device, vo_given(checked, operand), dtype, to,
                      checked->call.stream);
 }
 
@@ -106,7 +106,7 @@ static visops_status pack_through(const visops_plan *plan, vo_checked *checked, 
         VO_TRY(gather(plan, i, checked, staging));
         staging += room_for(&plan->kernel, i, &plan->tensors[i]);
     }
-    return plan->kernel.variant->pack(&plan->kernel, &checked->call, packed);
+    return plan->kernel.variant->pack(checked->kernel, &checked->call, packed);
 }
 
 visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char *packed) {

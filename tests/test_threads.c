@@ -1,7 +1,6 @@
 // How many threads a context takes among a host's threads and limits, and the pool that holds them.
 #include "tests/hosts.h"
 
-#include "arch/parallel.h"
 #include "arch/quota.h"
 
 #include <dlfcn.h>
@@ -199,11 +198,11 @@ static void note_worker(const void *argument, int64_t index, int worker) {
 
 static void a_calls_count_limits_the_pools_workers(void) {
     const visops_plan *plan = plan_gelu(with_threads(8));
-    vo_call_device limited;
-    vo_call_device_init(&limited, plan->kernel.device, (vo_thread_source){.limit = 3});
+    vo_device limited = *plan->kernel.device;
+    limited.thread_limit = 3;
     atomic_uint workers = 0, *seen = &workers;
     while (workers < 7)
-        vo_parallel(&limited.device, 8, 100, note_worker, &seen);
+        vo_parallel(&limited, 8, 100, note_worker, &seen);
     assert_int_equal(workers, 7);
 }
 
