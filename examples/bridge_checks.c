@@ -106,7 +106,7 @@ void check_hosts_threads_wrote(void) {
 const int64_t timed_shapes[TIMED_SHAPES][4] = {
     {2, 320, 64, 64}, {2, 1280, 16, 16}, {1, 256, 256, 256}};
 
-enum { ROUNDS = 3, LEAST_CALLS = 5, MOST_CALLS = 500, MOST_CONTENDERS = 4 };
+enum { ROUNDS = 5, LEAST_CALLS = 3, MOST_CALLS = 500, MOST_CONTENDERS = 6 };
 
 static double seconds(clockid_t clock) {
     struct timespec now;
@@ -140,17 +140,31 @@ static double median_us(const contender *c) {
         times[calls] = 1e6 * (seconds(CLOCK_MONOTONIC) - start);
     }
     qsort(times, calls, sizeof *times, by_value);
-    return times[calls / 2];
+    return times[calls / 2] / (c->is_chain ? CHAIN : 1);
 }
 
 typedef struct direct_call {
     visops_plan *plan;
     visops_args args;
+    visops_tensor spare; // a chain goes back and forth between this and the output
 } direct_call;
 
 static void run_directly(void *untyped) {
     const direct_call *call = untyped;
     require(visops_run(call->plan, &call->args));
+}
+
+static void run_chain_directly(void *untyped) {
+    const direct_call *call = untyped;
+    const visops_tensor *const *own = call->args.tensors,
+                               *tensors[] = {NULL, own[1], own[2], own[0]};
+    visops_args args = call->args;
+    args.tensors = tensors;
+    for (int i = 0; i < CHAIN; i++) {
+        tensors[0] = tensors[3];
+        tensors[3] = i % 2 ? own[3] : &call->spare;
+        require(visops_run(call->plan, &args));
+    }
 }
 
 void time_group_norm(const int64_t *shape, float *const *data, int threads,
@@ -170,20 +184,25 @@ void time_group_norm(const int64_t *shape, float *const *data, int threads,
     require(visops_select_for(context, GROUP_NORM_LINE, call.args.tensors, 4, NULL, &call.plan));
     call.args.workspace_size = visops_plan_workspace_size(call.plan);
     call.args.workspace = host_allocate(call.args.workspace_size);
+    call.spare = output;
+    call.spare.data = aligned_alloc(64, (size_t)(shape[0] * output.strides[0]) * sizeof(float));
+    check(call.spare.data && count + 2 <= MOST_CONTENDERS);
 
-    check(count < MOST_CONTENDERS);
-    contender all[MOST_CONTENDERS] = {{"direct", run_directly, &call}};
-    memcpy(all + 1, contenders, (size_t)count * sizeof *all);
+    contender all[MOST_CONTENDERS] = {{"direct", run_directly, &call, false},
+                                      {"direct chain", run_chain_directly, &call, true}};
+    memcpy(all + 2, contenders, (size_t)count * sizeof *all);
+    count += 2;
     double least[MOST_CONTENDERS] = {0};
     for (int round = 0; round < ROUNDS; round++)
-        for (int i = 0; i <= count; i++)
+        for (int i = 0; i < count; i++)
             least[i] = fmin(round ? least[i] : INFINITY, median_us(&all[i]));
     printf("%ldx%ldx%ldx%ld on %d threads:", (long)shape[0], (long)shape[1], (long)shape[2],
            (long)shape[3], threads);
-    for (int i = 0; i <= count; i++)
-        printf("  %s %.1f us (%.2f)", all[i].name, least[i], least[i] / least[0]);
+    for (int i = 0; i < count; i++)
+        printf("  %s %.1f us (%.2f)", all[i].name, least[i], least[i] / least[all[i].is_chain]);
     puts("");
     fflush(stdout);
+    free(call.spare.data);
     free(call.args.workspace);
     visops_plan_release(call.plan);
     visops_context_release(context);

@@ -27,6 +27,8 @@ void check_hosts_threads_wrote(void);
 
 // The images [n, c, h, w] of the timings: a UNet's large and small ones, and a VAE's.
 enum { TIMED_SHAPES = 3 };
+// Nodes that each take the last one's output, and so share the start and the end of a run.
+enum { CHAIN = 8 };
 extern const int64_t timed_shapes[TIMED_SHAPES][4];
 #define GROUP_NORM_LINE "group_norm groups=32 act=silu"
 
@@ -34,10 +36,11 @@ typedef struct contender {
     const char *name;
     void (*run)(void *argument);
     void *argument;
+    bool is_chain;
 } contender;
 
-// Prints the median time of each, and of a direct call of GROUP_NORM_LINE on visops's own threads.
-// `data` is the input, gamma, beta and the output.
+// Prints each one's time for a node, and that over the time of direct calls on visops's own
+// threads. `data` is the input, gamma, beta and the output.
 void time_group_norm(const int64_t *shape, float *const *data, int threads,
                      const contender *contenders, int count);
 // The count of threads in "--time THREADS", or 0 without arguments.

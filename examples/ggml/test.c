@@ -202,11 +202,6 @@ static void an_error_in_computing(void) {
     close_graph(&g);
 }
 
-static void do_nothing(tensor *node, int index, int count, void *user) {
-    (void)node, (void)index, (void)count, (void)user;
-}
-
-// The empty node shows what ggml takes to start and end a graph.
 static void time_shape(const int64_t *shape, int threads) {
     struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
     ggml_threadpool_t pool = ggml_threadpool_new(&parameters);
@@ -222,19 +217,22 @@ static void time_shape(const int64_t *shape, int threads) {
         for (int i = 0; i < 4; i++)
             data[i] = t[i]->data;
     }
-    graph empty = open_graph();
-    output(&empty, ggml_custom_4d(empty.ctx, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, do_nothing,
-                                  GGML_N_TASKS_MAX, NULL));
-    allocate_and_fill(&empty);
-    plan(&empty, threads, pool);
-    const contender contenders[] = {{"bridge", compute, &graphs[1]},
-                                    {"ggml", compute, &graphs[0]},
-                                    {"empty node", compute, &empty}};
+    graph chain = open_graph();
+    tensor *x = input(&chain, shape[3], shape[2], shape[1], shape[0]);
+    tensor *gamma = input(&chain, shape[1], 1, 1, 1), *beta = input(&chain, shape[1], 1, 1, 1);
+    for (int i = 0; i < CHAIN; i++)
+        x = bridged_group_norm(&chain, x, gamma, beta);
+    output(&chain, x);
+    allocate_and_fill(&chain);
+    plan(&chain, threads, pool);
+    const contender contenders[] = {{"bridge", compute, &graphs[1], false},
+                                    {"bridge chain", compute, &chain, true},
+                                    {"ggml", compute, &graphs[0], false}};
     time_group_norm(shape, data, threads, contenders, 3);
-    check(!ggml_bridge_error(graphs[1].bridge));
+    check(!ggml_bridge_error(graphs[1].bridge) && !ggml_bridge_error(chain.bridge));
     close_graph(&graphs[0]);
     close_graph(&graphs[1]);
-    close_graph(&empty);
+    close_graph(&chain);
     ggml_threadpool_free(pool);
 }
 

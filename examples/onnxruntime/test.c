@@ -424,6 +424,20 @@ static void bad_nodes(void) {
     check_failure(open_model(&m), "channels_last");
 }
 
+static model bridged_chain(int64_t channels) {
+    static const char *const values[CHAIN + 1] = {"x", "1", "2", "3", "4", "5", "6", "7", "y"};
+    model m = image_model();
+    add_constant(&m, "gamma", random_tensor(1, INTS(channels)));
+    add_constant(&m, "beta", random_tensor(2, INTS(channels)));
+    for (int i = 0; i < CHAIN; i++) {
+        add_bridge(&m, GROUP_NORM_LINE, NAMES(values[i], "gamma", "beta"), NAMES(values[i + 1]));
+        if (i)
+            add_type(&m, values[i], F32);
+    }
+    require_ort(open_model(&m));
+    return m;
+}
+
 typedef struct timed_run {
     model model;
     OrtValue *x, *y;
@@ -439,15 +453,17 @@ static void time_shape(const int64_t *shape, int threads) {
                           random_tensor(2, shape + 1, 1), random_tensor(4, shape, 4)};
     timed_run runs[] = {{bridged_group_norm(shape[1]), values[0], values[3]},
                         {own_group_norm(shape[1], true), values[0], values[3]},
-                        {standard_group_norm(shape[1]), values[0], values[3]}};
-    const contender contenders[] = {{"bridge", run_timed, &runs[0]},
-                                    {"InstanceNormalization", run_timed, &runs[1]},
-                                    {"GroupNormalization", run_timed, &runs[2]}};
+                        {standard_group_norm(shape[1]), values[0], values[3]},
+                        {bridged_chain(shape[1]), values[0], values[3]}};
+    const contender contenders[] = {{"bridge", run_timed, &runs[0], false},
+                                    {"bridge chain", run_timed, &runs[3], true},
+                                    {"InstanceNormalization", run_timed, &runs[1], false},
+                                    {"GroupNormalization", run_timed, &runs[2], false}};
     float *data[4];
     for (int i = 0; i < 4; i++)
         data[i] = data_of(values[i]);
-    time_group_norm(shape, data, threads, contenders, 3);
-    for (int i = 0; i < 3; i++)
+    time_group_norm(shape, data, threads, contenders, 4);
+    for (int i = 0; i < 4; i++)
         close_model(&runs[i].model);
     for (int i = 0; i < 4; i++)
         ort->ReleaseValue(values[i]);
