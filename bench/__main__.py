@@ -112,7 +112,7 @@ class Run:
             self._programs.tune([sweep], None, self._database)
             measured = self._programs.measure(study, sweep, f"--db={self._database}")
         else:
-            workload = SUITE if study == "scale" else ROOT / "bench/overhead.txt"
+            workload = SUITE if study == "scale" else ROOT / f"bench/{study}.txt"
             measured = self._programs.measure(study, workload)
         rows = [row | self._setup for row in measured]
         self._results.put_study(study, rows)

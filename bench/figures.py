@@ -157,7 +157,22 @@ def borrowing_table(rows: Sequence[Row]) -> str:
     return _table(rows, columns, 1, "operator")
 
 
-PROGRAM_TABLES = {"overhead": overhead_table, "scale": scale_table, "borrowing": borrowing_table}
+def pitches_table(rows: Sequence[Row]) -> str:
+    columns: Columns = {
+        "Case": lambda row: f"`{row['label']}`",
+        "Dense µs": lambda row: f"{row['dense_us']:.1f}",
+        "Halves / dense": lambda row: f"{row['halves_us'] / row['dense_us']:.2f}",
+        "Short gaps / dense": lambda row: f"{row['short_gaps_us'] / row['dense_us']:.2f}",
+    }
+    return _table(rows, columns, 1, "label")
+
+
+PROGRAM_TABLES = {
+    "overhead": overhead_table,
+    "scale": scale_table,
+    "borrowing": borrowing_table,
+    "pitches": pitches_table,
+}
 
 
 def study(kind: str, name: str) -> str:
