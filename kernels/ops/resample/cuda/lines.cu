@@ -5,7 +5,6 @@
 // Across: a thread takes one column and channel, and its taps come as four rows in each load.
 //
 // DRAM limits it on floats, and instructions on bytes under many taps.
-#include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/ops/resample/cuda/pixels.cuh"
 
 namespace vo {
@@ -29,8 +28,7 @@ struct Arguments {
     int pitch;       // of a group's line, whose last element is zeros
     ExactDivisor<int> tiles_across, tiles_down;
     Loads loads;
-    int gap;             // elements between the input's pixels, which a line leaves out
-    bool shares_sectors; // the output does, with its gaps
+    int gap; // elements between the input's pixels, which a line leaves out
 };
 
 struct Shared {
@@ -241,16 +239,6 @@ __device__ __forceinline__ T *fill(const resample_job &job, T *to, int rows) {
     return to;
 }
 
-// L2 must read a sector that is written in part, as those at a slice's ends may be.
-template <typename T>
-__device__ __forceinline__ void prefetch_ends(const resample_job &job, const T *corner, int rows,
-                                              int columns) {
-#pragma unroll 1
-    for (int end = threadIdx.x; end < 2 * rows * columns; end += blockDim.x)
-        prefetch_to_l2(corner + end / 2 / columns * job.output_row +
-                       end / 2 % columns * job.output_pixel + end % 2 * (job.channels - 1));
-}
-
 template <typename Source, typename T, int kHeld>
 __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__ Arguments a) {
     extern __shared__ uint4 memory[];
@@ -273,11 +261,6 @@ __global__ void __launch_bounds__(kMostThreads, 3) lines(const __grid_constant__
         __syncthreads();
     }
     await_turn();
-    if (!kIsFrame<Source> && a.shares_sectors)
-        prefetch_ends(job,
-                      static_cast<T *>(job.output) + image * job.output_image +
-                          y.start * job.output_row + x.start * job.output_pixel,
-                      y.count, x.count);
 
     int start = 0; // of the window, in elements
     if (rows) {
@@ -415,10 +398,6 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const resample_job &job = a.job = vo_resample_job(kernel->problem, call);
     a.loads = loads_for(job);
     a.gap = int(job.input_pixel - job.channels);
-    a.shares_sectors = job.output_pixel > job.channels &&
-                       (reinterpret_cast<uintptr_t>(job.output) |
-                        (job.output_pixel | job.channels) * visops_dtype_size(job.dtype)) %
-                           32;
     return launch(dim3(unsigned(job.images * a.tiles_down.value * a.tiles_across.value)),
                   call->stream, a);
 }
