@@ -271,6 +271,15 @@ const test_record resize_nearest2x_record = {
             {"resize_nearest2x dtype=f16 layout=nhwc c=24 h=5 w=7 n" GROWS, 3, 852200, 0},
         },
     .races = {"resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=1 c=19 h=31 w=67"},
+    .defaults =
+        {
+            {"resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=2 c=640 h=64 w=64", "slices",
+             "batch:4"},
+            {"resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=1 c=512 h=20 w=20", "slices",
+             "batch:1"},
+            {"resize_nearest2x dtype=f16 layout=nhwc pitched=1 n=4 c=24 h=256 w=256", "slices",
+             "batch:1"},
+        },
 };
 
 static void draw_reverse(vo_random *random, vo_text *line) {

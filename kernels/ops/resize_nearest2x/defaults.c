@@ -16,8 +16,9 @@ void vo_nearest_default_order(const vo_problem *problem, const vo_device *device
             VO_PREFER(order, "pixels");
         return;
     }
-    // `direct` reaches DRAM's rate only with 16-byte stores that fill whole sectors. It is left
-    // with pitched problems, which `tiles` declines.
+    if (vo_is_pitched(problem))
+        VO_PREFER(order, "slices");
+    // `direct` reaches DRAM's rate only with 16-byte stores that fill whole sectors.
     if (!vo_nearest_doubles_in_registers(d) && (d->align < 16 || pixel_bytes % SECTOR_BYTES))
         VO_PREFER(order, "tiles");
 }

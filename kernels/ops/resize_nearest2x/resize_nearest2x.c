@@ -55,6 +55,13 @@ int64_t vo_nearest_output_bytes(const vo_problem *problem) {
     return 4 * shape.rows * shape.width * shape.depth * vo_dtypes[problem->desc.common.dtype].size;
 }
 
+int vo_nearest_unit_bytes(const void *desc) {
+    const vo_desc *d = desc;
+    const int64_t size = vo_dtypes[d->dtype].size;
+    const int64_t limits = vo_nearest_shape(desc).depth * size | vo_max(d->align, size) | 16;
+    return (int)(limits & -limits);
+}
+
 bool vo_nearest_doubles_in_registers(const void *desc) {
     const visops_resize_nearest2x_desc *d = desc;
     const nearest_shape shape = vo_nearest_shape(desc);

@@ -25,6 +25,8 @@ void vo_nearest_default_order(const vo_problem *problem, const vo_device *device
 
 nearest_shape vo_nearest_shape(const void *desc);
 int64_t vo_nearest_output_bytes(const vo_problem *problem);
+// The most bytes of a pixel, up to 16, that are aligned wherever it lies.
+int vo_nearest_unit_bytes(const void *desc);
 // Whether pixels are adjacent single elements, of which a thread can load 8 bytes and store 16.
 bool vo_nearest_doubles_in_registers(const void *desc);
 VO_END_C

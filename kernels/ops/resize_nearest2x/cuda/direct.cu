@@ -60,13 +60,10 @@ struct Units {
     bool doubled;
 
     explicit Units(const vo_problem *problem) {
-        const nearest_shape shape = vo_nearest_shape(&problem->desc);
         const vo_desc &desc = problem->desc.common;
         element_bytes = int(visops_dtype_size(desc.dtype));
         doubled = vo_nearest_doubles_in_registers(&desc);
-        const int64_t limits =
-            shape.depth * element_bytes | vo_max(desc.align, element_bytes) | kPackBytes;
-        bytes = doubled ? sizeof(uint2) : int(limits & -limits);
+        bytes = doubled ? sizeof(uint2) : vo_nearest_unit_bytes(&desc);
     }
 
     int64_t count(const nearest_shape &shape) const {
