@@ -21,6 +21,7 @@ namespace {
 enum { THREADS, KIB, PACE };   // knobs; the second is the most for a slice
 constexpr int kChunkPacks = 4; // for each thread
 constexpr int kMostStages = 32;
+constexpr int kLeastTmaBytes = 512; // cp.async is faster for narrower pixels
 
 struct Schedule {
     int teams;
@@ -48,26 +49,27 @@ __device__ __forceinline__ void cp_async_pack(uint32_t to, const void *from, L2P
                      : "memory");
 }
 
-enum Design { kHinted, kPixels, kPlain }; // TEMPORARY
+// What one copy into a stage takes. For dense input, one thread asks TMA for whole chunks. With
+// gaps, each pixel's first thread asks TMA for it, or else each thread copies its own packs.
+enum class Piece { kChunk, kPixel, kPack };
 
-// A thread's walk through the chunks of all its block's slices. One thread asks TMA for dense
-// chunks. Where there are gaps, each copies its own packs, as TMA would need a copy for each pixel.
-template <typename Layout, Design kDesign>
+// A thread's walk through the chunks of all its block's slices.
+template <typename Layout, Piece kPiece>
 struct Producer {
     using T = typename Layout::Element;
-    static constexpr bool kAllCopy = std::is_same_v<Layout, Strided<T>>;
+    static constexpr bool kAllCopy = kPiece != Piece::kChunk;
 
     const Arguments &arguments;
     const Pipeline &pipeline;
     int64_t region;
     int rank;
     const T *from = nullptr;
-    int packs = 0; // of the slice, from there on
-    int fill = 0;  // of the slice
-    int loaded = 0, slice_packs = 0;
+    int packs = 0, fill = 0; // of the slice
+    int own_packs = 0;       // of those, the ones from this thread's first on
+    int loaded = 0;
     Pipeline::Cursor cursor = {};
 
-    __device__ static int count() { return kAllCopy && kDesign != kPixels ? blockDim.x : 1; }
+    __device__ static int arrivals() { return kPiece == Piece::kPack ? blockDim.x : 1; }
     __device__ static bool is_producer() { return kAllCopy || threadIdx.x == blockDim.x - 1; }
 
     // Until `total` chunks have been asked for in all.
@@ -78,13 +80,13 @@ struct Producer {
             if (fill == 0) {
                 const typename Layout::Slice slice(a, region, rank);
                 from = kAllCopy ? slice.own_input() : slice.input + slice.start;
-                packs = slice.packs - (kAllCopy ? slice.first : 0);
-                slice_packs = slice.packs;
+                packs = slice.packs;
+                own_packs = slice.packs - slice.first;
             }
             const L2Policy policy =
                 fill >= schedule.dropped ? L2Policy::evict_first() : L2Policy::evict_normal();
             if constexpr (kAllCopy)
-                copy_own_packs(schedule.chunk_of(fill), policy);
+                copy_own_pieces(schedule.chunk_of(fill), policy);
             else
                 copy_chunk(schedule.chunk_of(fill), policy);
             if (++fill == schedule.fills()) {
@@ -105,35 +107,29 @@ struct Producer {
                      pipeline.full(cursor), policy);
     }
 
-    __device__ void copy_own_packs(int chunk, L2Policy policy) const {
+    __device__ void copy_own_pieces(int chunk, L2Policy policy) const {
         const Sliced &a = arguments.sliced;
-        const int threads = a.slicing.threads, left = packs - chunk * kChunkPacks * threads;
-        const T *source = from + chunk * kChunkPacks * a.input.step;
-        const uint32_t to = pipeline.address(cursor) + threadIdx.x * kPackBytes;
-        if constexpr (kDesign == kPixels) {
-            if (threadIdx.x == blockDim.x - 1)
-                pipeline.full(cursor).arrive_expect_tx(
-                    max(0,
-                        min(slice_packs - chunk * kChunkPacks * threads, kChunkPacks * threads)) *
-                    kPackBytes);
-            if (divide(threadIdx.x * kVector<T>, a.slicing.channels).remainder == 0)
-#pragma unroll
-                for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
-                    if (i * threads < left)
-                        tma_load(to + i * threads * kPackBytes, source,
-                                 a.slicing.channels.value * int(sizeof(T)), pipeline.full(cursor),
-                                 policy);
-        } else {
+        const int threads = a.slicing.threads, chunk_packs = kChunkPacks * threads;
+        const Mbarrier full = pipeline.full(cursor);
+        const auto for_own_packs = [&](auto copy) {
+            const T *source = from + chunk * kChunkPacks * a.input.step;
+            const uint32_t to = pipeline.address(cursor) + threadIdx.x * kPackBytes;
 #pragma unroll
             for (int i = 0; i < kChunkPacks; i++, source += a.input.step)
-                if (i * threads < left) {
-                    if (kDesign == kPlain)
-                        cp_async_word(in_shared<uint4>(to) + i * threads,
-                                      reinterpret_cast<const uint4 *>(source));
-                    else
-                        cp_async_pack(to + i * threads * kPackBytes, source, policy);
-                }
-            pipeline.full(cursor).arrive_after_cp_async();
+                if (i * threads < own_packs - chunk * chunk_packs)
+                    copy(to + i * threads * kPackBytes, source);
+        };
+        if constexpr (kPiece == Piece::kPack) {
+            for_own_packs([&](uint32_t to, const T *pack) { cp_async_pack(to, pack, policy); });
+            full.arrive_after_cp_async();
+        } else {
+            if (threadIdx.x == blockDim.x - 1)
+                full.arrive_expect_tx(max(0, min(packs - chunk * chunk_packs, chunk_packs)) *
+                                      kPackBytes);
+            if (divide(threadIdx.x * kVector<T>, a.slicing.channels).remainder == 0)
+                for_own_packs([&](uint32_t to, const T *pixel) {
+                    tma_load(to, pixel, a.slicing.channels.value * int(sizeof(T)), full, policy);
+                });
         }
     }
 };
@@ -153,7 +149,7 @@ __device__ __forceinline__ void for_each_below(int end, int step, Use use) {
     }
 }
 
-template <typename Layout, Design kDesign = kHinted>
+template <typename Layout, Piece kPiece>
 __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
@@ -165,9 +161,9 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
     __shared__ Pipeline::Barriers barriers[kMostStages];
     const Pipeline pipeline = {shared_address(barriers), shared_address(scratch.held),
                                schedule.stages, chunk_packs * kPackBytes};
-    Producer<Layout, kDesign> producer = {arguments, pipeline, team, rank};
+    Producer<Layout, kPiece> producer = {arguments, pipeline, team, rank};
     if (threadIdx.x < schedule.stages)
-        pipeline.init(threadIdx.x, producer.count(), 1);
+        pipeline.init(threadIdx.x, producer.arrivals(), 1);
     __syncthreads();
     const auto grid = cooperative_groups::this_grid();
     Pipeline::Cursor oldest = {};
@@ -279,13 +275,12 @@ visops_status prepare(vo_kernel *kernel) {
     kernel->guarantee.error_bound = slicing.error_bound(problem);
     const auto function = with_layout(problem, slicing, vo_is_pitched(problem), [&](auto *layout) {
         using Layout = std::remove_pointer_t<decltype(layout)>;
-        if constexpr (std::is_same_v<Layout, Strided<typename Layout::Element>>) { // TEMPORARY
-            if (problem->desc.common.align == 32)
-                return &in_grid<Layout, kPixels>;
-            if (problem->desc.common.align == 64)
-                return &in_grid<Layout, kPlain>;
-        }
-        return &in_grid<Layout>;
+        using T = typename Layout::Element;
+        if constexpr (std::is_same_v<Layout, Strided<T>>)
+            return regions.channels * sizeof(T) >= kLeastTmaBytes ? &in_grid<Layout, Piece::kPixel>
+                                                                  : &in_grid<Layout, Piece::kPack>;
+        else
+            return &in_grid<Layout, Piece::kChunk>;
     });
     VO_TRY(launch.load(kernel->device, function, knobs[THREADS],
                        slicing.scratch_bytes + schedule.stages * chunk_bytes));

@@ -183,7 +183,8 @@ class Stretch {
     int lead_; // of the first image's `image_rows`, those before the block's
 };
 
-// kAligned: the tensors, the weights and the rows are whole packs.
+// kAligned: the tensors, the weights and the rows are whole packs. kStoresDirectly: results go from
+// registers to the output, and not through shared memory.
 template <typename T, typename Weights, bool kAligned, bool kStoresDirectly = false>
 __global__ void __launch_bounds__(256) rows(const Arguments a) {
     constexpr int N = kVector<T>;
@@ -279,9 +280,11 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(accept_blocks(vo_ceil_div(shape.images * shape.groups, state.rows.count)));
     kernel->guarantee.error_bound = norm_error_bound(kernel->problem, packs / lanes);
     const bool aligned = word_bytes == kPackBytes;
+    // A team's stores must be runs of whole sectors.
+    const bool stores_directly = per_element && aligned && lanes >= 4 && packs % 2 == 0;
     const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
-        if (per_element && aligned && kernel->problem->desc.common.align == 32) // TEMPORARY
+        if (stores_directly)
             return widening > 1 ? rows<T, ChannelWeights<T, float, true>, true, true>
                                 : rows<T, ChannelWeights<T, T, true>, true, true>;
         if (per_element && widening > 1)
