@@ -95,12 +95,13 @@ VO_INLINE bool tabulate(visops_dtype dtype, const norm_job *job, const band_rows
     table[(columns - 1) / VO_LANES] = spread((scaling){0, 0, 0});
     for (int64_t i = 0, group = 0, entry = start; i < columns; i++) {
         const int64_t channel = band->first_channel + group * width + entry;
-        const float gamma = weight_of(dtype, job->gamma, channel, 1),
+        const float gamma = weight_of(dtype, job, job->gamma, channel, 1),
                     gain = sets[group].gain * gamma;
         fits &= isnormal(gain) || gamma == 0 || isnan(sets[group].gain);
-        set_column(table, i,
-                   (scaling){sets[group].centre, gain,
-                             sets[group].shift * gamma + weight_of(dtype, job->beta, channel, 0)});
+        set_column(
+            table, i,
+            (scaling){sets[group].centre, gain,
+                      sets[group].shift * gamma + weight_of(dtype, job, job->beta, channel, 0)});
         if (++entry == width)
             entry = 0, group = group + 1 < band->groups ? group + 1 : 0;
     }

@@ -5,16 +5,10 @@
 #include "kernels/ops/norm/cpu/writer.h"
 #include "kernels/ops/norm/norm.h"
 
-typedef struct norm_weights {
-    vo_source source; // its data may be NULL
-    bool is_f32;      // and else of the data's type
-} norm_weights;
-
 typedef struct norm_job {
     norm_shape shape;
     visops_dtype dtype;
-    vo_source input;
-    norm_weights gamma, beta;
+    vo_source input, gamma, beta; // the weights' data may be NULL
     norm_outlet outlet;
 } norm_job;
 
@@ -24,11 +18,9 @@ static inline int32_t norm_should_stream(const vo_problem *problem, const vo_dev
                             norm_extent(&shape, 0) * vo_element_bytes(problem->desc.common.dtype));
 }
 
-static inline norm_weights norm_weights_of(const norm_shape *shape, const void *data) {
-    const int64_t count = shape->groups * shape->width;
-    return data ? (norm_weights){vo_source_of(shape->weight_dtype, data, count),
-                                 shape->weight_dtype == VISOPS_F32}
-                : (norm_weights){0};
+static inline vo_source norm_weights_of(const norm_shape *shape, const void *data) {
+    return data ? vo_source_of(shape->weight_dtype, data, shape->groups * shape->width)
+                : (vo_source){0};
 }
 
 // `in_whole_pixels`: the kernel writes each pixel's channels in one go.
@@ -52,20 +44,18 @@ static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call,
     return job;
 }
 
-VO_INLINE float weight_of(visops_dtype dtype, norm_weights weights, int64_t channel, float absent) {
-    const void *data = weights.source.data;
-    if (!data)
+// `dtype` is the data's.
+VO_INLINE float weight_of(visops_dtype dtype, const norm_job *job, vo_source weights,
+                          int64_t channel, float absent) {
+    if (!weights.data)
         return absent;
-    return weights.is_f32 ? vo_scalar_load(VISOPS_F32, data, channel)
-                          : vo_scalar_load(dtype, data, channel);
+    return job->shape.weight_dtype == VISOPS_F32 ? vo_scalar_load(VISOPS_F32, weights.data, channel)
+                                                 : vo_scalar_load(dtype, weights.data, channel);
 }
 
-VO_INLINE vo_vec weights_of(visops_dtype dtype, norm_weights weights, int64_t channel,
+VO_INLINE vo_vec weights_of(visops_dtype weight_dtype, vo_source weights, int64_t channel,
                             float absent) {
-    if (!weights.source.data)
-        return vo_splat(absent);
-    return dtype != VISOPS_F32 && weights.is_f32 ? vo_read(VISOPS_F32, weights.source, channel)
-                                                 : vo_read(dtype, weights.source, channel);
+    return weights.data ? vo_read(weight_dtype, weights, channel) : vo_splat(absent);
 }
 
 // Where a contiguous set starts, in a tensor with this gap.
@@ -89,13 +79,25 @@ typedef struct norm_span {
     int64_t first, count, ahead;
 } norm_span;
 
+// As vo_read_ahead, for a vector that ends within the span. Without the guard's call, a loop keeps
+// its vectors in registers.
+VO_INLINE vo_vec read_within(visops_dtype dtype, vo_source input, norm_span span, int64_t at) {
+    vo_prefetch(input.data, (span.first + at) * vo_element_bytes(dtype) + span.ahead);
+    return vo_vec_load(dtype, input.data, span.first + at);
+}
+
 // For a span within one channel.
 VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span, lane_scaling s,
                             float gamma, float beta, norm_writer *writer) {
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t count = vo_min(VO_PIECE, span.count - done);
         float *to = norm_cursor(writer);
-        for (int64_t i = 0; i < count; i += VO_LANES) {
+        int64_t i = 0;
+        for (; i + VO_LANES <= count; i += VO_LANES)
+            vo_vec_store(VISOPS_F32, to, i,
+                         vo_fma(normalise(read_within(dtype, input, span, done + i), s),
+                                vo_splat(gamma), vo_splat(beta)));
+        if (i < count) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(x, s), vo_splat(gamma), vo_splat(beta)));
@@ -104,22 +106,36 @@ VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span,
     }
 }
 
-// For a span of one pixel's channels, from `channel` on.
-VO_INLINE void write_channels(visops_dtype dtype, const norm_job *job, norm_span span,
-                              int64_t channel, lane_scaling s, norm_writer *writer) {
-    const vo_source input = job->input;
-    const norm_weights gamma = job->gamma, beta = job->beta;
+VO_INLINE void write_weighted(visops_dtype dtype, visops_dtype weight_dtype, const norm_job *job,
+                              norm_span span, int64_t channel, lane_scaling s,
+                              norm_writer *writer) {
+    const vo_source input = job->input, gamma = job->gamma, beta = job->beta;
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t end = vo_min(done + VO_PIECE, span.count);
         float *to = norm_cursor(writer);
-        for (int64_t i = done; i < end; i += VO_LANES) {
+        int64_t i = done;
+        for (; gamma.data && beta.data && i + VO_LANES <= end; i += VO_LANES)
+            vo_vec_store(VISOPS_F32, to, i - done,
+                         vo_fma(normalise(read_within(dtype, input, span, i), s),
+                                vo_vec_load(weight_dtype, gamma.data, channel + i),
+                                vo_vec_load(weight_dtype, beta.data, channel + i)));
+        for (; i < end; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i - done,
-                         vo_fma(normalise(x, s), weights_of(dtype, gamma, channel + i, 1),
-                                weights_of(dtype, beta, channel + i, 0)));
+                         vo_fma(normalise(x, s), weights_of(weight_dtype, gamma, channel + i, 1),
+                                weights_of(weight_dtype, beta, channel + i, 0)));
         }
         norm_advance(writer, end - done);
     }
+}
+
+// For a span of one pixel's channels, from `channel` on.
+VO_INLINE void write_channels(visops_dtype dtype, const norm_job *job, norm_span span,
+                              int64_t channel, lane_scaling s, norm_writer *writer) {
+    if (dtype == VISOPS_F32 || job->shape.weight_dtype == VISOPS_F32)
+        write_weighted(dtype, VISOPS_F32, job, span, channel, s, writer);
+    else
+        write_weighted(dtype, dtype, job, span, channel, s, writer);
 }
 
 // For a span of a contiguous set, which starts at this pixel of this channel.
@@ -132,8 +148,9 @@ VO_INLINE void write_set(visops_dtype dtype, const norm_job *job, norm_span span
     }
     for (int64_t left = span.count; left; left -= span.count, span.first += span.count, pixel = 0) {
         span.count = vo_min(pixels - pixel, left);
-        write_pixels(dtype, job->input, span, spread(s), weight_of(dtype, job->gamma, channel, 1),
-                     weight_of(dtype, job->beta, channel, 0), writer);
+        write_pixels(dtype, job->input, span, spread(s),
+                     weight_of(dtype, job, job->gamma, channel, 1),
+                     weight_of(dtype, job, job->beta, channel, 0), writer);
         channel++;
     }
 }
@@ -145,7 +162,12 @@ VO_INLINE void write_columns(visops_dtype dtype, vo_source input, norm_span span
     for (int64_t done = 0; done < span.count; done += VO_PIECE) {
         const int64_t count = vo_min(VO_PIECE, span.count - done);
         float *to = norm_cursor(writer);
-        for (int64_t i = 0; i < count; i += VO_LANES) {
+        int64_t i = 0;
+        for (; i + VO_LANES <= count; i += VO_LANES)
+            vo_vec_store(VISOPS_F32, to, i,
+                         vo_fma(normalise(read_within(dtype, input, span, done + i), *columns++),
+                                vo_splat(gamma), vo_splat(beta)));
+        if (i < count) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(x, *columns++), vo_splat(gamma), vo_splat(beta)));
@@ -163,7 +185,7 @@ VO_INLINE void write_tile(visops_dtype dtype, const norm_job *job, const column_
         const norm_span span = {tile->first + row * stride, tile->columns, ahead};
         norm_start_run(writer, span.first, span.count, stride);
         write_columns(dtype, row_source(dtype, job->input, tile, span.first), span, columns,
-                      weight_of(dtype, job->gamma, channel, 1),
-                      weight_of(dtype, job->beta, channel, 0), writer);
+                      weight_of(dtype, job, job->gamma, channel, 1),
+                      weight_of(dtype, job, job->beta, channel, 0), writer);
     }
 }

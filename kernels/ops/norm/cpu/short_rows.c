@@ -101,12 +101,11 @@ static void short_task(const void *argument, int64_t task, int worker) {
     job.input = vo_source_before(job.dtype, job.input,
                                  set_start(&job.shape, end - 1, job.shape.input_gap) + size);
     wide_weights weights;
-    VO_WITH_CONSTANT_DTYPE(job.dtype, widen_weights(DTYPE, &job, &weights));
+    VO_WITH_CONSTANT_DTYPE(job.shape.weight_dtype, widen_weights(DTYPE, &job, &weights));
     if (weights.present) {
-        job.gamma =
-            (norm_weights){vo_source_of(VISOPS_F32, weights.gamma, VO_COUNT(weights.gamma)), true};
-        job.beta =
-            (norm_weights){vo_source_of(VISOPS_F32, weights.beta, VO_COUNT(weights.beta)), true};
+        job.shape.weight_dtype = VISOPS_F32;
+        job.gamma = norm_weights_of(&job.shape, weights.gamma);
+        job.beta = norm_weights_of(&job.shape, weights.beta);
     }
     norm_writer writer;
     norm_open(&writer, &job.outlet);
