@@ -79,8 +79,14 @@ typedef struct norm_span {
     int64_t first, count, ahead;
 } norm_span;
 
-// As vo_read_ahead, for a vector that ends within the span. Without the guard's call, a loop keeps
-// its vectors in registers.
+// How many of the elements from the span's first on start a vector that ends within the source.
+VO_INLINE int64_t safe_starts(visops_dtype dtype, vo_source input, norm_span span) {
+    return (int64_t)((size_t)(input.end - input.data) / (size_t)vo_element_bytes(dtype)) -
+           span.first - VO_LANES + 1;
+}
+
+// As vo_read_ahead, for such a vector. Without the guard's call, a loop keeps its vectors in
+// registers.
 VO_INLINE vo_vec read_within(visops_dtype dtype, vo_source input, norm_span span, int64_t at) {
     vo_prefetch(input.data, (span.first + at) * vo_element_bytes(dtype) + span.ahead);
     return vo_vec_load(dtype, input.data, span.first + at);
@@ -93,11 +99,12 @@ VO_INLINE void write_pixels(visops_dtype dtype, vo_source input, norm_span span,
         const int64_t count = vo_min(VO_PIECE, span.count - done);
         float *to = norm_cursor(writer);
         int64_t i = 0;
-        for (; i + VO_LANES <= count; i += VO_LANES)
+        for (const int64_t safe = vo_min(count, safe_starts(dtype, input, span) - done); i < safe;
+             i += VO_LANES)
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(read_within(dtype, input, span, done + i), s),
                                 vo_splat(gamma), vo_splat(beta)));
-        if (i < count) {
+        for (; i < count; i += VO_LANES) {
             const vo_vec x = vo_read_ahead(dtype, input, span.first + done + i, span.ahead);
             vo_vec_store(VISOPS_F32, to, i,
                          vo_fma(normalise(x, s), vo_splat(gamma), vo_splat(beta)));

@@ -64,6 +64,7 @@ VO_INLINE void write_widened(visops_dtype dtype, vo_source input, norm_span span
 
 // For sets that are evenly spaced in the input and, but for the gaps that the writer skips,
 // adjacent in the output.
+// With `weights`, each set is one pixel.
 VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, const wide_weights *weights,
                               int64_t set, int64_t end, norm_writer *writer) {
     const int64_t width = job->shape.width, size = width * job->shape.pixels;
@@ -71,14 +72,13 @@ VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, const wid
     const int64_t ahead =
         ahead_by(job, vo_max(VO_LANES * size * vo_element_bytes(dtype), VO_LOOKAHEAD));
     const int64_t stride = size + (job->shape.groups == 1 ? job->shape.input_gap : 0);
-    const bool by_channel = weights->present && job->shape.pixels == 1;
     norm_span span = {set_start(&job->shape, set, job->shape.input_gap), size, ahead};
     for (int64_t channel = set * width % channels; set < end; set += VO_LANES) {
         const int64_t sets = vo_min(VO_LANES, end - set);
         const lane_scaling lanes = measure_sets(dtype, job, span.first, sets, size, stride);
         for (int64_t i = 0; i < sets; i++, span.first += stride) {
             const scaling s = {lanes.centre[i], lanes.gain[i], lanes.shift[i]};
-            if (by_channel)
+            if (weights)
                 write_widened(dtype, job->input, span, weights->gamma + channel,
                               weights->beta + channel, spread(s), writer);
             else
@@ -86,6 +86,15 @@ VO_INLINE void normalise_sets(visops_dtype dtype, const norm_job *job, const wid
             channel = channel + width < channels ? channel + width : 0;
         }
     }
+}
+
+// Apart from the other, whose many loops would take this one's registers.
+__attribute__((noinline, nonnull)) static void normalise_pixels(const norm_job *job,
+                                                                const wide_weights *weights,
+                                                                int64_t set, int64_t end,
+                                                                norm_writer *writer) {
+    const norm_job own = *job;
+    VO_WITH_CONSTANT_DTYPE(own.dtype, normalise_sets(DTYPE, &own, weights, set, end, writer));
 }
 
 static int64_t sets_per_task(const norm_job *job) {
@@ -115,8 +124,11 @@ static void short_task(const void *argument, int64_t task, int worker) {
     for (int64_t set = first, stop; set < end; set = stop) {
         stop = stops ? vo_min(vo_round_up(set + 1, groups), end) : end;
         norm_seek(&writer, set_start(&job.shape, set, job.shape.output_gap));
-        VO_WITH_CONSTANT_DTYPE(job.dtype,
-                               normalise_sets(DTYPE, &job, &weights, set, stop, &writer));
+        if (weights.present && job.shape.pixels == 1)
+            normalise_pixels(&job, &weights, set, stop, &writer);
+        else
+            VO_WITH_CONSTANT_DTYPE(job.dtype,
+                                   normalise_sets(DTYPE, &job, NULL, set, stop, &writer));
     }
     norm_close(&writer);
 }
