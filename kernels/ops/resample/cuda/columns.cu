@@ -1,6 +1,7 @@
 // Resampling straight from global memory, for any size. A thread walks down a band of one column,
 // in one channel or a pack of them. It sums each source row across once, and keeps the last two.
 // DRAM limits it in packs, and otherwise instructions and the latency of its loads.
+#include "kernels/cuda/sectors.cuh"
 #include "kernels/ops/resample/cuda/pixels.cuh"
 
 namespace vo {
@@ -15,6 +16,7 @@ struct Arguments {
     int rows;
     int64_t bands, blocks_in_band, items;
     WideDivisor fastest, slowest; // columns and packs, one way round or the other
+    bool shares_sectors;          // the output does, with its gaps
 };
 
 template <typename Source, int N>
@@ -66,6 +68,13 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
                                    own);
     T *to = static_cast<T *>(job.output) + image * job.output_image + c * job.output_channel +
             top * job.output_row + x * job.output_pixel;
+    if (N > 1 && a.shares_sectors && (!c || c + N == job.channels)) {
+#pragma unroll 1
+        for (int y = 0; y < rows; y++)
+            if (const auto *pack = reinterpret_cast<uint4 *>(to + y * job.output_row);
+                is_in_shared_sector(pack, !c, c + N == job.channels))
+                prefetch_to_l2(pack);
+    }
 
     Pack<float, N> older = {}, newer = {};
     int older_row = -1, newer_row = -1;
@@ -91,8 +100,10 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
         }
         if constexpr (N == 1)
             store_streaming(to, T(kIsFrame<Source> && !count ? job.fill : channel.finish(sums[0])));
+        else if (const uint4 bits = narrow<T>(whole_mean<T>(sums)); a.shares_sectors)
+            *reinterpret_cast<uint4 *>(to) = bits; // so that it waits in L2 for its sector's rest
         else
-            store_streaming(reinterpret_cast<uint4 *>(to), narrow<T>(whole_mean<T>(sums)));
+            store_streaming(reinterpret_cast<uint4 *>(to), bits);
     }
 }
 
@@ -142,14 +153,17 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int rows = kernel->config.values[ROWS];
     const int64_t packs = job.channels / resample_pack_length(kernel->problem, &job),
                   items = job.images * job.width * packs;
+    const int64_t size = visops_dtype_size(job.dtype);
     const bool is_interleaved = job.output_channel == 1;
-    const Arguments a = {job,
-                         rows,
-                         vo_ceil_div(job.height, rows),
-                         vo_ceil_div(items, kThreads),
-                         items,
-                         WideDivisor(is_interleaved ? packs : job.width),
-                         WideDivisor(is_interleaved ? job.width : packs)};
+    const Arguments a = {
+        job,
+        rows,
+        vo_ceil_div(job.height, rows),
+        vo_ceil_div(items, kThreads),
+        items,
+        WideDivisor(is_interleaved ? packs : job.width),
+        WideDivisor(is_interleaved ? job.width : packs),
+        is_interleaved && shares_sectors(job.output, job.channels * size, job.output_pixel * size)};
     return state_of<Launch<Arguments>>(kernel)(strided_grid(a.bands * a.blocks_in_band),
                                                call->stream, a);
 }

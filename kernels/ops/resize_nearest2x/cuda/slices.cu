@@ -2,14 +2,14 @@
 // units, the most bytes of a pixel that are aligned, and stores each four times. DRAM limits it.
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/pack.cuh"
-#include "kernels/cuda/ptx/memory.cuh"
+#include "kernels/cuda/sectors.cuh"
 #include "kernels/ops/resize_nearest2x/resize_nearest2x.h"
 
 namespace vo {
 namespace {
 
 enum { BATCH }; // knobs
-constexpr int kThreads = 256, kLongBatch = 4, kSectorBytes = 32;
+constexpr int kThreads = 256, kLongBatch = 4;
 
 struct Arguments {
     const void *input;
@@ -37,12 +37,10 @@ __global__ void __launch_bounds__(kThreads) slices(const Arguments a) {
         const int target = 2 * pixel + 2 * a.width.value * divide(pixel, a.width).quotient;
         units[i] = static_cast<const Unit *>(a.input)[int64_t(pixel) * a.input_pitch + within];
         targets[i] = static_cast<Unit *>(a.output) + int64_t(target) * a.output_pitch + within;
-        // L2 must read a sector that is written in part, and does better if it starts early.
         const bool is_first = !within, is_last = within + 1 == a.pixel.value;
         if (a.shares_sectors && (is_first || is_last))
             for_each_copy(targets[i], [&](Unit *to) {
-                if ((is_first && reinterpret_cast<uintptr_t>(to) % kSectorBytes) ||
-                    (is_last && reinterpret_cast<uintptr_t>(to + 1) % kSectorBytes))
+                if (is_in_shared_sector(to, is_first, is_last))
                     prefetch_to_l2(to);
             });
     }
@@ -93,7 +91,6 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int64_t size = visops_dtype_size(kernel->problem->desc.common.dtype);
     const int64_t elements = vo_nearest_unit_bytes(call->desc) / size; // in a unit
     const int64_t output_pitch = vo_pitch(call, NEAREST_OUTPUT);
-    const auto start = reinterpret_cast<uintptr_t>(call->data[NEAREST_OUTPUT]);
     const Arguments a = {.input = call->data[NEAREST_INPUT],
                          .output = call->data[NEAREST_OUTPUT],
                          .units = int(shape.rows * shape.width * shape.depth / elements),
@@ -101,9 +98,8 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
                          .width = ExactDivisor<int>(int(shape.width)),
                          .input_pitch = int(vo_pitch(call, NEAREST_INPUT) / elements),
                          .output_pitch = int(output_pitch / elements),
-                         .shares_sectors =
-                             output_pitch > shape.depth &&
-                             (start | (output_pitch | shape.depth) * size) % kSectorBytes != 0};
+                         .shares_sectors = shares_sectors(call->data[NEAREST_OUTPUT],
+                                                          shape.depth * size, output_pitch * size)};
     return state_of<Launch<Arguments>>(kernel)(
         vo_ceil_div(a.units, kernel->config.values[BATCH] * kThreads), call->stream, a);
 }
