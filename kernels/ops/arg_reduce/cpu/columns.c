@@ -5,8 +5,8 @@
 
 enum {
     TILE_BYTES = 4096,
-    MAX_TILE = TILE_BYTES / 2,
-    FOLDED_ROWS = 64 // folding leaves at least these, to hide merging the folds
+    MAX_WINNERS = TILE_BYTES / 4, // on the stack; a tile in 16 bits has twice as many columns
+    FOLDED_ROWS = 64              // folding leaves at least these, to hide merging the folds
 };
 
 typedef struct columns_job {
@@ -68,7 +68,7 @@ VO_INLINE void search_in_steps(bool narrow, const search_job *job, int64_t first
     const int64_t inner = job->desc.inner;
     const int64_t end = vo_min((chunk + 1) * job->chunk_length, job->desc.reduced);
     tile_max tile;
-    candidate winners[MAX_TILE];
+    candidate winners[MAX_WINNERS];
     for (int64_t column = 0; column < columns; column++)
         winners[column] = NO_CANDIDATE;
     for (int64_t row = chunk * job->chunk_length; row < end;) {
@@ -99,7 +99,9 @@ VO_INLINE void search_tiles(bool narrow, const columns_job *job, int64_t task) {
         if (at_once)
             search_at_once(narrow, s, first, output, columns);
         else
-            search_in_steps(narrow, s, first, output, columns, chunk);
+            for (int64_t done = 0; done < columns; done += MAX_WINNERS)
+                search_in_steps(narrow, s, first + done, output + done,
+                                vo_min(columns - done, MAX_WINNERS), chunk);
         if ((column += columns) == inner)
             slice++, column = 0;
     }

@@ -5,6 +5,9 @@
 
 enum { TILE = VO_STREAM + 1 }; // a knob, in pixels
 enum { MAX_TILE = 2048, MIN_TILE = 64 };
+enum {
+    STACK_TILE = 1536
+}; // the stack has room for so many pixels' moments, whatever the knob allows
 
 typedef struct columns_job {
     norm_job norm;
@@ -26,8 +29,8 @@ static void columns_task(const void *argument, int64_t task, int worker) {
                                                vo_min(job->tile, pixels - pixel), pixels);
         // The second takes the place of the first, as the stack may be small.
         union {
-            moments measured[MAX_TILE / VO_LANES];
-            lane_scaling scalings[MAX_TILE / VO_LANES];
+            moments measured[STACK_TILE / VO_LANES];
+            lane_scaling scalings[STACK_TILE / VO_LANES];
         } table;
         vo_measure_columns(norm->dtype, norm->input, &tile, table.measured);
         const measured_grid of = measured_in(norm, tile);
@@ -62,8 +65,9 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const norm_shape *shape = &job.norm.shape;
     const int threads = kernel->device->threads;
     // Even tiles, and enough for the threads. A pixel's result does not depend on its tile.
-    const int64_t wanted = vo_max(vo_ceil_div(shape->pixels, kernel->config.values[TILE]),
-                                  vo_ceil_div(threads, shape->images));
+    const int64_t wanted =
+        vo_max(vo_ceil_div(shape->pixels, vo_min(kernel->config.values[TILE], STACK_TILE)),
+               vo_ceil_div(threads, shape->images));
     job.tile = vo_round_up(vo_ceil_div(shape->pixels, wanted), MIN_TILE);
     job.tiles = vo_ceil_div(shape->pixels, job.tile);
     job.task_tiles =
