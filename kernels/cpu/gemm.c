@@ -98,21 +98,23 @@ typedef struct b_panel {
     int64_t next_bytes;
 } b_panel;
 
-// A panel that serves many rows is widened once, into `buffer`.
+// A panel that serves many rows is widened once, into `buffer`. Packed or not, the weights take the
+// same microkernel, as another may give a NaN the other sign.
 static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, int64_t column, range ks,
-                           float *buffer) {
+                           void *buffer) {
+    const visops_dtype dtype = rows <= FEW_ROWS ? gemm->weight_dtype : VISOPS_F32;
     const int64_t count = ks.count * NR, size = vo_element_bytes(gemm->weight_dtype);
     if (!gemm->packed) {
-        vo_gemm_pack_b(gemm, column, ks, buffer);
-        return (b_panel){VISOPS_F32, (char *)buffer, (char *)buffer, count * size};
+        vo_gemm_pack_b(gemm, column, ks, dtype, buffer);
+        return (b_panel){dtype, buffer, buffer, count * size};
     }
     const char *data =
         (const char *)gemm->packed + (column * padded_k(gemm) + ks.first * NR) * size;
     const char *next = column + NR < gemm->n ? data + NR * padded_k(gemm) * size : data;
-    if (gemm->weight_dtype == VISOPS_F32 || rows <= FEW_ROWS)
-        return (b_panel){gemm->weight_dtype, data, next, count * size};
+    if (dtype == gemm->weight_dtype)
+        return (b_panel){dtype, data, next, count * size};
     vo_widen_vectors(gemm->weight_dtype, data, count, buffer);
-    return (b_panel){VISOPS_F32, (char *)buffer, next, count * size};
+    return (b_panel){dtype, buffer, next, count * size};
 }
 
 // The packed block of A times one panel of B, into the tiles at `c`.

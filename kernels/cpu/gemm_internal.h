@@ -27,5 +27,5 @@ vo_gemm_blocks vo_gemm_fit_blocks(const vo_gemm *gemm, const vo_gemm_blocks *lar
 // Clips a block of the input into panels[rows / MR][ks / VO_LANES][MR][VO_LANES], a layout that
 // needs no transpose. `bounds` is room for ks / VO_LANES.
 void vo_gemm_pack_a(const vo_gemm *gemm, range rows, range ks, limits *bounds, float *panels);
-// panel[ks][NR] in f32, from `column` on.
-void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, float *panel);
+// panel[ks][NR] in f32 or the weights' type, from `column` on.
+void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, visops_dtype dtype, void *panel);

@@ -38,9 +38,14 @@ VO_INLINE void pack_b_as(visops_dtype dtype, const vo_gemm *gemm, int64_t column
     }
 }
 
-void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, float *panel) {
-    VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype,
-                           pack_b_as(DTYPE, gemm, column, ks, VISOPS_F32, panel));
+void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, visops_dtype dtype,
+                    void *panel) {
+    if (dtype == VISOPS_F32)
+        VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype,
+                               pack_b_as(DTYPE, gemm, column, ks, VISOPS_F32, panel));
+    else
+        VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype,
+                               pack_b_as(DTYPE, gemm, column, ks, DTYPE, panel));
 }
 
 VO_INLINE void widen_as(visops_dtype dtype, const void *from, int64_t count, float *to) {
@@ -67,7 +72,7 @@ static void pack_panel(const void *argument, int64_t panel, int worker) {
     const vo_gemm *gemm = work->gemm;
     const range ks = {0, padded_k(gemm)};
     char *to = work->panels + panel * NR * ks.count * vo_element_bytes(gemm->weight_dtype);
-    VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype, pack_b_as(DTYPE, gemm, panel * NR, ks, DTYPE, to));
+    vo_gemm_pack_b(gemm, panel * NR, ks, gemm->weight_dtype, to);
 }
 
 void vo_gemm_pack(const vo_gemm *gemm, const vo_device *device, void *packed) {
