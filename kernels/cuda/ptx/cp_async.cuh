@@ -21,6 +21,14 @@ __device__ __forceinline__ void cp_async(uint32_t to, const void *from, bool exi
                      : "memory");
 }
 
+// Of 16 bytes.
+__device__ __forceinline__ void cp_async(uint32_t to, const void *from, L2Policy policy) {
+    if constexpr (kArch >= 80)
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to),
+                     "l"(from), "l"(policy.bits)
+                     : "memory");
+}
+
 // Of 4 or 8 bytes. It takes no branch.
 template <int kBytes>
 __device__ __forceinline__ void cp_async_if(bool wanted, uint32_t to, const void *from) {

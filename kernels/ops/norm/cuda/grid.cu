@@ -42,13 +42,6 @@ struct Arguments {
     Schedule schedule;
 };
 
-__device__ __forceinline__ void cp_async_pack(uint32_t to, const void *from, L2Policy policy) {
-    if constexpr (kArch >= 80)
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to),
-                     "l"(from), "l"(policy.bits)
-                     : "memory");
-}
-
 // What one copy into a stage takes. For dense input, one thread asks TMA for whole chunks. With
 // gaps, each pixel's first thread asks TMA for it, or else each thread copies its own packs.
 enum class Piece { kChunk, kPixel, kPack };
@@ -120,7 +113,7 @@ struct Producer {
                     copy(to + i * threads * kPackBytes, source);
         };
         if constexpr (kPiece == Piece::kPack) {
-            for_own_packs([&](uint32_t to, const T *pack) { cp_async_pack(to, pack, policy); });
+            for_own_packs([&](uint32_t to, const T *pack) { cp_async(to, pack, policy); });
             full.arrive_after_cp_async();
         } else {
             if (threadIdx.x == blockDim.x - 1)
