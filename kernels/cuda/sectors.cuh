@@ -1,5 +1,5 @@
 // Output slices that share 32-byte sectors with their gaps. L2 must read a sector that is written
-// in part, and does better if it starts early.
+// in part.
 #pragma once
 
 #include "kernels/cuda/ptx/memory.cuh"

@@ -68,13 +68,6 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
                                    own);
     T *to = static_cast<T *>(job.output) + image * job.output_image + c * job.output_channel +
             top * job.output_row + x * job.output_pixel;
-    if (N > 1 && a.shares_sectors && (!c || c + N == job.channels)) {
-#pragma unroll 1
-        for (int y = 0; y < rows; y++)
-            if (const auto *pack = reinterpret_cast<uint4 *>(to + y * job.output_row);
-                is_in_shared_sector(pack, !c, c + N == job.channels))
-                prefetch_to_l2(pack);
-    }
 
     Pack<float, N> older = {}, newer = {};
     int older_row = -1, newer_row = -1;

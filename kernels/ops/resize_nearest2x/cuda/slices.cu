@@ -37,6 +37,7 @@ __global__ void __launch_bounds__(kThreads) slices(const Arguments a) {
         const int target = 2 * pixel + 2 * a.width.value * divide(pixel, a.width).quotient;
         units[i] = static_cast<const Unit *>(a.input)[int64_t(pixel) * a.input_pitch + within];
         targets[i] = static_cast<Unit *>(a.output) + int64_t(target) * a.output_pitch + within;
+        // L2 does better if it starts early on such sectors.
         const bool is_first = !within, is_last = within + 1 == a.pixel.value;
         if (a.shares_sectors && (is_first || is_last))
             for_each_copy(targets[i], [&](Unit *to) {
