@@ -39,20 +39,41 @@ visops_status vo_check_rank(const visops_plan *plan, int index, const visops_ten
                       expected->rank, shape);
 }
 
-static visops_status refuse_dtype(const visops_plan *plan, int index, visops_dtype given) {
+// A weight may be wider than its fellows only up to the data's type.
+static bool has_choice_of(const visops_plan *plan, int index, visops_dtype dtype) {
+    const vo_operand *operand = operand_of(plan, index);
+    return (uint32_t)dtype < VO_DTYPE_COUNT && operand->other_dtypes >> dtype & 1 &&
+           (operand->role != VISOPS_WEIGHT || dtype == plan->problem.desc.common.dtype);
+}
+
+static bool are_all_weights(const visops_plan *plan, const vo_checked *checked,
+                            visops_dtype dtype) {
+    for (int i = 0; i < plan->operand_count; i++) {
+        const visops_tensor *given = vo_given(checked, i);
+        if (given && plan->operands[i].role == VISOPS_WEIGHT && given->dtype != dtype &&
+            !has_choice_of(plan, i, given->dtype))
+            return false;
+    }
+    return true;
+}
+
+static visops_status refuse_dtype(const visops_plan *plan, int index, const vo_checked *checked) {
+    const visops_dtype given = vo_given(checked, index)->dtype;
     const vo_operand *operand = operand_of(plan, index);
     const visops_dtype expected = plan->tensors[index].dtype;
     const char *name = visops_dtype_name(given) ? visops_dtype_name(given) : "none";
     char choices[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(choices);
     for (visops_dtype dtype = VISOPS_F32; dtype < VO_DTYPE_COUNT; dtype++)
-        if (dtype != expected && operand->other_dtypes >> dtype & 1)
+        if (dtype != expected && has_choice_of(plan, index, dtype))
             vo_append(&text, " or %s", vo_dtypes[dtype].name);
     const vo_field *key = vo_field_find(plan->problem.op->fields, "weight_dtype");
     if (key && operand->role == VISOPS_WEIGHT) {
         vo_problem other = plan->problem;
         vo_field_set_integer(key, &other.desc, given);
-        if (given && vo_problem_settle(&other) == VISOPS_OK)
+        if (!are_all_weights(plan, checked, given))
+            vo_append(&text, " (weight_dtype is that of all weights)");
+        else if (given && vo_problem_settle(&other) == VISOPS_OK)
             vo_append(&text, " (weight_dtype=%s takes it)", name);
     }
     return vo_invalid("%s has dtype %s, expected %s%s", operand->name, name,
@@ -81,13 +102,13 @@ static visops_status unflatten(const char *name, const visops_tensor *given,
     return VISOPS_OK;
 }
 
-// Where the operand leaves the call a choice, `expected` takes the given tensor's.
-static visops_status take_dtype_and_shape(const visops_plan *plan, int index,
-                                          const visops_tensor *given, visops_tensor *expected) {
+// Where the operand leaves the call a choice, the expected tensor takes the given one's.
+static visops_status take_dtype_and_shape(const visops_plan *plan, int index, vo_checked *checked) {
     const vo_operand *operand = operand_of(plan, index);
-    if (given->dtype != expected->dtype &&
-        !((uint32_t)given->dtype < VO_DTYPE_COUNT && operand->other_dtypes >> given->dtype & 1))
-        return refuse_dtype(plan, index, given->dtype);
+    const visops_tensor *given = vo_given(checked, index);
+    visops_tensor *expected = &checked->expected[index];
+    if (given->dtype != expected->dtype && !has_choice_of(plan, index, given->dtype))
+        return refuse_dtype(plan, index, checked);
     expected->dtype = given->dtype;
     if (is_to_be_flattened(plan, index, given))
         return unflatten(operand->name, given, expected);
@@ -171,38 +192,52 @@ static visops_status take_pitches(const vo_problem *problem, int index, vo_view 
     return VISOPS_OK;
 }
 
-static bool problem_takes(vo_problem problem, int index, const visops_tensor *given) {
+// Whether the problem takes the strides of all the call's tensors, weights apart.
+static bool takes_strides(vo_problem problem, const vo_checked *checked) {
     visops_tensor tensors[VO_MAX_OPERANDS];
-    problem.desc.common.align = 1;
     if (vo_problem_settle(&problem) != VISOPS_OK)
         return false;
     problem.op->describe(&problem.desc, tensors);
-    return take_pitches(&problem, index, vo_operand_view(&problem, index), given,
-                        &tensors[index]) == VISOPS_OK &&
-           lies_as(given, &tensors[index]);
+    for (int i = 0; i < checked->args.tensor_count; i++) {
+        const visops_tensor *given = vo_given(checked, i);
+        if (!given || problem.op->operands[i].role == VISOPS_WEIGHT ||
+            given->rank + 1 < tensors[i].rank || !vo_tensor_elements(&tensors[i]))
+            continue;
+        if (take_pitches(&problem, i, vo_operand_view(&problem, i), given, &tensors[i]) !=
+                VISOPS_OK ||
+            !lies_as(given, &tensors[i]))
+            return false;
+    }
+    return true;
 }
 
-// Names the keys that would take the tensor: another layout, pitches, or both.
-static void suggest_keys(const vo_problem *live, int index, const visops_tensor *given,
-                         vo_text *text) {
-    const vo_field *pitched = vo_field_find(live->op->fields, "pitched");
-    for (int with_pitches = 0; with_pitches <= (pitched != NULL); with_pitches++) {
-        vo_problem problem = *live;
-        if (pitched)
-            vo_field_set_integer(pitched, &problem.desc, with_pitches);
-        if (with_pitches && problem_takes(problem, index, given)) {
-            vo_append(text, " (pitched=1 takes them)");
+// Names the fewest keys that would take the call: another layout, pitches, or pitches at any
+// alignment.
+static void suggest_keys(const vo_checked *checked, vo_text *text) {
+    const vo_field *fields = checked->live.op->fields, *pitched = vo_field_find(fields, "pitched");
+    const bool has_pitches = vo_is_pitched(&checked->live);
+    const char *const further[] = {"", has_pitches ? "" : " pitched=1",
+                                   has_pitches ? " align=1" : " pitched=1 align=1"};
+    vo_problem problem = checked->live;
+    for (int step = 0; step < (pitched ? VO_COUNT(further) : 1); step++) {
+        if (step == 1)
+            vo_field_set_integer(pitched, &problem.desc, 1);
+        if (step == 2)
+            problem.desc.common.align = 1;
+        if (*further[step] && takes_strides(problem, checked)) {
+            vo_append(text, " (%s takes them)", further[step] + 1);
             return;
         }
-        for (const vo_field *field = live->op->fields; field->name; field++) {
+        for (const vo_field *field = fields; field->name; field++) {
             if (field->names != vo_layout_names)
                 continue;
-            const int64_t layout = VISOPS_NCHW + VISOPS_NHWC - vo_field_integer(field, &live->desc);
+            const int64_t layout =
+                VISOPS_NCHW + VISOPS_NHWC - vo_field_integer(field, &problem.desc);
             vo_problem other = problem;
             vo_field_set_integer(field, &other.desc, layout);
-            if (problem_takes(other, index, given)) {
+            if (takes_strides(other, checked)) {
                 vo_append(text, " (%s=%s%s takes them)", field->name, vo_layout_names[layout],
-                          with_pitches ? " pitched=1" : "");
+                          further[step]);
                 return;
             }
         }
@@ -218,9 +253,9 @@ static visops_status refuse_strides(const visops_plan *plan, int index, const vo
     vo_append(&text, ", expected ");
     append_list(&text, wanted.strides, given->rank);
     if (plan->operands[index].role == VISOPS_WEIGHT)
-        vo_append(&text, " (packing takes any)");
+        vo_append(&text, " (packing takes any that are not negative)");
     else
-        suggest_keys(&checked->live, index, given, &text);
+        suggest_keys(checked, &text);
     return vo_invalid("%s has strides %s", plan->operands[index].name, message);
 }
 
@@ -272,7 +307,7 @@ visops_status vo_check_operand(const visops_plan *plan, int index, vo_checked *c
     const visops_tensor *given = vo_given(checked, index);
     if (!given)
         return accept_absence(plan, index);
-    VO_TRY(take_dtype_and_shape(plan, index, given, &checked->expected[index]));
+    VO_TRY(take_dtype_and_shape(plan, index, checked));
     if (!vo_tensor_elements(&checked->expected[index]))
         return VISOPS_OK;
     VO_TRY(check_strides(plan, index, checked));
@@ -285,7 +320,7 @@ visops_status vo_check_weight(const visops_plan *plan, int index, vo_checked *ch
     const visops_tensor *given = vo_given(checked, index);
     if (!given)
         return accept_absence(plan, index);
-    VO_TRY(take_dtype_and_shape(plan, index, given, &checked->expected[index]));
+    VO_TRY(take_dtype_and_shape(plan, index, checked));
     if (!vo_tensor_elements(&checked->expected[index]))
         return VISOPS_OK;
     for (int axis = 0; axis < given->rank; axis++) {

@@ -222,7 +222,8 @@ static int check_specimen(const vo_operator *op, int index) {
     const vo_problem problem = parse(line).problem;
     const visops_dtype own = problem.desc.common.dtype;
     unsigned dtypes = 1U << own;
-    if (dtypes & VO_FLOAT_DTYPES && is_small(&problem) && (on_cuda() || !index))
+    const bool is_mixed = strstr(line, "weight_dtype="); // which may need its own dtype
+    if (dtypes & VO_FLOAT_DTYPES && is_small(&problem) && ((on_cuda() && !is_mixed) || !index))
         dtypes = VO_FLOAT_DTYPES & vo_field_find(op->fields, "dtype")->allowed;
     else if (dtypes & VO_FLOAT_DTYPES && !is_small(&problem))
         dtypes = 1U << VISOPS_F32;

@@ -161,23 +161,30 @@ static void a_refusal_names_the_key_that_would_serve(void **state) {
     const visops_tensor rows = floats(x, SHAPE(1, 3, 8)), result = floats(y, SHAPE(3, 4));
     assert_invalid(run_linear(strided(rows, SHAPE(0, 12, 1)), result),
                    "input has strides [0, 12, 1], expected [24, 8, 1] (pitched=1 takes them)");
+    assert_invalid(run_linear(strided(rows, SHAPE(0, 9, 1)), result),
+                   "(pitched=1 align=1 takes them)");
     visops_tensor weight = strided(floats(w, SHAPE(4, 8)), SHAPE(1, 4));
-    assert_invalid(run(rows, &weight, result), "expected [8, 1] (packing takes any)");
+    assert_invalid(run(rows, &weight, result),
+                   "expected [8, 1] (packing takes any that are not negative)");
     weight.dtype = VISOPS_BF16;
     assert_invalid(run(rows, &weight, result), "expected f32 (weight_dtype=bf16 takes it)");
 
     const visops_tensor planar = floats(x, SHAPE(1, 4, 2, 3)),
                         output = floats(y, SHAPE(1, 4, 2, 3));
     const visops_tensor slice = strided(planar, SHAPE(48, 1, 24, 8));
+    const visops_tensor pixels = strided(output, SHAPE(24, 1, 12, 4));
     start("layer_norm2d dtype=f32 n=1 c=4 h=2 w=3");
-    assert_invalid(run(strided(planar, SHAPE(24, 1, 12, 4)), NULL, output),
+    assert_invalid(run(strided(planar, SHAPE(24, 1, 12, 4)), NULL, pixels),
                    "(layout=nhwc takes them)");
-    assert_invalid(run(slice, NULL, output), "(layout=nhwc pitched=1 takes them)");
-    assert_invalid(run(strided(planar, SHAPE(48, 1, 20, 4)), NULL, output), "input has strides");
+    assert_invalid(run(slice, NULL, pixels), "(layout=nhwc pitched=1 takes them)");
+    // No key takes a crop, nor two layouts.
+    assert_invalid(run(strided(planar, SHAPE(48, 1, 20, 4)), NULL, pixels), "input has strides");
+    assert_null(strstr(visops_last_error(), "takes"));
+    assert_invalid(run(planar, NULL, pixels), "output has strides");
     assert_null(strstr(visops_last_error(), "takes"));
     start("layer_norm2d dtype=f32 n=1 c=4 h=2 w=3 layout=nhwc");
     assert_invalid(run(planar, NULL, output), "(layout=nchw takes them)");
-    assert_invalid(run(slice, NULL, output), "(pitched=1 takes them)");
+    assert_invalid(run(slice, NULL, pixels), "(pitched=1 takes them)");
 
     // In place, the two are one view.
     start("layer_norm2d dtype=f32 n=1 c=4 h=2 w=3 layout=nhwc pitched=1");

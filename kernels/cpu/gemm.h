@@ -13,7 +13,8 @@ typedef struct vo_gemm_blocks {
 
 typedef struct vo_gemm {
     visops_dtype dtype;        // of the input, and of the output unless `output_is_f32`
-    visops_dtype weight_dtype; // of the bias too, and of the packed weights
+    visops_dtype weight_dtype; // also when packed
+    visops_dtype bias_dtype;
     int64_t m, n, k;
     int64_t input_pitch, output_pitch; // the weight is dense
     const void *input, *weight;

@@ -14,7 +14,7 @@ static inline void load_epilogue(const vo_gemm *gemm, int64_t column, epilogue_v
     const vo_epilogue *e = &gemm->epilogue;
     for (int64_t j = 0, at = column; j < NR_VECTORS; j++, at += VO_LANES)
         vectors->bias[j] =
-            vo_vec_load_some(gemm->weight_dtype, e->bias, at, e->bias ? gemm->n - at : 0);
+            vo_vec_load_some(gemm->bias_dtype, e->bias, at, e->bias ? gemm->n - at : 0);
     load_limits(gemm->dtype, e->clip, column, gemm->n, vectors->bounds, NR_VECTORS);
 }
 

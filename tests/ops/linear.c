@@ -51,6 +51,24 @@ static void linear_with_pitches(void **state) {
             .gaps = {[LINEAR_INPUT] = cases[i].input_gap, [LINEAR_OUTPUT] = cases[i].output_gap}});
 }
 
+static void widen_the_bias(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    visops_tensor *bias = &fixture->host[LINEAR_BIAS];
+    vo_host_ops.release(bias->data);
+    bias->dtype = VISOPS_F32;
+    assert_ok(vo_host_ops.allocate(vo_tensor_bytes(bias), &bias->data));
+    for (int64_t i = 0; i < bias->shape[0]; i++)
+        ((float *)bias->data)[i] = 1000.1F + (float)i;
+}
+
+static void a_narrow_weight_may_have_an_f32_bias(void **state) {
+    (void)state;
+    check_kernels(
+        &(kernel_case){.line = "linear dtype=f32 rows=50 in=260 out=44 bias=1 weight_dtype=bf16",
+                       .arrange = widen_the_bias,
+                       .sparse = true});
+}
+
 // The CPU widens a panel once for many rows, and as it multiplies for few.
 static void linear_with_narrow_weights(void **state) {
     (void)state;
@@ -507,6 +525,7 @@ const test_record linear_record = {
             TEST(linear_in_every_dtype),
             TEST(linear_with_pitches),
             TEST(linear_with_narrow_weights),
+            TEST(a_narrow_weight_may_have_an_f32_bias),
             TEST(linear_of_many_tiles),
         },
     .extremes =

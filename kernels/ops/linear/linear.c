@@ -103,7 +103,7 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
     for (vo_expected *element = elements; element < elements + count; element++) {
         const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
         double sum =
-            desc->bias ? vo_load(desc->weight_dtype, tensors[LINEAR_BIAS].data, column) : 0;
+            desc->bias ? vo_load(tensors[LINEAR_BIAS].dtype, tensors[LINEAR_BIAS].data, column) : 0;
         double squares = sum * sum;
         element->scale = fabs(sum);
         for (int64_t k = 0; k < desc->in; k++) {
@@ -158,7 +158,7 @@ const vo_operator vo_linear = {
                  {"weight", .role = VISOPS_WEIGHT, .sizes = "out in",
                   .stored_as = {"linear.weight", "weight"}},
                  {"bias", .role = VISOPS_WEIGHT, .switched_by = "bias",
-                  .stored_as = {"linear.bias", "bias"}},
+                  .other_dtypes = 1U << VISOPS_F32, .stored_as = {"linear.bias", "bias"}},
                  BOUND("input_min"),
                  BOUND("input_max"),
                  BOUND("output_min"),

@@ -8,6 +8,7 @@ enum { DEPTH, L2_PERCENT }; // knobs; the depth is the largest KC
 static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
     return (vo_gemm){.dtype = desc->dtype,
                      .weight_dtype = desc->weight_dtype,
+                     .bias_dtype = desc->dtype,
                      .m = desc->rows,
                      .n = desc->out,
                      .k = desc->in,
@@ -18,7 +19,7 @@ static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
 }
 
 static int64_t bias_bytes(const visops_linear_desc *desc) {
-    return desc->bias * desc->out * vo_element_bytes(desc->weight_dtype);
+    return desc->bias * desc->out * vo_element_bytes(desc->dtype);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -36,7 +37,7 @@ static visops_status prepare(vo_kernel *kernel) {
     vo_gemm_blocks *blocks = (vo_gemm_blocks *)kernel->state;
     *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
                             kernel->config.values[L2_PERCENT]);
-    kernel->weight_dtypes[LINEAR_WEIGHT] = kernel->weight_dtypes[LINEAR_BIAS] = desc->weight_dtype;
+    kernel->weight_dtypes[LINEAR_WEIGHT] = desc->weight_dtype;
     kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
     kernel->guarantee.error_bound = vo_activated_error_bound(
         desc->dtype, desc->act, (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING);

@@ -20,6 +20,7 @@ static const state *state_of(const vo_kernel *kernel) {
 static vo_gemm projection_of(const recurrent_shape *s, int64_t layer) {
     return (vo_gemm){.dtype = s->dtype,
                      .weight_dtype = s->weight_dtype,
+                     .bias_dtype = s->weight_dtype,
                      .m = s->batch * s->seq,
                      .n = recurrent_rows(s),
                      .k = recurrent_width(s, layer),
