@@ -152,7 +152,9 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
         if context.adjoint:
             first = example(names, tensors[0])
             context.order = axis_order(first.strides[: first.rank], first.rank)
-            context.save_for_backward(*tensors[1 : 1 + len(context.adjoint.shared)])
+            # Copies, as autograd would not notice a change by the library that lent an array.
+            shared = tensors[1 : 1 + len(context.adjoint.shared)]
+            context.save_for_backward(*(tensor.clone() for tensor in shared))
         return tuple(run())
 
     @staticmethod

@@ -22,7 +22,7 @@ Shortcut = Callable[[Sequence[Any], Mapping[str, Any]], Array]
 _FULL_ALIGNMENT = 16  # below it, addresses have a say in which plan a function selects
 
 _SOURCE = """
-def make(call, held, keys, checks, readers, run, note_change, refuse):
+def make(call, held, keys, checks, readers, run, note_change, refuse, is_same):
     [{keys}], [{checks}], [{readers}] = keys, checks, readers
     [{allocators}] = call.allocators.values()
     plan, idle, stream = call.kernel.pointer, call.idle, call.stream
@@ -86,7 +86,10 @@ def _maker(outline: _Outline) -> Callable[..., Shortcut]:
     conditions = [
         "len(arrays) == {} and len(named) == {}".format(*outline.counts),
         *(f"{each} is None" for each in outline.absent),
-        *(f"named[{name!r}] == key{i}" for i, name in enumerate(outline.keys)),
+        *(
+            f"(named[{name!r}] is key{i} or is_same(named[{name!r}], key{i}))"
+            for i, name in enumerate(outline.keys)
+        ),
         *(f"check{i}({_listed('array', taken)})" for i, taken in enumerate(outline.checks)),
     ]
     fill = [
@@ -114,6 +117,15 @@ def _refuse(status: int) -> None:
     """Another plan may take an address that this one does not, and else the full checks object."""
     if status != _native.INVALID_ARGUMENT:
         _native.raise_failure(status)
+
+
+def _is_same(value: Any, key: Any) -> bool:
+    """Equal values of two types may be two keys, as 0.1 and np.float16(0.1) are."""
+    if type(value) is not type(key):
+        return False
+    if isinstance(value, (tuple, list)):
+        return len(value) == len(key) and all(map(_is_same, value, key))
+    return bool(value == key)
 
 
 def _check_like(array: Array) -> Check:
@@ -183,4 +195,5 @@ def make_shortcut(call: Call, arguments: Arguments, selects: bool) -> Shortcut:
         _native.unchecked_run(),
         PyTorch.note_change,
         _refuse,
+        _is_same,
     )

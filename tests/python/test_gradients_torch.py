@@ -79,11 +79,16 @@ def test_vmap_has_it(device):
     assert torch.autograd.gradcheck(lambda x: pool(torch.stack([x, -x])), x)
 
 
-def test_the_boxes_have_none_and_must_not_change(device):
+def test_the_boxes_have_none(device):
     x, rois = draw(device)
     with pytest.raises(visops.Error, match="has no gradient for rois"):
         ops.roi_align(x, rois.clone().requires_grad_()).sum().backward()
-    y = ops.roi_align(x, rois)
-    rois += 1
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        y.sum().backward()
+
+
+def test_boxes_may_change_before_the_backward_pass():
+    x, rois = draw("cpu")
+    (expected,) = torch.autograd.grad(ops.roi_align(x, rois, pooled=2).sum(), x)
+    boxes = rois.numpy().copy()
+    pooled = ops.roi_align(x, boxes, pooled=2)
+    boxes[:] = 0
+    assert_same(torch.autograd.grad(pooled.sum(), x)[0], expected)

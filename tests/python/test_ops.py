@@ -258,3 +258,9 @@ def test_the_functions_have_signatures_and_help():
         assert f"{name}({info.operands[0].name}, " in page
         assert info.summary[1:] in function.__doc__
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_equal_keys_of_other_types_are_not_taken_for_a_repeat():
+    boxes, scores = np.array([[0, 0, 1, 1]], np.float16), np.array([0.1], np.float16)
+    for min_score, kept in [(np.float16(0.1), 1), (0.1, 0)] * 2:
+        assert ops.nms(boxes, scores, min_score=min_score)[1] == kept
