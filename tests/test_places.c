@@ -10,9 +10,6 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <unistd.h>
 
 enum { GREEN_UNITS = 16 };
 
@@ -119,36 +116,6 @@ static void kernels_start_early_only_on_request(void **state) {
     visops_context_release(eager);
 }
 
-typedef struct late_work {
-    test_call call;
-    atomic_bool is_done;
-} late_work;
-
-static void end_slowly(void *work) {
-    usleep(100000);
-    ((late_work *)work)->is_done = true;
-}
-
-static void *leave_work_behind(void *untyped) {
-    late_work *work = untyped;
-    work->call.bound.args.stream = cudaStreamPerThread;
-    if (visops_run(work->call.plan, &work->call.bound.args) == VISOPS_OK)
-        (void)cudaLaunchHostFunc(cudaStreamPerThread, end_slowly, work);
-    return NULL;
-}
-
-static void a_thread_ends_after_its_work_on_cublaslt(void **state) {
-    (void)state;
-    late_work work = {0};
-    pthread_t thread;
-    open_call(test_context, "linear dtype=f16 rows=8 in=64 out=64", &work.call);
-    assert_string_equal(work.call.plan->sku.fields.variant, "cublaslt");
-    assert_int_equal(pthread_create(&thread, NULL, leave_work_behind, &work), 0);
-    pthread_join(thread, NULL);
-    assert_true(work.is_done);
-    close_call(&work.call);
-}
-
 #define DRIVER(function, ...)                                                                      \
     assert_int_equal(                                                                              \
         (__extension__(__typeof__(function) *) driver_function(#function))(__VA_ARGS__),           \
@@ -222,7 +189,6 @@ int test_places(void) {
         cmocka_unit_test(a_cpu_plan_names_gpu_memory),
         cmocka_unit_test(all_memory_within_reach_is_taken),
         cmocka_unit_test(kernels_start_early_only_on_request),
-        cmocka_unit_test(a_thread_ends_after_its_work_on_cublaslt),
         cmocka_unit_test(a_green_stream_runs_plans_for_the_whole_gpu),
         cmocka_unit_test(a_context_plans_for_the_current_green_context),
     };

@@ -3,7 +3,6 @@
 
 #include "arch/cublaslt.h"
 #include "core/dtype.h"
-#include "kernels/cuda/thread_stream.h"
 
 #include <math.h>
 
@@ -375,7 +374,6 @@ visops_status vo_lt_run(const vo_lt_state *s, const vo_lt_product *product,
     const bool adds_matrix = adds_bias_as_matrix(product);
     const float alpha = ldexpf(1, product->exponent), beta = adds_matrix ? 1 : 0;
     descriptors p;
-    VO_TRY(vo_drain_at_thread_end(stream));
     VO_TRY(describe(s->lt, product, s->tf32, &p));
     if (product->has_bias && !adds_matrix)
         VO_TRY_CUBLASLT(s->lt, MatmulDescSetAttribute, &p.operation,
