@@ -35,9 +35,10 @@ auto function_for(visops_dtype from, visops_dtype to) {
 visops_status vo_gather_cuda(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
                              void *to, void *stream) {
     using namespace vo;
-    Launch<Arguments> launch;
-    VO_TRY(launch.load(device, function_for(from->dtype, dtype), kThreads, 0));
+    Launch<Arguments> launch = {function_for(from->dtype, dtype), kThreads};
     const int64_t count = vo_tensor_elements(from);
     const dim3 grid = strided_grid(vo_ceil_div(count, kThreads * kElementsInThread));
-    return count ? launch(grid, stream, {*from, to, count}) : VISOPS_OK;
+    // Loading sets the function's attributes, which is no work for a run.
+    return count ? launch(grid, stream, {*from, to, count})
+                 : launch.load(device, launch.function, kThreads, 0);
 }
