@@ -140,12 +140,11 @@ static void release(void *memory) {
     (void)cudaFree(memory);
 }
 
-static visops_status allocate_async(int64_t bytes, void **memory, void *stream) {
-    return vo_cuda_status(cudaMallocAsync(memory, (size_t)bytes, stream), "cudaMallocAsync");
-}
-
-static void release_async(void *memory, void *stream) {
-    (void)cudaFreeAsync(memory, stream);
+// Not by cudaMallocAsync: once that has served, driver 580 can hang threads that end with work on
+// their cudaStreamPerThread.
+static void release_after(void *memory, void *stream) {
+    (void)cudaStreamSynchronize(stream);
+    release(memory);
 }
 
 static visops_status copy(void *to, const void *from, int64_t bytes, void *stream) {
@@ -205,8 +204,8 @@ static void release_timer(vo_timer *timer) {
     timer->graph = NULL;
 }
 
-static const vo_device_ops cuda_ops = {allocate, release, allocate_async, release_async, copy,
-                                       fill,     finish,  time_graph,     release_timer};
+static const vo_device_ops cuda_ops = {allocate, release, release_after, copy,
+                                       fill,     finish,  time_graph,    release_timer};
 
 int vo_cuda_device_count(void) {
     int count;

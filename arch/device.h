@@ -31,9 +31,7 @@ typedef struct vo_timer {
 typedef struct vo_device_ops {
     visops_status (*allocate)(int64_t bytes, void **memory); // aligned to 256 bytes
     void (*release)(void *memory);
-    // The same in a stream's order, so that work on it may use the memory in between.
-    visops_status (*allocate_async)(int64_t bytes, void **memory, void *stream);
-    void (*release_async)(void *memory, void *stream);
+    void (*release_after)(void *memory, void *stream); // waits for the stream's work
     // In any direction. A copy to the host has finished when this returns.
     visops_status (*copy)(void *to, const void *from, int64_t bytes, void *stream);
     visops_status (*fill)(void *memory, int byte, int64_t bytes);

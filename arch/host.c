@@ -18,12 +18,7 @@ static visops_status allocate(int64_t bytes, void **memory) {
     return VISOPS_OK;
 }
 
-static visops_status allocate_async(int64_t bytes, void **memory, void *stream) {
-    (void)stream;
-    return allocate(bytes, memory);
-}
-
-static void release_async(void *memory, void *stream) {
+static void release_after(void *memory, void *stream) {
     (void)stream;
     free(memory);
 }
@@ -55,5 +50,5 @@ static void release_timer(vo_timer *timer) {
     (void)timer;
 }
 
-const vo_device_ops vo_host_ops = {allocate, free,   allocate_async, release_async, copy,
-                                   fill,     finish, time_work,      release_timer};
+const vo_device_ops vo_host_ops = {allocate, free,   release_after, copy,
+                                   fill,     finish, time_work,     release_timer};

@@ -120,11 +120,11 @@ visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char
     int64_t bytes = 0;
     for (int i = 0; i < plan->operand_count; i++)
         bytes += needs_gathering(plan, i, checked) ? room_for(kernel, i, &plan->tensors[i]) : 0;
-    void *staging = NULL, *stream = checked->call.stream;
+    void *staging = NULL;
     if (bytes)
-        VO_TRY(kernel->device->ops->allocate_async(bytes, &staging, stream));
+        VO_TRY(kernel->device->ops->allocate(bytes, &staging));
     const visops_status status = pack_through(plan, checked, staging, packed);
     if (bytes)
-        kernel->device->ops->release_async(staging, stream);
+        kernel->device->ops->release_after(staging, checked->call.stream);
     return status;
 }
