@@ -84,12 +84,12 @@ typedef struct vo_slice_writer {
 // Writes what is staged, but for the last part of a line where a slice goes on.
 void vo_slices_drain(vo_slice_writer *slices);
 
-// The first seek says where it starts.
+// The first seek says where it starts. A lone slice may have any pitch.
 VO_INLINE void vo_slices_open(vo_slice_writer *slices, const vo_outlet *outlet, int64_t length,
                               int64_t pitch) {
     vo_writer_open(&slices->writer, outlet, 0);
     slices->length = slices->left = length << outlet->element_shift;
-    slices->gap = (pitch - length) << outlet->element_shift;
+    slices->gap = vo_max(pitch - length, 0) << outlet->element_shift;
     slices->at = 0;
     if (slices->gap) {
         slices->writer.first = slices->writer.fill = 0;
