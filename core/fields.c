@@ -26,6 +26,24 @@ void vo_field_set_integer(const vo_field *field, void *record, int64_t value) {
         *(int64_t *)address = value;
 }
 
+int vo_field_entry_count(const vo_field *field, const void *record) {
+    if (field->kind == VO_FIELD_LIST)
+        return (int)((const vo_list *)address_in(record, field))->count;
+    return field->kind == VO_FIELD_EXTENTS ? extent_count(field) : field->kind == VO_FIELD_INTEGER;
+}
+
+int64_t vo_field_entry(const vo_field *field, const void *record, int entry) {
+    return field->kind == VO_FIELD_INTEGER ? vo_field_integer(field, record)
+                                           : ((const int64_t *)address_in(record, field))[entry];
+}
+
+void vo_field_set_entry(const vo_field *field, void *record, int entry, int64_t value) {
+    if (field->kind == VO_FIELD_INTEGER)
+        vo_field_set_integer(field, record, value);
+    else
+        ((int64_t *)((char *)record + field->offset))[entry] = value;
+}
+
 static bool allows_integer(const vo_field *field, int64_t value) {
     if (field->kind == VO_FIELD_FLAG)
         return value == 0 || value == 1;
@@ -297,14 +315,17 @@ visops_status vo_fields_settle(const vo_field *table, const void *defaults, void
     return VISOPS_OK;
 }
 
+bool vo_field_is_implied(const vo_field *table, const void *defaults, const void *record,
+                         const vo_field *field) {
+    const void *usual = field->follows ? address_in(record, vo_field_find(table, field->follows))
+                                       : address_in(defaults, field);
+    return !(field->flags & VO_REQUIRED) && holds(field, record, usual);
+}
+
 void vo_fields_print(const vo_field *table, const void *defaults, const void *record,
                      unsigned omitted, vo_text *text) {
     for (const vo_field *field = table; field->name; field++) {
-        const void *usual = field->follows
-                                ? address_in(record, vo_field_find(table, field->follows))
-                                : address_in(defaults, field);
-        if (field->flags & omitted ||
-            (!(field->flags & VO_REQUIRED) && holds(field, record, usual)))
+        if (field->flags & omitted || vo_field_is_implied(table, defaults, record, field))
             continue;
         vo_append(text, " %s=", field->name);
         vo_field_print(field, record, text);

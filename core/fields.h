@@ -21,7 +21,8 @@ enum {
     VO_POWER_OF_TWO = 4, // for an integer
     VO_LIVE = 8,         // a maximum; each call takes it from a tensor's extent
     VO_OR_ZERO = 16,     // for a positive number
-    VO_NOT_A_SIZE = 32   // a number in which a problem must equal one that it borrows from
+    VO_NOT_A_SIZE = 32,  // a number in which a problem must equal one that it borrows from
+    VO_NO_STEPS = 64     // for a live count that no choice of kernel depends on
 };
 
 // A descriptor spells it out as two members. Where it is live, that is its first number.
@@ -56,6 +57,10 @@ VO_BEGIN_C
 const vo_field *vo_field_find(const vo_field *table, const char *name);
 int64_t vo_field_integer(const vo_field *field, const void *record);
 void vo_field_set_integer(const vo_field *field, void *record, int64_t value);
+// How many integers it holds: 0 for a field of another kind than INTEGER, EXTENTS or LIST.
+int vo_field_entry_count(const vo_field *field, const void *record);
+int64_t vo_field_entry(const vo_field *field, const void *record, int entry);
+void vo_field_set_entry(const vo_field *field, void *record, int entry, int64_t value);
 // `value` is in lower case, and is taken apart.
 visops_status vo_field_parse(const vo_field *field, char *value, void *record);
 void vo_field_print(const vo_field *field, const void *record, vo_text *text);
@@ -63,8 +68,10 @@ void vo_field_print_allowed(const vo_field *field, vo_text *text);
 
 // Settles the fields that follow others, and checks every value.
 visops_status vo_fields_settle(const vo_field *table, const void *defaults, void *record);
-// Appends " key=value" for each field that is required or not at its default, and has no flag among
-// `omitted`.
+// Whether a line may leave it out.
+bool vo_field_is_implied(const vo_field *table, const void *defaults, const void *record,
+                         const vo_field *field);
+// Appends " key=value" for each field that is not implied, and has no flag among `omitted`.
 void vo_fields_print(const vo_field *table, const void *defaults, const void *record,
                      unsigned omitted, vo_text *text);
 VO_END_C

@@ -42,7 +42,8 @@ typedef struct vo_config {
     int32_t values[VO_MAX_KNOBS];
 } vo_config;
 
-// A variant in one configuration, prepared for one problem on one device.
+// A variant in one configuration, prepared for one problem on one device. It serves any counts up
+// to the problem's, and its other sizes exactly.
 typedef struct vo_kernel {
     const vo_problem *problem;
     const vo_device *device;
@@ -108,6 +109,7 @@ struct vo_variant {
     // Optional. Returns how many configurations it wrote; repeats are harmless.
     int (*search)(const vo_problem *problem, const vo_device *device,
                   const visops_preference *preference, vo_config *configs, int capacity);
+    // Allocates nothing, unless its backend is cuBLASLt: a run calls it for extents that vary.
     visops_status (*prepare)(vo_kernel *kernel);
     // Needed if `prepare` names a packed_layout. Reads the weights' data alone.
     visops_status (*pack)(const vo_kernel *kernel, const vo_call *call, void *packed);
@@ -136,6 +138,12 @@ typedef struct vo_operand {
 typedef struct vo_cost {
     double bytes, flops;
 } vo_cost;
+
+// What a plan for ranges of extents sets aside for the sizes between those that select tries.
+typedef struct vo_headroom {
+    int64_t workspace_bytes; // on top of the most that those need
+    double error_bound;      // the least that it states
+} vo_headroom;
 
 // An output element by the reference, and the scale of its error bound.
 typedef struct vo_expected {
@@ -170,6 +178,8 @@ struct vo_operator {
     // Optional: the variants that go ahead of the list's order, by VO_PREFER.
     void (*default_order)(const vo_problem *problem, const vo_device *device,
                           const visops_preference *preference, vo_order *order);
+    // Needed if a kernel's workspace or error bound can shrink as an extent grows.
+    vo_headroom (*headroom)(const vo_problem *largest, const vo_device *device);
 
     // The rest work on host tensors, for the tuner and the tests.
     // Optional: replaces random values with structured ones, such as boxes. It may cut an operand

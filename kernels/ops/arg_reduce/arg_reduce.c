@@ -49,6 +49,14 @@ static void classify(const void *untyped, visops_sku *sku) {
     sku->auxiliary_dtype = desc->index;
 }
 
+// Only sizes with few outputs split their axis, and keep partial results.
+static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
+    const visops_arg_reduce_desc *d = arg_desc_of(largest);
+    const int64_t input = d->outer * d->reduced * d->inner * vo_dtypes[d->dtype].size;
+    return (vo_headroom){VO_MIB + (device->identity.kind == VISOPS_DEVICE_CPU ? 0 : input / 100),
+                         0};
+}
+
 static void reference(const void *untyped, const visops_tensor *tensors, int operand,
                       vo_expected *elements, int64_t count) {
     (void)operand;
@@ -95,5 +103,6 @@ const vo_operator vo_arg_reduce = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .headroom = headroom,
     .reference = reference,
 };

@@ -10,7 +10,7 @@ static const vo_field fields[] = {
      .help = "a kept box suppresses those with a higher IoU; at most 1"},
     {FIELD(classes, VO_FIELD_FLAG),
      .help = "1 takes a class for each box, and suppresses within classes"},
-    {FIELD(max_keep, VO_FIELD_INTEGER), .high = NMS_MAX_BOXES, .flags = VO_LIVE,
+    {FIELD(max_keep, VO_FIELD_INTEGER), .high = NMS_MAX_BOXES, .flags = VO_LIVE | VO_NO_STEPS,
      .live_operand = NMS_KEEP, .follows = "boxes", .help = "most boxes to keep in a call"},
     {FIELD(min_score, VO_FIELD_REAL), .help = "boxes with a lower score are dropped"},
     VO_PITCHED_FIELD(visops_nms_desc, "boxes, scores and classes as columns of wider arrays"),

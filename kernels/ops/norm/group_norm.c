@@ -49,6 +49,7 @@ const vo_operator vo_group_norm = {
     .settle = settle,
     .describe = describe,
     .classify = vo_norm_classify,
+    .headroom = vo_norm_headroom,
     .generate = vo_group_norm_generate,
     .reference = vo_group_norm_reference,
     .cohort = vo_group_norm_cohort,

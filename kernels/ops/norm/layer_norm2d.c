@@ -33,6 +33,7 @@ const vo_operator vo_layer_norm2d = {
     .default_order = vo_norm_default_order,
     .describe = describe,
     .classify = vo_norm_classify,
+    .headroom = vo_norm_headroom,
     .generate = vo_layer_norm2d_generate,
     .reference = vo_layer_norm2d_reference,
     .cohort = vo_layer_norm2d_cohort,

@@ -103,3 +103,17 @@ int64_t vo_norm_workspace_budget(const vo_problem *problem) {
     return d->n * d->c * d->h * d->w * vo_dtypes[d->dtype].size / 100 + VO_MIB -
            VO_BUFFER_ALIGNMENT;
 }
+
+// Shorter sets may have longer chains of sums, as fewer lanes or threads share one. These steps are
+// enough for every default on the CPU, and on CUDA for `direct`, which takes any size.
+vo_headroom vo_norm_headroom(const vo_problem *largest, const vo_device *device) {
+    enum { STEPS = 288, ELEMENTS_FOR_A_FURTHER_STEP = 32768 };
+    const norm_shape shape = vo_norm_shape(largest, NULL);
+    const int64_t set = shape.width * (shape.form == NORM_COLUMNS ? 1 : shape.pixels);
+    const bool is_cpu = device->identity.kind == VISOPS_DEVICE_CPU;
+    const int64_t steps = STEPS + (is_cpu ? 0 : set / ELEMENTS_FOR_A_FURTHER_STEP);
+    // A layer norm's sets are its channels, which cannot vary.
+    const bool sets_vary = largest->op == &vo_group_norm;
+    return (vo_headroom){sets_vary || is_cpu ? vo_norm_workspace_budget(largest) : 0,
+                         vo_norm_error_bound(largest, steps)};
+}

@@ -28,3 +28,4 @@
 
 void vo_norm_describe(const void *desc, visops_dtype weight_dtype, visops_tensor *tensors);
 void vo_norm_classify(const void *desc, visops_sku *sku);
+vo_headroom vo_norm_headroom(const vo_problem *largest, const vo_device *device);

@@ -62,6 +62,15 @@ static void classify(const void *desc, visops_sku *sku) {
     sku->auxiliary_dtype = VISOPS_U8;
 }
 
+// On CUDA, the taps are tabulated only while they fit the budget.
+static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return vo_resample_headroom(largest, device);
+    const int64_t *size = ((const logits_desc *)&largest->desc)->size;
+    return (vo_headroom){
+        vo_min((size[0] + size[1]) * (int64_t)sizeof(mask_taps), vo_resample_budget(largest)), 0};
+}
+
 // A mask's statistics share its pixels.
 static int64_t cohort(const void *desc, int operand, int64_t offset) {
     (void)desc;
@@ -95,6 +104,7 @@ const vo_operator vo_mask_postprocess = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .headroom = headroom,
     .reference = vo_postprocess_reference,
     .cohort = cohort,
 };

@@ -107,5 +107,6 @@ const vo_operator vo_preprocess = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .headroom = vo_resample_headroom,
     .reference = vo_preprocess_reference,
 };

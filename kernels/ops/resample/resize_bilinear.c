@@ -62,5 +62,6 @@ const vo_operator vo_resize_bilinear = {
     .default_order = vo_resample_default_order,
     .describe = describe,
     .classify = classify,
+    .headroom = vo_resample_headroom,
     .reference = vo_resize_reference,
 };

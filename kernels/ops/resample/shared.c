@@ -28,6 +28,12 @@ int64_t vo_resample_budget(const vo_problem *problem) {
     return vo_tensor_bytes(&tensors[RESAMPLE_INPUT]) + VO_MIB - VO_BUFFER_ALIGNMENT;
 }
 
+// A CPU thread's tile is as wide as divides the rows evenly, so narrower rows may have wider tiles.
+vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device) {
+    const int64_t threads = device->identity.kind == VISOPS_DEVICE_CPU ? device->threads : 0;
+    return (vo_headroom){vo_min(threads * 256 * VO_KIB, vo_resample_budget(largest)), 0};
+}
+
 const vo_variant *const vo_resample_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resample_lines_cuda,           &vo_resample_columns_cuda,

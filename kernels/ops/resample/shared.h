@@ -15,6 +15,7 @@
 
 // Of resize_bilinear and preprocess.
 extern const vo_variant *const vo_resample_variants[];
+vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device);
 
 // Without pointers.
 resample_job vo_resize_job(const visops_resize_bilinear_desc *desc, const visops_tensor *tensors);

@@ -30,6 +30,14 @@ static void classify(const void *desc, visops_sku *sku) {
     sku->epilogue = vo_activation_names[d->act];
 }
 
+static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
+    enum { OUTPUTS_AT_ONCE = 4 * 96 };
+    if (device->identity.kind != VISOPS_DEVICE_CPU)
+        return (vo_headroom){0, 0};
+    return (vo_headroom){upscale_most_scratch(device, conv_desc_of(largest)->c + OUTPUTS_AT_ONCE),
+                         0};
+}
+
 static double flops(const void *desc) {
     const conv_desc *d = desc;
     return 8.0 * (double)(d->n * d->h * d->w) * (double)d->c * (double)d->out;
@@ -71,6 +79,7 @@ const vo_operator vo_conv_transpose2x2 = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .headroom = headroom,
     .reference = vo_conv_reference,
     .flops = flops,
 };

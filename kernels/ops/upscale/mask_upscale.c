@@ -1,5 +1,7 @@
 #include "kernels/ops/upscale/shared.h"
 
+#include "core/dtype.h"
+
 #include <inttypes.h>
 
 static const vo_field fields[] = {
@@ -45,6 +47,15 @@ static void classify(const void *desc, visops_sku *sku) {
     const mask_desc *d = desc;
     sku->layout = d->layout;
     sku->epilogue = d->masks ? "masks" : "none";
+}
+
+// `staged` takes as many images at once as fit its batch, which smaller ones may fill better.
+static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
+    const mask_desc *d = mask_desc_of(largest);
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return (vo_headroom){upscale_most_scratch(device, 3 * d->c + 256), 0};
+    const int64_t between_steps = 3 * d->n * d->c * d->h * d->w * vo_dtypes[d->dtype].size;
+    return (vo_headroom){between_steps > MASK_BATCH_BYTES ? MASK_BATCH_BYTES : 0, 0};
 }
 
 static double flops(const void *desc) {
@@ -105,6 +116,7 @@ const vo_operator vo_mask_upscale = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .headroom = headroom,
     .generate = vo_mask_generate,
     .reference = vo_mask_reference,
     .cohort = vo_mask_cohort,

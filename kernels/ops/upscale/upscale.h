@@ -27,6 +27,9 @@ enum { MASK_MAX_CHANNELS = 8192 };
 // Of a CUDA variant that `staged` runs, which keeps two such.
 enum { CONV_STATE_BYTES = 160 };
 
+// The most that `staged` keeps between its steps, unless one image has more.
+#define MASK_BATCH_BYTES (64 * VO_MIB)
+
 // Where a kernel loses precision, in units of the error bound's scale.
 typedef struct upscale_losses {
     double step;    // for each term of a sum of products
@@ -55,6 +58,13 @@ void vo_conv_default_order(const vo_problem *problem, const vo_device *device,
 double vo_conv_error_bound(const conv_desc *desc, upscale_losses losses);
 double vo_mask_error_bound(const mask_desc *desc, upscale_losses losses);
 VO_END_C
+
+// The most scratch that the CPU's threads take for their blocks of pixels. A smaller image may
+// divide into larger blocks.
+static inline int64_t upscale_most_scratch(const vo_device *device, int64_t floats_for_a_pixel) {
+    enum { PIXELS = 256 + 64 }; // the largest block, and its padding
+    return device->threads * floats_for_a_pixel * PIXELS * (int64_t)sizeof(float);
+}
 
 static inline const conv_desc *conv_desc_of(const vo_problem *problem) {
     return (const conv_desc *)&problem->desc;

@@ -10,8 +10,6 @@
 namespace vo {
 namespace {
 
-constexpr int64_t kBatchBytes = 64 * VO_MIB; // of intermediates, unless one image has more
-
 // What is kept of a conv_transpose2x2 kernel.
 struct Convolution {
     const vo_variant *variant;
@@ -128,7 +126,7 @@ visops_status prepare(vo_kernel *kernel) {
     State &state = state_of<State>(kernel);
     const int64_t copies = d->masks ? 3 : 1;
     state.batch =
-        vo_clamp(kBatchBytes / vo_max(copies * hidden_bytes(d, 1), 1), 1, vo_max(d->n, 1));
+        vo_clamp(MASK_BATCH_BYTES / vo_max(copies * hidden_bytes(d, 1), 1), 1, vo_max(d->n, 1));
     VO_TRY(accept_blocks(state.batch * d->h * d->w));
     kernel->workspace_bytes = copies * hidden_bytes(d, state.batch);
     for (int step = 0; step < 2; step++) {
