@@ -31,49 +31,59 @@ static visops_status import_args(const visops_plan *plan, const visops_args *giv
     return VISOPS_OK;
 }
 
-static visops_status refuse_count(const char *name, const vo_field *field, int64_t extent,
-                                  bool is_folded, int64_t most, int64_t each) {
+static visops_status refuse_size(const char *name, const vo_live_size *size, int64_t extent,
+                                 bool is_folded) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
     if (!is_folded)
-        vo_append(&text, "%s has %" PRId64 " along axis %d", name, extent, field->live_axis);
+        vo_append(&text, "%s has %" PRId64 " along axis %d", name, extent, size->axis);
     else if (extent >= 0)
         vo_append(&text, "%s has %" PRId64 " along its leading axes", name, extent);
     else
         vo_append(&text, "%s has a negative extent or too many elements", name);
-    vo_append(&text, ", but the plan is for %s%s from 0 to %" PRId64, field->name,
-              field->kind == VO_FIELD_LIST ? "[0]" : "", most);
-    if (each > 1)
-        vo_append(&text, ", with %" PRId64 " for each", each);
+    vo_append(&text, ", but the plan is for ");
+    vo_print_size_name(size, &text);
+    vo_append(&text, " from %" PRId64 " to %" PRId64, size->least, size->most);
+    if (size->times > 1)
+        vo_append(&text, ", with %" PRId64 " for each", size->times);
+    if (size->over > 1)
+        vo_append(&text, ", with one for every %" PRId64, size->over);
     return vo_invalid("%s", message);
 }
 
-visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
-                              vo_checked *checked) {
+// A size whose tensor is not there is at its most.
+static visops_status read_size(const visops_plan *plan, const vo_checked *checked,
+                               const vo_live_size *size, int64_t *value) {
+    const visops_tensor *tensor = vo_given(checked, size->operand),
+                        *largest = &plan->tensors[size->operand];
+    const int64_t most = largest->shape[size->axis];
+    const int64_t extent = tensor ? vo_folded_extent(tensor, largest->rank, size->axis) : most;
+    *value = size->most;
+    if (extent == most)
+        return VISOPS_OK;
+    const char *name = plan->operands[size->operand].name;
+    if (extent < 0 || extent > most || extent * size->over < size->least * size->times)
+        return refuse_size(name, size, extent, !size->axis && tensor->rank != largest->rank);
+    if (extent % size->times)
+        return vo_invalid("%s has %" PRId64 " along axis %d, expected a multiple of %" PRId64, name,
+                          extent, size->axis, size->times);
+    *value = extent / size->times * size->over;
+    return VISOPS_OK;
+}
+
+visops_status vo_check_sizes(const visops_plan *plan, const visops_args *args,
+                             vo_checked *checked) {
     VO_TRY(import_args(plan, args, &checked->args));
     const vo_operator *op = plan->problem.op;
     checked->live = plan->problem;
     checked->kernel = &plan->kernel;
-    for (const vo_field *field = op->fields; field->name; field++) {
-        const visops_tensor *tensor =
-            field->flags & VO_LIVE ? vo_given(checked, field->live_operand) : NULL;
-        if (!tensor)
-            continue;
-        int64_t *count = (int64_t *)((char *)&checked->live.desc + field->offset);
-        const char *name = op->operands[field->live_operand].name;
-        const visops_tensor *largest = &plan->tensors[field->live_operand];
-        const int64_t extent = vo_folded_extent(tensor, largest->rank, field->live_axis);
-        const int64_t most = largest->shape[field->live_axis];
-        if (extent == most)
-            continue;
-        // The axis may hold several entries for each one counted, such as the views of a frame.
-        const int64_t each = *count ? most / *count : 1;
-        if (extent < 0 || extent > most)
-            return refuse_count(name, field, extent, tensor->rank != largest->rank, *count, each);
-        if (extent % each)
-            return vo_invalid("%s has %" PRId64 " along axis %d, expected a multiple of %" PRId64,
-                              name, extent, field->live_axis, each);
-        *count = extent / each;
+    for (int i = 0; i < plan->range.count; i++) {
+        VO_TRY(read_size(plan, checked, &plan->range.sizes[i], &checked->sizes[i]));
+        vo_set_size(&checked->live, &plan->range.sizes[i], checked->sizes[i]);
+    }
+    if (plan->range.has_extents && op->settle) {
+        vo_problem settled = checked->live;
+        VO_TRY(op->settle(&settled.desc));
     }
     op->describe(&checked->live.desc, checked->expected);
     checked->call = (vo_call){
@@ -162,7 +172,7 @@ static visops_status check_overlaps(const visops_plan *plan, const vo_checked *c
 
 visops_status vo_check_call(const visops_plan *plan, const visops_args *given,
                             vo_checked *checked) {
-    VO_TRY(vo_check_counts(plan, given, checked));
+    VO_TRY(vo_check_sizes(plan, given, checked));
     const visops_args *args = &checked->args;
     bool has_work = false;
     for (int i = 0; i < plan->operand_count; i++) {

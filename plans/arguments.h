@@ -3,9 +3,8 @@
 
 #include "plans/operands.h"
 
-// Imports the arguments and reads the live counts from the tensors that are there.
-visops_status vo_check_counts(const visops_plan *plan, const visops_args *args,
-                              vo_checked *checked);
+// Imports the arguments and reads the live sizes from the tensors that are there.
+visops_status vo_check_sizes(const visops_plan *plan, const visops_args *args, vo_checked *checked);
 // Everything that a run needs. Leaves the call without a descriptor if all outputs are empty.
 visops_status vo_check_call(const visops_plan *plan, const visops_args *args, vo_checked *checked);
 // Asks where the call's memory lies, which a run has no time for. The device must be current.

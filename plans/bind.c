@@ -140,7 +140,7 @@ static visops_status check_stored(const visops_plan *plan, int index, vo_stored 
     vo_checked checked;
     // A weight may be bound in order to be packed.
     const bool is_weight = plan->operands[index].role == VISOPS_WEIGHT;
-    if (vo_check_counts(plan, &args, &checked) == VISOPS_OK &&
+    if (vo_check_sizes(plan, &args, &checked) == VISOPS_OK &&
         (is_weight ? vo_check_weight : vo_check_operand)(plan, index, &checked) == VISOPS_OK)
         return VISOPS_OK;
     char reason[VO_MAX_MESSAGE];

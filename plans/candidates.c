@@ -3,6 +3,7 @@
 #include "plans/weights.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1] = {"any", "cpu", "cuda",
@@ -165,6 +166,29 @@ visops_status vo_admit(const visops_preference *preference, const vo_kernel *ker
     return VISOPS_OK;
 }
 
+visops_status vo_qualify(const vo_request *request, const vo_kernel *kernel) {
+    VO_TRY(vo_admit(request->preference, kernel));
+    if (!request->limits)
+        return VISOPS_OK;
+    const visops_guarantee *own = &kernel->guarantee, *weakest = request->limits->weakest;
+    if (request->limits->packs_like && !vo_packs_alike(kernel, request->limits->packs_like))
+        return vo_decline("it packs the weights unlike the plan's other kernels");
+    if (weakest &&
+        (own->error_bound > weakest->error_bound || vo_needed_math(own) > vo_needed_math(weakest) ||
+         own->deterministic < weakest->deterministic ||
+         own->bit_stable_on_same_hardware < weakest->bit_stable_on_same_hardware))
+        return vo_decline("its guarantee is weaker than the plan's");
+    return VISOPS_OK;
+}
+
+void vo_weaken(visops_guarantee *guarantee, const visops_guarantee *other) {
+    if (guarantee->math == VISOPS_MATH_FULL || other->math == VISOPS_MATH_TF32)
+        guarantee->math = other->math;
+    guarantee->deterministic &= other->deterministic;
+    guarantee->bit_stable_on_same_hardware &= other->bit_stable_on_same_hardware;
+    guarantee->error_bound = fmax(guarantee->error_bound, other->error_bound);
+}
+
 static visops_status prepare_proposal(const vo_request *request, const vo_variant *variant,
                                       vo_kernel *kernel) {
     vo_proposal proposal = {0};
@@ -172,11 +196,10 @@ static visops_status prepare_proposal(const vo_request *request, const vo_varian
     if (variant->propose)
         VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
     VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
-    return vo_admit(request->preference, kernel);
+    return vo_qualify(request, kernel);
 }
 
-// Proposing may load cuBLASLt and preparing loads a kernel's code, so this stops at the first fit.
-visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
+int vo_default_variants(const vo_request *request, const vo_variant **variants) {
     const vo_operator *op = request->problem->op;
     vo_order order = {0};
     if (op->default_order)
@@ -184,17 +207,24 @@ visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
     for (const vo_variant *const *entry = op->variants; *entry; entry++)
         if (vo_variant_serves(*entry, request->device))
             VO_PREFER(&order, (*entry)->name);
+    int count = 0;
+    for (int i = 0; i < order.count; i++) // some are preferred on a later GPU
+        count += (variants[count] = find_variant(request, order.names[i])) != NULL;
+    return count;
+}
 
+// Proposing may load cuBLASLt and preparing loads a kernel's code, so this stops at the first fit.
+visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel) {
+    const vo_variant *variants[VO_MAX_VARIANTS];
+    const int count = vo_default_variants(request, variants);
     char reasons[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(reasons);
-    for (int i = 0; i < order.count; i++) {
-        const vo_variant *variant = find_variant(request, order.names[i]);
-        if (!variant) // preferred on a later GPU
-            continue;
+    for (int i = 0; i < count; i++) {
+        const vo_variant *variant = variants[i];
         const visops_status status = prepare_proposal(request, variant, kernel);
         if (status != VISOPS_UNSUPPORTED)
             return status;
         vo_append(&text, "; %s: %s", variant->name, visops_last_error());
     }
-    return vo_decline("no %s kernel qualifies%s", op->name, reasons);
+    return vo_decline("no %s kernel qualifies%s", request->problem->op->name, reasons);
 }

@@ -10,11 +10,18 @@ typedef struct vo_candidate {
     vo_config config;
 } vo_candidate;
 
+// What a kernel must have in common with the others of its plan. Either may be NULL.
+typedef struct vo_limits {
+    const vo_kernel *packs_like;
+    const visops_guarantee *weakest;
+} vo_limits;
+
 // What is being chosen for.
 typedef struct vo_request {
     const vo_problem *problem;
     const vo_device *device;
     const visops_preference *preference;
+    const vo_limits *limits; // may be NULL
 } vo_request;
 
 extern const char *const vo_backend_names[VISOPS_BACKEND_CUBLASLT + 1];
@@ -37,7 +44,13 @@ visops_status vo_prepare(const vo_request *request, const vo_candidate *candidat
                          vo_kernel *kernel);
 // Fails with the reason if the preference excludes the kernel.
 visops_status vo_admit(const visops_preference *preference, const vo_kernel *kernel);
-// The first variant in the default order whose proposal meets the preference.
+// As vo_admit, and for the request's limits too.
+visops_status vo_qualify(const vo_request *request, const vo_kernel *kernel);
+// Makes `guarantee` promise no more than `other` does.
+void vo_weaken(visops_guarantee *guarantee, const visops_guarantee *other);
+// Writes up to VO_MAX_VARIANTS that serve the device, in the default order, and gives their count.
+int vo_default_variants(const vo_request *request, const vo_variant **variants);
+// The first variant in the default order whose proposal qualifies.
 visops_status vo_prepare_default(const vo_request *request, vo_kernel *kernel);
 
 // What a caller provides for a buffer of `bytes`, since it may lie at any alignment.

@@ -69,9 +69,18 @@ visops_status visops_context_create(const visops_context_options *given, visops_
     return vo_context_create(&device, &options, context);
 }
 
+void visops_context_flush_recording(visops_context *context) {
+    if (!context || !context->recorder)
+        return;
+    VO_DEFAULT_FLOAT_MODE;
+    vo_record_calls(context->recorder);
+}
+
 void vo_context_drop_reference(visops_context *context) {
     if (atomic_fetch_sub(&context->references, 1) != 1)
         return;
+    visops_context_flush_recording(context);
+    vo_recorder_close(context->recorder);
     vo_pool_give_back(context->reserved_threads);
     free(context);
 }
@@ -81,7 +90,7 @@ void visops_context_release(visops_context *context) {
         return;
     vo_cache_destroy(context->cache);
     vo_tunings_free(&context->tunings);
-    vo_recorder_close(context->recorder);
+    visops_context_flush_recording(context);
     vo_context_drop_reference(context);
 }
 

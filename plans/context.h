@@ -11,10 +11,10 @@ struct visops_context {
     atomic_long references; // the caller's handle, and one for each plan
     vo_device device;
     visops_device_info info;
-    int reserved_threads; // in the pool
-    // These three go with the handle. That breaks the cycle through the cache's plans.
-    vo_tunings tunings;
+    int reserved_threads;  // in the pool
     vo_recorder *recorder; // NULL if nothing is recorded
+    // These two go with the handle. That breaks the cycle through the cache's plans.
+    vo_tunings tunings;
     vo_cache *cache;
 };
 

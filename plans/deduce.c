@@ -57,14 +57,6 @@ static int entry_count(const vo_field *field) {
     return field->kind == VO_FIELD_INTEGER ? 1 : (int)(field->size / sizeof(int64_t));
 }
 
-static void set_entry(vo_problem *problem, const vo_field *field, int entry, int64_t value) {
-    if (field->kind == VO_FIELD_INTEGER)
-        vo_field_set_integer(field, &problem->desc, value);
-    else
-        memcpy((char *)&problem->desc + field->offset + (size_t)entry * sizeof value, &value,
-               sizeof value);
-}
-
 // Required fields have no default, so they stand at some allowed value until they are known.
 static void draft_required(deduction *d) {
     for (const vo_field *field = d->op->fields; field->name; field++) {
@@ -74,7 +66,8 @@ static void draft_required(deduction *d) {
             vo_field_set_integer(field, &d->problem->desc, __builtin_ctz(field->allowed));
         else
             for (int entry = 0; entry < entry_count(field); entry++)
-                set_entry(d->problem, field, entry, vo_clamp(1, field->low, field->high));
+                vo_field_set_entry(field, &d->problem->desc, entry,
+                                   vo_clamp(1, field->low, field->high));
     }
 }
 
@@ -174,7 +167,7 @@ typedef struct size_link {
 // It leaves the value in the problem.
 static int64_t extent_with(deduction *d, const size_link *link, int64_t value) {
     visops_tensor described[VO_MAX_OPERANDS];
-    set_entry(d->problem, link->field, link->entry, value);
+    vo_field_set_entry(link->field, &d->problem->desc, link->entry, value);
     describe_draft(*d->problem, described);
     return described[link->operand].shape[link->axis];
 }

@@ -3,6 +3,8 @@
 #include "core/hash.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t\r\n\v\f"
@@ -36,7 +38,10 @@ static bool joins(const char *before, const char *after) {
     const bool after_times = before[0] == 'x' && is_digit(before[-1]) && is_digit(after[0]);
     const bool before_times =
         is_digit(before[0]) && after[0] == 'x' && is_digit(after[1 + strspn(after + 1, BLANKS)]);
-    return strchr("=,", *before) || (*after && strchr("=,", *after)) || after_times || before_times;
+    const bool in_range =
+        (before[0] == '.' && before[-1] == '.' && is_digit(after[0])) || !strncmp(after, "..", 2);
+    return strchr("=,", *before) || (*after && strchr("=,", *after)) || after_times ||
+           before_times || in_range;
 }
 
 // Leaves single spaces between words and none inside them. `text` starts with a word.
@@ -93,12 +98,8 @@ static visops_status refuse_key(const vo_operator *op, const char *key) {
     return vo_invalid("unknown key '%.64s': %s takes%s", key, op->name, known);
 }
 
-// Each mask has a bit for each field of its table that the line has given.
-typedef struct given_keys {
-    uint64_t desc, preference;
-} given_keys;
-
-static visops_status parse_pair(char *pair, vo_line *line, given_keys *given) {
+// `preferences` has a bit for each of the preference's fields that the line has given.
+static visops_status parse_pair(char *pair, vo_line *line, vo_keys *keys, uint64_t *preferences) {
     const vo_operator *op = line->problem.op;
     const char *key = strsep(&pair, "=");
     if (!pair)
@@ -109,10 +110,14 @@ static visops_status parse_pair(char *pair, vo_line *line, given_keys *given) {
     if (!field)
         return refuse_key(op, key);
 
-    uint64_t *mask = in_desc ? &given->desc : &given->preference;
+    uint64_t *mask = in_desc ? &keys->given : preferences;
     if (*mask >> (field - table) & 1)
         return vo_invalid("%s is given twice", key);
     *mask |= UINT64_C(1) << (field - table);
+    if (in_desc && strstr(pair, "..")) {
+        keys->ranged |= UINT64_C(1) << (field - table);
+        return vo_parse_range(field, pair, &keys->least.desc, &line->problem.desc);
+    }
     return vo_field_parse(field, pair, in_desc ? (void *)&line->problem.desc : &line->preference);
 }
 
@@ -126,7 +131,7 @@ visops_status vo_require_keys(const vo_operator *op, uint64_t given) {
 }
 
 visops_status vo_line_parse_keys(const char *text, const visops_preference *preference,
-                                 vo_line *line, uint64_t *given) {
+                                 vo_line *line, vo_keys *keys) {
     char copy[VO_MAX_LINE + 1], *rest = copy;
     const size_t length = strcspn(text, "#");
     if (length > VO_MAX_LINE)
@@ -137,6 +142,7 @@ visops_status vo_line_parse_keys(const char *text, const visops_preference *pref
     blank_out(copy, NO_BREAK_SPACE);
 
     *line = (vo_line){.preference = *preference};
+    *keys = (vo_keys){0};
     VO_TRY(take_label(&rest, line->label));
     rest += strspn(rest, BLANKS);
     if (!*rest)
@@ -150,20 +156,50 @@ visops_status vo_line_parse_keys(const char *text, const visops_preference *pref
         return refuse_operator(name);
     line->problem.op = op;
     memcpy(&line->problem.desc, op->defaults, ((const vo_desc *)op->defaults)->struct_size);
-    given_keys keys = {0, 0};
+    uint64_t preferences = 0;
     for (char *pair; (pair = strsep(&rest, " ")) && *pair;)
-        VO_TRY(parse_pair(pair, line, &keys));
-    *given = keys.desc;
+        VO_TRY(parse_pair(pair, line, keys, &preferences));
     return VISOPS_OK;
 }
 
+static void copy_field(const vo_field *field, const void *from, vo_problem *to) {
+    memcpy((char *)&to->desc + field->offset, (const char *)from + field->offset, field->size);
+}
+
+visops_status vo_line_settle(vo_line *line, const vo_keys *keys) {
+    const vo_operator *op = line->problem.op;
+    if (!keys->ranged) {
+        VO_TRY(vo_problem_settle(&line->problem));
+        line->range = vo_counts_of(&line->problem);
+        return VISOPS_OK;
+    }
+    vo_problem least = line->problem;
+    for (const vo_field *field = op->fields; field->name; field++) {
+        const uint64_t bit = UINT64_C(1) << (field - op->fields);
+        if (keys->ranged & bit)
+            copy_field(field, &keys->least.desc, &least);
+        else if (field->flags & VO_LIVE)
+            vo_field_set_entry(field, &least.desc, 0, 0);
+        else if (field->kind == VO_FIELD_EXTENTS && field->follows && !(keys->given & bit))
+            copy_field(field, op->defaults, &least); // to follow this end's leader
+    }
+    return vo_range_settle(&least, &line->problem, &line->range);
+}
+
 visops_status vo_line_parse(const char *text, const visops_preference *preference, vo_line *line) {
-    uint64_t given = 0;
-    VO_TRY(vo_line_parse_keys(text, preference, line, &given));
+    vo_keys keys;
+    VO_TRY(vo_line_parse_keys(text, preference, line, &keys));
     if (!line->problem.op)
         return VISOPS_OK;
-    VO_TRY(vo_require_keys(line->problem.op, given));
-    return vo_problem_settle(&line->problem);
+    VO_TRY(vo_require_keys(line->problem.op, keys.given));
+    return vo_line_settle(line, &keys);
+}
+
+vo_line vo_line_at(const vo_line *line, const int64_t *sizes) {
+    vo_line step = *line;
+    step.problem = vo_problem_at(&line->problem, &line->range, sizes);
+    step.range = vo_counts_of(&step.problem);
+    return step;
 }
 
 visops_status vo_line_read(FILE *file, char text[VO_MAX_LINE_WITH_COMMENT + 1]) {
@@ -193,6 +229,8 @@ visops_status vo_line_of_stored(const vo_db_problem *stored, vo_line *line) {
     line->preference.deterministic = stored->deterministic;
     line->label[0] = '\0';
     strncat(line->label, stored->label, VO_MAX_LABEL - 1);
+    if (vo_is_bounded(&line->range))
+        return vo_invalid("the key has a range");
     return line->problem.op ? VISOPS_OK : vo_invalid("the key is blank");
 }
 
@@ -208,6 +246,17 @@ void vo_print_problem(const vo_problem *problem, const visops_preference *prefer
     vo_fields_print(vo_preference_fields, &vo_default_preference, preference, 0, &text);
 }
 
+static void print_line(const vo_line *line, unsigned omitted, vo_text *text) {
+    vo_append(text, "%s", line->problem.op->name);
+    vo_print_ranges(&line->problem, &line->range, omitted, text);
+    vo_fields_print(vo_preference_fields, &vo_default_preference, &line->preference, 0, text);
+}
+
+void vo_print_canonical(const vo_line *line, char canonical[VO_MAX_KEY]) {
+    vo_text text = vo_text_over(canonical, VO_MAX_KEY);
+    print_line(line, 0, &text);
+}
+
 void vo_print_key(const vo_problem *problem, char key[VO_MAX_KEY]) {
     vo_text text = vo_text_over(key, VO_MAX_KEY);
     print_desc(problem, VO_NOT_IN_KEY, &text);
@@ -218,4 +267,33 @@ uint64_t vo_tuning_hash(const vo_problem *problem, const visops_preference *pref
     vo_print_key(problem, key);
     const uint64_t hash = vo_hash_integer(vo_hash_text(VO_HASH_START, key), preference->math);
     return vo_hash_integer(hash, preference->deterministic);
+}
+
+uint64_t vo_line_hash(const vo_line *line) {
+    char key[VO_MAX_KEY];
+    vo_text text = VO_TEXT(key);
+    print_line(line, VO_NOT_IN_KEY, &text);
+    return vo_hash_text(VO_HASH_START, key);
+}
+
+void vo_print_calls(const vo_line *step, int64_t calls, vo_text *text) {
+    const int64_t most = INT64_C(999999999999999);
+    vo_append(text, VO_CALLS_MARK "%*" PRId64 " ", VO_CALLS_DIGITS, vo_min(calls, most));
+    print_line(step, VO_NOT_IN_KEY, text);
+}
+
+bool vo_parse_calls(const char *text, vo_line *step, int64_t *calls) {
+    if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+        text += strlen(BYTE_ORDER_MARK);
+    text += strspn(text, BLANKS);
+    const size_t mark = strlen(VO_CALLS_MARK) - 1;
+    if (strncmp(text, VO_CALLS_MARK, mark) != 0)
+        return false;
+    text += mark + strspn(text + mark, BLANKS);
+    const size_t digits = strspn(text, "0123456789");
+    if (!digits || digits > VO_CALLS_DIGITS)
+        return false;
+    *calls = strtoll(text, NULL, 10);
+    return vo_line_parse(text + digits, &vo_default_preference, step) == VISOPS_OK &&
+           step->problem.op;
 }

@@ -1,6 +1,7 @@
 // The select entry points: from a caller's request to a cached plan, or to a new one.
 #include "arch/float_mode.h"
 #include "plans/deduce.h"
+#include "plans/pins.h"
 #include "plans/plan.h"
 #include "visops/select_for.h"
 
@@ -16,6 +17,7 @@ enum {
 // The whole preference, the whole descriptor or line, and all that counts of any tensors, so that
 // equal keys mean equal requests.
 typedef struct cache_key {
+    bool is_whole; // a long ladder's pin does not fit, and its plans are not cached
     size_t words;
     uint64_t data[MAX_REQUEST / sizeof(uint64_t) + 8];
 } cache_key;
@@ -48,7 +50,8 @@ static visops_status start_key(const visops_context *context, const vo_operator 
         VO_TRY(vo_import_struct("preference", given, VO_SIZE_THROUGH(visops_preference, pin),
                                 preference, sizeof *preference));
     const size_t pin_length = preference->pin ? strlen(preference->pin) : 0;
-    if (pin_length > MAX_PIN)
+    key->is_whole = pin_length <= MAX_PIN;
+    if (!key->is_whole && vo_pins_one_kernel(preference))
         return vo_invalid("the pin is longer than any SKU's text");
 
     visops_preference by_value = *preference;
@@ -57,9 +60,18 @@ static visops_status start_key(const visops_context *context, const vo_operator 
     key->words = 1;
     append_bytes(key, &by_value, sizeof by_value);
     key->data[key->words++] = preference->pin ? pin_length + 1 : 0;
-    if (preference->pin)
+    if (preference->pin && key->is_whole)
         append_bytes(key, preference->pin, pin_length);
     return VISOPS_OK;
+}
+
+static visops_plan *find_plan(visops_context *context, const cache_key *key) {
+    return key->is_whole ? vo_cache_find(context->cache, key->data, key->words) : NULL;
+}
+
+static void keep_plan(visops_context *context, const cache_key *key, visops_plan *plan) {
+    if (key->is_whole)
+        vo_cache_insert(context->cache, key->data, key->words, plan);
 }
 
 static visops_status append_line(cache_key *key, const char *line) {
@@ -118,14 +130,24 @@ static visops_status check_tensors(const vo_operator *op, const visops_tensor *c
     return VISOPS_OK;
 }
 
-static visops_status select_and_cache(visops_context *context, const vo_problem *problem,
-                                      visops_preference *preference, const cache_key *key,
+static visops_status select_and_cache(visops_context *context, vo_line *line, const cache_key *key,
                                       visops_plan **plan) {
+    visops_preference *preference = &line->preference;
     if (vo_fields_settle(vo_preference_fields, &vo_default_preference, preference) != VISOPS_OK ||
         vo_fields_settle(limit_fields, &vo_default_preference, preference) != VISOPS_OK)
         return vo_invalid("preference: %s", visops_last_error());
-    VO_TRY(vo_select(context, problem, preference, plan));
-    vo_cache_insert(context->cache, key->data, key->words, *plan);
+    VO_TRY(vo_select(context, line, plan));
+    keep_plan(context, key, *plan);
+    return VISOPS_OK;
+}
+
+static visops_status import_desc(const char *name, const vo_operator *op, const void *desc,
+                                 vo_problem *problem, cache_key *key) {
+    *problem = (vo_problem){.op = op};
+    const size_t size = ((const vo_desc *)op->defaults)->struct_size;
+    memcpy(&problem->desc, op->defaults, size);
+    VO_TRY(vo_import_struct(name, desc, op->first_desc_size, &problem->desc, size));
+    append_bytes(key, &problem->desc, size);
     return VISOPS_OK;
 }
 
@@ -133,19 +155,41 @@ visops_status vo_select_typed(visops_context *context, const vo_operator *op, co
                               const visops_preference *given, visops_plan **plan) {
     visops_preference preference;
     cache_key key;
+    vo_problem problem;
     VO_TRY(start_key(context, op, given, plan, &preference, &key));
-    vo_problem problem = {.op = op};
-    const size_t size = ((const vo_desc *)op->defaults)->struct_size;
-    memcpy(&problem.desc, op->defaults, size);
-    VO_TRY(vo_import_struct("the descriptor", desc, op->first_desc_size, &problem.desc, size));
-    append_bytes(&key, &problem.desc, size);
-    if ((*plan = vo_cache_find(context->cache, key.data, key.words)))
+    VO_TRY(import_desc("the descriptor", op, desc, &problem, &key));
+    if ((*plan = find_plan(context, &key)))
         return VISOPS_OK;
 
     VO_DEFAULT_FLOAT_MODE;
-    if (vo_problem_settle(&problem) != VISOPS_OK)
+    vo_line line = {.problem = problem, .preference = preference};
+    if (vo_line_settle(&line, &(vo_keys){0}) != VISOPS_OK)
         return vo_invalid("%s: %s", op->name, visops_last_error());
-    return select_and_cache(context, &problem, &preference, &key, plan);
+    return select_and_cache(context, &line, &key, plan);
+}
+
+visops_status vo_select_typed_range(visops_context *context, const vo_operator *op,
+                                    const void *least_desc, const void *most_desc,
+                                    const visops_preference *given, visops_plan **plan) {
+    visops_preference preference;
+    cache_key key;
+    vo_problem least, most;
+    VO_TRY(start_key(context, op, given, plan, &preference, &key));
+    VO_TRY(import_desc("the least descriptor", op, least_desc, &least, &key));
+    VO_TRY(import_desc("the largest descriptor", op, most_desc, &most, &key));
+    if ((*plan = find_plan(context, &key)))
+        return VISOPS_OK;
+
+    VO_DEFAULT_FLOAT_MODE;
+    // A count that both have alike is a maximum, as in a lone descriptor.
+    for (const vo_field *field = op->fields; field->name; field++)
+        if (field->flags & VO_LIVE &&
+            vo_field_entry(field, &least.desc, 0) == vo_field_entry(field, &most.desc, 0))
+            vo_field_set_entry(field, &least.desc, 0, 0);
+    vo_line line = {.problem = most, .preference = preference};
+    if (vo_range_settle(&least, &line.problem, &line.range) != VISOPS_OK)
+        return vo_invalid("%s: %s", op->name, visops_last_error());
+    return select_and_cache(context, &line, &key, plan);
 }
 
 visops_status visops_select(visops_context *context, const char *problem,
@@ -154,7 +198,7 @@ visops_status visops_select(visops_context *context, const char *problem,
     cache_key key;
     VO_TRY(start_key(context, NULL, given, plan, &preference, &key));
     VO_TRY(append_line(&key, problem));
-    if ((*plan = vo_cache_find(context->cache, key.data, key.words)))
+    if ((*plan = find_plan(context, &key)))
         return VISOPS_OK;
 
     VO_DEFAULT_FLOAT_MODE;
@@ -162,10 +206,30 @@ visops_status visops_select(visops_context *context, const char *problem,
     VO_TRY(vo_line_parse(problem, &preference, &line));
     if (!line.problem.op)
         return vo_invalid("the problem line is blank");
-    return select_and_cache(context, &line.problem, &line.preference, &key, plan);
+    return select_and_cache(context, &line, &key, plan);
 }
 
-// Tensors that differ may come to one problem, so its plan is also cached under its descriptor.
+// Tensors that differ may come to one line, so its plan is also cached under that. A count that
+// they gave is the call's own, and no maximum that would be worth a ladder.
+static visops_status select_deduced(visops_context *context, vo_line *line, const vo_keys *keys,
+                                    visops_plan **plan) {
+    const vo_operator *op = line->problem.op;
+    visops_preference preference;
+    cache_key key;
+    VO_TRY(start_key(context, op, &line->preference, plan, &preference, &key));
+    VO_TRY(vo_line_settle(line, keys));
+    append_bytes(&key, &line->problem.desc, sizeof line->problem.desc);
+    for (vo_live_size *size = line->range.sizes; size < line->range.sizes + line->range.count;
+         size++) {
+        const uint64_t field = (uint64_t)(size->field - op->fields);
+        size->has_steps &= keys->given >> field & 1;
+        key.data[key.words++] = field << 16 | (uint64_t)size->entry << 1 | size->has_steps;
+        key.data[key.words++] = (uint64_t)size->least;
+    }
+    return (*plan = find_plan(context, &key)) ? VISOPS_OK
+                                              : select_and_cache(context, line, &key, plan);
+}
+
 visops_status visops_select_for(visops_context *context, const char *problem,
                                 const visops_tensor *const *tensors, int64_t tensor_count,
                                 const visops_preference *given, visops_plan **plan) {
@@ -173,20 +237,19 @@ visops_status visops_select_for(visops_context *context, const char *problem,
     cache_key key;
     VO_TRY(start_key(context, NULL, given, plan, &preference, &key));
     VO_TRY(append_line(&key, problem));
-    if (append_tensors(&key, tensors, tensor_count) &&
-        (*plan = vo_cache_find(context->cache, key.data, key.words)))
+    if (append_tensors(&key, tensors, tensor_count) && (*plan = find_plan(context, &key)))
         return VISOPS_OK;
 
     VO_DEFAULT_FLOAT_MODE;
     vo_line line;
-    uint64_t keys = 0;
+    vo_keys keys;
     VO_TRY(vo_line_parse_keys(problem, &preference, &line, &keys));
     if (!line.problem.op)
         return vo_invalid("the problem line is blank");
     const visops_tensor *operands[VO_MAX_OPERANDS] = {0};
     VO_TRY(check_tensors(line.problem.op, tensors, tensor_count, operands));
-    VO_TRY(vo_deduce(&line.problem, keys, operands));
-    VO_TRY(vo_select_typed(context, line.problem.op, &line.problem.desc, &line.preference, plan));
-    vo_cache_insert(context->cache, key.data, key.words, *plan);
+    VO_TRY(vo_deduce(&line.problem, keys.given, operands));
+    VO_TRY(select_deduced(context, &line, &keys, plan));
+    keep_plan(context, &key, *plan);
     return VISOPS_OK;
 }

@@ -6,9 +6,10 @@
 // A call as it is being checked.
 typedef struct vo_checked {
     visops_args args;
-    vo_problem live;                         // the plan's problem at this call's counts
-    visops_tensor expected[VO_MAX_OPERANDS]; // the operands at those counts
-    const vo_kernel *kernel;                 // the plan's, or a copy with the call's own threads
+    int64_t sizes[VO_MAX_LIVE];              // in the order of the plan's range
+    vo_problem live;                         // the plan's problem at those
+    visops_tensor expected[VO_MAX_OPERANDS]; // and its operands
+    const vo_kernel *kernel;                 // at first the plan's for its largest sizes
     vo_call call;
 } vo_checked;
 

@@ -9,6 +9,11 @@
 const visops_choice vo_pinned_choice = {
     .source = VISOPS_SOURCE_PINNED, .database = -1, .reason = "the caller named its SKU"};
 
+const char *const vo_source_names[] = {[VISOPS_SOURCE_DEFAULT] = "default",
+                                       [VISOPS_SOURCE_TUNED] = "tuned",
+                                       [VISOPS_SOURCE_PINNED] = "pinned",
+                                       [VISOPS_SOURCE_BORROWED] = "borrowed"};
+
 static void describe_operands(visops_plan *plan) {
     const vo_operator *op = plan->problem.op;
     plan->operand_count = vo_operand_count(op);
@@ -26,13 +31,8 @@ static void describe_operands(visops_plan *plan) {
     }
 }
 
-visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
-                             const visops_preference *preference, const visops_choice *choice,
-                             visops_plan **plan) {
-    static const char *const source_names[] = {[VISOPS_SOURCE_DEFAULT] = "default",
-                                               [VISOPS_SOURCE_TUNED] = "tuned",
-                                               [VISOPS_SOURCE_PINNED] = "pinned",
-                                               [VISOPS_SOURCE_BORROWED] = "borrowed"};
+visops_status vo_plan_create(visops_context *context, const vo_line *line, const vo_kernel *kernel,
+                             const visops_choice *choice, visops_plan **plan) {
     const size_t reason_bytes = strlen(choice->reason) + 1;
     visops_plan *made = calloc(1, sizeof *made + reason_bytes);
     if (!made)
@@ -40,21 +40,28 @@ visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
     atomic_fetch_add(&context->references, 1);
     made->references = 1;
     made->context = context;
-    made->problem = *kernel->problem;
+    made->problem = line->problem;
+    made->range = line->range;
+    made->guarantee = kernel->guarantee;
     made->kernel = *kernel;
     made->kernel.problem = &made->problem;
     describe_operands(made);
     vo_describe_weights(made);
     made->workspace_size = vo_workspace_size(kernel);
     vo_sku_describe(&made->kernel, &made->sku);
-    vo_print_problem(&made->problem, preference, made->problem_text);
+    made->sku.fields.guarantee = &made->guarantee;
+    vo_print_canonical(line, made->problem_text);
     made->choice = *choice;
     made->choice.struct_size = sizeof made->choice;
     made->choice.problem = made->problem_text;
-    made->choice.source_name = source_names[choice->source];
+    made->choice.source_name = vo_source_names[choice->source];
     made->choice.reason = memcpy(made->reason, choice->reason, reason_bytes);
-    *plan = made;
-    return VISOPS_OK;
+    const visops_status status = vo_build_ladder(made, &line->preference);
+    if (status == VISOPS_OK)
+        *plan = made;
+    else
+        visops_plan_release(made);
+    return status;
 }
 
 visops_plan *visops_plan_retain(visops_plan *plan) {
@@ -67,6 +74,7 @@ void visops_plan_release(visops_plan *plan) {
     if (!plan || atomic_fetch_sub(&plan->references, 1) != 1)
         return;
     vo_context_drop_reference(plan->context);
+    vo_ladder_free(plan->ladder);
     free(plan);
 }
 
@@ -82,8 +90,14 @@ const visops_sku *visops_plan_sku(const visops_plan *plan) {
     return plan ? &plan->sku.fields : NULL;
 }
 
+const char *visops_plan_pin(const visops_plan *plan) {
+    if (!plan)
+        return NULL;
+    return plan->ladder->is_one_kernel ? plan->sku.text : plan->ladder->pin;
+}
+
 const visops_guarantee *visops_plan_precision_guarantee(const visops_plan *plan) {
-    return plan ? &plan->kernel.guarantee : NULL;
+    return plan ? &plan->guarantee : NULL;
 }
 
 const visops_choice *visops_plan_choice(const visops_plan *plan) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plans/context.h"
+#include "plans/ladder.h"
 #include "plans/line.h"
 #include "plans/sku.h"
 #include "visops/checkpoint.h"
@@ -8,8 +9,11 @@
 struct visops_plan {
     atomic_long references;
     visops_context *context;
-    vo_problem problem;
-    vo_kernel kernel;
+    vo_problem problem; // at the largest sizes
+    vo_kernel kernel;   // for those
+    vo_range range;
+    vo_ladder *ladder;
+    visops_guarantee guarantee; // the weakest
 
     int operand_count;
     visops_operand operands[VO_MAX_OPERANDS];
@@ -18,9 +22,10 @@ struct visops_plan {
     vo_view views[VO_MAX_OPERANDS]; // by vo_operand_view
 
     uint64_t workspace_size;
-    bool widens;
     int64_t packed_bytes;
     int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them
+    // With extents that vary: of copies of the weights, for the kernels that pack in another way.
+    int64_t plain_offsets[VO_MAX_OPERANDS];
     char packed_layout[sizeof((visops_packed *)0)->layout];
 
     vo_sku sku;
@@ -30,19 +35,27 @@ struct visops_plan {
 };
 
 extern const visops_choice vo_pinned_choice;
+extern const char *const vo_source_names[VISOPS_SOURCE_BORROWED + 1];
 
-// It fills in the size, problem and source name of its copy of `choice`.
-visops_status vo_plan_create(visops_context *context, const vo_kernel *kernel,
-                             const visops_preference *preference, const visops_choice *choice,
-                             visops_plan **plan);
+// For a line and the kernel for its largest sizes. It fills in the size, problem and source name of
+// its copy of `choice`.
+visops_status vo_plan_create(visops_context *context, const vo_line *line, const vo_kernel *kernel,
+                             const visops_choice *choice, visops_plan **plan);
 
-// Selects for a settled problem, without the cache.
-visops_status vo_select(visops_context *context, const vo_problem *problem,
-                        const visops_preference *preference, visops_plan **plan);
+// Excludes the kernels that cannot serve the line's range.
+visops_status vo_narrow_preference(const vo_device *device, vo_line *line);
+// Selects for a settled line, without the cache.
+visops_status vo_select(visops_context *context, const vo_line *line, visops_plan **plan);
+// The same choice for one of a ladder's lower steps.
+visops_status vo_choose_step(const visops_context *context, const vo_request *request,
+                             vo_kernel *kernel, visops_source *source);
 
 // The typed entry points of every operator come down to the rest.
 visops_status vo_select_typed(visops_context *context, const vo_operator *op, const void *desc,
                               const visops_preference *preference, visops_plan **plan);
+visops_status vo_select_typed_range(visops_context *context, const vo_operator *op,
+                                    const void *least, const void *most,
+                                    const visops_preference *preference, visops_plan **plan);
 
 // An operator's argument struct: the fields of visops_args, then its operands in order.
 typedef struct vo_typed_args {

@@ -35,45 +35,87 @@ static visops_status adopt_threads(vo_checked *checked, kernel_copy *copy) {
     return VISOPS_OK;
 }
 
+// What a checked call points to, besides its plan.
+typedef struct call_storage {
+    vo_rung fitted;
+    kernel_copy copy;
+    int step;
+} call_storage;
+
+static visops_status take_kernel(const visops_plan *plan, vo_checked *checked,
+                                 call_storage *storage) {
+    if (checked->call.desc) {
+        const vo_rung *rung;
+        VO_TRY(vo_climb(plan, checked->sizes, &storage->fitted, &rung, &storage->step));
+        checked->kernel = &rung->kernel;
+    }
+    return adopt_threads(checked, &storage->copy);
+}
+
 visops_status visops_can_implement(const visops_plan *plan, const visops_args *args) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
     VO_TRY(vo_check_call(plan, args, &checked));
-    kernel_copy copy;
-    VO_TRY(adopt_threads(&checked, &copy));
+    call_storage storage;
     int previous;
     VO_TRY(vo_device_enter(plan->kernel.device, &previous));
-    const visops_status status = vo_check_places(plan, &checked.call);
+    visops_status status = take_kernel(plan, &checked, &storage);
+    if (status == VISOPS_OK)
+        status = vo_check_places(plan, &checked.call);
     vo_device_leave(plan->kernel.device, previous);
     return status;
 }
 
-static visops_status launch(const visops_plan *plan, vo_checked *checked) {
-    if (plan->widens && !checked->args.packed)
-        VO_TRY(vo_widen_weights(plan, checked));
-    return plan->kernel.variant->run(checked->kernel, &checked->call);
+static visops_status launch(const visops_plan *plan, vo_checked *checked, call_storage *storage) {
+    VO_TRY(take_kernel(plan, checked, storage));
+    if (plan->ladder->calls)
+        atomic_fetch_add_explicit(&plan->ladder->calls[storage->step], 1, memory_order_relaxed);
+    VO_TRY(vo_supply_weights(plan, checked));
+    return checked->kernel->variant->run(checked->kernel, &checked->call);
 }
 
 visops_status visops_run(const visops_plan *plan, const visops_args *args) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
     VO_TRY(vo_check_call(plan, args, &checked));
-    kernel_copy copy;
-    VO_TRY(adopt_threads(&checked, &copy));
+    call_storage storage;
     if (!checked.call.desc)
-        return VISOPS_OK;
+        return take_kernel(plan, &checked, &storage);
     int previous;
     VO_TRY(vo_device_enter(plan->kernel.device, &previous));
-    const visops_status status = launch(plan, &checked);
+    const visops_status status = launch(plan, &checked, &storage);
     vo_device_leave(plan->kernel.device, previous);
     return status;
+}
+
+visops_status visops_describe_kernel(const visops_plan *plan, const visops_args *args,
+                                     visops_kernel_info *info) {
+    VO_DEFAULT_FLOAT_MODE;
+    vo_checked checked;
+    VO_TRY(vo_check_sizes(plan, args, &checked));
+    if (!info || info->struct_size != sizeof *info)
+        return vo_invalid("info is not set up with VISOPS_KERNEL_INFO_INIT");
+    vo_rung fitted;
+    const vo_rung *rung;
+    int previous, step;
+    VO_TRY(vo_device_enter(plan->kernel.device, &previous));
+    const visops_status status = vo_climb(plan, checked.sizes, &fitted, &rung, &step);
+    vo_device_leave(plan->kernel.device, previous);
+    VO_TRY(status);
+    vo_sku sku;
+    vo_sku_describe(&rung->kernel, &sku);
+    _Static_assert(sizeof info->sku == sizeof sku.text && sizeof info->problem == VO_MAX_KEY, "");
+    *info = (visops_kernel_info){.struct_size = sizeof *info, .source = rung->source};
+    stpcpy(info->sku, sku.text);
+    vo_print_problem(&rung->problem, &vo_default_preference, info->problem);
+    return VISOPS_OK;
 }
 
 visops_status visops_describe_output(const visops_plan *plan, const visops_args *args,
                                      int32_t index, visops_tensor *output) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
-    VO_TRY(vo_check_counts(plan, args, &checked));
+    VO_TRY(vo_check_sizes(plan, args, &checked));
     const visops_operand *operand = visops_plan_operand(plan, index);
     if (!operand || operand->role != VISOPS_OUTPUT)
         return vo_invalid("operand %" PRId32 " of %s is no output", index, plan->problem.op->name);
@@ -97,7 +139,7 @@ visops_status visops_pack(const visops_plan *plan, const visops_args *args, void
                           uint64_t size, visops_packed *packed) {
     VO_DEFAULT_FLOAT_MODE;
     vo_checked checked;
-    VO_TRY(vo_check_counts(plan, args, &checked));
+    VO_TRY(vo_check_sizes(plan, args, &checked));
     kernel_copy copy;
     VO_TRY(adopt_threads(&checked, &copy));
     if (!packed || packed->struct_size != sizeof *packed)

@@ -1,4 +1,4 @@
-// A kernel's SKU, and finding the kernel again from the SKU's text.
+// A kernel's SKU.
 #pragma once
 
 #include "plans/candidates.h"
@@ -13,5 +13,3 @@ typedef struct vo_sku {
 } vo_sku;
 
 void vo_sku_describe(const vo_kernel *kernel, vo_sku *sku);
-// Prepares the kernel that the request's preference pins.
-visops_status vo_prepare_pinned(const vo_request *request, vo_kernel *kernel);

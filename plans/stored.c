@@ -55,7 +55,7 @@ static const vo_row *best_usable_row(const vo_tuning *tuning, const vo_request *
             vo_log(VISOPS_LOG_WARNING, "skipping a row of '%s': %s", tuning->key,
                    visops_last_error());
             slowest_us = TRUSTED_SLOWDOWN * tuning->default_us;
-        } else if (vo_admit(request->preference, kernel) != VISOPS_OK) {
+        } else if (vo_qualify(request, kernel) != VISOPS_OK) {
             note_obstacle(pick, "the preference excludes a row: ", visops_last_error());
         } else {
             return row;
@@ -167,7 +167,7 @@ static const vo_row *lend(const vo_tuning *lender, const vo_request *request, vo
         if (row->median_us > lender->default_us)
             break;
         if (vo_prepare_row(request, row, kernel) == VISOPS_OK &&
-            vo_admit(request->preference, kernel) == VISOPS_OK)
+            vo_qualify(request, kernel) == VISOPS_OK)
             return row;
     }
     return NULL;

@@ -4,6 +4,8 @@
 #include "kernels/gather.h"
 #include "plans/candidates.h"
 
+#include <string.h>
+
 static bool is_weight(const vo_kernel *kernel, int operand) {
     return kernel->problem->op->operands[operand].role == VISOPS_WEIGHT &&
            vo_operand_role(kernel->problem, operand) == VISOPS_WEIGHT;
@@ -42,6 +44,21 @@ uint64_t vo_workspace_size(const vo_kernel *kernel) {
     return vo_with_slack(bytes);
 }
 
+bool vo_packs_alike(const vo_kernel *a, const vo_kernel *b) {
+    return !strcmp(a->packed_layout, b->packed_layout) && a->packed_bytes == b->packed_bytes &&
+           !memcmp(a->weight_dtypes, b->weight_dtypes, sizeof a->weight_dtypes);
+}
+
+static void add_plain_copies(visops_plan *plan, vo_text *layout) {
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (!is_weight(&plan->kernel, i))
+            continue;
+        plan->plain_offsets[i] = vo_round_up(plan->packed_bytes, VO_BUFFER_ALIGNMENT);
+        plan->packed_bytes = plan->plain_offsets[i] + vo_tensor_bytes(&plan->tensors[i]);
+        vo_append(layout, " +%s", vo_dtypes[plan->tensors[i].dtype].name);
+    }
+}
+
 // The layout's text holds all that the packed bytes depend on, and where they lie.
 void vo_describe_weights(visops_plan *plan) {
     const vo_kernel *kernel = &plan->kernel;
@@ -58,33 +75,52 @@ void vo_describe_weights(visops_plan *plan) {
             continue;
         vo_append(&text, " %s ", vo_dtypes[kernel->weight_dtypes[i]].name);
         vo_append_extents(&text, tensor->shape, tensor->rank);
-        plan->widens |= tensor->dtype != kernel->weight_dtypes[i];
         if (is_copy) {
             plan->packed_offsets[i] = plan->packed_bytes;
             plan->packed_bytes += room_for(kernel, i, tensor);
         }
     }
+    if (plan->range.has_extents)
+        add_plain_copies(plan, &text);
 }
 
 // The call then has the copy in place of the weight.
-static visops_status gather(const visops_plan *plan, int operand, vo_checked *checked, char *to) {
-    const visops_dtype dtype = plan->kernel.weight_dtypes[operand];
+static visops_status gather(const visops_tensor *weight, int operand, vo_checked *checked,
+                            char *to) {
+    const visops_dtype dtype = checked->kernel->weight_dtypes[operand];
     checked->call.data[operand] = to;
     checked->expected[operand].dtype = dtype;
-    return vo_gather(checked->kernel->device, vo_given(checked, operand), dtype, to,
-                     checked->call.stream);
+    return vo_gather(checked->kernel->device, weight, dtype, to, checked->call.stream);
 }
 
-visops_status vo_widen_weights(const visops_plan *plan, vo_checked *checked) {
-    const vo_kernel *kernel = &plan->kernel;
-    char *next =
-        (char *)checked->call.workspace + vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
+static void take_plain_copies(const visops_plan *plan, vo_checked *checked) {
+    const visops_packed *packed = checked->args.packed;
+    checked->call.packed = NULL;
+    for (int i = 0; i < plan->operand_count; i++) {
+        if (plan->operands[i].role != VISOPS_WEIGHT)
+            continue;
+        checked->expected[i].dtype = plan->tensors[i].dtype;
+        checked->call.data[i] =
+            packed->absent >> i & 1 ? NULL : (char *)packed->data + plan->plain_offsets[i];
+    }
+}
+
+visops_status vo_supply_weights(const visops_plan *plan, vo_checked *checked) {
+    const vo_kernel *kernel = checked->kernel;
+    if (checked->args.packed) {
+        if (!plan->range.has_extents || vo_packs_alike(kernel, &plan->kernel))
+            return VISOPS_OK;
+        take_plain_copies(plan, checked);
+    }
+    int64_t offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
     for (int i = 0; i < plan->operand_count; i++) {
         if (plan->operands[i].role != VISOPS_WEIGHT || !checked->call.data[i] ||
             checked->expected[i].dtype == kernel->weight_dtypes[i])
             continue;
-        VO_TRY(gather(plan, i, checked, next));
-        next += room_for(kernel, i, &plan->tensors[i]);
+        visops_tensor weight = checked->expected[i];
+        weight.data = checked->call.data[i];
+        VO_TRY(gather(&weight, i, checked, (char *)checked->call.workspace + offset));
+        offset += room_for(kernel, i, &plan->tensors[i]);
     }
     return VISOPS_OK;
 }
@@ -103,7 +139,7 @@ static visops_status pack_through(const visops_plan *plan, vo_checked *checked, 
     for (int i = 0; i < plan->operand_count; i++) {
         if (!needs_gathering(plan, i, checked))
             continue;
-        VO_TRY(gather(plan, i, checked, staging));
+        VO_TRY(gather(vo_given(checked, i), i, checked, staging));
         staging += room_for(&plan->kernel, i, &plan->tensors[i]);
     }
     return plan->kernel.variant->pack(checked->kernel, &checked->call, packed);
@@ -111,10 +147,14 @@ static visops_status pack_through(const visops_plan *plan, vo_checked *checked, 
 
 visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char *packed) {
     const vo_kernel *kernel = &plan->kernel;
+    for (int i = 0; i < plan->operand_count && plan->range.has_extents; i++)
+        if (checked->call.data[i])
+            VO_TRY(vo_gather(checked->kernel->device, vo_given(checked, i), plan->tensors[i].dtype,
+                             packed + plan->plain_offsets[i], checked->call.stream));
     if (!kernel->packed_layout[0]) {
         for (int i = 0; i < plan->operand_count; i++)
             if (checked->call.data[i])
-                VO_TRY(gather(plan, i, checked, packed + plan->packed_offsets[i]));
+                VO_TRY(gather(vo_given(checked, i), i, checked, packed + plan->packed_offsets[i]));
         return VISOPS_OK;
     }
     int64_t bytes = 0;

@@ -7,8 +7,11 @@
 visops_status vo_prepare_widening(const vo_kernel *kernel);
 // What a caller provides: the kernel's own workspace, and then room for the widened weights.
 uint64_t vo_workspace_size(const vo_kernel *kernel);
-// Sets where the plan's weights lie when packed, and whether any is widened.
+// Whether one packing of the weights serves both.
+bool vo_packs_alike(const vo_kernel *a, const vo_kernel *b);
+// Sets where the plan's weights lie when packed.
 void vo_describe_weights(visops_plan *plan);
-// These need the device to be current. Widening points the call at the workspace's copies.
-visops_status vo_widen_weights(const visops_plan *plan, vo_checked *checked);
+// These need the device to be current. The first points the call at weights as its kernel reads
+// them, which may be copies in the workspace.
+visops_status vo_supply_weights(const visops_plan *plan, vo_checked *checked);
 visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char *packed);

@@ -83,6 +83,11 @@ void open_call(visops_context *context, const char *line, test_call *c);
 void rebind_call(test_call *c);
 void close_call(test_call *c);
 
+// What a call at the largest counts runs, for a test to spoil.
+static inline vo_kernel *largest_kernel(const visops_plan *plan) {
+    return &plan->ladder->rungs[plan->ladder->steps.count - 1].kernel;
+}
+
 static inline int last_operand(const vo_fixture *fixture) {
     return fixture->operand_count - 1;
 }

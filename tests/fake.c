@@ -128,6 +128,7 @@ vo_line fake_line(int64_t count) {
     fake_desc desc = defaults;
     desc.count = count;
     memcpy(&line.problem.desc, &desc, sizeof desc);
+    line.range = vo_counts_of(&line.problem);
     return line;
 }
 

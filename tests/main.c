@@ -55,6 +55,8 @@ static const suite suites[] = {
     {"typed", test_typed, true},
     {"toolkit", test_toolkit, true},
     {"views", test_views, true},
+    {"steps", test_steps, true},
+    {"ladders", test_ladders, true},
     {"deduction", test_deduction, true},
 };
 

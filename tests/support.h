@@ -110,3 +110,5 @@ int test_extents(void);
 int test_large(void);
 int test_typed(void);
 int test_deduction(void);
+int test_steps(void);
+int test_ladders(void);

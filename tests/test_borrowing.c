@@ -204,7 +204,7 @@ static void the_search_finds_what_comparing_all_would(void **state) {
                  vo_distance(&here, &entry->position) < vo_distance(&here, &nearest->position)))
                 nearest = entry;
         }
-        const vo_request request = {&line->problem, &device, &line->preference};
+        const vo_request request = {&line->problem, &device, &line->preference, NULL};
         const vo_row *row = &nearest->tuning->rows[0];
         vo_candidate usual;
         vo_pick pick;

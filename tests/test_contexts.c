@@ -220,9 +220,9 @@ static void memory_stays_flat_over_many_shapes(void **state) {
     visops_context *context = open_cpu(CAPACITY);
     const size_t empty = heap_bytes();
     size_t full = 0;
-    for (int rois = 1; rois <= 10000; rois++) {
-        visops_plan_release(select_boxes(context, rois));
-        if (rois == CAPACITY)
+    for (int i = 1; i <= 10000; i++) {
+        visops_plan_release(select_boxes(context, 24000 + i)); // these have as many steps
+        if (i == CAPACITY)
             full = heap_bytes();
     }
     assert_true(full >= empty + CAPACITY / 2 * sizeof(visops_plan));

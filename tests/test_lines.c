@@ -406,7 +406,7 @@ static void workloads_take_any_line_ending(void **state) {
         assert_string_equal(workload.lines[i].label, format("%c", 'a' + i));
         assert_string_equal(print(&workload.lines[i]), i % 2 ? ROI : LINEAR);
     }
-    free(workload.lines);
+    vo_workload_free(&workload);
 }
 
 static void every_bad_line_is_reported_with_its_place(void **state) {
@@ -417,7 +417,7 @@ static void every_bad_line_is_reported_with_its_place(void **state) {
     assert_contains(report, "/lines.txt:2: layout=chwn: must be one of nchw, nhwc\n");
     assert_contains(report, "/lines.txt:5: linear needs a value for");
     assert_contains(read_workload("\xff\xfel\0i\0", 6, &workload), "not UTF-16");
-    free(workload.lines);
+    vo_workload_free(&workload);
 }
 
 static void every_sku_text_pins_its_own_kernel(void **state) {

@@ -5,7 +5,7 @@
 static void clusters_are_declined(void **state) {
     (void)state;
     const vo_problem problem = parse("arg_reduce dtype=f32 outer=2 reduced=200003 inner=1").problem;
-    const vo_request request = {&problem, &test_context->device, &vo_default_preference};
+    const vo_request request = {&problem, &test_context->device, &vo_default_preference, NULL};
     vo_candidate candidates[VO_MAX_CANDIDATES];
     int declined = 0;
     for (int i = vo_list_candidates(&request, candidates); i-- > 0;) {

@@ -11,8 +11,8 @@
 
 #define INDEX(name, weights) INDEX_OF_##name,
 enum { VO_FOR_EACH_OPERATOR(INDEX) OPERATORS };
-// The jobs are a tuned line, two specimens of each operator, and NULL.
-enum { TEAM = 3, CALLERS = 4, MAX_JOBS = 2 * OPERATORS + 2 };
+// The jobs are a tuned line, a range, two specimens of each operator, and NULL.
+enum { TEAM = 3, CALLERS = 4, MAX_JOBS = 2 * OPERATORS + 3 };
 
 typedef struct member {
     void (*task)(void *argument, int32_t index);
@@ -97,6 +97,7 @@ static void threads_select_record_and_run_on_one_context(void **state) {
     (void)state;
     const char *lines[MAX_JOBS] = {"gelu dtype=f32 count=4000"};
     int count = 1;
+    lines[count++] = "resize_nearest2x dtype=f16 n=2 c=3 h=1..9 w=1..9";
     for (const vo_operator *const *op = vo_operators; *op; op++)
         for (int i = 0; i < 2 && specimen(*op, i); i++)
             lines[count++] = specimen(*op, i);

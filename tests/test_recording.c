@@ -57,7 +57,7 @@ static void assert_recorded(const char *expected) {
 static size_t count_recorded(void) {
     vo_workload workload = {0};
     assert_true(vo_workload_read(recording, &workload, stderr));
-    free(workload.lines);
+    vo_workload_free(&workload);
     return workload.count;
 }
 
@@ -236,6 +236,119 @@ static void a_path_that_cannot_take_a_recording_is_refused(void **state) {
     visops_context_release(context);
 }
 
+static void call(const visops_plan *plan, int64_t count, int times) {
+    static _Alignas(16) float input[20000], output[20000], weight[1];
+    const visops_tensor tensors[] = {visops_vector(input, VISOPS_F32, count),
+                                     visops_vector(weight, VISOPS_F32, 1),
+                                     visops_vector(output, VISOPS_F32, count)};
+    visops_args args = VISOPS_ARGS_INIT;
+    args.tensors = (const visops_tensor *[]){&tensors[0], &tensors[1], &tensors[2]};
+    args.tensor_count = VO_COUNT(tensors);
+    for (int i = 0; i < times; i++)
+        assert_ok(visops_run(plan, &args));
+}
+
+static visops_plan *plan_for_count(visops_context *context, int64_t count) {
+    visops_plan *plan;
+    const vo_line line = fake_line(count);
+    assert_ok(fake_select(context, &line, &plan));
+    return plan;
+}
+
+#define WIDE "fake dtype=f32 count=20000\n"
+#define CALLS(digits, count) "#calls          " digits " fake dtype=f32 count=" #count "\n"
+
+static void calls_add_up_in_place_for_each_step(void **state) {
+    (void)state;
+    visops_context *context = open_recording(), *other = open_recording();
+    visops_plan *plan = plan_for_count(context, 20000), *same = plan_for_count(other, 20000);
+    call(plan, 3000, 7);
+    call(plan, 20000, 1);
+    call(plan, 0, 1);
+    assert_recorded(WIDE);
+    visops_context_flush_recording(context);
+    assert_recorded(WIDE CALLS("     7", 4096) CALLS("     1", 20000));
+
+    for (int count = 1025; count <= 4096; count++)
+        call(same, count, 1);
+    visops_context_release(other);
+    assert_recorded(WIDE CALLS("  2055", 4096) CALLS("     1", 20000) CALLS("  1024", 2048));
+    call(same, 20000, 2); // a plan outlasts its context's handle
+    visops_plan_release(same);
+    visops_plan_release(plan);
+    visops_context_release(context);
+    assert_recorded(WIDE CALLS("  2055", 4096) CALLS("     3", 20000) CALLS("  1024", 2048));
+
+    vo_workload workload = {0};
+    vo_steps steps;
+    assert_true(vo_workload_read(recording, &workload, stderr));
+    assert_true(vo_workload_steps(&workload, workload.lines, &steps));
+    assert_int_equal(steps.count, 3);
+    assert_int_equal(steps.sizes[1][0], 4096);
+    vo_workload_free(&workload);
+}
+
+static void a_comment_that_was_edited_is_left_as_it_is(void **state) {
+    (void)state;
+    static const char edited[] = WIDE "#calls 5 fake count=4096 dtype=f32\n";
+    write_file(recording, edited, strlen(edited));
+    visops_context *context = open_recording();
+    visops_plan *plan = plan_for_count(context, 20000);
+    for (int flush = 0; flush < 2; flush++) {
+        call(plan, 4096, 1);
+        visops_context_flush_recording(context);
+    }
+    assert_recorded(format("%s" CALLS("     2", 4096), edited));
+    visops_plan_release(plan);
+    visops_context_release(context);
+
+    vo_workload workload = {0};
+    const vo_line step = fake_line(4096);
+    assert_true(vo_workload_read(recording, &workload, stderr));
+    assert_int_equal(vo_workload_calls(&workload, &step), 7);
+    vo_workload_free(&workload);
+}
+
+static void a_tuned_problem_is_recorded_once_an_untuned_step_runs(void **state) {
+    (void)state;
+    const vo_line line = fake_line(20000);
+    tune_into(test_database_path, &line);
+    visops_context_options options = recording_options();
+    options.databases = (const char *[]){test_database_path};
+    options.database_count = 1;
+    visops_context *context;
+    assert_ok(open_fake_context(&options, &context));
+    visops_plan *plan = plan_for_count(context, 20000);
+    call(plan, 19000, 4);
+    visops_context_flush_recording(context);
+    assert_recorded("");
+    call(plan, 5000, 1);
+    visops_context_flush_recording(context);
+    assert_recorded(WIDE CALLS("     1", 8192));
+    visops_plan_release(plan);
+    visops_context_release(context);
+}
+
+static void calls_around_a_fork_count_once(void **state) {
+    (void)state;
+    visops_context *context = open_recording();
+    visops_plan *plan = plan_for_count(context, 20000);
+    call(plan, 20000, 100);
+    for (int flushes = 1; flushes >= 0; flushes--) {
+        const pid_t child = fork();
+        if (!child) {
+            call(plan, 20000, 10);
+            if (flushes)
+                visops_context_flush_recording(context);
+            _exit(0);
+        }
+        assert_int_equal(await_child(child), 0);
+    }
+    visops_plan_release(plan);
+    visops_context_release(context);
+    assert_recorded(WIDE CALLS("   120", 20000));
+}
+
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
 
 int test_recording(void) {
@@ -244,6 +357,10 @@ int test_recording(void) {
         TEST(a_file_that_people_edited_keeps_its_lines),
         TEST(a_file_that_is_moved_away_starts_afresh),
         TEST(ten_thousand_counts_leave_memory_flat_and_the_file_bounded),
+        TEST(calls_add_up_in_place_for_each_step),
+        TEST(a_comment_that_was_edited_is_left_as_it_is),
+        TEST(a_tuned_problem_is_recorded_once_an_untuned_step_runs),
+        TEST(calls_around_a_fork_count_once),
         TEST(threads_and_processes_share_one_file),
         TEST(a_full_disk_leaves_whole_lines_and_fails_no_select),
         TEST(a_stuck_holder_of_the_lock_delays_one_select),

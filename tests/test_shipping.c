@@ -52,7 +52,7 @@ static void shards_share_out_every_problem_once_and_evenly(void **state) {
                 *owner = i;
             }
             assert_in_range(owned, DISTINCT / shards, vo_ceil_div(DISTINCT, shards));
-            free(workload.lines);
+            vo_workload_free(&workload);
         }
         for (int at = 0; at < DISTINCT; at++)
             assert_int_not_equal(owners[at], 0);

@@ -263,18 +263,18 @@ static void the_verifier_poisons_the_gaps(void **state) {
     open_call(test_context, "linear dtype=f32 rows=3 in=8 out=4 pitched=1", &c);
     assert_ok(vo_fixture_expect(&c.fixture, INT64_MAX));
     plan = visops_plan_retain(c.plan);
-    visops_plan faulty = *plan;
     vo_variant variant = *(sound_variant = plan->kernel.variant);
-    faulty.kernel.variant = &variant;
+    largest_kernel(plan)->variant = &variant;
     vo_finding finding;
-    assert_ok(vo_verify(&c.fixture, &faulty, &finding));
+    assert_ok(vo_verify(&c.fixture, plan, &finding));
     assert_string_equal(finding.fault, "");
     variant.run = run_into_a_gap;
-    assert_ok(vo_verify(&c.fixture, &faulty, &finding));
+    assert_ok(vo_verify(&c.fixture, plan, &finding));
     assert_string_equal(finding.fault, "it wrote between the rows of output");
     variant.run = run_on_a_gap;
-    assert_ok(vo_verify(&c.fixture, &faulty, &finding));
+    assert_ok(vo_verify(&c.fixture, plan, &finding));
     assert_contains(finding.fault, "nan");
+    largest_kernel(plan)->variant = sound_variant;
     close_call(&c);
 }
 

@@ -386,11 +386,11 @@ typedef struct script {
 
 static void play(const trial *t, __typeof__(run_count) *run, int32_t count,
                  void (*part)(void *s, int32_t index)) {
-    visops_plan *plan = (visops_plan *)t->plan;
-    const vo_variant *real = plan->kernel.variant;
-    plan->kernel.variant = &(vo_variant){.run = run};
+    vo_kernel *kernel = largest_kernel(t->plan);
+    const vo_variant *real = kernel->variant;
+    kernel->variant = &(vo_variant){.run = run};
     on_new_threads(count, part, &(script){t, VISOPS_RENDEZVOUS_INIT, count});
-    plan->kernel.variant = real;
+    kernel->variant = real;
 }
 
 static visops_status attend(script *s, int32_t index) {

@@ -42,9 +42,10 @@ static int64_t lineup_of_knobs(const vo_request *request) {
     return (int64_t)sum;
 }
 
-// Enough of a device to tell which variants serve it.
-static vo_device stand_in_for(const vo_db_device *stored) {
-    vo_device device = {.identity.kind = VISOPS_DEVICE_CPU, .isa = 0};
+vo_device vo_stand_in_for(const vo_db_device *stored) {
+    vo_device device = {.identity = {.kind = VISOPS_DEVICE_CPU, .units = stored->units},
+                        .threads = (int)vo_clamp(stored->units, 1, INT32_MAX)};
+    memcpy(device.identity.cache_bytes, stored->cache_bytes, sizeof stored->cache_bytes);
     vo_text text = VO_TEXT(device.identity.architecture);
     vo_append(&text, "%s", stored->architecture);
     int64_t capability;
@@ -99,8 +100,8 @@ vo_standing vo_audit(const vo_db_tuning *tuning, const vo_board *today) {
     if (!vo_db_passed(&tuning->candidates[0]))
         return judge(VO_FRUITLESS, "no candidate passed");
 
-    const vo_device device = stand_in_for(&tuning->device);
-    const vo_request request = {&line.problem, &device, &line.preference};
+    const vo_device device = vo_stand_in_for(&tuning->device);
+    const vo_request request = {&line.problem, &device, &line.preference, NULL};
     bool is_served = false;
     for (const vo_variant *const *variant = line.problem.op->variants; *variant; variant++)
         is_served |= vo_variant_serves(*variant, &device);

@@ -14,6 +14,8 @@ typedef enum vo_standing {
 
 extern const char *const vo_standing_names[VO_DAMAGED + 1];
 
+// Enough of a device to tell which variants serve it, and in which order.
+vo_device vo_stand_in_for(const vo_db_device *stored);
 // A hash of the board's candidates, in any order.
 int64_t vo_lineup(const vo_board *board);
 // Whether it lacks some of the candidates that competed, as in an export.

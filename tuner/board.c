@@ -29,7 +29,7 @@ const vo_trial *vo_board_find(const vo_board *board, const vo_candidate *candida
 
 void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *candidate,
                   bool is_default) {
-    const vo_request request = {&board->line.problem, device, &board->line.preference};
+    const vo_request request = {&board->line.problem, device, &board->line.preference, NULL};
     vo_trial *trial = &board->trials[board->trial_count++];
     *trial = (vo_trial){.candidate = *candidate,
                         .is_default = is_default,
@@ -48,7 +48,7 @@ void vo_board_add(vo_board *board, const vo_device *device, const vo_candidate *
 }
 
 visops_status vo_board_list(vo_board *board, const vo_device *device) {
-    const vo_request request = {&board->line.problem, device, &board->line.preference};
+    const vo_request request = {&board->line.problem, device, &board->line.preference, NULL};
     board->trial_count = 0;
     board->floor_us = NAN;
     vo_kernel kernel;
@@ -66,8 +66,9 @@ visops_status vo_board_list(vo_board *board, const vo_device *device) {
 
 visops_status vo_board_plan(const vo_board *board, int trial, visops_context *context,
                             visops_plan **plan) {
-    const vo_request request = {&board->line.problem, &context->device, &board->line.preference};
+    const vo_request request = {&board->line.problem, &context->device, &board->line.preference,
+                                NULL};
     vo_kernel kernel;
     VO_TRY(vo_prepare(&request, &board->trials[trial].candidate, &kernel));
-    return vo_plan_create(context, &kernel, request.preference, &vo_pinned_choice, plan);
+    return vo_plan_create(context, &board->line, &kernel, &vo_pinned_choice, plan);
 }

@@ -122,7 +122,7 @@ static void compare_censuses(inspection *in, const vo_census *before) {
         } else if (first->hash != second->hash && first->poisoned && second->poisoned) {
             REPORT(in->fault, "it left %" PRIu64 " elements of %s unwritten",
                    first->poisoned < second->poisoned ? first->poisoned : second->poisoned, name);
-        } else if (first->hash != second->hash && in->plan->kernel.guarantee.deterministic) {
+        } else if (first->hash != second->hash && in->plan->guarantee.deterministic) {
             REPORT(in->fault, "%s differs between runs", name);
         }
     }
@@ -132,7 +132,7 @@ static void compare_picks(inspection *in, int round, int operand, const uint64_t
     const vo_fixture *fixture = in->fixture;
     const char *name = in->plan->operands[operand].name;
     const visops_dtype dtype = fixture->host[operand].dtype;
-    vo_errors errors = {.dtype = dtype, .bound = in->plan->kernel.guarantee.error_bound};
+    vo_errors errors = {.dtype = dtype, .bound = in->plan->guarantee.error_bound};
     // The census speaks for the elements that were not picked, if they are like the others.
     bool expects_finite = !fixture->is_arranged &&
                           fixture->expected_count[operand] < elements_of(fixture, operand).count;
@@ -204,7 +204,7 @@ static visops_status check_in_place(inspection *in, int operand, int replaced) {
 
     // An input at another offset from a boundary may be summed in another order.
     const bool keeps_bits =
-        in->plan->kernel.guarantee.deterministic &&
+        in->plan->guarantee.deterministic &&
         (fixture->rows[operand].pitch == fixture->rows[replaced].pitch ||
          fixture->problem.desc.common.align >= 16) &&
         (fixture->offsets[operand] - fixture->offsets[replaced]) % VO_BUFFER_ALIGNMENT == 0;

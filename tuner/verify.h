@@ -11,5 +11,5 @@ typedef struct vo_finding {
 
 // Runs the plan on a fixture that is placed for checking: once with plain weights and once with
 // packed ones, over outputs and a workspace that are poisoned differently each time. The fixture's
-// counts may be below the plan's. Fails only if the plan could not be run.
+// sizes may be below the plan's. Fails only if the plan could not be run.
 visops_status vo_verify(const vo_fixture *fixture, const visops_plan *plan, vo_finding *finding);

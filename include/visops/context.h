@@ -71,6 +71,9 @@ VISOPS_API visops_status visops_context_create(const visops_context_options *opt
                                                visops_context **context);
 /* Gives up the handle, once no thread selects from it. Its plans stay valid. NULL is ignored. */
 VISOPS_API void visops_context_release(visops_context *context);
+/* Adds the calls that its plans have counted to the recording, as releasing the context does too.
+ * For an engine that runs until it is killed. Any thread may call it. NULL is ignored. */
+VISOPS_API void visops_context_flush_recording(visops_context *context);
 /* Valid as long as the context or one of its plans. */
 VISOPS_API const visops_device_info *visops_context_device(const visops_context *context);
 

@@ -35,7 +35,7 @@ typedef struct visops_preference {
     visops_math math;      /* VISOPS_MATH_TF32 admits TF32 kernels too */
     int32_t deterministic; /* 0 admits kernels whose bits vary from run to run */
     int32_t strict;        /* 1 fails with VISOPS_NOT_TUNED unless the source is tuned */
-    const char *pin;       /* a SKU's text; it overrides the three fields above */
+    const char *pin;       /* a SKU's text or visops_plan_pin; it overrides the three above */
 } visops_preference;
 
 /* clang-format off */
@@ -56,7 +56,7 @@ typedef struct visops_guarantee {
     double error_bound;
 } visops_guarantee;
 
-/* Which kernel a plan runs. */
+/* Which kernel a plan runs at its largest sizes. */
 typedef struct visops_sku {
     uint64_t struct_size;
     const char *text; /* one line, which pins this kernel */
@@ -82,7 +82,8 @@ enum {
     VISOPS_SOURCE_BORROWED = 3 /* tuned for a nearby shape, or on a sibling device */
 };
 
-/* Where a plan's choice came from. The times are the tuner's, and 0 unless the source is tuned. */
+/* Where a plan's choice for its largest sizes came from. The times are the tuner's, and 0 unless
+ * the source is tuned. */
 typedef struct visops_choice {
     uint64_t struct_size;
     const char *problem; /* the canonical problem line */
@@ -93,6 +94,19 @@ typedef struct visops_choice {
     double default_time_us;
     const char *reason; /* for people: which tuning it came from, or why none served */
 } visops_choice;
+
+/* Which kernel one call takes. */
+typedef struct visops_kernel_info {
+    uint64_t struct_size;
+    visops_source source;
+    int32_t reserved;
+    char problem[512]; /* the line of the sizes that it was prepared for */
+    char sku[640];     /* its SKU's text */
+} visops_kernel_info;
+
+/* clang-format off */
+#define VISOPS_KERNEL_INFO_INIT {sizeof(visops_kernel_info), 0, 0, {0}, {0}}
+/* clang-format on */
 
 /* Weights as a plan's kernel wants them, in the caller's memory. It serves every plan that needs
  * the same `layout`; others refuse it. */
@@ -148,13 +162,16 @@ enum {
 typedef struct visops_operand {
     uint64_t struct_size;
     const char *name;
-    const visops_tensor *tensor; /* dtype, shape and strides at the largest counts; no data */
+    const visops_tensor *tensor; /* dtype, shape and strides at the largest sizes; no data */
     visops_role role;
     int32_t optional; /* 1 if a call may leave it NULL */
 } visops_operand;
 
 /* Selects a plan for a problem line, whose `math` and `deterministic` override the preference's.
- * The caller releases the plan. On a failure, *plan is NULL. */
+ * The caller releases the plan. On a failure, *plan is NULL.
+ *
+ * A size in the line may be a range, as in h=64..2160. An operator's own select_range takes the two
+ * ends as descriptors, which differ in those sizes alone. */
 VISOPS_API visops_status visops_select(visops_context *context, const char *problem,
                                        const visops_preference *preference, visops_plan **plan);
 /* Says whether visops_run would take these arguments, and if not, why. */
@@ -163,10 +180,13 @@ VISOPS_API visops_status visops_can_implement(const visops_plan *plan, const vis
  * be captured in a CUDA graph from its first call. */
 VISOPS_API visops_status visops_run(const visops_plan *plan, const visops_args *args);
 
-/* Sets dtype, shape and strides of the output at `index` for the live counts of `args`' inputs.
+/* Sets dtype, shape and strides of the output at `index` for the live sizes of `args`' inputs.
  * `output` must be set up, as by VISOPS_TENSOR_INIT, and keeps its data. */
 VISOPS_API visops_status visops_describe_output(const visops_plan *plan, const visops_args *args,
                                                 int32_t index, visops_tensor *output);
+/* Says which kernel a run would take. It reads only the shapes of the tensors that are there. */
+VISOPS_API visops_status visops_describe_kernel(const visops_plan *plan, const visops_args *args,
+                                                visops_kernel_info *info);
 
 /* Packs the weights among `args`' tensors into `memory`, on `args`' stream. `memory` lies on the
  * plan's device, at any alignment, and holds visops_plan_packed_size bytes. The weights may have
@@ -182,6 +202,8 @@ VISOPS_API void visops_plan_release(visops_plan *plan);
 VISOPS_API uint64_t visops_plan_workspace_size(const visops_plan *plan);
 VISOPS_API uint64_t visops_plan_packed_size(const visops_plan *plan);
 VISOPS_API const visops_sku *visops_plan_sku(const visops_plan *plan);
+/* Pins each of the plan's kernels at its own sizes, where a SKU's text pins one for all. */
+VISOPS_API const char *visops_plan_pin(const visops_plan *plan);
 VISOPS_API const visops_guarantee *visops_plan_precision_guarantee(const visops_plan *plan);
 VISOPS_API const visops_choice *visops_plan_choice(const visops_plan *plan);
 /* NULL past the last operand. */

@@ -8,6 +8,11 @@
                                        const visops_preference *preference, visops_plan **plan) {  \
         return vo_select_typed(context, &vo_##op, desc, preference, plan);                         \
     }                                                                                              \
+    visops_status visops_##op##_select_range(                                                      \
+        visops_context *context, const visops_##op##_desc *least, const visops_##op##_desc *most,  \
+        const visops_preference *preference, visops_plan **plan) {                                 \
+        return vo_select_typed_range(context, &vo_##op, least, most, preference, plan);            \
+    }                                                                                              \
     visops_status visops_##op##_can_implement(const visops_plan *plan,                             \
                                               const visops_##op##_args *args) {                    \
         return vo_call_typed(visops_can_implement, plan, &vo_##op, args);                          \

@@ -8,7 +8,7 @@
 from visops import _imports, _native, ops
 from visops._catalogue import KeyInfo, OperandInfo, OperatorInfo, operators
 from visops._context import Context, select
-from visops._kernel import Guarantee, Operand
+from visops._kernel import Guarantee, KernelInfo, Operand
 from visops._native import Error
 from visops._plan import Plan
 
@@ -23,6 +23,7 @@ __all__ = [
     "Context",
     "Error",
     "Guarantee",
+    "KernelInfo",
     "KeyInfo",
     "Operand",
     "OperandInfo",

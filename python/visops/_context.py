@@ -77,6 +77,10 @@ class Context:
     def __setstate__(self, arguments: dict[str, Any]) -> None:
         Context.__init__(self, **arguments)
 
+    def flush_recording(self) -> None:
+        """Adds the calls so far to the recording, as the context's end does too."""
+        self._selector.flush_recording()
+
     def select(
         self,
         problem: str,

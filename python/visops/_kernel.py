@@ -43,7 +43,7 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class Operand:
-    """An operand at the plan's largest counts. Strides are in elements."""
+    """An operand at the plan's largest sizes. Strides are in elements."""
 
     name: str
     role: str  # "input", "weight" or "output"
@@ -51,6 +51,15 @@ class Operand:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     optional: bool = False
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """The kernel that one call takes."""
+
+    source: str
+    problem: str  # the line of the sizes that it was prepared for
+    sku: str
 
 
 def no_gradient(problem: str, where: str = "") -> Error:
@@ -137,6 +146,7 @@ class Kernel:
         self.source: str = choice.source_name.decode()
         self.reason: str = os.fsdecode(choice.reason)
         self.sku: str = library().visops_plan_sku(handle).contents.text.decode()
+        self.pin: str = library().visops_plan_pin(handle).decode()
         self.workspace_size: int = library().visops_plan_workspace_size(handle)
         self.workspace = dense_tensor(BYTES, [self.workspace_size])
         self.packed_size: int = library().visops_plan_packed_size(handle)
@@ -190,6 +200,13 @@ class Kernel:
         library().visops_describe_output(self._handle, args, index, output)
         args.tensors[index] = ctypes.pointer(output)
         return output
+
+    @untraced
+    def describe(self, given: Operands) -> KernelInfo:
+        args = self.arguments({name: describe(name, array) for name, array in given.items()})
+        info = _native.KernelInfo()
+        library().visops_describe_kernel(self._handle, args, info)
+        return KernelInfo(_native.SOURCES[info.source], info.problem.decode(), info.sku.decode())
 
     @untraced
     def pack(self, given: Operands) -> Packed:

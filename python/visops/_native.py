@@ -17,6 +17,7 @@ MAX_RANK = 8
 PACKED_ALIGNMENT = 256  # of the data in a visops_packed
 DEVICE_CUDA = 2
 INVALID_ARGUMENT = 1
+SOURCES = ("default", "tuned", "pinned", "borrowed")
 ROLES = ("input", "weight", "output", "unused")
 MATHS = ("full", "tf32", "split")
 BACKENDS = ("any", "cpu", "cuda", "cublaslt")
@@ -154,6 +155,15 @@ class Choice(Sized):
     )
 
 
+class KernelInfo(Sized):
+    _fields_ = (
+        ("source", c_int32),
+        ("reserved", c_int32),
+        ("problem", c_char * 512),
+        ("sku", c_char * 640),
+    )
+
+
 class Packed(Sized):
     _fields_ = (("data", c_void_p), ("absent", c_uint64), ("layout", c_char * 232))
 
@@ -218,6 +228,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "dtype_name": (c_char_p, c_int32),
     "context_create": (_STATUS, POINTER(ContextOptions), POINTER(c_void_p)),
     "context_release": (None, c_void_p),
+    "context_flush_recording": (None, c_void_p),
     "context_device": (POINTER(DeviceInfo), c_void_p),
     "select": (_STATUS, c_void_p, c_char_p, POINTER(Preference), POINTER(c_void_p)),
     "select_for": (
@@ -230,6 +241,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
         POINTER(c_void_p),
     ),
     "describe_output": (_STATUS, c_void_p, POINTER(Args), c_int32, POINTER(Tensor)),
+    "describe_kernel": (_STATUS, c_void_p, POINTER(Args), POINTER(KernelInfo)),
+    "plan_pin": (c_char_p, c_void_p),
     "bind": (_STATUS, c_void_p, POINTER(Checkpoint), c_char_p, POINTER(POINTER(Tensor)), c_int64),
     "pack": (_STATUS, c_void_p, POINTER(Args), c_void_p, c_uint64, POINTER(Packed)),
     "plan_release": (None, c_void_p),

@@ -9,7 +9,7 @@ from visops._arrays import Array, address, check_place, describe, is_foreign, is
 from visops._cache import Calls, Miss, repeat
 from visops._call import PACKED, PyTorch
 from visops._imports import untraced
-from visops._kernel import Kernel, Operands, Packed
+from visops._kernel import Kernel, KernelInfo, Operands, Packed
 from visops._native import Error
 from visops._routes import hides_memory, is_direct, run_directly, run_in_pytorch
 from visops._selection import follow_recipe
@@ -38,6 +38,7 @@ class Plan:
         self.source = kernel.source
         self.reason = kernel.reason
         self.sku = kernel.sku
+        self.pin = kernel.pin
         self.workspace_size = kernel.workspace_size
         self.guarantee = kernel.guarantee
         self.operands = kernel.operands
@@ -86,6 +87,10 @@ class Plan:
         held = self._bound | ({PACKED: self._packed.data} if self._packed else {})
         miss = Miss(calls, mode, Arguments(list(named), arrays, operands, held), selects=False)
         return run_directly(self._kernel, given, self._packed, miss)
+
+    def kernel_for(self, /, *arrays: Array, **operands: Array) -> KernelInfo:
+        """Which kernel a call with these operands would take. Only their shapes count."""
+        return self._kernel.describe(self._with_bound(self._named(arrays, operands)))
 
     def bind(self, **constants: Array) -> Plan:
         """The same plan with these operands fixed. Once all its weights are, they are packed.

@@ -93,7 +93,10 @@ class Selector:
         pointer = ctypes.c_void_p()
         library().visops_select(self._handle, encode("problem", problem), preference, pointer)
         limit = None if max_workspace is None else preference.max_workspace
-        return self._adopt(pointer, limit, backend)
+        return self._adopt(pointer, limit, backend, strict)
+
+    def flush_recording(self) -> None:
+        library().visops_context_flush_recording(self._handle)
 
     def select_for(self, line: str, tensors: Mapping[str, _native.Tensor]) -> Kernel:
         """The tensors give the keys that the line leaves out."""
@@ -108,13 +111,19 @@ class Selector:
             return kernel
         if len(self._kernels) >= _CACHE_CAPACITY:
             self._kernels.clear()
-        kernel = self._kernels[pointer.value] = self._adopt(pointer, None, "any")
+        kernel = self._kernels[pointer.value] = self._adopt(pointer, None, "any", False)
         return kernel
 
-    def _adopt(self, pointer: ctypes.c_void_p, max_workspace: int | None, backend: str) -> Kernel:
+    def _adopt(
+        self, pointer: ctypes.c_void_p, max_workspace: int | None, backend: str, strict: bool
+    ) -> Kernel:
         kernel = Kernel(Handle(pointer, library().visops_plan_release), self.device)
         request = {"problem": kernel.problem, "max_workspace": max_workspace, "backend": backend}
-        kernel.recipe = json.dumps(request | {"sku": kernel.sku} | self._recipe)
+        # Between the steps of a range, a strict plan takes other kernels.
+        choice = {"sku": kernel.pin} | (
+            {"strict": True} if strict and ".." in kernel.problem else {}
+        )
+        kernel.recipe = json.dumps(request | choice | self._recipe)
         _selected.setdefault(kernel.recipe, kernel)
         return kernel
 
@@ -154,7 +163,7 @@ def follow_recipe(recipe: str, packed_layout: str = "") -> Kernel:
     settings = {key: wanted[key] for key in ("device", "threads", "early_launch")}
     try:
         return _selector_for_pins(isa=wanted["isa"], **settings).select(
-            **request, pin=wanted["sku"]
+            **request, pin=wanted["sku"], strict="strict" in wanted
         )
     except Error as error:
         # Another version may know instruction sets and kernels that this one does not.

@@ -17,17 +17,17 @@ const vo_device *fuzz_device(void) {
 
 // Whatever a file holds, a problem gets a plan that meets the preference and can be pinned.
 static void select_soundly(visops_context *context, const vo_line *line) {
-    const vo_request request = {&line->problem, &context->device, &line->preference};
+    const vo_request request = {&line->problem, &context->device, &line->preference, NULL};
     vo_kernel usual;
     if (vo_prepare_default(&request, &usual) != VISOPS_OK)
         return;
     visops_plan *plan, *pinned;
-    REQUIRE(vo_select(context, &line->problem, &line->preference, &plan) == VISOPS_OK);
+    REQUIRE(vo_select(context, line, &plan) == VISOPS_OK);
     REQUIRE(vo_admit(&line->preference, &plan->kernel) == VISOPS_OK);
     REQUIRE(plan->choice.time_us >= 0 && plan->choice.default_time_us >= 0);
-    visops_preference pin = line->preference;
-    pin.pin = plan->sku.text;
-    REQUIRE(vo_select(context, &line->problem, &pin, &pinned) == VISOPS_OK);
+    vo_line pin = *line;
+    pin.preference.pin = plan->sku.text;
+    REQUIRE(vo_select(context, &pin, &pinned) == VISOPS_OK);
     visops_plan_release(pinned);
     visops_plan_release(plan);
 }

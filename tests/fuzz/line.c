@@ -3,6 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "plans/position.h"
+#include "plans/steps.h"
 
 #include <string.h>
 
@@ -14,16 +15,21 @@ static void exercise_line(const char *text) {
     REQUIRE(status == VISOPS_OK || (status == VISOPS_INVALID_ARGUMENT && *visops_last_error()));
     if (status != VISOPS_OK || !line.problem.op)
         return;
-    vo_print_problem(&line.problem, &line.preference, canonical);
+    vo_print_canonical(&line, canonical);
     REQUIRE(vo_line_parse(canonical, &vo_default_preference, &again) == VISOPS_OK);
     REQUIRE(!memcmp(line.problem.desc.words, again.problem.desc.words, VO_MAX_DESC_BYTES));
-    REQUIRE(vo_tuning_hash(&line.problem, &line.preference) ==
-            vo_tuning_hash(&again.problem, &again.preference));
+    REQUIRE(vo_line_hash(&line) == vo_line_hash(&again));
+    vo_steps steps;
+    vo_list_steps(&line.problem, &line.range, &steps);
+    for (int i = 0; i < steps.count; i++) {
+        vo_line step = vo_line_at(&line, steps.sizes[i]);
+        REQUIRE(vo_problem_settle(&step.problem) == VISOPS_OK);
+    }
     REQUIRE(vo_position_of(&line.problem).total >= 0);
 
     vo_kernel kernel;
-    const visops_status prepared =
-        vo_prepare_default(&(vo_request){&line.problem, fuzz_device(), &line.preference}, &kernel);
+    const visops_status prepared = vo_prepare_default(
+        &(vo_request){&line.problem, fuzz_device(), &line.preference, NULL}, &kernel);
     REQUIRE(prepared == VISOPS_UNSUPPORTED ||
             (prepared == VISOPS_OK && kernel.workspace_bytes >= 0));
 }

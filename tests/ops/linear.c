@@ -411,7 +411,8 @@ static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     visops_plan *plan;
     assert_ok(visops_select(test_context, "linear dtype=f32 rows=16 in=512 out=512", NULL, &plan));
     assert_int_equal(visops_plan_sku(plan)->backend, VISOPS_BACKEND_CUBLASLT);
-    const vo_request request = {&plan->problem, &test_context->device, &vo_default_preference};
+    const vo_request request = {&plan->problem, &test_context->device, &vo_default_preference,
+                                NULL};
     vo_candidate candidate = {plan->kernel.variant, plan->kernel.config};
     vo_kernel kernel;
     candidate.config.values[0]--;

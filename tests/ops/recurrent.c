@@ -561,9 +561,9 @@ static void the_verifier_checks_both_outputs_in_place(void **state) {
     honest = t.plans[0]->kernel.variant;
     vo_variant careless = *honest;
     careless.run = lose_the_output_in_place;
-    t.plans[0]->kernel.variant = &careless;
+    largest_kernel(t.plans[0])->variant = &careless;
     assert_contains(fault_of(&t), "in place, output[0] is 0,");
-    t.plans[0]->kernel.variant = honest;
+    largest_kernel(t.plans[0])->variant = honest;
     assert_string_equal(fault_of(&t), "");
     close_trial(&t);
 }

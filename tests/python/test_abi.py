@@ -160,6 +160,7 @@ def test_the_package_mirrors_the_structs() -> None:
     for struct in _native.Sized.__subclasses__():
         name = "visops" + re.sub("[A-Z]", r"_\g<0>", struct.__name__.removesuffix("Start")).lower()
         declared = [item.split(" = ")[0].split() for item in facts[name]]
-        mirrored = [(getattr(struct, field).offset, field) for field, _ in struct._fields_]
+        fields = [field for field, _ in struct._fields_ if field != "reserved"]
+        mirrored = [(getattr(struct, field).offset, field) for field in fields]
         whole = len(mirrored) if struct is _native.SkuStart else None
         assert mirrored == [(int(words[0]), words[-1]) for words in declared[:whole]]

@@ -68,7 +68,7 @@ def sources(output: str) -> list[str]:
 def test_the_whole_loop(tuner: Tuner, container: Path) -> None:
     for _ in range(2):
         assert sources(serve(container, record="calls.txt")) == ["default"] * 8
-    assert len(Path("calls.txt").read_text().splitlines()) == 6
+    assert len(Path("calls.txt").read_text().splitlines()) == 2 * 6  # each, and its calls
 
     for shard in (1, 2):
         results = tuner.json("tune", "calls.txt", f"--shard={shard}/2", f"--db=shard{shard}.db")

@@ -1,0 +1,191 @@
+// Plans for many sizes, on every operator: right at each, within one workspace, and with the kernel
+// that a plan for those very sizes would have.
+#include "tests/generators.h"
+#include "tests/specimens.h"
+#include "tuner/verify.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { PLANS = 12, CALLS_OF_A_PLAN = 3, DESCRIBED_PLANS = 40, DESCRIBED_CALLS = 40 };
+
+// Gives each number a range around its value, wherever the operator allows one.
+static vo_line widen(const char *text, bool with_extents, int most_factor, vo_random *random) {
+    vo_line line = parse(text);
+    vo_problem least = line.problem, most = line.problem;
+    for (const vo_field *field = most.op->fields; field->name; field++) {
+        for (int entry = 0; entry < vo_field_entry_count(field, &most.desc); entry++) {
+            vo_live_size size = {.field = field, .entry = entry};
+            const vo_field *canvas = vo_field_find(most.op->fields, "canvas");
+            if (canvas && canvas->follows && !strcmp(canvas->follows, field->name) &&
+                vo_field_is_implied(most.op->fields, most.op->defaults, &line.problem.desc, canvas))
+                size.follower = canvas;
+            const int64_t value = vo_size_in(&most, &size);
+            vo_problem low = least, high = most;
+            vo_range range;
+            vo_set_size(&high, &size, value * (1 + draw_size(random, most_factor)));
+            if (vo_is_count(&size))
+                vo_set_size(&low, &size, 0);
+            if ((with_extents || vo_is_count(&size)) &&
+                vo_range_settle(&low, &high, &range) == VISOPS_OK) {
+                least = low;
+                most = high;
+            }
+        }
+    }
+    assert_ok(vo_range_settle(&least, &most, &line.range));
+    line.problem = most;
+    return line;
+}
+
+// With every order of magnitude equally likely. The least sizes stand in for invalid ones.
+static vo_line draw_call(const vo_line *wide, vo_random *random) {
+    int64_t sizes[VO_MAX_LIVE];
+    for (int attempt = 0;; attempt++) {
+        for (int i = 0; i < wide->range.count; i++) {
+            const vo_live_size *size = &wide->range.sizes[i];
+            const double low = (double)vo_max(size->least, 1), high = (double)size->most + 1;
+            const double share = attempt < 100 ? vo_random_uniform(random) : 0;
+            sizes[i] = vo_clamp((int64_t)(low * pow(high / low, share)), size->least, size->most);
+        }
+        vo_line call = vo_line_at(wide, sizes);
+        if (vo_problem_settle(&call.problem) == VISOPS_OK)
+            return call;
+    }
+}
+
+static visops_plan *select_line(const vo_line *line, const char *pin) {
+    char text[VO_MAX_KEY];
+    visops_preference preference = VISOPS_PREFERENCE_INIT;
+    visops_plan *plan;
+    preference.pin = pin;
+    vo_print_canonical(line, text);
+    if (visops_select(test_context, text, &preference, &plan) != VISOPS_OK)
+        fail_msg("%s: %s", text, visops_last_error());
+    assert_string_equal(visops_plan_choice(plan)->problem, text);
+    return plan;
+}
+
+static visops_kernel_info kernel_for(const visops_plan *plan, const vo_problem *call) {
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    const visops_tensor *pointers[VO_MAX_OPERANDS];
+    call->op->describe(&call->desc, tensors);
+    for (int i = 0; i < plan->operand_count; i++)
+        pointers[i] = plan->operands[i].role == VISOPS_UNUSED ? NULL : &tensors[i];
+    visops_args args = VISOPS_ARGS_INIT;
+    args.tensors = pointers;
+    args.tensor_count = plan->operand_count;
+    visops_kernel_info info = VISOPS_KERNEL_INFO_INIT;
+    if (visops_describe_kernel(plan, &args, &info) != VISOPS_OK)
+        fail_msg("%s: %s", plan->problem_text, visops_last_error());
+    return info;
+}
+
+static void check_call(const visops_plan *plan, const vo_line *call, uint64_t seed) {
+    vo_fixture fixture;
+    vo_finding finding;
+    char text[VO_MAX_KEY];
+    vo_print_canonical(call, text);
+    assert_ok(vo_fixture_create(&test_context->device, &call->problem, seed, &fixture));
+    assert_ok(vo_fixture_expect(&fixture, 512));
+    assert_ok(vo_fixture_place_for_checking(&fixture));
+    if (vo_verify(&fixture, plan, &finding) != VISOPS_OK)
+        fail_msg("%s, called as %s: %s", plan->problem_text, text, visops_last_error());
+    if (finding.fault[0])
+        fail_msg("%s, called as %s: %s", plan->problem_text, text, finding.fault);
+    vo_fixture_destroy(&fixture);
+}
+
+static void calls_of_any_size_meet_the_guarantee(void **state) {
+    vo_random random = {1};
+    for (int number = 0; number < PLANS; number++) {
+        const vo_line wide = widen(random_line(*state, &random), number % 3, 2, &random);
+        visops_plan *plan = select_line(&wide, NULL);
+        for (int i = 0; i < CALLS_OF_A_PLAN; i++) {
+            const vo_line call = draw_call(&wide, &random);
+            check_call(plan, &call, vo_random_bits(&random));
+        }
+        visops_plan_release(plan);
+    }
+}
+
+// Few sizes may need more than select has set aside, and those have a slower kernel, but have one.
+static void extents_get_the_kernel_of_an_exact_plan(void **state) {
+    vo_random random = {2};
+    int calls = 0, others = 0;
+    for (int number = 0; number < DESCRIBED_PLANS; number++) {
+        const vo_line wide = widen(random_line(*state, &random), true, 60, &random);
+        if (!wide.range.has_extents)
+            continue;
+        visops_plan *plan = select_line(&wide, NULL);
+        for (int i = 0; i < DESCRIBED_CALLS; i++, calls++) {
+            const vo_line call = draw_call(&wide, &random);
+            const visops_kernel_info info = kernel_for(plan, &call.problem);
+            vo_line exact = parse(info.problem);
+            exact.preference = wide.preference;
+            exact.preference.backend = on_cuda() ? VISOPS_BACKEND_CUDA : VISOPS_BACKEND_CPU;
+            visops_plan *own;
+            assert_ok(vo_select(test_context, &exact, &own));
+            if (strcmp(info.sku, own->sku.text) != 0 && others++ < 3)
+                print_message("%s has %s for %s\n", plan->problem_text, info.sku, info.problem);
+            visops_plan_release(own);
+        }
+        visops_plan_release(plan);
+    }
+    if (!calls)
+        skip(); // all its other sizes are those of weights
+    assert_in_range(others, 0, calls / 50);
+}
+
+static void counts_get_a_kernel_for_not_many_more(void **state) {
+    vo_random random = {3};
+    for (int number = 0; number < DESCRIBED_PLANS; number++) {
+        const vo_line wide = widen(random_line(*state, &random), false, 200, &random);
+        visops_plan *plan = select_line(&wide, NULL);
+        const vo_steps *steps = &plan->ladder->steps;
+        for (int i = 0; i < DESCRIBED_CALLS; i++) {
+            const vo_line call = draw_call(&wide, &random);
+            const vo_line prepared = parse(kernel_for(plan, &call.problem).problem);
+            for (int k = 0; k < wide.range.count; k++) {
+                const vo_live_size *size = &wide.range.sizes[k];
+                const int64_t count = vo_size_in(&call.problem, size);
+                // On CUDA, a step has no kernel if none packs the weights as the largest does.
+                const int64_t most =
+                    on_cuda() ? size->most : (wide.range.count > 1 ? 48 : 3) * count;
+                assert_in_range(vo_size_in(&prepared.problem, size), count,
+                                vo_max(most, steps->sizes[0][k]));
+            }
+        }
+        visops_plan_release(plan);
+    }
+}
+
+static void its_own_pin_gives_a_plan_the_same_kernels(void **state) {
+    vo_random random = {4};
+    for (int number = 0; number < PLANS; number++) {
+        const vo_line wide = widen(random_line(*state, &random), number % 2, 30, &random);
+        visops_plan *plan = select_line(&wide, NULL),
+                    *again = select_line(&wide, visops_plan_pin(plan));
+        assert_string_equal(visops_plan_pin(again), visops_plan_pin(plan));
+        assert_int_equal(visops_plan_workspace_size(again), visops_plan_workspace_size(plan));
+        for (int i = 0; i < DESCRIBED_CALLS; i++) {
+            const vo_line call = draw_call(&wide, &random);
+            const visops_kernel_info first = kernel_for(plan, &call.problem),
+                                     second = kernel_for(again, &call.problem);
+            assert_string_equal(first.sku, second.sku);
+            assert_string_equal(first.problem, second.problem);
+        }
+        visops_plan_release(again);
+        visops_plan_release(plan);
+    }
+}
+
+int test_ladders(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(calls_of_any_size_meet_the_guarantee),
+        cmocka_unit_test(extents_get_the_kernel_of_an_exact_plan),
+        cmocka_unit_test(counts_get_a_kernel_for_not_many_more),
+        cmocka_unit_test(its_own_pin_gives_a_plan_the_same_kernels),
+    };
+    return run_for_each_operator(tests, VO_COUNT(tests));
+}
