@@ -40,6 +40,11 @@ VISOPS_API visops_status visops_arg_reduce_select(visops_context *context,
                                                   const visops_arg_reduce_desc *desc,
                                                   const visops_preference *preference,
                                                   visops_plan **plan);
+VISOPS_API visops_status visops_arg_reduce_select_range(visops_context *context,
+                                                        const visops_arg_reduce_desc *least,
+                                                        const visops_arg_reduce_desc *most,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
 VISOPS_API visops_status visops_arg_reduce_can_implement(const visops_plan *plan,
                                                          const visops_arg_reduce_args *args);
 VISOPS_API visops_status visops_arg_reduce_run(const visops_plan *plan,

@@ -47,6 +47,10 @@ VISOPS_API visops_status visops_conv_transpose2x2_select(visops_context *context
                                                          const visops_conv_transpose2x2_desc *desc,
                                                          const visops_preference *preference,
                                                          visops_plan **plan);
+VISOPS_API visops_status visops_conv_transpose2x2_select_range(
+    visops_context *context, const visops_conv_transpose2x2_desc *least,
+    const visops_conv_transpose2x2_desc *most, const visops_preference *preference,
+    visops_plan **plan);
 VISOPS_API visops_status visops_conv_transpose2x2_can_implement(
     const visops_plan *plan, const visops_conv_transpose2x2_args *args);
 VISOPS_API visops_status visops_conv_transpose2x2_run(const visops_plan *plan,

@@ -38,6 +38,11 @@ typedef struct visops_gelu_args {
 VISOPS_API visops_status visops_gelu_select(visops_context *context, const visops_gelu_desc *desc,
                                             const visops_preference *preference,
                                             visops_plan **plan);
+VISOPS_API visops_status visops_gelu_select_range(visops_context *context,
+                                                  const visops_gelu_desc *least,
+                                                  const visops_gelu_desc *most,
+                                                  const visops_preference *preference,
+                                                  visops_plan **plan);
 VISOPS_API visops_status visops_gelu_can_implement(const visops_plan *plan,
                                                    const visops_gelu_args *args);
 VISOPS_API visops_status visops_gelu_run(const visops_plan *plan, const visops_gelu_args *args);

@@ -47,6 +47,11 @@ VISOPS_API visops_status visops_group_norm_select(visops_context *context,
                                                   const visops_group_norm_desc *desc,
                                                   const visops_preference *preference,
                                                   visops_plan **plan);
+VISOPS_API visops_status visops_group_norm_select_range(visops_context *context,
+                                                        const visops_group_norm_desc *least,
+                                                        const visops_group_norm_desc *most,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
 VISOPS_API visops_status visops_group_norm_can_implement(const visops_plan *plan,
                                                          const visops_group_norm_args *args);
 VISOPS_API visops_status visops_group_norm_run(const visops_plan *plan,

@@ -44,6 +44,11 @@ typedef struct visops_gru_args {
 
 VISOPS_API visops_status visops_gru_select(visops_context *context, const visops_gru_desc *desc,
                                            const visops_preference *preference, visops_plan **plan);
+VISOPS_API visops_status visops_gru_select_range(visops_context *context,
+                                                 const visops_gru_desc *least,
+                                                 const visops_gru_desc *most,
+                                                 const visops_preference *preference,
+                                                 visops_plan **plan);
 VISOPS_API visops_status visops_gru_can_implement(const visops_plan *plan,
                                                   const visops_gru_args *args);
 VISOPS_API visops_status visops_gru_run(const visops_plan *plan, const visops_gru_args *args);

@@ -46,6 +46,11 @@ VISOPS_API visops_status visops_layer_norm2d_select(visops_context *context,
                                                     const visops_layer_norm2d_desc *desc,
                                                     const visops_preference *preference,
                                                     visops_plan **plan);
+VISOPS_API visops_status visops_layer_norm2d_select_range(visops_context *context,
+                                                          const visops_layer_norm2d_desc *least,
+                                                          const visops_layer_norm2d_desc *most,
+                                                          const visops_preference *preference,
+                                                          visops_plan **plan);
 VISOPS_API visops_status visops_layer_norm2d_can_implement(const visops_plan *plan,
                                                            const visops_layer_norm2d_args *args);
 VISOPS_API visops_status visops_layer_norm2d_run(const visops_plan *plan,

@@ -53,6 +53,11 @@ VISOPS_API visops_status visops_linear_select(visops_context *context,
                                               const visops_linear_desc *desc,
                                               const visops_preference *preference,
                                               visops_plan **plan);
+VISOPS_API visops_status visops_linear_select_range(visops_context *context,
+                                                    const visops_linear_desc *least,
+                                                    const visops_linear_desc *most,
+                                                    const visops_preference *preference,
+                                                    visops_plan **plan);
 VISOPS_API visops_status visops_linear_can_implement(const visops_plan *plan,
                                                      const visops_linear_args *args);
 VISOPS_API visops_status visops_linear_run(const visops_plan *plan, const visops_linear_args *args);

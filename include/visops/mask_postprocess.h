@@ -64,6 +64,10 @@ VISOPS_API visops_status visops_mask_postprocess_select(visops_context *context,
                                                         const visops_mask_postprocess_desc *desc,
                                                         const visops_preference *preference,
                                                         visops_plan **plan);
+VISOPS_API visops_status visops_mask_postprocess_select_range(
+    visops_context *context, const visops_mask_postprocess_desc *least,
+    const visops_mask_postprocess_desc *most, const visops_preference *preference,
+    visops_plan **plan);
 VISOPS_API visops_status visops_mask_postprocess_can_implement(
     const visops_plan *plan, const visops_mask_postprocess_args *args);
 VISOPS_API visops_status visops_mask_postprocess_run(const visops_plan *plan,

@@ -53,6 +53,11 @@ VISOPS_API visops_status visops_mask_upscale_select(visops_context *context,
                                                     const visops_mask_upscale_desc *desc,
                                                     const visops_preference *preference,
                                                     visops_plan **plan);
+VISOPS_API visops_status visops_mask_upscale_select_range(visops_context *context,
+                                                          const visops_mask_upscale_desc *least,
+                                                          const visops_mask_upscale_desc *most,
+                                                          const visops_preference *preference,
+                                                          visops_plan **plan);
 VISOPS_API visops_status visops_mask_upscale_can_implement(const visops_plan *plan,
                                                            const visops_mask_upscale_args *args);
 VISOPS_API visops_status visops_mask_upscale_run(const visops_plan *plan,

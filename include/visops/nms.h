@@ -42,6 +42,11 @@ typedef struct visops_nms_args {
 
 VISOPS_API visops_status visops_nms_select(visops_context *context, const visops_nms_desc *desc,
                                            const visops_preference *preference, visops_plan **plan);
+VISOPS_API visops_status visops_nms_select_range(visops_context *context,
+                                                 const visops_nms_desc *least,
+                                                 const visops_nms_desc *most,
+                                                 const visops_preference *preference,
+                                                 visops_plan **plan);
 VISOPS_API visops_status visops_nms_can_implement(const visops_plan *plan,
                                                   const visops_nms_args *args);
 VISOPS_API visops_status visops_nms_run(const visops_plan *plan, const visops_nms_args *args);

@@ -50,6 +50,11 @@ VISOPS_API visops_status visops_preprocess_select(visops_context *context,
                                                   const visops_preprocess_desc *desc,
                                                   const visops_preference *preference,
                                                   visops_plan **plan);
+VISOPS_API visops_status visops_preprocess_select_range(visops_context *context,
+                                                        const visops_preprocess_desc *least,
+                                                        const visops_preprocess_desc *most,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
 VISOPS_API visops_status visops_preprocess_can_implement(const visops_plan *plan,
                                                          const visops_preprocess_args *args);
 VISOPS_API visops_status visops_preprocess_run(const visops_plan *plan,

@@ -40,6 +40,10 @@ VISOPS_API visops_status visops_resize_bilinear_select(visops_context *context,
                                                        const visops_resize_bilinear_desc *desc,
                                                        const visops_preference *preference,
                                                        visops_plan **plan);
+VISOPS_API visops_status visops_resize_bilinear_select_range(
+    visops_context *context, const visops_resize_bilinear_desc *least,
+    const visops_resize_bilinear_desc *most, const visops_preference *preference,
+    visops_plan **plan);
 VISOPS_API visops_status visops_resize_bilinear_can_implement(
     const visops_plan *plan, const visops_resize_bilinear_args *args);
 VISOPS_API visops_status visops_resize_bilinear_run(const visops_plan *plan,

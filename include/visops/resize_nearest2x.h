@@ -37,6 +37,10 @@ VISOPS_API visops_status visops_resize_nearest2x_select(visops_context *context,
                                                         const visops_resize_nearest2x_desc *desc,
                                                         const visops_preference *preference,
                                                         visops_plan **plan);
+VISOPS_API visops_status visops_resize_nearest2x_select_range(
+    visops_context *context, const visops_resize_nearest2x_desc *least,
+    const visops_resize_nearest2x_desc *most, const visops_preference *preference,
+    visops_plan **plan);
 VISOPS_API visops_status visops_resize_nearest2x_can_implement(
     const visops_plan *plan, const visops_resize_nearest2x_args *args);
 VISOPS_API visops_status visops_resize_nearest2x_run(const visops_plan *plan,

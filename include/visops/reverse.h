@@ -35,6 +35,11 @@ VISOPS_API visops_status visops_reverse_select(visops_context *context,
                                                const visops_reverse_desc *desc,
                                                const visops_preference *preference,
                                                visops_plan **plan);
+VISOPS_API visops_status visops_reverse_select_range(visops_context *context,
+                                                     const visops_reverse_desc *least,
+                                                     const visops_reverse_desc *most,
+                                                     const visops_preference *preference,
+                                                     visops_plan **plan);
 VISOPS_API visops_status visops_reverse_can_implement(const visops_plan *plan,
                                                       const visops_reverse_args *args);
 VISOPS_API visops_status visops_reverse_run(const visops_plan *plan,

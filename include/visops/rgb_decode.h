@@ -40,6 +40,11 @@ VISOPS_API visops_status visops_rgb_decode_select(visops_context *context,
                                                   const visops_rgb_decode_desc *desc,
                                                   const visops_preference *preference,
                                                   visops_plan **plan);
+VISOPS_API visops_status visops_rgb_decode_select_range(visops_context *context,
+                                                        const visops_rgb_decode_desc *least,
+                                                        const visops_rgb_decode_desc *most,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
 VISOPS_API visops_status visops_rgb_decode_can_implement(const visops_plan *plan,
                                                          const visops_rgb_decode_args *args);
 VISOPS_API visops_status visops_rgb_decode_run(const visops_plan *plan,

@@ -38,6 +38,11 @@ VISOPS_API visops_status visops_rgb_encode_select(visops_context *context,
                                                   const visops_rgb_encode_desc *desc,
                                                   const visops_preference *preference,
                                                   visops_plan **plan);
+VISOPS_API visops_status visops_rgb_encode_select_range(visops_context *context,
+                                                        const visops_rgb_encode_desc *least,
+                                                        const visops_rgb_encode_desc *most,
+                                                        const visops_preference *preference,
+                                                        visops_plan **plan);
 VISOPS_API visops_status visops_rgb_encode_can_implement(const visops_plan *plan,
                                                          const visops_rgb_encode_args *args);
 VISOPS_API visops_status visops_rgb_encode_run(const visops_plan *plan,

@@ -50,6 +50,11 @@ typedef struct visops_rnn_args {
 
 VISOPS_API visops_status visops_rnn_select(visops_context *context, const visops_rnn_desc *desc,
                                            const visops_preference *preference, visops_plan **plan);
+VISOPS_API visops_status visops_rnn_select_range(visops_context *context,
+                                                 const visops_rnn_desc *least,
+                                                 const visops_rnn_desc *most,
+                                                 const visops_preference *preference,
+                                                 visops_plan **plan);
 VISOPS_API visops_status visops_rnn_can_implement(const visops_plan *plan,
                                                   const visops_rnn_args *args);
 VISOPS_API visops_status visops_rnn_run(const visops_plan *plan, const visops_rnn_args *args);

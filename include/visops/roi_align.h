@@ -45,6 +45,11 @@ VISOPS_API visops_status visops_roi_align_select(visops_context *context,
                                                  const visops_roi_align_desc *desc,
                                                  const visops_preference *preference,
                                                  visops_plan **plan);
+VISOPS_API visops_status visops_roi_align_select_range(visops_context *context,
+                                                       const visops_roi_align_desc *least,
+                                                       const visops_roi_align_desc *most,
+                                                       const visops_preference *preference,
+                                                       visops_plan **plan);
 VISOPS_API visops_status visops_roi_align_can_implement(const visops_plan *plan,
                                                         const visops_roi_align_args *args);
 VISOPS_API visops_status visops_roi_align_run(const visops_plan *plan,

@@ -29,6 +29,10 @@ typedef struct visops_roi_align_backward_args {
 VISOPS_API visops_status visops_roi_align_backward_select(
     visops_context *context, const visops_roi_align_backward_desc *desc,
     const visops_preference *preference, visops_plan **plan);
+VISOPS_API visops_status visops_roi_align_backward_select_range(
+    visops_context *context, const visops_roi_align_backward_desc *least,
+    const visops_roi_align_backward_desc *most, const visops_preference *preference,
+    visops_plan **plan);
 VISOPS_API visops_status visops_roi_align_backward_can_implement(
     const visops_plan *plan, const visops_roi_align_backward_args *args);
 VISOPS_API visops_status visops_roi_align_backward_run(const visops_plan *plan,

@@ -54,6 +54,11 @@ VISOPS_API visops_status visops_roi_align_fpn_select(visops_context *context,
                                                      const visops_roi_align_fpn_desc *desc,
                                                      const visops_preference *preference,
                                                      visops_plan **plan);
+VISOPS_API visops_status visops_roi_align_fpn_select_range(visops_context *context,
+                                                           const visops_roi_align_fpn_desc *least,
+                                                           const visops_roi_align_fpn_desc *most,
+                                                           const visops_preference *preference,
+                                                           visops_plan **plan);
 VISOPS_API visops_status visops_roi_align_fpn_can_implement(const visops_plan *plan,
                                                             const visops_roi_align_fpn_args *args);
 VISOPS_API visops_status visops_roi_align_fpn_run(const visops_plan *plan,
