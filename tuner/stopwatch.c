@@ -6,6 +6,8 @@
 
 // Long enough that launching a graph, some 5 microseconds, counts for about a percent.
 #define LAP_SECONDS 500e-6
+// A CPU's cache may take hundreds of sets to flush, and a lap through them all would take seconds.
+#define LONGEST_CPU_LAP_SECONDS 5e-3
 enum { MAX_CALLS = 256 };
 
 visops_status vo_track_open(const vo_fixture *fixture, uint64_t workspace_size, vo_track *track) {
@@ -54,9 +56,10 @@ static visops_status pack_sets(vo_track *track, const visops_plan *plan,
 
 static visops_status run_lap(void *argument, void *stream) {
     const vo_stopwatch *watch = argument;
-    const vo_track *track = watch->track;
+    vo_track *track = watch->track;
     for (int call = 0; call < watch->calls; call++) {
-        const int set = call % track->fixture->sets;
+        const int set = track->next_set;
+        track->next_set = (set + 1) % track->fixture->sets;
         vo_bound_args bound;
         vo_fixture_bind(track->fixture, set, watch->packed ? &watch->packed[set] : NULL, &bound);
         bound.args.workspace = track->workspace;
@@ -70,9 +73,12 @@ static visops_status run_lap(void *argument, void *stream) {
 visops_status vo_stopwatch_open(vo_track *track, const visops_plan *plan, double rough_seconds,
                                 vo_stopwatch *watch) {
     const int64_t wanted = (int64_t)fmin(ceil(LAP_SECONDS / rough_seconds), MAX_CALLS);
+    int64_t calls = vo_round_up(vo_max(wanted, 1), track->fixture->sets);
+    if (track->fixture->device->identity.kind == VISOPS_DEVICE_CPU)
+        calls = (int64_t)fmin((double)calls, ceil(LONGEST_CPU_LAP_SECONDS / rough_seconds));
     *watch = (vo_stopwatch){.track = track,
                             .plan = plan,
-                            .calls = (int)vo_round_up(vo_max(wanted, 1), track->fixture->sets),
+                            .calls = (int)vo_max(calls, 1),
                             .timer = {run_lap, watch, NULL}};
     return visops_plan_packed_size(plan) ? pack_sets(track, plan, &watch->packed) : VISOPS_OK;
 }

@@ -9,6 +9,7 @@ enum { VO_MAX_PACKINGS = 8 };
 // What all the plans that are timed on one fixture share.
 typedef struct vo_track {
     const vo_fixture *fixture; // placed for timing
+    int next_set;              // on the CPU, where a lap may end before the sets do
     void *workspace;
     uint64_t workspace_size;
     struct {
@@ -19,7 +20,7 @@ typedef struct vo_track {
 
 // It must stay where it is, from its first lap on.
 typedef struct vo_stopwatch {
-    const vo_track *track;
+    vo_track *track;
     const visops_plan *plan;
     const visops_packed *packed; // for each set
     int calls;                   // in a lap
