@@ -66,7 +66,7 @@ def test_results_go_to_stdout_and_progress_to_stderr(tuner: Tuner) -> None:
     assert "[1/2]" not in done.stdout
     identity, *listed = tuner.run("list", "--db", "tuned.db").stdout.splitlines()
     assert identity == visops.Context("cpu").identity
-    assert listed == done.stdout.splitlines()
+    assert listed == done.stdout.partition("\n\n")[0].splitlines()
 
 
 def test_list_holds_each_devices_winners(tuner: Tuner) -> None:

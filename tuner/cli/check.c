@@ -112,19 +112,30 @@ static visops_status check_tuning(void *user, vo_db_tuning *tuning) {
     return note_requests_served(c, tuning);
 }
 
+static void check_step(checker *c, const char *identity, const vo_line *step) {
+    char text[VO_MAX_KEY];
+    vo_print_key(&step->problem, text);
+    if (vo_map_get(&c->served, hash_request(identity, text, step->preference.math,
+                                            step->preference.deterministic)))
+        return;
+    const bool has_key = vo_map_get(&c->served, hash_request(identity, text, ANY, ANY));
+    vo_print_canonical(step, text);
+    add_finding(c, "not tuned", identity, step->label, text,
+                has_key ? "it is tuned only under another preference"
+                        : "the database has no row for it");
+}
+
+// Of a maximum, nothing says that smaller counts ever come, unless they were recorded.
 static void check_lines_on(checker *c, const char *identity, const vo_workload *workload) {
-    for (size_t i = 0; i < workload->count; i++) {
-        const vo_line *line = &workload->lines[i];
-        char text[VO_MAX_KEY];
-        vo_print_key(&line->problem, text);
-        if (vo_map_get(&c->served, hash_request(identity, text, line->preference.math,
-                                                line->preference.deterministic)))
-            continue;
-        const bool has_key = vo_map_get(&c->served, hash_request(identity, text, ANY, ANY));
-        vo_print_problem(&line->problem, &line->preference, text);
-        add_finding(c, "not tuned", identity, line->label, text,
-                    has_key ? "it is tuned only under another preference"
-                            : "the database has no row for it");
+    for (size_t at = 0; at < workload->count; at++) {
+        const vo_line *line = &workload->lines[at];
+        vo_steps steps;
+        const bool wants_all =
+            vo_workload_steps(workload, line, &steps) || vo_is_bounded(&line->range);
+        for (int i = wants_all ? 0 : steps.count - 1; i < steps.count; i++) {
+            const vo_line step = vo_line_at(line, steps.sizes[i]);
+            check_step(c, identity, &step);
+        }
     }
 }
 
@@ -205,11 +216,13 @@ int command_check(const command_line *cli) {
     static checker c;
     vo_workload workload = {0};
     if (!read_workloads(cli, &workload, "nothing was checked")) {
-        free(workload.lines);
+        vo_workload_free(&workload);
         return EXIT_FAILED;
     }
-    if (cli->argument_count && !workload.count)
+    if (cli->argument_count && !workload.count) {
+        vo_workload_free(&workload);
         return complain(EXIT_FAILED, "the workload has no problem line");
+    }
     cJSON *document = cJSON_CreateObject();
     c.devices = cJSON_AddArrayToObject(document, "devices");
     c.findings = cJSON_AddArrayToObject(document, "findings");
@@ -219,7 +232,7 @@ int command_check(const command_line *cli) {
         print_results(&c);
     finish_json(document, cli->json && status == VISOPS_OK);
     vo_map_clear(&c.served);
-    free(workload.lines);
+    vo_workload_free(&workload);
     if (status != VISOPS_OK)
         return fail_with(status);
     fflush(stdout);

@@ -7,7 +7,7 @@
 #include <regex.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
-enum { MAX_DATABASES = 64 };
+enum { MAX_DATABASES = 64, WINNER_INDENT = 31 };
 
 typedef struct command_line {
     char **arguments;
@@ -17,7 +17,7 @@ typedef struct command_line {
     const char *only_text, *output;
     int64_t shard, shards;
     double timeout_seconds;
-    bool force, stored, json;
+    bool force, stored, largest, json;
 } command_line;
 
 int command_tune(const command_line *cli);
@@ -60,3 +60,17 @@ bool has_winner(const vo_db_tuning *tuning);
 void add_winner(cJSON *object, const vo_db_tuning *tuning);
 void print_winner_heading(void);
 void print_winner(const vo_db_tuning *tuning);
+
+// Neighbouring steps that have one kernel, as they are printed from the largest down.
+typedef struct stretch {
+    const vo_range *range;
+    int indent;
+    const int64_t *top, *bottom; // NULL while it is empty
+    char kernel[VO_MAX_KEY];
+} stretch;
+
+// Prints the stretch first if the step has another kernel.
+void extend_stretch(stretch *s, const int64_t *step, const char *kernel);
+void end_stretch(stretch *s);
+// Such as "n=1 h=64 w=64".
+void append_step(vo_text *text, const vo_range *range, const int64_t *sizes);

@@ -205,7 +205,7 @@ static void show_plan(const explanation *e, cJSON *document) {
     cJSON_AddStringToObject(document, "source", plan->choice.source_name);
     cJSON_AddStringToObject(document, "reason", plan->reason);
     cJSON_AddStringToObject(document, "sku", plan->sku.text);
-    cJSON_AddNumberToObject(document, "error_bound", plan->kernel.guarantee.error_bound);
+    cJSON_AddNumberToObject(document, "error_bound", plan->guarantee.error_bound);
     cJSON_AddNumberToObject(document, "workspace", (double)visops_plan_workspace_size(plan));
     if (!e->as_text)
         return;
@@ -213,16 +213,43 @@ static void show_plan(const explanation *e, cJSON *document) {
     vo_print_line(stdout, "device:      %s", device);
     vo_print_line(stdout, "source:      %s (%s)", plan->choice.source_name, plan->reason);
     vo_print_line(stdout, "sku:         %s", plan->sku.text);
-    printf("error bound: %.3g\nworkspace:   %" PRIu64 " bytes\n",
-           plan->kernel.guarantee.error_bound, visops_plan_workspace_size(plan));
+    printf("error bound: %.3g\nworkspace:   %" PRIu64 " bytes\n", plan->guarantee.error_bound,
+           visops_plan_workspace_size(plan));
+}
+
+static void show_steps(const explanation *e, cJSON *document) {
+    const vo_ladder *ladder = e->plan->ladder;
+    const bool prints = e->as_text && ladder->steps.count > 1;
+    cJSON *steps = cJSON_AddArrayToObject(document, "steps");
+    stretch kernels = {.range = &e->plan->range, .indent = 2};
+    if (prints)
+        puts("steps:");
+    for (int step = ladder->steps.count - 1; step >= 0; step--) {
+        const vo_rung *rung = ladder->serving[step];
+        vo_sku sku;
+        char text[VO_MAX_KEY];
+        vo_sku_describe(&rung->kernel, &sku);
+        vo_print_key(&ladder->rungs[step].problem, text);
+        cJSON *object = append_object(steps);
+        cJSON_AddStringToObject(object, "key", text);
+        cJSON_AddStringToObject(object, "source", vo_source_names[rung->source]);
+        cJSON_AddStringToObject(object, "sku", sku.text);
+        snprintf(text, sizeof text, "%s %s (%s)", sku.fields.variant, sku.configuration,
+                 vo_source_names[rung->source]);
+        if (prints)
+            extend_stretch(&kernels, ladder->steps.sizes[step], text);
+    }
+    end_stretch(&kernels);
 }
 
 static visops_status explain(const command_line *cli, const visops_context *context,
                              const visops_plan *plan, vo_board *board, cJSON *document) {
     explanation e = {.plan = plan,
-                     .request = {&plan->problem, &context->device, &board->line.preference},
+                     .request = {&plan->problem, &context->device, &board->line.preference, NULL},
                      .as_text = !cli->json};
+    VO_TRY(vo_narrow_preference(&context->device, &board->line));
     show_plan(&e, document);
+    show_steps(&e, document);
     e.tunings = cJSON_AddArrayToObject(document, "tunings");
     e.near_misses = cJSON_AddArrayToObject(document, "near_misses");
     e.candidates = cJSON_AddArrayToObject(document, "candidates");

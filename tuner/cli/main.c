@@ -16,6 +16,7 @@ static const char usage[] =
     "  tune WORKLOAD... --db FILE     check and time every kernel for each line (- is stdin)\n"
     "      --only REGEX               only lines whose label or problem matches\n"
     "      --shard I/N                only every Nth problem; I runs from 1 to N, or from 0\n"
+    "      --largest                  only each line's largest sizes, and not its other steps\n"
     "      --stored                   also the problems that the database holds for the device\n"
     "      --force                    also those that are up to date\n"
     "      --timeout SECONDS          for a kernel, the inputs or the reference (120)\n"
@@ -40,13 +41,21 @@ static const char usage[] =
     "Exit status: 0 done, 1 failed, 2 wrong usage.\n";
 
 static const struct option options[] = {
-    {"db", required_argument, NULL, 'b'},      {"device", required_argument, NULL, 'd'},
-    {"threads", required_argument, NULL, 't'}, {"isa", required_argument, NULL, 'i'},
-    {"only", required_argument, NULL, 'n'},    {"shard", required_argument, NULL, 's'},
-    {"output", required_argument, NULL, 'o'},  {"stored", no_argument, NULL, 'r'},
-    {"timeout", required_argument, NULL, 'w'}, {"force", no_argument, NULL, 'f'},
-    {"json", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},       {0},
+    {"db", required_argument, NULL, 'b'},
+    {"device", required_argument, NULL, 'd'},
+    {"threads", required_argument, NULL, 't'},
+    {"isa", required_argument, NULL, 'i'},
+    {"only", required_argument, NULL, 'n'},
+    {"shard", required_argument, NULL, 's'},
+    {"output", required_argument, NULL, 'o'},
+    {"stored", no_argument, NULL, 'r'},
+    {"timeout", required_argument, NULL, 'w'},
+    {"force", no_argument, NULL, 'f'},
+    {"json", no_argument, NULL, 'j'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {"largest", no_argument, NULL, 'l'},
+    {0},
 };
 
 typedef struct command {
@@ -58,7 +67,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"tune", command_tune, "bdtinsrwfj", 0, INT_MAX, 1, 1, "tune WORKLOAD... --db FILE"},
+    {"tune", command_tune, "bdtinsrlwfj", 0, INT_MAX, 1, 1, "tune WORKLOAD... --db FILE"},
     {"list", command_list, "bdj", 0, 0, 1, 1, "list --db FILE"},
     {"explain", command_explain, "bdtij", 1, 1, 0, MAX_DATABASES, "explain 'LINE' [--db FILE]..."},
     {"merge", command_merge, "bj", 1, INT_MAX, 1, 1, "merge --db OUT IN..."},
@@ -126,6 +135,9 @@ static int take_option(int letter, const char *value, command_line *cli) {
         break;
     case 'r':
         cli->stored = true;
+        break;
+    case 'l':
+        cli->largest = true;
         break;
     case 'w':
         if (!vo_parse_real(value, &cli->timeout_seconds) || !(cli->timeout_seconds > 0))

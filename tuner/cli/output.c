@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 int complain(int exit_status, const char *format, ...) {
     char message[2 * PATH_MAX];
@@ -128,5 +129,35 @@ void print_winner(const vo_db_tuning *tuning) {
     vo_print_line(stdout, "%12.1f %6.2f %7.2f  %s%s%s", winner->median_us,
                   problem->default_us / winner->median_us, winner->median_us / problem->floor_us,
                   problem->label, *problem->label ? ": " : "", line);
-    vo_print_line(stdout, "%31s%s %s", "", winner->variant, winner->config);
+    vo_print_line(stdout, "%*s%s %s", WINNER_INDENT, "", winner->variant, winner->config);
+}
+
+void append_step(vo_text *text, const vo_range *range, const int64_t *sizes) {
+    for (int i = 0; i < range->count; i++) {
+        vo_append(text, "%s", i ? " " : "");
+        vo_print_size_name(&range->sizes[i], text);
+        vo_append(text, "=%" PRId64, sizes[i]);
+    }
+}
+
+void end_stretch(stretch *s) {
+    if (!s->top)
+        return;
+    char steps[VO_MAX_KEY];
+    vo_text text = VO_TEXT(steps);
+    append_step(&text, s->range, s->top);
+    if (s->bottom != s->top) {
+        vo_append(&text, " down to ");
+        append_step(&text, s->range, s->bottom);
+    }
+    vo_print_line(stdout, "%*s%s: %s", s->indent, "", steps, s->kernel);
+    s->top = NULL;
+}
+
+void extend_stretch(stretch *s, const int64_t *step, const char *kernel) {
+    if (strcmp(s->kernel, kernel) != 0)
+        end_stretch(s);
+    snprintf(s->kernel, sizeof s->kernel, "%s", kernel);
+    s->top = s->top ? s->top : step;
+    s->bottom = step;
 }

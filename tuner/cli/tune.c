@@ -1,6 +1,7 @@
 // visops-tune tune
 #include "tuner/cli/cli.h"
 
+#include "tuner/cli/summary.h"
 #include "tuner/stop.h"
 #include "tuner/tuner.h"
 
@@ -18,7 +19,7 @@ static int narrow_down(const command_line *cli, vo_workload *workload) {
     for (size_t i = 0; i < workload->count; i++) {
         const vo_line *line = &workload->lines[i];
         char problem[VO_MAX_KEY];
-        vo_print_problem(&line->problem, &line->preference, problem);
+        vo_print_canonical(line, problem);
         if (line_matches(cli->only, line->label, problem))
             workload->lines[kept++] = *line;
     }
@@ -30,8 +31,10 @@ static int narrow_down(const command_line *cli, vo_workload *workload) {
 
 static visops_status add_stored_line(void *workload, vo_db_tuning *tuning) {
     vo_line line;
-    if (vo_line_of_stored(&tuning->problem, &line) == VISOPS_OK)
+    if (vo_line_of_stored(&tuning->problem, &line) == VISOPS_OK) {
+        line.range.count = 0; // it is a step, and has none of its own
         return vo_workload_add(workload, &line);
+    }
     complain(EXIT_DONE, "passing over '%s': %s", tuning->problem.key, visops_last_error());
     return VISOPS_OK;
 }
@@ -69,48 +72,121 @@ static void warn_of_faults(const vo_board *board) {
     }
 }
 
+typedef struct tuning_run {
+    const command_line *cli;
+    vo_tuner *tuner;
+    const vo_workload *workload;
+    progress so_far;
+    summary summary;
+    vo_map weighed; // the steps that the summary has, as lines may share some
+} tuning_run;
+
+// One line's steps as they are tuned, from the largest down.
 typedef struct report {
-    cJSON *object;
-    bool as_text;
+    tuning_run *run;
+    cJSON *line, *step;
+    vo_steps steps;
+    int at;
+    double calls;
+    weighed time;
+    stretch winners;
+    bool was_current;
 } report;
 
 static visops_status report_winner(void *user, vo_db_tuning *tuning) {
-    const report *to = user;
+    report *r = user;
     if (!has_winner(tuning))
         return VISOPS_OK;
-    add_winner(to->object, tuning);
-    if (to->as_text)
+    const bool is_largest = r->at == r->steps.count - 1, as_text = !r->run->cli->json;
+    weigh_step(&r->time, r->calls, tuning);
+    add_winner(r->step, tuning);
+    if (is_largest)
+        add_winner(r->line, tuning);
+    if (is_largest && as_text)
         print_winner(tuning);
+    char kernel[VO_MAX_KEY];
+    snprintf(kernel, sizeof kernel, "%s %s", tuning->candidates->variant,
+             tuning->candidates->config);
+    if (r->steps.count > 1 && as_text)
+        extend_stretch(&r->winners, r->steps.sizes[r->at], kernel);
     return VISOPS_OK;
 }
 
-static visops_status tune_line(const command_line *cli, vo_tuner *tuner, const vo_line *line,
-                               progress *so_far, cJSON *object) {
+static visops_status count_calls(tuning_run *s, const vo_line *step, double *calls) {
+    const uint64_t hash = vo_line_hash(step);
+    *calls = s->summary.is_recorded ? (double)vo_workload_calls(s->workload, step) : 1;
+    if (vo_map_get(&s->weighed, hash))
+        *calls = 0;
+    return vo_map_set(&s->weighed, hash, 1);
+}
+
+static visops_status tune_step(report *r, const vo_line *line) {
+    vo_tuner *tuner = r->run->tuner;
+    const vo_line step = vo_line_at(line, r->steps.sizes[r->at]);
+    char where[VO_MAX_KEY];
+    vo_text text = VO_TEXT(where);
+    if (r->at < r->steps.count - 1) {
+        append_step(&text, &line->range, r->steps.sizes[r->at]);
+        vo_append(&text, ": ");
+    }
+    bool was_current;
+    const visops_status status = vo_tune(tuner, &step, r->run->cli->force, &was_current);
+    r->was_current &= was_current;
+    if (tuner->outdated[0])
+        vo_print_line(stderr, "      %swas %s", where, tuner->outdated);
+    warn_of_faults(tuner->worker.board);
+    if (status != VISOPS_OK)
+        return vo_fail(status, "%s%s", where, visops_last_error());
+    VO_TRY(count_calls(r->run, &step, &r->calls));
+    r->step = append_object(cJSON_GetObjectItem(r->line, "steps"));
+    cJSON_AddNumberToObject(r->step, "calls", r->calls);
+    return vo_visit_tuning(tuner, &step, report_winner, r);
+}
+
+static visops_status tune_steps(report *r, const vo_line *line) {
+    vo_workload_steps(r->run->workload, line, &r->steps);
+    if (r->run->cli->largest) {
+        memmove(r->steps.sizes[0], r->steps.sizes[r->steps.count - 1], sizeof *r->steps.sizes);
+        r->steps.count = 1;
+    }
+    cJSON_AddArrayToObject(r->line, "steps");
+    for (r->at = r->steps.count - 1; r->at >= 0; r->at--) {
+        if (r->at < r->steps.count - 1)
+            VO_TRY(vo_check_stop());
+        VO_TRY(tune_step(r, line));
+    }
+    return VISOPS_OK;
+}
+
+static visops_status tune_line(tuning_run *s, const vo_line *line, cJSON *object) {
     char problem[VO_MAX_KEY];
-    vo_print_problem(&line->problem, &line->preference, problem);
+    vo_print_canonical(line, problem);
     const char *name = *line->label ? line->label : problem;
-    announce(so_far, name);
+    announce(&s->so_far, name);
 
     const double start = vo_seconds();
-    bool was_current;
-    visops_status status = vo_tune(tuner, line, cli->force, &was_current);
+    report r = {.run = s,
+                .line = object,
+                .winners = {.range = &line->range, .indent = WINNER_INDENT + 2},
+                .was_current = true};
+    const visops_status status = tune_steps(&r, line);
     const double seconds = vo_seconds() - start;
     const bool was_stopped = status != VISOPS_OK && vo_check_stop() != VISOPS_OK;
-    so_far->done += !was_stopped;
-    so_far->tuned += !was_current;
-    so_far->tuning_seconds += seconds;
-    if (was_current)
+    end_stretch(&r.winners);
+    add_to_summary(&s->summary, name, r.time);
+    s->so_far.done += !was_stopped;
+    s->so_far.tuned += !r.was_current;
+    s->so_far.tuning_seconds += seconds;
+    if (r.was_current && status == VISOPS_OK)
         fputs("      up to date\n", stderr);
-    if (tuner->outdated[0])
-        vo_print_line(stderr, "      was %s", tuner->outdated);
-    warn_of_faults(tuner->worker.board);
 
     cJSON_AddStringToObject(object, "label", line->label);
     cJSON_AddStringToObject(object, "problem", problem);
     cJSON_AddNumberToObject(object, "seconds", seconds);
-    if (status == VISOPS_OK)
-        status = vo_visit_tuning(tuner, line, report_winner, &(report){object, !cli->json});
-    const char *success = was_current ? "current" : "tuned";
+    cJSON_AddNumberToObject(object, "calls", r.time.calls);
+    cJSON_AddNumberToObject(object, "untuned_us", r.time.before_us);
+    cJSON_AddNumberToObject(object, "tuned_us", r.time.after_us);
+    const char *success = r.was_current ? "current" : "tuned";
     const char *failure = was_stopped ? "interrupted" : "failed";
     cJSON_AddStringToObject(object, "status", status == VISOPS_OK ? success : failure);
     if (status != VISOPS_OK && !was_stopped) {
@@ -128,21 +204,28 @@ static int tune_all(const command_line *cli, vo_tuner *tuner, const vo_workload 
         print_winner_heading();
     fflush(stdout);
     cJSON *results = cJSON_CreateArray();
-    progress so_far = {.total = workload->count};
+    tuning_run s = {.cli = cli,
+                    .tuner = tuner,
+                    .workload = workload,
+                    .so_far.total = workload->count,
+                    .summary.is_recorded = workload->calls.count > 0};
     int exit_status = EXIT_DONE;
     visops_status status = VISOPS_OK;
     vo_stop_on_signals();
     for (size_t i = 0;
          i < workload->count && status != VISOPS_DATABASE_ERROR && vo_check_stop() == VISOPS_OK;
          i++) {
-        status = tune_line(cli, tuner, &workload->lines[i], &so_far, append_object(results));
+        status = tune_line(&s, &workload->lines[i], append_object(results));
         if (status != VISOPS_OK)
             exit_status = EXIT_FAILED;
     }
+    vo_map_clear(&s.weighed);
     finish_json(results, cli->json);
     if (vo_check_stop() != VISOPS_OK)
         return complain(EXIT_FAILED, "interrupted after %zu of %zu lines, which are stored%s",
-                        so_far.done, so_far.total, cli->force ? "" : "; tune again to go on");
+                        s.so_far.done, s.so_far.total, cli->force ? "" : "; tune again to go on");
+    if (!cli->json)
+        print_summary(&s.summary);
     return exit_status;
 }
 
@@ -173,6 +256,6 @@ static int tune(const command_line *cli, vo_workload *workload) {
 int command_tune(const command_line *cli) {
     vo_workload workload = {0};
     const int exit_status = tune(cli, &workload);
-    free(workload.lines);
+    vo_workload_free(&workload);
     return exit_status;
 }
