@@ -1,5 +1,5 @@
 // The start of a detector's box head through the typed API: RoIAlign, then a linear layer.
-// workload.txt has the same two calls as problem lines, for the tuner.
+// workload.txt has both calls as problem lines, for the tuner.
 #include "support.h"
 
 #include <math.h>
@@ -29,6 +29,18 @@ static void print_plan(const visops_plan *plan) {
                choice->default_time_us / choice->time_us, choice->time_us, choice->default_time_us);
 }
 
+// The SKU and the gain are those of the most boxes. Fewer have a kernel of their own.
+static void print_kernel(const visops_plan *plan, int operand, const visops_tensor *tensor) {
+    const visops_tensor *tensors[2] = {NULL};
+    tensors[operand] = tensor;
+    visops_args args = VISOPS_ARGS_INIT;
+    args.tensors = tensors;
+    args.tensor_count = 2;
+    visops_kernel_info info = VISOPS_KERNEL_INFO_INIT;
+    require(visops_describe_kernel(plan, &args, &info));
+    printf("  %d boxes:   the kernel for %s\n", BOXES, info.problem);
+}
+
 static void *upload(const visops_context *context, const void *values, size_t bytes) {
     void *memory = device_allocate(context, bytes);
     device_copy(context, memory, values, bytes);
@@ -55,6 +67,7 @@ static void pool_boxes(visops_context *context, const void *map, const void *roi
     const visops_tensor corners = visops_matrix(rois, VISOPS_F32, BOXES, 5);
     const visops_tensor output =
         visops_image(pooled, VISOPS_F32, VISOPS_NCHW, BOXES, CHANNELS, BINS, BINS);
+    print_kernel(plan, 1, &corners);
     visops_roi_align_args args = VISOPS_ROI_ALIGN_ARGS_INIT;
     args.input = &input;
     args.rois = &corners;
@@ -88,6 +101,7 @@ static void project(visops_context *context, const void *pooled, const void *wei
 
     const visops_tensor input = visops_matrix(pooled, VISOPS_F32, BOXES, FEATURES);
     const visops_tensor output = visops_matrix(projected, VISOPS_F32, BOXES, OUTPUTS);
+    print_kernel(plan, 0, &input);
     visops_linear_args args = VISOPS_LINEAR_ARGS_INIT;
     args.input = &input;
     args.packed = &packed;
