@@ -1,7 +1,7 @@
-add_library(visops_bench_program OBJECT program.c)
+add_library(visops_bench_program OBJECT entrant.c program.c)
 target_link_libraries(visops_bench_program PUBLIC visops_tuner PkgConfig::cjson)
 
-foreach(name overhead scale borrowing pitches)
+foreach(name overhead scale borrowing pitches ladders regret)
   add_executable(visops-${name} ${name}.c)
   target_link_libraries(visops-${name} PRIVATE visops_bench_program)
 endforeach()

@@ -111,6 +111,12 @@ class Run:
             sweep = ROOT / "bench/sweep.txt"
             self._programs.tune([sweep], None, self._database)
             measured = self._programs.measure(study, sweep, f"--db={self._database}")
+        elif study == "ladders":
+            workload = ROOT / "bench/ladders.txt"
+            seconds = self._programs.tune_steps(workload, "^wide_", self._database)
+            self._programs.tune([workload], None, self._database)
+            timed = self._programs.measure(study, workload, f"--db={self._database}")
+            measured = [row | {"tuning_seconds": seconds[row["label"]]} for row in timed]
         else:
             workload = SUITE if study == "scale" else ROOT / f"bench/{study}.txt"
             measured = self._programs.measure(study, workload)

@@ -5,8 +5,6 @@
 #include "plans/stored.h"
 #include "tuner/contest.h"
 
-#include <math.h>
-
 enum { TUNED, BORROWED, DEFAULT, CONTENDERS };
 
 typedef struct outcome {
@@ -16,7 +14,7 @@ typedef struct outcome {
 
 static visops_status name_contenders(const visops_context *context, const vo_line *line,
                                      vo_candidate contenders[CONTENDERS], outcome *result) {
-    const vo_request request = {&line->problem, &context->device, &line->preference};
+    const vo_request request = {&line->problem, &context->device, &line->preference, NULL};
     char key[VO_MAX_KEY];
     vo_pick pick;
     vo_print_key(&line->problem, key);
@@ -57,15 +55,6 @@ static visops_status compare(visops_context *context, const vo_line *line, outco
     return VISOPS_OK;
 }
 
-typedef struct ratios {
-    double log_sum, worst;
-} ratios;
-
-static void add_ratio(ratios *all, double ratio) {
-    all->log_sum += log(ratio);
-    all->worst = fmax(all->worst, ratio);
-}
-
 static visops_status compare_operator(const program *p, visops_context *context,
                                       const vo_operator *op) {
     ratios borrowed = {0}, usual = {0};
@@ -94,14 +83,11 @@ static visops_status compare_operator(const program *p, visops_context *context,
     cJSON_AddStringToObject(object, "operator", op->name);
     cJSON_AddNumberToObject(object, "shapes", count);
     cJSON_AddNumberToObject(object, "lent", lent);
-    cJSON_AddNumberToObject(object, "borrowed", exp(borrowed.log_sum / count));
-    cJSON_AddNumberToObject(object, "borrowed_worst", borrowed.worst);
-    cJSON_AddNumberToObject(object, "default", exp(usual.log_sum / count));
-    cJSON_AddNumberToObject(object, "default_worst", usual.worst);
+    add_ratios(object, "borrowed", &borrowed);
+    add_ratios(object, "default", &usual);
     if (p->as_text)
         printf("%-18s %6d %6d %9.3f %6.2f %9.3f %6.2f\n", op->name, count, lent,
-               exp(borrowed.log_sum / count), borrowed.worst, exp(usual.log_sum / count),
-               usual.worst);
+               geometric_mean(&borrowed), borrowed.worst, geometric_mean(&usual), usual.worst);
     fflush(stdout);
     return VISOPS_OK;
 }

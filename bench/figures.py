@@ -1,6 +1,7 @@
 """The manual's tables of measured figures, from bench/results. `kind` is "cuda" or "cpu"."""
 
 import re
+import statistics
 import textwrap
 from collections.abc import Callable, Sequence
 from statistics import geometric_mean
@@ -167,11 +168,33 @@ def pitches_table(rows: Sequence[Row]) -> str:
     return _table(rows, columns, 1, "label")
 
 
+def ladders_table(rows: Sequence[Row]) -> str:
+    def ratio(key: str) -> Callable[[Row], str]:
+        return lambda row: f"{row[key]:.2f} ({row[f'{key}_worst']:.2f})"
+
+    def overall(key: str) -> str:
+        mean = statistics.geometric_mean(row[key] for row in rows)
+        return f"{mean:.2f} {key} ({max(row[f'{key}_worst'] for row in rows):.2f} at worst)"
+
+    columns: Columns = {
+        "Plan": lambda row: f"`{row['label'].removeprefix('wide_')}`",
+        "Untuned (worst)": ratio("untuned"),
+        "Tuned (worst)": ratio("tuned"),
+        "Select µs": lambda row: f"{row['select_us']:.0f}",
+        "Choice µs": lambda row: f"{row['choice_us']:.3f}",
+        "First choice µs": lambda row: f"{row['first_choice_us']:.2f}",
+        "Tuning s": lambda row: f"{row['tuning_seconds']:.0f}" if row["tuning_seconds"] else "",
+    }
+    means = rows and f"\nThe geometric mean is {overall('untuned')} and {overall('tuned')}.\n"
+    return _table(rows, columns, 1, "label") + (means or "")
+
+
 PROGRAM_TABLES = {
     "overhead": overhead_table,
     "scale": scale_table,
     "borrowing": borrowing_table,
     "pitches": pitches_table,
+    "ladders": ladders_table,
 }
 
 

@@ -1,21 +1,13 @@
 // visops-pitches: times each line's default plan on dense tensors, and its plan with pitched=1 on
 // halves of wider buffers and on rows with a gap of 16 bytes.
+#include "bench/entrant.h"
 #include "bench/program.h"
 #include "core/dtype.h"
-#include "tuner/stopwatch.h"
 
 enum { DENSE, HALVES, SHORT_GAPS, ARRANGEMENTS };
-enum { LAPS = 21, SHORT_GAP_BYTES = 16 };
+enum { SHORT_GAP_BYTES = 16 };
 
 static const char *const time_keys[ARRANGEMENTS] = {"dense_us", "halves_us", "short_gaps_us"};
-
-typedef struct entrant {
-    visops_plan *plan;
-    vo_fixture fixture;
-    vo_track track;
-    vo_stopwatch watch;
-    double laps[LAPS];
-} entrant;
 
 static void ask_for_short_gaps(vo_fixture *fixture) {
     for (int i = 0; i < fixture->operand_count; i++) {
@@ -32,41 +24,23 @@ static visops_status enter(visops_context *context, vo_line line, int arrangemen
         return vo_invalid("%s takes no pitches", line.problem.op->name);
     vo_field_set_integer(pitched, &line.problem.desc, arrangement != DENSE);
     VO_TRY(vo_problem_settle(&line.problem));
-    VO_TRY(vo_select(context, &line.problem, &line.preference, &e->plan));
+    VO_TRY(vo_select(context, &line, &e->plan));
     VO_TRY(vo_fixture_create(&context->device, &line.problem, 1, &e->fixture));
     if (arrangement == SHORT_GAPS)
         ask_for_short_gaps(&e->fixture);
-    VO_TRY(vo_fixture_place_for_timing(&e->fixture));
-    VO_TRY(vo_track_open(&e->fixture, visops_plan_workspace_size(e->plan), &e->track));
-    double seconds = 1;
-    for (int guess = 0; guess < 2; guess++) {
-        VO_TRY(vo_stopwatch_open(&e->track, e->plan, seconds, &e->watch));
-        VO_TRY(vo_stopwatch_lap(&e->watch, &seconds));
-        vo_stopwatch_close(&e->watch);
-    }
-    return vo_stopwatch_open(&e->track, e->plan, seconds, &e->watch);
-}
-
-static void withdraw(entrant *e) {
-    vo_stopwatch_close(&e->watch);
-    if (e->track.fixture)
-        vo_track_close(&e->track);
-    vo_fixture_destroy(&e->fixture);
-    visops_plan_release(e->plan);
+    return warm_up(e);
 }
 
 static visops_status race(const program *p, visops_context *context, const vo_line *line,
                           entrant *entrants) {
     for (int i = 0; i < ARRANGEMENTS; i++)
         VO_TRY(enter(context, *line, i, &entrants[i]));
-    for (int lap = 0; lap < LAPS; lap++)
-        for (entrant *e = entrants; e < entrants + ARRANGEMENTS; e++)
-            VO_TRY(vo_stopwatch_lap(&e->watch, &e->laps[lap]));
+    VO_TRY(run_laps(entrants, ARRANGEMENTS));
     cJSON *object = add_result(p);
     cJSON_AddStringToObject(object, "label", line->label);
     double us[ARRANGEMENTS];
     for (int i = 0; i < ARRANGEMENTS; i++)
-        cJSON_AddNumberToObject(object, time_keys[i], us[i] = 1e6 * median(entrants[i].laps, LAPS));
+        cJSON_AddNumberToObject(object, time_keys[i], us[i] = entrants[i].us);
     if (p->as_text)
         vo_print_line(stdout, "%-20s %10.1f %8.2f %10.2f", line->label, us[DENSE],
                       us[HALVES] / us[DENSE], us[SHORT_GAPS] / us[DENSE]);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { EXIT_USAGE = 2 };
@@ -47,7 +48,7 @@ int run_program(int count, char **words, bool takes_database, visops_status (*me
         fprintf(stderr, "%s: %s\n", name, visops_last_error());
     cJSON_free(text);
     cJSON_Delete(p.results);
-    free(p.workload.lines);
+    vo_workload_free(&p.workload);
     return status == VISOPS_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -64,4 +65,21 @@ static int ascending(const void *a, const void *b) {
 double median(double *values, size_t count) {
     qsort(values, count, sizeof *values, ascending);
     return values[count / 2];
+}
+
+void add_ratio(ratios *all, double ratio) {
+    all->count++;
+    all->log_sum += log(ratio);
+    all->worst = fmax(all->worst, ratio);
+}
+
+double geometric_mean(const ratios *all) {
+    return exp(all->log_sum / all->count);
+}
+
+void add_ratios(cJSON *object, const char *name, const ratios *all) {
+    char worst[64];
+    snprintf(worst, sizeof worst, "%s_worst", name);
+    cJSON_AddNumberToObject(object, name, geometric_mean(all));
+    cJSON_AddNumberToObject(object, worst, all->worst);
 }

@@ -18,3 +18,13 @@ cJSON *add_result(const program *p);
 
 // Sorts the values.
 double median(double *values, size_t count);
+
+typedef struct ratios {
+    int count;
+    double log_sum, worst;
+} ratios;
+
+void add_ratio(ratios *all, double ratio);
+double geometric_mean(const ratios *all);
+// As `name`, and NAME_worst.
+void add_ratios(cJSON *object, const char *name, const ratios *all);

@@ -123,10 +123,19 @@ class Programs:
         return Device(name, found["identity"], found["units"], found["last_level_cache_bytes"])
 
     def tune(self, workloads: Sequence[Path], only: str | None, database: Path) -> list[Case]:
+        """Each line at its largest sizes alone."""
         options = [*self._device, *_option("only", only), *_option("db", database)]
-        results = _run_for_json(self._tuner, "tune", *workloads, *options)
+        results = _run_for_json(self._tuner, "tune", "--largest", *workloads, *options)
         operators = list_operators(self._tuner.parent)
         return [_read_case(result, operators) for result in results]
+
+    def tune_steps(self, workload: Path, only: str, database: Path) -> dict[str, float | None]:
+        """Gives the seconds that each label's line took, or None if it was up to date."""
+        options = [*self._device, *_option("only", only), *_option("db", database)]
+        return {
+            result["label"]: result["seconds"] if result["status"] == "tuned" else None
+            for result in _run_for_json(self._tuner, "tune", workload, *options)
+        }
 
     def measure(self, study: str, workload: Path, *options: str) -> list[dict[str, Any]]:
         return _run_for_json(self._studies[study], workload, *self._device, *options)

@@ -68,7 +68,7 @@ static visops_status draw(problem_source *from, vo_line *line, vo_candidate *usu
         const uint64_t hash = vo_tuning_hash(&line->problem, &vo_default_preference);
         vo_kernel kernel;
         if (vo_map_get(&from->drawn, hash) ||
-            vo_prepare_default(&(vo_request){&line->problem, from->device, &line->preference},
+            vo_prepare_default(&(vo_request){&line->problem, from->device, &line->preference, NULL},
                                &kernel) != VISOPS_OK)
             continue;
         *usual = (vo_candidate){kernel.variant, kernel.config};
