@@ -22,6 +22,10 @@ static vo_candidate candidate_of(const vo_kernel *kernel) {
     return (vo_candidate){kernel->variant, kernel->config};
 }
 
+static bool have_same_sizes(const vo_problem *a, const vo_problem *b) {
+    return !memcmp(a->desc.words, b->desc.words, sizeof a->desc.words);
+}
+
 static visops_status prepare_within(const vo_request *request, const vo_kernel *like,
                                     vo_kernel *kernel) {
     VO_TRY(vo_prepare(request, &(vo_candidate){like->variant, like->config}, kernel));
@@ -46,7 +50,7 @@ static void sort_steps(const visops_plan *plan, const int64_t *sizes, int *order
 static bool lends(const vo_rung *step, const vo_rung *to, bool is_nearest, bool is_strict) {
     if (!step->kernel.variant || step->source == VISOPS_SOURCE_DEFAULT)
         return false;
-    return is_strict || !memcmp(&step->problem.desc, &to->problem.desc, sizeof to->problem.desc) ||
+    return is_strict || have_same_sizes(&step->problem, &to->problem) ||
            (is_nearest && !to->problem.op->never_borrows &&
             vo_same_candidate(&step->usual, &to->usual));
 }
@@ -106,8 +110,7 @@ visops_status vo_fit(const visops_plan *plan, const int64_t *given, vo_rung *run
 
     const bool holds_lock = vo_try_lock(&kept->lock);
     visops_status status = VISOPS_OK;
-    if (holds_lock && kept->rung.problem.op &&
-        !memcmp(&kept->rung.problem.desc, &problem.desc, sizeof problem.desc)) {
+    if (holds_lock && kept->rung.problem.op && have_same_sizes(&kept->rung.problem, &problem)) {
         *rung = kept->rung;
     } else {
         rung->problem = problem;

@@ -56,7 +56,7 @@ static visops_status choose_untuned(const visops_context *context, const vo_requ
     if (!pick->tuning && context->tunings.count && !request->problem->op->never_borrows) {
         vo_pick_borrowed(&context->tunings, request, s->key,
                          &(vo_candidate){usual.variant, usual.config}, pick);
-        if (pick->row) {
+        if (pick->tuning && pick->row) {
             explain_borrowed(context, pick, &reason);
             s->choice.source = VISOPS_SOURCE_BORROWED;
             s->choice.database = pick->tuning->origin->database;

@@ -38,9 +38,9 @@ static visops_tensor strided(visops_tensor tensor, int count, const int64_t *str
 }
 
 // The first operand, the last, and `weight` as the second if there is one.
-static visops_status run(visops_tensor input, const visops_tensor *weight, visops_tensor output) {
-    const visops_tensor *tensors[VO_MAX_OPERANDS] = {&input, weight};
-    tensors[plan->operand_count - 1] = &output;
+static visops_status run(visops_tensor first, const visops_tensor *weight, visops_tensor last) {
+    const visops_tensor *tensors[VO_MAX_OPERANDS] = {&first, weight};
+    tensors[plan->operand_count - 1] = &last;
     return visops_run(plan, &(visops_args){.struct_size = sizeof(visops_args),
                                            .workspace = typed_workspace,
                                            .workspace_size = sizeof typed_workspace,
@@ -51,7 +51,7 @@ static visops_status run(visops_tensor input, const visops_tensor *weight, visop
 // Output j of a row is its input j.
 static visops_status run_linear(visops_tensor input, visops_tensor output) {
     for (int i = 0; i < 4 * 8; i++)
-        w[i] = i / 8 == i % 8;
+        w[i] = (float)(i / 8 == i % 8);
     const visops_tensor weight = floats(w, SHAPE(4, 8));
     return run(input, &weight, output);
 }

@@ -106,7 +106,7 @@ static visops_dtype steps_dtype(const recurrent_shape *s, const vo_device *devic
                             device->identity.cache_bytes[1];
     const bool waits_for_weights =
         s->batch <= FEW_ROWS && (s->weight_dtype == VISOPS_F16 || exceeds_l2);
-    return VO_HAS_F16_CONVERSION && (waits_for_weights || s->seq <= FEW_STEPS) ? s->weight_dtype
+    return (waits_for_weights || s->seq <= FEW_STEPS) && VO_HAS_F16_CONVERSION ? s->weight_dtype
                                                                                : VISOPS_F32;
 }
 

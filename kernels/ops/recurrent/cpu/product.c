@@ -119,7 +119,7 @@ static void multiply_many_rows(const recurrent_step *step, int64_t panels, tile_
     const int64_t tiles = vo_ceil_div(step->rows, MR);
     const int64_t least_rows = step->rows / tiles, larger_tiles = step->rows % tiles;
     const int64_t panel_units = NR / s->gates;
-    t->prefetch_step = K_SLICE * NR * vo_element_bytes(step->weights.dtype) / vo_max(tiles, 2);
+    t->prefetch_step = vo_element_bytes(step->weights.dtype) * K_SLICE * NR / vo_max(tiles, 2);
     for (int64_t pass = 0; pass < panels; pass++) {
         const int64_t panel = step->descends ? panels - 1 - pass : pass;
         const int64_t next = vo_clamp(step->descends ? panel - 1 : panel + 1, 0, panels - 1);
