@@ -6,8 +6,9 @@ foreach(name onnxruntime ggml-base ggml-cpu)
   find_library(${name}_library ${name} PATHS ${VISOPS_ENGINES}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
 endforeach()
 
-add_library(visops_bridge_checks OBJECT bridge_checks.c support.c)
-target_link_libraries(visops_bridge_checks PUBLIC visops::visops visops_warnings Threads::Threads m)
+add_library(visops_bridge_checks OBJECT bridge_checks.c)
+target_link_libraries(visops_bridge_checks PUBLIC visops_example_support Threads::Threads
+                      $<TARGET_OBJECTS:visops_example_support>)
 target_include_directories(visops_bridge_checks PUBLIC .)
 target_compile_definitions(visops_bridge_checks PUBLIC _DEFAULT_SOURCE)
 
