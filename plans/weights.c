@@ -1,7 +1,7 @@
 #include "plans/weights.h"
 
 #include "core/dtype.h"
-#include "kernels/gather.h"
+#include "kernels/dense.h"
 #include "plans/candidates.h"
 
 #include <string.h>
@@ -28,7 +28,7 @@ visops_status vo_prepare_widening(const vo_kernel *kernel) {
         if (dtype != VISOPS_F32)
             return vo_decline("it needs weight_dtype=%s", vo_dtypes[dtype].name);
         const visops_tensor nothing = visops_vector(NULL, tensors[i].dtype, 0);
-        VO_TRY(vo_gather(kernel->device, &nothing, dtype, NULL, NULL));
+        VO_TRY(vo_make_dense(kernel->device, &nothing, dtype, NULL, NULL));
     }
     return VISOPS_OK;
 }
@@ -90,7 +90,7 @@ static visops_status gather(const visops_tensor *weight, int operand, vo_checked
     const visops_dtype dtype = checked->kernel->weight_dtypes[operand];
     checked->call.data[operand] = to;
     checked->expected[operand].dtype = dtype;
-    return vo_gather(checked->kernel->device, weight, dtype, to, checked->call.stream);
+    return vo_make_dense(checked->kernel->device, weight, dtype, to, checked->call.stream);
 }
 
 static void take_plain_copies(const visops_plan *plan, vo_checked *checked) {
@@ -149,8 +149,9 @@ visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char
     const vo_kernel *kernel = &plan->kernel;
     for (int i = 0; i < plan->operand_count && plan->range.has_extents; i++)
         if (checked->call.data[i])
-            VO_TRY(vo_gather(checked->kernel->device, vo_given(checked, i), plan->tensors[i].dtype,
-                             packed + plan->plain_offsets[i], checked->call.stream));
+            VO_TRY(vo_make_dense(checked->kernel->device, vo_given(checked, i),
+                                 plan->tensors[i].dtype, packed + plan->plain_offsets[i],
+                                 checked->call.stream));
     if (!kernel->packed_layout[0]) {
         for (int i = 0; i < plan->operand_count; i++)
             if (checked->call.data[i])

@@ -2,7 +2,7 @@
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
-#include "kernels/gather.h"
+#include "kernels/dense.h"
 
 #include <stdlib.h>
 

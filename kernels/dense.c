@@ -1,14 +1,14 @@
-#include "kernels/gather.h"
+#include "kernels/dense.h"
 
 #include "core/dtype.h"
 
 enum { TASK_ELEMENTS = 1 << 16 };
 
-typedef struct gather_job {
+typedef struct copy_job {
     visops_tensor from;
     visops_dtype dtype;
     void *to;
-} gather_job;
+} copy_job;
 
 // Joins the axes that follow each other in memory, so that a dense tensor is one run.
 static visops_tensor merged(const visops_tensor *tensor) {
@@ -25,7 +25,7 @@ static visops_tensor merged(const visops_tensor *tensor) {
     return runs;
 }
 
-static void gather_run(const gather_job *job, int64_t first, int64_t count) {
+static void gather_run(const copy_job *job, int64_t first, int64_t count) {
     const visops_tensor *from = &job->from;
     const int64_t start = vo_strided_offset(from, first), step = from->strides[from->rank - 1];
     const uint16_t *halves = from->data;
@@ -43,9 +43,9 @@ static void gather_run(const gather_job *job, int64_t first, int64_t count) {
             ((float *)job->to)[first + i] = vo_bf16_to_float(halves[start + i * step]);
 }
 
-static void gather_task(const void *argument, int64_t task, int worker) {
+static void copy_task(const void *argument, int64_t task, int worker) {
     (void)worker;
-    const gather_job *job = argument;
+    const copy_job *job = argument;
     const int64_t length = job->from.shape[job->from.rank - 1];
     const int64_t end = vo_min((task + 1) * TASK_ELEMENTS, vo_tensor_elements(&job->from));
     for (int64_t first = task * TASK_ELEMENTS, count; first < end; first += count) {
@@ -54,15 +54,15 @@ static void gather_task(const void *argument, int64_t task, int worker) {
     }
 }
 
-visops_status vo_gather(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
-                        void *to, void *stream) {
-    const gather_job job = {merged(from), dtype, to};
+visops_status vo_make_dense(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
+                            void *to, void *stream) {
+    const copy_job job = {merged(from), dtype, to};
 #ifdef VO_WITH_CUDA
     if (device->identity.kind == VISOPS_DEVICE_CUDA)
-        return vo_gather_cuda(device, &job.from, dtype, to, stream);
+        return vo_make_dense_cuda(device, &job.from, dtype, to, stream);
 #endif
     (void)stream;
     vo_parallel(device, device->threads, vo_ceil_div(vo_tensor_elements(from), TASK_ELEMENTS),
-                gather_task, &job);
+                copy_task, &job);
     return VISOPS_OK;
 }

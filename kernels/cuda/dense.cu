@@ -1,6 +1,6 @@
-// vo_gather on CUDA, an element to a thread. It serves packing, and calls that skip it.
+// vo_make_dense on CUDA, an element to a thread. It serves packing, and calls that skip it.
 #include "kernels/cuda/launch.cuh"
-#include "kernels/gather.h"
+#include "kernels/dense.h"
 
 namespace vo {
 namespace {
@@ -14,7 +14,7 @@ struct Arguments {
 };
 
 template <typename From, typename To>
-__global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Arguments a) {
+__global__ __launch_bounds__(kThreads) void make_dense(const __grid_constant__ Arguments a) {
     await_turn();
     const int64_t step = int64_t(gridDim.x) * kThreads;
 #pragma unroll kElementsInThread
@@ -25,15 +25,15 @@ __global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Argum
 
 auto function_for(visops_dtype from, visops_dtype to) {
     if (from == to)
-        return from == VISOPS_F32 ? gather<uint32_t, uint32_t> : gather<uint16_t, uint16_t>;
-    return from == VISOPS_F16 ? gather<__half, float> : gather<__nv_bfloat16, float>;
+        return from == VISOPS_F32 ? make_dense<uint32_t, uint32_t> : make_dense<uint16_t, uint16_t>;
+    return from == VISOPS_F16 ? make_dense<__half, float> : make_dense<__nv_bfloat16, float>;
 }
 
 } // namespace
 } // namespace vo
 
-visops_status vo_gather_cuda(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
-                             void *to, void *stream) {
+visops_status vo_make_dense_cuda(const vo_device *device, const visops_tensor *from,
+                                 visops_dtype dtype, void *to, void *stream) {
     using namespace vo;
     Launch<Arguments> launch = {function_for(from->dtype, dtype), kThreads};
     const int64_t count = vo_tensor_elements(from);

@@ -16,8 +16,8 @@ VO_INLINE int64_t vo_strided_offset(const visops_tensor *tensor, int64_t positio
 VO_BEGIN_C
 // `from` has floats, at any strides, and `dtype` is its own or f32. An empty one only loads the
 // code.
-visops_status vo_gather(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
-                        void *to, void *stream);
-visops_status vo_gather_cuda(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
-                             void *to, void *stream);
+visops_status vo_make_dense(const vo_device *device, const visops_tensor *from, visops_dtype dtype,
+                            void *to, void *stream);
+visops_status vo_make_dense_cuda(const vo_device *device, const visops_tensor *from,
+                                 visops_dtype dtype, void *to, void *stream);
 VO_END_C
