@@ -1,9 +1,17 @@
 #include "core/view.h"
 
 // The axes that lie outside a row, from the innermost.
-static const struct {
+typedef struct outer_axes {
     int count, axes[3];
-} outer[] = {[VO_ROWS] = {1, {0}}, [VO_PIXELS] = {3, {3, 2, 0}}, [VO_FRAMES] = {2, {1, 0}}};
+} outer_axes;
+
+static outer_axes outer_axes_of(const visops_tensor *tensor, vo_view view) {
+    static const outer_axes fixed[] = {
+        [VO_ROWS] = {1, {0}}, [VO_PIXELS] = {3, {3, 2, 0}}, [VO_FRAMES] = {2, {1, 0}}};
+    const int count = tensor->rank - 2;
+    return view == VO_STRIDED ? (outer_axes){count, {count - 1, count - 2, count - 3}}
+                              : fixed[view];
+}
 
 int64_t vo_folded_extent(const visops_tensor *tensor, int rank, int axis) {
     const int last_leading = tensor->rank - rank;
@@ -57,38 +65,97 @@ bool vo_is_permuted(const visops_tensor *tensor) {
 }
 
 vo_rows vo_rows_of(const visops_tensor *tensor, vo_view view) {
+    const outer_axes outer = outer_axes_of(tensor, view);
     int64_t shape[VISOPS_MAX_RANK];
     vo_rows rows = {1, 1, 0};
     for (int axis = 0; axis < VISOPS_MAX_RANK; axis++)
         shape[axis] = axis < tensor->rank ? tensor->shape[axis] : 1;
-    for (int i = 0; i < outer[view].count; i++) {
-        rows.count *= shape[outer[view].axes[i]];
-        shape[outer[view].axes[i]] = 1;
+    for (int i = 0; i < outer.count; i++) {
+        rows.count *= shape[outer.axes[i]];
+        shape[outer.axes[i]] = 1;
     }
     for (int axis = 0; axis < tensor->rank; axis++)
         rows.length *= shape[axis];
-    rows.pitch = view == VO_DENSE ? rows.length : tensor->strides[outer[view].axes[0]];
+    rows.pitch = view == VO_DENSE ? rows.length : tensor->strides[outer.axes[0]];
     return rows;
 }
 
 int64_t vo_given_pitch(const visops_tensor *given, const visops_tensor *dense, vo_view view) {
-    for (int i = 0; i < outer[view].count; i++)
-        if (dense->shape[outer[view].axes[i]] > 1)
-            return vo_folded_stride(given, dense->rank, outer[view].axes[i]);
+    const outer_axes outer = outer_axes_of(dense, view);
+    for (int i = 0; i < outer.count; i++)
+        if (dense->shape[outer.axes[i]] > 1)
+            return vo_folded_stride(given, dense->rank, outer.axes[i]);
     return vo_rows_of(dense, view).length;
 }
 
 void vo_set_pitch(visops_tensor *tensor, vo_view view, int64_t pitch) {
-    for (int i = 0; i < outer[view].count; i++) {
-        tensor->strides[outer[view].axes[i]] = pitch;
-        pitch *= tensor->shape[outer[view].axes[i]];
+    const outer_axes outer = outer_axes_of(tensor, view);
+    for (int i = 0; i < outer.count; i++) {
+        tensor->strides[outer.axes[i]] = pitch;
+        pitch *= tensor->shape[outer.axes[i]];
     }
+}
+
+typedef struct steps {
+    int64_t count, stride;
+} steps;
+
+// Those of the axes but the last that have more than one element, by rising stride.
+static int sort_outer_axes(const visops_tensor *tensor, steps *sorted) {
+    int count = 0;
+    for (int axis = 0; axis < tensor->rank - 1; axis++) {
+        if (tensor->shape[axis] <= 1)
+            continue;
+        int at = count++;
+        for (; at > 0 && sorted[at - 1].stride > tensor->strides[axis]; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = (steps){tensor->shape[axis], tensor->strides[axis]};
+    }
+    return count;
+}
+
+bool vo_is_nested(const visops_tensor *tensor) {
+    steps axes[VISOPS_MAX_RANK];
+    int64_t span = tensor->shape[tensor->rank - 1];
+    for (const steps *a = axes, *end = axes + sort_outer_axes(tensor, axes); a < end; a++) {
+        if (a->stride < span)
+            return false;
+        span += (a->count - 1) * a->stride;
+    }
+    return true;
+}
+
+static vo_footprint strided_footprint(const visops_tensor *tensor, int64_t size, const void *data) {
+    steps axes[VISOPS_MAX_RANK], levels[2];
+    int64_t length = tensor->shape[tensor->rank - 1], span = length;
+    int used = 0;
+    for (const steps *a = axes, *end = axes + sort_outer_axes(tensor, axes); a < end; a++) {
+        if (used && a->stride == levels[used - 1].count * levels[used - 1].stride) {
+            levels[used - 1].count *= a->count;
+        } else if (a->stride < span + !used) { // it leaves no gap of its own
+            length = span + (a->count - 1) * a->stride;
+            used = 0;
+        } else {
+            if (used == 2) {
+                length += (levels[0].count - 1) * levels[0].stride;
+                levels[0] = levels[--used];
+            }
+            levels[used++] = *a;
+        }
+        span += (a->count - 1) * a->stride;
+    }
+    for (; used < 2; used++)
+        levels[used] = (steps){1, span};
+    return (vo_footprint){(uintptr_t)data,         length * size,   levels[0].count,
+                          levels[0].stride * size, levels[1].count, levels[1].stride * size};
 }
 
 vo_footprint vo_footprint_of(const visops_tensor *tensor, vo_view view, const void *data) {
     const int64_t size = (int64_t)visops_dtype_size(tensor->dtype);
     if (view == VO_DENSE)
         return vo_buffer_footprint(data, vo_tensor_bytes(tensor));
+    if (view == VO_STRIDED)
+        return strided_footprint(tensor, size, data);
     const vo_rows rows = vo_rows_of(tensor, view);
     const int64_t images = view == VO_FRAMES ? tensor->shape[0] : 1;
     return (vo_footprint){

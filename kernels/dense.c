@@ -25,7 +25,7 @@ static visops_tensor merged(const visops_tensor *tensor) {
     return runs;
 }
 
-static void gather_run(const copy_job *job, int64_t first, int64_t count) {
+static void copy_run(const copy_job *job, int64_t first, int64_t count) {
     const visops_tensor *from = &job->from;
     const int64_t start = vo_strided_offset(from, first), step = from->strides[from->rank - 1];
     const uint16_t *halves = from->data;
@@ -50,7 +50,7 @@ static void copy_task(const void *argument, int64_t task, int worker) {
     const int64_t end = vo_min((task + 1) * TASK_ELEMENTS, vo_tensor_elements(&job->from));
     for (int64_t first = task * TASK_ELEMENTS, count; first < end; first += count) {
         count = vo_min(length - first % length, end - first);
-        gather_run(job, first, count);
+        copy_run(job, first, count);
     }
 }
 

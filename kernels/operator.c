@@ -50,7 +50,7 @@ bool vo_is_pitched(const vo_problem *problem) {
 
 vo_view vo_operand_view(const vo_problem *problem, int operand) {
     const vo_view view = problem->op->operands[operand].view;
-    return view == VO_FRAMES || vo_is_pitched(problem) ? view : VO_DENSE;
+    return vo_needs_no_key(view) || vo_is_pitched(problem) ? view : VO_DENSE;
 }
 
 // Rows keep the alignment that they would have without gaps, so a kernel plans for both alike.
@@ -68,12 +68,25 @@ visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_d
     return VISOPS_OK;
 }
 
-int vo_replaced_operand(const vo_operator *op, int output) {
-    const char *name = op->operands[output].in_place_of;
-    for (int i = 0; name && i < vo_operand_count(op); i++)
-        if (strcmp(op->operands[i].name, name) == 0)
+unsigned vo_replaceable_operands(const vo_operator *op, int output) {
+    unsigned operands = 0;
+    for (const char *name = op->operands[output].in_place_of; name && *name;) {
+        const size_t length = strcspn(name, " ");
+        for (int i = 0; i < output; i++)
+            if (!strncmp(op->operands[i].name, name, length) && !op->operands[i].name[length])
+                operands |= 1U << i;
+        name += length + (name[length] == ' ');
+    }
+    return operands;
+}
+
+int vo_counting_operand(const vo_operator *op, int operand, const visops_tensor *const *tensors,
+                        int64_t count) {
+    for (int i = operand; op->operands[operand].broadcasts && i < count; i++)
+        if ((op->operands[i].broadcasts || op->operands[i].role == VISOPS_OUTPUT) && tensors[i] &&
+            tensors[i]->rank > 0 && tensors[i]->shape[0] != 1)
             return i;
-    return -1;
+    return operand;
 }
 
 double vo_activated_error_bound(visops_dtype dtype, visops_activation act, double error) {

@@ -124,11 +124,12 @@ typedef struct vo_operand {
     // takes one entry each time that it is named.
     const char *sizes;
     vo_view view;
-    bool folds;              // its first axis may come as several, or be left out
-    bool broadcasts;         // its first extent may also be 1, and a vector may be a scalar
+    bool folds;     // its first axis may come as several, or be left out
+    int broadcasts; // so many of its first extents may also be 1, and a vector may be a scalar
+    bool repeats;   // its first extent may also be any divisor
     unsigned other_dtypes;   // a bit for each that a call may bring in place of the described one
     bool unaligned;          // kernels read it an element at a time, so `align` does not apply
-    const char *in_place_of; // for an output: the input of its shape whose very memory it may be
+    const char *in_place_of; // for an output: the inputs of its shape whose memory it may be
     const char *switched_by; // a field; up to `unused_up_to`, `describe` makes the operand empty
     int unused_up_to;
     const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
@@ -264,8 +265,12 @@ vo_view vo_operand_view(const vo_problem *problem, int operand);
 int64_t vo_pitch_step(const vo_problem *problem, int operand, visops_dtype dtype, int64_t length);
 // For a `settle`: matrices may be narrower than f32 data, as widening them is exact.
 visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_dtype);
-// The index of the input that an output may replace, or -1.
-int vo_replaced_operand(const vo_operator *op, int output);
+// A bit for each input that an output may replace.
+unsigned vo_replaceable_operands(const vo_operator *op, int output);
+// The operand whose first axis shows the count that `operand`'s would: itself, unless the call
+// broadcasts it. Tensors may be NULL.
+int vo_counting_operand(const vo_operator *op, int operand, const visops_tensor *const *tensors,
+                        int64_t count);
 // For a result that takes up to `roundings` f32 roundings, and a last one to `dtype`.
 double vo_error_bound(visops_dtype dtype, int64_t roundings);
 // For act(sum), rounded once to `dtype`, where the sum is within `error` of its scale.

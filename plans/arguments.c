@@ -54,14 +54,17 @@ static visops_status refuse_size(const char *name, const vo_live_size *size, int
 // A size whose tensor is not there is at its most.
 static visops_status read_size(const visops_plan *plan, const vo_checked *checked,
                                const vo_live_size *size, int64_t *value) {
-    const visops_tensor *tensor = vo_given(checked, size->operand),
-                        *largest = &plan->tensors[size->operand];
+    const int operand =
+        size->axis ? size->operand
+                   : vo_counting_operand(plan->problem.op, size->operand, checked->args.tensors,
+                                         checked->args.tensor_count);
+    const visops_tensor *tensor = vo_given(checked, operand), *largest = &plan->tensors[operand];
     const int64_t most = largest->shape[size->axis];
     const int64_t extent = tensor ? vo_folded_extent(tensor, largest->rank, size->axis) : most;
     *value = size->most;
     if (extent == most)
         return VISOPS_OK;
-    const char *name = plan->operands[size->operand].name;
+    const char *name = plan->operands[operand].name;
     if (extent < 0 || extent > most || extent * size->over < size->least * size->times)
         return refuse_size(name, size, extent, !size->axis && tensor->rank != largest->rank);
     if (extent % size->times)
@@ -136,7 +139,9 @@ static visops_status check_packed(const visops_plan *plan, vo_checked *checked) 
 
 static bool is_replaced(const visops_plan *plan, const vo_checked *checked, int input) {
     for (int i = 0; i < plan->operand_count; i++)
-        if (plan->replaced[i] == input && checked->call.data[i] == checked->call.data[input] &&
+        if (plan->replaceable[i] >> input & 1 &&
+            checked->call.data[i] == checked->call.data[input] &&
+            checked->expected[i].shape[0] == checked->expected[input].shape[0] &&
             vo_same_strides(&checked->expected[i], &checked->expected[input]))
             return true;
     return false;

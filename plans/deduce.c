@@ -243,8 +243,11 @@ static visops_status deduce_sizes(deduction *d) {
         const char *sizes = d->op->operands[i].sizes;
         for (int axis = 0; sizes && *sizes; axis++) {
             const vo_field *field = next_size(d->op, &sizes);
+            const int shown =
+                axis ? i : vo_counting_operand(d->op, i, d->tensors, d->operand_count);
             if (is_open(d, field))
-                VO_TRY(take_size(d, field, i, described[i].rank, axis));
+                VO_TRY(
+                    take_size(d, field, tensor_of(d, shown) ? shown : i, described[i].rank, axis));
         }
     }
     return VISOPS_OK;
@@ -334,6 +337,14 @@ static bool is_dense(const visops_tensor *tensor) {
     return vo_same_strides(tensor, &dense);
 }
 
+static void fit_align_to_strides(vo_problem *problem, int operand, const visops_tensor *tensor) {
+    for (int axis = 0, last = tensor->rank - 1; axis < last; axis++)
+        while (tensor->shape[axis] > 1 &&
+               tensor->strides[axis] % vo_pitch_step(problem, operand, problem->desc.common.dtype,
+                                                     tensor->shape[last] % 16))
+            problem->desc.common.align /= 2;
+}
+
 static void deduce_align(deduction *d) {
     int32_t *align = &d->problem->desc.common.align;
     visops_tensor described[VO_MAX_OPERANDS];
@@ -345,7 +356,10 @@ static void deduce_align(deduction *d) {
             continue;
         *align = (int32_t)vo_min(*align, vo_address_align(tensor));
         const vo_view view = vo_operand_view(d->problem, i);
-        if (view == VO_DENSE || !takes_strides(d->problem, i, tensor, &described[i]))
+        if (view == VO_STRIDED)
+            fit_align_to_strides(d->problem, i, tensor);
+        if (view == VO_DENSE || view == VO_STRIDED ||
+            !takes_strides(d->problem, i, tensor, &described[i]))
             continue;
         const vo_rows rows = vo_rows_of(&described[i], view);
         while (rows.pitch % vo_pitch_step(d->problem, i, described[i].dtype, rows.length))

@@ -102,6 +102,50 @@ static visops_status unflatten(const char *name, const visops_tensor *given,
     return VISOPS_OK;
 }
 
+// The first operand that folds, whose leading axes the others follow, or -1.
+static int leader_of(const visops_plan *plan) {
+    for (int i = 0; i < plan->operand_count; i++)
+        if (operand_of(plan, i)->folds)
+            return i;
+    return -1;
+}
+
+static int leading_axes(const visops_plan *plan, int index, const visops_tensor *given) {
+    return given ? given->rank - plan->tensors[index].rank + 1 : 1;
+}
+
+// Whether the leading axes of `part` are the last of `whole`'s, after any of extent 1.
+static bool ends_like(const visops_tensor *part, int part_axes, const visops_tensor *whole,
+                      int whole_axes) {
+    for (int64_t left = vo_folded_extent(part, part->rank - part_axes + 1, 0); left > 1;) {
+        if (!whole_axes || part->shape[--part_axes] != whole->shape[--whole_axes])
+            return false;
+        left /= part->shape[part_axes];
+    }
+    return true;
+}
+
+// An operand that repeats may have any count of rows that divides the call's. Yet [batch, 1, c]
+// beside [batch, tokens, c] is refused, as its caller wants each row several times in turn.
+static visops_status take_period(const visops_plan *plan, int index, vo_checked *checked) {
+    const char *name = plan->operands[index].name;
+    const visops_tensor *given = vo_given(checked, index),
+                        *first = vo_given(checked, leader_of(plan));
+    visops_tensor *expected = &checked->expected[index];
+    const int64_t rows = expected->shape[0], period = vo_folded_extent(given, expected->rank, 0);
+    if (period == rows || period < 0)
+        return VISOPS_OK;
+    if (!period || rows % period)
+        return vo_invalid("%s has %" PRId64 " rows, expected a divisor of %" PRId64, name, period,
+                          rows);
+    const int axes = leading_axes(plan, index, given),
+              first_axes = leading_axes(plan, leader_of(plan), first);
+    if (axes > 1 && first_axes > 1 && !ends_like(given, axes, first, first_axes))
+        return refuse_shape(name, given, "which does not repeat to fill", first, "");
+    expected->shape[0] = period;
+    return vo_tensor_fits(expected) ? VISOPS_OK : vo_invalid("%s has too many elements", name);
+}
+
 // Where the operand leaves the call a choice, the expected tensor takes the given one's.
 static visops_status take_dtype_and_shape(const visops_plan *plan, int index, vo_checked *checked) {
     const vo_operand *operand = operand_of(plan, index);
@@ -112,14 +156,19 @@ static visops_status take_dtype_and_shape(const visops_plan *plan, int index, vo
     expected->dtype = given->dtype;
     if (is_to_be_flattened(plan, index, given))
         return unflatten(operand->name, given, expected);
-    if (operand->broadcasts && (!given->rank || given->shape[0] == 1))
-        expected->shape[0] = 1;
+    for (int axis = 0; axis < operand->broadcasts; axis++)
+        if (!given->rank || given->shape[axis] == 1)
+            expected->shape[axis] = 1;
+    if (operand->repeats)
+        VO_TRY(take_period(plan, index, checked));
     for (int axis = 0; axis < expected->rank; axis++)
         if (vo_folded_extent(given, expected->rank, axis) != expected->shape[axis])
             return refuse_shape(
                 operand->name, given,
                 given->rank == expected->rank ? "expected" : "which does not fold to", expected,
-                operand->broadcasts && !axis ? ", or a first extent of 1" : "");
+                axis >= operand->broadcasts ? ""
+                : axis                      ? ", or a second extent of 1"
+                                            : ", or a first extent of 1");
     return VISOPS_OK;
 }
 
@@ -147,6 +196,13 @@ static visops_status check_pitch(const char *name, const char *part, int64_t pit
     return VISOPS_OK;
 }
 
+static visops_status check_stride(const char *name, int axis, int64_t stride, int64_t steps) {
+    if (steps && (stride < 0 || stride > VO_MAX_TENSOR_BYTES / steps))
+        return vo_invalid("%s has a stride of %" PRId64 " along axis %d, which %s", name, stride,
+                          axis, stride < 0 ? "is negative" : "takes it past the limit of 2^48");
+    return VISOPS_OK;
+}
+
 static visops_status take_frames_pitches(const char *name, const visops_tensor *given,
                                          visops_tensor *frames) {
     static const char *const parts[] = {"an image", "a row"};
@@ -165,6 +221,34 @@ static visops_status take_frames_pitches(const char *name, const visops_tensor *
     return VISOPS_OK;
 }
 
+// An input may repeat its elements, as PyTorch's `expand` makes it do.
+static visops_status take_free_strides(const vo_problem *problem, int index,
+                                       const visops_tensor *given, visops_tensor *expected) {
+    const vo_operand *operand = &problem->op->operands[index];
+    const int last = expected->rank - 1;
+    if (expected->shape[last] > 1 && given->strides[given->rank - 1] != 1)
+        return vo_invalid("%s has a stride of %" PRId64 " along its last axis, expected 1",
+                          operand->name, given->strides[given->rank - 1]);
+    const int64_t step = vo_pitch_step(problem, index, given->dtype, expected->shape[last]);
+    for (int axis = 0; axis < last; axis++) {
+        const int64_t steps = expected->shape[axis] - 1;
+        if (!steps)
+            continue;
+        const int64_t stride = vo_folded_stride(given, expected->rank, axis);
+        VO_TRY(check_stride(operand->name, axis, stride, steps));
+        if (stride % step)
+            return vo_invalid("%s has a stride of %" PRId64
+                              " along axis %d, expected a multiple of %" PRId64
+                              " (align=1 takes any)",
+                              operand->name, stride, axis, step);
+        expected->strides[axis] = stride;
+    }
+    if (operand->role == VISOPS_OUTPUT && !vo_is_nested(expected))
+        return vo_invalid("%s has strides that make it overlap or interleave with itself",
+                          operand->name);
+    return VISOPS_OK;
+}
+
 // Gives `expected` the given pitches, if the problem's view of the operand has any.
 static visops_status take_pitches(const vo_problem *problem, int index, vo_view view,
                                   const visops_tensor *given, visops_tensor *expected) {
@@ -173,6 +257,8 @@ static visops_status take_pitches(const vo_problem *problem, int index, vo_view 
         return VISOPS_OK;
     if (view == VO_FRAMES)
         return take_frames_pitches(name, given, expected);
+    if (view == VO_STRIDED)
+        return take_free_strides(problem, index, given, expected);
     const vo_rows rows = vo_rows_of(expected, view);
     const int64_t pitch = vo_given_pitch(given, expected, view);
     // Another order of the axes is no matter of pitches, and is refused for its strides.
@@ -323,22 +409,23 @@ visops_status vo_check_weight(const visops_plan *plan, int index, vo_checked *ch
     VO_TRY(take_dtype_and_shape(plan, index, checked));
     if (!vo_tensor_elements(&checked->expected[index]))
         return VISOPS_OK;
-    for (int axis = 0; axis < given->rank; axis++) {
-        const int64_t steps = given->shape[axis] - 1, stride = given->strides[axis];
-        if (steps && (stride < 0 || stride > VO_MAX_TENSOR_BYTES / steps))
-            return vo_invalid("%s has a stride of %" PRId64 " along axis %d, which %s",
-                              plan->operands[index].name, stride, axis,
-                              stride < 0 ? "is negative" : "takes it past the limit of 2^48");
-    }
+    for (int axis = 0; axis < given->rank; axis++)
+        VO_TRY(check_stride(plan->operands[index].name, axis, given->strides[axis],
+                            given->shape[axis] - 1));
     return take_data(plan, index, 1, checked);
 }
 
 visops_tensor vo_output_like_input(const visops_plan *plan, int index, const vo_checked *checked) {
-    const visops_tensor *input = vo_given(checked, 0), *output = &checked->expected[index];
-    if (!input || !operand_of(plan, 0)->folds || !operand_of(plan, index)->folds)
+    const visops_tensor *output = &checked->expected[index];
+    const int leader = leader_of(plan);
+    if (!operand_of(plan, index)->folds || plan->operands[leader].role == VISOPS_OUTPUT ||
+        !vo_given(checked, leader))
         return *output;
-    visops_tensor like =
-        vo_unfolded(output, input->shape, input->rank - checked->expected->rank + 1);
+    const visops_tensor *input = vo_given(checked, leader);
+    const int axes = leading_axes(plan, leader, input);
+    if (axes + output->rank - 1 > VISOPS_MAX_RANK)
+        return *output;
+    visops_tensor like = vo_unfolded(output, input->shape, axes);
     if (permuted_input(plan, checked))
         memcpy(like.strides, input->strides, (size_t)input->rank * sizeof *like.strides);
     return like;

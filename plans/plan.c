@@ -26,7 +26,7 @@ static void describe_operands(visops_plan *plan) {
                              .tensor = &plan->tensors[i],
                              .role = role,
                              .optional = op->operands[i].optional || role == VISOPS_UNUSED};
-        plan->replaced[i] = vo_replaced_operand(op, i);
+        plan->replaceable[i] = vo_replaceable_operands(op, i);
         plan->views[i] = vo_operand_view(&plan->problem, i);
     }
 }

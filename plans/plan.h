@@ -18,8 +18,8 @@ struct visops_plan {
     int operand_count;
     visops_operand operands[VO_MAX_OPERANDS];
     visops_tensor tensors[VO_MAX_OPERANDS];
-    int replaced[VO_MAX_OPERANDS];  // by vo_replaced_operand
-    vo_view views[VO_MAX_OPERANDS]; // by vo_operand_view
+    unsigned replaceable[VO_MAX_OPERANDS]; // by vo_replaceable_operands
+    vo_view views[VO_MAX_OPERANDS];        // by vo_operand_view
 
     uint64_t workspace_size;
     int64_t packed_bytes;

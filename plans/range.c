@@ -129,7 +129,7 @@ static bool are_equal(const vo_field *a, const vo_problem *in_a, const vo_field 
 
 static bool keeps_to_leader(const vo_field *field, const vo_problem *least,
                             const vo_problem *most) {
-    if (!field->follows || field->flags & VO_LIVE)
+    if (!field->follows || field->flags & (VO_LIVE | VO_VARIES_ALONE))
         return false;
     const vo_field *leader = vo_field_find(most->op->fields, field->follows);
     return are_equal(field, least, leader, least) && are_equal(field, most, leader, most);

@@ -88,8 +88,12 @@ static inline vo_kernel *largest_kernel(const visops_plan *plan) {
     return &plan->ladder->rungs[plan->ladder->steps.count - 1].kernel;
 }
 
+// The last output that is switched on.
 static inline int last_operand(const vo_fixture *fixture) {
-    return fixture->operand_count - 1;
+    int operand = fixture->operand_count - 1;
+    while (!vo_is_output(fixture, operand))
+        operand--;
+    return operand;
 }
 
 // The index of the operand with this name.

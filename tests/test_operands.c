@@ -133,21 +133,23 @@ static void only_optional_operands_may_be_left_out(void **state) {
 // `room` holds any operand, so that what is moved there overlaps nothing else.
 static void check_overlaps_of(test_call *c, int output, char *room) {
     const vo_operator *op = c->plan->problem.op;
-    const char *in_place_of = op->operands[output].in_place_of;
-    const int replaced = vo_replaced_operand(op, output);
-    assert_string_equal(replaced < 0 ? "" : op->operands[replaced].name,
-                        in_place_of ? in_place_of : "");
+    const unsigned replaceable = vo_replaceable_operands(op, output);
+    assert_int_equal(!replaceable, !op->operands[output].in_place_of);
+    const int replaced = replaceable ? __builtin_ctz(replaceable) : -1;
     for (int i = 0; i < output; i++) {
+        if (c->plan->operands[i].role == VISOPS_UNUSED)
+            continue;
         const char *words = format("overlaps %s", op->operands[i].name);
         const int64_t bytes = vo_tensor_bytes(&c->bound.tensors[output]);
+        const bool may_replace = replaceable >> i & 1;
         for (int distance = 0; distance <= 16 && distance < bytes; distance += 16) {
             c->bound.tensors[output].data = room;
             c->bound.tensors[i].data = room + distance;
             assert_status(visops_can_implement(c->plan, &c->bound.args),
-                          i == replaced && !distance ? VISOPS_OK : VISOPS_INVALID_ARGUMENT, words);
+                          may_replace && !distance ? VISOPS_OK : VISOPS_INVALID_ARGUMENT, words);
             rebind_call(c);
         }
-        if (replaced < 0 || i == replaced)
+        if (replaced < 0 || may_replace)
             continue;
         // Running in place exempts no other operand.
         c->bound.tensors[i].data = c->bound.tensors[output].data = c->bound.tensors[replaced].data =

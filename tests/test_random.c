@@ -21,7 +21,10 @@ static const char *draw_maxima(const vo_operator *op, const char *line, vo_rando
         if (!(field->flags & VO_LIVE) || draw(random, 0, 2))
             continue;
         const int times = draw_size(random, 20);
-        line = with_count(line, field, times, draw(random, 1, 9));
+        const char *wider = with_count(line, field, times, draw(random, 1, 9));
+        vo_line parsed;
+        if (vo_line_parse(wider, &vo_default_preference, &parsed) == VISOPS_OK)
+            line = wider;
     }
     return line;
 }
@@ -32,7 +35,8 @@ static void draw_operands(const vo_problem *problem, vo_random *random, kernel_c
         if (vo_operand_role(problem, i) == VISOPS_UNUSED)
             continue;
         c->absent |= (unsigned)(operand->optional && !draw(random, 0, 2)) << i;
-        c->shared |= (unsigned)(operand->broadcasts && draw(random, 0, 1)) << i;
+        c->shared |= (unsigned)((operand->broadcasts || operand->repeats) && draw(random, 0, 1))
+                     << i;
         c->shifts[i] = problem->desc.common.align == 1 ? draw(random, -1, 14) : 0;
         c->gaps[i] = draw(random, 0, 3) ? draw_size(random, 40) : VO_NO_GAP;
     }

@@ -2,12 +2,8 @@
 #include "tests/cases.h"
 #include "tests/typed.h"
 
+#include "kernels/dense.h"
 #include "tuner/verify.h"
-
-#define SHAPE(...)                                                                                 \
-    VO_COUNT(((const int64_t[]){__VA_ARGS__})), (const int64_t[]) {                                \
-        __VA_ARGS__                                                                                \
-    }
 
 static _Alignas(256) float x[1024], y[1024], w[64];
 static visops_plan *plan;
@@ -30,11 +26,6 @@ static void start(const char *line) {
 
 static visops_tensor floats(const void *data, int rank, const int64_t *shape) {
     return visops_dense(data, VISOPS_F32, rank, shape);
-}
-
-static visops_tensor strided(visops_tensor tensor, int count, const int64_t *strides) {
-    memcpy(tensor.strides, strides, (size_t)count * sizeof *strides);
-    return tensor;
 }
 
 // The first operand, the last, and `weight` as the second if there is one.
@@ -257,6 +248,48 @@ static visops_status run_on_a_gap(const vo_kernel *kernel, const vo_call *call) 
     return VISOPS_OK;
 }
 
+static visops_tensor draw_strided(vo_random *random) {
+    visops_tensor tensor = floats(x + draw(random, 0, 30), SHAPE(1, 1, 1, 1));
+    for (int axis = 0; axis < tensor.rank; axis++) {
+        tensor.shape[axis] = draw(random, 1, 3);
+        tensor.strides[axis] = axis == 3 ? 1 : draw_size(random, 60) - 1;
+    }
+    return tensor;
+}
+
+// Gives whether it met any element twice.
+static bool mark_elements(const visops_tensor *tensor, bool *marks) {
+    bool repeats = false;
+    for (int64_t i = 0; i < vo_tensor_elements(tensor); i++) {
+        bool *mark = &marks[(const float *)tensor->data - x + vo_strided_offset(tensor, i)];
+        repeats |= *mark;
+        *mark = true;
+    }
+    return repeats;
+}
+
+static void a_strided_footprint_holds_every_element(void **state) {
+    (void)state;
+    vo_random random = {5};
+    int exact = 0;
+    for (int round = 0; round < 2000; round++) {
+        const visops_tensor tensor = draw_strided(&random);
+        const vo_footprint footprint = vo_footprint_of(&tensor, VO_STRIDED, tensor.data);
+        bool marks[VO_COUNT(x)] = {false}, is_exact = true;
+        assert_false(mark_elements(&tensor, marks) && vo_is_nested(&tensor));
+        for (int i = 0; i < VO_COUNT(x) / 2; i++) {
+            const vo_footprint element = vo_buffer_footprint(x + i, sizeof *x);
+            assert_true(vo_overlap(&footprint, &element) >= marks[i]);
+            is_exact &= vo_overlap(&footprint, &element) == marks[i];
+        }
+        const bool has_two_levels =
+            tensor.shape[0] == 1 || tensor.shape[1] == 1 || tensor.shape[2] == 1;
+        assert_true(is_exact || !has_two_levels || !vo_is_nested(&tensor));
+        exact += is_exact;
+    }
+    assert_true(exact > 500);
+}
+
 static void the_verifier_poisons_the_gaps(void **state) {
     (void)state;
     test_call c;
@@ -291,6 +324,7 @@ int test_views(void) {
         TEST(matrices_are_never_rounded),
         TEST(weights_of_16_bits_are_packed_in_16_bits),
         TEST(views_overlap_just_where_they_share_a_byte),
+        TEST(a_strided_footprint_holds_every_element),
         TEST(the_verifier_poisons_the_gaps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,14 @@ extern char typed_workspace[TYPED_WORKSPACE_BYTES];
                           .workspace_size = sizeof typed_workspace,                                \
                           __VA_ARGS__})
 
+// A rank and its extents or strides, as two arguments.
+#define SHAPE(...) VO_COUNT(((const int64_t[]){__VA_ARGS__})), ((const int64_t[]){__VA_ARGS__})
+
+static inline visops_tensor strided(visops_tensor tensor, int count, const int64_t *strides) {
+    memcpy(tensor.strides, strides, (size_t)count * sizeof *strides);
+    return tensor;
+}
+
 static inline visops_tensor f32_vector(const void *data, int64_t count) {
     return visops_vector(data, VISOPS_F32, count);
 }

@@ -33,12 +33,12 @@ static void fill_chunk(const void *argument, int64_t chunk, int worker) {
 }
 
 // A checked operand has a short gap, which is another than its neighbour's. A timed one is half of
-// a buffer. Frames are dense unless the fixture says otherwise, as no key promises them gaps.
+// a buffer. Where no key promises gaps, there are none unless the fixture says so.
 static vo_rows choose_rows(const vo_fixture *fixture, int operand, bool is_checked) {
     const visops_tensor *tensor = &fixture->host[operand];
     const vo_view view = vo_operand_view(&fixture->problem, operand);
     const int gap = fixture->gaps[operand];
-    if (view == VO_DENSE || gap == VO_NO_GAP || (!gap && view == VO_FRAMES) ||
+    if (view == VO_DENSE || gap == VO_NO_GAP || (!gap && vo_needs_no_key(view)) ||
         !vo_tensor_elements(tensor))
         return vo_rows_of(tensor, VO_DENSE);
     vo_rows rows = vo_rows_of(tensor, view);

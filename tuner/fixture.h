@@ -59,5 +59,5 @@ void vo_fixture_bind(const vo_fixture *fixture, int set, const visops_packed *pa
                      vo_bound_args *bound);
 
 static inline bool vo_is_output(const vo_fixture *fixture, int operand) {
-    return fixture->problem.op->operands[operand].role == VISOPS_OUTPUT;
+    return vo_operand_role(&fixture->problem, operand) == VISOPS_OUTPUT;
 }

@@ -233,9 +233,11 @@ static visops_status inspect(inspection *in) {
     compare_censuses(in, before);
     REPORT(in->fault, "%s", in->wrong_value.data);
     for (int i = 0; i < in->fixture->operand_count && !in->fault.length; i++) {
-        const int replaced = in->plan->replaced[i];
-        if (replaced >= 0 && in->fixture->host[replaced].data)
-            VO_TRY(check_in_place(in, i, replaced));
+        const visops_tensor *host = in->fixture->host;
+        for (int k = 0; k < i && vo_is_output(in->fixture, i) && !in->wrong_value.length; k++)
+            if (in->plan->replaceable[i] >> k & 1 && host[k].data &&
+                vo_tensor_elements(&host[i]) == vo_tensor_elements(&host[k]))
+                VO_TRY(check_in_place(in, i, k));
         if (in->wrong_value.length)
             REPORT(in->fault, "in place, %s", in->wrong_value.data);
     }

@@ -51,12 +51,16 @@ def _spelled(name: str, value: Any, separator: str) -> str:
 
 
 class _Parameters:
-    """Sorts a call's arguments into operands and keys. A name that both have means the operand."""
+    """Sorts a call's arguments into operands and keys.
+
+    A name that both have means the operand, but a number for an output switches that on.
+    """
 
     def __init__(self, info: OperatorInfo) -> None:
         self.name = info.name
         self.operands = tuple(operand.name for operand in info.operands)
         self.outputs = tuple(operand.name for operand in info.operands if operand.role == "output")
+        self.switched = tuple(o.name for o in info.operands if o.role == "output" and o.switched_by)
         self.separators = {
             key.name: "x" if re.search("joined by '?x", key.allowed) else ","
             for key in info.keys
@@ -73,7 +77,9 @@ class _Parameters:
         for name, value in named.items():
             if name in operands:
                 raise Error(f"{name} is given both by position and by name")
-            if name in self.operands:
+            if name in self.switched and isinstance(value, int):
+                line += f" {name}={value:d}"
+            elif name in self.operands:
                 operands[name] = value
             elif name not in self.separators:
                 raise Error(
@@ -86,6 +92,10 @@ class _Parameters:
         if self.operands[0] not in given:
             raise Error(f"{self.operands[0]} is missing")
         return line, given
+
+    def outputs_of(self, line: str, given: Operands) -> tuple[str, ...]:
+        wanted = [name for name in self.switched if name in given or f"{name}=1" in line.split()]
+        return tuple(name for name in self.outputs if name not in self.switched or name in wanted)
 
 
 def _keys(info: OperatorInfo) -> list[KeyInfo]:
@@ -125,6 +135,8 @@ def _signature(info: OperatorInfo) -> inspect.Signature:
 
 
 def _describe_operand(operand: OperandInfo) -> str:
+    if operand.role == "output" and operand.switched_by:
+        return "output; only if it is given, or True to allocate it"
     if operand.role == "output":
         return "output; allocated unless it is given"
     if operand.switched_by:
@@ -178,7 +190,7 @@ def make_function(info: OperatorInfo) -> Callable[..., Any]:
                 calls, mode, Arguments(parameters.operands, arrays, named, {}), selects=True
             )
             return run_directly(select_for(line, given), given, None, miss)
-        request = Request(line, parameters.operands, parameters.outputs)
+        request = Request(line, parameters.operands, parameters.outputs_of(line, given))
         return run_in_pytorch(request, given, None, ())
 
     def plan(*arrays: Array, **named: Any) -> Plan:

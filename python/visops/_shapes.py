@@ -61,7 +61,8 @@ def _probes(describe: Describe, examples: Tensors, axis: Axis) -> Iterator[tuple
     name, index = axis
     tensor = examples[name]
     shape = tensor.shape[: tensor.rank]
-    for value in (0, 2 * shape[index], shape[index] + 1, shape[index] // 2):
+    values = (0, 2 * shape[index], shape[index] + 1, shape[index] // 2)
+    for value in (each for each in values if each != 1):  # 1 may broadcast
         changed = dense_tensor(tensor.dtype, [*shape[:index], value, *shape[index + 1 :]])
         try:
             yield value, describe({**examples, name: changed})

@@ -142,7 +142,7 @@ static const vo_variant *const variants[] = {
 
 // clang-format off
 #define BOUND(name)                                                                                \
-    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = true,                        \
+    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = 1,                        \
      .other_dtypes = 1U << VISOPS_F32, .unaligned = true, .stored_as = {name, name}}
 // clang-format on
 
