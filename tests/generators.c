@@ -38,7 +38,8 @@ static const char *draw_dtype(vo_random *random, unsigned allowed) {
 
 // Not every value of these goes with the other options: pitches need NHWC, for one.
 static bool is_conditional(const vo_field *field) {
-    return !strcmp(field->name, "pitched") || !strcmp(field->name, "weight_dtype");
+    return !strcmp(field->name, "sum") || !strcmp(field->name, "pitched") ||
+           !strcmp(field->name, "weight_dtype");
 }
 
 static void draw_option(const vo_field *field, vo_random *random, vo_text *line) {

@@ -3,6 +3,7 @@
 #include "tests/specimens.h"
 
 #include "core/dtype.h"
+#include "kernels/addend.h"
 #include "visops/visops.h"
 
 enum { RANDOM_LINES = 150 };
@@ -51,7 +52,10 @@ static const char *without_deducible_keys(const vo_problem *problem) {
     vo_text text = VO_TEXT(line);
     vo_append(&text, "%s", problem->op->name);
     for (const vo_field *field = problem->op->fields; field->name; field++) {
-        if (key_named(problem->op->name, field->name)->from_tensors)
+        // An addend alone means add=before.
+        const bool adds_after = field->names == vo_add_names &&
+                                vo_field_integer(field, &problem->desc) == VISOPS_ADD_AFTER;
+        if (key_named(problem->op->name, field->name)->from_tensors && !adds_after)
             continue;
         vo_append(&text, " %s=", field->name);
         vo_field_print(field, &problem->desc, &text);

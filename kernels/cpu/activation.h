@@ -20,7 +20,7 @@ VO_INLINE void vo_polynomial(const float *coefficients, int count, const vo_vec 
     }
 }
 
-// 2^t, for t up to 128. It is 0 below -126.5 and infinite from 127.5.
+// 2^t, for t up to 128. It is 0 below -126.5 and infinite from 127.5, and NaN stays.
 VO_INLINE void vo_exp2(vo_vec t[VO_BATCH]) {
     static const float near_zero[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                       0.240222424F,   0.693147004F,   1};
@@ -28,7 +28,7 @@ VO_INLINE void vo_exp2(vo_vec t[VO_BATCH]) {
     const float rounder = 0x1.8p23F + 127;
     vo_vec whole[VO_BATCH], fraction[VO_BATCH];
     VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
-        const vo_vec limited = vo_vec_max(t[i], vo_splat(-127));
+        const vo_vec limited = vo_vec_max(vo_splat(-127), t[i]);
         whole[i] = limited + rounder;
         fraction[i] = limited - (whole[i] - rounder);
     }

@@ -12,6 +12,7 @@
     X(gelu, NO_WEIGHTS)                                                                            \
     X(group_norm, BIND_AND_PACK)                                                                   \
     X(gru, PACK)                                                                                   \
+    X(layer_norm, BIND_AND_PACK)                                                                   \
     X(layer_norm2d, BIND_AND_PACK)                                                                 \
     X(linear, BIND_AND_PACK)                                                                       \
     X(mask_postprocess, NO_WEIGHTS)                                                                \
@@ -23,6 +24,7 @@
     X(reverse, NO_WEIGHTS)                                                                         \
     X(rgb_decode, NO_WEIGHTS)                                                                      \
     X(rgb_encode, NO_WEIGHTS)                                                                      \
+    X(rms_norm, BIND_AND_PACK)                                                                     \
     X(rnn, PACK)                                                                                   \
     X(roi_align, NO_WEIGHTS)                                                                       \
     X(roi_align_backward, NO_WEIGHTS)                                                              \

@@ -10,13 +10,14 @@ import visops
 torch = pytest.importorskip("torch")
 HAS_JIT = hasattr(torch.jit, "trace")  # PyTorch 2.16 has none
 
-# Each has a live count of at most 5 along the first axis of its first operand.
+# Each has a live count of at most 5 along the first axis of its first operand, or of its indices.
 LINES = [
     "arg_reduce dtype=f32 outer=5 reduced=6 inner=7",
     "conv_transpose2x2 dtype=f32 layout=nhwc n=5 c=8 h=3 w=4 out=8",
     "gelu dtype=f32 count=5",
     "group_norm dtype=f16 layout=nhwc n=5 c=6 h=3 w=4 groups=2",
     "gru dtype=f32 batch=5 seq=4 input=7 hidden=19 layers=2",
+    "layer_norm dtype=f32 rows=5 c=6 add=before",
     "layer_norm2d dtype=bf16 n=5 c=6 h=3 w=4",
     "linear dtype=f32 rows=5 in=12 out=8 bias=1 clip=1",
     "mask_postprocess dtype=f32 n=5 h=8 w=9 size=20x25",
@@ -28,6 +29,7 @@ LINES = [
     "reverse dtype=f64 shape=5x3x4 axes=0,2",
     "rgb_decode dtype=f32 n=5 h=4 w=6 factor=2",
     "rgb_encode dtype=f32 n=5 h=4 w=6 factor=2",
+    "rms_norm dtype=bf16 rows=5 c=6",
     "rnn dtype=f32 batch=5 seq=4 input=7 hidden=19 bidirectional=1",
     "roi_align dtype=f32 n=2 c=8 h=6 w=7 rois=5 pooled=2",
     "roi_align_backward dtype=f32 n=2 c=8 h=6 w=7 rois=5 pooled=2",

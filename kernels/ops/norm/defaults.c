@@ -1,4 +1,4 @@
-// Which variant of group_norm and layer_norm2d runs when nothing is tuned.
+// Which variant of a norm runs when nothing is tuned.
 #include "kernels/ops/norm/norm.h"
 
 #include "core/dtype.h"

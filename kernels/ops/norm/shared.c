@@ -1,6 +1,7 @@
 #include "kernels/ops/norm/shared.h"
 
 #include "core/dtype.h"
+#include "kernels/ops/norm/row_norms.h"
 
 void vo_norm_describe(const void *untyped, visops_dtype weight_dtype, visops_tensor *tensors) {
     const norm_desc *d = untyped;
@@ -21,6 +22,8 @@ void vo_norm_classify(const void *untyped, visops_sku *sku) {
                                      : ((const norm_desc *)&(problem)->desc)->member)
 
 norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
+    if (norm_is_of_rows(problem))
+        return vo_row_norm_shape(problem, call);
     const norm_desc *d = call ? call->desc : &problem->desc;
     const bool pitched = OPTION(problem, pitched);
     norm_shape shape = {.images = d->n,
@@ -85,6 +88,8 @@ visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
         [NORM_ROWS] = "what is normalised together to be contiguous",
         [NORM_INTERLEAVED] = "layout=nhwc, with several pixels and channels",
         [NORM_COLUMNS] = "layout=nchw, with several pixels and channels"};
+    if (shape->is_fused)
+        return vo_decline("it takes no addend, and always subtracts the mean");
     return shape->form == form ? VISOPS_OK : vo_decline("it needs %s", needs[form]);
 }
 
@@ -99,8 +104,8 @@ double vo_norm_error_bound(const vo_problem *problem, int64_t steps) {
 }
 
 int64_t vo_norm_workspace_budget(const vo_problem *problem) {
-    const norm_desc *d = (const norm_desc *)&problem->desc;
-    return d->n * d->c * d->h * d->w * vo_dtypes[d->dtype].size / 100 + VO_MIB -
+    const norm_shape shape = vo_norm_shape(problem, NULL);
+    return norm_extent(&shape, 0) * vo_dtypes[problem->desc.common.dtype].size / 100 + VO_MIB -
            VO_BUFFER_ALIGNMENT;
 }
 

@@ -28,7 +28,7 @@ static inline norm_job norm_job_of(const vo_kernel *kernel, const vo_call *call,
                                    bool in_whole_pixels) {
     const norm_shape shape = vo_norm_shape(kernel->problem, call);
     const visops_dtype dtype = kernel->problem->desc.common.dtype;
-    void *input = call->data[NORM_INPUT], *output = call->data[NORM_OUTPUT];
+    void *input = call->data[NORM_INPUT], *output = call->data[norm_output(kernel->problem)];
     norm_job job = {
         .shape = shape,
         .dtype = dtype,

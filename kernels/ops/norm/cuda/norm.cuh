@@ -56,7 +56,7 @@ struct Norm {
           input(call->data[NORM_INPUT],
                 norm_extent(&shape, shape.input_gap) * element_bytes(kernel->problem)),
           gamma(call->data[NORM_GAMMA]), beta(call->data[NORM_BETA]),
-          output(call->data[NORM_OUTPUT]) {}
+          output(call->data[norm_output(kernel->problem)]) {}
 
     template <typename T>
     __device__ const T *input_at(int64_t offset) const {

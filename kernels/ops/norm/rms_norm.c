@@ -1,0 +1,23 @@
+#include "kernels/ops/norm/row_norms.h"
+
+static void reference(const void *desc, const visops_tensor *tensors, int operand,
+                      vo_expected *elements, int64_t count) {
+    vo_row_norm_reference(false, desc, tensors, operand, elements, count);
+}
+
+static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_norm_fused_rows_cuda,
+#endif
+    VO_CPU_VARIANT(vo_norm_fused_rows),
+    NULL,
+};
+
+const vo_operator vo_rms_norm = {
+    .name = "rms_norm",
+    .summary = "divides each row by its root mean square, with a residual before or after",
+    .defaults = &(const visops_rms_norm_desc)VISOPS_RMS_NORM_DESC_INIT,
+    .variants = variants,
+    .reference = reference,
+    ROW_NORM_MEMBERS,
+};

@@ -1,0 +1,142 @@
+// layer_norm and rms_norm: addends, the sum, and statistics far from 1.
+#include "tests/extremes.h"
+#include "tests/generators.h"
+#include "tests/records.h"
+#include "tests/typed.h"
+
+#include "kernels/ops/norm/norm.h"
+
+#include <math.h>
+
+// ---- Sweep
+
+static void every_addition_at_ragged_widths(void **state) {
+    static const char *const additions[] = {"", "add=before", "add=before sum=1",
+                                            "add=after act=silu"};
+    static const int widths[] = {1, 7, 64, 200, 1153, 9001};
+    for (int i = 0; i < VO_COUNT(additions); i++)
+        for (int k = 0; k < VO_COUNT(widths); k++)
+            check_in_float_dtypes(
+                &(kernel_case){.line = format("%s rows=3 c=%d pitched=%d %s", (const char *)*state,
+                                              widths[k], (i + k) % 2, additions[i])});
+}
+
+// ---- Corners
+
+// 256 + 1 is no bf16, so the two elements are equal only once they are rounded.
+static void the_norm_is_of_the_sum_as_stored(void **state) {
+    (void)state;
+    for (int sum = 0; sum < 2; sum++)
+        check_kernels(&(kernel_case){
+            .line = format("layer_norm dtype=bf16 rows=1 c=2 add=before sum=%d", sum),
+            VALUES(NORM_INPUT, 256, 256),
+            VALUES(ROW_NORM_ADDEND, 0, 1),
+            VALUES(ROW_NORM_OUTPUT, sum ? 0 : -1, sum ? 0 : 1),
+            .absent = 1U << NORM_GAMMA | 1U << NORM_BETA});
+}
+
+static void an_addend_after_the_norm_is_not_activated(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "rms_norm dtype=f16 rows=1 c=2 add=after act=relu",
+                                 VALUES(NORM_INPUT, 5, -5),
+                                 VALUES(ROW_NORM_ADDEND, 10, -10),
+                                 VALUES(ROW_NORM_OUTPUT, 11, -10),
+                                 .absent = 1U << NORM_GAMMA | 1U << NORM_BETA});
+}
+
+// ---- Extremes
+
+static void statistics_hold_at_any_magnitude(void **state) {
+    char line[VO_MAX_KEY];
+    vo_text text = VO_TEXT(line);
+    vo_append(&text, "%s dtype=f32 rows=4 c=777 eps=0 add=before", (const char *)*state);
+    assert_within(1e-6, line, CHANGES(TIMES("input", 1e30)));
+    assert_within(1e-6, line, CHANGES(TIMES("input", 1e-30), TIMES("addend", 1e-30)));
+    assert_within(2e-3, line, CHANGES(PLUS("addend", 1e4)));
+    assert_within(1e-6, line, CHANGES(ONE("input", 800, INFINITY), ONE("addend", 5, NAN)));
+}
+
+static void equal_values_give_beta(void **state) {
+    (void)state;
+    assert_within(1e-6, "layer_norm dtype=f32 rows=2 c=777 add=before",
+                  CHANGES(ALL("input", 12345.678), ALL("addend", 0.1)));
+}
+
+// ---- Typed calls
+
+static void layer_norm_updates_its_residual_in_place(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 2, 8, 0}, residual[] = {0, 3, 1, 1};
+    visops_plan *plan;
+    visops_layer_norm_desc desc = VISOPS_LAYER_NORM_DESC_INIT;
+    desc.rows = 9;
+    desc.c = 2;
+    desc.eps = 0;
+    desc.sum = 1;
+    assert_invalid(visops_layer_norm_select(test_context, &desc, NULL, &plan),
+                   "sum=1 needs add=before");
+    desc.add = VISOPS_ADD_BEFORE;
+    assert_ok(visops_layer_norm_select(test_context, &desc, NULL, &plan));
+    const visops_tensor a = f32_box(x, 1, 2, 2), b = f32_box(residual, 1, 2, 2);
+    assert_invalid(visops_layer_norm_run(plan, &ARGS(layer_norm, LAYER_NORM, .input = &a,
+                                                     .addend = &b, .output = &b, .sum = &b)),
+                   "overlaps output");
+    assert_ok(visops_layer_norm_run(
+        plan, &ARGS(layer_norm, LAYER_NORM, .input = &a, .addend = &b, .output = &a, .sum = &b)));
+    ASSERT_FLOATS(x, -1, 1, 1, -1);
+    ASSERT_FLOATS(residual, 1, 5, 9, 1);
+    visops_plan_release(plan);
+}
+
+static void rms_norm_keeps_the_mean(void **state) {
+    (void)state;
+    _Alignas(16) float x[] = {1, 7}, weights[] = {5, 10};
+    visops_plan *plan;
+    visops_rms_norm_desc desc = VISOPS_RMS_NORM_DESC_INIT;
+    desc.rows = 1;
+    desc.c = 2;
+    assert_ok(visops_rms_norm_select(test_context, &desc, NULL, &plan));
+    const visops_tensor row = f32_vector(x, 2), gamma = f32_vector(weights, 2);
+    assert_ok(visops_rms_norm_run(
+        plan, &ARGS(rms_norm, RMS_NORM, .input = &row, .gamma = &gamma, .output = &row)));
+    ASSERT_FLOATS(x, 1, 14);
+    visops_plan_release(plan);
+}
+
+// ---- Records
+
+static void draw_row_norm(vo_random *random, vo_text *line) {
+    put(line, "c", draw_rest(random, 20000, put(line, "rows", draw_size(random, 200))));
+    draw_eps(random, line);
+}
+
+const test_record layer_norm_record = {
+    .specimens = {"layer_norm dtype=f32 rows=5 c=12 add=before sum=1",
+                  "layer_norm dtype=bf16 rows=101 c=1160 pitched=1 weight_dtype=f32"},
+    .draw_numbers = draw_row_norm,
+    .random_lines = 30,
+    .mutants = {{"layer_norm rows=257 c=768 add=before sum=1",
+                 {{"input", 1}, {"beta", WHOLE}, {"addend", 1}}}},
+    .typed = {TEST(layer_norm_updates_its_residual_in_place)},
+    .corners = {TEST(the_norm_is_of_the_sum_as_stored)},
+    .sweep = {TEST(every_addition_at_ragged_widths)},
+    .extremes = {TEST(statistics_hold_at_any_magnitude), TEST(equal_values_give_beta)},
+    .extents = {{"layer_norm dtype=%s rows=%d c=%d add=after", 2, .reach = LONG_ON_CUDA}},
+    .large = {{"layer_norm dtype=bf16 c=1000 add=after rows" GROWS, 7, 306800, 0}},
+    .cohorts = {"layer_norm dtype=f32 rows=30 c=31 add=before sum=1"},
+    .races = {"layer_norm dtype=f16 rows=9001 c=11 add=before sum=1"},
+};
+
+const test_record rms_norm_record = {
+    .specimens = {"rms_norm dtype=f32 rows=5 c=12 add=before sum=1",
+                  "rms_norm dtype=f16 rows=101 c=1160 add=after act=gelu pitched=1"},
+    .draw_numbers = draw_row_norm,
+    .random_lines = 30,
+    .mutants = {{"rms_norm rows=257 c=1280 add=after",
+                 {{"input", 1}, {"gamma", 0}, {"addend", WHOLE}}}},
+    .typed = {TEST(rms_norm_keeps_the_mean)},
+    .corners = {TEST(an_addend_after_the_norm_is_not_activated)},
+    .sweep = {TEST(every_addition_at_ragged_widths)},
+    .extremes = {TEST(statistics_hold_at_any_magnitude)},
+    .extents = {{"rms_norm dtype=%s rows=%d c=%d", 2, .reach = LONG_ON_CUDA}},
+};
