@@ -23,7 +23,9 @@
 #include "visops/workers.h"
 
 #include "visops/arg_reduce.h"
+#include "visops/combine.h"
 #include "visops/conv_transpose2x2.h"
+#include "visops/gather.h"
 #include "visops/gelu.h"
 #include "visops/group_norm.h"
 #include "visops/gru.h"

@@ -8,7 +8,9 @@
 // visops_NAME_pack, and BIND_AND_PACK also visops_NAME_bind.
 #define VO_FOR_EACH_OPERATOR(X)                                                                    \
     X(arg_reduce, NO_WEIGHTS)                                                                      \
+    X(combine, NO_WEIGHTS)                                                                         \
     X(conv_transpose2x2, BIND_AND_PACK)                                                            \
+    X(gather, NO_WEIGHTS)                                                                          \
     X(gelu, NO_WEIGHTS)                                                                            \
     X(group_norm, BIND_AND_PACK)                                                                   \
     X(gru, PACK)                                                                                   \

@@ -263,6 +263,7 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     least = {"dtype": "f32", "axes": 0, "c": 8, "size": "1x1", "width": 2}
     unused = {
+        "gather": ("addend",),
         "layer_norm": ("addend", "sum"),
         "linear": ("bias", "input_min", "input_max", "output_min", "output_max"),
         "mask_upscale": ("skip1", "skip0", "hyper"),

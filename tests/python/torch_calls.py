@@ -13,7 +13,9 @@ HAS_JIT = hasattr(torch.jit, "trace")  # PyTorch 2.16 has none
 # Each has a live count of at most 5 along the first axis of its first operand, or of its indices.
 LINES = [
     "arg_reduce dtype=f32 outer=5 reduced=6 inner=7",
+    "combine dtype=f32 rows=5 c=6",
     "conv_transpose2x2 dtype=f32 layout=nhwc n=5 c=8 h=3 w=4 out=8",
+    "gather dtype=f32 rows=5 table=4 c=6",
     "gelu dtype=f32 count=5",
     "group_norm dtype=f16 layout=nhwc n=5 c=6 h=3 w=4 groups=2",
     "gru dtype=f32 batch=5 seq=4 input=7 hidden=19 layers=2",
