@@ -46,5 +46,6 @@
 #include "visops/roi_align.h"
 #include "visops/roi_align_backward.h"
 #include "visops/roi_align_fpn.h"
+#include "visops/rope.h"
 
 #endif

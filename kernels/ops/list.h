@@ -30,7 +30,8 @@
     X(rnn, PACK)                                                                                   \
     X(roi_align, NO_WEIGHTS)                                                                       \
     X(roi_align_backward, NO_WEIGHTS)                                                              \
-    X(roi_align_fpn, NO_WEIGHTS)
+    X(roi_align_fpn, NO_WEIGHTS)                                                                   \
+    X(rope, BIND_AND_PACK)
 
 #define VO_DECLARE_OPERATOR(name, weights) extern const vo_operator vo_##name;
 VO_FOR_EACH_OPERATOR(VO_DECLARE_OPERATOR)

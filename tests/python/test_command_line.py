@@ -270,6 +270,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
         "nms": ("classes",),
         "rms_norm": ("addend", "sum"),
         "roi_align_fpn": tuple(f"level{i}" for i in range(1, 8)),
+        "rope": ("gamma",),
     }
     operators = {operator["name"]: operator for operator in tuner.json("ops")}
     text = tuner.run("ops").stdout

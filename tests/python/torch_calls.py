@@ -36,6 +36,7 @@ LINES = [
     "roi_align dtype=f32 n=2 c=8 h=6 w=7 rois=5 pooled=2",
     "roi_align_backward dtype=f32 n=2 c=8 h=6 w=7 rois=5 pooled=2",
     "roi_align_fpn dtype=f32 n=2 c=8 h=8 w=12 rois=5 pooled=2 levels=2 scale=0.25",
+    "rope dtype=f16 rows=5 heads=2 width=8 norm=1",
 ]
 each_line = pytest.mark.parametrize("line", LINES, ids=lambda line: line.split()[0])
 
