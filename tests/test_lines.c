@@ -89,7 +89,7 @@ static void a_line_sets_the_preference(void **state) {
 static void errors_name_the_key_and_what_is_allowed(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"conv n=1", "unknown operator 'conv': must be one of arg_reduce, conv_transpose2x2, "},
+        {"conv n=1", "unknown operator 'conv': must be one of arg_reduce, attention, "},
         {LINEAR " bais=1",
          "unknown key 'bais': linear takes dtype align rows in out bias clip act"},
         {LINEAR " align", "'align' is not of the form key=value"},

@@ -23,6 +23,7 @@
 #include "visops/workers.h"
 
 #include "visops/arg_reduce.h"
+#include "visops/attention.h"
 #include "visops/combine.h"
 #include "visops/conv_transpose2x2.h"
 #include "visops/gather.h"
@@ -47,5 +48,6 @@
 #include "visops/roi_align_backward.h"
 #include "visops/roi_align_fpn.h"
 #include "visops/rope.h"
+#include "visops/window_attention.h"
 
 #endif

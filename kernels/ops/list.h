@@ -8,6 +8,7 @@
 // visops_NAME_pack, and BIND_AND_PACK also visops_NAME_bind.
 #define VO_FOR_EACH_OPERATOR(X)                                                                    \
     X(arg_reduce, NO_WEIGHTS)                                                                      \
+    X(attention, NO_WEIGHTS)                                                                       \
     X(combine, NO_WEIGHTS)                                                                         \
     X(conv_transpose2x2, BIND_AND_PACK)                                                            \
     X(gather, NO_WEIGHTS)                                                                          \
@@ -31,7 +32,8 @@
     X(roi_align, NO_WEIGHTS)                                                                       \
     X(roi_align_backward, NO_WEIGHTS)                                                              \
     X(roi_align_fpn, NO_WEIGHTS)                                                                   \
-    X(rope, BIND_AND_PACK)
+    X(rope, BIND_AND_PACK)                                                                         \
+    X(window_attention, BIND_AND_PACK)
 
 #define VO_DECLARE_OPERATOR(name, weights) extern const vo_operator vo_##name;
 VO_FOR_EACH_OPERATOR(VO_DECLARE_OPERATOR)

@@ -263,6 +263,7 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     least = {"dtype": "f32", "axes": 0, "c": 8, "size": "1x1", "width": 2}
     unused = {
+        "attention": ("starts", "bias"),
         "gather": ("addend",),
         "layer_norm": ("addend", "sum"),
         "linear": ("bias", "input_min", "input_max", "output_min", "output_max"),
@@ -271,6 +272,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
         "rms_norm": ("addend", "sum"),
         "roi_align_fpn": tuple(f"level{i}" for i in range(1, 8)),
         "rope": ("gamma",),
+        "window_attention": ("pad_k", "pad_v", "rel_h", "rel_w"),
     }
     operators = {operator["name"]: operator for operator in tuner.json("ops")}
     text = tuner.run("ops").stdout

@@ -13,6 +13,7 @@ HAS_JIT = hasattr(torch.jit, "trace")  # PyTorch 2.16 has none
 # Each has a live count of at most 5 along the first axis of its first operand, or of its indices.
 LINES = [
     "arg_reduce dtype=f32 outer=5 reduced=6 inner=7",
+    "attention dtype=f32 batch=5 queries=3 keys=4 heads=2 width=8 bias=1",
     "combine dtype=f32 rows=5 c=6",
     "conv_transpose2x2 dtype=f32 layout=nhwc n=5 c=8 h=3 w=4 out=8",
     "gather dtype=f32 rows=5 table=4 c=6",
@@ -37,6 +38,7 @@ LINES = [
     "roi_align_backward dtype=f32 n=2 c=8 h=6 w=7 rois=5 pooled=2",
     "roi_align_fpn dtype=f32 n=2 c=8 h=8 w=12 rois=5 pooled=2 levels=2 scale=0.25",
     "rope dtype=f16 rows=5 heads=2 width=8 norm=1",
+    "window_attention dtype=f32 n=5 h=3 w=4 heads=2 width=8 relative=1",
 ]
 each_line = pytest.mark.parametrize("line", LINES, ids=lambda line: line.split()[0])
 
