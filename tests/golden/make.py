@@ -397,6 +397,89 @@ def resample_cases() -> Iterator[Case]:
     yield postprocess_case(False, "bits")
 
 
+def unscaled_case(line: str, **tensors: torch.Tensor) -> Case:
+    return make_case(line, 1e-10, 12, **tensors) | {"any_scale": True}
+
+
+def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **options: object) -> torch.Tensor:
+    heads_first = (each.transpose(-2, -3) for each in (q, k, v))
+    return functional.scaled_dot_product_attention(*heads_first, **options).transpose(-2, -3)
+
+
+def attention_cases() -> Iterator[Case]:
+    q, k, v, bias = draw(2, 3, 2, 2), draw(2, 4, 2, 2), draw(2, 4, 2, 2), draw(2, 2, 3, 4)
+    bias[0, 1, 2], bias[1, :, :, 1] = -math.inf, -math.inf
+    line = "attention dtype=f16 batch=2 queries=3 keys=4 heads=2 width=2 bias=1"
+    yield unscaled_case(line, q=q, k=k, v=v, bias=bias, output=attend(q, k, v, attn_mask=bias))
+    q, k, v = draw(3, 1, 5, 2, 3)
+    parts = zip(*(each.split([2, 3], 1) for each in (q, k, v)), strict=True)
+    output = torch.cat([attend(*part, scale=0.25) for part in parts], 1)
+    line = "attention dtype=f32 queries=5 heads=2 width=3 segments=2 scale=0.25"
+    yield unscaled_case(line, q=q, k=k, v=v, starts=torch.tensor([0, 2, 5]), output=output)
+
+
+def window_cases() -> Iterator[Case]:
+    """The whole grid attends, under a mask of each token's window and its distances."""
+    keys = "dtype=f32 n=1 h=3 w=4 heads=2 width=2 window=2x3 relative=1"
+    for edge, (rows, columns) in [("cut", (3, 4)), ("fill", (4, 6))]:
+        q, k, v = draw(3, 3, 4, 2, 2)
+        tables = {"rel_h": draw(3, 2) / 2, "rel_w": draw(5, 2) / 2}
+        pads = draw(3, 2, 2)
+        grids = pads[:, None, None].repeat(1, rows, columns, 1, 1)
+        grids[:, :3, :4] = torch.stack([q, k, v])
+        tokens = grids.flatten(1, 2)
+        y, x = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).T
+        distances = (
+            tables["rel_h"][y[:, None] % 2 - y % 2 + 1]
+            + tables["rel_w"][x[:, None] % 3 - x % 3 + 2]
+        )
+        bias = torch.einsum("qhd,qkd->hqk", tokens[0], distances)
+        bias[:, (y[:, None] // 2 != y // 2) | (x[:, None] // 3 != x // 3)] = -math.inf
+        output = attend(*tokens, attn_mask=bias).unflatten(0, (rows, columns))[:3, :4]
+        fills = {"pad_k": pads[1], "pad_v": pads[2]} if edge == "fill" else {}
+        line = f"window_attention {keys} edge={edge}"
+        yield unscaled_case(line, q=q, k=k, v=v, **fills, **tables, output=output)
+
+
+def rope_cases() -> Iterator[Case]:
+    """As products of complex numbers."""
+    for pairing, first, second in [
+        ("halves", [0, 1, 2, 3], [4, 5, 6, 7]),
+        ("quarters", [0, 1, 4, 5], [2, 3, 6, 7]),
+        ("adjacent", [0, 2, 4, 6], [1, 3, 5, 7]),
+    ]:
+        x, cos, sin = draw(2, 2, 8), draw(2, 4), draw(2, 4)
+        weights = {"gamma": draw(8)} if pairing == "quarters" else {}
+        y = functional.rms_norm(x, [8], weights["gamma"], 1e-6) if weights else x.clone()
+        turned = torch.complex(y[..., first], y[..., second]) * torch.complex(cos, sin)[:, None]
+        y[..., first], y[..., second] = turned.real, turned.imag
+        line = f"rope dtype=bf16 rows=2 heads=2 width=8 pairing={pairing} norm={len(weights)}"
+        yield unscaled_case(line, input=x, cos=cos, sin=sin, **weights, output=y)
+
+
+def row_cases() -> Iterator[Case]:
+    (x, other), (gamma, beta) = draw(2, 3, 5), draw(2, 5)
+    sizes, given = "dtype=f16 rows=3 c=5", {"input": x, "gamma": gamma, "addend": other}
+    output = functional.layer_norm(x + other, [5], gamma, beta)
+    yield unscaled_case(
+        f"layer_norm {sizes} add=before sum=1", **given, beta=beta, output=output, sum=x + other
+    )
+    output = functional.silu(functional.rms_norm(x, [5], gamma, 1e-6)) + other
+    yield unscaled_case(f"rms_norm {sizes} add=after act=silu", **given, output=output)
+    output = functional.gelu(x) * other
+    yield unscaled_case(
+        f"combine {sizes} op=multiply act=gelu", input=x, other=other, output=output
+    )
+    index = torch.tensor([2, 0, 2])
+    yield unscaled_case(
+        f"gather {sizes} table=3 add=after",
+        table=x,
+        index=index,
+        addend=other,
+        output=x[index] + other,
+    )
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -415,7 +498,8 @@ def cases() -> Iterator[Case]:
     yield clipped_linear_case("bf16", "gelu_tanh")
     yield from recurrent_cases()
     yield from detection_cases()
-    yield from resample_cases()
+    for more in (resample_cases, attention_cases, window_cases, rope_cases, row_cases):
+        yield from more()
 
 
 def main() -> None:
