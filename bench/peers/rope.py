@@ -1,0 +1,31 @@
+"""The turn of each pair in f32, after any norm."""
+
+import torch
+
+from bench.peers import Inputs, Peer
+
+
+class Operator(Peer):
+    def __init__(self, keys: dict[str, str]) -> None:
+        width = int(keys["width"])
+        self.span = {"halves": width // 2, "quarters": width // 4, "adjacent": 1}[keys["pairing"]]
+        self.eps = float(keys["eps"])
+
+    def structure(self, inputs: Inputs) -> None:
+        angles = 3 * inputs["cos"]
+        inputs["cos"].copy_(angles.cos())
+        inputs["sin"].copy_(angles.sin())
+
+    def run(
+        self,
+        input: torch.Tensor,
+        cos: torch.Tensor,
+        sin: torch.Tensor,
+        gamma: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        x = input.to(cos.dtype)
+        if gamma is not None:
+            x = torch.nn.functional.rms_norm(x, gamma.shape, gamma.to(x.dtype), self.eps)
+        a, b = x.unflatten(2, (-1, 2, self.span)).unbind(3)
+        cos, sin = (table.view(len(table), 1, -1, self.span) for table in (cos, sin))
+        return torch.stack([a * cos - b * sin, b * cos + a * sin], 3).flatten(2).to(input.dtype)
