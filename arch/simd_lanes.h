@@ -133,7 +133,7 @@ VO_INLINE vo_vec vo_pack(visops_dtype dtype, const vo_vec *x) {
            : dtype == VISOPS_F16 ? vo_pack_f16(x)
                                  : vo_pack_bf16(x);
 #else
-    vo_vec packed;
+    vo_vec packed = {0};
     for (int64_t i = 0; i < (dtype == VISOPS_U8 ? 4 : 2); i++) {
         if (dtype != VISOPS_U8) {
             vo_vec_store(dtype, &packed, i * VO_LANES, x[i]);

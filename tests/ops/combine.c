@@ -109,8 +109,8 @@ const test_record combine_record = {
     .mutants = {{"combine rows=257 c=768 act=gelu", {{"input", 1}, {"other", 0}}}},
     .typed = {TEST(combine_adds_positions_to_each_sequence)},
     .corners = {TEST(an_operand_with_fewer_rows_repeats), TEST(only_the_input_is_activated)},
-    .extents = {{"combine dtype=%s rows=%d c=%d", 2},
-                {"combine dtype=%s rows=%d c=%d pitched=1", 2}},
+    .extents = {{"combine dtype=%s rows=%d c=%d", .extents = 2},
+                {"combine dtype=%s rows=%d c=%d pitched=1", .extents = 2}},
     .large = {{"combine dtype=bf16 c=1000 rows" GROWS, 7, 306800, 0}},
     .races = {"combine dtype=f16 rows=9001 c=11 pitched=1"},
 };
@@ -124,6 +124,6 @@ const test_record gather_record = {
     .typed = {TEST(gather_takes_indices_of_64_bits)},
     .corners = {TEST(an_operand_with_fewer_rows_repeats),
                 TEST(an_index_outside_the_table_gives_zeros)},
-    .extents = {{"gather dtype=%s rows=%d table=%d c=%d", 3}},
+    .extents = {{"gather dtype=%s rows=%d table=%d c=%d", .extents = 3}},
     .large = {{"gather dtype=f16 table=5 c=1000 rows" GROWS, 7, 306800, 0}},
 };

@@ -100,7 +100,7 @@ const test_record rope_record = {
     .corners = {TEST(each_pairing_turns_its_own_elements)},
     .sweep = {TEST(every_pairing_at_ragged_widths)},
     .extremes = {TEST(the_norm_holds_at_any_magnitude)},
-    .extents = {{"rope dtype=%s rows=%d heads=%d width=6 norm=1", 2}},
+    .extents = {{"rope dtype=%s rows=%d heads=%d width=6 norm=1", .extents = 2}},
     .large = {{"rope dtype=bf16 heads=25 width=40 rows" GROWS, 7, 306800, 0}},
     .cohorts = {"rope dtype=f32 rows=30 heads=2 width=14 norm=1"},
     .races = {"rope dtype=f16 rows=9001 heads=1 width=10"},

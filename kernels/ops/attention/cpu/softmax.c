@@ -4,6 +4,7 @@
 
 #define LOG2_E 1.442695041F
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares j
 #define FOR_VECTORS(j) VO_UNROLL for (int j = 0; (j) < vectors; (j)++)
 
 #define WITH_CONSTANT_VECTORS(panel, statement)                                                    \
