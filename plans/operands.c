@@ -114,19 +114,23 @@ static int leading_axes(const visops_plan *plan, int index, const visops_tensor 
     return given ? given->rank - plan->tensors[index].rank + 1 : 1;
 }
 
-// Whether the leading axes of `part` are the last of `whole`'s, after any of extent 1.
+// Whether each leading axis of `part` spans the next of `whole`'s, from the innermost, until only
+// axes of extent 1 are left. A single one may span several.
 static bool ends_like(const visops_tensor *part, int part_axes, const visops_tensor *whole,
                       int whole_axes) {
+    const bool is_flat = part_axes == 1;
     for (int64_t left = vo_folded_extent(part, part->rank - part_axes + 1, 0); left > 1;) {
-        if (!whole_axes || part->shape[--part_axes] != whole->shape[--whole_axes])
+        const int64_t extent = whole_axes ? whole->shape[--whole_axes] : 0;
+        if (!extent || (is_flat ? left % extent : part->shape[--part_axes] != extent))
             return false;
-        left /= part->shape[part_axes];
+        left /= extent;
     }
     return true;
 }
 
 // An operand that repeats may have any count of rows that divides the call's. Yet [batch, 1, c]
-// beside [batch, tokens, c] is refused, as its caller wants each row several times in turn.
+// or [batch, c] beside [batch, tokens, c] is refused, as its caller wants each row several times in
+// turn.
 static visops_status take_period(const visops_plan *plan, int index, vo_checked *checked) {
     const char *name = plan->operands[index].name;
     const visops_tensor *given = vo_given(checked, index),
@@ -138,9 +142,9 @@ static visops_status take_period(const visops_plan *plan, int index, vo_checked 
     if (!period || rows % period)
         return vo_invalid("%s has %" PRId64 " rows, expected a divisor of %" PRId64, name, period,
                           rows);
-    const int axes = leading_axes(plan, index, given),
-              first_axes = leading_axes(plan, leader_of(plan), first);
-    if (axes > 1 && first_axes > 1 && !ends_like(given, axes, first, first_axes))
+    const int part_axes = leading_axes(plan, index, given),
+              whole_axes = leading_axes(plan, leader_of(plan), first);
+    if (rows && whole_axes > 1 && !ends_like(given, part_axes, first, whole_axes))
         return refuse_shape(name, given, "which does not repeat to fill", first, "");
     expected->shape[0] = period;
     return vo_tensor_fits(expected) ? VISOPS_OK : vo_invalid("%s has too many elements", name);
@@ -289,6 +293,9 @@ static bool takes_strides(vo_problem problem, const vo_checked *checked) {
         if (!given || problem.op->operands[i].role == VISOPS_WEIGHT ||
             given->rank + 1 < tensors[i].rank || !vo_tensor_elements(&tensors[i]))
             continue;
+        if (problem.op->operands[i].repeats)
+            tensors[i].shape[0] =
+                vo_clamp(vo_folded_extent(given, tensors[i].rank, 0), 1, tensors[i].shape[0]);
         if (take_pitches(&problem, i, vo_operand_view(&problem, i), given, &tensors[i]) !=
                 VISOPS_OK ||
             !lies_as(given, &tensors[i]))

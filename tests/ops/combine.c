@@ -60,11 +60,17 @@ static void combine_adds_positions_to_each_sequence(void **state) {
         {f32_box(y, 1, 4, 1), "other has 4 rows, expected a divisor of 6"},
         {f32_box(y, 1, 0, 1), "other has 0 rows"},
         {f32_box(y, 2, 1, 1), "other has shape [2, 1, 1], which does not repeat to fill [2, 3, 1]"},
+        {visops_matrix(y, VISOPS_F32, 2, 1), "other has shape [2, 1], which does not repeat"},
         {f32_box(x, 1, 3, 1), "overlaps other"}};
     for (int i = 0; i < VO_COUNT(cases); i++)
         assert_invalid(visops_combine_run(plan, &ARGS(combine, COMBINE, .input = &tokens,
                                                       .other = &cases[i].other, .output = &tokens)),
                        cases[i].words);
+    const visops_tensor spaced = strided(visops_matrix(x, VISOPS_F32, 3, 1), SHAPE(2, 1)),
+                        shift = f32_vector(y, 1);
+    assert_invalid(visops_combine_run(plan, &ARGS(combine, COMBINE, .input = &spaced,
+                                                  .other = &shift, .output = &spaced)),
+                   "pitched=1 takes them");
     const visops_tensor positions = f32_box(y, 1, 3, 1);
     assert_ok(visops_combine_run(
         plan, &ARGS(combine, COMBINE, .input = &tokens, .other = &positions, .output = &tokens)));
