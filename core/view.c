@@ -206,10 +206,12 @@ bool vo_overlap(const vo_footprint *a, const vo_footprint *b) {
     if (!a->length || !b->length || a->start >= b->start + (uintptr_t)vo_footprint_span(b) ||
         b->start >= a->start + (uintptr_t)vo_footprint_span(a))
         return false;
-    for (int64_t i = 0; i < a->images; i++)
-        for (int64_t j = 0; j < b->images; j++)
-            if (images_overlap(
-                    a, b, (int64_t)(b->start - a->start) + j * b->image_pitch - i * a->image_pitch))
+    for (int64_t i = 0; i < a->images; i++) {
+        const int64_t start = (int64_t)(a->start - b->start) + i * a->image_pitch;
+        for (int64_t j = b->images > 1 ? first_past(start, image_span(b), b->image_pitch) : 0;
+             j < b->images && j * b->image_pitch < start + image_span(a); j++)
+            if (images_overlap(a, b, j * b->image_pitch - start))
                 return true;
+    }
     return false;
 }
