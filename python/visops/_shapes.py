@@ -56,26 +56,27 @@ def _extents(outputs: Tensors) -> dict[Axis, int]:
     }
 
 
-def _probes(describe: Describe, examples: Tensors, axis: Axis) -> Iterator[tuple[int, Tensors]]:
-    """Other values of an extent that the library takes, each with the outputs that it gives."""
-    name, index = axis
-    tensor = examples[name]
-    shape = tensor.shape[: tensor.rank]
-    values = (0, 2 * shape[index], shape[index] + 1, shape[index] // 2)
-    for value in (each for each in values if each != 1):  # 1 may broadcast
-        changed = dense_tensor(tensor.dtype, [*shape[:index], value, *shape[index + 1 :]])
+def _probes(
+    describe: Describe, examples: Tensors, axes: list[Axis], extent: int
+) -> Iterator[tuple[int, Tensors]]:
+    """Other values of the axes' extent that the library takes, each with its outputs."""
+    for value in {0, 2 * extent, extent + 1, extent // 2 if extent > 3 else 2} - {1, extent}:
+        changed = dict(examples)  # 1 is left out, as it may broadcast
+        for name, index in axes:
+            shape = changed[name].shape[: changed[name].rank]
+            shape[index] = value
+            changed[name] = dense_tensor(changed[name].dtype, shape)
         try:
-            yield value, describe({**examples, name: changed})
+            yield value, describe(changed)
         except Error:
             continue
 
 
 def _followers(
-    describe: Describe, examples: Tensors, base: dict[Axis, int], axis: Axis
+    describe: Describe, examples: Tensors, base: dict[Axis, int], axes: list[Axis], extent: int
 ) -> set[Axis] | None:
-    """The outputs' axes that are proportional to this one, or None if that is not all it does."""
-    extent = examples[axis[0]].shape[axis[1]]
-    probes = [(value, _extents(outputs)) for value, outputs in _probes(describe, examples, axis)]
+    """The outputs' axes that are proportional to these, or None if that is not all they do."""
+    probes = [(value, _extents(each)) for value, each in _probes(describe, examples, axes, extent)]
     if not extent or not probes or any(found.keys() != base.keys() for _, found in probes):
         return None
     followers = {own for own in base if any(found[own] != base[own] for _, found in probes)}
@@ -92,16 +93,28 @@ def output_forms(describe: Describe, given: Operands, kernel: Kernel | None) -> 
     base = _extents(outputs)
     ratios = {own: Fraction(extent) for own, extent in base.items()}
     symbols: dict[Axis, list[Extent]] = {own: [] for own in base}
+
+    def follow(axes: list[Axis], value: int) -> bool:
+        followers = _followers(describe, examples, base, axes, value)
+        first, *others = (given[name].shape[index] for name, index in axes)
+        if followers is None or not all(other == first for other in others):  # it adds guards
+            return False
+        for own in followers:
+            ratios[own] /= value
+            symbols[own].append(first)
+        return True
+
+    # Some can only change together, as the tokens of q, k and v do in segments.
+    bound: dict[int, list[Axis]] = {}
     for name, tensor in given.items():
         for index, extent in enumerate(tensor.shape):
-            if isinstance(extent, int):
-                continue
-            followers = _followers(describe, examples, base, (name, index))
-            if followers is None:
-                int(extent)  # the graph then serves this value alone
-            for own in followers or ():
-                ratios[own] /= examples[name].shape[index]
-                symbols[own].append(extent)
+            value = examples[name].shape[index]
+            if not isinstance(extent, int) and not follow([(name, index)], value):
+                bound.setdefault(value, []).append((name, index))
+    for value, axes in bound.items():
+        if len(axes) == 1 or not follow(axes, value):
+            for name, index in axes:
+                int(given[name].shape[index])  # the graph then serves this value alone
 
     def extent_of(own: Axis) -> Extent:
         return math.prod(symbols[own]) * ratios[own].numerator // ratios[own].denominator

@@ -71,3 +71,15 @@ def test_a_block_runs_eagerly_and_in_a_graph(device):
         operands = x, residual, weight, angles.cos(), angles.sin()
         torch.testing.assert_close(block(*operands), pytorchs_block(*operands))
         assert_same(graph(*operands), block(*operands))
+
+
+def test_one_graph_serves_any_count_of_tokens_in_segments(device):
+    def segmented(q, k, v, starts):
+        return ops.attention(q, k, v, starts)
+
+    graph = compiled(segmented, dynamic=True)
+    for tokens, stance in [(10, "default"), (13, "fail_on_recompile")]:
+        q, k, v = (torch.randn(1, tokens, 2, 8, device=device) for _ in range(3))
+        starts = torch.tensor([0, 4, tokens], dtype=torch.int32, device=device)
+        with torch.compiler.set_stance(stance):
+            assert_same(graph(q, k, v, starts), segmented(q, k, v, starts))
