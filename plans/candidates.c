@@ -196,6 +196,10 @@ static visops_status prepare_proposal(const vo_request *request, const vo_varian
     if (variant->propose)
         VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
     VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
+    // The largest's own configuration is likelier to be fast than a later variant.
+    const vo_kernel *largest = request->limits ? request->limits->packs_like : NULL;
+    if (largest && largest->variant == variant && !vo_packs_alike(kernel, largest))
+        VO_TRY(vo_prepare(request, &(vo_candidate){variant, largest->config}, kernel));
     return vo_qualify(request, kernel);
 }
 

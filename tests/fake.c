@@ -33,8 +33,25 @@ static visops_status propose_tile(const vo_problem *problem, const vo_device *de
     return VISOPS_OK;
 }
 
+static visops_status propose_by_count(const vo_problem *problem, const vo_device *device,
+                                      const visops_preference *preference, vo_proposal *proposal) {
+    proposal->config.values[0] = ((const fake_desc *)&problem->desc)->count > 4096 ? 16 : 8;
+    (void)device, (void)preference;
+    return VISOPS_OK;
+}
+
+static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
+    memcpy(packed, call->data[FAKE_WEIGHT], (size_t)kernel->packed_bytes);
+    return VISOPS_OK;
+}
+
 static visops_status prepare(vo_kernel *kernel) {
     const fake_variant *script = &scripts[kernel->variant - variants];
+    if (script->packs) {
+        snprintf(kernel->packed_layout, sizeof kernel->packed_layout, "tiles of %d",
+                 (int)kernel->config.values[0]);
+        kernel->packed_bytes = sizeof(float);
+    }
     kernel->workspace_bytes = script->workspace;
     kernel->guarantee.math = script->in_tf32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
     kernel->guarantee.deterministic = !script->nondeterministic;
@@ -47,7 +64,7 @@ static visops_status prepare(vo_kernel *kernel) {
 
 static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const fake_variant *script = &scripts[kernel->variant - variants];
-    const float *weight = call->data[FAKE_WEIGHT];
+    const float *weight = call->packed ? call->packed : call->data[FAKE_WEIGHT];
     clock_seconds += 1e-6 * script->us;
     return (script->run ? script->run : fake_multiply)(
         &(fake_run){.input = call->data[FAKE_INPUT],
@@ -72,7 +89,11 @@ void set_fake_variants(const fake_variant *given) {
                                        .propose = given[count].has_tiles ? propose_tile : NULL,
                                        .prepare = prepare,
                                        .run = run};
-        if (given[count].has_tiles)
+        if (given[count].packs) {
+            variants[count].propose = propose_by_count;
+            variants[count].pack = pack;
+        }
+        if (given[count].has_tiles || given[count].packs)
             variants[count].knobs[0] = (vo_knob){"tile", 2, {8, 16}};
         table[count] = &variants[count];
     }

@@ -27,6 +27,7 @@ typedef struct fake_variant {
     double us;        // of a call, on the scripted clock
     int revision;
     bool has_tiles; // a knob, "tile", of 8 or 16
+    bool packs;     // in a layout for its tile, which is 16 by default above 4096 elements
     bool declines, in_tf32, nondeterministic;
     int64_t multiple, most; // of the counts that it takes, unless 0
     int64_t workspace;

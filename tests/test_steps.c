@@ -234,6 +234,18 @@ static void each_step_has_its_own_default(void **state) {
     visops_context_release(context);
 }
 
+static void a_step_keeps_its_variant_in_the_layout_of_the_largest(void **state) {
+    (void)state;
+    FAKE_VARIANTS({"usual", .packs = true}, {"last", .packs = true});
+    visops_context *context = fake_context(NULL, NULL);
+    const vo_line line = fake_line(20000);
+    visops_plan *plan;
+    assert_ok(fake_select(context, &line, &plan));
+    assert_string_equal(kernel_at(plan, 4096), "default usual 4096");
+    visops_plan_release(plan);
+    visops_context_release(context);
+}
+
 static void a_strict_plan_has_only_its_tuned_steps(void **state) {
     (void)state;
     FAKE_VARIANTS({"usual", .us = 30}, {"few", .us = 10, .most = 4096}, {"many", .us = 20});
@@ -267,6 +279,7 @@ int test_steps(void) {
         cmocka_unit_test(only_a_count_that_the_line_gives_has_steps),
         cmocka_unit_test(steps_are_where_they_were_released),
         cmocka_unit_test(each_step_has_its_own_default),
+        cmocka_unit_test(a_step_keeps_its_variant_in_the_layout_of_the_largest),
         cmocka_unit_test_setup(a_strict_plan_has_only_its_tuned_steps, use_new_database),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
