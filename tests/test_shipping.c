@@ -185,6 +185,15 @@ static void an_export_has_just_what_some_preference_chooses(void **state) {
     assert_int_equal(count_files_starting_with(result), 1);
 }
 
+static void an_export_keeps_the_best_of_each_variant_that_packs(void **state) {
+    (void)state;
+    FAKE_VARIANTS({"usual", .us = 20, .packs = true}, {"best", .us = 10});
+    tune_count(test_database_path, 8);
+    assert_ok(vo_export(test_database_path, NULL, result, &(vo_tally){0}));
+    assert_string_equal(ask_sql(result, "SELECT group_concat(variant) FROM candidates"),
+                        "best,usual");
+}
+
 // The default's own row is not in the export, but its time is.
 static void a_stale_export_does_not_fall_to_a_slow_row(void **state) {
     (void)state;
@@ -352,6 +361,7 @@ int test_shipping(void) {
         TEST(a_bad_input_leaves_the_output_as_it_was),
         TEST(giving_up_on_a_new_file_keeps_what_another_stored),
         TEST(an_export_has_just_what_some_preference_chooses),
+        TEST(an_export_keeps_the_best_of_each_variant_that_packs),
         TEST(a_stale_export_does_not_fall_to_a_slow_row),
         TEST(an_export_filters_by_device_and_never_comes_out_empty),
         TEST(an_export_replaces_no_database_that_only_looks_like_one),

@@ -98,14 +98,31 @@ static bool asks_no_more(const vo_db_candidate *a, const vo_db_candidate *b) {
            a->deterministic >= b->deterministic && !strcmp(a->backend, b->backend);
 }
 
+// A plan's smaller steps can only take rows that pack the weights as its largest does.
+static bool has_packing_variants(const vo_db_problem *problem) {
+    vo_line line;
+    if (vo_line_of_stored(problem, &line) == VISOPS_OK)
+        for (const vo_variant *const *variant = line.problem.op->variants; *variant; variant++)
+            if ((*variant)->pack)
+                return true;
+    return false;
+}
+
+// A file does not hold the layouts, which mostly follow from these two.
+static bool may_pack_alike(const vo_db_candidate *a, const vo_db_candidate *b) {
+    return !strcmp(a->variant, b->variant) && !strcmp(a->math, b->math);
+}
+
 static void keep_winners(vo_db_tuning *tuning) {
+    const bool packs = has_packing_variants(&tuning->problem);
     vo_db_candidate *all = tuning->candidates;
     int kept = 0;
     for (int i = 0; i < tuning->count; i++) {
         bool wins = vo_db_passed(&all[i]) &&
                     vo_check_stored_time(all[i].variant, all[i].median_us) == VISOPS_OK;
         for (int better = 0; wins && better < kept; better++)
-            wins = !asks_no_more(&all[better], &all[i]);
+            wins = !asks_no_more(&all[better], &all[i]) ||
+                   (packs && !may_pack_alike(&all[better], &all[i]));
         if (wins)
             all[kept++] = all[i];
     }
