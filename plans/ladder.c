@@ -57,13 +57,14 @@ static void link_steps(const vo_range *range, vo_ladder *ladder) {
     }
 }
 
-visops_status vo_build_ladder(visops_plan *plan, const visops_preference *preference) {
+visops_status vo_build_ladder(visops_plan *plan, visops_preference preference) {
+    vo_restore_preference(&preference);
     vo_steps steps = {.count = 1};
     for (int i = 0; i < plan->range.count; i++)
         steps.sizes[0][i] = plan->range.sizes[i].most;
     // The tuner's plans are pinned without a text.
     const bool is_one_kernel = plan->choice.source == VISOPS_SOURCE_PINNED &&
-                               (!preference->pin || vo_pins_one_kernel(preference));
+                               (!preference.pin || vo_pins_one_kernel(&preference));
     if (!is_one_kernel)
         vo_list_steps(&plan->problem, &plan->range, &steps);
     vo_ladder *ladder = calloc(1, sizeof *ladder + (size_t)steps.count * sizeof(vo_rung));
@@ -76,14 +77,15 @@ visops_status vo_build_ladder(visops_plan *plan, const visops_preference *prefer
         rung->step = step;
         rung->problem = vo_problem_at(&plan->problem, &plan->range, steps.sizes[step]);
         if (step < steps.count - 1)
-            VO_TRY(fill_rung(plan, preference, rung));
+            VO_TRY(fill_rung(plan, &preference, rung));
         else
-            take_largest(plan, preference->pin, rung);
+            take_largest(plan, preference.pin, rung);
     }
     link_steps(&plan->range, ladder);
-    if (!is_one_kernel && !(ladder->pin = vo_make_pin(plan->sku.text, &plan->range, ladder)))
+    if (!is_one_kernel &&
+        !(ladder->pin = vo_make_pin(plan->sku.text, &preference, &plan->range, ladder)))
         return vo_out_of_memory();
-    return plan->range.has_extents ? vo_prepare_fitting(plan, preference) : VISOPS_OK;
+    return plan->range.has_extents ? vo_prepare_fitting(plan, &preference) : VISOPS_OK;
 }
 
 void vo_ladder_free(vo_ladder *ladder) {

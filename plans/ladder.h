@@ -27,7 +27,7 @@ typedef struct vo_ladder {
 } vo_ladder;
 
 // Gives a new plan, which has the kernel for its largest sizes, those for the rest of its range.
-visops_status vo_build_ladder(visops_plan *plan, const visops_preference *preference);
+visops_status vo_build_ladder(visops_plan *plan, visops_preference preference);
 void vo_ladder_free(vo_ladder *ladder);
 
 // Gives the kernel for a call's sizes, which may be put in `storage`, and the step that the call

@@ -8,6 +8,9 @@
 
 #define BLANKS " \t\r\n"
 #define STEPS_MARK "; steps"
+#define TF32_WORD " math=tf32"
+#define NONDETERMINISTIC_WORD " deterministic=0"
+#define STRICT_WORD " strict=1"
 enum { MAX_SIZES_TEXT = 24 * VO_MAX_LIVE, MAX_STEP_TEXT = MAX_SIZES_TEXT + 2 * VO_MAX_CONFIG_TEXT };
 
 bool vo_pins_one_kernel(const visops_preference *preference) {
@@ -119,14 +122,28 @@ visops_status vo_prepare_pinned_step(const vo_request *request, const vo_range *
         prepare_step(request, find_step(request->preference->pin, range, sizes), kernel));
 }
 
+void vo_restore_preference(visops_preference *preference) {
+    const char *steps = preference->pin ? strstr(preference->pin, STEPS_MARK) : NULL;
+    if (!steps)
+        return;
+    preference->math = strstr(steps, TF32_WORD) ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+    preference->deterministic = !strstr(steps, NONDETERMINISTIC_WORD);
+    preference->strict = strstr(steps, STRICT_WORD) != NULL;
+}
+
 // With extents, the default's rule chooses between the steps, and so at those without a winner too.
-char *vo_make_pin(const char *sku, const vo_range *range, const vo_ladder *ladder) {
+char *vo_make_pin(const char *sku, const visops_preference *preference, const vo_range *range,
+                  const vo_ladder *ladder) {
     const size_t room = VO_MAX_SKU_TEXT + (size_t)(ladder->steps.count + 1) * MAX_STEP_TEXT;
     char *draft = malloc(room);
     if (!draft)
         return NULL;
     vo_text text = vo_text_over(draft, room);
     vo_append(&text, "%s" STEPS_MARK, sku);
+    if (range->has_extents)
+        vo_append(&text, "%s%s%s", preference->math == VISOPS_MATH_TF32 ? TF32_WORD : "",
+                  preference->deterministic ? "" : NONDETERMINISTIC_WORD,
+                  preference->strict ? STRICT_WORD : "");
     for (int step = ladder->steps.count - 1; step >= 0; step--) {
         const vo_rung *rung = &ladder->rungs[step];
         const vo_variant *variant = rung->kernel.variant;

@@ -12,5 +12,8 @@ bool vo_pins_step(const char *pin, const vo_range *range, const int64_t *sizes);
 // For a step that it pins.
 visops_status vo_prepare_pinned_step(const vo_request *request, const vo_range *range,
                                      const int64_t *sizes, vo_kernel *kernel);
+// A plan's own pin holds the part of the preference that chooses between the steps of extents.
+void vo_restore_preference(visops_preference *preference);
 // The caller frees it. NULL if memory is short.
-char *vo_make_pin(const char *sku, const vo_range *range, const vo_ladder *ladder);
+char *vo_make_pin(const char *sku, const visops_preference *preference, const vo_range *range,
+                  const vo_ladder *ladder);

@@ -56,7 +56,7 @@ visops_status vo_plan_create(visops_context *context, const vo_line *line, const
     made->choice.problem = made->problem_text;
     made->choice.source_name = vo_source_names[choice->source];
     made->choice.reason = memcpy(made->reason, choice->reason, reason_bytes);
-    const visops_status status = vo_build_ladder(made, &line->preference);
+    const visops_status status = vo_build_ladder(made, line->preference);
     if (status == VISOPS_OK)
         *plan = made;
     else

@@ -164,7 +164,10 @@ static void its_own_pin_gives_a_plan_the_same_kernels(void **state) {
     vo_random random = {4};
     for (int number = 0; number < PLANS; number++) {
         const vo_line wide = widen(random_line(*state, &random), number % 2, 30, &random);
-        visops_plan *plan = select_line(&wide, NULL),
+        vo_line lenient = wide;
+        lenient.preference.math = number / 2 % 2 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+        lenient.preference.deterministic = number / 4 % 2;
+        visops_plan *plan = select_line(&lenient, NULL),
                     *again = select_line(&wide, visops_plan_pin(plan));
         assert_string_equal(visops_plan_pin(again), visops_plan_pin(plan));
         assert_int_equal(visops_plan_workspace_size(again), visops_plan_workspace_size(plan));

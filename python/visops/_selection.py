@@ -93,7 +93,7 @@ class Selector:
         pointer = ctypes.c_void_p()
         library().visops_select(self._handle, encode("problem", problem), preference, pointer)
         limit = None if max_workspace is None else preference.max_workspace
-        return self._adopt(pointer, limit, backend, strict)
+        return self._adopt(pointer, limit, backend)
 
     def flush_recording(self) -> None:
         library().visops_context_flush_recording(self._handle)
@@ -111,19 +111,13 @@ class Selector:
             return kernel
         if len(self._kernels) >= _CACHE_CAPACITY:
             self._kernels.clear()
-        kernel = self._kernels[pointer.value] = self._adopt(pointer, None, "any", False)
+        kernel = self._kernels[pointer.value] = self._adopt(pointer, None, "any")
         return kernel
 
-    def _adopt(
-        self, pointer: ctypes.c_void_p, max_workspace: int | None, backend: str, strict: bool
-    ) -> Kernel:
+    def _adopt(self, pointer: ctypes.c_void_p, max_workspace: int | None, backend: str) -> Kernel:
         kernel = Kernel(Handle(pointer, library().visops_plan_release), self.device)
         request = {"problem": kernel.problem, "max_workspace": max_workspace, "backend": backend}
-        # Between the steps of a range, a strict plan takes other kernels.
-        choice = {"sku": kernel.pin} | (
-            {"strict": True} if strict and ".." in kernel.problem else {}
-        )
-        kernel.recipe = json.dumps(request | choice | self._recipe)
+        kernel.recipe = json.dumps(request | {"sku": kernel.pin} | self._recipe)
         _selected.setdefault(kernel.recipe, kernel)
         return kernel
 
@@ -163,7 +157,7 @@ def follow_recipe(recipe: str, packed_layout: str = "") -> Kernel:
     settings = {key: wanted[key] for key in ("device", "threads", "early_launch")}
     try:
         return _selector_for_pins(isa=wanted["isa"], **settings).select(
-            **request, pin=wanted["sku"], strict="strict" in wanted
+            **request, pin=wanted["sku"]
         )
     except Error as error:
         # Another version may know instruction sets and kernels that this one does not.
