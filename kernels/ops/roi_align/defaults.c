@@ -7,14 +7,31 @@
 // channels-last map saves for each box and channel, and what one more launch costs.
 static const double saved_bytes = 450, launch_bytes = 9e6;
 
-// Repacking reads and writes each level once, in a launch of its own.
-static bool repacking_pays(const vo_problem *problem) {
+static double input_bytes(const vo_problem *problem) {
     const roi_shape shape = vo_roi_shape(problem);
     double pixels = 0;
     for (int i = 0; i < shape.level_count; i++)
         pixels += (double)shape.n * shape.levels[i].h * shape.levels[i].w;
-    const double input_bytes = pixels * shape.c * vo_dtypes[problem->desc.common.dtype].size;
-    return 2 * input_bytes + shape.level_count * launch_bytes < saved_bytes * shape.rois * shape.c;
+    return pixels * shape.c * vo_dtypes[problem->desc.common.dtype].size;
+}
+
+// Repacking reads and writes each level once, in a launch of its own.
+static double most_bytes_worth_repacking(const vo_problem *problem) {
+    const roi_shape shape = vo_roi_shape(problem);
+    return (saved_bytes * shape.rois * shape.c - shape.level_count * launch_bytes) / 2;
+}
+
+static bool repacking_pays(const vo_problem *problem) {
+    return input_bytes(problem) < most_bytes_worth_repacking(problem);
+}
+
+// If the largest maps are not repacked, smaller ones may still be.
+vo_headroom vo_roi_headroom(const vo_problem *largest, const vo_device *device) {
+    const bool may_repack =
+        device->identity.kind == VISOPS_DEVICE_CUDA && vo_roi_shape(largest).is_planar;
+    if (!may_repack || repacking_pays(largest))
+        return (vo_headroom){0, 0};
+    return (vo_headroom){vo_max((int64_t)most_bytes_worth_repacking(largest), 0), 0};
 }
 
 // `pixels` takes channels-last maps alone, where the channels of a tap are whole vectors.

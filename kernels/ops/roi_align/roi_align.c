@@ -18,6 +18,7 @@ const vo_operator vo_roi_align = {
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,
+    .headroom = vo_roi_headroom,
     .describe = vo_roi_describe,
     .classify = vo_roi_classify,
     .generate = vo_roi_align_generate,

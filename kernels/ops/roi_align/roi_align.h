@@ -89,6 +89,7 @@ extern const vo_variant *const vo_roi_variants[];
 
 void vo_roi_default_order(const vo_problem *problem, const vo_device *device,
                           const visops_preference *preference, vo_order *order);
+vo_headroom vo_roi_headroom(const vo_problem *largest, const vo_device *device);
 
 void vo_roi_describe(const void *desc, visops_tensor *tensors);
 void vo_roi_classify(const void *desc, visops_sku *sku);

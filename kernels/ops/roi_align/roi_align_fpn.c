@@ -105,6 +105,7 @@ const vo_operator vo_roi_align_fpn = {
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- - pooled pooled"}},
     .variants = vo_roi_variants,
     .default_order = vo_roi_default_order,
+    .headroom = vo_roi_headroom,
     .settle = settle,
     .describe = describe,
     .classify = vo_roi_classify,

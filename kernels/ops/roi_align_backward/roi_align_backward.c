@@ -53,6 +53,17 @@ int64_t vo_roi_backward_budget(const visops_roi_align_desc *d) {
     return vo_max(elements * (int64_t)sizeof(float) - VO_BUFFER_ALIGNMENT, 0);
 }
 
+// The partial sums of `cells` are largest on maps of a middling size.
+static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
+    enum { WARPS_IN_UNIT = 24, SUMS_OF_A_WARP = 32 * 8 * 8 };
+    const visops_roi_align_desc *d = roi_desc_of(largest);
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return (vo_headroom){0, 0};
+    const int64_t sums = (int64_t)device->identity.units * WARPS_IN_UNIT * SUMS_OF_A_WARP;
+    return (vo_headroom){vo_min(sums * (d->dtype == VISOPS_F64 ? 8 : 4), vo_roi_backward_budget(d)),
+                         0};
+}
+
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_roi_backward_cells_cuda,
@@ -76,6 +87,7 @@ const vo_operator vo_roi_align_backward = {
                  ROI_BOXES_OPERAND,
                  {"grad_input", .role = VISOPS_OUTPUT, .sizes = "n - h w"}},
     .variants = variants,
+    .headroom = headroom,
     .describe = describe,
     .classify = vo_roi_classify,
     .generate = vo_roi_align_generate,
