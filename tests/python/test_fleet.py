@@ -268,8 +268,8 @@ def test_a_row_of_another_cublaslt_version_is_stale_alone(tuner: Tuner) -> None:
     if len(tuner.json("devices")) < 2:
         pytest.skip("there is no GPU")
     lines = [f"linear dtype=f16 rows=512 in=512 out={out}" for out in (512, 1024)]
-    tuner.json("tune", "-", "--db=tuned.db", stdin="\n".join(lines))
-    assert findings(tuner, "-", stdin="\n".join(lines), status=0) == []
+    tuner.json("tune", "-", "--largest", "--db=tuned.db", stdin="\n".join(lines))
+    assert findings(tuner, status=0) == []
     run_sql("""
         UPDATE candidates SET config = replace(config, 'version:', 'version:1') WHERE problem = 1
     """)
