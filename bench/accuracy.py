@@ -9,6 +9,7 @@ from bench.timing import as_outputs
 
 HALF_FACTOR = 1.1  # of PyTorch's error, for a 16-bit result
 SINGLE_FACTOR = 10  # the same order, for f32
+SINGLE_LIMIT = 0.01  # above TF32's errors; a faulty peer must not let a wrong result pass
 ROUNDED_ONCE_FACTOR = 4
 DOUBLE_LIMIT = 1e-11  # the reference is no more precise than an f64 result
 
@@ -58,7 +59,7 @@ class RoundedReference:
         if dtype == "f64":
             return DOUBLE_LIMIT
         if dtype not in ("f16", "bf16"):
-            return SINGLE_FACTOR * peer_error
+            return min(SINGLE_FACTOR * peer_error, SINGLE_LIMIT)
         # A peer that takes every step in 16 bits can be so far off that a wrong result would pass.
         half = torch.float16 if dtype == "f16" else torch.bfloat16
         precise = as_outputs(self._peer.in_dtype(torch.float32, self._inputs))

@@ -96,7 +96,8 @@ def _make_sets(plan: visops.Plan, inputs: Inputs, device: Device) -> list[Inputs
 
 def _plan_call(plan: visops.Plan, inputs: Inputs, device: Device) -> Call:
     """As an engine would make it: with packed weights, into outputs of its own."""
-    weights = {o.name: inputs[o.name] for o in plan.operands if o.role == "weight"}
+    names = {o.name for o in plan.operands if o.role == "weight"}
+    weights = {name: tensor for name, tensor in inputs.items() if name in names}
     others = {name: tensor for name, tensor in inputs.items() if name not in weights}
     outputs = {o.name: _allocate(o, device) for o in plan.operands if o.role == "output"}
     return functools.partial(plan.bind(**weights), **others, **outputs)
