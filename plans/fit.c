@@ -50,9 +50,11 @@ static void sort_steps(const visops_plan *plan, const int64_t *sizes, int *order
 static bool lends(const vo_rung *step, const vo_rung *to, bool is_nearest, bool is_strict) {
     if (!step->kernel.variant || step->source == VISOPS_SOURCE_DEFAULT)
         return false;
+    // On a CPU, visops-ladders finds that a step's winner carries over for every operator.
+    const bool borrows =
+        !to->problem.op->never_borrows || step->kernel.device->identity.kind == VISOPS_DEVICE_CPU;
     return is_strict || have_same_sizes(&step->problem, &to->problem) ||
-           (is_nearest && !to->problem.op->never_borrows &&
-            vo_same_candidate(&step->usual, &to->usual));
+           (is_nearest && borrows && vo_same_candidate(&step->usual, &to->usual));
 }
 
 static visops_status choose(const visops_plan *plan, const vo_request *request,
