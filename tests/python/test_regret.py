@@ -43,3 +43,14 @@ def test_the_replay_finds_the_default_and_its_regret(tuner: Tuner) -> None:
     ]
     workload.write_text("gelu dtype=f32 count=300")
     assert "count=300: the database lacks it" in replay(workload, "tuned.db").stderr
+
+
+def test_the_cpus_defaults_keep_their_regret() -> None:
+    if "avx2" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("the rules that were timed need AVX2")
+    done = replay(ROOT / "bench/shapes.txt", ROOT / "bench/results/avx2.db")
+    assert not done.returncode, done.stderr.splitlines()[-1]
+    (unfitted,) = (row for row in json.loads(done.stdout) if row["label"] == "unfitted")
+    assert unfitted["replayed"] == unfitted["shapes"]
+    assert unfitted["regret"] <= 1.05
+    assert unfitted["regret_worst"] <= 1.85  # today's, so that no change makes it worse
