@@ -68,6 +68,10 @@ visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_d
     return VISOPS_OK;
 }
 
+visops_dtype vo_affine_dtype(visops_dtype dtype, visops_dtype weight_dtype) {
+    return weight_dtype == dtype ? dtype : VISOPS_F32;
+}
+
 unsigned vo_replaceable_operands(const vo_operator *op, int output) {
     unsigned operands = 0;
     for (const char *name = op->operands[output].in_place_of; name && *name;) {

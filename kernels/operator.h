@@ -265,6 +265,8 @@ vo_view vo_operand_view(const vo_problem *problem, int operand);
 int64_t vo_pitch_step(const vo_problem *problem, int operand, visops_dtype dtype, int64_t length);
 // For a `settle`: matrices may be narrower than f32 data, as widening them is exact.
 visops_status vo_accept_narrow_weights(visops_dtype dtype, visops_dtype weight_dtype);
+// The type in which kernels read a gamma or a beta: the data's if it has that, or else f32.
+visops_dtype vo_affine_dtype(visops_dtype dtype, visops_dtype weight_dtype);
 // A bit for each input that an output may replace.
 unsigned vo_replaceable_operands(const vo_operator *op, int output);
 // The operand whose first axis shows the count that `operand`'s would: itself, unless the call

@@ -34,10 +34,6 @@ void vo_row_norm_classify(const void *desc, visops_sku *sku) {
     sku->epilogue = vo_activation_names[((const row_norm_desc *)desc)->act];
 }
 
-static visops_dtype read_as(const row_norm_desc *d) {
-    return d->weight_dtype == d->dtype ? d->dtype : VISOPS_F32;
-}
-
 norm_shape vo_row_norm_shape(const vo_problem *problem, const vo_call *call) {
     const row_norm_desc *d = call ? call->desc : &problem->desc;
     return (norm_shape){.images = d->rows,
@@ -49,7 +45,7 @@ norm_shape vo_row_norm_shape(const vo_problem *problem, const vo_call *call) {
                         .eps = d->eps,
                         .form = NORM_ROWS,
                         .act = d->act,
-                        .weight_dtype = read_as(d),
+                        .weight_dtype = vo_affine_dtype(d->dtype, d->weight_dtype),
                         .pitched = d->pitched,
                         .is_fused = d->add || problem->op == &vo_rms_norm};
 }
@@ -66,7 +62,7 @@ row_norm_call vo_row_norm_call(const vo_kernel *kernel, const vo_call *call) {
                            .beta = call->data[NORM_BETA],
                            .eps = d->eps,
                            .dtype = d->dtype,
-                           .weight_dtype = read_as(d),
+                           .weight_dtype = vo_affine_dtype(d->dtype, d->weight_dtype),
                            .act = d->act,
                            .add = d->add,
                            .centres = kernel->problem->op == &vo_layer_norm};

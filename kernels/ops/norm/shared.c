@@ -35,8 +35,7 @@ norm_shape vo_norm_shape(const vo_problem *problem, const vo_call *call) {
                         .eps = d->eps,
                         .form = NORM_ROWS,
                         .act = d->act,
-                        .weight_dtype =
-                            OPTION(problem, weight_dtype) == d->dtype ? d->dtype : VISOPS_F32,
+                        .weight_dtype = vo_affine_dtype(d->dtype, OPTION(problem, weight_dtype)),
                         .pitched = pitched};
     const bool planar = d->layout == VISOPS_NCHW;
     if (problem->op == &vo_group_norm) {

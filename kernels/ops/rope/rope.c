@@ -49,10 +49,6 @@ static int64_t span_of(const visops_rope_desc *d) {
                : d->width / (d->pairing == VISOPS_PAIR_HALVES ? 2 : 4);
 }
 
-static visops_dtype gamma_dtype(const visops_rope_desc *d) {
-    return d->weight_dtype == d->dtype ? d->dtype : VISOPS_F32;
-}
-
 static rope_heads heads_of(const vo_call *call, int operand) {
     return (rope_heads){call->data[operand], call->tensors[operand].strides[0],
                         call->tensors[operand].strides[1]};
@@ -71,13 +67,13 @@ rope_call vo_rope_call(const vo_call *call) {
                        .gamma = call->data[ROPE_GAMMA],
                        .eps = d->eps,
                        .dtype = d->dtype,
-                       .gamma_dtype = gamma_dtype(d),
+                       .gamma_dtype = vo_affine_dtype(d->dtype, d->weight_dtype),
                        .normalises = d->norm};
 }
 
 void vo_rope_prepare(vo_kernel *kernel, int64_t lanes) {
     const visops_rope_desc *d = (const visops_rope_desc *)&kernel->problem->desc;
-    kernel->weight_dtypes[ROPE_GAMMA] = gamma_dtype(d);
+    kernel->weight_dtypes[ROPE_GAMMA] = vo_affine_dtype(d->dtype, d->weight_dtype);
     kernel->guarantee.error_bound =
         vo_error_bound(d->dtype, 3 + (d->norm ? d->width / lanes + 16 : 0));
 }
