@@ -24,13 +24,10 @@ VO_BEGIN_C
 extern const char *const vo_add_names[VISOPS_ADD_AFTER + 1];
 VO_END_C
 
-static inline vo_repeated_rows vo_rows_in(const visops_tensor *matrix, void *data) {
-    const vo_repeated_rows rows = {data, matrix->shape[0], matrix->strides[0]};
-    return rows;
-}
-
 static inline vo_repeated_rows vo_call_rows(const vo_call *call, int operand) {
-    return vo_rows_in(&call->tensors[operand], call->data[operand]);
+    const visops_tensor *matrix = &call->tensors[operand];
+    const vo_repeated_rows rows = {call->data[operand], matrix->shape[0], matrix->strides[0]};
+    return rows;
 }
 
 // In elements. Most operands have all rows, and are spared the division.
