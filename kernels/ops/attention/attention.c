@@ -63,17 +63,15 @@ attention_shape vo_sequence_shape(const void *untyped) {
 }
 
 attention_call vo_sequence_call(const void *desc, const visops_tensor *tensors, void *const *data) {
-    attention_tokens of[ATTENTION_OUTPUT + 1];
-    for (int i = 0; i < VO_COUNT(of); i++)
-        of[i] = vo_attention_tokens(&tensors[i], attention_data(tensors, data, i));
-    const attention_tokens bias = of[ATTENTION_BIAS]; // it has its heads before its queries
+    // It has its heads before its queries.
+    const attention_tokens bias = vo_attention_tokens(tensors, data, ATTENTION_BIAS);
     return (attention_call){.shape = vo_sequence_shape(desc),
-                            .q = of[ATTENTION_Q],
-                            .k = of[ATTENTION_K],
-                            .v = of[ATTENTION_V],
-                            .output = of[ATTENTION_OUTPUT],
+                            .q = vo_attention_tokens(tensors, data, ATTENTION_Q),
+                            .k = vo_attention_tokens(tensors, data, ATTENTION_K),
+                            .v = vo_attention_tokens(tensors, data, ATTENTION_V),
+                            .output = vo_attention_tokens(tensors, data, ATTENTION_OUTPUT),
                             .bias = {bias.data, bias.batch, .x = bias.head, .head = bias.x},
-                            .starts = of[ATTENTION_STARTS].data};
+                            .starts = attention_data(tensors, data, ATTENTION_STARTS)};
 }
 
 // Segments of about one length, which cover the sequence; and a bias that masks one key in eight.

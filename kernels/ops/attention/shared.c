@@ -21,7 +21,10 @@ double vo_attention_scale(double given, int64_t width) {
     return given > 0 ? given : 1 / sqrt((double)width);
 }
 
-attention_tokens vo_attention_tokens(const visops_tensor *tensor, void *data) {
+attention_tokens vo_attention_tokens(const visops_tensor *tensors, void *const *given,
+                                     int operand) {
+    const visops_tensor *tensor = &tensors[operand];
+    void *data = attention_data(tensors, given, operand);
     int64_t strides[VISOPS_MAX_RANK] = {0};
     for (int axis = 0; axis < tensor->rank; axis++)
         strides[axis] = tensor->shape[axis] > 1 ? tensor->strides[axis] : 0;

@@ -17,8 +17,8 @@ extern const vo_variant *const vo_attention_variants[];
 // Refuses one that f32 cannot hold.
 visops_status vo_attention_accept_scale(double scale);
 double vo_attention_scale(double given, int64_t width);
-// Of a tensor whose last two axes are a token, after a batch and a sequence or a grid.
-attention_tokens vo_attention_tokens(const visops_tensor *tensor, void *data);
+// Of an operand whose last two axes are a token, after a batch and a sequence or a grid.
+attention_tokens vo_attention_tokens(const visops_tensor *tensors, void *const *given, int operand);
 
 // These take the tensors' data from `data`, or without it from the tensors.
 attention_shape vo_sequence_shape(const void *desc);

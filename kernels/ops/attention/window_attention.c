@@ -66,18 +66,16 @@ static void describe(const void *untyped, visops_tensor *tensors) {
 
 attention_call vo_window_call(const void *desc, const visops_tensor *tensors, void *const *data) {
     const attention_shape shape = vo_window_shape(desc);
-    attention_tokens of[WINDOW_OUTPUT + 1];
-    for (int i = 0; i < VO_COUNT(of); i++)
-        of[i] = vo_attention_tokens(&tensors[i], attention_data(tensors, data, i));
-    return (attention_call){.shape = shape,
-                            .q = of[ATTENTION_Q],
-                            .k = of[ATTENTION_K],
-                            .v = of[ATTENTION_V],
-                            .output = of[WINDOW_OUTPUT],
-                            .pad_k = {of[WINDOW_PAD_K].data, .head = shape.width},
-                            .pad_v = {of[WINDOW_PAD_V].data, .head = shape.width},
-                            .rel_h = of[WINDOW_REL_H].data,
-                            .rel_w = of[WINDOW_REL_W].data};
+    return (attention_call){
+        .shape = shape,
+        .q = vo_attention_tokens(tensors, data, ATTENTION_Q),
+        .k = vo_attention_tokens(tensors, data, ATTENTION_K),
+        .v = vo_attention_tokens(tensors, data, ATTENTION_V),
+        .output = vo_attention_tokens(tensors, data, WINDOW_OUTPUT),
+        .pad_k = {attention_data(tensors, data, WINDOW_PAD_K), .head = shape.width},
+        .pad_v = {attention_data(tensors, data, WINDOW_PAD_V), .head = shape.width},
+        .rel_h = attention_data(tensors, data, WINDOW_REL_H),
+        .rel_w = attention_data(tensors, data, WINDOW_REL_W)};
 }
 
 // The tables meet the unscaled q, so noise in them would leave each query a single key.
