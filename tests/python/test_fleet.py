@@ -4,6 +4,7 @@ import contextlib
 import html.parser
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -262,6 +263,28 @@ def test_the_report_stands_alone_and_keeps_text_as_text(tuner: Tuner) -> None:
     done = tuner.run("report", "--db=tuned.db", "-o", "report.html", "--only=gelu", status=1)
     assert "holds no problem that matches" in done.stderr
     assert Path("report.html").read_text() == source
+
+
+def test_the_report_charts_a_line_over_its_steps(tuner: Tuner) -> None:
+    line = "wide: gelu dtype=f32 count=8192..65536"
+    tuner.tune(line)
+    tuner.tune(f"{line} math=tf32")
+    run_sql("""
+        UPDATE candidates SET median_us = (SELECT substr(key, 22) / 8192 FROM problems
+            WHERE id = problem) WHERE median_us IS NOT NULL;
+        UPDATE problems SET key = key || '0' WHERE key LIKE '%=16384';
+    """)
+    words = ("report", "--db=tuned.db", "-o", "-")
+    (chart,) = re.findall("<section>.*?</section>", tuner.run(*words, "-", stdin=line).stdout, re.S)
+    steps = dict(re.findall(r"<code>count=(\d+)</code>(.*)", chart))
+    assert line in Page(chart).text
+    assert "not tuned" in steps.pop("16384")
+    assert list(steps) == ["8192", "32768", "65536"]
+    small, middle, large = (float(row.split("width:")[1].split("%")[0]) for row in steps.values())
+    assert middle - small == pytest.approx(2 * (large - middle), abs=0.4)
+    assert small < middle < large < 100
+    assert "<section>" not in tuner.run(*words).stdout
+    assert "no report was written" in tuner.run(*words, "-", stdin="gelu", status=1).stderr
 
 
 def test_a_row_of_another_cublaslt_version_is_stale_alone(tuner: Tuner) -> None:

@@ -1,6 +1,7 @@
 // Escaping, and the look of the report.
 #include "tuner/cli/html.h"
 
+#include "core/error.h"
 #include "core/text.h"
 
 #include <math.h>
@@ -41,6 +42,18 @@ void html(FILE *page, const char *format, ...) {
         }
     }
     va_end(values);
+}
+
+// A long configuration may break after a comma.
+void html_kernel(FILE *page, const char *variant, const char *config) {
+    html(page, "<code>%s%s", variant, strcmp(config, "-") ? " " : "");
+    char knobs[VO_MAX_MESSAGE];
+    snprintf(knobs, sizeof knobs, "%s", strcmp(config, "-") ? config : "");
+    for (char *rest = knobs; rest;) {
+        const char *knob = strsep(&rest, ",");
+        html(page, rest ? "%s,<wbr>" : "%s", knob);
+    }
+    html(page, "</code>");
 }
 
 static const char style[] =

@@ -24,24 +24,12 @@ static void put_mark(const chart *c, const char *kind, double us) {
         html(c->page, "<i class=\"%s\" style=\"left:%.1f%%\"></i>", kind, percent(c, us));
 }
 
-// A long configuration may break after a comma.
-static void put_kernel(FILE *page, const char *variant, const char *config) {
-    html(page, "<code>%s%s", variant, strcmp(config, "-") ? " " : "");
-    char knobs[VO_MAX_MESSAGE];
-    snprintf(knobs, sizeof knobs, "%s", strcmp(config, "-") ? config : "");
-    for (char *rest = knobs; rest;) {
-        const char *knob = strsep(&rest, ",");
-        html(page, rest ? "%s,<wbr>" : "%s", knob);
-    }
-    html(page, "</code>");
-}
-
 static void put_bar(const chart *c, const vo_db_candidate *row) {
     const vo_db_problem *problem = &c->tuning->problem;
     const bool is_default = vo_db_is_default(c->tuning, row);
     html(c->page, "<tr class=\"%s%s\"><td>", row->rank == 1 ? "best" : "",
          is_default ? " usual" : "");
-    put_kernel(c->page, row->variant, row->config);
+    html_kernel(c->page, row->variant, row->config);
     html(c->page, "<small>%s%s</small>", row->rank == 1 ? " winner" : "",
          is_default ? " default" : "");
     html(c->page, "<td class=\"chart\"><b class=\"%s\" style=\"width:%.1f%%\"></b>",
@@ -112,7 +100,7 @@ static void put_untimed(FILE *page, const vo_db_tuning *tuning, bool faults) {
         if (vo_db_passed(row) || declined(row) == faults)
             continue;
         html(page, "<li>");
-        put_kernel(page, row->variant, row->config);
+        html_kernel(page, row->variant, row->config);
         html(page, "%s – %s: %s\n", vo_db_is_default(tuning, row) ? " (default)" : "", row->verdict,
              row->reason);
     }
@@ -129,7 +117,7 @@ void html_problem(FILE *page, const vo_db_tuning *tuning, int number) {
     html(page, "<section id=\"p%d\"><h3>%s%s<code>%s</code></h3>\n", number, problem->label,
          *problem->label ? ": " : "", line);
     html(page, "<p class=\"dim\">Floor %.2f µs. Default ", problem->floor_us);
-    put_kernel(page, problem->default_variant, problem->default_config);
+    html_kernel(page, problem->default_variant, problem->default_config);
     html(page, ", %.2f µs.<br>%s; tuned %s.</p>\n", problem->default_us, tuning->device.identity,
          run);
     if (!vo_db_is_intact(tuning))

@@ -26,6 +26,7 @@ static const char usage[] =
     "  export --db FILE OUT           write a file to ship, with only the winners\n"
     "  check --db FILE [WORKLOAD...]  fail on damage, stale rows or lines that are not tuned\n"
     "  report --db FILE -o OUT.html   one page of charts (- is stdout); takes --only\n"
+    "      WORKLOAD...                also each of these lines' time over its steps\n"
     "  ops                            the operators with their keys\n"
     "  devices                        the devices with their identity\n"
     "\n"
@@ -74,7 +75,8 @@ static const command commands[] = {
     {"export", command_export, "bdj", 1, 1, 1, 1, "export --db FILE OUT"},
     {"check", command_check, "bdtij", 0, INT_MAX, 1, MAX_DATABASES,
      "check --db FILE [WORKLOAD...]"},
-    {"report", command_report, "bdno", 0, 0, 1, 1, "report --db FILE -o OUT.html"},
+    {"report", command_report, "bdno", 0, INT_MAX, 1, 1,
+     "report --db FILE -o OUT.html [WORKLOAD...]"},
     {"ops", command_ops, "j", 0, 0, 0, 0, "ops"},
     {"devices", command_devices, "tij", 0, 0, 0, 0, "devices"},
 };

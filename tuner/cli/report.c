@@ -15,6 +15,9 @@
 
 typedef struct reporter {
     FILE *page;
+    vo_db *db;
+    vo_workload workload;
+    const vo_line *line; // of it, whose steps are being drawn
     const char *pattern;
     const regex_t *only;
     char *device; // of the overview's open table
@@ -80,7 +83,29 @@ static visops_status put_section(void *user, vo_db_tuning *tuning) {
     return VISOPS_OK;
 }
 
-static visops_status write_page(reporter *r, vo_db *db, const char *name) {
+static visops_status put_steps(void *user, vo_db_tuning *largest) {
+    const reporter *r = user;
+    const visops_preference *preference = &r->line->preference;
+    const bool is_its_own = !strcmp(largest->problem.math, vo_math_names[preference->math]) &&
+                            largest->problem.deterministic == (bool)preference->deterministic;
+    return is_its_own && vo_device_matches(&largest->device, r->pattern)
+               ? html_steps(r->page, r->db, r->line, largest)
+               : VISOPS_OK;
+}
+
+static visops_status put_lines(reporter *r) {
+    for (size_t i = 0; i < r->workload.count; i++) {
+        r->line = &r->workload.lines[i];
+        char text[VO_MAX_KEY], key[VO_MAX_KEY];
+        vo_print_canonical(r->line, text);
+        vo_print_key(&r->line->problem, key);
+        if (line_matches(r->only, r->line->label, text))
+            VO_TRY(vo_db_visit(r->db, &(vo_db_query){.key = key}, put_steps, r));
+    }
+    return VISOPS_OK;
+}
+
+static visops_status write_page(reporter *r, const char *name) {
     html_head(r->page, name);
     html(
         r->page,
@@ -94,13 +119,14 @@ static visops_status write_page(reporter *r, vo_db *db, const char *name) {
         "Error is the largest that was measured, and the bound is the kernel's guarantee for it. "
         "KiB is the workspace. Faults are disqualified candidates.</p>\n",
         name);
-    VO_TRY(vo_db_visit(db, &(vo_db_query){0}, put_overview_row, r));
+    VO_TRY(vo_db_visit(r->db, &(vo_db_query){0}, put_overview_row, r));
     if (!r->number)
         return vo_fail(VISOPS_NOT_TUNED, "%s holds no problem%s", name,
                        r->pattern || r->only ? " that matches" : "");
     html(r->page, "</table></div>\n");
+    VO_TRY(put_lines(r));
     r->number = 0;
-    VO_TRY(vo_db_visit(db, &(vo_db_query){0}, put_section, r));
+    VO_TRY(vo_db_visit(r->db, &(vo_db_query){0}, put_section, r));
     html(r->page, "</body>\n</html>\n");
     return VISOPS_OK;
 }
@@ -124,16 +150,15 @@ static visops_status vet_output(const char *path) {
 }
 
 static visops_status report(const command_line *cli, reporter *r, char **page, size_t *size) {
-    vo_db *db;
     VO_TRY(vet_output(cli->output));
     VO_TRY(find_device_pattern(cli, &r->pattern));
-    VO_TRY(vo_db_open_snapshot(cli->context.databases[0], &db));
+    VO_TRY(vo_db_open_snapshot(cli->context.databases[0], &r->db));
     const char *name = basename(cli->context.databases[0]);
     r->page = open_memstream(page, size);
-    visops_status status = r->page ? write_page(r, db, name) : vo_out_of_memory();
+    visops_status status = r->page ? write_page(r, name) : vo_out_of_memory();
     if (r->page && (ferror(r->page) | fclose(r->page) || !*page))
         status = vo_out_of_memory();
-    vo_db_close(db);
+    vo_db_close(r->db);
     VO_TRY(status);
     if (!strcmp(cli->output, "-"))
         fwrite(*page, 1, *size, stdout);
@@ -144,12 +169,18 @@ static visops_status report(const command_line *cli, reporter *r, char **page, s
 
 int command_report(const command_line *cli) {
     if (!cli->output)
-        return complain(EXIT_USAGE, "usage: visops-tune report --db FILE -o OUT.html");
+        return complain(EXIT_USAGE,
+                        "usage: visops-tune report --db FILE -o OUT.html [WORKLOAD...]");
     reporter r = {.only = cli->only};
+    if (!read_workloads(cli, &r.workload, "no report was written")) {
+        vo_workload_free(&r.workload);
+        return EXIT_FAILED;
+    }
     char *page = NULL;
     size_t size = 0;
     const visops_status status = report(cli, &r, &page, &size);
     free(page);
     free(r.device);
+    vo_workload_free(&r.workload);
     return status == VISOPS_OK ? EXIT_DONE : fail_with(status);
 }
