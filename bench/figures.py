@@ -172,6 +172,10 @@ def ladders_table(rows: Sequence[Row]) -> str:
     def ratio(key: str) -> Callable[[Row], str]:
         return lambda row: f"{row[key]:.2f} ({row[f'{key}_worst']:.2f})"
 
+    def select(row: Row) -> str:
+        with_library = f" ({row['library_select_us']:.0f})" if "library_select_us" in row else ""
+        return f"{row['select_us']:.0f}{with_library}"
+
     def overall(key: str) -> str:
         mean = statistics.geometric_mean(row[key] for row in rows)
         return f"{mean:.2f} {key} ({max(row[f'{key}_worst'] for row in rows):.2f} at worst)"
@@ -180,7 +184,7 @@ def ladders_table(rows: Sequence[Row]) -> str:
         "Plan": lambda row: f"`{row['label'].removeprefix('wide_')}`",
         "Untuned (worst)": ratio("untuned"),
         "Tuned (worst)": ratio("tuned"),
-        "Select µs": lambda row: f"{row['select_us']:.0f}",
+        "Select µs": select,
         "Choice µs": lambda row: f"{row['choice_us']:.3f}",
         "First choice µs": lambda row: f"{row['first_choice_us']:.2f}",
         "Tuning s": lambda row: f"{row['tuning_seconds']:.0f}" if row["tuning_seconds"] else "",

@@ -10,14 +10,14 @@ enum { WIDE, EXACT, PLANS };
 enum { SELECTS = 21, CHOICES = 1000 };
 
 typedef struct figures {
-    ratios wide[CONTEXTS]; // over exact
-    double select_us;
-    double choice_us, first_choice_us; // the slowest call's
+    ratios wide[CONTEXTS];               // over exact
+    double select_us, library_select_us; // of own kernels, and with cuBLASLt
+    double choice_us, first_choice_us;   // the slowest call's
 } figures;
 
-static visops_status time_select(visops_context *context, vo_line line, double *us) {
-    const bool is_cpu = context->info.kind == VISOPS_DEVICE_CPU;
-    line.preference.backend = is_cpu ? VISOPS_BACKEND_CPU : VISOPS_BACKEND_CUDA;
+static visops_status time_select(visops_context *context, vo_line line, visops_backend backend,
+                                 double *us) {
+    line.preference.backend = backend;
     double times[SELECTS];
     for (int i = 0; i < SELECTS; i++) {
         visops_plan *plan;
@@ -28,6 +28,14 @@ static visops_status time_select(visops_context *context, vo_line line, double *
     }
     *us = median(times, SELECTS);
     return VISOPS_OK;
+}
+
+static visops_status time_selects(visops_context *context, const vo_line *wide, figures *f) {
+    if (vo_needs_search(wide->problem.op, &context->device))
+        VO_TRY(time_select(context, *wide, VISOPS_BACKEND_ANY, &f->library_select_us));
+    const bool is_cpu = context->info.kind == VISOPS_DEVICE_CPU;
+    return time_select(context, *wide, is_cpu ? VISOPS_BACKEND_CPU : VISOPS_BACKEND_CUDA,
+                       &f->select_us);
 }
 
 static visops_status time_choices(const visops_plan *plan, const int64_t *sizes, int count,
@@ -112,6 +120,8 @@ static void report(const program *p, const vo_line *wide, const figures *f) {
     add_ratios(object, "untuned", &f->wide[UNTUNED]);
     add_ratios(object, "tuned", &f->wide[TUNED]);
     cJSON_AddNumberToObject(object, "select_us", f->select_us);
+    if (f->library_select_us > 0)
+        cJSON_AddNumberToObject(object, "library_select_us", f->library_select_us);
     cJSON_AddNumberToObject(object, "choice_us", f->choice_us);
     cJSON_AddNumberToObject(object, "first_choice_us", f->first_choice_us);
     if (p->as_text)
@@ -131,7 +141,7 @@ static visops_status measure_lines(const program *p, visops_context *const *cont
     const vo_line *end = p->workload.lines + p->workload.count;
     for (const vo_line *wide = p->workload.lines, *call; wide < end; wide = call) {
         figures f = {0};
-        visops_status status = time_select(contexts[UNTUNED], *wide, &f.select_us);
+        visops_status status = time_selects(contexts[UNTUNED], wide, &f);
         for (call = wide + 1; call < end && !*call->label && status == VISOPS_OK; call++)
             status = compare(contexts, wide, call, &f);
         if (status != VISOPS_OK)

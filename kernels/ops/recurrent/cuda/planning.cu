@@ -2,6 +2,8 @@
 // tries the next ones too.
 #include "kernels/ops/recurrent/cuda/planning.cuh"
 
+#include <atomic>
+
 namespace vo::recurrent {
 namespace {
 
@@ -86,6 +88,36 @@ visops_status measure_capacity(const Reach &reach, const recurrent_shape &s, con
     return reach.gather(launch, device, team.blocks, capacity.unshared);
 }
 
+// The driver takes microseconds to answer, and each step of a ladder asks about the same teams. So
+// a word keeps each answer, beside half of its question's hash. A team that cannot run has none.
+visops_status recall_capacity(const Reach &reach, const recurrent_shape &s, const Team &team,
+                              const vo_device *device, Capacity &capacity) {
+    struct alignas(8) Answer {
+        uint32_t question;
+        uint16_t resident, unshared;
+    };
+    static std::atomic<Answer> answers[4096];
+    uint64_t hash = reinterpret_cast<uintptr_t>(reach.kernel_for(s, team.slice_steps));
+    for (const int part : {team.threads(), team.shared_bytes, team.blocks, device->ordinal,
+                           int(device->identity.units), device->shared_bytes})
+        hash = vo_mix(hash) + uint64_t(part);
+    hash = vo_mix(hash);
+    std::atomic<Answer> &kept = answers[hash % VO_COUNT(answers)];
+    const uint32_t question = uint32_t(hash >> 32) | 1;
+    Answer answer = kept.load(std::memory_order_relaxed);
+    if (answer.question != question) {
+        const visops_status status = measure_capacity(reach, s, team, device, capacity);
+        if (status == VISOPS_UNSUPPORTED)
+            capacity = {};
+        else
+            VO_TRY(status);
+        answer = {question, uint16_t(capacity.resident), uint16_t(capacity.unshared)};
+        kept.store(answer, std::memory_order_relaxed);
+    }
+    capacity = {answer.resident, answer.unshared};
+    return capacity.resident ? VISOPS_OK : VISOPS_UNSUPPORTED;
+}
+
 // Of one layer. Fitted to the timings of sm_90.
 double estimate_cycles(const Reach &reach, const recurrent_shape &s, const Fragments &f,
                        const Team &t, Capacity capacity) {
@@ -124,7 +156,7 @@ class Ranking {
         Team team;
         Capacity capacity;
         if (!form_team(reach_, s_, steps, tiles, 1, team) ||
-            measure_capacity(reach_, s_, team, device_, capacity) != VISOPS_OK)
+            recall_capacity(reach_, s_, team, device_, capacity) != VISOPS_OK)
             return;
         for (int64_t teams = s_.batch; teams; teams = vo_ceil_div(s_.batch, team.sequences()) - 1) {
             if (!form_team(reach_, s_, steps, tiles, int(vo_ceil_div(s_.batch, teams)), team) ||
