@@ -52,5 +52,5 @@ def test_the_cpus_defaults_keep_their_regret() -> None:
     assert not done.returncode, done.stderr.splitlines()[-1]
     (unfitted,) = (row for row in json.loads(done.stdout) if row["label"] == "unfitted")
     assert unfitted["replayed"] == unfitted["shapes"]
-    assert unfitted["regret"] <= 1.05
-    assert unfitted["regret_worst"] <= 1.85  # today's, so that no change makes it worse
+    assert unfitted["regret"] <= 1.045
+    assert unfitted["regret_worst"] <= 1.56  # today's, so that no change makes it worse

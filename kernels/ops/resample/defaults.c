@@ -18,10 +18,13 @@ static bool suits_columns(const vo_problem *problem, const resample_job *job) {
 }
 
 // `pixels` sums four vectors of channels at once. With many taps, `lines` repays its
-// transpositions by summing down once for all columns.
+// transpositions by summing down once for all columns. It also reads whole rows, which memory
+// delivers faster than the scattered taps of an image that shrinks, unless those are very few.
 static bool suits_pixels(const resample_job *job, vo_isa isa) {
     const int lanes = isa == VO_ISA_AVX512 ? 16 : isa == VO_ISA_AVX2 ? 8 : 4;
-    return job->channels >= 4 * (int64_t)lanes && resample_most_taps(job->x) <= 2;
+    const double shrinkage = (double)job->y.in * job->x.in / ((double)job->y.out * job->x.out);
+    return job->channels >= 4 * (int64_t)lanes && resample_most_taps(job->x) <= 2 &&
+           (shrinkage <= 1 || shrinkage > 64);
 }
 
 void vo_resample_default_order(const vo_problem *problem, const vo_device *device,

@@ -147,11 +147,13 @@ static void gather_task(const void *argument, int64_t task, int worker) {
                (char *)work->g.grad_input + first * vo_element_bytes(work->dtype));
 }
 
-// Pixels of two cache lines spread the cost of a box's taps, and so do bands that few boxes cross.
+// Two cache lines of channels spread the cost of a box's taps, and so do bands that few boxes
+// cross.
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)device, (void)preference;
-    int vectors = 2 * VO_CACHE_LINE / VO_VECTOR_BYTES;
+    const int64_t channels = VO_CACHE_LINE / vo_element_bytes(problem->desc.common.dtype) * 2;
+    int vectors = (int)vo_min(channels / VO_LANES, MAX_VECTORS);
     while (vectors > 1 && roi_desc_of(problem)->c <= (int64_t)vectors / 2 * VO_LANES)
         vectors /= 2;
     proposal->config = (vo_config){{[VECTORS] = vectors, [KILOBYTES] = 1024}};
