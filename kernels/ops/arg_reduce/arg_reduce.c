@@ -82,6 +82,7 @@ static const vo_variant *const variants[] = {
     &vo_arg_reduce_cluster_cuda,
     &vo_arg_reduce_parts_cuda,
     &vo_arg_reduce_columns_cuda,
+    &vo_arg_reduce_elements_cuda,
 #endif
     VO_CPU_VARIANT(vo_arg_reduce_rows),
     VO_CPU_VARIANT(vo_arg_reduce_short_rows),

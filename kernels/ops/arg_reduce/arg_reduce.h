@@ -10,7 +10,7 @@ VO_BEGIN_C
 extern const vo_operator vo_arg_reduce;
 
 extern const vo_variant vo_arg_reduce_rows_cuda, vo_arg_reduce_cluster_cuda,
-    vo_arg_reduce_parts_cuda, vo_arg_reduce_columns_cuda;
+    vo_arg_reduce_parts_cuda, vo_arg_reduce_columns_cuda, vo_arg_reduce_elements_cuda;
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_rows);
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_short_rows);
 VO_DECLARE_CPU_VARIANT(vo_arg_reduce_columns);
