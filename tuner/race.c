@@ -10,6 +10,7 @@ enum { MIN_ROUNDS = 5, MAX_ROUNDS = 21 };
 #define BUDGET_SECONDS 1.0 // of timed work, after which the least count of rounds will do
 #define LEAST_GAIN 0.01    // over the default, besides the noise
 #define HOPELESS 4.0       // times the best: one lap says all there is to say
+#define LONG_LAP_SECONDS 0.02
 
 typedef struct runner {
     vo_trial *trial;
@@ -97,9 +98,12 @@ static void rescale_losers(race *all) {
     }
 }
 
-// A call that took long even while it was checked is not worth a lap through all the sets.
+// A call that was hopeless even while it was checked is not worth a long lap. On a GPU that goes
+// through all the sets, and a graph of them takes as long again to capture.
 static visops_status line_up(race *all, vo_track *track, visops_plan *const *plans) {
     vo_board *board = all->board;
+    const vo_fixture *fixture = track->fixture;
+    const int least_calls = fixture->device->identity.kind == VISOPS_DEVICE_CPU ? 1 : fixture->sets;
     double quickest = INFINITY;
     for (int i = 0; i < board->trial_count; i++)
         if (board->trials[i].verdict == VO_PASSED)
@@ -110,7 +114,9 @@ static visops_status line_up(race *all, vo_track *track, visops_plan *const *pla
             continue;
         runner *r = &all->runners[all->count++];
         r->trial = trial;
-        r->racing = trial->is_default || trial->rough_seconds < fmax(HOPELESS * quickest, 0.02);
+        r->racing =
+            trial->is_default ||
+            trial->rough_seconds < fmax(HOPELESS * quickest, LONG_LAP_SECONDS / least_calls);
         vo_board_enter(board, i);
         if (r->racing)
             VO_TRY(vo_stopwatch_open(track, plans[i], quickest, &r->watch));
