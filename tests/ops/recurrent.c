@@ -250,12 +250,14 @@ static void gates_saturate(void **state) {
                                             .sparse = true});
 }
 
-// As the logarithm of silence is. On CUDA, so many rows split an f32 input.
+// As the logarithm of silence is. Every configuration runs, as one on CUDA splits an f32 input.
 static void an_infinite_input_saturates(void **state) {
     (void)state;
-    check_in_float_dtypes(&(kernel_case){.line = "rnn batch=2 seq=64 input=1 hidden=5",
-                                         .arrange = scale_the_input,
-                                         .detail = &(const double){INFINITY}});
+    for (visops_dtype dtype = VISOPS_F32; dtype <= VISOPS_BF16; dtype++)
+        check_kernels(&(kernel_case){
+            .line = format("rnn dtype=%s batch=2 seq=64 input=1 hidden=5", vo_dtypes[dtype].name),
+            .arrange = scale_the_input,
+            .detail = &(const double){INFINITY}});
 }
 
 // A kernel's units come in pairs, and the one that pads must not make NaN of it.

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kWidestSplit = 4096;
 // With fewer, reading the weights' parts takes longer than the FMA units would.
 constexpr int64_t kFewestSplitRows = 128;
+// Below it, the FMA units keep up with the stores of their sums, and splitting only adds launches.
+constexpr int64_t kNarrowestSplit = 64;
 
 int64_t aligned(int64_t bytes) {
     return vo_round_up(bytes, VO_BUFFER_ALIGNMENT);
@@ -69,7 +71,7 @@ visops_status propose_route(const recurrent_shape &s, const vo_device *device,
         if (preference->math == VISOPS_MATH_TF32)
             route = Route::TF32;
         else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows &&
-                 split_fits(s, preference->max_workspace))
+                 widest_input(s) >= kNarrowestSplit && split_fits(s, preference->max_workspace))
             route = Route::SPLIT;
     }
     config.values[ROUTE] = int32_t(route);
