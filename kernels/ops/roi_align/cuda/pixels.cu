@@ -13,7 +13,7 @@ namespace vo {
 namespace {
 
 enum { PACKS, BANDS }; // knobs
-constexpr int kMaxThreads = 256, kFewestPacks = 8, kMostPacks = 16, kMaxStagedBytes = 64 * 1024;
+constexpr int kMaxThreads = 256, kMostPacks = 16, kMaxStagedBytes = 64 * 1024;
 
 // How sums reach the output. A column of bins is scattered in planar output, and packs are out of
 // phase in pixels that do not start on 16 bytes, so there a block's results gather in shared
@@ -205,7 +205,7 @@ visops_status prepare_pooling(vo_kernel *kernel, bool is_padded) {
     int packs = kernel->config.values[PACKS] * (in_vectors ? 1 : N);
     while (staged_bytes(packs) > kMaxStagedBytes)
         packs /= 2;
-    if (vo_ceil_div(packs_in_pixel, vo_min(packs, kFewestPacks)) > kMaxGridY)
+    if (vo_ceil_div(packs_in_pixel, packs) > kMaxGridY)
         return vo_decline("its grid has no room for so many channels");
 
     State &state = state_of<State>(kernel);
@@ -234,7 +234,7 @@ visops_status pool(const State &state, void *stream) {
 vo_config usual_config(const visops_roi_align_desc *desc, const vo_device *device) {
     const int64_t packs_in_pixel = vo_ceil_div(desc->c * visops_dtype_size(desc->dtype), 16);
     const bool few_boxes = desc->rois * packs_in_pixel < 8 * device->identity.units * kMostPacks;
-    const int packs = few_boxes ? kFewestPacks : kMostPacks, threads = (few_boxes ? 6 : 3) * kWarp;
+    const int packs = few_boxes ? 8 : kMostPacks, threads = (few_boxes ? 6 : 3) * kWarp;
     int bands = 2;
     while (bands < 8 && bands * desc->pooled[1] * vo_min(packs, packs_in_pixel) < threads)
         bands *= 2;
@@ -308,7 +308,7 @@ extern "C" const vo_variant vo_roi_align_pixels_cuda = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .takes_pitches = true,
-    .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
+    .knobs = {{"packs", 4, {2, 4, 8, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
     .propose = vo::propose,
     .prepare = vo::prepare_pixels,
     .run = vo::run_pixels,
@@ -319,7 +319,7 @@ extern "C" const vo_variant vo_roi_align_repacked_cuda = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .takes_pitches = true,
-    .knobs = {{"packs", 2, {vo::kFewestPacks, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
+    .knobs = {{"packs", 4, {2, 4, 8, vo::kMostPacks}}, {"bands", 4, {1, 2, 4, 8}}},
     .propose = vo::propose,
     .prepare = vo::prepare_repacked,
     .run = vo::run_repacked,
