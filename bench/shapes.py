@@ -1,4 +1,4 @@
-"""Draws the seeded workloads bench/shapes.txt and bench/ladders.txt."""
+"""Draws the seeded workloads shapes.txt, gpu_shapes.txt and ladders.txt in bench/."""
 
 import math
 import random
@@ -35,6 +35,9 @@ FAMILIES = [
     f"roi_align_fpn dtype=f32|f16 {LAYOUT} {MAP} levels=4",
 ]
 SHAPES_IN_A_PART = 7  # of each family
+# Their CUDA kernels have more knobs than so few shapes can fit.
+KNOBBY = re.compile("arg_reduce|preprocess|resize_bilinear|rgb_|roi_align")
+FURTHER_GPU_SHAPES = 14
 
 WIDE_PLANS = {
     "linear": "linear dtype=bf16 rows=1..10080 in=3072 out=768 bias=1",
@@ -87,6 +90,13 @@ def shapes() -> Iterator[str]:
             yield from (f"{part}: {_draw(family, source)}" for _ in range(SHAPES_IN_A_PART))
 
 
+def gpu_shapes() -> Iterator[str]:
+    yield "# By python -m bench.shapes. Further lines to fit the defaults on, for a GPU."
+    for family in filter(KNOBBY.match, FAMILIES):
+        source = random.Random(f"gpu {family}")
+        yield from (f"fit: {_draw(family, source)}" for _ in range(FURTHER_GPU_SHAPES))
+
+
 def ladders() -> Iterator[str]:
     yield "# By python -m bench.shapes. Each labelled line is a plan, and the next are its calls."
     for label, line in WIDE_PLANS.items():
@@ -96,5 +106,5 @@ def ladders() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    for lines in (shapes, ladders):
+    for lines in (shapes, gpu_shapes, ladders):
         (ROOT / f"bench/{lines.__name__}.txt").write_text("\n".join(lines()) + "\n", "utf-8")

@@ -19,7 +19,7 @@ def replay(workload: Path, database: Path | str) -> subprocess.CompletedProcess[
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("lines", [shapes.shapes, shapes.ladders])
+@pytest.mark.parametrize("lines", [shapes.shapes, shapes.gpu_shapes, shapes.ladders])
 def test_the_workloads_are_those_of_their_seeds(lines) -> None:
     assert (ROOT / f"bench/{lines.__name__}.txt").read_text().splitlines() == list(lines())
 
