@@ -60,7 +60,18 @@ __device__ __forceinline__ Fragment ldmatrix(uint32_t row) {
     return w;
 }
 
-// The reverse. Before sm_90, each lane fetches its rows' addresses and stores its own words.
+// The same with each matrix of 16-bit elements transposed, for a B whose N is contiguous.
+__device__ __forceinline__ Fragment ldmatrix_trans(uint32_t row) {
+    Fragment w;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "r"(row)
+                 : "memory");
+    return w;
+}
+
+// The reverse of ldmatrix. Before sm_90, each lane fetches its rows' addresses and stores its own
+// words.
 __device__ __forceinline__ void stmatrix(uint32_t row, Fragment w) {
     if constexpr (kArch >= 90) {
         asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
