@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-const char *const vo_activation_names[VISOPS_ACT_GELU_TANH + 1] = {"none", "relu", "silu", "gelu",
-                                                                   "gelu_tanh"};
+const char *const vo_activation_names[VISOPS_ACT_QUICK_GELU + 1] = {
+    "none", "relu", "silu", "gelu", "gelu_tanh", "sigmoid", "quick_gelu"};
 
 double vo_activation_reference(visops_activation act, double x) {
     if (act == VISOPS_ACT_NONE)
@@ -15,9 +15,17 @@ double vo_activation_reference(visops_activation act, double x) {
         return x < 0 ? 0 : x;
     case VISOPS_ACT_SILU:
         return x / (1 + exp(-x));
+    case VISOPS_ACT_SIGMOID:
+        return 1 / (1 + exp(-x));
+    case VISOPS_ACT_QUICK_GELU:
+        return x / (1 + exp(-1.702 * x));
     case VISOPS_ACT_GELU:
         return x / 2 * erfc(-x * M_SQRT1_2);
     default:
         return x / (1 + exp(-sqrt(8 / M_PI) * (x + 0.044715 * x * x * x)));
     }
+}
+
+double vo_activated_scale(visops_activation act, double x, double scale) {
+    return act == VISOPS_ACT_SIGMOID ? scale + vo_activation_reference(act, x) : scale;
 }

@@ -15,21 +15,24 @@
     }
 #define VO_GELU_REACH 13.25F
 
-// SiLU and GELU's tanh form are x / (1 + 2^t), with t = x * (LINEAR + CUBIC * x * x).
+// SiLU and GELU's quick and tanh forms are x / (1 + 2^t), with t = x * (LINEAR + CUBIC * x * x).
 #define VO_SILU_LINEAR (-1.442695041F)
+#define VO_QUICK_GELU_LINEAR (-2.455466960F)
 #define VO_GELU_TANH_LINEAR (-2.302208198F)
 #define VO_GELU_TANH_CUBIC (-0.1029432396F)
 
-// The f32 forms are within this many f32 roundings of |x|.
+// The f32 forms are within this many f32 roundings of vo_activated_scale(act, x, |x|).
 enum { VO_ACTIVATION_ROUNDINGS = 8 };
 
 // The steepest slope of any activation.
 #define VO_ACTIVATION_SLOPE 1.13
 
-#define VO_ACTIVATION_CHOICES .names = vo_activation_names, .high = VISOPS_ACT_GELU_TANH
+#define VO_ACTIVATION_CHOICES .names = vo_activation_names, .high = VISOPS_ACT_QUICK_GELU
 
 VO_BEGIN_C
-extern const char *const vo_activation_names[VISOPS_ACT_GELU_TANH + 1];
+extern const char *const vo_activation_names[VISOPS_ACT_QUICK_GELU + 1];
 
 double vo_activation_reference(visops_activation act, double x);
+// The scale of act(x)'s error, from that of x's. Only the sigmoid can be larger than its argument.
+double vo_activated_scale(visops_activation act, double x, double scale);
 VO_END_C

@@ -51,13 +51,15 @@ VO_INLINE void vo_gelu_erf(vo_vec x[VO_BATCH]) {
     }
 }
 
-// x / (1 + 2^t), which is SiLU or GELU's tanh form.
-VO_INLINE void vo_gate(bool is_silu, vo_vec x[VO_BATCH]) {
+// x / (1 + 2^t), which is SiLU, or GELU's quick or tanh form.
+VO_INLINE void vo_gate(visops_activation act, vo_vec x[VO_BATCH]) {
+    const float linear = act == VISOPS_ACT_SILU ? VO_SILU_LINEAR : VO_QUICK_GELU_LINEAR;
     vo_vec t[VO_BATCH];
     VO_UNROLL for (int i = 0; i < VO_BATCH; i++) {
-        const vo_vec slope = is_silu ? vo_splat(VO_SILU_LINEAR)
-                                     : vo_fma(x[i] * x[i], vo_splat(VO_GELU_TANH_CUBIC),
-                                              vo_splat(VO_GELU_TANH_LINEAR));
+        const vo_vec slope =
+            act != VISOPS_ACT_GELU_TANH
+                ? vo_splat(linear)
+                : vo_fma(x[i] * x[i], vo_splat(VO_GELU_TANH_CUBIC), vo_splat(VO_GELU_TANH_LINEAR));
         t[i] = vo_vec_min(x[i] * slope, vo_splat(128));
     }
     vo_exp2(t);
@@ -119,7 +121,9 @@ VO_INLINE void vo_activate(visops_activation act, vo_vec x[VO_BATCH]) {
         }
     } else if (act == VISOPS_ACT_GELU) {
         vo_gelu_erf(x);
+    } else if (act == VISOPS_ACT_SIGMOID) {
+        vo_sigmoid(x);
     } else if (act != VISOPS_ACT_NONE) {
-        vo_gate(act == VISOPS_ACT_SILU, x);
+        vo_gate(act, x);
     }
 }

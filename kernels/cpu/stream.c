@@ -40,8 +40,12 @@ VO_INLINE void convert_to(visops_dtype dtype, visops_activation act, char *to, c
         convert(dtype, VISOPS_ACT_SILU, to, staged, blocks, streams);
     else if (act == VISOPS_ACT_GELU)
         convert(dtype, VISOPS_ACT_GELU, to, staged, blocks, streams);
-    else
+    else if (act == VISOPS_ACT_GELU_TANH)
         convert(dtype, VISOPS_ACT_GELU_TANH, to, staged, blocks, streams);
+    else if (act == VISOPS_ACT_SIGMOID)
+        convert(dtype, VISOPS_ACT_SIGMOID, to, staged, blocks, streams);
+    else
+        convert(dtype, VISOPS_ACT_QUICK_GELU, to, staged, blocks, streams);
 }
 
 static void convert_blocks(const vo_outlet *outlet, char *to, const char *staged, int64_t blocks,

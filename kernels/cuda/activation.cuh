@@ -50,7 +50,50 @@ constexpr double kShortGeluError = 0x1p-13;
 // Of the result. With k16Bits, GELU is short_gelu.
 enum class Precision { kF32, k16Bits };
 
-// tanh.approx would save an instruction, but 1 + tanh cancels, which leaves nothing of the tail.
+template <typename Function, int N>
+__device__ __forceinline__ Pack<float, N> activate_each(Function activate, Pack<float, N> values) {
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        values[i] = activate(values[i]);
+    return values;
+}
+
+// 1 / (1 + 2^t). tanh.approx would save an instruction, but 1 + tanh cancels, which leaves nothing
+// of the tail.
+__device__ __forceinline__ float logistic(float t) {
+    return fast_reciprocal(1 + fast_exp2(t));
+}
+
+// Every logistic factor is 0 from there down, and -inf times 0 would be NaN.
+__device__ __forceinline__ float above_tail(float x) {
+    return max_or_nan(x, -128);
+}
+
+// SiLU, quick GELU or the sigmoid, by values in registers: as fast as one, in the code of one.
+struct Logistic {
+    float slope;
+    int multiplies;
+
+    __device__ __forceinline__ explicit Logistic(visops_activation act)
+        : slope(act == VISOPS_ACT_QUICK_GELU ? VO_QUICK_GELU_LINEAR : VO_SILU_LINEAR),
+          multiplies(act != VISOPS_ACT_SIGMOID) {}
+
+    __device__ __forceinline__ float operator()(float x) const {
+        x = above_tail(x);
+        float y = logistic(x * slope);
+        // In C++, this would cost a select or a second copy of the caller's loop.
+        asm("{ .reg .pred p; setp.ne.s32 p, %2, 0; @p mul.rn.f32 %0, %0, %1; }"
+            : "+f"(y)
+            : "f"(x), "r"(multiplies));
+        return y;
+    }
+
+    template <int N>
+    __device__ __forceinline__ Pack<float, N> operator()(Pack<float, N> values) const {
+        return activate_each(*this, values);
+    }
+};
+
 template <visops_activation kAct, Precision kPrecision = Precision::kF32>
 struct Activation {
     __device__ __forceinline__ float operator()(float x) const {
@@ -61,32 +104,28 @@ struct Activation {
         } else if constexpr (kAct == VISOPS_ACT_GELU) {
             constexpr float kTerms[] = VO_GELU_TAIL_POLYNOMIAL;
             return kPrecision == Precision::k16Bits ? short_gelu(x) : gelu_with_tail(x, kTerms);
+        } else if constexpr (kAct == VISOPS_ACT_GELU_TANH) {
+            x = above_tail(x);
+            return x * logistic(x * fmaf(x * x, VO_GELU_TANH_CUBIC, VO_GELU_TANH_LINEAR));
         } else {
-            x = max_or_nan(x, -128); // the sigmoid is 0 there, and -inf times 0 would be NaN
-            const float slope = kAct == VISOPS_ACT_SILU
-                                    ? VO_SILU_LINEAR
-                                    : fmaf(x * x, VO_GELU_TANH_CUBIC, VO_GELU_TANH_LINEAR);
-            return x * fast_reciprocal(1 + fast_exp2(x * slope));
+            return Logistic(kAct)(x);
         }
     }
 
     template <int N>
     __device__ __forceinline__ Pack<float, N> operator()(Pack<float, N> values) const {
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            values[i] = (*this)(values[i]);
-        return values;
+        return activate_each(*this, values);
     }
 };
 
-// Calls `function` with the Activation that `act` names. One branch around a loop saves a kernel
+// Calls `function` with the activation that `act` names. One branch around a loop saves a kernel
 // for each activation.
 template <Precision kPrecision = Precision::kF32, typename Function>
 __device__ __forceinline__ void with_activation(visops_activation act, Function function) {
     if (act == VISOPS_ACT_NONE)
         function(Activation<VISOPS_ACT_NONE>());
-    else if (act == VISOPS_ACT_SILU)
-        function(Activation<VISOPS_ACT_SILU>());
+    else if (act == VISOPS_ACT_SILU || act >= VISOPS_ACT_SIGMOID)
+        function(Logistic(act));
     else if (act == VISOPS_ACT_RELU)
         function(Activation<VISOPS_ACT_RELU>());
     else if (act == VISOPS_ACT_GELU)

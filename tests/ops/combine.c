@@ -31,6 +31,21 @@ static void only_the_input_is_activated(void **state) {
                                          VALUES(COMBINE_OUTPUT, -6, 0, 0, NAN)});
 }
 
+static void the_sigmoid_and_quick_gelu_have_their_values(void **state) {
+    (void)state;
+    check_kernels(&(kernel_case){.line = "combine dtype=f32 rows=1 c=7 act=sigmoid",
+                                 VALUES(COMBINE_INPUT, 0, 1e-30, 1, -2, INFINITY, -INFINITY, NAN),
+                                 VALUES(COMBINE_OTHER, 0, 0, 0, 0, 0, 0, 0),
+                                 VALUES(COMBINE_OUTPUT, 0.5, 0.5, 0.7310586, 0.1192029, 1, 0, NAN),
+                                 .tolerance = 1e-6});
+    check_kernels(
+        &(kernel_case){.line = "combine dtype=f32 rows=1 c=6 act=quick_gelu",
+                       VALUES(COMBINE_INPUT, 0, 1, -2, INFINITY, -INFINITY, NAN),
+                       VALUES(COMBINE_OTHER, 0, 0, 0, 0, 0, 0),
+                       VALUES(COMBINE_OUTPUT, 0, 0.8457958, -0.06434138, INFINITY, 0, NAN),
+                       .tolerance = 1e-6});
+}
+
 static void an_index_outside_the_table_gives_zeros(void **state) {
     (void)state;
     check_in_float_dtypes(&(kernel_case){.line = "gather rows=5 table=2 c=1",
@@ -114,7 +129,8 @@ const test_record combine_record = {
     .random_lines = 40,
     .mutants = {{"combine rows=257 c=768 act=gelu", {{"input", 1}, {"other", 0}}}},
     .typed = {TEST(combine_adds_positions_to_each_sequence)},
-    .corners = {TEST(an_operand_with_fewer_rows_repeats), TEST(only_the_input_is_activated)},
+    .corners = {TEST(an_operand_with_fewer_rows_repeats), TEST(only_the_input_is_activated),
+                TEST(the_sigmoid_and_quick_gelu_have_their_values)},
     .extents = {{"combine dtype=%s rows=%d c=%d", .extents = 2},
                 {"combine dtype=%s rows=%d c=%d pitched=1", .extents = 2}},
     .large = {{"combine dtype=bf16 c=1000 rows" GROWS, 7, 306800, 0}},

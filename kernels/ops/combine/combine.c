@@ -42,8 +42,9 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
         const double activated = vo_activation_reference(d->act, x);
         const bool multiplies = d->op == VISOPS_COMBINE_MULTIPLY;
         element->value = multiplies ? activated * y : activated + y;
-        element->scale = multiplies ? (fabs(x) + FLT_MIN) * fabs(y) : fabs(x) + fabs(y);
-        if (multiplies && isinf(y) && vo_sign_is_in_doubt(VISOPS_F32, activated, fabs(x) + FLT_MIN))
+        const double scale = vo_activated_scale(d->act, x, fabs(x));
+        element->scale = multiplies ? (scale + FLT_MIN) * fabs(y) : scale + fabs(y);
+        if (multiplies && isinf(y) && vo_sign_is_in_doubt(VISOPS_F32, activated, scale + FLT_MIN))
             element->scale = VO_SCALE_UNBOUNDED;
     }
 }

@@ -115,7 +115,8 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
             element->scale += fabs(term);
             squares += term * term;
         }
-        element->spread = sqrt(squares + sum * sum);
+        element->scale = vo_activated_scale(desc->act, sum, element->scale);
+        element->spread = vo_activated_scale(desc->act, sum, sqrt(squares + sum * sum));
         element->value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column,
                                  vo_activation_reference(desc->act, sum));
     }

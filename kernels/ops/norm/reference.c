@@ -83,10 +83,11 @@ static void reference(sets s, const visops_tensor *tensors, vo_expected *element
             (fabs(x) + sqrt(set.mean * set.mean + set.variance) + FLT_MIN) * gain + FLT_MIN;
         const double gamma = weight_or(&tensors[NORM_GAMMA], at.channel, 1),
                      beta = weight_or(&tensors[NORM_BETA], at.channel, 0);
-        element->value = vo_activation_reference(s.desc->act, z * gamma + beta);
+        const double y = z * gamma + beta, y_scale = z_scale * fabs(gamma) + fabs(beta);
+        element->value = vo_activation_reference(s.desc->act, y);
         element->scale = isinf(gamma) && vo_sign_is_in_doubt(VISOPS_F32, z, z_scale)
                              ? VO_SCALE_UNBOUNDED
-                             : z_scale * fabs(gamma) + fabs(beta);
+                             : vo_activated_scale(s.desc->act, y, y_scale);
     }
 }
 

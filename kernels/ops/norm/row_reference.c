@@ -59,10 +59,11 @@ void vo_row_norm_reference(bool centres, const row_norm_desc *d, const visops_te
         const double gamma = weight_or(&tensors[NORM_GAMMA], column, 1),
                      beta = weight_or(&tensors[NORM_BETA], column, 0);
         const double addend = d->add == VISOPS_ADD_AFTER ? addend_at(tensors, element->offset) : 0;
-        element->value = vo_activation_reference(d->act, z * gamma + beta) + addend;
+        const double y = z * gamma + beta, y_scale = z_scale * fabs(gamma) + fabs(beta);
+        element->value = vo_activation_reference(d->act, y) + addend;
         element->scale = isinf(gamma) && vo_sign_is_in_doubt(VISOPS_F32, z, z_scale)
                              ? VO_SCALE_UNBOUNDED
-                             : z_scale * fabs(gamma) + fabs(beta) + fabs(addend);
+                             : vo_activated_scale(d->act, y, y_scale) + fabs(addend);
     }
 }
 

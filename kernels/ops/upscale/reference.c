@@ -49,8 +49,9 @@ static amount stored(amount x, visops_dtype dtype) {
 
 static void expect(vo_expected *element, visops_activation act, amount sum) {
     element->value = vo_activation_reference(act, sum.value);
-    element->scale = sum.is_unbounded ? VO_SCALE_UNBOUNDED : sum.scale;
-    element->spread = sqrt(sum.squares + sum.value * sum.value);
+    element->scale =
+        sum.is_unbounded ? VO_SCALE_UNBOUNDED : vo_activated_scale(act, sum.value, sum.scale);
+    element->spread = vo_activated_scale(act, sum.value, sqrt(sum.squares + sum.value * sum.value));
 }
 
 // These two give 0 for an operand that is left out.

@@ -31,6 +31,10 @@ void vo_norm_drain_pixels(norm_writer *writer) {
         activate(VISOPS_ACT_GELU, first, end);
     else if (act == VISOPS_ACT_GELU_TANH)
         activate(VISOPS_ACT_GELU_TANH, first, end);
+    else if (act == VISOPS_ACT_SIGMOID)
+        activate(VISOPS_ACT_SIGMOID, first, end);
+    else if (act == VISOPS_ACT_QUICK_GELU)
+        activate(VISOPS_ACT_QUICK_GELU, first, end);
     vo_slices_drain(&writer->slices);
     writer->activated = plain->fill;
 }
