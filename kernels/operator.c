@@ -76,7 +76,7 @@ unsigned vo_replaceable_operands(const vo_operator *op, int output) {
     unsigned operands = 0;
     for (const char *name = op->operands[output].in_place_of; name && *name;) {
         const size_t length = strcspn(name, " ");
-        for (int i = 0; i < output; i++)
+        for (int i = 0; i < vo_operand_count(op); i++)
             if (!strncmp(op->operands[i].name, name, length) && !op->operands[i].name[length])
                 operands |= 1U << i;
         name += length + (name[length] == ' ');

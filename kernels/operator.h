@@ -164,6 +164,7 @@ struct vo_operator {
     const char *summary;
     const void *defaults; // a descriptor as its _INIT macro leaves it
     size_t first_desc_size;
+    int operands_after_threads; // in its argument struct, which gained them later
     const vo_field *fields;
     vo_operand operands[VO_MAX_OPERANDS];
     const vo_variant *const *variants; // NULL ends the list

@@ -64,7 +64,7 @@ typedef struct vo_typed_args {
     uint64_t workspace_size;
     void *stream;
     const visops_packed *packed;
-    const visops_tensor *tensors[VO_MAX_OPERANDS + 1]; // `threads` follows the last
+    const visops_tensor *tensors[VO_MAX_OPERANDS + 1]; // and among them `threads`
 } vo_typed_args;
 
 visops_status vo_call_typed(visops_status (*entry)(const visops_plan *, const visops_args *),

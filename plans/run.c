@@ -186,6 +186,10 @@ static visops_status import_typed_args(const visops_plan *plan, const vo_operato
     *storage = (vo_typed_args){0};
     VO_TRY(vo_import_struct("args", given, head, storage,
                             head + ((size_t)plan->operand_count + 1) * sizeof(void *)));
+    const visops_tensor **threads_place =
+        storage->tensors + plan->operand_count - op->operands_after_threads;
+    const void *threads = *threads_place;
+    memmove(threads_place, threads_place + 1, (size_t)op->operands_after_threads * sizeof(void *));
     *generic = (visops_args){.struct_size = sizeof *generic,
                              .workspace = storage->workspace,
                              .workspace_size = storage->workspace_size,
@@ -193,7 +197,7 @@ static visops_status import_typed_args(const visops_plan *plan, const vo_operato
                              .packed = storage->packed,
                              .tensors = storage->tensors,
                              .tensor_count = plan->operand_count,
-                             .threads = (const void *)storage->tensors[plan->operand_count]};
+                             .threads = threads};
     return VISOPS_OK;
 }
 
@@ -211,7 +215,8 @@ visops_status vo_bind_typed(const visops_plan *plan, const vo_operator *op,
     visops_args generic;
     VO_TRY(import_typed_args(plan, op, args, &storage, &generic));
     const uint64_t room = (typed->struct_size - offsetof(vo_typed_args, tensors)) / sizeof(void *);
-    return visops_bind(plan, checkpoint, prefix, typed->tensors, (int64_t)room);
+    return visops_bind(plan, checkpoint, prefix, typed->tensors,
+                       vo_min((int64_t)room, plan->operand_count - op->operands_after_threads));
 }
 
 visops_status vo_pack_typed(const visops_plan *plan, const vo_operator *op, const void *args,
