@@ -3,6 +3,7 @@
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/reduce.h"
+#include "kernels/cpu/weights.h"
 #include "kernels/ops/norm/cpu/moments.h"
 #include "kernels/ops/norm/norm.h"
 
@@ -100,14 +101,6 @@ VO_INLINE scaling measure(const row_norm_call *call, float *buffer, float mean) 
     return totals_finish(t, call->eps);
 }
 
-VO_INLINE vo_vec weights_at(visops_dtype dtype, const row_norm_call *call, const void *weights,
-                            int64_t column, int64_t count, float absent) {
-    if (!weights)
-        return vo_splat(absent);
-    return call->weight_dtype == VISOPS_F32 ? vo_vec_load_some(VISOPS_F32, weights, column, count)
-                                            : vo_vec_load_some(dtype, weights, column, count);
-}
-
 VO_INLINE void write_batch(visops_dtype dtype, const row_norm_call *call, row_starts at,
                            const float *buffer, lane_scaling s, int64_t column, int64_t count) {
     vo_vec y[VO_BATCH];
@@ -115,8 +108,8 @@ VO_INLINE void write_batch(visops_dtype dtype, const row_norm_call *call, row_st
         const int64_t first = column + i * VO_LANES, left = count - i * VO_LANES;
         y[i] = left <= 0 ? vo_splat(0)
                          : vo_fma(normalise(vo_vec_load(VISOPS_F32, buffer, first), s),
-                                  weights_at(dtype, call, call->gamma, first, left, 1),
-                                  weights_at(dtype, call, call->beta, first, left, 0));
+                                  vo_weights_or(dtype, call->gamma, call->weight_dtype, first, left, 1),
+                                  vo_weights_or(dtype, call->beta, call->weight_dtype, first, left, 0));
     }
     vo_activate(call->act, y);
     VO_UNROLL for (int64_t i = 0; i < VO_BATCH; i++) {

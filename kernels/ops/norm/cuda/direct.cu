@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) direct(const Norm norm) {
         for (int64_t member = threadIdx.x; member < set_length(shape); member += kThreads) {
             const Place place = locate(shape, set, member);
             float value = place.input<T>(norm);
-            norm.with_weight_type<T>([&](auto zero) {
+            with_weight_type<T>(norm.shape.weight_dtype, [&](auto zero) {
                 value = normalise(value, statistics, norm.affine<decltype(zero)>(place.channel));
             });
             with_activation(norm.shape.act,

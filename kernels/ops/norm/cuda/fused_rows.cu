@@ -14,20 +14,6 @@ struct Arguments {
     Eps eps;
 };
 
-template <typename T>
-__device__ T *row_of(const vo_repeated_rows &rows, int64_t row) {
-    return rows.data ? static_cast<T *>(rows.data) + vo_row_start(&rows, row) : nullptr;
-}
-
-template <typename T>
-__device__ float weight_or(const row_norm_call &call, const void *weights, int64_t column,
-                           float absent) {
-    if (!weights)
-        return absent;
-    return call.weight_dtype == VISOPS_F32 ? static_cast<const float *>(weights)[column]
-                                           : float(static_cast<const T *>(weights)[column]);
-}
-
 // An infinity makes NaN, as it does about the mean.
 __device__ Moments about_zero(Moments m) {
     const double squares = m.squares_in_f64() + double(m.mean) * m.mean * m.count;
@@ -58,7 +44,7 @@ __global__ void __launch_bounds__(kMostThreads) fused_rows(const __grid_constant
         for (int64_t i = threadIdx.x; i < call.width; i += blockDim.x) {
             float y = normalise(
                 sum ? float(sum[i]) : added(i), statistics,
-                {weight_or<T>(call, call.gamma, i, 1), weight_or<T>(call, call.beta, i, 0)});
+                {weight_or<T>(call.gamma, call.weight_dtype, i, 1), weight_or<T>(call.beta, call.weight_dtype, i, 0)});
             with_activation(call.act, [&](auto activate) { y = activate(y); });
             output[i] = T(call.add == VISOPS_ADD_AFTER ? y + float(addend[i]) : y);
         }

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/moments.cuh"
 #include "kernels/cuda/ragged.cuh"
+#include "kernels/cuda/weights.cuh"
 #include "kernels/ops/norm/norm.h"
 
 namespace vo {
@@ -27,6 +28,11 @@ __device__ __forceinline__ void with_word(int bytes, Function function) {
         function(uint32_t());
     else
         function(uint16_t());
+}
+
+template <typename T>
+__device__ __forceinline__ T *row_of(const vo_repeated_rows &rows, int64_t row) {
+    return rows.data ? static_cast<T *>(rows.data) + vo_row_start(&rows, row) : nullptr;
 }
 
 struct Affine {
@@ -68,15 +74,6 @@ struct Norm {
         return static_cast<T *>(output) + offset;
     }
 
-    // Calls `function` with a value of the weights' type, where the data's is T.
-    template <typename T, typename Function>
-    __device__ __forceinline__ void with_weight_type(Function function) const {
-        if (std::is_same_v<T, float> || shape.weight_dtype == VISOPS_F32)
-            function(float());
-        else
-            function(T());
-    }
-
     template <typename W>
     __device__ __forceinline__ Affine affine(int64_t channel) const {
         return {gamma ? float(static_cast<const W *>(gamma)[channel]) : 1,
@@ -88,7 +85,7 @@ struct Norm {
     template <typename T, bool kStaggered = false>
     __device__ __forceinline__ void stage_weights(Affine *table, int64_t first_channel,
                                                   int count) const {
-        with_weight_type<T>([&](auto zero) {
+        with_weight_type<T>(shape.weight_dtype, [&](auto zero) {
 #pragma unroll 2
             for (int i = threadIdx.x; i < count; i += blockDim.x)
                 table[kStaggered ? staggered(i) : i] = affine<decltype(zero)>(first_channel + i);

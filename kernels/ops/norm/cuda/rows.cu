@@ -96,7 +96,7 @@ struct PlaneWeights {
     __device__ PlaneWeights(const Arguments &a, uint4 *shared, int64_t first_row, int row) {
         Affine *table = reinterpret_cast<Affine *>(shared);
         own = table + row * a.width.value;
-        a.norm.with_weight_type<T>([&](auto zero) {
+        with_weight_type<T>(a.norm.shape.weight_dtype, [&](auto zero) {
 #pragma unroll 1
             for (int i = threadIdx.x; i < a.rows.count * a.width.value; i += blockDim.x) {
                 const auto [offset, within] = divide(i, a.width);

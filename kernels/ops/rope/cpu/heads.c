@@ -1,6 +1,7 @@
 // rope, a head at a time, which stays in L1 between its norm and its turn. Memory limits it.
 #include "kernels/cpu/reduce.h"
 #include "kernels/cpu/stream.h"
+#include "kernels/cpu/weights.h"
 #include "kernels/ops/rope/rope.h"
 #include "kernels/variance.h"
 
@@ -39,11 +40,7 @@ VO_INLINE float gain_of(visops_dtype dtype, const rope_call *call, int64_t first
 VO_INLINE vo_vec read_normalised(visops_dtype dtype, const rope_call *call, const head *h,
                                  int64_t column, int64_t count) {
     const vo_vec x = vo_vec_load_some(dtype, call->input.data, h->input + column, count) * h->gain;
-    if (!call->gamma)
-        return x;
-    return x * (call->gamma_dtype == VISOPS_F32
-                    ? vo_vec_load_some(VISOPS_F32, call->gamma, column, count)
-                    : vo_vec_load_some(dtype, call->gamma, column, count));
+    return x * vo_weights_or(dtype, call->gamma, call->gamma_dtype, column, count, 1);
 }
 
 // Pair `pair` starts at `column`.

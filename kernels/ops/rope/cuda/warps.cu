@@ -1,6 +1,7 @@
 // rope for any width and strides. A warp takes a head, and each lane some of its pairs, one element
 // at a time. With a norm, the second reading comes from L1.
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/weights.cuh"
 #include "kernels/ops/rope/rope.h"
 #include "kernels/variance.h"
 
@@ -32,11 +33,7 @@ __device__ float gain_of(const rope_call &call, const T *input) {
 
 template <typename T>
 __device__ float normalised(const rope_call &call, const T *input, int64_t column, float gain) {
-    const float x = float(input[column]) * gain;
-    if (!call.gamma)
-        return x;
-    return x * (call.gamma_dtype == VISOPS_F32 ? static_cast<const float *>(call.gamma)[column]
-                                               : float(static_cast<const T *>(call.gamma)[column]));
+    return float(input[column]) * gain * weight_or<T>(call.gamma, call.gamma_dtype, column, 1);
 }
 
 template <typename T>
