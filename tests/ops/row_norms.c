@@ -8,11 +8,11 @@
 
 #include <math.h>
 
+static const char *const additions[] = {"", "add=before", "add=before sum=1", "add=after act=silu"};
+
 // ---- Sweep
 
 static void every_addition_at_ragged_widths(void **state) {
-    static const char *const additions[] = {"", "add=before", "add=before sum=1",
-                                            "add=after act=silu"};
     static const int widths[] = {1, 7, 64, 200, 1153, 9001};
     for (int i = 0; i < VO_COUNT(additions); i++)
         for (int k = 0; k < VO_COUNT(widths); k++)
@@ -21,7 +21,31 @@ static void every_addition_at_ragged_widths(void **state) {
                                               widths[k], (i + k) % 2, additions[i])});
 }
 
+// From one lane for a row to the most warps, each with packs to spare and without.
+static void every_addition_in_teams_of_every_size(void **state) {
+    static const int widths[] = {8, 24, 64, 72, 256, 768, 1152, 1280, 4104, 10240};
+    for (int i = 0; i < VO_COUNT(additions); i++)
+        for (int k = 0; k < VO_COUNT(widths); k++)
+            check_in_float_dtypes(&(kernel_case){
+                .line = format("%s rows=%d c=%d pitched=%d %s %s", (const char *)*state,
+                               3 + 2000 / widths[k], widths[k], (i + k) % 2, additions[i],
+                               (i + k) % 3 ? "" : "weight_dtype=f32"),
+                .absent = (unsigned)(i + k / 2) % 4 << NORM_GAMMA});
+}
+
 // ---- Corners
+
+static void keep_three_addends(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    fixture->host[ROW_NORM_ADDEND].shape[0] = 3;
+}
+
+static void an_addend_with_fewer_rows_repeats(void **state) {
+    for (int i = 1; i < VO_COUNT(additions); i++)
+        check_in_float_dtypes(
+            &(kernel_case){.line = format("%s rows=42 c=40 %s", (const char *)*state, additions[i]),
+                           .arrange = keep_three_addends});
+}
 
 // 256 + 1 is no bf16, so the two elements are equal only once they are rounded.
 static void the_norm_is_of_the_sum_as_stored(void **state) {
@@ -46,20 +70,28 @@ static void an_addend_after_the_norm_is_not_activated(void **state) {
 
 // ---- Extremes
 
+static const int extreme_widths[] = {777, 40, 2000};
+
 static void statistics_hold_at_any_magnitude(void **state) {
-    char line[VO_MAX_KEY];
-    vo_text text = VO_TEXT(line);
-    vo_append(&text, "%s dtype=f32 rows=4 c=777 eps=0 add=before", (const char *)*state);
-    assert_within(1e-6, line, CHANGES(TIMES("input", 1e30)));
-    assert_within(1e-6, line, CHANGES(TIMES("input", 1e-30), TIMES("addend", 1e-30)));
-    assert_within(2e-3, line, CHANGES(PLUS("addend", 1e4)));
-    assert_within(1e-6, line, CHANGES(ONE("input", 800, INFINITY), ONE("addend", 5, NAN)));
+    for (int i = 0; i < VO_COUNT(extreme_widths); i++) {
+        char line[VO_MAX_KEY];
+        vo_text text = VO_TEXT(line);
+        vo_append(&text, "%s dtype=f32 rows=24 c=%d eps=0 add=before", (const char *)*state,
+                  extreme_widths[i]);
+        assert_within(1e-6, line, CHANGES(TIMES("input", 1e30)));
+        assert_within(1e-6, line, CHANGES(TIMES("input", 1e-30), TIMES("addend", 1e-30)));
+        assert_within(2e-3, line, CHANGES(PLUS("addend", 1e4)));
+        assert_within(1e-6, line, CHANGES(ONE("input", 800, INFINITY), ONE("addend", 5, NAN)));
+        assert_within(1e-6, line, CHANGES(ONE("input", 130, 1e30)));
+    }
 }
 
 static void equal_values_give_beta(void **state) {
     (void)state;
-    assert_within(1e-6, "layer_norm dtype=f32 rows=2 c=777 add=before",
-                  CHANGES(ALL("input", 12345.678), ALL("addend", 0.1)));
+    for (int i = 0; i < VO_COUNT(extreme_widths); i++)
+        assert_within(1e-6,
+                      format("layer_norm dtype=f32 rows=2 c=%d add=before", extreme_widths[i]),
+                      CHANGES(ALL("input", 12345.678), ALL("addend", 0.1)));
 }
 
 // ---- Typed calls
@@ -112,14 +144,15 @@ static void draw_row_norm(vo_random *random, vo_text *line) {
 
 const test_record layer_norm_record = {
     .specimens = {"layer_norm dtype=f32 rows=5 c=12 add=before sum=1",
-                  "layer_norm dtype=bf16 rows=101 c=1160 pitched=1 weight_dtype=f32"},
+                  "layer_norm dtype=bf16 rows=101 c=1160 pitched=1 weight_dtype=f32",
+                  "layer_norm dtype=bf16 rows=3 c=1288 add=before sum=1"},
     .draw_numbers = draw_row_norm,
     .random_lines = 30,
     .mutants = {{"layer_norm rows=257 c=768 add=before sum=1",
                  {{"input", 1}, {"beta", WHOLE}, {"addend", 1}}}},
     .typed = {TEST(layer_norm_updates_its_residual_in_place)},
-    .corners = {TEST(the_norm_is_of_the_sum_as_stored)},
-    .sweep = {TEST(every_addition_at_ragged_widths)},
+    .corners = {TEST(the_norm_is_of_the_sum_as_stored), TEST(an_addend_with_fewer_rows_repeats)},
+    .sweep = {TEST(every_addition_at_ragged_widths), TEST(every_addition_in_teams_of_every_size)},
     .extremes = {TEST(statistics_hold_at_any_magnitude), TEST(equal_values_give_beta)},
     .extents = {{"layer_norm dtype=%s rows=%d c=%d add=after", 2, .reach = LONG_ON_CUDA}},
     .large = {{"layer_norm dtype=bf16 c=1000 add=after rows" GROWS, 7, 306800, 0}},
@@ -129,14 +162,15 @@ const test_record layer_norm_record = {
 
 const test_record rms_norm_record = {
     .specimens = {"rms_norm dtype=f32 rows=5 c=12 add=before sum=1",
-                  "rms_norm dtype=f16 rows=101 c=1160 add=after act=gelu pitched=1"},
+                  "rms_norm dtype=f16 rows=101 c=1160 add=after act=gelu pitched=1",
+                  "rms_norm dtype=bf16 rows=19 c=72 add=after"},
     .draw_numbers = draw_row_norm,
     .random_lines = 30,
     .mutants = {{"rms_norm rows=257 c=1280 add=after",
                  {{"input", 1}, {"gamma", 0}, {"addend", WHOLE}}}},
     .typed = {TEST(rms_norm_keeps_the_mean)},
     .corners = {TEST(an_addend_after_the_norm_is_not_activated)},
-    .sweep = {TEST(every_addition_at_ragged_widths)},
+    .sweep = {TEST(every_addition_at_ragged_widths), TEST(every_addition_in_teams_of_every_size)},
     .extremes = {TEST(statistics_hold_at_any_magnitude)},
     .extents = {{"rms_norm dtype=%s rows=%d c=%d", 2, .reach = LONG_ON_CUDA}},
 };

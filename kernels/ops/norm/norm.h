@@ -70,7 +70,8 @@ VO_BEGIN_C
 extern const vo_operator vo_group_norm, vo_layer_norm2d, vo_layer_norm, vo_rms_norm;
 
 extern const vo_variant vo_norm_rows_cuda, vo_norm_cluster_cuda, vo_norm_grid_cuda,
-    vo_norm_passes_cuda, vo_norm_direct_cuda, vo_norm_columns_cuda, vo_norm_fused_rows_cuda;
+    vo_norm_passes_cuda, vo_norm_direct_cuda, vo_norm_columns_cuda, vo_norm_registers_cuda,
+    vo_norm_fused_rows_cuda;
 VO_DECLARE_CPU_VARIANT(vo_norm_short_rows);
 VO_DECLARE_CPU_VARIANT(vo_norm_long_rows);
 VO_DECLARE_CPU_VARIANT(vo_norm_interleaved);

@@ -7,6 +7,7 @@ static void reference(const void *desc, const visops_tensor *tensors, int operan
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_norm_registers_cuda,
     &vo_norm_fused_rows_cuda,
 #endif
     VO_CPU_VARIANT(vo_norm_fused_rows),

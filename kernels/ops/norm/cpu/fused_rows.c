@@ -106,10 +106,11 @@ VO_INLINE void write_batch(visops_dtype dtype, const row_norm_call *call, row_st
     vo_vec y[VO_BATCH];
     VO_UNROLL for (int64_t i = 0; i < VO_BATCH; i++) {
         const int64_t first = column + i * VO_LANES, left = count - i * VO_LANES;
-        y[i] = left <= 0 ? vo_splat(0)
-                         : vo_fma(normalise(vo_vec_load(VISOPS_F32, buffer, first), s),
-                                  vo_weights_or(dtype, call->gamma, call->weight_dtype, first, left, 1),
-                                  vo_weights_or(dtype, call->beta, call->weight_dtype, first, left, 0));
+        y[i] = left <= 0
+                   ? vo_splat(0)
+                   : vo_fma(normalise(vo_vec_load(VISOPS_F32, buffer, first), s),
+                            vo_weights_or(dtype, call->gamma, call->weight_dtype, first, left, 1),
+                            vo_weights_or(dtype, call->beta, call->weight_dtype, first, left, 0));
     }
     vo_activate(call->act, y);
     VO_UNROLL for (int64_t i = 0; i < VO_BATCH; i++) {

@@ -30,11 +30,6 @@ __device__ __forceinline__ void with_word(int bytes, Function function) {
         function(uint16_t());
 }
 
-template <typename T>
-__device__ __forceinline__ T *row_of(const vo_repeated_rows &rows, int64_t row) {
-    return rows.data ? static_cast<T *>(rows.data) + vo_row_start(&rows, row) : nullptr;
-}
-
 struct Affine {
     float gamma, beta;
 };
