@@ -22,7 +22,36 @@ static void every_pairing_at_ragged_widths(void **state) {
                 .gaps = {1, [ROPE_OUTPUT] = 2}});
 }
 
+// Teams of one lane to a whole warp, some with fewer heads than they could take.
+static void every_pairing_in_whole_packs(void **state) {
+    (void)state;
+    static const int widths[] = {8, 16, 48, 64, 72, 80, 96, 128, 256};
+    for (int k = 0; k < VO_COUNT(widths); k++)
+        for (int i = 0; i < 2 * VO_COUNT(pairings); i++)
+            check_in_float_dtypes(&(kernel_case){
+                .line =
+                    format("rope rows=11 heads=%d width=%d pairing=%s norm=%d %s", 1 + (i + k) % 7,
+                           widths[k], pairings[i / 2], i % 2, k % 2 ? "weight_dtype=f32" : ""),
+                .absent = k % 3 ? 0 : 1U << ROPE_GAMMA,
+                .gaps = {1, [ROPE_OUTPUT] = 2}});
+}
+
 // ---- Corners
+
+static void shorten_tables(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    fixture->host[ROPE_COS].shape[0] = 3;
+    fixture->host[ROPE_SIN].shape[0] = 4;
+}
+
+static void tables_repeat_and_lie_at_any_address(void **state) {
+    (void)state;
+    for (int i = 0; i < 4; i++)
+        check_in_float_dtypes(
+            &(kernel_case){.line = "rope rows=12 heads=3 width=32",
+                           .arrange = shorten_tables,
+                           .shifts = {[ROPE_COS] = -(i % 2), [ROPE_SIN] = -(i / 2)}});
+}
 
 // Only the second pair turns, by a quarter.
 static void each_pairing_turns_its_own_elements(void **state) {
@@ -47,6 +76,7 @@ static void the_norm_holds_at_any_magnitude(void **state) {
     assert_within(3e-7, line, CHANGES(TIMES("input", 1e30)));
     assert_within(3e-7, line, CHANGES(TIMES("input", 1e-30)));
     assert_within(3e-7, line, CHANGES(ONE("input", 80, INFINITY)));
+    assert_within(3e-7, line, CHANGES(ONE("input", 230, 1e30)));
 }
 
 // ---- Typed calls
@@ -91,14 +121,17 @@ static void draw_rope(vo_random *random, vo_text *line) {
 const test_record rope_record = {
     .specimens =
         {"rope dtype=f32 rows=5 heads=2 width=8 norm=1",
-         "rope dtype=bf16 rows=301 heads=3 width=80 pairing=quarters norm=1 weight_dtype=f32"},
+         "rope dtype=bf16 rows=301 heads=3 width=80 pairing=quarters norm=1 weight_dtype=f32",
+         "rope dtype=f16 rows=9 heads=5 width=80 norm=1",
+         "rope dtype=bf16 rows=9 heads=5 width=64"},
     .draw_numbers = draw_rope,
     .random_lines = 30,
     .mutants = {{"rope rows=257 heads=12 width=64 norm=1",
                  {{"input", 2}, {"sin", 1}, {"gamma", 0}}}},
     .typed = {TEST(rope_turns_a_slice_of_a_batch_in_place)},
-    .corners = {TEST(each_pairing_turns_its_own_elements)},
-    .sweep = {TEST(every_pairing_at_ragged_widths)},
+    .corners = {TEST(each_pairing_turns_its_own_elements),
+                TEST(tables_repeat_and_lie_at_any_address)},
+    .sweep = {TEST(every_pairing_at_ragged_widths), TEST(every_pairing_in_whole_packs)},
     .extremes = {TEST(the_norm_holds_at_any_magnitude)},
     .extents = {{"rope dtype=%s rows=%d heads=%d width=6 norm=1", .extents = 2}},
     .large = {{"rope dtype=bf16 heads=25 width=40 rows" GROWS, 7, 306800, 0}},

@@ -43,12 +43,6 @@ static void describe(const void *untyped, visops_tensor *tensors) {
     tensors[ROPE_GAMMA] = visops_vector(NULL, d->weight_dtype, d->norm ? d->width : 0);
 }
 
-static int64_t span_of(const visops_rope_desc *d) {
-    return d->pairing == VISOPS_PAIR_ADJACENT
-               ? 1
-               : d->width / (d->pairing == VISOPS_PAIR_HALVES ? 2 : 4);
-}
-
 static rope_heads heads_of(const vo_call *call, int operand) {
     return (rope_heads){call->data[operand], call->tensors[operand].strides[0],
                         call->tensors[operand].strides[1]};
@@ -59,7 +53,7 @@ rope_call vo_rope_call(const vo_call *call) {
     return (rope_call){.rows = d->rows,
                        .heads = d->heads,
                        .width = d->width,
-                       .span = span_of(d),
+                       .span = rope_span(d),
                        .input = heads_of(call, ROPE_INPUT),
                        .output = heads_of(call, ROPE_OUTPUT),
                        .cos = vo_call_rows(call, ROPE_COS),
@@ -106,7 +100,7 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
                       vo_expected *elements, int64_t count) {
     (void)operand;
     const visops_rope_desc *d = untyped;
-    const int64_t span = span_of(d);
+    const int64_t span = rope_span(d);
     double gain = 1;
     int64_t measured = -1;
     for (vo_expected *element = elements; element < elements + count; element++) {
@@ -136,10 +130,10 @@ static int64_t cohort(const void *desc, int operand, int64_t offset) {
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_rope_pairs_cuda,           &vo_rope_exchange_cuda,
     &vo_rope_warps_cuda,
 #endif
-    VO_CPU_VARIANT(vo_rope_heads),
-    NULL,
+    VO_CPU_VARIANT(vo_rope_heads), NULL,
 };
 
 #define TABLE .role = VISOPS_INPUT, .folds = true, .repeats = true, .unaligned = true

@@ -23,6 +23,12 @@ typedef struct rope_call {
     bool normalises;
 } rope_call;
 
+static inline int64_t rope_span(const visops_rope_desc *d) {
+    return d->pairing == VISOPS_PAIR_ADJACENT
+               ? 1
+               : d->width / (d->pairing == VISOPS_PAIR_HALVES ? 2 : 4);
+}
+
 // A head is blocks of two spans, whose pairs take the tables' columns in turn.
 VO_INLINE int64_t rope_first_of_pair(int64_t span, int64_t pair) {
     return 2 * pair - pair % span;
@@ -31,7 +37,7 @@ VO_INLINE int64_t rope_first_of_pair(int64_t span, int64_t pair) {
 VO_BEGIN_C
 extern const vo_operator vo_rope;
 
-extern const vo_variant vo_rope_warps_cuda;
+extern const vo_variant vo_rope_pairs_cuda, vo_rope_exchange_cuda, vo_rope_warps_cuda;
 VO_DECLARE_CPU_VARIANT(vo_rope_heads);
 
 rope_call vo_rope_call(const vo_call *call);

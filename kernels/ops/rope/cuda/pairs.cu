@@ -1,0 +1,72 @@
+// rope where a pair's elements lie whole packs apart. A lane takes a pack of first elements, and
+// the pack of their partners. DRAM limits it.
+#include "kernels/ops/rope/cuda/teams.cuh"
+
+namespace vo::rope {
+namespace {
+
+template <typename T, int kHeads, bool kNormalises>
+__global__ void __launch_bounds__(kThreads) pairs(const __grid_constant__ Arguments a) {
+    constexpr int N = kVector<T>;
+    const Team<false> team(a.teams);
+    Heads<T> heads(a, team);
+    const int pair = team.lane * N, first = 2 * pair - divide(pair, a.span).remainder;
+    const int columns[] = {first, first + a.span.value};
+
+    await_turn();
+    Floats<T> cos, sin;
+    if (phase_of(a.call.cos.data) | phase_of(a.call.sin.data)) {
+        cos = load_elements<Floats<T>>(heads.cosines + pair);
+        sin = load_elements<Floats<T>>(heads.sines + pair);
+    } else {
+        cos = load_weights<T>(heads.cosines + pair);
+        sin = load_weights<T>(heads.sines + pair);
+    }
+    uint4 inputs[kHeads][2];
+#pragma unroll
+    for (int i = 0; i < 2 * kHeads; i++)
+        inputs[i / 2][i % 2] = heads.load(i / 2, columns[i % 2]);
+    Floats<T> gammas[2];
+    if (kNormalises)
+        load_gammas<T>(a.call, columns, gammas);
+#pragma unroll
+    for (int head = 0; head < kHeads; head++) {
+        Floats<T> x[] = {widen<T>(inputs[head][0]), widen<T>(inputs[head][1])}, firsts, seconds;
+        if (kNormalises)
+            heads.normalise(head, x, gammas);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            firsts[i] = fmaf(x[0][i], cos[i], -x[1][i] * sin[i]);
+            seconds[i] = fmaf(x[1][i], cos[i], x[0][i] * sin[i]);
+        }
+        heads.store(head, columns[0], firsts);
+        heads.store(head, columns[1], seconds);
+    }
+    if (kNormalises)
+        heads.turn_rare_ones();
+}
+
+template <typename T, int kHeads, bool kNormalises>
+struct Pairs {
+    static constexpr auto function = pairs<T, kHeads, kNormalises>;
+};
+
+visops_status prepare_pairs(vo_kernel *kernel) {
+    const visops_rope_desc &desc = desc_of(kernel->problem);
+    if (rope_span(&desc) * visops_dtype_size(desc.dtype) % kPackBytes)
+        return vo_decline("it needs pairs that lie whole packs of 16 bytes apart");
+    return prepare<Pairs>(kernel, 2);
+}
+
+} // namespace
+} // namespace vo::rope
+
+extern "C" const vo_variant vo_rope_pairs_cuda = {
+    .name = "pairs",
+    .revision = 1,
+    .backend = VISOPS_BACKEND_CUDA,
+    .knobs = {{"heads", 3, {1, 2, 4}}},
+    .propose = vo::rope::propose,
+    .prepare = vo::rope::prepare_pairs,
+    .run = vo::rope::run,
+};
