@@ -10,6 +10,10 @@
 enum { COMBINE_INPUT, COMBINE_OTHER, COMBINE_OUTPUT };
 enum { GATHER_TABLE, GATHER_INDEX, GATHER_ADDEND, GATHER_OUTPUT };
 
+typedef struct combine_size {
+    int64_t rows, columns;
+} combine_size;
+
 typedef struct combine_call {
     int64_t rows, columns;
     vo_repeated_rows input, other, output;
@@ -36,6 +40,6 @@ extern const vo_variant *const vo_combine_variants[];
 
 // Dense rows are joined into as few as the other operand's period allows.
 combine_call vo_combine_call(const vo_kernel *kernel, const vo_call *call);
-int64_t vo_combine_columns(const vo_problem *problem);
+combine_size vo_combine_size(const vo_problem *problem);
 double vo_combine_error_bound(const vo_problem *problem);
 VO_END_C

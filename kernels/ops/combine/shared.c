@@ -39,9 +39,11 @@ combine_call vo_combine_call(const vo_kernel *kernel, const vo_call *call) {
                           .act = d->act,          .multiplies = d->op == VISOPS_COMBINE_MULTIPLY};
 }
 
-int64_t vo_combine_columns(const vo_problem *problem) {
-    return problem->op == &vo_gather ? ((const visops_gather_desc *)&problem->desc)->c
-                                     : ((const visops_combine_desc *)&problem->desc)->c;
+combine_size vo_combine_size(const vo_problem *problem) {
+    const visops_gather_desc *gather = (const visops_gather_desc *)&problem->desc;
+    const visops_combine_desc *combine = (const visops_combine_desc *)&problem->desc;
+    return problem->op == &vo_gather ? (combine_size){gather->rows, gather->c}
+                                     : (combine_size){combine->rows, combine->c};
 }
 
 double vo_combine_error_bound(const vo_problem *problem) {
