@@ -2,6 +2,7 @@
 
 import argparse
 import datetime
+import importlib.metadata
 import os
 import sys
 import tempfile
@@ -101,6 +102,8 @@ class Run:
         rows = []
         for case in cases:
             rows.append(comparison.compare(case).as_row() | self._setup | {"peer": peer})
+            if "eager:onnxruntime" in rows[-1]["times_us"]:
+                rows[-1]["peer"] += f", ONNX Runtime {importlib.metadata.version('onnxruntime')}"
             self._results.put_case(rows[-1])
             print(table.line(rows[-1]), flush=True)
         print(f"\n{report.kernels(rows)}\n\n{report.tuning_time(cases)}", flush=True)

@@ -10,10 +10,11 @@ import torch
 import visops
 from bench import peers
 from bench.accuracy import ExactReference, Reference, RoundedReference
+from bench.chains import Chain, FedPeer, allocate
 from bench.peers import Form, Inputs, Peer
 from bench.programs import Case, Device
 from bench.results import Row
-from bench.timing import Call, Stopwatch, count_sets, make_stopwatch, race
+from bench.timing import Stopwatch, count_sets, make_stopwatch, race
 
 PLANS = ("tuned", "default")  # the other contenders are the peer's
 
@@ -37,7 +38,7 @@ class Outcome:
         """The columns of the manual's tables."""
         times, floor_us = self.times_us, self.case.floor_us
         fastest_peer = min((name for name in times if name not in PLANS), key=times.__getitem__)
-        return {
+        figures = {
             "variant": sku_fields(self.skus["tuned"])["variant"],
             "tuned_us": times["tuned"],
             "default_us": times["default"],
@@ -45,7 +46,12 @@ class Outcome:
             "fastest_peer": fastest_peer,
             "ratio": times[fastest_peer] / times["tuned"],
             "workspace_mib": self.workspace_bytes["tuned"] / 2**20,
-        } | ({"floors": times["tuned"] / floor_us} if floor_us else {})
+        }
+        if floor_us:
+            figures["floors"] = times["tuned"] / floor_us
+        if (ours := self.errors["tuned"]) is not None and (theirs := self.errors["eager"]):
+            figures["error_ratio"] = ours / theirs
+        return figures
 
     def as_row(self) -> Row:
         case = self.case
@@ -58,11 +64,13 @@ def sku_fields(sku: str) -> dict[str, str]:
     return dict(word.split("=", 1) for word in sku.split()[1:])
 
 
-def load_peer(case: Case) -> Peer:
+def load_peer(case: Case, device: Device) -> Peer:
     """It also allows PyTorch the arithmetic that the line allows us."""
     with_tf32 = case.keys["math"] == "tf32"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = with_tf32
-    return peers.load(case.operator, case.keys)
+    if case.feeders:
+        return FedPeer(case, device)
+    return peers.load(case.operator, case.keys, device.kind)
 
 
 def compile_form(form: Form) -> Form:
@@ -71,14 +79,9 @@ def compile_form(form: Form) -> Form:
     return compiled
 
 
-def _allocate(operand: visops.Operand, device: Device) -> torch.Tensor:
-    dtype = getattr(torch, operand.dtype)
-    return torch.empty_strided(operand.shape, operand.strides, dtype=dtype, device=device.name)
-
-
-def draw_inputs(plan: visops.Plan, peer: Peer, device: Device) -> Inputs:
+def draw_inputs(chain: Chain, peer: Peer, device: Device) -> Inputs:
     torch.manual_seed(0)
-    inputs = {o.name: _allocate(o, device) for o in plan.operands if o.role != "output"}
+    inputs = {o.name: allocate(o, device) for o in chain.operands if o.role != "output"}
     for tensor in inputs.values():
         if tensor.is_floating_point():
             tensor.normal_()
@@ -88,19 +91,10 @@ def draw_inputs(plan: visops.Plan, peer: Peer, device: Device) -> Inputs:
     return inputs
 
 
-def _make_sets(plan: visops.Plan, inputs: Inputs, device: Device) -> list[Inputs]:
-    set_bytes = sum(math.prod(o.shape) * getattr(torch, o.dtype).itemsize for o in plan.operands)
+def _make_sets(chain: Chain, inputs: Inputs, device: Device) -> list[Inputs]:
+    set_bytes = sum(math.prod(o.shape) * getattr(torch, o.dtype).itemsize for o in chain.operands)
     copies = range(count_sets(device, set_bytes) - 1)
     return [inputs, *({name: t.clone() for name, t in inputs.items()} for _ in copies)]
-
-
-def _plan_call(plan: visops.Plan, inputs: Inputs, device: Device) -> Call:
-    """As an engine would make it: with packed weights, into outputs of its own."""
-    names = {o.name for o in plan.operands if o.role == "weight"}
-    weights = {name: tensor for name, tensor in inputs.items() if name in names}
-    others = {name: tensor for name, tensor in inputs.items() if name not in weights}
-    outputs = {o.name: _allocate(o, device) for o in plan.operands if o.role == "output"}
-    return functools.partial(plan.bind(**weights), **others, **outputs)
 
 
 def _check(
@@ -134,8 +128,10 @@ class Comparison:
     def compare(self, case: Case) -> Outcome:
         """A failure is recorded, and leaves the other cases to go on."""
         outcome = Outcome(case)
-        if case.failure:
-            outcome.failures.append(f"tuning failed: {case.failure}")
+        outcome.failures += [
+            f"tuning failed: {each.failure}" for each in case.lines if each.failure
+        ]
+        if outcome.failures:
             return outcome
         try:
             self._measure(case, outcome)
@@ -147,30 +143,31 @@ class Comparison:
         return outcome
 
     def _measure(self, case: Case, outcome: Outcome) -> None:
-        peer = load_peer(case)
-        plans = {
-            "tuned": self.tuned.select(case.problem, strict=True),
-            "default": self.untuned.select(case.problem),
+        peer = load_peer(case, self.device)
+        chains = {
+            "tuned": Chain(case, functools.partial(self.tuned.select, strict=True)),
+            "default": Chain(case, self.untuned.select),
         }
+        plans = {name: chain.plan for name, chain in chains.items()}
+        rough_us = sum(line.tuned_us for line in case.lines)
         outcome.skus = {name: plan.sku for name, plan in plans.items()}
         outcome.workspace_bytes = {name: plan.workspace_size for name, plan in plans.items()}
-        inputs = draw_inputs(plans["tuned"], peer, self.device)
-        sets = _make_sets(plans["tuned"], inputs, self.device)
+        inputs = draw_inputs(chains["tuned"], peer, self.device)
+        sets = _make_sets(chains["tuned"], inputs, self.device)
         peer_sets = [peer.convert(each) for each in sets]
 
-        def watch_plan(plan: visops.Plan) -> Stopwatch:
-            calls = [_plan_call(plan, each, self.device) for each in sets]
-            return make_stopwatch(self.device, calls, case.tuned_us)
+        def watch_chain(chain: Chain) -> Stopwatch:
+            calls = [chain.bind(each, self.device) for each in sets]
+            return make_stopwatch(self.device, calls, rough_us)
 
         def watch_peer(function: Form) -> Stopwatch:
             calls = [functools.partial(function, **each) for each in peer_sets]
-            return make_stopwatch(self.device, calls, case.tuned_us, peer.synchronises)
+            return make_stopwatch(self.device, calls, rough_us, peer.synchronises)
 
-        stopwatches = {name: watch_plan(plan) for name, plan in plans.items()}
+        stopwatches = {name: watch_chain(chain) for name, chain in chains.items()}
         for suffix, form in peer.forms().items():
             stopwatches[f"eager{suffix}"] = watch_peer(form)
-            if not (self.with_compiled and peer.is_compiled):
-                continue
+        for suffix, form in peer.compiled_forms().items() if self.with_compiled else ():
             try:
                 stopwatches[f"compiled{suffix}"] = watch_peer(compile_form(form))
             except Exception as error:  # the compiler's failures have no common type

@@ -87,8 +87,11 @@ def cases(kind: str, workload: str) -> str:
         f"Peer {unit}": lambda row: time(row["peer_us"]),
         "Peer / ours": lambda row: f"{row['ratio']:.2f}",
         "Floors": _floors,
+        "Error / PyTorch's": lambda row: f"{row['error_ratio']:.2f}",
         "Workspace MiB": lambda row: f"{row['workspace_mib']:.1f}",
     }
+    if kind == "cpu" or not all("error_ratio" in row for row in rows):
+        del columns["Error / PyTorch's"]
     # A shared CPU's speed moves within a run, and its floors are measured once.
     if kind == "cpu" or not any(map(_floors, rows)):
         del columns["Floors"]

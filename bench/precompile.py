@@ -15,6 +15,7 @@ from torch._inductor import config
 from torch._inductor.runtime.benchmarking import benchmarker
 
 import visops
+from bench.chains import Chain
 from bench.comparison import compile_form, draw_inputs, load_peer
 from bench.programs import Case, Device
 from bench.timing import prepare_device
@@ -36,35 +37,34 @@ def _start_worker(device: Device, gpu_turn: RLock) -> None:
     benchmarker.benchmark_gpu = in_turn
 
 
-def _compile(device: Device, case: Case) -> None:
+def _compile(device: Device, case: Case, suffix: str) -> None:
     # The timed process meets the same failure, and reports it with the case.
     with contextlib.suppress(Exception):
-        peer = load_peer(case)
-        plan = visops.Context(device.name, db=[], threads=1).select(case.problem)
-        inputs = peer.convert(draw_inputs(plan, peer, device))
-        for form in peer.forms().values():
-            compile_form(form)(**inputs)
+        peer = load_peer(case, device)
+        chain = Chain(case, visops.Context(device.name, db=[], threads=1).select)
+        inputs = peer.convert(draw_inputs(chain, peer, device))
+        compile_form(peer.compiled_forms()[suffix])(**inputs)
     torch.compiler.reset()
     gc.collect()
 
 
-def _is_compiled(case: Case) -> bool:
+def _compiled_suffixes(case: Case, device: Device) -> list[str]:
     with contextlib.suppress(RuntimeError):
-        return not case.failure and load_peer(case).is_compiled
-    return False
+        return [] if case.failure else list(load_peer(case, device).compiled_forms())
+    return []
 
 
 def precompile(cases: Sequence[Case], device: Device, jobs: int) -> None:
-    compiled = [case for case in cases if _is_compiled(case)]
-    workers = min(jobs, len(compiled))
+    forms = [(case, suffix) for case in cases for suffix in _compiled_suffixes(case, device)]
+    workers = min(jobs, len(forms))
     if workers < 2:
         return
-    print(f"compiling the peers of {len(compiled)} lines in {workers} processes", file=sys.stderr)
+    print(f"compiling {len(forms)} forms of the peers in {workers} processes", file=sys.stderr)
     spawning = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     try:
         with ProcessPoolExecutor(
             workers, spawning, _start_worker, (device, spawning.RLock())
         ) as pool:
-            list(pool.map(functools.partial(_compile, device), compiled))
+            list(pool.map(functools.partial(_compile, device), *zip(*forms, strict=True)))
     except BrokenExecutor:
         print("a process died, so the other peers compile one by one", file=sys.stderr)

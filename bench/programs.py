@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+FEEDER = r"\.(q|k|v|qk|qkv)$"  # the end of such a line's label
 
 
 class ProgramError(Exception):
@@ -37,6 +40,11 @@ class Case:
     tuned_us: float
     floor_us: float
     tuning_seconds: float | None  # None if the database was up to date
+    feeders: dict[str, "Case"] = field(default_factory=dict)  # by the operands that they make
+
+    @property
+    def lines(self) -> list["Case"]:
+        return [*self.feeders.values(), self]
 
 
 def _environment() -> dict[str, str]:
@@ -70,6 +78,18 @@ def _read_case(result: dict[str, Any], operators: list[dict[str, Any]]) -> Case:
         floor_us=result.get("floor_us") or 0,
         tuning_seconds=result["seconds"] if result["status"] == "tuned" else None,
     )
+
+
+def _with_feeders(lines: Sequence[Case]) -> list[Case]:
+    cases = [line for line in lines if not re.search(FEEDER, line.name)]
+    for line in lines:
+        label, _, fed = line.name.rpartition(".")
+        for case in cases if re.search(FEEDER, line.name) else ():
+            if case.name == label and case.operator == "attention":
+                case.feeders[fed] = line
+    if not cases:
+        raise ProgramError("no case is left to measure")
+    return cases
 
 
 def _find(build: Path, name: str) -> Path:
@@ -123,11 +143,12 @@ class Programs:
         return Device(name, found["identity"], found["units"], found["last_level_cache_bytes"])
 
     def tune(self, workloads: Sequence[Path], only: str | None, database: Path) -> list[Case]:
-        """Each line at its largest sizes alone."""
+        """Each line at its largest sizes alone. No case loses its feeders to `only`."""
+        only = only and f"({only})|{FEEDER}"
         options = [*self._device, *_option("only", only), *_option("db", database)]
         results = _run_for_json(self._tuner, "tune", "--largest", *workloads, *options)
         operators = list_operators(self._tuner.parent)
-        return [_read_case(result, operators) for result in results]
+        return _with_feeders([_read_case(result, operators) for result in results])
 
     def tune_steps(self, workload: Path, only: str, database: Path) -> dict[str, float | None]:
         """Gives the seconds that each label's line took, or None if it was up to date."""

@@ -12,11 +12,12 @@ COLUMNS = (
     "default us",
     "def/tuned",
     "  peer us",
-    "           peer",
+    "                      peer",
     "peer/ours",
     "floors",
     "err ours",
     "err torch",
+    "err ratio",
     "work MiB",
 )
 
@@ -45,6 +46,7 @@ class Table:
             f"{row['floors']:.2f}" if "floors" in row else "-",
             f"{row['errors']['tuned']:.1e}",
             f"{row['errors']['eager']:.1e}",
+            f"{row['error_ratio']:.2f}" if "error_ratio" in row else "-",
             f"{row['workspace_mib']:.1f}",
         ]
         return self._line(row["name"], cells) + ("  FAILED" if row["failures"] else "")
@@ -65,10 +67,11 @@ def kernels(rows: Sequence[Row]) -> str:
 
 
 def tuning_time(cases: Sequence[Case]) -> str:
-    seconds = [case.tuning_seconds for case in cases if case.tuning_seconds is not None]
+    lines = [line for case in cases for line in case.lines]
+    seconds = [line.tuning_seconds for line in lines if line.tuning_seconds is not None]
     if not seconds:
         return "Nothing was tuned in this run."
     return (
-        f"Tuned {len(seconds)} of {len(cases)} lines: "
+        f"Tuned {len(seconds)} of {len(lines)} lines: "
         f"median {statistics.median(seconds):.2f} s, longest {max(seconds):.2f} s."
     )

@@ -13,6 +13,7 @@ Form = Callable[..., torch.Tensor]
 class Peer:
     # Takes the converted inputs by name. This is what is timed, and in f64 it is the reference.
     run: Form
+    device = "cpu"  # or "cuda"; it is set after __init__
     compiles = True  # whether torch.compile can trace it
     synchronises = False  # if so, neither a CUDA graph nor torch.compile can take it whole
 
@@ -37,9 +38,9 @@ class Peer:
         """`run` and its alternatives, by the suffix of their contenders' names."""
         return {"": self.run} | {f":{name}": form for name, form in self.alternatives().items()}
 
-    @property
-    def is_compiled(self) -> bool:
-        return self.compiles and not self.synchronises
+    def compiled_forms(self) -> dict[str, Form]:
+        """Those that are also timed under torch.compile."""
+        return self.forms() if self.compiles and not self.synchronises else {}
 
     def as_operands(self, outputs: Outputs) -> Outputs:
         """What `run` gave, in the form of the operator's outputs. This is not timed."""
@@ -55,9 +56,10 @@ class Peer:
         return self.run(**inputs)
 
 
-def load(operator: str, keys: dict[str, str]) -> Peer:
+def load(operator: str, keys: dict[str, str], device: str) -> Peer:
     try:
         peer: Peer = importlib.import_module(f"bench.peers.{operator}").Operator(keys)
     except ModuleNotFoundError as error:
         raise RuntimeError(f"{operator} has no peer: {error}") from None
+    peer.device = device
     return peer

@@ -8,28 +8,33 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from bench.peers import Form, Inputs, Peer
 from bench.peers._images import ACTIVATIONS
 
+BACKENDS = {
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+}
+
 
 def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **options: Any) -> torch.Tensor:
     """On [batch, tokens, heads, width]. The result lies in that order where a fused kernel ran."""
+    if q.dtype == torch.float64 and q.shape[2] > 1 and options.get("attn_mask") is None:
+        # No fused kernel takes the reference, and all heads' scores may not fit the memory.
+        heads = zip(*(each.split(1, 2) for each in (q, k, v)), strict=True)
+        return torch.cat([attend(*head, **options) for head in heads], 2)
     heads_first = (each.transpose(1, 2) for each in (q, k, v))
     return torch.nn.functional.scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
 
 
-def with_each_backend(form: Form) -> dict[str, Form]:
-    """Each backend in turn goes first, and the others take what it declines."""
-    backends = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]
-    rest = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+def with_backend(form: Form, name: str) -> Form:
+    """That backend goes first, and the others take what it declines."""
+    first = BACKENDS[name]
+    order = [first, *(each for each in BACKENDS.values() if each != first), SDPBackend.MATH]
 
-    def preferring(order: list[SDPBackend]) -> Form:
-        def run(**inputs: torch.Tensor) -> torch.Tensor:
-            with sdpa_kernel(order + rest, set_priority=True):
-                return form(**inputs)
+    def run(**inputs: torch.Tensor) -> torch.Tensor:
+        with sdpa_kernel(order, set_priority=True):
+            return form(**inputs)
 
-        return run
-
-    if not torch.cuda.is_available():
-        return {}
-    return {"cudnn": preferring(backends), "flash": preferring(backends[::-1])}
+    return run
 
 
 class RowNorm(Peer):

@@ -1,8 +1,10 @@
 """The turn of each pair in f32, after any norm."""
 
+import functools
+
 import torch
 
-from bench.peers import Inputs, Peer
+from bench.peers import Form, Inputs, Peer
 
 
 class Operator(Peer):
@@ -22,10 +24,19 @@ class Operator(Peer):
         cos: torch.Tensor,
         sin: torch.Tensor,
         gamma: torch.Tensor | None = None,
+        flips: bool = False,
     ) -> torch.Tensor:
         x = input.to(cos.dtype)
         if gamma is not None:
             x = torch.nn.functional.rms_norm(x, gamma.shape, gamma.to(x.dtype), self.eps)
-        a, b = x.unflatten(2, (-1, 2, self.span)).unbind(3)
+        pairs = x.unflatten(2, (-1, 2, self.span))
+        if flips:
+            cos, sin = (table.view(len(table), 1, -1, 1, self.span) for table in (cos, sin))
+            signs = 2 * torch.arange(2, device=x.device)[:, None] - 1
+            return (pairs * cos + pairs.flip(3) * sin * signs).flatten(2).to(input.dtype)
+        a, b = pairs.unbind(3)
         cos, sin = (table.view(len(table), 1, -1, self.span) for table in (cos, sin))
         return torch.stack([a * cos - b * sin, b * cos + a * sin], 3).flatten(2).to(input.dtype)
+
+    def alternatives(self) -> dict[str, Form]:
+        return {"flipped": functools.partial(self.run, flips=True)}

@@ -5,8 +5,8 @@ import functools
 import torch
 from torch.nn import functional
 
-from bench.peers import Form, Peer
-from bench.peers._tokens import attend, with_each_backend
+from bench.peers import Form, Inputs, Peer
+from bench.peers._tokens import BACKENDS, attend, with_backend
 
 
 class Operator(Peer):
@@ -35,9 +35,19 @@ class Operator(Peer):
         cut = windows.unflatten(1, (self.rows, self.columns)).unflatten(0, (-1, *counts))
         return cut.transpose(2, 3).flatten(3, 4).flatten(1, 2)[:, :h, :w].contiguous()
 
-    def _by_distance(self, table: torch.Tensor, side: int) -> torch.Tensor:
-        places = torch.arange(side, device=table.device)
-        return table[places[:, None] - places + side - 1]
+    def structure(self, inputs: Inputs) -> None:
+        """The bias is then about as large as the scores."""
+        for name in inputs.keys() & {"rel_h", "rel_w"}:
+            inputs[name] *= 0.1
+
+    def convert(self, inputs: Inputs) -> Inputs:
+        """A table becomes [query's place, key's place, width]."""
+        converted = dict(inputs)
+        for name, side in (("rel_h", self.rows), ("rel_w", self.columns)):
+            if name in inputs:
+                places = torch.arange(side, device=inputs[name].device)
+                converted[name] = inputs[name][places[:, None] - places + side - 1]
+        return converted
 
     def _with_columns(
         self, qkv: list[torch.Tensor], down: torch.Tensor, across: torch.Tensor
@@ -60,13 +70,8 @@ class Operator(Peer):
         if not self.is_relative:
             return self._grid(attend(*qkv, scale=self.scale))
         down, across = (
-            torch.einsum(f"byxhd,{axis}kd->byxhk", cut[0], self._by_distance(table, side)).flatten(
-                1, 2
-            )
-            for axis, table, side in (
-                ("y", given["rel_h"], self.rows),
-                ("x", given["rel_w"], self.columns),
-            )
+            torch.einsum(f"byxhd,{axis}kd->byxhk", cut[0], given[table]).flatten(1, 2)
+            for axis, table in (("y", "rel_h"), ("x", "rel_w"))
         )
         if as_columns:
             return self._grid(self._with_columns(qkv, down, across))
@@ -74,4 +79,16 @@ class Operator(Peer):
         return self._grid(attend(*qkv, attn_mask=mask, scale=self.scale))
 
     def alternatives(self) -> dict[str, Form]:
-        return with_each_backend(functools.partial(self.run, as_columns=True))
+        if self.device != "cuda":
+            return {}
+        if not self.is_relative:
+            return {name: with_backend(self.run, name) for name in BACKENDS}
+        columns = functools.partial(self.run, as_columns=True)
+        return {
+            "mask": with_backend(self.run, "efficient"),
+            "columns": with_backend(columns, "cudnn"),
+        }
+
+    def compiled_forms(self) -> dict[str, Form]:
+        """On CUDA, `run` is one of the others."""
+        return {name: form for name, form in self.forms().items() if name or self.device != "cuda"}
