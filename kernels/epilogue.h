@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/activation.h"
+#include "kernels/addend.h"
 
 // It is rounded to the matrix's dtype before use, so clipping adds no rounding of its own.
 typedef struct vo_bound {
@@ -15,9 +16,21 @@ typedef struct vo_clip {
     vo_bound low, high;
 } vo_clip;
 
-// clip(act(sum + bias))
+// clip(act(sum + bias)), or with a gate act(clip(first)) * clip(second), where both have a bias.
+// The gain multiplies that, and the addend joins the sum or the product.
 typedef struct vo_epilogue {
     const void *bias; // or NULL
     visops_activation act;
     vo_clip clip;
+    // Whether each column has two sums. The weights, the bias and the bounds of all the first ones
+    // come before those of the second.
+    bool gates;
+    visops_add add;
+    const void *gain; // or NULL
+    vo_repeated_rows addend;
 } vo_epilogue;
+
+// Whether the result meets another value, so that it cannot be clipped after its rounding.
+VO_INLINE bool vo_epilogue_combines(const vo_epilogue *epilogue) {
+    return epilogue->gates || epilogue->add || epilogue->gain;
+}

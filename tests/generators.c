@@ -38,8 +38,11 @@ static const char *draw_dtype(vo_random *random, unsigned allowed) {
 
 // Not every value of these goes with the other options: pitches need NHWC, for one.
 static bool is_conditional(const vo_field *field) {
-    return !strcmp(field->name, "sum") || !strcmp(field->name, "pitched") ||
-           !strcmp(field->name, "weight_dtype");
+    static const char *const names[] = {"sum", "pitched", "weight_dtype", "gain", "gate"};
+    for (int i = 0; i < VO_COUNT(names); i++)
+        if (!strcmp(field->name, names[i]))
+            return true;
+    return false;
 }
 
 static void draw_option(const vo_field *field, vo_random *random, vo_text *line) {

@@ -302,8 +302,8 @@ static void a_weight_of_more_axes_is_taken_flattened(void **state) {
 static void the_generic_entry_checks_its_list(void **state) {
     (void)state;
     visops_args args = VISOPS_ARGS_INIT;
-    args.tensor_count = 9;
-    assert_invalid(visops_run(call.plan, &args), "tensor_count is 9, but linear has 8 operands");
+    args.tensor_count = 11;
+    assert_invalid(visops_run(call.plan, &args), "tensor_count is 11, but linear has 10 operands");
     args.tensor_count = -1;
     assert_invalid(visops_run(call.plan, &args), "tensor_count is -1");
     args.tensor_count = 1;

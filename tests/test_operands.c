@@ -136,10 +136,12 @@ static void check_overlaps_of(test_call *c, int output, char *room) {
     const unsigned replaceable = vo_replaceable_operands(op, output);
     assert_int_equal(!replaceable, !op->operands[output].in_place_of);
     const int replaced = replaceable ? __builtin_ctz(replaceable) : -1;
-    for (int i = 0; i < output; i++) {
-        if (c->plan->operands[i].role == VISOPS_UNUSED)
+    const bool runs_in_place = replaced >= 0 && c->plan->operands[replaced].role != VISOPS_UNUSED;
+    for (int i = 0; i < c->plan->operand_count; i++) {
+        const visops_role role = c->plan->operands[i].role;
+        if (role == VISOPS_UNUSED || (role == VISOPS_OUTPUT && i >= output))
             continue;
-        const char *words = format("overlaps %s", op->operands[i].name);
+        const char *words = format("overlaps %s", op->operands[i < output ? i : output].name);
         const int64_t bytes = vo_tensor_bytes(&c->bound.tensors[output]);
         const bool may_replace = replaceable >> i & 1;
         for (int distance = 0; distance <= 16 && distance < bytes; distance += 16) {
@@ -149,7 +151,7 @@ static void check_overlaps_of(test_call *c, int output, char *room) {
                           may_replace && !distance ? VISOPS_OK : VISOPS_INVALID_ARGUMENT, words);
             rebind_call(c);
         }
-        if (replaced < 0 || may_replace)
+        if (!runs_in_place || may_replace)
             continue;
         // Running in place exempts no other operand.
         c->bound.tensors[i].data = c->bound.tensors[output].data = c->bound.tensors[replaced].data =

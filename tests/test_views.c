@@ -28,10 +28,17 @@ static visops_tensor floats(const void *data, int rank, const int64_t *shape) {
     return visops_dense(data, VISOPS_F32, rank, shape);
 }
 
-// The first operand, the last, and `weight` as the second if there is one.
+static int last_output(void) {
+    int operand = plan->operand_count - 1;
+    while (plan->operands[operand].role != VISOPS_OUTPUT)
+        operand--;
+    return operand;
+}
+
+// The first operand, the last output, and `weight` as the second if there is one.
 static visops_status run(visops_tensor first, const visops_tensor *weight, visops_tensor last) {
     const visops_tensor *tensors[VO_MAX_OPERANDS] = {&first, weight};
-    tensors[plan->operand_count - 1] = &last;
+    tensors[last_output()] = &last;
     return visops_run(plan, &(visops_args){.struct_size = sizeof(visops_args),
                                            .workspace = typed_workspace,
                                            .workspace_size = sizeof typed_workspace,
@@ -52,7 +59,7 @@ static void assert_output_for(visops_tensor input, visops_tensor expected) {
     const visops_args args = {.struct_size = sizeof args,
                               .tensors = (const visops_tensor *[]){&input},
                               .tensor_count = 1};
-    assert_ok(visops_describe_output(plan, &args, plan->operand_count - 1, &output));
+    assert_ok(visops_describe_output(plan, &args, last_output(), &output));
     assert_memory_equal(&output, &expected, sizeof output);
 }
 
@@ -238,13 +245,13 @@ static void views_overlap_just_where_they_share_a_byte(void **state) {
 static const vo_variant *sound_variant;
 
 static visops_status run_into_a_gap(const vo_kernel *kernel, const vo_call *call) {
-    ((float *)call->data[plan->operand_count - 1])[4] = 0;
+    ((float *)call->data[last_output()])[4] = 0;
     return sound_variant->run(kernel, call);
 }
 
 static visops_status run_on_a_gap(const vo_kernel *kernel, const vo_call *call) {
     VO_TRY(sound_variant->run(kernel, call));
-    *(float *)call->data[plan->operand_count - 1] += 0 * ((const float *)call->data[0])[8];
+    *(float *)call->data[last_output()] += 0 * ((const float *)call->data[0])[8];
     return VISOPS_OK;
 }
 

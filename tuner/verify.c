@@ -234,8 +234,8 @@ static visops_status inspect(inspection *in) {
     REPORT(in->fault, "%s", in->wrong_value.data);
     for (int i = 0; i < in->fixture->operand_count && !in->fault.length; i++) {
         const visops_tensor *host = in->fixture->host;
-        for (int k = 0; k < i && vo_is_output(in->fixture, i) && !in->wrong_value.length; k++)
-            if (in->plan->replaceable[i] >> k & 1 && host[k].data &&
+        for (int k = 0; k < in->fixture->operand_count && !in->wrong_value.length; k++)
+            if (vo_is_output(in->fixture, i) && in->plan->replaceable[i] >> k & 1 && host[k].data &&
                 vo_tensor_elements(&host[i]) == vo_tensor_elements(&host[k]))
                 VO_TRY(check_in_place(in, i, k));
         if (in->wrong_value.length)

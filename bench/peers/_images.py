@@ -17,3 +17,5 @@ ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "sigmoid": torch.sigmoid,
     "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
 }
+# For an input, or a slice, which the in-place forms would overwrite or leave strided.
+OUT_OF_PLACE = ACTIVATIONS | {"relu": torch.relu, "silu": functional.silu}

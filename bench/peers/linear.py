@@ -1,15 +1,18 @@
 """The linear layer, on cuBLAS or PyTorch's CPU BLAS, with the clips as Gemma writes them."""
 
+from typing import Any
+
 import torch
 from torch.nn import functional
 
 from bench.peers import Inputs, Peer
-from bench.peers._images import ACTIVATIONS
+from bench.peers._images import ACTIVATIONS, OUT_OF_PLACE
 
 
 class Operator(Peer):
     def __init__(self, keys: dict[str, str]) -> None:
-        self.activate = ACTIVATIONS[keys["act"]]
+        self.activate = (OUT_OF_PLACE if keys["gate"] == "1" else ACTIVATIONS)[keys["act"]]
+        self.add, self.gates = keys["add"], keys["gate"] == "1"
         self.spread = int(keys["in"]) ** 0.5
 
     def structure(self, inputs: Inputs) -> None:
@@ -24,9 +27,19 @@ class Operator(Peer):
         input: torch.Tensor,
         weight: torch.Tensor,
         bias: torch.Tensor | None = None,
+        addend: Any = None,
+        gain: torch.Tensor | None = None,
         **bounds: torch.Tensor,
     ) -> torch.Tensor:
         def clip(x: torch.Tensor, side: str) -> torch.Tensor:
             return torch.clamp(x, bounds[f"{side}_min"], bounds[f"{side}_max"]) if bounds else x
 
-        return clip(self.activate(functional.linear(clip(input, "input"), weight, bias)), "output")
+        sums = functional.linear(clip(input, "input"), weight, bias)
+        if self.gates:
+            first, second = clip(sums, "output").chunk(2, -1)
+            result = self.activate(first) * second
+        else:
+            result = clip(self.activate(sums + addend if self.add == "before" else sums), "output")
+        if gain is not None:
+            result = result * gain
+        return result + addend if self.add == "after" else result

@@ -1,11 +1,13 @@
 /* A linear layer with clips: input [rows, in], weight [out, in], bias [out] -> output [rows, out],
  * where output = clip(act(clip(input) * weight^T + bias)), summed in f32 and rounded once.
+ * That result may be multiplied by gain [out], and addend [rows, out] added.
  * The rows may have any axes, as in [batch, tokens, in].
  * A contiguous weight [out, ...] whose other extents multiply to `in` serves too. */
 #ifndef VISOPS_LINEAR_H
 #define VISOPS_LINEAR_H
 
 #include "visops/activation.h"
+#include "visops/addend.h"
 #include "visops/checkpoint.h"
 #include "visops/plan.h"
 
@@ -18,9 +20,13 @@ typedef struct visops_linear_desc {
     int32_t bias;       /* 1 takes `bias` */
     int32_t clip;       /* 1 takes the four bounds */
     visops_activation act;
-    int32_t pitched;           /* 1 takes an input and an output with gaps between their rows */
+    int32_t pitched;           /* 1 takes gaps between the rows of input, output and addend */
     visops_dtype weight_dtype; /* by default `dtype`; with f32, also f16 or bf16 */
-    int32_t reserved;          /* 0 */
+    visops_add add;            /* takes `addend`: before the activation, or after all else */
+    int32_t gain;              /* 1 takes `gain`, which multiplies the result */
+    /* With 1, the weight, the bias and the output's bounds have 2 * out rows. Each half of the sums
+     * is clipped, and the result is act(first half) * second half. */
+    int32_t gate;
 } visops_linear_desc;
 
 /* The fields up to `packed`, and `threads`, are those of visops_args. */
@@ -37,16 +43,21 @@ typedef struct visops_linear_args {
     const visops_tensor *input_min, *input_max, *output_min, *output_max;
     const visops_tensor *output;
     const visops_threads *threads;
+    const visops_tensor *addend; /* NULL without `add`; it may be the output */
+    const visops_tensor *gain;   /* NULL without `gain`; in `dtype`, and never packed */
 } visops_linear_args;
 
 /* clang-format off */
 #define VISOPS_LINEAR_DESC_INIT \
-    {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0, 0, 0}
-#define VISOPS_LINEAR_ARGS_INIT {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0, 0, \
+     VISOPS_ADD_NONE, 0, 0}
+#define VISOPS_LINEAR_ARGS_INIT \
+    {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* Sets `dtype`, `in`, `out`, `bias` and `clip` from what the checkpoint holds under `prefix`, by
- * the names of visops_linear_bind. The other fields stay, and on a failure all do. */
+ * the names of visops_linear_bind. With `gate`, `out` is half of the weight's rows. The other
+ * fields stay, and on a failure all do. */
 VISOPS_API visops_status visops_linear_look_up(const visops_checkpoint *checkpoint,
                                                const char *prefix, visops_linear_desc *desc);
 VISOPS_API visops_status visops_linear_select(visops_context *context,

@@ -21,7 +21,7 @@ static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
     scratch buffers;
     buffers.a = VO_CARVE(arena, float, blocks->mc * blocks->kc);
     buffers.b = VO_CARVE(arena, float, NR * blocks->kc);
-    buffers.c = VO_CARVE(arena, float, c_columns * blocks->mc);
+    buffers.c = VO_CARVE(arena, float, blocks->halves *c_columns * blocks->mc);
     buffers.a_bounds = VO_CARVE(arena, limits, blocks->kc / VO_LANES);
     return buffers;
 }
@@ -100,28 +100,31 @@ typedef struct b_panel {
 
 // A panel that serves many rows is widened once, into `buffer`. Packed or not, the weights take the
 // same microkernel, as another may give a NaN the other sign.
-static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, int64_t column, range ks,
+static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, panel_place at, range ks,
                            void *buffer) {
     const visops_dtype dtype = rows <= FEW_ROWS ? gemm->weight_dtype : VISOPS_F32;
     const int64_t count = ks.count * NR, size = vo_element_bytes(gemm->weight_dtype);
     if (!gemm->packed) {
-        vo_gemm_pack_b(gemm, column, ks, dtype, buffer);
+        vo_gemm_pack_b(gemm, at, ks, dtype, buffer);
         return (b_panel){dtype, buffer, buffer, count * size};
     }
-    const char *data =
-        (const char *)gemm->packed + (column * padded_k(gemm) + ks.first * NR) * size;
-    const char *next = column + NR < gemm->n ? data + NR * padded_k(gemm) * size : data;
+    const int64_t panel = at.column * halves_of(gemm) + (int64_t)at.half * NR;
+    const char *data = (const char *)gemm->packed + (panel * padded_k(gemm) + ks.first * NR) * size;
+    const bool has_next = at.column + NR < gemm->n || at.half + 1 < halves_of(gemm);
+    const char *next = has_next ? data + NR * padded_k(gemm) * size : data;
     if (dtype == gemm->weight_dtype)
         return (b_panel){dtype, data, next, count * size};
     vo_widen_vectors(gemm->weight_dtype, data, count, buffer);
     return (b_panel){dtype, buffer, next, count * size};
 }
 
-// The packed block of A times one panel of B, into the tiles at `c`.
-static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range rows, int64_t column,
+// The packed block of A times one panel of B, into the tiles at `c`. Those of a gate's halves lie
+// there by turns.
+static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range rows, panel_place at,
                            range ks, float *c) {
-    const bool is_last = ks.first + ks.count == padded_k(gemm);
-    const b_panel b = fetch_panel(gemm, rows.count, column, ks, buffers->b);
+    const int64_t column = at.column, halves = halves_of(gemm);
+    const bool is_last = ks.first + ks.count == padded_k(gemm) && at.half == halves - 1;
+    const b_panel b = fetch_panel(gemm, rows.count, at, ks, buffers->b);
     epilogue_vectors vectors;
     if (is_last)
         load_epilogue(gemm, column, &vectors);
@@ -130,9 +133,10 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range ro
         const range tile_rows = {rows.first + row, vo_min(MR, rows.count - row)};
         if (is_last)
             prefetch_output(gemm, tile_rows, column);
+        float *tiles = c + halves * row * NR;
         const tile_operands t = {.a = buffers->a + row * ks.count,
                                  .b = b.data,
-                                 .c = c + row * NR,
+                                 .c = tiles + (int64_t)at.half * TILE_FLOATS,
                                  .k = ks.count,
                                  .adds = ks.first > 0,
                                  .next_b = b.next + prefetched};
@@ -142,8 +146,7 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range ro
             multiply_widening(b.dtype, tile_rows.count, &t);
         prefetched = vo_min(prefetched + prefetched_by_tile, b.next_bytes - prefetched_by_tile);
         if (is_last)
-            VO_WITH_CONSTANT_DTYPE(output_dtype(gemm),
-                                   write_tile_as(DTYPE, gemm, t.c, &vectors, tile_rows, column));
+            write_tile(gemm, tiles, &vectors, tile_rows, column);
     }
 }
 
@@ -163,14 +166,16 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
     const int64_t m_blocks = vo_ceil_div(gemm->m, blocks->mc);
     const int64_t row = task % m_blocks * blocks->mc, column = task / m_blocks * blocks->nc;
     const range rows = {row, vo_min(blocks->mc, gemm->m - row)};
-    const int64_t kept_rows = blocks->keeps_c ? blocks->mc : 0;
+    const int64_t kept_rows = blocks->keeps_c ? blocks->halves * blocks->mc : 0;
 
     // If K is 0, one pass still writes the zeros.
     for (int64_t k = 0; k < vo_max(gemm->k, 1); k += blocks->kc) {
         const range ks = {k, vo_min(blocks->kc, padded_k(gemm) - k)};
         vo_gemm_pack_a(gemm, rows, ks, buffers.a_bounds, buffers.a);
         for (int64_t j = 0; j < vo_min(blocks->nc, gemm->n - column); j += NR)
-            multiply_panel(gemm, &buffers, rows, column + j, ks, buffers.c + j * kept_rows);
+            for (int half = 0; half < blocks->halves; half++)
+                multiply_panel(gemm, &buffers, rows, (panel_place){column + j, half}, ks,
+                               buffers.c + j * kept_rows);
     }
 }
 

@@ -1,5 +1,6 @@
 // The CPU's GEMM: output [m, n] = epilogue(clip(input [m, k]) * weight [n, k]^T), accumulated in
-// f32. Of all that can be chosen, only the blocks' `kc` changes its bits.
+// f32. Of all that can be chosen, only the blocks' `kc` changes its bits. With a gate, the weight
+// has two halves of n rows.
 #pragma once
 
 #include "arch/simd.h"
@@ -9,6 +10,7 @@
 typedef struct vo_gemm_blocks {
     int64_t mc, nc, kc;
     bool keeps_c; // from one block of K to the next; else all panels of B share their tiles
+    int halves;   // of the weight, each with tiles of its own
 } vo_gemm_blocks;
 
 typedef struct vo_gemm {

@@ -14,7 +14,8 @@ static int64_t choose_nc(const vo_gemm *gemm, int64_t mc, int threads) {
     const int64_t m_blocks = vo_ceil_div(vo_max(gemm->m, 1), mc);
     const int64_t n_blocks =
         threads > 1 ? vo_ceil_div((int64_t)TASKS_PER_THREAD * threads, m_blocks) : 1;
-    return even_block(gemm->n, vo_clamp(gemm->n / n_blocks, MIN_NC, MAX_NC), NR);
+    const int halves = halves_of(gemm);
+    return even_block(gemm->n, vo_clamp(gemm->n / n_blocks, MIN_NC / halves, MAX_NC / halves), NR);
 }
 
 vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int kc, int l2_percent) {
@@ -25,6 +26,7 @@ vo_gemm_blocks vo_gemm_block(const vo_gemm *gemm, const vo_device *device, int k
     const int64_t rows = bytes / (blocks.kc * (int64_t)sizeof(float));
     blocks.mc = even_block(gemm->m, vo_min(rows, MAX_MC), MR);
     blocks.nc = choose_nc(gemm, blocks.mc, device->threads);
+    blocks.halves = halves_of(gemm);
     blocks.keeps_c = gemm->k > blocks.kc;
     return blocks;
 }

@@ -25,12 +25,12 @@ void vo_gemm_pack_a(const vo_gemm *gemm, range rows, range ks, limits *bounds, f
         pack_a_as(DTYPE, gemm, rows, ks, gemm->input_clip.low.data ? bounds : NULL, panels));
 }
 
-VO_INLINE void pack_b_as(visops_dtype dtype, const vo_gemm *gemm, int64_t column, range ks,
+VO_INLINE void pack_b_as(visops_dtype dtype, const vo_gemm *gemm, panel_place at, range ks,
                          visops_dtype panel_dtype, void *panel) {
-    for (int64_t j = 0; j < NR_VECTORS; j++, column += VO_LANES) {
+    for (int64_t j = 0, column = at.column; j < NR_VECTORS; j++, column += VO_LANES) {
         const vo_panel_source from = {.dtype = dtype,
                                       .data = gemm->weight,
-                                      .first = column * gemm->k + ks.first,
+                                      .first = (at.half * gemm->n + column) * gemm->k + ks.first,
                                       .row_stride = gemm->k,
                                       .rows = gemm->n - column,
                                       .k = vo_min(ks.count, gemm->k - ks.first)};
@@ -38,14 +38,13 @@ VO_INLINE void pack_b_as(visops_dtype dtype, const vo_gemm *gemm, int64_t column
     }
 }
 
-void vo_gemm_pack_b(const vo_gemm *gemm, int64_t column, range ks, visops_dtype dtype,
+void vo_gemm_pack_b(const vo_gemm *gemm, panel_place at, range ks, visops_dtype dtype,
                     void *panel) {
     if (dtype == VISOPS_F32)
         VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype,
-                               pack_b_as(DTYPE, gemm, column, ks, VISOPS_F32, panel));
+                               pack_b_as(DTYPE, gemm, at, ks, VISOPS_F32, panel));
     else
-        VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype,
-                               pack_b_as(DTYPE, gemm, column, ks, DTYPE, panel));
+        VO_WITH_CONSTANT_DTYPE(gemm->weight_dtype, pack_b_as(DTYPE, gemm, at, ks, DTYPE, panel));
 }
 
 VO_INLINE void widen_as(visops_dtype dtype, const void *from, int64_t count, float *to) {
@@ -58,7 +57,8 @@ void vo_widen_vectors(visops_dtype dtype, const void *from, int64_t count, float
 }
 
 int64_t vo_gemm_packed_bytes(const vo_gemm *gemm) {
-    return vo_round_up(gemm->n, NR) * padded_k(gemm) * vo_element_bytes(gemm->weight_dtype);
+    return halves_of(gemm) * vo_round_up(gemm->n, NR) * padded_k(gemm) *
+           vo_element_bytes(gemm->weight_dtype);
 }
 
 typedef struct job {
@@ -72,10 +72,12 @@ static void pack_panel(const void *argument, int64_t panel, int worker) {
     const vo_gemm *gemm = work->gemm;
     const range ks = {0, padded_k(gemm)};
     char *to = work->panels + panel * NR * ks.count * vo_element_bytes(gemm->weight_dtype);
-    vo_gemm_pack_b(gemm, panel * NR, ks, gemm->weight_dtype, to);
+    const panel_place at = {panel / halves_of(gemm) * NR, (int)(panel % halves_of(gemm))};
+    vo_gemm_pack_b(gemm, at, ks, gemm->weight_dtype, to);
 }
 
 void vo_gemm_pack(const vo_gemm *gemm, const vo_device *device, void *packed) {
     const job work = {gemm, packed};
-    vo_parallel(device, device->threads, vo_ceil_div(gemm->n, NR), pack_panel, &work);
+    vo_parallel(device, device->threads, halves_of(gemm) * vo_ceil_div(gemm->n, NR), pack_panel,
+                &work);
 }

@@ -14,6 +14,10 @@ __device__ __forceinline__ T bound_at(const vo_bound &bound, int64_t column) {
                         : static_cast<const T *>(bound.data)[index];
 }
 
+__device__ __forceinline__ float clip_between(float x, float low, float high) {
+    return -max_or_nan(-max_or_nan(x, low), -high);
+}
+
 // The bounds of the elements in one word.
 template <typename T>
 struct Limits {
@@ -61,8 +65,8 @@ struct Limits {
 
     __device__ __forceinline__ uint32_t operator()(uint32_t word) const {
         if constexpr (std::is_same_v<T, float>) {
-            const float raised = max_or_nan(__uint_as_float(word), __uint_as_float(low));
-            return __float_as_uint(-max_or_nan(-raised, -__uint_as_float(high)));
+            return __float_as_uint(
+                clip_between(__uint_as_float(word), __uint_as_float(low), __uint_as_float(high)));
         } else {
             using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
             return bit_cast<uint32_t>(__hmin2_nan(
@@ -101,9 +105,9 @@ struct UniformLimits {
 // For kernels that take one element at a time.
 template <typename T>
 __device__ __forceinline__ float clipped(const vo_clip &clip, int64_t column, float x) {
-    return !clip.low.data ? x
-                          : -max_or_nan(-max_or_nan(x, bound_at<T>(clip.low, column)),
-                                        -float(bound_at<T>(clip.high, column)));
+    return !clip.low.data
+               ? x
+               : clip_between(x, bound_at<T>(clip.low, column), bound_at<T>(clip.high, column));
 }
 
 } // namespace vo

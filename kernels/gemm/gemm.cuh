@@ -2,8 +2,9 @@
 //
 //     output [M, N] = clip(act(clip(A [M, K]) * B [N, K]^T + bias))
 //
-// Each launcher proposes values for its knobs. `prepare` also sets the kernel's guarantee, and
-// later calls may have a smaller M.
+// Its epilogue may also have a gate, for which B has 2 N rows, a gain and an addend. Each launcher
+// proposes values for its knobs. `prepare` also sets the kernel's guarantee, and later calls may
+// have a smaller M.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
@@ -29,7 +30,9 @@ struct GemmShape {
     int64_t m, n, k;
     visops_activation act;
     bool clips_a;
+    bool combines, gates; // as its epilogue
 
+    int halves() const { return gates ? 2 : 1; }
     int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }
 };
 

@@ -37,19 +37,33 @@ struct Problem {
     Scheduler scheduler;
     int m, n, k;
     Matrix a, b;
+    int64_t b_step; // from one of a tile's rows to the next, on average where halves take turns
     vo_clip a_clip;
     vo_epilogue epilogue;
+    bool combines;         // by vo_epilogue_combines
+    bool is_residual;      // it has no step but the gain and an addend after it
+    bool addend_has_packs; // its rows start and end on 16 bytes
+    ExactDivisor<int> addend_period;
     Output output;
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
-          a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue),
-          output(gemm.output, gemm.shape) {}
+          a(gemm.a), b(gemm.b), b_step(b.pitch / gemm.shape.halves()), a_clip(gemm.a_clip),
+          epilogue(gemm.epilogue), combines(vo_epilogue_combines(&epilogue)),
+          addend_period(epilogue.add ? int(epilogue.addend.count) : 1),
+          output(gemm.output, gemm.shape) {
+        const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
+                               (epilogue.addend.pitch | n) * visops_dtype_size(gemm.shape.dtype);
+        is_residual = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;
+        if (is_residual && epilogue.add)
+            epilogue.add = VISOPS_ADD_AFTER;
+        addend_has_packs = epilogue.add && bits % 16 == 0;
+    }
 };
 
 inline visops_status accept(const GemmShape &shape) {
     // Split weights have two rows for each column.
-    const int64_t n = shape.dtype == VISOPS_F32 ? 2 * shape.n : shape.n;
+    const int64_t n = shape.halves() * (shape.dtype == VISOPS_F32 ? 2 * shape.n : shape.n);
     if (!shape.m || !n || !shape.k)
         return vo_decline("it takes no empty matrix");
     if (vo_max(shape.m, vo_max(n, shape.k)) > INT32_MAX - 1024 || shape.m * n > INT64_C(1) << 38)

@@ -7,13 +7,17 @@
 namespace vo::gemm {
 
 // Its rows hold high parts and second parts by turns, 8 of each. Among 16 columns of the output,
-// they are in the order that gives each lane four neighbours.
+// they are in the order that gives each lane four neighbours. Each half of a gate is padded to 16.
 constexpr int kPartRows = 8, kPermutedColumns = 16;
 
 template <typename Math>
 struct SplitWeights {
     static constexpr int kRun = 4;
     static constexpr bool kPadsBias = true; // to whole runs
+
+    __device__ static int second_half(int n) {
+        return (n + kPermutedColumns - 1) & -kPermutedColumns;
+    }
 
     __device__ static void put(uint32_t *data, int64_t pitch, int64_t column, int64_t k, float w) {
         const auto parts = packed_parts_of<Math>(__float_as_uint(w));

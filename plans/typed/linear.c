@@ -23,9 +23,11 @@ visops_status visops_linear_look_up(const visops_checkpoint *checkpoint, const c
             weight->shape[axis] >= 0 && !__builtin_mul_overflow(in, weight->shape[axis], &in);
     if (!is_matrix)
         return vo_invalid("'%s' has no shape that flattens to [out, in]", name);
+    if (known.gate && weight->shape[0] % 2)
+        return vo_invalid("'%s' has an odd count of rows, but gate=1 takes two halves", name);
     desc->dtype = weight->dtype;
     desc->in = in;
-    desc->out = weight->shape[0];
+    desc->out = weight->shape[0] / (known.gate ? 2 : 1);
     desc->bias = stored[LINEAR_BIAS].tensor != NULL;
     desc->clip = stored[LINEAR_INPUT_MIN].tensor != NULL;
     return VISOPS_OK;

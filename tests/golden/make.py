@@ -480,6 +480,25 @@ def row_cases() -> Iterator[Case]:
     )
 
 
+def fused_linear_cases() -> Iterator[Case]:
+    x, weight, bias, gain, addend = draw(3, 5), draw(4, 5), draw(4), draw(2) / 16, draw(3, 2)
+    line, sums = "linear dtype=f16 rows=3 in=5 out=2", functional.linear(x, weight, bias)
+    first, second = sums.chunk(2, -1)
+    yield unscaled_case(
+        f"{line} bias=1 act=quick_gelu gate=1 add=after gain=1",
+        input=x,
+        weight=weight,
+        bias=bias,
+        gain=gain,
+        addend=addend,
+        output=addend + gain * first * torch.sigmoid(1.702 * first) * second,
+    )
+    output = torch.sigmoid(functional.linear(x, weight[:2]) + addend)
+    yield unscaled_case(
+        f"{line} act=sigmoid add=before", input=x, weight=weight[:2], addend=addend, output=output
+    )
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -500,6 +519,7 @@ def cases() -> Iterator[Case]:
     yield from detection_cases()
     for more in (resample_cases, attention_cases, window_cases, rope_cases, row_cases):
         yield from more()
+    yield from fused_linear_cases()
 
 
 def main() -> None:

@@ -23,6 +23,15 @@ static void linear_in_every_dtype(void **state) {
         "rows=1 in=64 out=600 act=gelu_tanh",
         "rows=500 in=24 out=40 bias=1 clip=1 align=1",
         "rows=70 in=128 out=96 bias=1 math=tf32 deterministic=0",
+        "rows=270 in=520 out=392 bias=1 add=after gain=1",
+        "rows=130 in=264 out=136 bias=1 act=gelu add=before",
+        "rows=130 in=264 out=328 clip=1 act=quick_gelu add=after",
+        "rows=37 in=301 out=135 bias=1 clip=1 act=sigmoid add=before",
+        "rows=66 in=256 out=300 gain=1",
+        "rows=270 in=520 out=392 bias=1 act=silu gate=1",
+        "rows=130 in=264 out=200 bias=1 clip=1 act=gelu_tanh gate=1 add=after gain=1",
+        "rows=37 in=301 out=135 bias=1 act=sigmoid gate=1 add=after align=1",
+        "rows=66 in=256 out=20 gate=1 math=tf32",
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)
         check_in_float_dtypes(&(kernel_case){.line = format("linear %s", shapes[i])});
@@ -91,7 +100,106 @@ static void linear_of_many_tiles(void **state) {
     check_line("linear dtype=bf16 rows=2300 in=680 out=2520 clip=1");
 }
 
+static void linear_combines_many_tiles(void **state) {
+    (void)state;
+    if (!on_cuda())
+        skip();
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=2300 in=680 out=2520 bias=1 add=after gain=1"});
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=2100 in=520 out=2312 bias=1 act=silu gate=1"});
+    check_line("linear dtype=bf16 rows=9001 in=72 out=1202 clip=1 act=relu gate=1 add=after");
+}
+
 // ---- Corners
+
+static void keep_rows_of_the_addend(vo_fixture *fixture, const void *count) {
+    fixture->host[LINEAR_ADDEND].shape[0] = *(const int *)count;
+}
+
+static void an_addend_with_fewer_rows_repeats(void **state) {
+    (void)state;
+    static const int counts[] = {1, 3, 50};
+    static const char *const shapes[] = {"out=136 add=after", "out=75 act=relu add=before",
+                                         "out=72 gate=1 add=after pitched=1"};
+    for (int i = 0; i < 3 * VO_COUNT(counts); i++)
+        check_in_float_dtypes(
+            &(kernel_case){.line = format("linear rows=150 in=256 %s", shapes[i % 3]),
+                           .arrange = keep_rows_of_the_addend,
+                           .detail = &counts[i / 3],
+                           .sparse = true});
+}
+
+// With the output's pitch it also runs in place.
+static void an_addend_has_a_pitch_and_an_address_of_its_own(void **state) {
+    (void)state;
+    static const int gaps[] = {VO_NO_GAP, 1, 8};
+    for (int i = 0; i < 2 * VO_COUNT(gaps); i++) {
+        check_in_float_dtypes(&(kernel_case){
+            .line = format("linear rows=70 in=264 out=136 add=after gain=1 pitched=1 align=%d",
+                           i % 2 ? 1 : 16),
+            .gaps = {[LINEAR_OUTPUT] = 1, [LINEAR_ADDEND] = gaps[i / 2]},
+            .shifts = {[LINEAR_ADDEND] = i % 2 * (i - 2), [LINEAR_GAIN] = i % 2},
+            .sparse = true});
+    }
+}
+
+// The sum is 257 or 2049, which the dtype cannot hold.
+static void the_addend_comes_before_rounding(void **state) {
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        const double large = i % 2 ? 2048 : 256;
+        check_kernels(
+            &(kernel_case){.line = format("linear dtype=%s rows=1 in=2 out=1 add=%s",
+                                          i % 2 ? "f16" : "bf16", i / 2 ? "after" : "before"),
+                           VALUES(LINEAR_INPUT, large, 1),
+                           VALUES(LINEAR_WEIGHT, 1, 1),
+                           VALUES(LINEAR_ADDEND, -large),
+                           VALUES(LINEAR_OUTPUT, 1)});
+    }
+}
+
+#define SUMS_OF_MINUS_2_AND_6                                                                      \
+    VALUES(LINEAR_INPUT, 2), VALUES(LINEAR_WEIGHT, -1, 3), VALUES(LINEAR_INPUT_MIN, -9),           \
+        VALUES(LINEAR_INPUT_MAX, 9)
+
+static void an_addend_comes_before_the_activation_or_last(void **state) {
+    (void)state;
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=1 in=1 out=2 clip=1 act=relu add=before",
+                       SUMS_OF_MINUS_2_AND_6,
+                       VALUES(LINEAR_OUTPUT_MIN, -9),
+                       VALUES(LINEAR_OUTPUT_MAX, 5),
+                       VALUES(LINEAR_ADDEND, 3, 1),
+                       VALUES(LINEAR_OUTPUT, 1, 5)});
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=1 in=1 out=2 clip=1 act=relu add=after gain=1",
+                       SUMS_OF_MINUS_2_AND_6,
+                       VALUES(LINEAR_OUTPUT_MIN, -9),
+                       VALUES(LINEAR_OUTPUT_MAX, 5),
+                       VALUES(LINEAR_GAIN, 7, -2),
+                       VALUES(LINEAR_ADDEND, 3, 1),
+                       VALUES(LINEAR_OUTPUT, 3, -9)});
+}
+
+// Clipped after the activation, the second case's first half would be 0.12.
+static void a_gate_clips_each_half_and_activates_the_first(void **state) {
+    (void)state;
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=1 in=1 out=1 bias=1 clip=1 act=relu gate=1",
+                       SUMS_OF_MINUS_2_AND_6,
+                       VALUES(LINEAR_BIAS, 6, -13),
+                       VALUES(LINEAR_OUTPUT_MIN, -5),
+                       VALUES(LINEAR_OUTPUT_MAX, 3),
+                       VALUES(LINEAR_OUTPUT, -15)});
+    check_in_float_dtypes(
+        &(kernel_case){.line = "linear rows=1 in=1 out=1 clip=1 act=sigmoid gate=1",
+                       SUMS_OF_MINUS_2_AND_6,
+                       VALUES(LINEAR_OUTPUT_MIN, 0),
+                       VALUES(LINEAR_OUTPUT_MAX, 9),
+                       VALUES(LINEAR_OUTPUT, 3),
+                       .tolerance = 1e-6});
+}
 
 // A partial sum of 4097 that is kept in bf16 becomes 4096, and the result 0.
 static void partial_sums_stay_in_f32(void **state) {
@@ -179,11 +287,12 @@ static void any_row_count_up_to_the_maximum(void **state) {
     static const int rows[] = {0, 1, 17, 33, 299};
     static const char *const shapes[] = {"dtype=f32 in=290 out=72 clip=1",
                                          "dtype=bf16 in=2056 out=64",
-                                         "dtype=f16 in=203 out=70 bias=1 clip=1 act=silu"};
-    for (int i = 0; i < 3 * VO_COUNT(rows); i++)
+                                         "dtype=f16 in=203 out=70 bias=1 clip=1 act=silu",
+                                         "dtype=bf16 in=264 out=72 gate=1 add=after"};
+    for (int i = 0; i < 4 * VO_COUNT(rows); i++)
         check_kernels(
-            &(kernel_case){.line = format("linear %s rows=300", shapes[i % 3]),
-                           .live_line = format("linear %s rows=%d", shapes[i % 3], rows[i / 3])});
+            &(kernel_case){.line = format("linear %s rows=300", shapes[i % 4]),
+                           .live_line = format("linear %s rows=%d", shapes[i % 4], rows[i / 4])});
 }
 
 static void every_width(void **state) {
@@ -210,6 +319,7 @@ static void an_empty_sum_is_zero(void **state) {
                                  VALUES(LINEAR_OUTPUT_MIN, -4),
                                  VALUES(LINEAR_OUTPUT_MAX, 4),
                                  VALUES(LINEAR_OUTPUT, -3, 4, -3, 4)});
+    check_line("linear dtype=f16 rows=2 in=0 out=3 bias=1 gate=1 add=after gain=1");
     check_line("linear dtype=f32 rows=2 in=3 out=0 bias=1 clip=1");
 }
 
@@ -274,7 +384,7 @@ static void vary_the_bounds(vo_fixture *fixture, const void *detail) {
     for (int i = 0; i < 4; i++) {
         visops_tensor *bound = &fixture->host[LINEAR_INPUT_MIN + i];
         const double usual = vo_load(bound->dtype, bound->data, 0);
-        bound->shape[0] = !(forms >> i & 1) ? 1 : i < 2 ? desc->in : desc->out;
+        bound->shape[0] = !(forms >> i & 1) ? 1 : i < 2 ? desc->in : linear_sums(desc);
         bound->dtype = forms >> (4 + i) & 1 ? VISOPS_F32 : bound->dtype;
         vo_host_ops.release(bound->data);
         assert_ok(vo_host_ops.allocate(vo_tensor_bytes(bound), &bound->data));
@@ -287,12 +397,14 @@ static void vary_the_bounds(vo_fixture *fixture, const void *detail) {
 static void bounds_may_vary_by_column_and_be_f32(void **state) {
     (void)state;
     static const int forms[] = {0x0f, 0xff, 0xf0, 0x69, 0x36};
-    static const char *const shapes[] = {"rows=70 in=264 out=328 bias=1",
-                                         "rows=9 in=131 out=67 act=gelu align=1"};
-    for (int i = 0; i < 2 * VO_COUNT(forms); i++)
-        check_in_float_dtypes(&(kernel_case){.line = format("linear clip=1 %s", shapes[i % 2]),
+    static const char *const shapes[] = {
+        "rows=70 in=264 out=328 bias=1", "rows=9 in=131 out=67 act=gelu align=1",
+        "rows=70 in=264 out=168 act=silu gate=1", "rows=9 in=256 out=139 add=after"};
+    for (int i = 0; i < 4 * VO_COUNT(forms); i++)
+        check_in_float_dtypes(&(kernel_case){.line = format("linear clip=1 %s", shapes[i % 4]),
                                              .arrange = vary_the_bounds,
-                                             .detail = &forms[i / 2]});
+                                             .detail = &forms[i / 4],
+                                             .sparse = i % 4 >= 2});
 }
 
 static void any_alignment_of_each_operand(void **state) {
@@ -317,7 +429,7 @@ static void bounds_need_no_alignment(void **state) {
 
 static void assert_workspace_within_the_matrices(const visops_plan *plan) {
     const visops_linear_desc *d = linear_desc_of(&plan->problem);
-    const int64_t elements = d->rows * (d->in + d->out) + d->in * d->out;
+    const int64_t elements = d->rows * (d->in + d->out) + d->in * linear_sums(d);
     assert_in_range(visops_plan_workspace_size(plan), 0,
                     elements * vo_dtypes[d->dtype].size + 32 * VO_MIB);
 }
@@ -327,7 +439,9 @@ static void the_workspace_stays_within_the_matrices(void **state) {
     static const char *const lines[] = {"rows=100000 in=1177 out=3 act=gelu",
                                         "rows=100000 in=3 out=1177 act=gelu",
                                         "rows=4888 in=1280 out=3420 act=silu",
-                                        "rows=1 in=9 out=3000001", "rows=5000000 in=1 out=1"};
+                                        "rows=100000 in=3 out=1177 gate=1 add=after",
+                                        "rows=1 in=9 out=3000001",
+                                        "rows=5000000 in=1 out=1"};
     for (int i = 0; i < VO_COUNT(lines); i++) {
         visops_plan **plans = plan_all(format("linear dtype=f16 bias=1 clip=1 %s", lines[i]));
         for (visops_plan **plan = plans; *plan; plan++)
@@ -443,6 +557,12 @@ static void an_infinite_weight_gives_infinities(void **state) {
                   CHANGES(ONE("weight", 100, -INFINITY)));
 }
 
+static void a_gate_keeps_an_infinite_weight_in_its_column(void **state) {
+    (void)state;
+    assert_within(2e-6, "linear dtype=f32 rows=128 in=512 out=40 bias=1 gate=1",
+                  CHANGES(ONE("weight", 45 * 512 + 100, -INFINITY)));
+}
+
 // ---- Typed calls
 
 static void linear_keeps_its_bias_with_the_packed_weight(void **state) {
@@ -471,6 +591,64 @@ static void linear_keeps_its_bias_with_the_packed_weight(void **state) {
     visops_plan_release(plan);
 }
 
+static void linear_adds_in_place_and_finds_the_threads(void **state) {
+    (void)state;
+    enum { OUT = 2 };
+    _Alignas(16) static float x[] = {1, 2}, w[OUT * 2], g[OUT], y[OUT];
+    w[0] = 3, w[1] = 4, g[0] = 2, y[0] = 10, y[1] = 20;
+    visops_plan *plan;
+    visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+    desc.rows = desc.gain = 1;
+    desc.in = 2;
+    desc.out = OUT;
+    desc.add = VISOPS_ADD_BEFORE;
+    assert_invalid(visops_linear_select(test_context, &desc, NULL, &plan),
+                   "gain=1 takes add=after");
+    desc.add = VISOPS_ADD_AFTER;
+    assert_ok(visops_linear_select(test_context, &desc, NULL, &plan));
+    const visops_tensor input = visops_matrix(x, VISOPS_F32, 1, 2), gain = f32_vector(g, OUT);
+    const visops_tensor weight = visops_matrix(w, VISOPS_F32, OUT, 2),
+                        output = visops_matrix(y, VISOPS_F32, 1, OUT);
+    visops_threads threads = VISOPS_THREADS_INIT;
+    visops_linear_args args =
+        ARGS(linear, LINEAR, .input = &input, .weight = &weight, .output = &output,
+             .threads = &threads, .addend = &output, .gain = &gain);
+    assert_ok(visops_linear_run(plan, &args));
+    ASSERT_FLOATS(y, 32, 20);
+    threads.count = -1;
+    assert_invalid(visops_linear_run(plan, &args), "threads has the count -1");
+    args.struct_size = offsetof(visops_linear_args, addend);
+    assert_invalid(visops_linear_run(plan, &args), "addend is missing");
+    visops_plan_release(plan);
+}
+
+// What lies beyond an older caller's descriptor is not read.
+static void linear_takes_a_descriptor_without_gain_and_gate(void **state) {
+    (void)state;
+    visops_plan *plan;
+    visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+    desc.rows = desc.in = desc.out = desc.gain = desc.gate = 1;
+    desc.struct_size = offsetof(visops_linear_desc, gain);
+    assert_ok(visops_linear_select(test_context, &desc, NULL, &plan));
+    assert_string_equal(visops_plan_choice(plan)->problem, "linear dtype=f32 rows=1 in=1 out=1");
+    visops_plan_release(plan);
+}
+
+static void a_gate_has_half_the_rows_of_a_stored_weight(void **state) {
+    (void)state;
+    visops_tensor weight = visops_matrix(NULL, VISOPS_F16, 6, 4);
+    visops_checkpoint checkpoint = VISOPS_CHECKPOINT_INIT;
+    checkpoint.names = (const char *const[]){"up.weight"};
+    checkpoint.tensors = &weight;
+    checkpoint.count = 1;
+    visops_linear_desc desc = VISOPS_LINEAR_DESC_INIT;
+    desc.gate = 1;
+    assert_ok(visops_linear_look_up(&checkpoint, "up", &desc));
+    assert_int_equal(desc.out, 3);
+    weight.shape[0] = 5;
+    assert_invalid(visops_linear_look_up(&checkpoint, "up", &desc), "odd count of rows");
+}
+
 // ---- Record
 
 static void draw_linear(vo_random *random, vo_text *line) {
@@ -487,19 +665,34 @@ static int count_unreachable(const vo_variant *variant, int configurations) {
 const test_record linear_record = {
     .specimens =
         {
+            "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1 add=after gain=1",
             "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1",
             "linear dtype=f32 rows=70 in=300 out=90 bias=1 clip=1",
             "linear dtype=f16 rows=70 in=301 out=90 bias=1 clip=1 act=gelu",
             "linear dtype=f16 rows=150 in=520 out=232 bias=1 act=gelu",
             "linear dtype=bf16 rows=70 in=264 out=200 bias=1 pitched=1",
             "linear dtype=f32 rows=50 in=260 out=44 bias=1 clip=1 pitched=1 weight_dtype=f16",
+            "linear dtype=bf16 rows=150 in=520 out=200 bias=1 act=silu add=after gain=1 gate=1",
+            "linear dtype=f32 rows=70 in=300 out=90 clip=1 act=sigmoid add=after gain=1 gate=1",
         },
     .draw_numbers = draw_linear,
     .random_lines = 30,
-    .mutants = {{"linear rows=64 in=5120 out=3584 bias=1", {{"bias", WHOLE}, {"input", 1}}}},
-    .typed = {TEST(linear_keeps_its_bias_with_the_packed_weight)},
+    .mutants = {{"linear rows=64 in=5120 out=3584 bias=1", {{"bias", WHOLE}, {"input", 1}}},
+                {"linear rows=257 in=768 out=768 bias=1 act=silu gate=1",
+                 {{"bias", WHOLE}, {"input", 1}}},
+                {"linear rows=257 in=3072 out=768 add=after gain=1",
+                 {{"addend", WHOLE}, {"input", 1}}}},
+    .typed = {TEST(linear_keeps_its_bias_with_the_packed_weight),
+              TEST(linear_adds_in_place_and_finds_the_threads),
+              TEST(linear_takes_a_descriptor_without_gain_and_gate),
+              TEST(a_gate_has_half_the_rows_of_a_stored_weight)},
     .corners =
         {
+            TEST(an_addend_with_fewer_rows_repeats),
+            TEST(an_addend_has_a_pitch_and_an_address_of_its_own),
+            TEST(the_addend_comes_before_rounding),
+            TEST(an_addend_comes_before_the_activation_or_last),
+            TEST(a_gate_clips_each_half_and_activates_the_first),
             TEST(partial_sums_stay_in_f32),
             TEST(the_bias_comes_before_rounding),
             TEST(f32_sums_of_one_sign_do_not_drift),
@@ -528,13 +721,16 @@ const test_record linear_record = {
             TEST(linear_with_narrow_weights),
             TEST(a_narrow_weight_may_have_an_f32_bias),
             TEST(linear_of_many_tiles),
+            TEST(linear_combines_many_tiles),
         },
     .extremes =
         {
             TEST(huge_factors_may_meet_tiny_ones),
             TEST(an_infinite_weight_gives_infinities),
+            TEST(a_gate_keeps_an_infinite_weight_in_its_column),
         },
-    .large = {{"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0}},
+    .large = {{"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0},
+              {"linear dtype=f16 in=24 out=72 gate=1 add=after rows" GROWS, 1001, 29800, 0}},
     .count_unreachable = count_unreachable,
     .defaults = {{"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "pingpong", ""},
                  {"linear dtype=bf16 rows=729 in=1152 out=4304 bias=1 act=gelu", "wgmma",

@@ -266,7 +266,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
         "attention": ("starts", "bias"),
         "gather": ("addend",),
         "layer_norm": ("addend", "sum"),
-        "linear": ("bias", "input_min", "input_max", "output_min", "output_max"),
+        "linear": ("bias", "input_min", "input_max", "output_min", "output_max", "addend", "gain"),
         "mask_upscale": ("skip1", "skip0", "hyper"),
         "nms": ("classes",),
         "rms_norm": ("addend", "sum"),

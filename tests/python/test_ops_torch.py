@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("fresh_graphs")
 # For each operator that needs any, the keys that the operands of its line do not show.
 KEYS = {
     "group_norm": {"groups": 2},
+    "linear": {"add": "after", "gate": True},
     "mask_postprocess": {"size": (20, 25)},
     "preprocess": {"dtype": torch.float32, "size": (6, 7)},
     "resize_bilinear": {"size": (7, 9)},
@@ -179,6 +180,10 @@ def test_a_repeated_call_tells_tensors_apart(device):
         assert ops.linear(x.to("meta"), w.to("meta")).is_meta
         assert_same(ops.linear(x, w, w[0]), x @ w.T + w[0])
         assert_same(ops.linear(x, w, None), x @ w.T)
+        assert_same(ops.linear(x, w, addend=x[:2]), x @ w.T + x[:2].repeat(4, 1))
+        skip = x.clone()
+        ops.linear(x, w, addend=skip, gain=w[0], output=skip, add="after")
+        assert_same(skip, x + w[0] * (x @ w.T))
 
 
 def test_other_arrays_mix_with_tensors(device):

@@ -22,7 +22,7 @@ LINES = [
     "gru dtype=f32 batch=5 seq=4 input=7 hidden=19 layers=2",
     "layer_norm dtype=f32 rows=5 c=6 add=before",
     "layer_norm2d dtype=bf16 n=5 c=6 h=3 w=4",
-    "linear dtype=f32 rows=5 in=12 out=8 bias=1 clip=1",
+    "linear dtype=f32 rows=5 in=12 out=8 bias=1 clip=1 add=after gain=1 gate=1",
     "mask_postprocess dtype=f32 n=5 h=8 w=9 size=20x25",
     "mask_upscale dtype=f32 n=5 c=16 h=2 w=3 skips=1 masks=2",
     "nms dtype=f32 boxes=5 classes=1",

@@ -1,4 +1,5 @@
-// A tile's bias in 16 bits, of which a lane holds two columns in each 64.
+// A tile's bias in 16 bits, of which a lane holds two columns in each 64. With a gate, the tile's
+// second half has the columns of its first, from the bias's second half.
 #pragma once
 
 #include "kernels/cuda/accumulator.cuh"
@@ -9,19 +10,26 @@ template <typename T, int kN>
 class Bias {
   public:
     // A null bias gives zeros. With an even `n`, nothing waits for these loads until `spread`.
-    __device__ __forceinline__ void load(const void *bias, int first_column, int n) {
-        const int own = first_column + threadIdx.x % 32 * 2, left = bias ? n - own : 0;
-        const auto *data = static_cast<const uint16_t *>(bias) + own;
-        if (n % 2 == 0) {
+    __device__ __forceinline__ void load(const void *bias, int first_column, int n, bool gates) {
+        const auto *data = static_cast<const uint16_t *>(bias);
+        const uint32_t end = bias ? n : 0;
+        const auto load_pairs = [&](auto load_pair) {
 #pragma unroll
-            for (int i = 0; i < VO_COUNT(pairs_); i++)
-                pairs_[i] = 64 * i < left ? *reinterpret_cast<const uint32_t *>(data + 64 * i) : 0;
-        } else {
-            const auto at = [=](int column) { return column < left ? data[column] : 0U; };
-#pragma unroll
-            for (int i = 0; i < VO_COUNT(pairs_); i++)
-                pairs_[i] = at(64 * i) | at(64 * i + 1) << 16;
-        }
+            for (int i = 0; i < VO_COUNT(pairs_); i++) {
+                const int own = 64 * i + threadIdx.x % 32 * 2;
+                const bool is_second = gates && own >= kN / 2;
+                const uint32_t column = first_column + own - (is_second ? kN / 2 : 0);
+                pairs_[i] = load_pair(data + (column + (is_second ? n : 0)), column);
+            }
+        };
+        if (n % 2 == 0)
+            load_pairs([=](const uint16_t *pair, uint32_t column) {
+                return column < end ? *reinterpret_cast<const uint32_t *>(pair) : 0;
+            });
+        else
+            load_pairs([=](const uint16_t *pair, uint32_t column) {
+                return (column < end ? pair[0] : 0U) | (column + 1 < end ? pair[1] : 0U) << 16;
+            });
     }
 
     __device__ __forceinline__ void spread(Accumulator<kN> &d) const {

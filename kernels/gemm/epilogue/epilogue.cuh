@@ -3,26 +3,55 @@
 #pragma once
 
 #include "kernels/gemm/epilogue/bias.cuh"
-#include "kernels/gemm/epilogue/store.cuh"
+#include "kernels/gemm/epilogue/combining.cuh"
 
 namespace vo::gemm {
 
+// Whether a kernel's problems have a gate, a gain or an addend. A jump over unused code misses the
+// instruction cache, which is much of a short kernel's epilogue.
+enum class Combines { kNever, kMaybe, kAlways };
+
 // Those of a Gemm.
-template <typename T, bool kUsesTma>
+template <typename T, bool kUsesTma, Combines kCombines>
 struct LinearSteps {
     using Element = T;
+    using Operands = Lookahead<T, kUsesTma>;
 
-    __device__ __forceinline__ static auto of(const Problem &p, Limits<T> limits, uint32_t buffer) {
-        return chain(Activate{p.epilogue.act}, Round<T>(), Clip<T>{p.epilogue.clip, limits},
+    __device__ static bool combines(const Problem &p) {
+        return kCombines == Combines::kMaybe ? p.combines : kCombines == Combines::kAlways;
+    }
+
+    // For one box, with what its Operands gave, and with a gate's second half.
+    template <int kSecond>
+    __device__ __forceinline__ static auto of(const Problem &p, Limits<T> limits, uint32_t buffer,
+                                              uint32_t gains, const Accumulator<kSecond> &second) {
+        const vo_epilogue &e = p.epilogue;
+        const bool is_plain = !combines(p);
+        const ClipFloats<T> clip = {e.clip, limits, 0};
+        const auto before =
+            chain(only_if(e.add == VISOPS_ADD_BEFORE, Add<T>{buffer}), only_if(e.gates, clip));
+        const auto after = chain(only_if(e.gates, Gate<T, kSecond>{second, {e.clip, limits, p.n}}),
+                                 only_if(!e.gates, clip));
+        const auto inner =
+            chain(only_if(!is_plain, before), Activate{e.act}, only_if(!is_plain, after));
+        const auto outer = chain(only_if(e.gain, Scale<T>{gains}),
+                                 only_if(e.add == VISOPS_ADD_AFTER, Add<T>{buffer}));
+        return chain(only_if(is_plain || !p.is_residual, inner), only_if(!is_plain, outer),
+                     Round<T>(), only_if(is_plain, Clip<T>{e.clip, limits}),
                      Store<kUsesTma>{p, buffer});
     }
 
-    __device__ static bool can_be_straight(const Problem &p) { return !p.epilogue.clip.low.data; }
+    // In straight code, the predicate that tells the sigmoid from SiLU would cost spills.
+    __device__ static bool can_be_straight(const Problem &p) {
+        return !combines(p) && !p.epilogue.clip.low.data && p.epilogue.act != VISOPS_ACT_SIGMOID;
+    }
 
     // Calls `function` with the steps before the store, in a form that has no branch.
     template <typename Function>
     __device__ __forceinline__ static void with_straight(const Problem &p, Function function) {
-        with_activation<Precision::k16Bits>(p.epilogue.act, [&](auto activate) {
+        const visops_activation act = p.epilogue.act;
+        __builtin_assume(act != VISOPS_ACT_SIGMOID);
+        with_activation<Precision::k16Bits>(act, [&](auto activate) {
             function(chain(EachValue<decltype(activate)>{activate}, Round<T>()));
         });
     }
@@ -33,11 +62,31 @@ class Epilogue {
     using T = typename Steps::Element;
 
   public:
+    static constexpr int kColumns = kN, kFetchedColumns = kBoxColumns;
+
     __device__ Epilogue(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
+
+    __device__ bool gates() const { return Steps::combines(p_) && p_.epilogue.gates; }
+    __device__ bool adds() const { return Steps::combines(p_) && p_.epilogue.add; }
+
+    // With a gate, a tile has two columns of sums for each of the output's.
+    __device__ int output_columns(int sums) const { return sums >> gates(); }
 
     // Well before `begin`. Of those that split K, only the first takes the bias.
     __device__ __forceinline__ void prefetch(int column, bool takes_bias = true) {
-        bias_.load(takes_bias ? p_.epilogue.bias : nullptr, column, p_.n);
+        bias_.load(takes_bias ? p_.epilogue.bias : nullptr, column, p_.n, gates());
+    }
+
+    // Before each `finish`, and best before the main loop: starts to load the first box's operands.
+    __device__ __forceinline__ void fetch(int row, int column, bool finishes = true) {
+        operands_ = {};
+        if (Steps::combines(p_) && finishes)
+            operands_.fetch(p_, place_of(row, column));
+    }
+
+    // Has the addend come to L2, from `skipped` columns on.
+    __device__ __forceinline__ void prefetch_addend(int row, int column, int skipped = 0) const {
+        gemm::prefetch_addend<T>(p_, row, column + skipped, place_of(row, column).end);
     }
 
     // wgmma could ignore the accumulator in place of these zeros. But ptxas would then keep the
@@ -56,21 +105,20 @@ class Epilogue {
     // Unrolled, the boxes' code would overflow the instruction cache. As registers cannot be
     // indexed, the loop shifts the accumulator.
     __device__ __forceinline__ void finish(Accumulator<kN> &d, int row, int column,
-                                           uint32_t buffer) const {
+                                           uint32_t buffer) {
         constexpr int kBoxValues = kBoxColumns / 2, kRest = kN % kBoxColumns;
-        const auto steps = Steps::of(p_, limits_, buffer);
-        Place at = {row, column, row < p_.m ? min(column + kN, p_.n) : 0};
+        Place at = place_of(row, column);
 #pragma unroll 1
         for (int box = 0; box < kN / kBoxColumns && at.column < at.end;
              box++, at.column += kBoxColumns) {
-            steps(columns_of<kBoxColumns>(d), at);
+            finish_box<kBoxColumns>(d, at, buffer);
 #pragma unroll
             for (int i = kBoxValues; i < kN / 2; i++)
                 d.values[i - kBoxValues] = d.values[i];
         }
         if constexpr (kRest > 0) {
             if (at.column < at.end)
-                steps(columns_of<kRest>(d), at);
+                finish_box<kRest>(d, at, buffer);
         }
     }
 
@@ -79,11 +127,12 @@ class Epilogue {
     // whole tile, the code is straight, and the boxes of an accumulator share one fence.
     template <int kSlices>
     __device__ __forceinline__ void finish(Accumulator<kN> (&d)[kSlices], int row, int row_step,
-                                           int column, uint32_t buffer) const {
+                                           int column, uint32_t buffer) {
         if (!(p_.output.has_map && column + kN <= p_.n && Steps::can_be_straight(p_))) {
 #pragma unroll 1
             for (int slice = 0; slice < kSlices; slice++) {
                 finish(d[0], row + slice * row_step, column, buffer);
+                fetch(row + (slice + 1) * row_step, column, slice + 1 < kSlices);
 #pragma unroll
                 for (int later = 1; later < kSlices; later++)
                     d[later - 1] = d[later];
@@ -99,6 +148,25 @@ class Epilogue {
     }
 
   private:
+    __device__ Place place_of(int row, int column) const {
+        return {row, column, row < p_.m ? min(column + output_columns(kN), p_.n) : 0};
+    }
+
+    // The box that `d` starts with.
+    template <int kWidth>
+    __device__ __forceinline__ void finish_box(const Accumulator<kN> &d, Place at,
+                                               uint32_t buffer) {
+        uint32_t gains = 0;
+        if (Steps::combines(p_)) {
+            gains = operands_.land(p_, at, buffer);
+            if (kN > kBoxColumns && kWidth == kBoxColumns)
+                operands_.fetch(p_, {at.row, at.column + kBoxColumns, at.end});
+        }
+        constexpr int kSecond = kN / 2 < kBoxColumns ? kN / 2 : kBoxColumns;
+        Steps::of(p_, limits_, buffer, gains, columns_of<kSecond>(d, kN / 2))(columns_of<kWidth>(d),
+                                                                              at);
+    }
+
     template <typename Straight>
     __device__ __forceinline__ void finish_straight(Straight steps, const Accumulator<kN> &d,
                                                     Place at, uint32_t buffer) const {
@@ -119,6 +187,7 @@ class Epilogue {
     const Problem &p_;
     Limits<T> limits_;
     Bias<T, kN> bias_;
+    typename Steps::Operands operands_;
 };
 
 } // namespace vo::gemm

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/gemm/clip.cuh"
-#include "kernels/gemm/problem.cuh"
+#include "kernels/gemm/epilogue/addend.cuh"
 #include "kernels/gemm/split.cuh"
 
 namespace vo::gemm {
@@ -13,6 +13,8 @@ struct PlainWeights {
     static constexpr int kRun = 2; // neighbouring columns that a lane gets
     static constexpr bool kPadsBias = false;
 
+    __device__ static int second_half(int n) { return n; }
+
     __device__ static float at(const Matrix &b, int column, int k) {
         return static_cast<const float *>(b.data)[column * b.pitch + k];
     }
@@ -21,11 +23,23 @@ struct PlainWeights {
 template <typename Weights, int kN>
 class F32Epilogue {
   public:
+    static constexpr int kColumns = kN, kFetchedColumns = 0;
+
     __device__ F32Epilogue(const Problem &p, Limits<float> limits) : p_(p), limits_(limits) {}
 
-    // As in the epilogue of 16 bits.
+    // All these are as in the epilogue of 16 bits.
+    __device__ bool gates() const { return p_.epilogue.gates; }
+    __device__ bool adds() const { return p_.epilogue.add; }
+    __device__ int output_columns(int sums) const { return sums >> gates(); }
+
     __device__ void prefetch(int column, bool takes_bias = true) {
         bias_column_ = takes_bias && p_.epilogue.bias ? column : p_.n;
+    }
+
+    __device__ void fetch(int, int, bool = true) const {}
+
+    __device__ __forceinline__ void prefetch_addend(int row, int column, int = 0) const {
+        gemm::prefetch_addend<float>(p_, row, column, column + width_from(column));
     }
 
     __device__ __forceinline__ void begin(Accumulator<kN> &sums) const {
@@ -33,9 +47,9 @@ class F32Epilogue {
 #pragma unroll
         for (int slot = 0; slot < kSlots; slot += kBiasRun) {
             using Run = Pack<float, kBiasRun>;
-            const bool exists = column_of(slot) < p_.n - bias_column_;
+            const bool exists = output_column_of(slot) < p_.n - bias_column_;
             const Run run =
-                exists ? load(reinterpret_cast<const Run *>(bias + column_of(slot))) : Run();
+                exists ? load(reinterpret_cast<const Run *>(bias + weight_row_of(slot))) : Run();
 #pragma unroll
             for (int i = 0; i < kBiasRun; i++)
                 sums.at(0, slot + i) = sums.at(1, slot + i) = run[i];
@@ -44,18 +58,32 @@ class F32Epilogue {
 
     __device__ __forceinline__ void finish(Accumulator<kN> &sums, int row, int column,
                                            uint32_t) const {
-        if (__builtin_expect(!is_surely_finite(sums), 0))
-            mend_overflows(sums, row, column);
-        with_activation(p_.epilogue.act, [&](auto activate) {
+        // Most problems pass each of the two outer conditions in one jump.
+        const vo_epilogue &e = p_.epilogue;
+        if (const bool is_finite = is_surely_finite(sums); !is_finite | p_.combines) {
+            if (!is_finite)
+                mend_overflows(sums, row, column);
+            if (e.add == VISOPS_ADD_BEFORE)
+                add(sums, row, column);
+            if (e.gates)
+                clip(sums, column);
+        }
+        with_activation(e.act, [&](auto activate) {
 #pragma unroll
-            for (float &sum : sums.values)
-                sum = activate(sum);
+            for (int i = 0; i < kHalfValues; i++)
+                sums.values[i] = activate(sums.values[i]);
+            if (e.gates)
+                return;
+#pragma unroll
+            for (int i = kHalfValues; i < 2 * kHalfValues; i++)
+                sums.values[i] = activate(sums.values[i]);
         });
-        const vo_clip &clip = p_.epilogue.clip;
-        if (varies_by_column(clip))
-            clip_all(sums, [&](int own) { return Limits<float>::at(clip, column + own, p_.n); });
-        else if (clip.low.data)
-            clip_all(sums, [&](int) { return limits_; });
+        if (bool(e.clip.low.data) | p_.combines) {
+            if (!e.gates)
+                clip(sums, column);
+            if (p_.combines)
+                combine(sums, row, column);
+        }
         if (p_.output.grain >= kRun * 4)
             store<kRun>(sums, row, column);
         else
@@ -65,9 +93,27 @@ class F32Epilogue {
   private:
     static constexpr int kSlots = Accumulator<kN>::kSlots, kRun = Weights::kRun;
     static constexpr int kBiasRun = Weights::kPadsBias ? kRun : 1;
+    static constexpr int kHalfValues = kN / 4; // of a gate
 
     __device__ static int column_of(int slot) {
         return (slot / kRun * 4 + threadIdx.x % 4) * kRun + slot % kRun;
+    }
+
+    __device__ bool is_second(int slot) const {
+        return p_.epilogue.gates && slot >= kSlots / 2;
+    }
+
+    // These two count from the tile's first column in the output.
+    __device__ int output_column_of(int slot) const {
+        return column_of(slot) - (is_second(slot) ? kN / 2 : 0);
+    }
+
+    __device__ int weight_row_of(int slot) const {
+        return output_column_of(slot) + (is_second(slot) ? Weights::second_half(p_.n) : 0);
+    }
+
+    __device__ int width_from(int column) const {
+        return min(p_.n - column, output_columns(kN));
     }
 
     // Without parts, and in f64, as one long chain in f32 would round too often.
@@ -87,21 +133,79 @@ class F32Epilogue {
 #pragma unroll 1
         for (int i = 0; i < kN / 2; i++) {
             const int half = i % 2, slot = i / 2;
-            const int row = first_row + sums.row_of(half), column = first_column + column_of(slot);
-            if (!isfinite(mended.at(half, slot)) && row < p_.m && column < p_.n)
-                mended.at(half, slot) = plain_sum(row, column);
+            const int row = first_row + sums.row_of(half);
+            if (!isfinite(mended.at(half, slot)) && row < p_.m &&
+                first_column + output_column_of(slot) < p_.n)
+                mended.at(half, slot) = plain_sum(row, first_column + weight_row_of(slot));
         }
         sums = mended;
+    }
+
+    __device__ __forceinline__ void clip(Accumulator<kN> &sums, int column) const {
+        const vo_clip &clip = p_.epilogue.clip;
+        if (varies_by_column(clip))
+            clip_all(sums, [&](int slot) {
+                const int first = is_second(slot) ? p_.n : 0;
+                return Limits<float>::at(clip, first + column + output_column_of(slot),
+                                         first + p_.n);
+            });
+        else if (clip.low.data)
+            clip_all(sums, [&](int) { return limits_; });
     }
 
     template <typename LimitsAt>
     __device__ __forceinline__ static void clip_all(Accumulator<kN> &sums, LimitsAt limits_at) {
 #pragma unroll
         for (int slot = 0; slot < kSlots; slot++) {
-            const Limits<float> limits = limits_at(column_of(slot));
+            const Limits<float> limits = limits_at(slot);
 #pragma unroll
             for (int half = 0; half < 2; half++)
                 sums.at(half, slot) = __uint_as_float(limits(__float_as_uint(sums.at(half, slot))));
+        }
+    }
+
+    __device__ __forceinline__ void combine(Accumulator<kN> &sums, int row, int column) const {
+        const vo_epilogue &e = p_.epilogue;
+        if (e.gates) {
+#pragma unroll
+            for (int i = 0; i < kHalfValues; i++)
+                sums.values[i] *= sums.values[kHalfValues + i];
+        }
+        if (e.gain) {
+            const float *gains = static_cast<const float *>(e.gain) + column;
+#pragma unroll
+            for (int slot = 0; slot < kSlots; slot++) {
+                const float gain = column_of(slot) < p_.n - column ? gains[column_of(slot)] : 0;
+                sums.at(0, slot) *= gain;
+                sums.at(1, slot) *= gain;
+            }
+        }
+        if (e.add == VISOPS_ADD_AFTER)
+            add(sums, row, column);
+    }
+
+    __device__ __forceinline__ void add(Accumulator<kN> &sums, int row, int column) const {
+        if (p_.addend_has_packs)
+            add<kRun>(sums, row, column);
+        else
+            add<1>(sums, row, column);
+    }
+
+    template <int kAtOnce>
+    __device__ __forceinline__ void add(Accumulator<kN> &sums, int first_row, int column) const {
+        using Run = Pack<float, kAtOnce>;
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const float *line = addend_row<float>(p_, first_row + sums.row_of(half)) + column;
+#pragma unroll
+            for (int slot = 0; slot < kSlots; slot += kAtOnce) {
+                const Run run = column_of(slot) < width_from(column)
+                                    ? load(reinterpret_cast<const Run *>(line + column_of(slot)))
+                                    : Run();
+#pragma unroll
+                for (int i = 0; i < kAtOnce; i++)
+                    sums.at(half, slot + i) += run[i];
+            }
         }
     }
 
@@ -109,7 +213,8 @@ class F32Epilogue {
     __device__ __forceinline__ void store(Accumulator<kN> &sums, int first_row, int column) const {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const int row = first_row + sums.row_of(half), end = row < p_.m ? p_.n - column : 0;
+            const int row = first_row + sums.row_of(half),
+                      end = row < p_.m ? width_from(column) : 0;
             float *line =
                 reinterpret_cast<float *>(p_.output.data) + row * p_.output.pitch + column;
 #pragma unroll

@@ -26,6 +26,15 @@ __device__ __forceinline__ auto chain(Step step, Rest... rest) {
             [step, next = chain(rest...)](auto box, Place at) { return next(step(box, at), at); };
 }
 
+template <typename Step>
+__device__ __forceinline__ auto only_if(bool is_on, Step step) {
+    return [=](auto box, Place at) {
+        if (is_on)
+            box = step(box, at);
+        return box;
+    };
+}
+
 template <typename Function>
 struct EachValue {
     Function function;

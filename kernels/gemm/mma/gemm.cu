@@ -9,6 +9,18 @@ namespace vo {
 namespace gemm {
 namespace {
 
+// Between the loader's order of a gate's halves, by turns, and the epilogue's, one after the other.
+template <bool kToTurns>
+__device__ __forceinline__ void reorder_halves(Accumulator<kWarpColumns> &d) {
+    constexpr int kHalf = kWarpColumns / 4;
+    const Accumulator<kWarpColumns> old = d;
+#pragma unroll
+    for (int i = 0; i < 2 * kHalf; i++) {
+        const int in_turns = i % kHalf / 4 * 8 + i / kHalf * 4 + i % 4;
+        d.values[kToTurns ? in_turns : i] = old.values[kToTurns ? i : in_turns];
+    }
+}
+
 template <typename Math, typename Shape, typename Loader, typename Epilogue>
 __global__ void __launch_bounds__(Shape::kThreads, 1) mma_gemm(const __grid_constant__ Problem p) {
     if constexpr (kArch >= 80) {
@@ -19,24 +31,37 @@ __global__ void __launch_bounds__(Shape::kThreads, 1) mma_gemm(const __grid_cons
 
         const UniformLimits<Element<Math>> limits(p.a_clip, p.epilogue.clip);
         Epilogue epilogue(p, limits.output);
-        epilogue.prefetch(s.at(blockIdx.x).column + Shape::warp_column());
+        const auto row_of = [&](int number) { return s.at(number).row + Shape::warp_row(); };
+        const auto column_of = [&](int number) {
+            return epilogue.output_columns(s.at(number).column + Shape::warp_column());
+        };
+        epilogue.prefetch(column_of(blockIdx.x));
         Mainloop mainloop(s, Loader(p, limits.input), shared_address(stage_memory));
         mainloop.wait_for_first();
         for (int number = blockIdx.x; number < s.count; number += gridDim.x) {
+            if (epilogue.adds()) {
+#pragma unroll 1
+                for (int i = 0; i < Shape::kRowBlocks; i++)
+                    epilogue.prefetch_addend(row_of(number) + i * kWarpRows, column_of(number));
+            }
             typename Mainloop::Result d;
+            epilogue.begin(d[0]);
+            if (epilogue.gates())
+                reorder_halves<true>(d[0]);
 #pragma unroll
-            for (auto &rows : d)
-                epilogue.begin(rows);
+            for (int i = 1; i < Shape::kRowBlocks; i++)
+                d[i] = d[0];
             mainloop(d);
-            epilogue.prefetch(s.at(number + gridDim.x).column + Shape::warp_column(),
-                              number + gridDim.x < s.count);
-            const Tile tile = s.at(number);
+            epilogue.prefetch(column_of(number + gridDim.x), number + gridDim.x < s.count);
+            const int row = row_of(number), column = column_of(number);
             const uint32_t buffer = mainloop.free_stage() + threadIdx.x / kWarp * kBoxBytes;
             // A loop keeps the code within the instruction cache, but registers cannot be indexed.
 #pragma unroll 1
             for (int i = 0; i < Shape::kRowBlocks; i++) {
-                epilogue.finish(d[0], tile.row + Shape::warp_row() + i * kWarpRows,
-                                tile.column + Shape::warp_column(), buffer);
+                epilogue.fetch(row + i * kWarpRows, column);
+                if (epilogue.gates())
+                    reorder_halves<false>(d[0]);
+                epilogue.finish(d[0], row + i * kWarpRows, column, buffer);
 #pragma unroll
                 for (int later = 1; later < Shape::kRowBlocks; later++)
                     d[later - 1] = d[later];
@@ -55,8 +80,9 @@ struct Kernel {
 template <typename Math, int kM, int kN, int kWarpM>
 Kernel kernel_of() {
     using Shape = BlockShape<kM, kN, kWarpM>;
-    using Ending = std::conditional_t<kParts<Math> == 2, F32Epilogue<PlainWeights, kWarpColumns>,
-                                      Epilogue<LinearSteps<Math, false>, kWarpColumns>>;
+    using Ending =
+        std::conditional_t<kParts<Math> == 2, F32Epilogue<PlainWeights, kWarpColumns>,
+                           Epilogue<LinearSteps<Math, false, Combines::kMaybe>, kWarpColumns>>;
     return {mma_gemm<Math, Shape, CpAsyncLoader<Element<Math>, Shape>, Ending>, Shape::kThreads,
             Shape::kBytes};
 }
@@ -75,7 +101,7 @@ Kernel kernel_for(const Tiling &t) {
 }
 
 Scheduler scheduler_of(const Tiling &t, const GemmShape &shape) {
-    return {shape.m, shape.n, shape.k_bytes(), t.m, t.n};
+    return {shape.m, shape.halves() * shape.n, shape.k_bytes(), t.m, t.n};
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 // The loader of plain matrices, by cp.async. A thread keeps its pack within the k-block, and copies
-// it for every few rows of the tile.
+// it for every few rows of the tile. With a gate, B's halves take turns of 8 rows, so a thread
+// stays in one.
 #pragma once
 
 #include "kernels/cuda/ptx/cp_async.cuh"
@@ -17,6 +18,12 @@ class CpAsyncLoader {
     __device__ __forceinline__ void move_to(Tile tile) {
         a_ = Rows(p_.a, tile.row, p_.m);
         b_ = Rows(p_.b, tile.column, p_.n);
+        if (__builtin_expect(p_.epilogue.gates, 0)) {
+            const int column = tile.column / 2 + own_row() / 16 * 8 + own_row() % 8;
+            b_.first = static_cast<const T *>(p_.b.data) +
+                       (own_row() / 8 % 2 * p_.n + column) * p_.b.pitch + own_k();
+            b_.left = 2 * (p_.n - column);
+        }
     }
 
     // Starts one of kShares equal shares of a k-block. What lies beyond the matrices is zeros.
@@ -29,7 +36,8 @@ class CpAsyncLoader {
         for (int i = share * kCopies / kShares; i < (share + 1) * kCopies / kShares; i++) {
             const Rows &rows = i < kOfA ? a_ : b_;
             const int row = (i < kOfA ? i : i - kOfA) * kRowsAtOnce;
-            cp_async<16>(own_pack(stage, i), rows.first + k + row * (i < kOfA ? p_.a : p_.b).pitch,
+            const int64_t pitch = i < kOfA ? p_.a.pitch : p_.b_step;
+            cp_async<16>(own_pack(stage, i), rows.first + k + row * pitch,
                          exists && row < rows.left);
         }
     }

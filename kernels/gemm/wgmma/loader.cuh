@@ -1,5 +1,5 @@
 // The loader of plain matrices, by TMA. Blocks that need the same rows load half each, and
-// multicast it to both.
+// multicast it to both. With a gate, each half of a tile's B comes from that half of the matrix.
 #pragma once
 
 #include "kernels/cuda/ptx/tma.cuh"
@@ -12,13 +12,16 @@ class TmaLoader {
     struct Arguments {
         CUtensorMap maps[kSides];
         int element_bytes, rows_of_b;
+        int second_half; // the row of B at which it starts, or 0 without a gate
 
         visops_status describe(TensorMapEncoder encode, const Problem &p) {
             const Scheduler &s = p.scheduler;
+            second_half = p.epilogue.gates ? rows_of_b / 2 : 0;
+            const int boxes_of_b = second_half ? 2 : s.cluster.m;
             VO_TRY(encode(maps[A], p.a.data, element_bytes, p.k,
                           {{p.m, p.a.pitch * element_bytes, s.tile_m / s.cluster.n}}));
             return encode(maps[B], p.b.data, element_bytes, p.k,
-                          {{rows_of_b, p.b.pitch * element_bytes, s.tile_n / s.cluster.m}});
+                          {{rows_of_b, p.b.pitch * element_bytes, s.tile_n / boxes_of_b}});
         }
     };
 
@@ -32,7 +35,9 @@ class TmaLoader {
         for (int i = thread; i < s.tile_m + s.tile_n; i += threads) {
             const bool is_of_a = i < s.tile_m;
             const Matrix &matrix = is_of_a ? p.a : p.b;
-            const int row = is_of_a ? tile.row + i : tile.column + i - s.tile_m;
+            int row = is_of_a ? tile.row + i : (tile.column >> p.epilogue.gates) + i - s.tile_m;
+            if (arguments.second_half && i >= s.tile_m + s.tile_n / 2)
+                row += arguments.second_half - s.tile_n / 2;
             if (row < (is_of_a ? p.m : arguments.rows_of_b))
                 prefetch_to_l2(static_cast<const char *>(matrix.data) +
                                row * matrix.pitch * arguments.element_bytes + k_offset);
@@ -47,12 +52,14 @@ class TmaLoader {
 
     __device__ TmaLoader(const Arguments &arguments, const Scheduler &s, Side side)
         : map_(arguments.maps[side]), side_(side),
+          second_half_(side == B ? arguments.second_half : 0),
           k_block_elements_(arguments.element_bytes == 2 ? kSwizzleBytes / 2 : kSwizzleBytes / 4) {
         const ClusterShape &c = s.cluster;
         const int rows = side == A ? s.tile_m : s.tile_n;
         bytes_ = rows * kSwizzleBytes;
-        own_row_ = (side == A ? c.own_n() : c.own_m()) * rows / 2;
-        offset_ = (own_row_ + (side == A ? 0 : s.tile_m)) * kSwizzleBytes;
+        const int own_half = side == A ? c.own_n() : c.own_m();
+        own_row_ = own_half * (second_half_ ? second_half_ : rows / 2);
+        offset_ = (own_half * rows / 2 + (side == A ? 0 : s.tile_m)) * kSwizzleBytes;
         blocks_ =
             side == A ? (c.n - 1) * (1 | 1 << c.m) << c.own_m() : (c.m - 1) * 3 << 2 * c.own_n();
     }
@@ -60,18 +67,19 @@ class TmaLoader {
     __device__ __forceinline__ void load(Tile tile, int k_block, uint32_t stage,
                                          Mbarrier full) const {
         const int at[] = {k_block * k_block_elements_,
-                          (side_ == A ? tile.row : tile.column) + own_row_};
+                          (side_ == A ? tile.row : tile.column >> (second_half_ != 0)) + own_row_};
         full.arrive_expect_tx(bytes_);
         if (blocks_)
-            tma_load_multicast(stage + offset_, map_, at, full, uint16_t(blocks_));
-        else
-            tma_load(stage + offset_, map_, at, full);
+            return tma_load_multicast(stage + offset_, map_, at, full, uint16_t(blocks_));
+        tma_load(stage + offset_, map_, at, full);
+        if (second_half_)
+            tma_load(stage + offset_ + bytes_ / 2, map_, {at[0], at[1] + second_half_}, full);
     }
 
   private:
     const CUtensorMap &map_;
     Side side_;
-    int k_block_elements_, bytes_, own_row_, offset_, blocks_;
+    int second_half_, k_block_elements_, bytes_, own_row_, offset_, blocks_;
 };
 
 } // namespace vo::gemm

@@ -20,7 +20,6 @@ struct Cooperative {
                   split = s.split_of(pipeline);
         const int warp = block_warp - pipeline * kConsumerWarps / 2;
         const int first = s.first_k_block(split), end = s.first_k_block(split + 1);
-        const auto column_of = [](Tile tile) { return tile.column / Mainloop::kRowsOfColumn; };
         const Handover handover = !stages.lead ? Handover()
                                   : warp < 4 ? Handover{Handover::kNever, kNoBarrier, kSecondsTurn}
                                              : Handover{end - stages.lead, kSecondsTurn};
@@ -31,17 +30,27 @@ struct Cooperative {
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
         Epilogue epilogue(p, limits.output);
+        const auto column_of = [&](Tile tile) {
+            return epilogue.output_columns(tile.column / Mainloop::kRowsOfColumn);
+        };
         epilogue.prefetch(column_of(tile), first == 0);
         const Mainloop mainloop(p, warp, limits.input);
         for (int number = blockIdx.y; number < s.count;) {
+            const int row = tile.row + warp * kWarpRows, column = column_of(tile);
+            const bool finishes = split == owner_of_rows(s, warp);
+            epilogue.fetch(row, column, finishes);
             typename Mainloop::Result d;
             epilogue.begin(d[0]);
+            // Once the pipeline has started, so that its first loads do not queue behind these.
+            if (Epilogue::kColumns > Epilogue::kFetchedColumns && epilogue.adds() && finishes) {
+                consumer.peek();
+                epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+            }
             mainloop(d, consumer, first, end, handover);
-            const Tile own = tile;
             tile = s.at(number += gridDim.y);
             epilogue.prefetch(column_of(tile), number < s.count);
             if (s.splits() == 1 || reduce_split_k(d[0], s, split, warp))
-                epilogue.finish(d[0], own.row + warp * kWarpRows, column_of(own), buffer);
+                epilogue.finish(d[0], row, column, buffer);
         }
     }
 };
@@ -65,7 +74,7 @@ struct PingPong {
         const Mainloop mainloop(p, warp, limits.input);
         int number = blockIdx.y + is_second * stride;
         Tile tile = s.at(number);
-        epilogue.prefetch(tile.column, number < s.count);
+        epilogue.prefetch(epilogue.output_columns(tile.column), number < s.count);
         while (number < s.count) {
             Handover handover;
             if (number >= stride) {
@@ -78,11 +87,17 @@ struct PingPong {
             typename Mainloop::Result d;
             epilogue.begin(d[0]);
             d[1] = d[0];
-            const Tile own = tile;
+            const int row = tile.row + warp * kWarpRows,
+                      column = epilogue.output_columns(tile.column);
+            epilogue.fetch(row, column);
+            if (epilogue.adds()) {
+                epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+                epilogue.prefetch_addend(row + kWarpgroupRows, column);
+            }
             tile = s.at(number += 2 * stride);
-            epilogue.prefetch(tile.column, number < s.count);
+            epilogue.prefetch(epilogue.output_columns(tile.column), number < s.count);
             mainloop(d, consumer, 0, s.k_blocks, handover);
-            epilogue.finish(d, own.row + warp * kWarpRows, kWarpgroupRows, own.column, buffer);
+            epilogue.finish(d, row, kWarpgroupRows, column, buffer);
         }
     }
 };

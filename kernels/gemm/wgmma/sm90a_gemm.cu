@@ -13,25 +13,37 @@ using namespace gemm;
 
 using Kernel = void (*)(Arguments<TmaLoader>);
 
-template <typename T, int kN>
-using EpilogueOf = Epilogue<LinearSteps<T, true>, kN>;
+template <typename T, int kN, bool kCombines>
+using EpilogueOf =
+    Epilogue<LinearSteps<T, true, kCombines ? Combines::kAlways : Combines::kNever>, kN>;
 
-template <typename T, int kN>
+template <typename T, int kN, bool kCombines>
 Kernel cooperative_kernel(bool clips_a) {
-    if constexpr (kN % kBoxColumns == 0) {
+    using Ending = EpilogueOf<T, kN, kCombines>;
+    if constexpr (kN % width_step(true, kCombines) == 0) {
         if (clips_a)
-            return wgmma_gemm<TmaLoader, Cooperative<ClippingMainloop<T, kN>, EpilogueOf<T, kN>>>;
+            return wgmma_gemm<TmaLoader, Cooperative<ClippingMainloop<T, kN>, Ending>>;
     }
-    return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>, EpilogueOf<T, kN>>>;
+    if constexpr (kN % width_step(false, kCombines) == 0)
+        return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>, Ending>>;
+    else
+        return nullptr;
 }
 
-template <typename T, int... kWidths>
-Kernel kernel_in_16_bits(const Tiling &t, bool clips_a) {
+template <typename T, bool kCombines, int... kWidths>
+Kernel kernel_of_width(const Tiling &t, bool clips_a) {
     if (t.is_ping_pong)
-        return wgmma_gemm<TmaLoader, PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128>>>;
+        return wgmma_gemm<TmaLoader,
+                          PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128, kCombines>>>;
     Kernel found = nullptr;
-    ((found = t.n == kWidths ? cooperative_kernel<T, kWidths>(clips_a) : found), ...);
+    ((found = t.n == kWidths ? cooperative_kernel<T, kWidths, kCombines>(clips_a) : found), ...);
     return found;
+}
+
+template <typename T>
+Kernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
+    return shape.combines ? kernel_of_width<T, true, VO_WGMMA_WIDTHS>(t, shape.clips_a)
+                          : kernel_of_width<T, false, VO_WGMMA_WIDTHS>(t, shape.clips_a);
 }
 
 template <typename Math, int kN>
@@ -41,9 +53,9 @@ constexpr Kernel split_kernel =
 
 Kernel kernel_for(const Tiling &t, const GemmShape &shape) {
     if (shape.dtype == VISOPS_F16)
-        return kernel_in_16_bits<__half, VO_WGMMA_WIDTHS>(t, shape.clips_a);
+        return kernel_in_16_bits<__half>(t, shape);
     if (shape.dtype == VISOPS_BF16)
-        return kernel_in_16_bits<__nv_bfloat16, VO_WGMMA_WIDTHS>(t, shape.clips_a);
+        return kernel_in_16_bits<__nv_bfloat16>(t, shape);
     if (t.pairs_parts())
         return t.n == 64 ? split_kernel<PairedTf32, 64> : split_kernel<PairedTf32, 128>;
     return t.n == 64 ? split_kernel<SplitTf32, 64> : split_kernel<SplitTf32, 128>;

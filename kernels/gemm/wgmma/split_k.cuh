@@ -6,9 +6,14 @@
 
 namespace vo::gemm {
 
-// For all consumer warps of a cluster with one tile. The splits take turns to own a warp's rows,
-// and the owner gets the others' partial sums through its block's stages. Tells whether this warp
-// is the owner.
+// The splits take turns to own a warp's rows.
+__device__ __forceinline__ int owner_of_rows(const Scheduler &s, int warp) {
+    const int blocks = s.cluster.k, turn = warp >> (__ffs(blocks) - 1);
+    return (warp & (blocks - 1)) * s.pipelines + (turn & (s.pipelines - 1));
+}
+
+// For all consumer warps of a cluster with one tile. The owner of a warp's rows gets the others'
+// partial sums through its block's stages. Tells whether this warp is the owner.
 template <int kN>
 __device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Scheduler &s, int own,
                                                int warp) {
@@ -16,7 +21,7 @@ __device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Schedul
     using Four = Pack<float, 4>;
     const int blocks = s.cluster.k;
     const int block = warp & (blocks - 1), turn = warp >> (__ffs(blocks) - 1);
-    const int owner = block * s.pipelines + (turn & (s.pipelines - 1));
+    const int owner = owner_of_rows(s, warp);
     Four *partials = in_shared<Four>(Stages::memory()) + turn * s.splits() * kPacks * kWarp +
                      threadIdx.x % kWarp;
     const auto synchronise = [&](auto arrive_in_cluster) {

@@ -89,6 +89,9 @@ class Consumer {
         return full;
     }
 
+    // Until the next `wait` would return at once.
+    __device__ void peek() const { pipeline_.consumer_wait(cursor_); }
+
     // Past stages that are another consumer's.
     __device__ void skip(int count) {
         const int stage = cursor_.stage + count;

@@ -77,7 +77,7 @@ visops_status PingPongGemm::propose(const GemmShape &shape, const vo_device *, v
         const int64_t tiles = vo_ceil_div(extent, 128);
         return tiles % 2 == 0 || tiles > 32;
     };
-    config = {{pairs_up(shape.n) ? 2 : pairs_up(shape.m) ? 1 : 0}};
+    config = {{pairs_up(rows_of_b(shape)) ? 2 : pairs_up(shape.m) ? 1 : 0}};
     return accept(shape);
 }
 

@@ -7,7 +7,8 @@
 namespace vo::gemm {
 
 inline int64_t rows_of_b(const GemmShape &shape) {
-    return shape.dtype == VISOPS_F32 ? 2 * vo_round_up(shape.n, kPermutedColumns) : shape.n;
+    return shape.halves() *
+           (shape.dtype == VISOPS_F32 ? 2 * vo_round_up(shape.n, kPermutedColumns) : shape.n);
 }
 
 // Its N counts the rows of B.
@@ -29,13 +30,24 @@ inline bool has_room_for_splits(const Scheduler &s) {
     return s.splits() == 1 || (s.splits() <= s.k_blocks && s.count <= kMaxGridY);
 }
 
+// What a tile's columns must be a multiple of. Rarer problems have fewer kernels.
+constexpr int width_step(bool clips_a, bool combines) {
+    return clips_a && combines ? 128 : clips_a || combines ? 64 : 1;
+}
+
+inline int width_step(const GemmShape &shape) {
+    return shape.dtype == VISOPS_F32 ? 1 : width_step(shape.clips_a, shape.combines);
+}
+
 inline bool has_kernel(const Tiling &t, const GemmShape &shape) {
-    return !shape.clips_a || (!t.is_ping_pong && t.n % 64 == 0);
+    return t.n % width_step(shape) == 0 && !(t.is_ping_pong && shape.clips_a);
 }
 
 inline visops_status accept(const Tiling &t, const GemmShape &shape) {
     if (!has_kernel(t, shape))
-        return vo_decline("only cooperative tiles of a multiple of 64 columns clip their input");
+        return t.is_ping_pong ? vo_decline("only cooperative tiles clip their input")
+                              : vo_decline("these steps need tiles of a multiple of %d columns",
+                                           width_step(shape));
     const Scheduler s = scheduler_of(t, shape);
     return has_room_for_splits(s)
                ? VISOPS_OK

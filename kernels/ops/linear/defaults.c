@@ -12,12 +12,16 @@ static bool has_aligned_rows(const visops_linear_desc *d) {
     return d->align >= 16 && d->in * size % 16 == 0 && d->out * size % 16 == 0;
 }
 
+// Around cuBLASLt, each of these adds a pass over memory.
+static bool needs_passes(const visops_linear_desc *d) {
+    return d->clip || d->act != VISOPS_ACT_NONE || linear_combines(d);
+}
+
 // mma.sync is the best that sm_8x and sm_12x have. Those between have tcgen05, which only cuBLASLt
 // uses. With few rows, cuBLASLt's split-K gains more than its passes lose.
 static bool mma_beats_passes(const visops_linear_desc *d, const vo_device *device) {
     const bool has_tcgen05 = device->compute_capability >= 100 && device->compute_capability < 120;
-    return !has_tcgen05 && d->dtype != VISOPS_F32 && d->rows >= 128 &&
-           (d->clip || d->act != VISOPS_ACT_NONE);
+    return !has_tcgen05 && d->dtype != VISOPS_F32 && d->rows >= 128 && needs_passes(d);
 }
 
 void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
@@ -30,11 +34,10 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
     // For full f32, cuBLASLt has only the FMA units, which split factors on tensor cores outrun.
     if (d->rows >= FEWEST_ROWS_TO_SPLIT && !allows_tf32)
         VO_PREFER(order, "split");
-    if (vo_ping_pong_pays(d->rows, d->out, device))
+    if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
-    // Otherwise cuBLASLt has the fastest bare GEMM, but a clip or an activation adds a pass over
-    // memory.
-    if (!d->clip && d->act == VISOPS_ACT_NONE && has_aligned_rows(d))
+    // Otherwise cuBLASLt has the fastest bare GEMM.
+    if (!needs_passes(d) && has_aligned_rows(d))
         VO_PREFER(order, "cublaslt");
     VO_PREFER(order, "wgmma");
     if (mma_beats_passes(d, device))

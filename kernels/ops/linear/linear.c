@@ -18,13 +18,20 @@ static const vo_field fields[] = {
     {VO_FIELD(visops_linear_desc, clip, VO_FIELD_FLAG), .help = "1 clips the input and the output"},
     {VO_FIELD(visops_linear_desc, act, VO_FIELD_CHOICE), VO_ACTIVATION_CHOICES,
      .help = "applied before the output's clip"},
-    VO_PITCHED_FIELD(visops_linear_desc, "an input and an output with gaps between their rows"),
+    VO_PITCHED_FIELD(visops_linear_desc, "gaps between the rows of input, output and addend"),
     VO_WEIGHT_DTYPE_FIELD(visops_linear_desc, VO_NARROW_WEIGHTS),
+    VO_ADD_FIELD(visops_linear_desc, "adds an addend before the activation, or after all else"),
+    {VO_FIELD(visops_linear_desc, gain, VO_FIELD_FLAG),
+     .help = "1 multiplies the result by a gain"},
+    {VO_FIELD(visops_linear_desc, gate, VO_FIELD_FLAG),
+     .help = "1 takes a weight of two halves, and gives act(first) times second"},
     {0},
 };
 
 static visops_status settle(void *untyped) {
     const visops_linear_desc *desc = untyped;
+    if (desc->add == VISOPS_ADD_BEFORE && (desc->gain || desc->gate))
+        return vo_invalid("%s=1 takes add=after, not add=before", desc->gain ? "gain" : "gate");
     return vo_accept_narrow_weights(desc->dtype, desc->weight_dtype);
 }
 
@@ -34,14 +41,18 @@ static visops_tensor vector_if(bool is_used, visops_dtype dtype, int64_t count) 
 
 static void describe(const void *untyped, visops_tensor *tensors) {
     const visops_linear_desc *desc = untyped;
+    const int64_t sums = linear_sums(desc);
     tensors[LINEAR_INPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->in);
-    tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->weight_dtype, desc->out, desc->in);
-    tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->weight_dtype, desc->out);
+    tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->weight_dtype, sums, desc->in);
+    tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->weight_dtype, sums);
     tensors[LINEAR_INPUT_MIN] = tensors[LINEAR_INPUT_MAX] =
         vector_if(desc->clip, desc->dtype, desc->in);
     tensors[LINEAR_OUTPUT_MIN] = tensors[LINEAR_OUTPUT_MAX] =
-        vector_if(desc->clip, desc->dtype, desc->out);
+        vector_if(desc->clip, desc->dtype, sums);
     tensors[LINEAR_OUTPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->out);
+    tensors[LINEAR_ADDEND] =
+        visops_matrix(NULL, desc->dtype, desc->add ? desc->rows : 0, desc->out);
+    tensors[LINEAR_GAIN] = vector_if(desc->gain, desc->dtype, desc->out);
 }
 
 static void classify(const void *untyped, visops_sku *sku) {
@@ -59,9 +70,26 @@ vo_clip vo_linear_input_clip(const vo_call *call) {
 }
 
 vo_epilogue vo_linear_epilogue(const vo_call *call) {
-    return (vo_epilogue){call->data[LINEAR_BIAS],
-                         ((const visops_linear_desc *)call->desc)->act,
-                         {bound_of(call, LINEAR_OUTPUT_MIN), bound_of(call, LINEAR_OUTPUT_MAX)}};
+    const visops_linear_desc *desc = call->desc;
+    return (vo_epilogue){
+        .bias = call->data[LINEAR_BIAS],
+        .act = desc->act,
+        .clip = {bound_of(call, LINEAR_OUTPUT_MIN), bound_of(call, LINEAR_OUTPUT_MAX)},
+        .gates = desc->gate,
+        .add = desc->add,
+        .gain = call->data[LINEAR_GAIN],
+        .addend = vo_call_rows(call, LINEAR_ADDEND)};
+}
+
+// Both factors of a gate have the sums' error. Each further step rounds once, and an addend before
+// the activation is also stretched by its slope.
+double vo_linear_error_bound(const visops_linear_desc *desc, double plain) {
+    if (!linear_combines(desc))
+        return plain;
+    const double roundoff = vo_dtypes[desc->dtype].roundoff;
+    const double error = (plain - roundoff) / (1 + roundoff);
+    const double growth = (1 + error) * (desc->gate ? 1 + error : 1) * (1 + 3 * VO_ROUNDING);
+    return vo_activated_error_bound(desc->dtype, VISOPS_ACT_NONE, growth - 1);
 }
 
 // Each bound is one value, as in Gemma, and cuts off a few in a hundred.
@@ -77,54 +105,9 @@ static void generate(const void *untyped, visops_tensor *tensors, vo_random *ran
     }
 }
 
-static double bound_at(visops_dtype dtype, const visops_tensor *bound, int64_t column) {
-    const double value = vo_load(bound->dtype, bound->data, bound->shape[0] > 1 ? column : 0);
-    if (bound->dtype == dtype)
-        return value;
-    uint32_t rounded;
-    vo_store(dtype, &rounded, 0, value);
-    return vo_load(dtype, &rounded, 0);
-}
-
-// The lower bound is the first of `bounds`, and the upper one follows it.
-static double clipped(const visops_linear_desc *desc, const visops_tensor *bounds, int64_t column,
-                      double x) {
-    if (!desc->clip)
-        return x;
-    const double low = bound_at(desc->dtype, bounds, column),
-                 high = bound_at(desc->dtype, bounds + 1, column);
-    return isnan(x) || isnan(low) || isnan(high) ? NAN : fmin(fmax(x, low), high);
-}
-
-static void reference(const void *untyped, const visops_tensor *tensors, int operand,
-                      vo_expected *elements, int64_t count) {
-    (void)operand;
-    const visops_linear_desc *desc = untyped;
-    for (vo_expected *element = elements; element < elements + count; element++) {
-        const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
-        double sum =
-            desc->bias ? vo_load(tensors[LINEAR_BIAS].dtype, tensors[LINEAR_BIAS].data, column) : 0;
-        double squares = sum * sum;
-        element->scale = fabs(sum);
-        for (int64_t k = 0; k < desc->in; k++) {
-            const double x = vo_load(desc->dtype, tensors[LINEAR_INPUT].data, row * desc->in + k);
-            const double term =
-                clipped(desc, &tensors[LINEAR_INPUT_MIN], k, x) *
-                vo_load(desc->weight_dtype, tensors[LINEAR_WEIGHT].data, column * desc->in + k);
-            sum += term;
-            element->scale += fabs(term);
-            squares += term * term;
-        }
-        element->scale = vo_activated_scale(desc->act, sum, element->scale);
-        element->spread = vo_activated_scale(desc->act, sum, sqrt(squares + sum * sum));
-        element->value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column,
-                                 vo_activation_reference(desc->act, sum));
-    }
-}
-
 static double flops(const void *untyped) {
     const visops_linear_desc *desc = untyped;
-    return 2.0 * (double)desc->rows * (double)desc->in * (double)desc->out;
+    return 2.0 * (double)desc->rows * (double)desc->in * (double)linear_sums(desc);
 }
 
 static const vo_variant *const variants[] = {
@@ -153,6 +136,7 @@ const vo_operator vo_linear = {
     .summary = "multiplies rows of features by a transposed weight, between two clips",
     .defaults = &(const visops_linear_desc)VISOPS_LINEAR_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(visops_linear_desc, pitched),
+    .operands_after_threads = 2,
     .fields = fields,
     .operands = {{"input", .role = VISOPS_INPUT, .sizes = "rows in", .view = VO_ROWS,
                   .folds = true},
@@ -164,14 +148,16 @@ const vo_operator vo_linear = {
                  BOUND("input_max"),
                  BOUND("output_min"),
                  BOUND("output_max"),
-                 {"output", .role = VISOPS_OUTPUT, .sizes = "- out", .view = VO_ROWS,
-                  .folds = true}},
+                 {"output", .role = VISOPS_OUTPUT, .sizes = "- out", .view = VO_ROWS, .folds = true,
+                  .in_place_of = "addend"},
+                 VO_ADDEND_OPERAND,
+                 {"gain", .role = VISOPS_INPUT, .switched_by = "gain"}},
     .variants = variants,
     .default_order = vo_linear_default_order,
     .settle = settle,
     .describe = describe,
     .classify = classify,
     .generate = generate,
-    .reference = reference,
+    .reference = vo_linear_reference,
     .flops = flops,
 };

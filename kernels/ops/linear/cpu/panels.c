@@ -15,11 +15,12 @@ static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
                      .input = call->data[LINEAR_INPUT],
                      .weight = call->data[LINEAR_WEIGHT],
                      .packed = call->packed,
-                     .output = call->data[LINEAR_OUTPUT]};
+                     .output = call->data[LINEAR_OUTPUT],
+                     .epilogue = {.gates = desc->gate}};
 }
 
 static int64_t bias_bytes(const visops_linear_desc *desc) {
-    return desc->bias * desc->out * vo_element_bytes(desc->dtype);
+    return desc->bias * linear_sums(desc) * vo_element_bytes(desc->dtype);
 }
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
@@ -39,8 +40,9 @@ static visops_status prepare(vo_kernel *kernel) {
                             kernel->config.values[L2_PERCENT]);
     kernel->weight_dtypes[LINEAR_WEIGHT] = desc->weight_dtype;
     kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
-    kernel->guarantee.error_bound = vo_activated_error_bound(
-        desc->dtype, desc->act, (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING);
+    const double error = (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING;
+    kernel->guarantee.error_bound =
+        vo_linear_error_bound(desc, vo_activated_error_bound(desc->dtype, desc->act, error));
     kernel->packed_bytes = vo_gemm_packed_bytes(&gemm) + bias_bytes(desc);
     vo_text layout = VO_TEXT(kernel->packed_layout);
     vo_append(&layout, "%s %s panels", vo_isa_names[VO_ISA], vo_dtypes[desc->weight_dtype].name);

@@ -1,7 +1,8 @@
 // The linear layer on cuBLASLt, which adds the bias, between a pass that clips the input and one
-// that activates and clips the output. In `padded`, these passes also give cuBLASLt rows of whole
+// that takes the epilogue's other steps. In `padded`, these passes also give cuBLASLt rows of whole
 // packs of 16 bytes, without which it has only slow kernels.
 #include "kernels/gemm/cublaslt.h"
+#include "kernels/ops/linear/cuda/finish.cuh"
 #include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {
@@ -33,14 +34,18 @@ struct Route {
     Route(const vo_problem *problem, bool padded)
         : desc(linear_desc_of(problem)), layout{desc}, pads(padded),
           in(pads ? layout.padded(desc->in) : desc->in),
-          out(pads ? layout.padded(desc->out) : desc->out),
-          keeps_f32(desc->dtype != VISOPS_F32 && desc->act != VISOPS_ACT_NONE &&
-                    desc->act != VISOPS_ACT_RELU),
+          out(pads ? layout.padded(linear_sums(desc)) : linear_sums(desc)),
+          keeps_f32(desc->dtype != VISOPS_F32 &&
+                    (linear_combines(desc) ||
+                     (desc->act != VISOPS_ACT_NONE && desc->act != VISOPS_ACT_RELU))),
           stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
-          stages_output(keeps_f32 || (pads && layout.is_ragged(desc->out))), most_rows(desc->rows) {
-    }
+          stages_output(keeps_f32 || linear_combines(desc) ||
+                        (pads && layout.is_ragged(desc->out))),
+          most_rows(desc->rows) {}
 
-    bool is_ragged() const { return layout.is_ragged(desc->in) || layout.is_ragged(desc->out); }
+    bool is_ragged() const {
+        return layout.is_ragged(desc->in) || layout.is_ragged(linear_sums(desc));
+    }
     bool finishes() const { return stages_output || desc->clip || desc->act != VISOPS_ACT_NONE; }
     int64_t staged_in() const { return stages_input * in; }
     int64_t staged_out() const { return stages_output * out * (keeps_f32 ? 2 : 1); }
@@ -85,6 +90,7 @@ struct State {
     vo_lt_state lt;
     Staging staging;
     PassLaunch finish;
+    FinishLaunch combine; // in its place
     int64_t input_offset; // of the staged rows in the workspace, after cuBLASLt's own
 };
 
@@ -113,6 +119,8 @@ visops_status prepare(vo_kernel *kernel) {
     vo_lt_uses uses;
     VO_TRY(route.list(uses));
     VO_TRY(vo_lt_prepare(kernel, &uses, route.desc->act));
+    kernel->guarantee.error_bound =
+        vo_linear_error_bound(route.desc, kernel->guarantee.error_bound);
     state.input_offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
     const Route farthest(kernel->problem, kPads, INT32_MAX);
     kernel->workspace_bytes =
@@ -120,6 +128,8 @@ visops_status prepare(vo_kernel *kernel) {
         vo_max(route.staged_bytes(), route.desc->pitched ? farthest.staged_bytes() : 0);
     VO_TRY(state.staging.prepare(kernel, kPads));
     VO_TRY(accept_workspace(kernel));
+    if (linear_combines(route.desc))
+        return state.combine.load(kernel->device, route.desc->dtype);
     return state.finish.load(kernel->device, route.desc->dtype, route.keeps_f32);
 }
 
@@ -158,6 +168,15 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
 
     vo_epilogue epilogue = vo_linear_epilogue(call);
     epilogue.bias = product.has_bias ? nullptr : weights.bias;
+    if (linear_combines(d))
+        return state.combine({{operands.output, product.output_pitch},
+                              output,
+                              output_pitch,
+                              first,
+                              rows,
+                              WideDivisor(d->out),
+                              epilogue},
+                             call->stream);
     return state.finish({{operands.output, product.output_pitch},
                          rows,
                          d->out,

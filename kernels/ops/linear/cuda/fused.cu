@@ -23,6 +23,7 @@ class Operands {
 
     visops_status prepare(vo_kernel *kernel) {
         const visops_linear_desc *d = linear_desc_of(kernel->problem);
+        kernel->guarantee.error_bound = vo_linear_error_bound(d, kernel->guarantee.error_bound);
         VO_TRY(input_.prepare(kernel));
         VO_TRY(staging_.prepare(kernel, LinearLayout{d}.is_ragged(d->in)));
         return accept_workspace(kernel);

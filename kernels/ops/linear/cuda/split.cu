@@ -11,7 +11,8 @@ constexpr int kThreads = 256;
 struct Layout {
     const visops_linear_desc *desc;
 
-    int64_t outputs() const { return vo_round_up(desc->out, gemm::kPermutedColumns); }
+    int64_t padded_out() const { return vo_round_up(desc->out, gemm::kPermutedColumns); }
+    int64_t outputs() const { return (desc->gate ? 2 : 1) * padded_out(); }
     int64_t pitch() const { return LinearLayout{desc}.weight_pitch(); }
     int64_t bias_offset() const { return 2 * outputs() * pitch(); }
     int64_t bytes() const { return LinearLayout{desc}.bytes(bias_offset() + outputs()); }
@@ -22,7 +23,7 @@ struct Packing {
     uint32_t *parts;
     float *padded_bias;
     WideDivisor pitch;
-    int64_t in, out, outputs;
+    int64_t in, out, padded_out, outputs;
 };
 
 template <typename Math>
@@ -31,10 +32,13 @@ __global__ void __launch_bounds__(kThreads) split_weight(const Packing a) {
     await_turn();
     if (output >= a.outputs)
         return;
-    const float weight = output < a.out && column < a.in ? a.weight[output * a.in + column] : 0;
+    const bool is_second = output >= a.padded_out; // of a gate's halves
+    const int64_t row = is_second ? output - a.padded_out + a.out : output;
+    const bool exists = row < (is_second ? 2 : 1) * a.out;
+    const float weight = exists && column < a.in ? a.weight[row * a.in + column] : 0;
     gemm::SplitWeights<Math>::put(a.parts, a.pitch.value, output, column, weight);
     if (column == 0)
-        a.padded_bias[output] = a.bias && output < a.out ? a.bias[output] : 0;
+        a.padded_bias[output] = a.bias && exists ? a.bias[row] : 0;
 }
 
 struct State {
@@ -55,6 +59,8 @@ visops_status prepare(vo_kernel *kernel) {
     State &state = state_of<State>(kernel);
     VO_TRY(accept_split(layout.desc));
     VO_TRY(state.gemm.prepare(kernel, gemm_shape_of(layout.desc)));
+    kernel->guarantee.error_bound =
+        vo_linear_error_bound(layout.desc, kernel->guarantee.error_bound);
     VO_TRY(accept_blocks(vo_ceil_div(layout.outputs() * layout.pitch(), kThreads)));
     const bool pairs = state.gemm.pairs_parts();
     VO_TRY(state.packer.load(
@@ -73,7 +79,7 @@ visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
         {static_cast<const float *>(call->data[LINEAR_WEIGHT]),
          static_cast<const float *>(call->data[LINEAR_BIAS]), static_cast<uint32_t *>(packed),
          static_cast<float *>(packed) + layout.bias_offset(), WideDivisor(layout.pitch()),
-         layout.desc->in, layout.desc->out, layout.outputs()});
+         layout.desc->in, layout.desc->out, layout.padded_out(), layout.outputs()});
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {

@@ -24,8 +24,10 @@ struct LinearLayout {
     int64_t weight_pitch() const {
         return desc->in * size() < 1024 ? padded(desc->in) : vo_round_up(desc->in, 128 / size());
     }
-    int64_t bias_offset() const { return bytes(padded(desc->out) * weight_pitch()); }
-    int64_t packed_bytes() const { return bias_offset() + bytes(desc->bias * padded(desc->out)); }
+    int64_t bias_offset() const { return bytes(padded(linear_sums(desc)) * weight_pitch()); }
+    int64_t packed_bytes() const {
+        return bias_offset() + bytes(desc->bias * padded(linear_sums(desc)));
+    }
     int64_t bytes(int64_t elements) const {
         return vo_round_up(elements * size(), VO_BUFFER_ALIGNMENT);
     }
@@ -55,14 +57,14 @@ class Staging {
     visops_status pack(const vo_call *call, void *packed) const {
         const auto *d = static_cast<const visops_linear_desc *>(call->desc);
         const LinearLayout layout = {d};
-        const int64_t out = layout.padded(d->out);
+        const int64_t sums = linear_sums(d), out = layout.padded(sums);
         VO_TRY(pass_(
-            {{call->data[LINEAR_WEIGHT], d->in}, d->out, d->in, packed, out, layout.weight_pitch()},
+            {{call->data[LINEAR_WEIGHT], d->in}, sums, d->in, packed, out, layout.weight_pitch()},
             call->stream));
         return !d->bias ? VISOPS_OK
                         : pass_({{call->data[LINEAR_BIAS]},
                                  1,
-                                 d->out,
+                                 sums,
                                  static_cast<char *>(packed) + layout.bias_offset(),
                                  1,
                                  out},
@@ -105,7 +107,14 @@ class Staging {
 
 // A ragged input is clipped as it is copied.
 inline GemmShape gemm_shape_of(const visops_linear_desc *d) {
-    return {d->dtype, d->rows, d->out, d->in, d->act, d->clip && !LinearLayout{d}.is_ragged(d->in)};
+    return {d->dtype,
+            d->rows,
+            d->out,
+            d->in,
+            d->act,
+            d->clip && !LinearLayout{d}.is_ragged(d->in),
+            linear_combines(d),
+            d->gate != 0};
 }
 
 inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
@@ -165,7 +174,7 @@ inline visops_status accept_split(const visops_linear_desc *d) {
 // The workspace is promised to stay within one of each matrix, and 32 MiB.
 inline visops_status accept_workspace(const vo_kernel *kernel) {
     const visops_linear_desc *d = linear_desc_of(kernel->problem);
-    const int64_t elements = d->rows * (d->in + d->out) + d->in * d->out;
+    const int64_t elements = d->rows * (d->in + d->out) + d->in * linear_sums(d);
     return kernel->workspace_bytes + VO_BUFFER_ALIGNMENT <=
                    elements * vo_dtypes[d->dtype].size + 32 * VO_MIB
                ? VISOPS_OK

@@ -1,5 +1,6 @@
 // The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
-#include "kernels/gemm/clip.cuh"
+// A gate's halves take turns as the columns of its tiles.
+#include "kernels/gemm/epilogue/element.cuh"
 #include "kernels/gemm/fma_tiles.cuh"
 #include "kernels/ops/linear/linear.h"
 
@@ -17,32 +18,34 @@ struct Arguments {
 template <typename T>
 __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
     await_turn();
+    const bool gates = a.epilogue.gates;
     const auto row_at = [&](int64_t row) {
         const T *data = static_cast<const T *>(a.input) + row * a.input_pitch;
         return [&a, data](int64_t k) { return clipped<T>(a.input_clip, k, data[k]); };
     };
     const auto column_at = [&](int64_t column) {
-        return Line<T>{static_cast<const T *>(a.weight) + column * a.in, 1};
+        const int64_t row = gates ? column % 2 * a.out + column / 2 : column;
+        return Line<T>{static_cast<const T *>(a.weight) + row * a.in, 1};
     };
     const auto store = [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
-        const T *bias = static_cast<const T *>(a.epilogue.bias);
-#pragma unroll
-        for (int i = 0; i < FmaTiles::kRun; i++)
-            sums[i] += bias && column + i < a.out ? float(bias[column + i]) : 0;
-        with_activation(a.epilogue.act, [&](auto activate) { sums = activate(sums); });
-#pragma unroll
-        for (int i = 0; i < FmaTiles::kRun; i++)
-            if (column + i < a.out)
-                static_cast<T *>(a.output)[row * a.output_pitch + column + i] =
-                    T(clipped<T>(a.epilogue.clip, column + i, sums[i]));
+        const RowEpilogue<T> epilogue(a.epilogue, row, a.out);
+        T *output = static_cast<T *>(a.output) + row * a.output_pitch;
+        const int64_t end = vo_min((column + FmaTiles::kRun) >> gates, a.out);
+        // A loop keeps the code short, but registers cannot be indexed.
+#pragma unroll 1
+        for (column >>= gates; column < end; column++) {
+            output[column] = epilogue(column, sums[0], sums[1]);
+            sums = gates ? FmaTiles::Sums{sums[2], sums[3]}
+                         : FmaTiles::Sums{sums[1], sums[2], sums[3]};
+        }
     };
-    FmaTiles{a.rows, a.out, a.in}.multiply(row_at, column_at, store);
+    FmaTiles{a.rows, a.out << gates, a.in}.multiply(row_at, column_at, store);
 }
 
 visops_status prepare(vo_kernel *kernel) {
     const visops_linear_desc *desc = linear_desc_of(kernel->problem);
-    kernel->guarantee.error_bound =
-        vo_activated_error_bound(desc->dtype, desc->act, double(desc->in + 1) * VO_ROUNDING);
+    kernel->guarantee.error_bound = vo_linear_error_bound(
+        desc, vo_activated_error_bound(desc->dtype, desc->act, double(desc->in + 1) * VO_ROUNDING));
     const auto function =
         with_float_type(desc->dtype, [](auto zero) { return &tiled<decltype(zero)>; });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, FmaTiles::kThreads,
@@ -52,7 +55,7 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_linear_desc *>(call->desc);
     return state_of<Launch<Arguments>>(kernel)(
-        FmaTiles{desc->rows, desc->out}.grid(), call->stream,
+        FmaTiles{desc->rows, linear_sums(desc)}.grid(), call->stream,
         {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT], call->data[LINEAR_OUTPUT], desc->rows,
          desc->in, desc->out, vo_pitch(call, LINEAR_INPUT), vo_pitch(call, LINEAR_OUTPUT),
          vo_linear_input_clip(call), vo_linear_epilogue(call)});

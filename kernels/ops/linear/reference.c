@@ -1,0 +1,126 @@
+// The linear layer in f64.
+#include "kernels/ops/linear/linear.h"
+
+#include "core/dtype.h"
+
+#include <float.h>
+#include <math.h>
+
+static double bound_at(visops_dtype dtype, const visops_tensor *bound, int64_t column) {
+    const double value = vo_load(bound->dtype, bound->data, bound->shape[0] > 1 ? column : 0);
+    if (bound->dtype == dtype)
+        return value;
+    uint32_t rounded;
+    vo_store(dtype, &rounded, 0, value);
+    return vo_load(dtype, &rounded, 0);
+}
+
+// The lower bound is the first of `bounds`, and the upper one follows it.
+static double clipped(const visops_linear_desc *desc, const visops_tensor *bounds, int64_t column,
+                      double x) {
+    if (!desc->clip)
+        return x;
+    const double low = bound_at(desc->dtype, bounds, column),
+                 high = bound_at(desc->dtype, bounds + 1, column);
+    return isnan(x) || isnan(low) || isnan(high) ? NAN : fmin(fmax(x, low), high);
+}
+
+static double load(const visops_tensor *tensor, int64_t index) {
+    return vo_load(tensor->dtype, tensor->data, index);
+}
+
+static vo_expected sum_at(const visops_linear_desc *desc, const visops_tensor *tensors, int64_t row,
+                          int64_t column, double addend) {
+    const double bias = desc->bias ? load(&tensors[LINEAR_BIAS], column) : 0;
+    double sum = bias + addend, scale = fabs(bias) + fabs(addend);
+    double squares = bias * bias + addend * addend;
+    for (int64_t k = 0; k < desc->in; k++) {
+        const double x = load(&tensors[LINEAR_INPUT], row * desc->in + k);
+        const double term = clipped(desc, &tensors[LINEAR_INPUT_MIN], k, x) *
+                            load(&tensors[LINEAR_WEIGHT], column * desc->in + k);
+        sum += term;
+        scale += fabs(term);
+        squares += term * term;
+    }
+    return (vo_expected){.value = sum, .scale = scale, .spread = sqrt(squares + sum * sum)};
+}
+
+static vo_expected activated(visops_activation act, vo_expected x) {
+    return (vo_expected){.value = vo_activation_reference(act, x.value),
+                         .scale = vo_activated_scale(act, x.value, x.scale),
+                         .spread = vo_activated_scale(act, x.value, x.spread)};
+}
+
+// Later steps round relative to the value, which a clip may have raised. What a clip or an
+// activation makes of an infinite sum is exact.
+static vo_expected as_operand(vo_expected x) {
+    const double least = fmax(fabs(x.value), FLT_MIN);
+    const bool is_exact = isinf(x.scale);
+    return (vo_expected){.value = x.value,
+                         .scale = is_exact ? least : fmax(x.scale, least),
+                         .spread = is_exact ? least : fmax(x.spread, least)};
+}
+
+static vo_expected exactly(double value) {
+    return (vo_expected){.value = value, .scale = fabs(value), .spread = fabs(value)};
+}
+
+static bool spoils(visops_dtype dtype, vo_expected factor, double other) {
+    return factor.scale == VO_SCALE_UNBOUNDED ||
+           (isfinite(factor.scale) && factor.scale > FLT_MAX) ||
+           (isinf(other) && vo_sign_is_in_doubt(dtype, factor.value, factor.scale));
+}
+
+static vo_expected product(visops_dtype dtype, vo_expected a, vo_expected b) {
+    const bool is_unbounded = spoils(dtype, a, b.value) || spoils(dtype, b, a.value);
+    a = as_operand(a);
+    b = as_operand(b);
+    return (vo_expected){.value = a.value * b.value,
+                         .scale = is_unbounded ? VO_SCALE_UNBOUNDED : a.scale * b.scale,
+                         .spread = a.spread * b.spread};
+}
+
+static vo_expected plus(vo_expected x, double addend) {
+    const bool is_unbounded =
+        x.scale == VO_SCALE_UNBOUNDED || (isfinite(x.scale) && x.scale > FLT_MAX);
+    x = as_operand(x);
+    return (vo_expected){.value = x.value + addend,
+                         .scale = is_unbounded ? VO_SCALE_UNBOUNDED : x.scale + fabs(addend),
+                         .spread = x.spread + fabs(addend)};
+}
+
+static vo_expected gated(const visops_linear_desc *desc, const visops_tensor *tensors, int64_t row,
+                         int64_t column) {
+    vo_expected halves[2];
+    for (int i = 0; i < 2; i++, column += desc->out) {
+        halves[i] = sum_at(desc, tensors, row, column, 0);
+        halves[i].value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column, halves[i].value);
+    }
+    return product(desc->dtype, activated(desc->act, as_operand(halves[0])), halves[1]);
+}
+
+void vo_linear_reference(const void *untyped, const visops_tensor *tensors, int operand,
+                         vo_expected *elements, int64_t count) {
+    (void)operand;
+    const visops_linear_desc *desc = untyped;
+    const int64_t period = vo_tensor_elements(&tensors[LINEAR_ADDEND]);
+    for (vo_expected *element = elements; element < elements + count; element++) {
+        const int64_t row = element->offset / desc->out, column = element->offset % desc->out;
+        const double addend =
+            desc->add ? load(&tensors[LINEAR_ADDEND], element->offset % period) : 0;
+        vo_expected y;
+        if (desc->gate) {
+            y = gated(desc, tensors, row, column);
+        } else {
+            y = activated(desc->act, sum_at(desc, tensors, row, column,
+                                            desc->add == VISOPS_ADD_BEFORE ? addend : 0));
+            y.value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column, y.value);
+        }
+        if (desc->gain)
+            y = product(desc->dtype, y, exactly(load(&tensors[LINEAR_GAIN], column)));
+        if (desc->add == VISOPS_ADD_AFTER)
+            y = plus(y, addend);
+        y.offset = element->offset;
+        *element = y;
+    }
+}
