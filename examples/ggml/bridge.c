@@ -12,7 +12,7 @@ typedef struct node {
     ggml_bridge *bridge;
     visops_plan *plan;
     int32_t ranks[MAX_OPERANDS]; // 0 for an operand that is left out
-    int32_t output;
+    int32_t output, count;
 } node;
 
 // Nodes run one at a time, so one workspace and one rendezvous serve them all.
@@ -60,7 +60,7 @@ static void compute_node(struct ggml_tensor *output, int index, int count, void 
     ggml_bridge *bridge = n->bridge;
     visops_tensor tensors[MAX_OPERANDS];
     const visops_tensor *operands[MAX_OPERANDS] = {0};
-    for (int32_t i = 0, source = 0; i <= n->output; i++) {
+    for (int32_t i = 0, source = 0; i < n->count; i++) {
         if (!n->ranks[i])
             continue;
         tensors[i] = view(i == n->output ? output : output->src[source++], n->ranks[i]);
@@ -70,7 +70,7 @@ static void compute_node(struct ggml_tensor *output, int index, int count, void 
     args.workspace = bridge->workspace;
     args.workspace_size = bridge->workspace_size;
     args.tensors = operands;
-    args.tensor_count = n->output + 1;
+    args.tensor_count = n->count;
     if (visops_run_as_worker(n->plan, &args, &bridge->rendezvous, index, count) != VISOPS_OK &&
         index == 0)
         record(bridge, visops_plan_choice(n->plan)->problem, visops_last_error());
@@ -102,7 +102,9 @@ static const char *find_output(node *n, int32_t input_count) {
     for (int32_t i = n->output + 1; (operand = visops_plan_operand(n->plan, i)); i++)
         if (operand->role == VISOPS_OUTPUT && !operand->optional)
             return "a ggml node has one output, and this problem has more";
-    return input_count > n->output ? "there are more inputs than the operator has" : NULL;
+    n->count = input_count > n->output ? input_count : n->output + 1;
+    return n->ranks[n->output] ? "there are more inputs than the operator has before its output"
+                               : NULL;
 }
 
 static const char *reserve_workspace(ggml_bridge *bridge, uint64_t size) {

@@ -21,8 +21,9 @@ ggml_bridge *ggml_bridge_create(visops_context *context);
 void ggml_bridge_free(ggml_bridge *bridge);
 
 // Adds a node for a problem line, which may leave out what the tensors give. `inputs` are the
-// operator's inputs and weights in its order, with their axes in reverse, as is usual in ggml. They
-// may be views, and need no data yet. It gives the output, or NULL on a failure.
+// operator's inputs and weights in its order, with their axes in reverse, as is usual in ggml.
+// Where inputs follow the output, its place is left out. They may be views, and need no data yet.
+// It gives the output, or NULL on a failure.
 struct ggml_tensor *ggml_bridge_add(ggml_bridge *bridge, struct ggml_context *ctx,
                                     const char *problem, const ggml_operand *inputs, int32_t count);
 

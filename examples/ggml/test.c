@@ -159,6 +159,14 @@ static void linear_layers_on_a_slice(void) {
     check_same(&g, ours, ggml_mul_mat(g.ctx, second, ggml_scale(g.ctx, theirs, 0.25F)));
 }
 
+static void an_addend_follows_the_outputs_place(void) {
+    graph g = open_graph();
+    tensor *x = input(&g, 48, 50, 1, 1), *weight = input(&g, 48, 40, 1, 1);
+    tensor *skip = input(&g, 40, 50, 1, 1);
+    tensor *ours = ADD(&g, "linear add=after", {x, 0}, {weight, 0}, [8] = {skip, 0});
+    check_same(&g, ours, ggml_add(g.ctx, ggml_mul_mat(g.ctx, weight, x), skip));
+}
+
 static void the_work_is_on_ggmls_threads(void) {
     graph g = open_graph();
     tensor *y = output(&g, bridged_group_norm(&g, input(&g, 64, 64, 128, 1), NULL, NULL));
@@ -258,6 +266,7 @@ int main(int argc, char **argv) {
         RUN_TEST(a_view_at_an_odd_address);
         RUN_TEST(channels_last);
         RUN_TEST(linear_layers_on_a_slice);
+        RUN_TEST(an_addend_follows_the_outputs_place);
         RUN_TEST(the_work_is_on_ggmls_threads);
         RUN_TEST(errors_in_adding_a_node);
         RUN_TEST(an_error_in_computing);

@@ -1,7 +1,8 @@
 // A library of custom operators for ONNX Runtime, on the CPU. Its one operator, Run in the domain
 // "visops", runs any problem line at the sizes of each call's tensors, on the session's threads.
 //
-//   inputs         the operator's inputs and weights, in its order; "" leaves one out
+//   inputs         the operator's inputs and weights, in its order; "" leaves one out, and
+//                  stands in an output's place where inputs follow it
 //   outputs        the problem's outputs, in its order; the model must declare their types
 //   problem        a line without what the tensors give, such as "group_norm groups=32 act=silu"
 //   channels_last  optional: the positions of the operands that are stored as [n, h, w, c]
@@ -129,7 +130,8 @@ static OrtStatus *take(call *c, int32_t index, const OrtValue *value) {
     if (!value)
         return NULL;
     c->operands[index] = &c->tensors[index];
-    c->args.tensor_count = index + 1;
+    if (index >= c->args.tensor_count)
+        c->args.tensor_count = index + 1;
     return view(value, c->node->channels_last[index], &c->tensors[index]);
 }
 
@@ -156,7 +158,6 @@ static OrtStatus *make_output(call *c, int32_t index, size_t position) {
     return take(c, index, value);
 }
 
-// Every operator has its outputs after all its other operands.
 static OrtStatus *make_outputs(call *c) {
     size_t count, made = 0;
     TRY(ort->KernelContext_GetOutputCount(c->kernel_context, &count));
@@ -166,8 +167,8 @@ static OrtStatus *make_outputs(call *c) {
             return refuse("the node has more outputs than its problem");
         if (operand->role != VISOPS_OUTPUT)
             continue;
-        if (i < c->args.tensor_count)
-            return refuse("the node has more inputs than its operator");
+        if (c->operands[i])
+            return refuse("the node has more inputs than its operator has before its output");
         TRY(make_output(c, i, made++));
     }
     return NULL;

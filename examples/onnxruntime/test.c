@@ -197,6 +197,24 @@ static void linear_on_batches_of_tokens(void) {
     close_pair(&p);
 }
 
+static void an_addend_follows_the_outputs_place(void) {
+    pair p = {0};
+    for (model *m = &p.ours; m; m = m == &p.ours ? &p.theirs : NULL) {
+        add_input(m, "x", F32);
+        add_output(m, "y", F32);
+        add_constant(m, "weight", random_tensor(1, INTS(48, 48)));
+    }
+    add_bridge(&p.ours, "linear add=after", NAMES("x", "weight", "", "", "", "", "", "", "x"),
+               NAMES("y"));
+    add_node(&p.theirs, "Transpose", NAMES("weight"), NAMES("transposed"));
+    add_node(&p.theirs, "MatMul", NAMES("x", "transposed"), NAMES("product"));
+    add_node(&p.theirs, "Add", NAMES("product", "x"), NAMES("y"));
+    require_ort(open_model(&p.ours));
+    require_ort(open_model(&p.theirs));
+    check_on_random(&p, INTS(3, 19, 48));
+    close_pair(&p);
+}
+
 static void weights_that_change_between_runs(void) {
     pair p = {linear_model(true, false), linear_model(false, false)};
     for (uint32_t seed = 5; seed < 7; seed++)
@@ -487,6 +505,7 @@ int main(int argc, char **argv) {
         RUN_TEST(an_optional_input_left_out);
         RUN_TEST(channels_last);
         RUN_TEST(linear_on_batches_of_tokens);
+        RUN_TEST(an_addend_follows_the_outputs_place);
         RUN_TEST(weights_that_change_between_runs);
         RUN_TEST(nodes_within_a_graph);
         RUN_TEST(nms_with_two_outputs_of_another_type);
