@@ -52,13 +52,19 @@ static void calls_of_any_size_meet_the_guarantee(void **state) {
     }
 }
 
+static bool exceeds_any_memory(const vo_problem *problem) {
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    problem->op->describe(&problem->desc, tensors);
+    return vo_problem_cost(problem, tensors).bytes > 1e12;
+}
+
 // Few sizes may need more than select has set aside, and those have a slower kernel, but have one.
 static void extents_get_the_kernel_of_an_exact_plan(void **state) {
     vo_random random = {2};
     int calls = 0, others = 0;
     for (int number = 0; number < DESCRIBED_PLANS; number++) {
         const vo_line wide = widen(random_line(*state, &random), true, 60, &random);
-        if (!wide.range.has_extents)
+        if (!wide.range.has_extents || exceeds_any_memory(&wide.problem))
             continue;
         visops_plan *plan = select_line(&wide, NULL);
         for (int i = 0; i < DESCRIBED_CALLS; i++, calls++) {
