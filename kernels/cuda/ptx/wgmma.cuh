@@ -113,8 +113,8 @@ __device__ __forceinline__ void wgmma_wait_group() {
 template <int kValues>
 __device__ __forceinline__ void fence_registers(float (&d)[kValues]) {
 #pragma unroll
-    for (float &value : d)
-        asm volatile("" : "+f"(value));
+    for (int i = 0; i < kValues; i++)
+        asm volatile("" : "+f"(d[i]));
 }
 
 __device__ __forceinline__ void fence_registers(Fragment &a) {
