@@ -24,15 +24,71 @@ static void ragged_tokens_and_widths(void **state) {
                 .sparse = true});
 }
 
+// Each is padded to another width on the tensor cores.
+static void widths_of_whole_packs(void **state) {
+    (void)state;
+    static const int widths[] = {8, 24, 56, 72, 96, 120, 200, 512};
+    for (int i = 0; i < VO_COUNT(widths) && on_cuda(); i++) {
+        check_in_float_dtypes(
+            &(kernel_case){.line = format("attention batch=2 heads=3 queries=197 keys=%d width=%d",
+                                          420 + i, widths[i]),
+                           .gaps = {1, 2, 3, [ATTENTION_OUTPUT] = 2}});
+        check_in_float_dtypes(&(kernel_case){
+            .line = format("attention heads=5 queries=150 keys=%d width=%d", 7 + 9 * i, widths[i]),
+            .gaps = {2, 1, 1, [ATTENTION_OUTPUT] = 3}});
+    }
+}
+
+// The last splits are short or empty.
+static void keys_in_every_count_of_splits(void **state) {
+    (void)state;
+    if (!on_cuda())
+        skip();
+    check_line("attention dtype=bf16 heads=5 queries=7 keys=6500 width=16");
+    check_line("attention dtype=f16 heads=1 queries=3 keys=4000 width=80");
+    check_line("attention dtype=bf16 heads=1 queries=2 keys=5500 width=128");
+    check_line("attention dtype=f16 heads=1 queries=2 keys=1000 width=512");
+    check_line("attention dtype=f32 heads=1 queries=5 keys=1000 width=36");
+}
+
+static void blocks_take_many_tasks(void **state) {
+    (void)state;
+    if (!on_cuda())
+        skip();
+    check_line("attention dtype=bf16 batch=70 heads=6 queries=70 keys=140 width=64");
+    check_line("attention dtype=f16 heads=16 queries=2000 width=80 segments=40");
+    check_line("window_attention dtype=bf16 n=12 h=9 w=33 heads=4 width=64 relative=1");
+}
+
+static void windows_of_segment_anything(void **state) {
+    (void)state;
+    if (!on_cuda())
+        skip();
+    check_line("window_attention dtype=bf16 n=3 h=36 w=22 heads=9 width=64 window=14 edge=fill "
+               "relative=1");
+    check_line("window_attention dtype=f16 n=1 h=20 w=35 heads=2 width=80 window=16 relative=1");
+}
+
+static void whole_grids_with_a_relative_bias(void **state) {
+    (void)state;
+    static const int sizes[][3] = {{64, 64, 64}, {1, 1, 8}, {7, 50, 80}, {63, 3, 72}, {3, 70, 96}};
+    for (int i = 0; i < VO_COUNT(sizes) && on_cuda(); i++)
+        check_in_float_dtypes(&(kernel_case){
+            .line = format("window_attention n=1 h=%d w=%d heads=1 width=%d relative=1",
+                           sizes[i][0], sizes[i][1], sizes[i][2]),
+            .gaps = {1, 2, 3, [WINDOW_OUTPUT] = 1}});
+}
+
 static void windows_at_every_edge(void **state) {
     (void)state;
     static const char *const windows[] = {"0", "1", "4", "3x0", "5x7", "12x14", "40x2"};
     for (int i = 0; i < VO_COUNT(windows); i++)
         for (int options = 0; options < 4; options++)
             check_in_float_dtypes(&(kernel_case){
-                .line = format("window_attention n=2 h=10 w=9 heads=1 width=20 window=%s edge=%s "
+                .line = format("window_attention n=2 h=10 w=9 heads=%d width=%d window=%s edge=%s "
                                "relative=%d",
-                               windows[i], options % 2 ? "fill" : "cut", options / 2),
+                               on_cuda() ? 3 : 1, on_cuda() ? 24 : 20, windows[i],
+                               options % 2 ? "fill" : "cut", options / 2),
                 .gaps = {1, 2, 3, [WINDOW_OUTPUT] = 1},
                 .sparse = true});
 }
@@ -46,6 +102,33 @@ static void scores_of_1e4_pick_one_value(void **state) {
                                          VALUES(ATTENTION_K, 96, 64, -80),
                                          VALUES(ATTENTION_V, 3, 5, -7),
                                          VALUES(ATTENTION_OUTPUT, 3, -7)});
+}
+
+// Query i scores 2e4 on key i, and at most 1e4 on the others.
+static void pair_queries_with_keys(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    for (const visops_tensor *t = &fixture->host[ATTENTION_Q]; t <= &fixture->host[ATTENTION_K];
+         t++)
+        for (int64_t i = 0; i < vo_tensor_elements(t); i++) {
+            const int64_t token = i / 32, column = i % 32;
+            vo_store(t->dtype, t->data, i,
+                     column == token % 16 || column == 16 + token / 16 ? 100 : 0);
+        }
+}
+
+static void copy_values(const vo_fixture *fixture, void *output) {
+    memcpy(output, fixture->host[ATTENTION_V].data, output_bytes(fixture));
+}
+
+static void large_scores_give_the_bits_of_one_value(void **state) {
+    (void)state;
+    static const char *const dtypes[] = {"f16", "bf16"};
+    for (int i = 0; i < 4; i++)
+        check_kernels(
+            &(kernel_case){.line = format("attention dtype=%s queries=%d heads=1 width=32 scale=1",
+                                          dtypes[i % 2], i < 2 ? 250 : 40),
+                           .arrange = pair_queries_with_keys,
+                           .oracle = copy_values});
 }
 
 static void a_query_without_a_key_gives_zeros(void **state) {
@@ -82,6 +165,21 @@ static void whole_blocks_of_keys_may_be_masked(void **state) {
                            .allowance = four_digits});
 }
 
+static void mask_every_third_query(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    const visops_tensor *bias = &fixture->host[ATTENTION_BIAS];
+    for (int64_t i = 0; i < vo_tensor_elements(bias); i++)
+        if (i / bias->shape[3] % 3 == 0 || i % bias->shape[3] < 200)
+            vo_store(bias->dtype, bias->data, i, -INFINITY);
+}
+
+static void whole_queries_and_splits_may_be_masked(void **state) {
+    (void)state;
+    check_in_float_dtypes(
+        &(kernel_case){.line = "attention queries=19 keys=270 heads=2 width=8 bias=1",
+                       .arrange = mask_every_third_query});
+}
+
 static void share_bias_among_heads(vo_fixture *fixture, const void *detail) {
     (void)detail;
     visops_tensor *bias = &fixture->host[ATTENTION_BIAS];
@@ -99,6 +197,15 @@ static void any_input_may_serve_the_whole_batch(void **state) {
             .arrange = i % 2 ? share_bias_among_heads : NULL,
             .shared = 1U << inputs[i],
             .sparse = true});
+}
+
+static void shared_inputs_reach_the_kernels_without_a_bias(void **state) {
+    (void)state;
+    for (int operand = ATTENTION_Q; operand <= ATTENTION_V; operand++)
+        check_kernels(&(kernel_case){
+            .line = "attention dtype=bf16 batch=9 queries=70 keys=100 heads=2 width=8",
+            .live_line = "attention dtype=bf16 batch=3 queries=70 keys=100 heads=2 width=8",
+            .shared = 1U << operand});
 }
 
 // With a q of zeros, each token gets the mean of its segment's values.
@@ -127,6 +234,28 @@ static void nan_stays_within_its_segment(void **state) {
                                  VALUES(ATTENTION_K, NAN, 1),
                                  VALUES(ATTENTION_V, 1, 2, 3, 4, NAN, 6),
                                  VALUES(ATTENTION_OUTPUT, NAN, NAN, 3.5, 3.5, NAN, NAN)});
+}
+
+// More starts than a warp has lanes, of which some fall, and NaN in one token of the second
+// segment.
+static void spoil_segments(vo_fixture *fixture, const void *last) {
+    int32_t *starts = fixture->host[ATTENTION_STARTS].data;
+    for (int i = 0; i < 70; i++)
+        starts[i] = i < 2 ? 9 + 150 * i : i % 7 ? 170 + 2 * i : -i;
+    starts[70] = *(const int32_t *)last;
+    for (const visops_tensor *t = &fixture->host[ATTENTION_K]; t <= &fixture->host[ATTENTION_V];
+         t++)
+        vo_store(t->dtype, t->data, 159 * t->shape[2] * t->shape[3], NAN);
+}
+
+static void tiles_keep_segments_apart(void **state) {
+    (void)state;
+    static const int32_t lasts[] = {INT32_MAX, 320};
+    for (int i = 0; i < VO_COUNT(lasts); i++)
+        check_in_float_dtypes(
+            &(kernel_case){.line = "attention queries=600 heads=2 width=16 segments=70",
+                           .arrange = spoil_segments,
+                           .detail = &lasts[i]});
 }
 
 static void segments_cross_tasks_and_panels(void **state) {
@@ -304,9 +433,24 @@ static void draw_window_attention(vo_random *random, vo_text *line) {
     put_pair(line, "window", (const int[]){rows, draw(random, 0, 9)});
 }
 
+// wgmma has ten tiles for sequences, each with six counts of splits.
+static int count_unreachable(const vo_variant *variant, int configurations) {
+    return strcmp(variant->name, "wgmma") == 0 ? configurations - 10 * 6 : 0;
+}
+
+// They split no keys, and have four of wgmma's tiles.
+static int count_unreachable_in_windows(const vo_variant *variant, int configurations) {
+    if (strcmp(variant->name, "mma") == 0)
+        return configurations - configurations / 6;
+    if (strcmp(variant->name, "wgmma") == 0)
+        return configurations - 4;
+    return strcmp(variant->name, "stream") == 0 ? configurations : 0;
+}
+
 const test_record attention_record = {
     .specimens = {"attention dtype=f32 batch=2 queries=5 keys=7 heads=2 width=8 bias=1",
-                  "attention dtype=bf16 batch=2 queries=110 keys=37 heads=3 width=12"},
+                  "attention dtype=bf16 batch=2 queries=110 keys=37 heads=3 width=12",
+                  "attention dtype=f16 queries=20 keys=120 heads=2 width=8"},
     .draw_numbers = draw_attention,
     .random_lines = 30,
     .mutants = {{"attention queries=197 heads=3 width=64 bias=1",
@@ -317,19 +461,29 @@ const test_record attention_record = {
     .corners = {TEST(scores_of_1e4_pick_one_value), TEST(a_query_without_a_key_gives_zeros),
                 TEST(whole_blocks_of_keys_may_be_masked), TEST(any_input_may_serve_the_whole_batch),
                 TEST(starts_are_clamped), TEST(nan_stays_within_its_segment),
-                TEST(segments_cross_tasks_and_panels)},
-    .sweep = {TEST(ragged_tokens_and_widths)},
+                TEST(segments_cross_tasks_and_panels), TEST(tiles_keep_segments_apart),
+                TEST(large_scores_give_the_bits_of_one_value),
+                TEST(whole_queries_and_splits_may_be_masked),
+                TEST(shared_inputs_reach_the_kernels_without_a_bias)},
+    .sweep = {TEST(ragged_tokens_and_widths), TEST(widths_of_whole_packs),
+              TEST(keys_in_every_count_of_splits), TEST(blocks_take_many_tasks)},
+    .count_unreachable = count_unreachable,
     .extremes = {TEST(far_from_1)},
     .extents = {{"attention dtype=%s batch=%d queries=%d keys=%d heads=%d width=3", 4,
                  .reach = LONG_ON_CUDA}},
     .large = {{"attention dtype=bf16 queries=3 keys=2 heads=3 width=40 batch" GROWS, 7, 852500, 0}},
     .cohorts = {"attention dtype=f32 queries=30 heads=2 width=13"},
+    .other_gpus = {{"attention dtype=bf16 queries=300 heads=2 width=128", "mma"},
+                   {"attention dtype=f32 queries=300 heads=2 width=128", "mma"},
+                   {"attention dtype=f16 queries=300 keys=7 heads=8 width=16", "stream"}},
 };
 
 const test_record window_attention_record = {
     .specimens =
         {"window_attention dtype=f32 n=2 h=3 w=5 heads=2 width=8 window=2x3 edge=fill relative=1",
-         "window_attention dtype=f16 n=1 h=9 w=11 heads=2 width=12 window=8"},
+         "window_attention dtype=f16 n=1 h=9 w=11 heads=2 width=12 window=8",
+         "window_attention dtype=bf16 n=1 h=3 w=5 heads=1 width=8 relative=1",
+         "window_attention dtype=f16 n=1 h=2 w=17 heads=1 width=8 relative=1"},
     .draw_numbers = draw_window_attention,
     .random_lines = 30,
     .mutants =
@@ -337,9 +491,13 @@ const test_record window_attention_record = {
           {{"k", 4}, {"v", 2}, {"pad_k", WHOLE}, {"pad_v", WHOLE}, {"rel_h", 0}, {"rel_w", 1}}}},
     .typed = {TEST(window_attention_finds_its_tables_by_name)},
     .corners = {TEST(the_last_windows_are_cut_or_filled)},
-    .sweep = {TEST(windows_at_every_edge)},
+    .sweep = {TEST(windows_at_every_edge), TEST(whole_grids_with_a_relative_bias),
+              TEST(windows_of_segment_anything)},
+    .count_unreachable = count_unreachable_in_windows,
     .extents =
         {{"window_attention dtype=%s n=%d h=%d w=%d heads=%d width=3 window=2 edge=fill relative=1",
           4, .reach = LONG_ON_CUDA}},
     .cohorts = {"window_attention dtype=f32 n=1 h=5 w=6 heads=2 width=13 window=4"},
+    .other_gpus = {{"window_attention dtype=bf16 n=1 h=64 w=64 heads=1 width=80 relative=1",
+                    "mma"}},
 };

@@ -125,6 +125,7 @@ const vo_operator vo_attention = {
                   .broadcasts = 2, .unaligned = true},
                  {"output", .role = VISOPS_OUTPUT, .view = VO_STRIDED}},
     .variants = vo_attention_variants,
+    .default_order = vo_attention_default_order,
     .settle = settle,
     .describe = describe,
     .headroom = vo_attention_headroom,

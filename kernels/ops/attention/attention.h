@@ -11,6 +11,7 @@ enum { WINDOW_PAD_K = ATTENTION_V + 1, WINDOW_PAD_V, WINDOW_REL_H, WINDOW_REL_W,
 
 // The most queries of a task on the CPU, and the keys that the defaults take at a time.
 enum { ATTENTION_TASK_QUERIES = 768, ATTENTION_CPU_KEYS = 64, ATTENTION_CUDA_KEYS = 32 };
+enum { ATTENTION_MOST_SPLITS = 32 }; // of the keys, on CUDA
 
 typedef struct attention_shape {
     int64_t batch, heads, width;
@@ -106,7 +107,8 @@ VO_INLINE int64_t attention_most_keys(const attention_shape *s) {
 VO_BEGIN_C
 extern const vo_operator vo_attention, vo_window_attention;
 
-extern const vo_variant vo_attention_direct_cuda;
+extern const vo_variant vo_attention_wgmma_cuda, vo_attention_mma_cuda, vo_attention_stream_cuda,
+    vo_attention_direct_cuda;
 VO_DECLARE_CPU_VARIANT(vo_attention_panels);
 
 // At the problem's largest counts.
@@ -114,4 +116,8 @@ attention_shape vo_attention_shape(const vo_problem *problem);
 attention_call vo_attention_call(const vo_kernel *kernel, const vo_call *call);
 // For an online softmax that sums in f32, and takes so many keys at a time.
 double vo_attention_error_bound(const attention_shape *shape, int64_t keys_in_block);
+double vo_attention_tensor_core_error_bound(const attention_shape *shape);
+// With split keys, the workspace has a partial result for each split of each query's heads.
+int64_t vo_attention_most_partials(const vo_device *device);
+int64_t vo_attention_partial_bytes(const attention_shape *shape);
 VO_END_C

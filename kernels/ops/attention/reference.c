@@ -7,8 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define FLUSHED 0x1p-100 // in a scale, it covers a weight that f32 flushes to 0
-
 typedef struct place {
     int64_t batch, y, x, head;
 } place;
@@ -71,7 +69,8 @@ static key score_key(const attention_call *call, visops_dtype table_dtype, place
         add_products(call, at, 1, table_dtype, call->rel_w,
                      (at.x - x + s->window_columns - 1) * s->width, t);
     }
-    scored.overflows |= exceeds_f32(t->magnitude);
+    // Kernels may add a relative bias before they scale the scores.
+    scored.overflows |= exceeds_f32(t->magnitude / (s->is_relative ? fmin(s->scale, 1) : 1));
     return scored;
 }
 
@@ -111,6 +110,8 @@ static void take_softmax(const attention_call *call, visops_dtype table_dtype, p
 
 // An error in a score moves the mean towards that key's value, or away from it.
 static void average(visops_dtype dtype, const softmax *m, int64_t column, vo_expected *element) {
+    // In a scale, this covers a weight that underflows.
+    const double flushed = dtype == VISOPS_F16 ? 0x1p-29 : 0x1p-100;
     double mean = 0, magnitudes = 0, scale = 0, squares = 0;
     for (const key *k = m->keys; k < m->keys + m->count; k++)
         mean += k->weight * vo_load(dtype, k->values, k->first + column);
@@ -119,7 +120,7 @@ static void average(visops_dtype dtype, const softmax *m, int64_t column, vo_exp
             continue;
         const double value = vo_load(dtype, k->values, k->first + column);
         const double share =
-            (k->reach + FLUSHED) * fabs(value) + k->reach * k->lever * fabs(value - mean);
+            (k->reach + flushed) * fabs(value) + k->reach * k->lever * fabs(value - mean);
         magnitudes += fabs(value);
         scale += share;
         squares += share * share;

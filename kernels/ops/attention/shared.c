@@ -1,10 +1,15 @@
 #include "kernels/ops/attention/shared.h"
 
+#include "core/dtype.h"
+
 #include <float.h>
 #include <math.h>
 
 const vo_variant *const vo_attention_variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_attention_wgmma_cuda,
+    &vo_attention_mma_cuda,
+    &vo_attention_stream_cuda,
     &vo_attention_direct_cuda,
 #endif
     VO_CPU_VARIANT(vo_attention_panels),
@@ -49,11 +54,41 @@ double vo_attention_error_bound(const attention_shape *shape, int64_t keys_in_bl
                                             8 * vo_ceil_div(keys, keys_in_block) + 16);
 }
 
+// A truncation counts as two roundings. In 16 bits the weights are rounded too, and the sums stay
+// on the tensor cores for all keys.
+double vo_attention_tensor_core_error_bound(const attention_shape *shape) {
+    const int64_t keys = attention_most_keys(shape);
+    const int64_t weights = (int64_t)(vo_dtypes[shape->dtype].roundoff / VO_ROUNDING);
+    return vo_error_bound(shape->dtype,
+                          2 * shape->width + 160 +
+                              (shape->dtype == VISOPS_F32 ? keys / 4 : 2 * keys + weights));
+}
+
+int64_t vo_attention_most_partials(const vo_device *device) {
+    return 128 * (int64_t)device->identity.units;
+}
+
+int64_t vo_attention_partial_bytes(const attention_shape *shape) {
+    return 4 * (shape->width + 2);
+}
+
+// Fewer queries may split their keys.
+static vo_headroom headroom_on_cuda(const attention_shape *s, const vo_device *device) {
+    const double partials =
+        fmin((double)s->batch * (double)s->query_columns * (double)s->heads * ATTENTION_MOST_SPLITS,
+             (double)vo_attention_most_partials(device));
+    const bool may_split = !s->is_windowed && !s->segments;
+    return (vo_headroom){may_split ? (int64_t)fmin(partials * (double)vo_attention_partial_bytes(s),
+                                                   VO_MAX_TENSOR_BYTES)
+                                   : 0,
+                         vo_attention_tensor_core_error_bound(s)};
+}
+
 // Smaller sizes may give a task more queries, each with a row of q, of sums and of relative biases.
 vo_headroom vo_attention_headroom(const vo_problem *largest, const vo_device *device) {
     const attention_shape s = vo_attention_shape(largest);
     if (device->identity.kind != VISOPS_DEVICE_CPU)
-        return (vo_headroom){0, vo_attention_error_bound(&s, ATTENTION_CUDA_KEYS)};
+        return headroom_on_cuda(&s, device);
     const int64_t queries =
         vo_min(vo_round_up(attention_most_queries(&s), 48), ATTENTION_TASK_QUERIES);
     const int64_t floats =

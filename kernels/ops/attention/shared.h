@@ -26,6 +26,8 @@ attention_call vo_sequence_call(const void *desc, const visops_tensor *tensors, 
 attention_shape vo_window_shape(const void *desc);
 attention_call vo_window_call(const void *desc, const visops_tensor *tensors, void *const *data);
 
+void vo_attention_default_order(const vo_problem *problem, const vo_device *device,
+                                const visops_preference *preference, vo_order *order);
 vo_headroom vo_attention_headroom(const vo_problem *largest, const vo_device *device);
 // The tables of a relative bias have `table_dtype`.
 void vo_attention_reference(const attention_call *call, visops_dtype table_dtype,

@@ -130,6 +130,7 @@ const vo_operator vo_window_attention = {
                   .stored_as = {"rel_pos_w"}},
                  {"output", .role = VISOPS_OUTPUT, .view = VO_STRIDED}},
     .variants = vo_attention_variants,
+    .default_order = vo_attention_default_order,
     .settle = settle,
     .describe = describe,
     .headroom = vo_attention_headroom,

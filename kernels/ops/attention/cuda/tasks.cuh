@@ -1,0 +1,165 @@
+// How the kernels on tensor cores cut a call. A task is some queries of one window or segment, in
+// some neighbouring heads, with one split of their keys.
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/ops/attention/attention.h"
+
+namespace vo::attention {
+
+struct Point {
+    int y, x;
+};
+
+// A window's tokens, numbered row by row with a pitch that may exceed its columns.
+struct Raster {
+    int top, left, rows, columns;
+    Divisor pitch; // without a reciprocal in a sequence
+
+    __device__ int count() const { return rows * pitch.value; }
+
+    // Within the window.
+    __device__ Point at(int index) const {
+        const auto [y, x] = divide(index, pitch);
+        return {y, x};
+    }
+};
+
+struct Task {
+    int batch, head, split;
+    Raster queries, keys;
+    int first_query, first_key, end_key; // in those rasters
+
+    __device__ bool is_empty() const { return first_query >= queries.count(); }
+
+    template <typename T>
+    __device__ T *head_in(const attention_tokens &tokens, int offset = 0) const {
+        return static_cast<T *>(tokens.data) + batch * tokens.batch + (head + offset) * tokens.head;
+    }
+};
+
+// What a kernel's configuration asks of its tasks.
+struct Cut {
+    int queries, heads, splits;
+    int keys_of_tile;                   // a split has whole tiles
+    int query_grain = 1, key_grain = 1; // a window's pitches are multiples of these
+};
+
+class Tasks {
+  public:
+    Tasks(const attention_shape &s, const Cut &cut)
+        : cut_(cut), tiles_(int(tiles_of(s, cut))), splits_(cut.splits),
+          teams_(int(vo_ceil_div(s.heads, cut.heads))),
+          across_(int(vo_ceil_div(s.query_columns, s.window_columns))),
+          down_(int(vo_ceil_div(s.rows, s.window_rows))),
+          keys_of_split_(
+              int(vo_round_up(vo_ceil_div(s.key_columns, cut.splits), cut.keys_of_tile))),
+          count_(int(count_of(s, cut))) {}
+
+    // Some of them may be empty. With segments, those are the last.
+    static double count_of(const attention_shape &s, const Cut &cut) {
+        return double(s.batch) * double(vo_ceil_div(s.rows, s.window_rows)) *
+               double(vo_ceil_div(s.query_columns, s.window_columns)) *
+               double(vo_ceil_div(s.heads, cut.heads)) * double(tiles_of(s, cut)) * cut.splits;
+    }
+
+    __host__ __device__ int count() const { return count_; }
+    __host__ __device__ const Cut &cut() const { return cut_; }
+
+    // For a whole warp. Tasks that share their keys are neighbours, except in segments.
+    __device__ __forceinline__ Task at(const attention_call &call, int number) const {
+        const attention_shape &s = call.shape;
+        if (s.segments) {
+            const auto [tile, team] = divide(number, teams_);
+            return in_segments(call, tile, team * cut_.heads);
+        }
+        const auto [part, tile] = divide(number, tiles_);
+        const auto [whole, split] = divide(part, splits_);
+        const auto [window, team] = divide(whole, teams_);
+        Task task = {window, team * cut_.heads, split, .first_query = tile * cut_.queries};
+        if (s.is_windowed) {
+            place_in_window(s, window, task);
+        } else {
+            task.queries = stretch(0, int(s.query_columns));
+            task.keys = stretch(0, int(s.key_columns));
+            task.first_key = min(split * keys_of_split_, task.keys.columns);
+            task.end_key = min(task.first_key + keys_of_split_, task.keys.columns);
+        }
+        return task;
+    }
+
+  private:
+    // Each segment may end in a short tile, and so may the tokens before the first.
+    static int64_t tiles_of(const attention_shape &s, const Cut &cut) {
+        const int64_t columns = vo_min(s.window_columns, s.query_columns);
+        const int64_t tiles = vo_ceil_div(
+            vo_min(s.window_rows, s.rows) * vo_round_up(columns, cut.query_grain), cut.queries);
+        return s.segments ? vo_min(tiles + s.segments + 1, columns) : tiles;
+    }
+
+    __device__ static Raster stretch(int begin, int length) {
+        Raster raster = {0, begin, 1, length};
+        raster.pitch.value = length;
+        return raster;
+    }
+
+    __device__ __forceinline__ void place_in_window(const attention_shape &s, int window,
+                                                    Task &task) const {
+        const auto [band, x] = divide(window, across_);
+        const auto [batch, y] = divide(band, down_);
+        const int height = int(s.window_rows), width = int(s.window_columns);
+        const int top = y * height, left = x * width;
+        const auto raster = [&](bool is_whole, int grain) {
+            const int rows = is_whole ? height : min(height, int(s.rows) - top);
+            const int columns = is_whole ? width : min(width, int(s.query_columns) - left);
+            return Raster{top, left, rows, columns, Divisor((columns + grain - 1) & -grain)};
+        };
+        task.batch = batch;
+        task.queries = raster(false, cut_.query_grain);
+        task.keys = raster(s.fills, cut_.key_grain);
+        task.end_key = task.keys.count();
+    }
+
+    template <typename Combine>
+    __device__ __forceinline__ static int scan_in_warp(int value, Combine combine) {
+#pragma unroll
+        for (int distance = 1; distance < kWarp; distance *= 2) {
+            const int lower = __shfl_up_sync(~0U, value, distance);
+            value = threadIdx.x % kWarp >= distance ? combine(value, lower) : value;
+        }
+        return value;
+    }
+
+    // Each lane takes the stretch that ends at one start. The first and the last have no keys.
+    __device__ __forceinline__ Task in_segments(const attention_call &call, int tile,
+                                                int head) const {
+        const int tokens = int(call.shape.query_columns), segments = int(call.shape.segments);
+        const int lane = threadIdx.x % kWarp;
+        for (int first = 0, reached = 0; reached < tokens; first += kWarp) {
+            const int start = first + lane <= segments ? call.starts[first + lane] : tokens;
+            const int end = scan_in_warp(max(min(start, tokens), reached),
+                                         [](int a, int b) { return max(a, b); });
+            const int previous = __shfl_up_sync(~0U, end, 1), begin = lane ? previous : reached;
+            const int tiles = (end - begin + cut_.queries - 1) / cut_.queries;
+            const int through = scan_in_warp(tiles, [](int a, int b) { return a + b; });
+            if (const unsigned later = __ballot_sync(~0U, through > tile)) {
+                const int owner = __ffs(later) - 1, number = first + owner;
+                const Raster own =
+                    stretch(__shfl_sync(~0U, begin, owner), __shfl_sync(~0U, end - begin, owner));
+                return {0,   head,
+                        0,   own,
+                        own, (tile - __shfl_sync(~0U, through - tiles, owner)) * cut_.queries,
+                        0,   number > 0 && number <= segments ? own.columns : 0};
+            }
+            reached = __shfl_sync(~0U, end, kWarp - 1);
+            tile -= __shfl_sync(~0U, through, kWarp - 1);
+        }
+        return {};
+    }
+
+    Cut cut_;
+    ExactDivisor<int> tiles_, splits_, teams_, across_, down_;
+    int keys_of_split_, count_;
+};
+
+} // namespace vo::attention

@@ -1,0 +1,203 @@
+// A consumer warpgroup of the wgmma kernel, which takes 64 queries of each task.
+//
+//     tensor cores     S1 = Q K1   O += P2 V2   |   S0 = Q K0   O += P1 V1
+//     other units                  P1 from S1   |               P0 from S0
+//
+// The warpgroups also take turns at the tensor cores, so that one's softmax runs beside another's
+// products.
+#pragma once
+
+#include "kernels/cuda/ptx/warps.cuh"
+#include "kernels/ops/attention/cuda/wgmma/rings.cuh"
+
+namespace vo::attention {
+
+// Each warpgroup starts its products when the one before it has started its own.
+class Turns {
+  public:
+    __device__ Turns(int group, int groups)
+        : own_(groups > 1 ? 1 + group : 0), next_(group + 1 == groups ? 1 : 2 + group) {
+        if (next_ == 1)
+            pass();
+    }
+
+    __device__ void wait() const {
+        if (own_)
+            bar_sync(own_, 2 * kWarpgroup);
+    }
+
+    __device__ void pass() const {
+        if (own_)
+            bar_arrive(next_, 2 * kWarpgroup);
+    }
+
+  private:
+    int own_, next_; // named barriers
+};
+
+template <typename T, typename Shape>
+class Consumer {
+  public:
+    __device__ Consumer(const WgmmaArguments &a, int warp)
+        : a_(a), rings_(a), turns_(warp / 4, a.groups),
+          row_((Shape::kSharesQueries ? warp % 4 : warp) * kWarpRows),
+          column_(Shape::kSharesQueries ? warp / 4 * kColumns : 0),
+          bias_(rings_.end() + warp * Shape::kBiasBytes) {}
+
+    __device__ __forceinline__ void take(const Task &task) {
+        const int last = rings_.last_tile_of(task);
+        const float factor = a_.work.factor;
+        OnlineSoftmax<T> softmax;
+        Accumulator<kKeys> scores;
+        Accumulator<kColumns> sums = {};
+
+        queries_ = next_in(rings_.queries);
+        if constexpr (Shape::kIsRelative)
+            take_tables(task);
+        begin(scores, last);
+        finish_scores<0>(scores, start_scores(scores, next_in(rings_.tiles)));
+        if (const int keys = task.end_key - task.first_key - last * kKeys;
+            !Shape::kIsRelative && keys < kKeys)
+            mask_from(scores, keys);
+        softmax.weigh(scores, factor);
+        Weights weights = as_operand<T, kKeys / 16>(scores);
+#pragma unroll 1
+        for (int tile = last - 1; tile >= 0; tile--) {
+            begin(scores, tile);
+            const Tile keys = next_in(rings_.tiles);
+            turns_.wait();
+            start_scores(scores, keys);
+            const Tile values = start_sums(sums, weights, next_in(rings_.tiles));
+            turns_.pass();
+            finish_scores<1>(scores, keys);
+            const RowPair decay = softmax.weigh(scores, factor);
+            finish_sums(sums, weights, values);
+            weights = as_operand<T, kKeys / 16>(scores);
+            scale_rows(sums, decay);
+        }
+        release(queries_);
+        finish_sums(sums, weights, start_sums(sums, weights, next_in(rings_.tiles)));
+        store_sums(a_.work, task, row_, 0, column_, softmax, sums);
+    }
+
+  private:
+    static constexpr int kKeys = Shape::kKeys, kBoxBytes = kKeys * kSwizzleBytes;
+    static constexpr int kColumns = Shape::kWidth / (Shape::kSharesQueries ? 2 : 1);
+    using Weights = Operand<kKeys / 16>;
+
+    struct Tile {
+        uint32_t address;
+        Mbarrier empty;
+    };
+
+    __device__ __forceinline__ static Tile next_in(Ring &ring) {
+        const Tile tile = {ring.consumer_wait(ring.at), ring.empty(ring.at)};
+        ring.advance();
+        if (Shape::kGathers)
+            fence_proxy_async();
+        return tile;
+    }
+
+    __device__ __forceinline__ static void release(Tile tile) {
+        if (elect_one())
+            tile.empty.arrive();
+    }
+
+    template <int kN>
+    __device__ __forceinline__ Tile start_scores(Accumulator<kN> &scores, Tile keys,
+                                                 bool accumulates = Shape::kIsRelative) const {
+        const auto a =
+            MatrixDescriptor::swizzled(queries_.address + (row_ & -kWarpgroupRows) * kSwizzleBytes);
+        const auto b = MatrixDescriptor::swizzled(keys.address);
+        const int query_box_bytes = a_.work.tasks.cut().queries * kSwizzleBytes;
+        fence_registers(scores.values);
+        wgmma_fence();
+#pragma unroll
+        for (int step = 0; step < Shape::kWidth / 16; step++) {
+            const int box = step / 4, offset = step % 4 * kStepBytes;
+            wgmma<T>(scores.values, a + (box * query_box_bytes + offset),
+                     b + (box * kBoxBytes + offset), accumulates || step);
+        }
+        wgmma_commit_group();
+        return keys;
+    }
+
+    template <int kLaterGroups, int kN>
+    __device__ __forceinline__ static void finish_scores(Accumulator<kN> &scores, Tile keys) {
+        wgmma_wait_group<kLaterGroups>();
+        fence_registers(scores.values);
+        release(keys);
+    }
+
+    __device__ __forceinline__ Tile start_sums(Accumulator<kColumns> &sums, Weights &weights,
+                                               Tile values) const {
+        const auto b = MatrixDescriptor::swizzled(
+            values.address + column_ / kBoxColumns * kBoxBytes, 8 * kSwizzleBytes, kBoxBytes);
+        fence(sums, weights);
+        wgmma_fence();
+#pragma unroll
+        for (int step = 0; step < kKeys / 16; step++)
+            wgmma<T, Major::kN>(sums.values, weights.steps[step], b + step * 16 * kSwizzleBytes,
+                                true);
+        wgmma_commit_group();
+        return values;
+    }
+
+    __device__ __forceinline__ static void finish_sums(Accumulator<kColumns> &sums,
+                                                       Weights &weights, Tile values) {
+        wgmma_wait_group<0>();
+        fence(sums, weights);
+        release(values);
+    }
+
+    __device__ __forceinline__ static void fence(Accumulator<kColumns> &sums, Weights &weights) {
+        fence_registers(sums.values);
+#pragma unroll
+        for (int step = 0; step < kKeys / 16; step++)
+            fence_registers(weights.steps[step]);
+    }
+
+    // The bias along x is the same in every tile, and moves on to registers. It masks the padding.
+    __device__ __forceinline__ void take_tables(const Task &task) {
+        const attention_shape &s = a_.work.call.shape;
+        const auto take = [&](int upper, int lower, int window, int keys) {
+            Accumulator<Shape::kTableRows> products;
+            finish_scores<0>(products, start_scores(products, next_in(rings_.tiles), false));
+            __syncwarp();
+            bias_.file(products, 0, {upper + window - 1, lower + window - 1}, keys,
+                       a_.work.bias_gain);
+            bias_.mask(keys, Shape::kBiasKeys);
+            __syncwarp();
+        };
+        const auto [y, x] = task.queries.at(task.first_query + row_ + Accumulator<8>::row_of(0));
+        take(x, x + 8, int(s.window_columns), task.keys.columns);
+#pragma unroll
+        for (int slot = 0; slot < kAcross; slot++)
+            across_[slot] = bias_.at(Accumulator<kKeys>::column_of(slot));
+        take(y, y, int(s.window_rows), task.keys.rows);
+    }
+
+    __device__ __forceinline__ void begin(Accumulator<kKeys> &scores, int tile) const {
+        if constexpr (Shape::kIsRelative) {
+#pragma unroll
+            for (int slot = 0; slot < scores.kSlots; slot++) {
+                const RowPair down = bias_.at(tile * Shape::kRowsOfTile + slot / kAcross);
+#pragma unroll
+                for (int half = 0; half < 2; half++)
+                    scores.at(half, slot) = down[half] + across_[slot % kAcross][half];
+            }
+        }
+    }
+
+    static constexpr int kAcross = Shape::kIsRelative ? Shape::kPitch / 4 : 1; // slots of a row
+
+    const WgmmaArguments &a_;
+    Rings<Shape> rings_;
+    Turns turns_;
+    int row_, column_; // the warp's first, within a task
+    Tile queries_;
+    AxisBias bias_;
+    RowPair across_[kAcross];
+};
+
+} // namespace vo::attention

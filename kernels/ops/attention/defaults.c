@@ -1,0 +1,18 @@
+// Which variant of attention runs when nothing is tuned.
+#include "kernels/ops/attention/shared.h"
+
+void vo_attention_default_order(const vo_problem *problem, const vo_device *device,
+                                const visops_preference *preference, vo_order *order) {
+    (void)preference;
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return;
+    const attention_shape s = vo_attention_shape(problem);
+    const int64_t stretches = vo_max(s.segments, 1);
+    const int64_t queries = attention_most_queries(&s) / stretches,
+                  keys = attention_most_keys(&s) / stretches;
+    if (keys <= 32 && queries > 64)
+        VO_PREFER(order, "stream");
+    // wgmma pads a head to 64 columns, its queries to 64 and its keys to 128.
+    if (s.width <= 32 || queries <= 64 || keys <= 64)
+        VO_PREFER(order, "mma");
+}
