@@ -66,7 +66,9 @@ static void windows_of_segment_anything(void **state) {
         skip();
     check_line("window_attention dtype=bf16 n=3 h=36 w=22 heads=9 width=64 window=14 edge=fill "
                "relative=1");
-    check_line("window_attention dtype=f16 n=1 h=20 w=35 heads=2 width=80 window=16 relative=1");
+    check_line("window_attention dtype=f16 n=1 h=20 w=35 heads=2 width=80 window=13x16 relative=1");
+    check_line("window_attention dtype=f16 n=2 h=20 w=17 heads=2 width=72 window=14 edge=fill");
+    check_line("attention dtype=bf16 batch=3 queries=300 keys=197 heads=2 width=80");
 }
 
 static void whole_grids_with_a_relative_bias(void **state) {
@@ -438,12 +440,12 @@ static int count_unreachable(const vo_variant *variant, int configurations) {
     return strcmp(variant->name, "wgmma") == 0 ? configurations - 10 * 6 : 0;
 }
 
-// They split no keys, and have four of wgmma's tiles.
+// They split no keys, and have two of wgmma's tiles.
 static int count_unreachable_in_windows(const vo_variant *variant, int configurations) {
     if (strcmp(variant->name, "mma") == 0)
         return configurations - configurations / 6;
     if (strcmp(variant->name, "wgmma") == 0)
-        return configurations - 4;
+        return configurations - 2;
     return strcmp(variant->name, "stream") == 0 ? configurations : 0;
 }
 

@@ -45,7 +45,24 @@ __device__ __forceinline__ void store_row(Accumulator<kN> &sums, int half, T *ro
     }
 }
 
-// For a whole warp, which has the task's rows from `row` on, and its head `head`.
+// These are for a whole warp, which has the task's queries from `row` on, in its head `head`.
+template <typename T, int kN>
+__device__ __forceinline__ void store_results(const attention_call &call, const Task &task, int row,
+                                              int head, int column, const OnlineSoftmax<T> &softmax,
+                                              Accumulator<kN> &sums) {
+    const Raster &r = task.queries;
+    const attention_tokens &output = call.output;
+    T *corner = task.head_in<T>(output, head) + column;
+    softmax.normalise(sums);
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        const auto [y, x] = r.at(task.first_query + row + sums.row_of(half));
+        store_row(sums, half,
+                  corner + unsigned(r.top + y) * output.y + unsigned(r.left + x) * output.x,
+                  y < r.rows && x < r.columns ? int(call.shape.width) - column : 0);
+    }
+}
+
 template <typename T, int kN>
 __device__ __forceinline__ void store_sums(const Work &work, const Task &task, int row, int head,
                                            int column, const OnlineSoftmax<T> &softmax,
@@ -53,27 +70,19 @@ __device__ __forceinline__ void store_sums(const Work &work, const Task &task, i
     const attention_shape &s = work.call.shape;
     const int splits = work.tasks.cut().splits;
     if (splits == 1)
-        softmax.normalise(sums);
+        return store_results(work.call, task, row, head, column, softmax, sums);
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-        const Raster &r = task.queries;
-        const auto [y, x] = r.at(task.first_query + row + sums.row_of(half));
-        const int columns = y < r.rows && x < r.columns ? int(s.width) - column : 0;
-        if (splits == 1) {
-            const attention_tokens &output = work.call.output;
-            store_row(sums, half,
-                      task.head_in<T>(output, head) + (r.top + y) * output.y +
-                          (r.left + x) * output.x + column,
-                      columns);
-        } else {
-            const int64_t partial =
-                ((task.batch * s.query_columns + x) * s.heads + task.head + head) * splits +
-                task.split;
-            const float total = softmax.total(half);
-            store_row(sums, half, work.partials.sums + partial * s.width + column, columns);
-            if (columns > 0 && column == 0 && threadIdx.x % 4 == 0)
-                work.partials.statistics[partial] = {softmax.maximum[half], total};
-        }
+        const int query = task.first_query + row + sums.row_of(half);
+        const bool exists = query < task.queries.columns;
+        const int64_t partial =
+            ((task.batch * s.query_columns + query) * s.heads + task.head + head) * splits +
+            task.split;
+        const float total = softmax.total(half);
+        store_row(sums, half, work.partials.sums + partial * s.width + column,
+                  exists ? int(s.width) - column : 0);
+        if (exists && column == 0 && threadIdx.x % 4 == 0)
+            work.partials.statistics[partial] = {softmax.maximum[half], total};
     }
 }
 

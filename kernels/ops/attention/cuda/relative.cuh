@@ -3,6 +3,7 @@
 // is for.
 #pragma once
 
+#include "kernels/cuda/kept.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/ops/attention/cuda/softmax.cuh"
 
@@ -20,21 +21,24 @@ class AxisBias {
     // `products` are with the table's rows from `first` on. A query meets key 0 at its row
     // `furthest`, and each later key one row earlier.
     template <int kN>
-    __device__ __forceinline__ void file(Accumulator<kN> &products, int first,
+    __device__ __forceinline__ void file(Accumulator<kN> products, int first,
                                          const int (&furthest)[2], int keys, float gain) const {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const int own_first = furthest[half] - first - products.column_of(0);
+            float *own =
+                in_shared<float>(kept_by_lane(shared_address(own_ + own_first * kPitch + half)));
 #pragma unroll
             for (int slot = 0; slot < products.kSlots; slot++) {
-                const int key = own_first - (slot / 2 * 8 + slot % 2);
-                if (unsigned(key) < unsigned(keys))
-                    own_[key * kPitch + half] = products.at(half, slot) * gain;
+                const int earlier = slot / 2 * 8 + slot % 2;
+                if (unsigned(own_first - earlier) < unsigned(keys))
+                    own[-earlier * kPitch] = products.at(half, slot) * gain;
             }
         }
     }
 
     __device__ void mask(int begin, int end) const {
+#pragma unroll 1
         for (int key = begin + threadIdx.x % 4; key < end; key += 4)
             store(reinterpret_cast<RowPair *>(own_ + key * kPitch), {-INFINITY, -INFINITY});
     }

@@ -18,11 +18,12 @@ __device__ __forceinline__ void scale_rows(Accumulator<kN> &sums, RowPair factor
         sums.values[i] *= factors[i / 2 % 2];
 }
 
-template <int kN>
+// `count` is at least kLeast.
+template <int kLeast = 0, int kN>
 __device__ __forceinline__ void mask_from(Accumulator<kN> &scores, int count) {
     const int own = count - scores.column_of(0);
 #pragma unroll
-    for (int i = 0; i < kN / 2; i++)
+    for (int i = kLeast / 2; i < kN / 2; i++)
         scores.values[i] = i / 4 * 8 + i % 2 < own ? scores.values[i] : -INFINITY;
 }
 

@@ -2,7 +2,7 @@
 // some neighbouring heads, with one split of their keys.
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/attention/attention.h"
 
 namespace vo::attention {
@@ -56,7 +56,7 @@ class Tasks {
               int(vo_round_up(vo_ceil_div(s.key_columns, cut.splits), cut.keys_of_tile))),
           count_(int(count_of(s, cut))) {}
 
-    // Some of them may be empty. With segments, those are the last.
+    // Some of them may be empty.
     static double count_of(const attention_shape &s, const Cut &cut) {
         return double(s.batch) * double(vo_ceil_div(s.rows, s.window_rows)) *
                double(vo_ceil_div(s.query_columns, s.window_columns)) *
@@ -66,13 +66,16 @@ class Tasks {
     __host__ __device__ int count() const { return count_; }
     __host__ __device__ const Cut &cut() const { return cut_; }
 
-    // For a whole warp. Tasks that share their keys are neighbours, except in segments.
+    // For a whole warp.
     __device__ __forceinline__ Task at(const attention_call &call, int number) const {
-        const attention_shape &s = call.shape;
-        if (s.segments) {
-            const auto [tile, team] = divide(number, teams_);
-            return in_segments(call, tile, team * cut_.heads);
-        }
+        if (!call.shape.segments)
+            return outside_segments(call.shape, number);
+        const auto [tile, team] = divide(number, teams_);
+        return in_segments(call, tile, team * cut_.heads);
+    }
+
+    // Tasks that share their keys are neighbours.
+    __device__ __forceinline__ Task outside_segments(const attention_shape &s, int number) const {
         const auto [part, tile] = divide(number, tiles_);
         const auto [whole, split] = divide(part, splits_);
         const auto [window, team] = divide(whole, teams_);
@@ -89,12 +92,11 @@ class Tasks {
     }
 
   private:
-    // Each segment may end in a short tile, and so may the tokens before the first.
     static int64_t tiles_of(const attention_shape &s, const Cut &cut) {
         const int64_t columns = vo_min(s.window_columns, s.query_columns);
         const int64_t tiles = vo_ceil_div(
             vo_min(s.window_rows, s.rows) * vo_round_up(columns, cut.query_grain), cut.queries);
-        return s.segments ? vo_min(tiles + s.segments + 1, columns) : tiles;
+        return s.segments ? s.segments + 2 + tiles : tiles;
     }
 
     __device__ static Raster stretch(int begin, int length) {
@@ -120,41 +122,31 @@ class Tasks {
         task.end_key = task.keys.count();
     }
 
-    template <typename Combine>
-    __device__ __forceinline__ static int scan_in_warp(int value, Combine combine) {
-#pragma unroll
-        for (int distance = 1; distance < kWarp; distance *= 2) {
-            const int lower = __shfl_up_sync(~0U, value, distance);
-            value = threadIdx.x % kWarp >= distance ? combine(value, lower) : value;
-        }
-        return value;
-    }
-
-    // Each lane takes the stretch that ends at one start. The first and the last have no keys.
+    // The starts cut the sequence into stretches, of which the first and the last have no keys. The
+    // first tiles are those that begin one. Each later one stands for a tile's worth of tokens,
+    // among which at most one further tile begins: that of the stretch which holds the first of
+    // them.
     __device__ __forceinline__ Task in_segments(const attention_call &call, int tile,
                                                 int head) const {
         const int tokens = int(call.shape.query_columns), segments = int(call.shape.segments);
-        const int lane = threadIdx.x % kWarp;
-        for (int first = 0, reached = 0; reached < tokens; first += kWarp) {
-            const int start = first + lane <= segments ? call.starts[first + lane] : tokens;
-            const int end = scan_in_warp(max(min(start, tokens), reached),
-                                         [](int a, int b) { return max(a, b); });
-            const int previous = __shfl_up_sync(~0U, end, 1), begin = lane ? previous : reached;
-            const int tiles = (end - begin + cut_.queries - 1) / cut_.queries;
-            const int through = scan_in_warp(tiles, [](int a, int b) { return a + b; });
-            if (const unsigned later = __ballot_sync(~0U, through > tile)) {
-                const int owner = __ffs(later) - 1, number = first + owner;
-                const Raster own =
-                    stretch(__shfl_sync(~0U, begin, owner), __shfl_sync(~0U, end - begin, owner));
-                return {0,   head,
-                        0,   own,
-                        own, (tile - __shfl_sync(~0U, through - tiles, owner)) * cut_.queries,
-                        0,   number > 0 && number <= segments ? own.columns : 0};
-            }
-            reached = __shfl_sync(~0U, end, kWarp - 1);
-            tile -= __shfl_sync(~0U, through, kWarp - 1);
+        const int lane = threadIdx.x % kWarp, token = max(tile - segments - 2, 0) * cut_.queries;
+        const bool begins = tile < segments + 2;
+        int number = lane, begin = 0, end, earlier;
+        for (;; number += kWarp) {
+            end = number <= segments ? min(call.starts[number], tokens) : tokens;
+            earlier = __ffs(__ballot_sync(~0U, begins ? number == tile : end > token)) - 1;
+            begin = max(begin, max_in_warp(unsigned(lane) < unsigned(earlier) ? end : 0));
+            if (earlier >= 0)
+                break;
         }
-        return {};
+        number = __shfl_sync(~0U, number, earlier);
+        const Raster own = stretch(begin, max(__shfl_sync(~0U, end, earlier), begin) - begin);
+        const int first =
+            begins ? 0 : (token - begin + cut_.queries - 1) / cut_.queries * cut_.queries;
+        return {0,   head,
+                0,   own,
+                own, begins || first ? first : own.columns,
+                0,   number > 0 && number <= segments ? own.columns : 0};
     }
 
     Cut cut_;

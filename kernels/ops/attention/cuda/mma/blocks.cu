@@ -3,9 +3,10 @@
 // a block with other heads. The queries, the tables of a relative bias and then the keys pass
 // through one ring of stages, by cp.async. The tensor cores and ldmatrix limit it about equally.
 #include "kernels/cuda/kept.cuh"
+#include "kernels/ops/attention/cuda/copier.cuh"
 #include "kernels/ops/attention/cuda/direct.cuh"
 #include "kernels/ops/attention/cuda/launcher.cuh"
-#include "kernels/ops/attention/cuda/mma/copier.cuh"
+#include "kernels/ops/attention/cuda/mma/warp.cuh"
 #include "kernels/ops/attention/cuda/relative.cuh"
 
 namespace vo::attention {
@@ -22,7 +23,7 @@ constexpr __host__ __device__ int keys_of_tile(size_t element_bytes) {
 }
 
 struct Layout {
-    int stages, stage_bytes;
+    int stages, stage_bytes, pitch;
     int table_tiles;
     int across_offset, bias_bytes; // in each warp's relative bias
 };
@@ -163,18 +164,23 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
     if (task.is_empty())
         return;
 
-    // Tile -1 is the queries.
     const int tables = kIsRelative ? layout.table_tiles : 0;
     const int tiles = tables + (task.end_key - task.first_key + Own::kKeys - 1) / Own::kKeys;
     const auto first_key_of = [&](int tile) {
         return task.first_key + (tile - tables) * Own::kKeys;
     };
-    const Copier<typename Own::T, kWidth> copier(a.work.call, task, cut.heads);
+    const Copier<typename Own::T, kWidth> copier(a.work.call, task, cut.heads, threadIdx.x,
+                                                 blockDim.x);
+    const auto rows_in = [&](uint32_t stage, int head = 0) {
+        return Rows{stage, layout.pitch}.from(0, head * copier.kPacks);
+    };
     const auto fetch = [&](int tile, uint32_t stage) {
+        const Rows upper = rows_in(stage), lower = upper.from(Own::kKeys);
         if (kIsRelative && tile < tables)
-            copier.fetch_tables(stage, tile * Own::kKeys, Own::kKeys);
-        else if (tile < tiles)
-            copier.fetch_keys(stage, first_key_of(tile), Own::kKeys);
+            copier.fetch_tables(upper, lower, tile * Own::kKeys, Own::kKeys);
+        else if (const int first = first_key_of(tile); tile < tiles)
+            copier.fetch_keys(upper, lower, first,
+                              min(Own::kKeys, (task.end_key - first + kTailKeys - 1) & -kTailKeys));
         cp_async_commit_group();
     };
     const auto await_tile = [&] {
@@ -186,7 +192,7 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
     };
     const uint32_t ring = shared_address(stage_memory),
                    end = ring + layout.stages * layout.stage_bytes;
-    copier.fetch_queries(ring, cut.queries);
+    copier.fetch_queries(rows_in(ring), task.first_query, cut.queries);
 #pragma unroll 1
     for (int stage = 1; stage < layout.stages; stage++)
         fetch(stage - 1, ring + stage * layout.stage_bytes);
@@ -196,8 +202,7 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
     const int row = warp / cut.heads * kWarpRows;
     const bool is_busy =
         task.first_query + row < task.queries.count() && task.head + head < a.work.call.shape.heads;
-    Own own(a, task, row, head, copier.rows_of(ring, head).from(row),
-            end + warp * layout.bias_bytes);
+    Own own(a, task, row, head, rows_in(ring, head).from(row), end + warp * layout.bias_bytes);
     uint32_t stage = ring;
 #pragma unroll 1
     for (int tile = 0; tile < tiles; tile++) {
@@ -205,9 +210,9 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
         fetch(tile - 1 + layout.stages, stage);
         stage = stage + layout.stage_bytes == end ? ring : stage + layout.stage_bytes;
         if (is_busy && kIsRelative && tile < tables)
-            own.take_tables(copier.rows_of(stage, head), tile * Own::kKeys);
+            own.take_tables(rows_in(stage, head), tile * Own::kKeys);
         else if (is_busy)
-            own.take_keys(copier.rows_of(stage, head), first_key_of(tile));
+            own.take_keys(rows_in(stage, head), first_key_of(tile));
     }
     if (is_busy)
         own.finish();
@@ -258,8 +263,9 @@ int warps_of(const Cut &cut) {
 }
 
 Layout layout_of(const attention_shape &s, const Cut &cut, int stages) {
-    Layout layout = {stages, max(cut.queries, 2 * cut.keys_of_tile) *
-                                 row_pitch(s, instance_for(s).width, cut.heads)};
+    const int pitch =
+        Rows::pitch_for(cut.heads * instance_for(s).width * int(visops_dtype_size(s.dtype)));
+    Layout layout = {stages, max(cut.queries, 2 * cut.keys_of_tile) * pitch, pitch};
     if (s.is_relative) {
         layout.table_tiles =
             int(vo_ceil_div(2 * vo_max(s.window_rows, s.window_columns) - 1, cut.keys_of_tile));

@@ -1,8 +1,9 @@
 // Many queries on a few keys, in 16 bits. A block loads all keys and some rows of several heads,
 // its warps replace each query by its result, and it stores the rows as whole cache lines. DRAM
 // limits it.
+#include "kernels/ops/attention/cuda/copier.cuh"
 #include "kernels/ops/attention/cuda/launcher.cuh"
-#include "kernels/ops/attention/cuda/mma/copier.cuh"
+#include "kernels/ops/attention/cuda/mma/warp.cuh"
 
 namespace vo::attention {
 namespace {
@@ -38,20 +39,21 @@ template <typename T, int kWidth>
 __global__ void __launch_bounds__(kWarps *kWarp) stream(const __grid_constant__ Work work) {
     extern __shared__ uint4 memory[];
     const Cut &cut = work.tasks.cut();
-    await_turn();
-    const Task task = work.tasks.at(work.call, blockIdx.x);
-    const Copier<T, kWidth> copier(work.call, task, cut.heads);
-    const uint32_t tile = shared_address(memory);
+    const Task task = work.tasks.outside_segments(work.call.shape, blockIdx.x);
+    const Copier<T, kWidth> copier(work.call, task, cut.heads, threadIdx.x, kWarps * kWarp);
+    const Rows tile = {shared_address(memory), Rows::pitch_for(2 * cut.heads * kWidth)};
     const int key_rows = rows_of_keys(work.call.shape);
-    copier.fetch_queries(tile, cut.queries);
-    copier.fetch_keys(copier.rows_of(tile, 0).from(cut.queries).address, 0, key_rows);
+    await_turn();
+    copier.fetch_queries(tile, task.first_query, cut.queries);
+    copier.fetch_keys(tile.from(cut.queries), tile.from(cut.queries + key_rows), 0, key_rows);
     cp_async_commit_group();
     cp_async_wait_group<0>();
     __syncthreads();
 
     const int warp = threadIdx.x / kWarp,
               count = min(cut.queries, task.queries.columns - task.first_query);
-    const Rows queries = copier.rows_of(tile, warp % cut.heads), keys = queries.from(cut.queries);
+    const Rows queries = tile.from(0, warp % cut.heads * copier.kPacks),
+               keys = queries.from(cut.queries);
 #pragma unroll 1
     for (int row = warp / cut.heads * kWarpRows; row < count;
          row += kWarps / cut.heads * kWarpRows) {
@@ -63,10 +65,11 @@ __global__ void __launch_bounds__(kWarps *kWarp) stream(const __grid_constant__ 
                                        work.factor);
     }
     __syncthreads();
-    copier.for_queries(work.call.output, tile, count, [](uint32_t from, T *to, bool exists) {
-        if (exists)
-            __stwb(reinterpret_cast<uint4 *>(to), *in_shared<const uint4>(from));
-    });
+    copier.for_queries(work.call.output, tile, task.first_query, count,
+                       [](uint32_t from, T *to, bool exists) {
+                           if (exists)
+                               __stwb(reinterpret_cast<uint4 *>(to), *in_shared<const uint4>(from));
+                       });
 }
 
 struct State {
@@ -113,7 +116,8 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(state.launch.load(
         kernel->device,
         s.dtype == VISOPS_F16 ? function_in(__half()) : function_in(__nv_bfloat16()),
-        kWarps * kWarp, (cut.queries + 2 * rows_of_keys(s)) * row_pitch(s, width, cut.heads)));
+        kWarps * kWarp,
+        (cut.queries + 2 * rows_of_keys(s)) * Rows::pitch_for(2 * cut.heads * width)));
     return state.launch.accept_code_from(80);
 }
 

@@ -1,32 +1,11 @@
 // A warp's attention on mma.sync: 16 queries of one head, against keys and values in shared memory.
-// Their rows are an odd number of packs apart, so that ldmatrix meets no bank conflict.
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
 #include "kernels/gemm/split.cuh"
+#include "kernels/ops/attention/cuda/rows.cuh"
 #include "kernels/ops/attention/cuda/softmax.cuh"
 
 namespace vo::attention {
-
-// Where a head's first row lies, and the bytes to its next.
-struct Rows {
-    uint32_t address;
-    int pitch;
-
-    __device__ Rows from(int row) const { return {address + row * pitch, pitch}; }
-
-    // A lane's address for ldmatrix or stmatrix on 16 rows by 32 bytes, as A or as transposed B.
-    __device__ uint32_t down_first() const {
-        const int lane = threadIdx.x % kWarp;
-        return address + lane % 16 * pitch + lane / 16 * 16;
-    }
-
-    // The same as two steps of B.
-    __device__ uint32_t across_first() const {
-        const int lane = threadIdx.x % kWarp;
-        return address + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16;
-    }
-};
 
 template <typename Math, int kWidth>
 class WarpAttention {
@@ -36,11 +15,7 @@ class WarpAttention {
     OnlineSoftmax<T> softmax;
     Accumulator<kWidth> sums = {};
 
-    __device__ __forceinline__ explicit WarpAttention(Rows queries) {
-#pragma unroll
-        for (int step = 0; step < kSteps; step++)
-            q_.steps[step] = ldmatrix(queries.down_first() + step * kStepBytes);
-    }
+    __device__ __forceinline__ explicit WarpAttention(Rows queries) : q_(queries.as_a<kSteps>()) {}
 
     // scores += q * keys^T
     template <int kKeys>

@@ -1,4 +1,4 @@
-// A consumer warpgroup of the wgmma kernel, which takes 64 queries of each task.
+// A consumer warpgroup of the persistent kernel, which takes 64 queries of each task.
 //
 //     tensor cores     S1 = Q K1   O += P2 V2   |   S0 = Q K0   O += P1 V1
 //     other units                  P1 from S1   |               P0 from S0
@@ -42,7 +42,7 @@ class Consumer {
         : a_(a), rings_(a), turns_(warp / 4, a.groups),
           row_((Shape::kSharesQueries ? warp % 4 : warp) * kWarpRows),
           column_(Shape::kSharesQueries ? warp / 4 * kColumns : 0),
-          bias_(rings_.end() + warp * Shape::kBiasBytes) {}
+          bias_(rings_.end() + warp * kBiasBytes) {}
 
     __device__ __forceinline__ void take(const Task &task) {
         const int last = rings_.last_tile_of(task);
@@ -93,8 +93,6 @@ class Consumer {
     __device__ __forceinline__ static Tile next_in(Ring &ring) {
         const Tile tile = {ring.consumer_wait(ring.at), ring.empty(ring.at)};
         ring.advance();
-        if (Shape::kGathers)
-            fence_proxy_async();
         return tile;
     }
 
@@ -103,8 +101,7 @@ class Consumer {
             tile.empty.arrive();
     }
 
-    template <int kN>
-    __device__ __forceinline__ Tile start_scores(Accumulator<kN> &scores, Tile keys,
+    __device__ __forceinline__ Tile start_scores(Accumulator<kKeys> &scores, Tile keys,
                                                  bool accumulates = Shape::kIsRelative) const {
         const auto a =
             MatrixDescriptor::swizzled(queries_.address + (row_ & -kWarpgroupRows) * kSwizzleBytes);
@@ -122,8 +119,8 @@ class Consumer {
         return keys;
     }
 
-    template <int kLaterGroups, int kN>
-    __device__ __forceinline__ static void finish_scores(Accumulator<kN> &scores, Tile keys) {
+    template <int kLaterGroups>
+    __device__ __forceinline__ static void finish_scores(Accumulator<kKeys> &scores, Tile keys) {
         wgmma_wait_group<kLaterGroups>();
         fence_registers(scores.values);
         release(keys);
@@ -159,29 +156,27 @@ class Consumer {
 
     // The bias along x is the same in every tile, and moves on to registers. It masks the padding.
     __device__ __forceinline__ void take_tables(const Task &task) {
-        const attention_shape &s = a_.work.call.shape;
-        const auto take = [&](int upper, int lower, int window, int keys) {
-            Accumulator<Shape::kTableRows> products;
+        const auto take = [&](int upper, int lower, int keys) {
+            Accumulator<kKeys> products;
             finish_scores<0>(products, start_scores(products, next_in(rings_.tiles), false));
             __syncwarp();
-            bias_.file(products, 0, {upper + window - 1, lower + window - 1}, keys,
-                       a_.work.bias_gain);
-            bias_.mask(keys, Shape::kBiasKeys);
+            bias_.file(products, 0, {upper + keys - 1, lower + keys - 1}, keys, a_.work.bias_gain);
+            bias_.mask(keys, kGridPitch);
             __syncwarp();
         };
         const auto [y, x] = task.queries.at(task.first_query + row_ + Accumulator<8>::row_of(0));
-        take(x, x + 8, int(s.window_columns), task.keys.columns);
+        take(x, x + 8, task.keys.columns);
 #pragma unroll
         for (int slot = 0; slot < kAcross; slot++)
             across_[slot] = bias_.at(Accumulator<kKeys>::column_of(slot));
-        take(y, y, int(s.window_rows), task.keys.rows);
+        take(y, y, task.keys.rows);
     }
 
     __device__ __forceinline__ void begin(Accumulator<kKeys> &scores, int tile) const {
         if constexpr (Shape::kIsRelative) {
 #pragma unroll
             for (int slot = 0; slot < scores.kSlots; slot++) {
-                const RowPair down = bias_.at(tile * Shape::kRowsOfTile + slot / kAcross);
+                const RowPair down = bias_.at(2 * tile + slot / kAcross);
 #pragma unroll
                 for (int half = 0; half < 2; half++)
                     scores.at(half, slot) = down[half] + across_[slot % kAcross][half];
@@ -189,7 +184,7 @@ class Consumer {
         }
     }
 
-    static constexpr int kAcross = Shape::kIsRelative ? Shape::kPitch / 4 : 1; // slots of a row
+    static constexpr int kAcross = kGridPitch / 4; // slots of a row
 
     const WgmmaArguments &a_;
     Rings<Shape> rings_;

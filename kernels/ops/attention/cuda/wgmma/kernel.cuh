@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/kept.cuh"
 #include "kernels/ops/attention/cuda/wgmma/consumer.cuh"
-#include "kernels/ops/attention/cuda/wgmma/producers.cuh"
+#include "kernels/ops/attention/cuda/wgmma/producer.cuh"
 
 namespace vo::attention {
 
@@ -23,13 +23,11 @@ __device__ __forceinline__ void take_tasks(const Work &work, Role role) {
 template <typename T, typename Shape>
 __global__ void __launch_bounds__((1 + Shape::kMostGroups) * kWarpgroup, 1)
     wgmma_attention(const __grid_constant__ WgmmaArguments a) {
-    using Producer =
-        std::conditional_t<Shape::kGathers, GatheringProducer<Shape>, TmaProducer<Shape>>;
     // The warpgroups share the registers that the block starts with.
     constexpr int kGroups = Shape::kMostGroups, kShare = 512 / (1 + kGroups) / 8 * 8;
-    constexpr int kOfProducer = Shape::kGathers ? 56 : kGroups == 2 ? 40 : 32;
+    constexpr int kOfProducer = kGroups == 2 ? 40 : 32;
     const int warp = kept(threadIdx.x / kWarp);
-    if (threadIdx.x == 0 && !Shape::kGathers) {
+    if (threadIdx.x == 0) {
         for (const CUtensorMap *map : {&a.q, &a.k, &a.v})
             prefetch_tensormap(*map);
     } else if (warp == 1) {
@@ -38,8 +36,8 @@ __global__ void __launch_bounds__((1 + Shape::kMostGroups) * kWarpgroup, 1)
     __syncthreads();
     if (warp < 4) {
         setmaxnreg_dec<kOfProducer>();
-        if (warp < Producer::kWarps)
-            take_tasks(a.work, Producer(a));
+        if (warp == 0)
+            take_tasks(a.work, Producer<Shape>(a));
     } else {
         setmaxnreg_inc<kShare + (kShare - kOfProducer) / kGroups>();
         take_tasks(a.work, Consumer<T, Shape>(a, warp - 4));

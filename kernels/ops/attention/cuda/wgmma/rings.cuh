@@ -1,5 +1,6 @@
-// What the two sides of the wgmma kernel agree on: its tiles, and the two pipelines that hold them.
-// One has a task's queries. The other has the tables of a relative bias, and then keys and values:
+// What the two sides of the persistent kernel agree on: its tiles, and the two pipelines that hold
+// them. One has a task's queries. The other has the tables of a relative bias, and then keys and
+// values:
 //
 //     rel_w  rel_h  K2  K1 V2  K0 V1  V0
 //
@@ -15,12 +16,13 @@
 
 namespace vo::attention {
 
-constexpr int kBoxColumns = kSwizzleBytes / 2, kMostStages = 12, kMostQueryStages = 2;
+constexpr int kBoxColumns = kSwizzleBytes / 2, kMostStages = 8, kMostQueryStages = 2;
 // The sums of a wider head fit no warpgroup, so two score the same queries and sum half each.
 constexpr int kWidestOfGroup = 256;
-// With a relative bias, the rows of a window are padded to one of these. A warp then has queries of
-// one row, and a tile has whole rows of keys.
-constexpr int kWindowPitch = 16, kGridPitch = 64;
+// With a relative bias, the rows of the grid are padded to this pitch. A warpgroup then has one row
+// of queries, and a tile two rows of keys or a whole table.
+constexpr int kGridPitch = 64, kGridKeys = 2 * kGridPitch;
+constexpr int kBiasBytes = kGridPitch * AxisBias::kBytesOfKey; // of a warp
 
 // A tile is a swizzled box of all its rows for each 64 columns.
 constexpr __host__ __device__ int boxes_of(int width) {
@@ -31,17 +33,10 @@ constexpr __host__ __device__ int tile_bytes(int width, int rows) {
     return boxes_of(width) * rows * kSwizzleBytes;
 }
 
-template <int kPaddedWidth, int kGroups, int kKeysOfTile, int kRelativePitch = 0>
+template <int kPaddedWidth, int kGroups, int kKeysOfTile, bool kHasTables = false>
 struct Tiling {
     static constexpr int kWidth = kPaddedWidth, kMostGroups = kGroups, kKeys = kKeysOfTile;
-    static constexpr int kPitch = kRelativePitch, kTableRows = 2 * kPitch;
-    static constexpr bool kIsRelative = kPitch > 0, kGathers = kPitch == kWindowPitch;
-    static constexpr bool kSharesQueries = kWidth > kWidestOfGroup;
-
-    // A window has no more rows than the pitch, but its last tile may.
-    static constexpr int kRowsOfTile = kKeys / (kIsRelative ? kPitch : 1);
-    static constexpr int kBiasKeys = (kPitch + kRowsOfTile - 1) / kRowsOfTile * kRowsOfTile;
-    static constexpr int kBiasBytes = kBiasKeys * AxisBias::kBytesOfKey; // of a warp
+    static constexpr bool kIsRelative = kHasTables, kSharesQueries = kWidth > kWidestOfGroup;
 };
 
 struct WgmmaArguments {
@@ -75,7 +70,7 @@ struct Rings {
     // For one warp, before a barrier of the block. The barriers of both rings are adjacent.
     __device__ void init(int consumer_warps) const {
         if (const int stage = threadIdx.x % kWarp; stage < kMostQueryStages + kMostStages)
-            queries.init(stage, Shape::kGathers ? kWarpgroup : 1, consumer_warps);
+            queries.init(stage, 1, consumer_warps);
     }
 
     __device__ uint32_t end() const { return tiles.address({tiles.stages}); }

@@ -1,4 +1,5 @@
-// The host's side of the wgmma kernel: its instances, choosing among them, and its tensor maps.
+// The host's side of the persistent kernel: its instances, choosing among them, and its tensor
+// maps.
 #include "kernels/cuda/tensor_map.cuh"
 #include "kernels/ops/attention/cuda/launcher.cuh"
 #include "kernels/ops/attention/cuda/wgmma/kernel.cuh"
@@ -9,14 +10,15 @@ namespace {
 enum { QUERIES, KEYS, SPLITS }; // knobs; the first two are those of a tile
 
 struct Instance {
-    int width, most_groups, keys, pitch, bias_bytes;
+    int width, most_groups, keys;
+    bool is_relative;
     void (*in_f16)(WgmmaArguments), (*in_bf16)(WgmmaArguments);
 
     int groups_for(int queries) const {
         return queries / kWarpgroupRows * (width > kWidestOfGroup ? 2 : 1);
     }
     Cut cut(int queries, int splits) const {
-        return {queries, 1, splits, keys, max(pitch, 1), max(pitch, 1)};
+        return {queries, 1, splits, keys, kGridPitch, kGridPitch};
     }
 };
 
@@ -24,8 +26,7 @@ template <typename Shape>
 constexpr Instance instance = {Shape::kWidth,
                                Shape::kMostGroups,
                                Shape::kKeys,
-                               Shape::kPitch,
-                               Shape::kBiasBytes,
+                               Shape::kIsRelative,
                                wgmma_attention<__half, Shape>,
                                wgmma_attention<__nv_bfloat16, Shape>};
 
@@ -35,29 +36,21 @@ const Instance kInstances[] = {
     instance<Tiling<64, 2, 208>>,
     instance<Tiling<64, 3, 128>>,
     instance<Tiling<64, 4, 64>>,
-    instance<Tiling<64, 2, 128, kGridPitch>>,
-    instance<Tiling<64, 2, 112, kWindowPitch>>,
+    instance<Tiling<64, 2, kGridKeys, true>>,
     instance<Tiling<80, 2, 128>>,
     instance<Tiling<80, 3, 96>>,
-    instance<Tiling<80, 2, 128, kGridPitch>>,
-    instance<Tiling<80, 2, 112, kWindowPitch>>,
+    instance<Tiling<80, 2, kGridKeys, true>>,
     instance<Tiling<96, 2, 128>>,
     instance<Tiling<128, 2, 128>>,
     instance<Tiling<128, 2, 176>>,
     instance<Tiling<512, 2, 32>>,
 };
 
-int pitch_of(const attention_shape &s) {
-    if (!s.is_windowed)
-        return 0;
-    return vo_max(s.window_rows, s.window_columns) <= kWindowPitch ? kWindowPitch : kGridPitch;
-}
-
 // Of those with the least width that takes the problem's.
 const Instance *instance_for(const attention_shape &s, int queries, int keys) {
     int width = 0;
     for (const Instance &i : kInstances) {
-        if (i.pitch != pitch_of(s) || i.width < s.width)
+        if (i.is_relative != s.is_relative || i.width < s.width)
             continue;
         width = width ? width : i.width;
         if (i.width == width && i.keys == keys && i.most_groups == max(i.groups_for(queries), 2))
@@ -68,12 +61,12 @@ const Instance *instance_for(const attention_shape &s, int queries, int keys) {
 
 visops_status accept_for_wgmma(const vo_problem *problem) {
     const attention_shape s = vo_attention_shape(problem);
-    if (s.dtype == VISOPS_F32 || s.has_bias || s.is_windowed != s.is_relative)
-        return vo_decline("it takes f16 and bf16, without `bias`, and windows with relative=1");
-    if (pitch_of(s) == kGridPitch &&
-        (s.window_rows != s.rows || s.window_columns != s.query_columns ||
-         vo_max(s.rows, s.query_columns) > kGridPitch))
-        return vo_decline("it takes windows of up to 16x16, and whole grids of up to 64x64");
+    if (s.dtype == VISOPS_F32 || s.has_bias)
+        return vo_decline("it takes f16 and bf16, without `bias`");
+    const bool is_whole_grid = s.window_rows == s.rows && s.window_columns == s.query_columns;
+    if (s.is_windowed &&
+        !(s.is_relative && is_whole_grid && vo_max(s.rows, s.query_columns) <= kGridPitch))
+        return vo_decline("its only window is a whole grid of up to 64x64, with relative=1");
     return accept(problem, s.is_relative ? 80 : 512);
 }
 
@@ -87,7 +80,7 @@ double estimate_cycles(attention_shape s, const Instance &i, const Cut &cut,
         s.segments = 0;
     }
     const double waves = ceil(Tasks::count_of(s, cut) / double(device->identity.units));
-    const int64_t keys = i.pitch ? s.window_rows * i.pitch : s.key_columns;
+    const int64_t keys = s.is_relative ? s.rows * kGridPitch : s.key_columns;
     const double tiles = double(vo_ceil_div(vo_ceil_div(keys, cut.splits), i.keys));
     // More warpgroups hide more of each other's latency.
     const double groups = i.groups_for(cut.queries) + 0.8;
@@ -138,7 +131,7 @@ visops_status prepare(vo_kernel *kernel) {
     state.groups = i->groups_for(knobs[QUERIES]);
     const int query_bytes = tile_bytes(i->width, knobs[QUERIES]),
               key_bytes = tile_bytes(i->width, i->keys);
-    const int bias_bytes = 4 * state.groups * i->bias_bytes;
+    const int bias_bytes = s.is_relative ? 4 * state.groups * kBiasBytes : 0;
     const int room = kernel->device->shared_bytes - kBarrierBytes - bias_bytes;
     state.query_stages = room - 2 * query_bytes >= 4 * key_bytes ? 2 : 1;
     state.stages =
@@ -180,8 +173,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
                         .groups = state.groups,
                         .stages = state.stages,
                         .query_stages = state.query_stages};
-    if (pitch_of(a.work.call.shape) != kWindowPitch)
-        VO_TRY(describe_tensors(a, state.encode));
+    VO_TRY(describe_tensors(a, state.encode));
     const int blocks = min(a.work.tasks.count(), int(kernel->device->identity.units));
     VO_TRY(state.launch(blocks, call->stream, a));
     return state.launcher.join(a.work, call->stream);
@@ -196,7 +188,7 @@ extern "C" const vo_variant vo_attention_wgmma_cuda = {
     .backend = VISOPS_BACKEND_CUDA,
     .least_capability = 90,
     .knobs = {{"queries", 4, {64, 128, 192, 256}},
-              {"keys", 7, {32, 64, 96, 112, 128, 176, 208}},
+              {"keys", 6, {32, 64, 96, 128, 176, 208}},
               ATTENTION_SPLITS_KNOB},
     .propose = vo::attention::propose,
     .prepare = vo::attention::prepare,
