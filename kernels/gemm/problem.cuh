@@ -37,7 +37,6 @@ struct Problem {
     Scheduler scheduler;
     int m, n, k;
     Matrix a, b;
-    int64_t b_step; // from one of a tile's rows to the next, on average where halves take turns
     vo_clip a_clip;
     vo_epilogue epilogue;
     bool combines;         // by vo_epilogue_combines
@@ -48,8 +47,8 @@ struct Problem {
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
-          a(gemm.a), b(gemm.b), b_step(b.pitch / gemm.shape.halves()), a_clip(gemm.a_clip),
-          epilogue(gemm.epilogue), combines(vo_epilogue_combines(&epilogue)),
+          a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue),
+          combines(vo_epilogue_combines(&epilogue)),
           addend_period(epilogue.add ? int(epilogue.addend.count) : 1),
           output(gemm.output, gemm.shape) {
         const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |

@@ -7,43 +7,36 @@
 
 namespace vo::gemm {
 
-// Whether a kernel's problems have a gate, a gain or an addend. A jump over unused code misses the
-// instruction cache, which is much of a short kernel's epilogue.
-enum class Combines { kNever, kMaybe, kAlways };
-
-// Those of a Gemm.
-template <typename T, bool kUsesTma, Combines kCombines>
+// Those of a Gemm. A gate, a gain and an addend have kernels of their own, as a jump over unused
+// code misses the instruction cache, which is much of a short kernel's epilogue.
+template <typename T, bool kUsesTma, bool kCombining>
 struct LinearSteps {
     using Element = T;
     using Operands = Lookahead<T, kUsesTma>;
-
-    __device__ static bool combines(const Problem &p) {
-        return kCombines == Combines::kMaybe ? p.combines : kCombines == Combines::kAlways;
-    }
+    static constexpr bool kCombines = kCombining;
 
     // For one box, with what its Operands gave, and with a gate's second half.
     template <int kSecond>
     __device__ __forceinline__ static auto of(const Problem &p, Limits<T> limits, uint32_t buffer,
                                               uint32_t gains, const Accumulator<kSecond> &second) {
         const vo_epilogue &e = p.epilogue;
-        const bool is_plain = !combines(p);
-        const ClipFloats<T> clip = {e.clip, limits, 0};
-        const auto before =
-            chain(only_if(e.add == VISOPS_ADD_BEFORE, Add<T>{buffer}), only_if(e.gates, clip));
-        const auto after = chain(only_if(e.gates, Gate<T, kSecond>{second, {e.clip, limits, p.n}}),
-                                 only_if(!e.gates, clip));
-        const auto inner =
-            chain(only_if(!is_plain, before), Activate{e.act}, only_if(!is_plain, after));
-        const auto outer = chain(only_if(e.gain, Scale<T>{gains}),
-                                 only_if(e.add == VISOPS_ADD_AFTER, Add<T>{buffer}));
-        return chain(only_if(is_plain || !p.is_residual, inner), only_if(!is_plain, outer),
-                     Round<T>(), only_if(is_plain, Clip<T>{e.clip, limits}),
-                     Store<kUsesTma>{p, buffer});
+        const Store<kUsesTma> store = {p, buffer};
+        if constexpr (kCombines) {
+            const ClipFloats<T> clip = {e.clip, limits, 0};
+            const Gate<T, kSecond> gate = {second, {e.clip, limits, p.n}};
+            const auto result =
+                chain(only_if(e.add == VISOPS_ADD_BEFORE, Add<T>{buffer}), only_if(e.gates, clip),
+                      Activate{e.act}, only_if(e.gates, gate), only_if(!e.gates, clip));
+            return chain(only_if(!p.is_residual, result), only_if(e.gain, Scale<T>{gains}),
+                         only_if(e.add == VISOPS_ADD_AFTER, Add<T>{buffer}), Round<T>(), store);
+        } else {
+            return chain(Activate{e.act}, Round<T>(), Clip<T>{e.clip, limits}, store);
+        }
     }
 
     // In straight code, the predicate that tells the sigmoid from SiLU would cost spills.
     __device__ static bool can_be_straight(const Problem &p) {
-        return !combines(p) && !p.epilogue.clip.low.data && p.epilogue.act != VISOPS_ACT_SIGMOID;
+        return !kCombines && !p.epilogue.clip.low.data && p.epilogue.act != VISOPS_ACT_SIGMOID;
     }
 
     // Calls `function` with the steps before the store, in a form that has no branch.
@@ -66,8 +59,8 @@ class Epilogue {
 
     __device__ Epilogue(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
 
-    __device__ bool gates() const { return Steps::combines(p_) && p_.epilogue.gates; }
-    __device__ bool adds() const { return Steps::combines(p_) && p_.epilogue.add; }
+    __device__ bool gates() const { return Steps::kCombines && p_.epilogue.gates; }
+    __device__ bool adds() const { return Steps::kCombines && p_.epilogue.add; }
 
     // With a gate, a tile has two columns of sums for each of the output's.
     __device__ int output_columns(int sums) const { return sums >> gates(); }
@@ -80,7 +73,7 @@ class Epilogue {
     // Before each `finish`, and best before the main loop: starts to load the first box's operands.
     __device__ __forceinline__ void fetch(int row, int column, bool finishes = true) {
         operands_ = {};
-        if (Steps::combines(p_) && finishes)
+        if (Steps::kCombines && finishes)
             operands_.fetch(p_, place_of(row, column));
     }
 
@@ -157,7 +150,7 @@ class Epilogue {
     __device__ __forceinline__ void finish_box(const Accumulator<kN> &d, Place at,
                                                uint32_t buffer) {
         uint32_t gains = 0;
-        if (Steps::combines(p_)) {
+        if (Steps::kCombines) {
             gains = operands_.land(p_, at, buffer);
             if (kN > kBoxColumns && kWidth == kBoxColumns)
                 operands_.fetch(p_, {at.row, at.column + kBoxColumns, at.end});

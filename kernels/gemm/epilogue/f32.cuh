@@ -20,7 +20,8 @@ struct PlainWeights {
     }
 };
 
-template <typename Weights, int kN>
+// Without kMayCombine, it has no code for a gate, a gain and an addend.
+template <typename Weights, int kN, bool kMayCombine>
 class F32Epilogue {
   public:
     static constexpr int kColumns = kN, kFetchedColumns = 0;
@@ -28,8 +29,8 @@ class F32Epilogue {
     __device__ F32Epilogue(const Problem &p, Limits<float> limits) : p_(p), limits_(limits) {}
 
     // All these are as in the epilogue of 16 bits.
-    __device__ bool gates() const { return p_.epilogue.gates; }
-    __device__ bool adds() const { return p_.epilogue.add; }
+    __device__ bool gates() const { return kMayCombine && p_.epilogue.gates; }
+    __device__ bool adds() const { return kMayCombine && p_.epilogue.add; }
     __device__ int output_columns(int sums) const { return sums >> gates(); }
 
     __device__ void prefetch(int column, bool takes_bias = true) {
@@ -58,30 +59,31 @@ class F32Epilogue {
 
     __device__ __forceinline__ void finish(Accumulator<kN> &sums, int row, int column,
                                            uint32_t) const {
+        const bool combines = kMayCombine && p_.combines;
         // Most problems pass each of the two outer conditions in one jump.
         const vo_epilogue &e = p_.epilogue;
-        if (const bool is_finite = is_surely_finite(sums); !is_finite | p_.combines) {
+        if (const bool is_finite = is_surely_finite(sums); !is_finite | combines) {
             if (!is_finite)
                 mend_overflows(sums, row, column);
-            if (e.add == VISOPS_ADD_BEFORE)
+            if (adds() && e.add == VISOPS_ADD_BEFORE)
                 add(sums, row, column);
-            if (e.gates)
+            if (gates())
                 clip(sums, column);
         }
         with_activation(e.act, [&](auto activate) {
 #pragma unroll
             for (int i = 0; i < kHalfValues; i++)
                 sums.values[i] = activate(sums.values[i]);
-            if (e.gates)
+            if (gates())
                 return;
 #pragma unroll
             for (int i = kHalfValues; i < 2 * kHalfValues; i++)
                 sums.values[i] = activate(sums.values[i]);
         });
-        if (bool(e.clip.low.data) | p_.combines) {
-            if (!e.gates)
+        if (bool(e.clip.low.data) | combines) {
+            if (!gates())
                 clip(sums, column);
-            if (p_.combines)
+            if (combines)
                 combine(sums, row, column);
         }
         if (p_.output.grain >= kRun * 4)
@@ -100,7 +102,7 @@ class F32Epilogue {
     }
 
     __device__ bool is_second(int slot) const {
-        return p_.epilogue.gates && slot >= kSlots / 2;
+        return gates() && slot >= kSlots / 2;
     }
 
     // These two count from the tile's first column in the output.
@@ -166,7 +168,7 @@ class F32Epilogue {
 
     __device__ __forceinline__ void combine(Accumulator<kN> &sums, int row, int column) const {
         const vo_epilogue &e = p_.epilogue;
-        if (e.gates) {
+        if (gates()) {
 #pragma unroll
             for (int i = 0; i < kHalfValues; i++)
                 sums.values[i] *= sums.values[kHalfValues + i];

@@ -77,20 +77,28 @@ struct Kernel {
     int threads, shared_bytes;
 };
 
-template <typename Math, int kM, int kN, int kWarpM>
+template <typename Math, int kM, int kN, int kWarpM, bool kCombines = false>
 Kernel kernel_of() {
     using Shape = BlockShape<kM, kN, kWarpM>;
     using Ending =
-        std::conditional_t<kParts<Math> == 2, F32Epilogue<PlainWeights, kWarpColumns>,
-                           Epilogue<LinearSteps<Math, false, Combines::kMaybe>, kWarpColumns>>;
-    return {mma_gemm<Math, Shape, CpAsyncLoader<Element<Math>, Shape>, Ending>, Shape::kThreads,
-            Shape::kBytes};
+        std::conditional_t<kParts<Math> == 2, F32Epilogue<PlainWeights, kWarpColumns, kCombines>,
+                           Epilogue<LinearSteps<Math, false, kCombines>, kWarpColumns>>;
+    return {mma_gemm<Math, Shape, CpAsyncLoader<Element<Math>, Shape, kCombines>, Ending>,
+            Shape::kThreads, Shape::kBytes};
 }
 
-// A split product has registers for only 32 rows of a warp, beside their batch.
+// A split product has registers for only 32 rows of a warp, beside their batch. Only square tiles
+// take a gate, a gain and an addend.
 template <typename Math>
-Kernel kernel_for(const Tiling &t) {
+Kernel kernel_for(const Tiling &t, bool combines) {
     constexpr bool kSplits = kParts<Math> == 2;
+    if (combines) {
+        if constexpr (!kSplits) {
+            if (t.m == 128 && t.n == 128)
+                return kernel_of<Math, 128, 128, 64, true>();
+        }
+        return t.m == 64 && t.n == 64 ? kernel_of<Math, 64, 64, 16, true>() : Kernel();
+    }
     if (t.m == 64 && t.n <= 128)
         return t.n == 64 ? kernel_of<Math, 64, 64, 16>() : kernel_of<Math, 64, 128, 32>();
     if constexpr (!kSplits) {
@@ -116,24 +124,25 @@ visops_status MmaGemm::propose(const GemmShape &shape, const vo_device *device, 
         return 4 * int64_t(scheduler_of(t, shape).count) >= 3 * device->identity.units;
     };
     const bool takes_128_rows = shape.dtype != VISOPS_F32 && shape.m > 64;
-    if (takes_128_rows && fills_device({128, 256}) &&
+    if (!shape.combines && takes_128_rows && fills_device({128, 256}) &&
         device->shared_bytes >= BlockShape<128, 256, 64>::kBytes)
         config = {{128, 256}};
     else if (takes_128_rows && fills_device({128, 128}))
         config = {{128, 128}};
     else
-        config = {{64, fills_device({64, 128}) ? 128 : 64}};
+        config = {{64, !shape.combines && fills_device({64, 128}) ? 128 : 64}};
     return VISOPS_OK;
 }
 
 visops_status MmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape) {
     VO_TRY(accept(shape));
     tiling_ = {kernel->config.values[TILE_M], kernel->config.values[TILE_N]};
-    const Kernel chosen = shape.dtype == VISOPS_F32   ? kernel_for<SplitTf32>(tiling_)
-                          : shape.dtype == VISOPS_F16 ? kernel_for<__half>(tiling_)
-                                                      : kernel_for<__nv_bfloat16>(tiling_);
+    const Kernel chosen = shape.dtype == VISOPS_F32 ? kernel_for<SplitTf32>(tiling_, shape.combines)
+                          : shape.dtype == VISOPS_F16
+                              ? kernel_for<__half>(tiling_, shape.combines)
+                              : kernel_for<__nv_bfloat16>(tiling_, shape.combines);
     if (!chosen.function)
-        return vo_decline("it has no tile of %d by %d in this dtype", tiling_.m, tiling_.n);
+        return vo_decline("it has no tile of %d by %d for this problem", tiling_.m, tiling_.n);
     VO_TRY(launch_.load(kernel->device, chosen.function, chosen.threads, chosen.shared_bytes));
     VO_TRY(launch_.accept_code_from(kCapability));
     // A batch is one k-block of 32 floats, whose 96 terms may each be truncated.

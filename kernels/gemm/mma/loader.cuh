@@ -10,7 +10,7 @@
 
 namespace vo::gemm {
 
-template <typename T, typename Shape>
+template <typename T, typename Shape, bool kMayGate>
 class CpAsyncLoader {
   public:
     __device__ CpAsyncLoader(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
@@ -18,7 +18,7 @@ class CpAsyncLoader {
     __device__ __forceinline__ void move_to(Tile tile) {
         a_ = Rows(p_.a, tile.row, p_.m);
         b_ = Rows(p_.b, tile.column, p_.n);
-        if (__builtin_expect(p_.epilogue.gates, 0)) {
+        if (gates()) {
             const int column = tile.column / 2 + own_row() / 16 * 8 + own_row() % 8;
             b_.first = static_cast<const T *>(p_.b.data) +
                        (own_row() / 8 % 2 * p_.n + column) * p_.b.pitch + own_k();
@@ -36,7 +36,7 @@ class CpAsyncLoader {
         for (int i = share * kCopies / kShares; i < (share + 1) * kCopies / kShares; i++) {
             const Rows &rows = i < kOfA ? a_ : b_;
             const int row = (i < kOfA ? i : i - kOfA) * kRowsAtOnce;
-            const int64_t pitch = i < kOfA ? p_.a.pitch : p_.b_step;
+            const int64_t pitch = i < kOfA ? p_.a.pitch : p_.b.pitch >> gates();
             cp_async<16>(own_pack(stage, i), rows.first + k + row * pitch,
                          exists && row < rows.left);
         }
@@ -69,6 +69,10 @@ class CpAsyncLoader {
   private:
     static constexpr int kRowPacks = kSwizzleBytes / 16, kRowsAtOnce = Shape::kThreads / kRowPacks;
     static constexpr int kBlockElements = kSwizzleBytes / sizeof(T);
+
+    __device__ bool gates() const {
+        return kMayGate && p_.epilogue.gates;
+    }
 
     __device__ static int own_row() {
         return threadIdx.x / kRowPacks;

@@ -14,8 +14,7 @@ using namespace gemm;
 using Kernel = void (*)(Arguments<TmaLoader>);
 
 template <typename T, int kN, bool kCombines>
-using EpilogueOf =
-    Epilogue<LinearSteps<T, true, kCombines ? Combines::kAlways : Combines::kNever>, kN>;
+using EpilogueOf = Epilogue<LinearSteps<T, true, kCombines>, kN>;
 
 template <typename T, int kN, bool kCombines>
 Kernel cooperative_kernel(bool clips_a) {
@@ -49,7 +48,7 @@ Kernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
 template <typename Math, int kN>
 constexpr Kernel split_kernel =
     wgmma_gemm<TmaLoader,
-               Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN>>>;
+               Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN, true>>>;
 
 Kernel kernel_for(const Tiling &t, const GemmShape &shape) {
     if (shape.dtype == VISOPS_F16)

@@ -16,7 +16,36 @@ struct Arguments {
 };
 
 template <typename T>
-__global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
+__device__ void store_plain(const Arguments &a, int64_t row, int64_t column, FmaTiles::Sums sums) {
+    const T *bias = static_cast<const T *>(a.epilogue.bias);
+#pragma unroll
+    for (int i = 0; i < FmaTiles::kRun; i++)
+        sums[i] += bias && column + i < a.out ? float(bias[column + i]) : 0;
+    with_activation(a.epilogue.act, [&](auto activate) { sums = activate(sums); });
+#pragma unroll
+    for (int i = 0; i < FmaTiles::kRun; i++)
+        if (column + i < a.out)
+            static_cast<T *>(a.output)[row * a.output_pitch + column + i] =
+                T(clipped<T>(a.epilogue.clip, column + i, sums[i]));
+}
+
+// A loop keeps the code short, but registers cannot be indexed.
+template <typename T>
+__device__ void store_combined(const Arguments &a, int64_t row, int64_t first,
+                               FmaTiles::Sums sums) {
+    const bool gates = a.epilogue.gates;
+    const RowEpilogue<T> epilogue(a.epilogue, row, a.out);
+    T *output = static_cast<T *>(a.output) + row * a.output_pitch;
+    const int64_t end = vo_min((first + FmaTiles::kRun) >> gates, a.out);
+#pragma unroll 1
+    for (int64_t column = first >> gates; column < end; column++) {
+        output[column] = epilogue(column, sums[0], sums[1]);
+        sums = gates ? FmaTiles::Sums{sums[2], sums[3]} : FmaTiles::Sums{sums[1], sums[2], sums[3]};
+    }
+}
+
+template <typename T>
+__global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const __grid_constant__ Arguments a) {
     await_turn();
     const bool gates = a.epilogue.gates;
     const auto row_at = [&](int64_t row) {
@@ -28,16 +57,10 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const Arguments a) {
         return Line<T>{static_cast<const T *>(a.weight) + row * a.in, 1};
     };
     const auto store = [&](int64_t row, int64_t column, FmaTiles::Sums sums) {
-        const RowEpilogue<T> epilogue(a.epilogue, row, a.out);
-        T *output = static_cast<T *>(a.output) + row * a.output_pitch;
-        const int64_t end = vo_min((column + FmaTiles::kRun) >> gates, a.out);
-        // A loop keeps the code short, but registers cannot be indexed.
-#pragma unroll 1
-        for (column >>= gates; column < end; column++) {
-            output[column] = epilogue(column, sums[0], sums[1]);
-            sums = gates ? FmaTiles::Sums{sums[2], sums[3]}
-                         : FmaTiles::Sums{sums[1], sums[2], sums[3]};
-        }
+        if (vo_epilogue_combines(&a.epilogue))
+            store_combined<T>(a, row, column, sums);
+        else
+            store_plain<T>(a, row, column, sums);
     };
     FmaTiles{a.rows, a.out << gates, a.in}.multiply(row_at, column_at, store);
 }
