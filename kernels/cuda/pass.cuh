@@ -13,8 +13,8 @@ struct Pass {
     int64_t rows, columns;
     void *to;                    // may be `from` itself
     int64_t to_rows, to_columns; // what these add is zeros
-    vo_epilogue epilogue;
-    int64_t to_gap; // elements after each row, which stay as they are
+    vo_epilogue epilogue;        // of which it takes the bias, the activation and the clip
+    int64_t to_gap;              // elements after each row, which stay as they are
 };
 
 namespace pass {

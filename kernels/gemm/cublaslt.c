@@ -72,9 +72,10 @@ static uint32_t allowed_reductions(const vo_lt_product *desc) {
 }
 
 // Before 12.8.4, the epilogue can give wrong results for a single row. Its bias is a whole matrix,
-// which the product can add.
+// which the product can add, unless it has an addend.
+enum { SOUND_EPILOGUE_VERSION = 120804 };
 static bool adds_bias_as_matrix(const vo_lt_product *desc) {
-    return desc->has_bias && desc->rows == 1;
+    return desc->has_bias && !desc->has_addend && desc->rows == 1;
 }
 
 // As NVIDIA's release notes tell: under MPS, with a limit on the multiprocessors.
@@ -206,10 +207,14 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_device *dev
         return vo_decline("cuBLASLt can go wrong where its split does not divide the sum");
     if (cluster_may_go_wrong(device, values))
         return vo_decline("cuBLASLt can go wrong with such clusters under MPS");
-    if (values[SPLIT_K] > 1 && desc->has_bias && desc->dtype != VISOPS_F32) {
+    if (desc->has_bias && desc->has_addend && lt->version < SOUND_EPILOGUE_VERSION)
+        return vo_decline(
+            "before 12.8.4, cuBLASLt cannot add both a bias and an addend to one row");
+    const bool adds = desc->has_bias || desc->has_addend;
+    if (values[SPLIT_K] > 1 && adds && desc->dtype != VISOPS_F32) {
         // No attribute tells of either.
         if (values[ALGORITHM] != HOPPER_ALGORITHM)
-            return vo_decline("it may round its split sums before it adds the bias");
+            return vo_decline("it may round its split sums before it adds to them");
         if (desc->align < 16)
             return vo_decline("its split sums need an aligned bias");
     }
@@ -225,8 +230,8 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_device *dev
     VO_TRY_CUBLASLT(lt, MatmulAlgoCapGetAttribute, algorithm,
                     CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT, &adds_other_matrix,
                     sizeof adds_other_matrix, &(size_t){0});
-    if (desc->has_bias && !adds_other_matrix)
-        return vo_decline("it cannot add the bias of a single row");
+    if (adds && !adds_other_matrix)
+        return vo_decline("it cannot add another matrix, such as a single row's bias");
     for (unsigned matrix = 0; matrix < 4; matrix++) {
         uint32_t needed;
         VO_TRY_CUBLASLT(lt, MatmulAlgoCapGetAttribute, algorithm,
@@ -372,16 +377,18 @@ visops_status vo_lt_version(const vo_device *device, int32_t *version) {
 visops_status vo_lt_run(const vo_lt_state *s, const vo_lt_product *product,
                         const vo_lt_operands *operands, void *stream) {
     const bool adds_matrix = adds_bias_as_matrix(product);
-    const float alpha = ldexpf(1, product->exponent), beta = adds_matrix ? 1 : 0;
+    const void *matrix = adds_matrix           ? operands->bias
+                         : product->has_addend ? operands->addend
+                                               : NULL;
+    const float alpha = ldexpf(1, product->exponent), beta = matrix ? 1 : 0;
     descriptors p;
     VO_TRY(describe(s->lt, product, s->tf32, &p));
     if (product->has_bias && !adds_matrix)
         VO_TRY_CUBLASLT(s->lt, MatmulDescSetAttribute, &p.operation,
                         CUBLASLT_MATMUL_DESC_BIAS_POINTER, &operands->bias, sizeof operands->bias);
     VO_TRY_CUBLASLT(s->lt, Matmul, s->lt->handle, &p.operation, &alpha, operands->weight, &p.weight,
-                    operands->input, &p.input, &beta,
-                    adds_matrix ? operands->bias : operands->output, &p.addend, operands->output,
-                    &p.output, (const cublasLtMatmulAlgo_t *)s->algorithm, operands->workspace,
-                    (size_t)operands->workspace_bytes, stream);
+                    operands->input, &p.input, &beta, matrix ? matrix : operands->output, &p.addend,
+                    operands->output, &p.output, (const cublasLtMatmulAlgo_t *)s->algorithm,
+                    operands->workspace, (size_t)operands->workspace_bytes, stream);
     return VISOPS_OK;
 }

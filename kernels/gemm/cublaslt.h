@@ -4,7 +4,8 @@
 
 #include "kernels/operator.h"
 
-// For each of `batches`: output [rows, out] = input [rows, in] * weight [out, in]^T + bias [out].
+// For each of `batches`: output [rows, out] = input [rows, in] * weight [out, in]^T + bias [out] +
+// addend.
 typedef struct vo_lt_product {
     visops_dtype dtype;
     int32_t align; // bytes, for every batch
@@ -12,6 +13,7 @@ typedef struct vo_lt_product {
     int64_t input_pitch, weight_pitch, output_pitch; // elements from row to row
     int64_t input_step, weight_step, output_step;    // and from batch to batch
     bool has_bias;
+    bool has_addend;  // which lies as the output does, and may be it
     bool keeps_f32;   // as the output, whatever the dtype
     int32_t exponent; // of a power of two that multiplies the sums
 } vo_lt_product;
@@ -34,6 +36,7 @@ typedef struct vo_lt_operands {
     const void *input, *weight, *bias;
     void *output, *workspace;
     int64_t workspace_bytes;
+    const void *addend;
 } vo_lt_operands;
 
 // clang-format off

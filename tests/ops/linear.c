@@ -24,6 +24,7 @@ static void linear_in_every_dtype(void **state) {
         "rows=500 in=24 out=40 bias=1 clip=1 align=1",
         "rows=70 in=128 out=96 bias=1 math=tf32 deterministic=0",
         "rows=270 in=520 out=392 bias=1 add=after gain=1",
+        "rows=130 in=301 out=136 bias=1 add=after",
         "rows=130 in=264 out=136 bias=1 act=gelu add=before",
         "rows=130 in=264 out=328 clip=1 act=quick_gelu add=after",
         "rows=37 in=301 out=135 bias=1 clip=1 act=sigmoid add=before",
@@ -136,26 +137,11 @@ static void an_addend_has_a_pitch_and_an_address_of_its_own(void **state) {
     static const int gaps[] = {VO_NO_GAP, 1, 8};
     for (int i = 0; i < 2 * VO_COUNT(gaps); i++) {
         check_in_float_dtypes(&(kernel_case){
-            .line = format("linear rows=70 in=264 out=136 add=after gain=1 pitched=1 align=%d",
-                           i % 2 ? 1 : 16),
+            .line = format("linear rows=70 in=264 out=136 add=after gain=%d pitched=1 align=%d",
+                           i % 2, i % 2 ? 1 : 16),
             .gaps = {[LINEAR_OUTPUT] = 1, [LINEAR_ADDEND] = gaps[i / 2]},
             .shifts = {[LINEAR_ADDEND] = i % 2 * (i - 2), [LINEAR_GAIN] = i % 2},
             .sparse = true});
-    }
-}
-
-// The sum is 257 or 2049, which the dtype cannot hold.
-static void the_addend_comes_before_rounding(void **state) {
-    (void)state;
-    for (int i = 0; i < 4; i++) {
-        const double large = i % 2 ? 2048 : 256;
-        check_kernels(
-            &(kernel_case){.line = format("linear dtype=%s rows=1 in=2 out=1 add=%s",
-                                          i % 2 ? "f16" : "bf16", i / 2 ? "after" : "before"),
-                           VALUES(LINEAR_INPUT, large, 1),
-                           VALUES(LINEAR_WEIGHT, 1, 1),
-                           VALUES(LINEAR_ADDEND, -large),
-                           VALUES(LINEAR_OUTPUT, 1)});
     }
 }
 
@@ -217,24 +203,28 @@ static void partial_sums_stay_in_f32(void **state) {
             .counts = {side * IN, side * IN, [LINEAR_OUTPUT] = side * side}});
 }
 
-// The sum is 2049 or 257, which the dtype cannot hold, and the bias takes away all but 1.
-static void check_bias_against_rounding(int rows, int in, int out) {
+// The sum is 2049 or 257, which the dtype cannot hold, and the bias or the addend takes away all
+// but 1.
+static void check_against_rounding(const char *keys, int rows, int in, int out) {
     enum { MOST_ROWS = 98, MOST_IN = 4096, MOST_OUT = 24 };
-    static double ones[MOST_ROWS * MOST_IN], weight[MOST_OUT * MOST_IN], bias[MOST_OUT];
+    static double ones[MOST_ROWS * MOST_IN], weight[MOST_OUT * MOST_IN],
+        terms[MOST_ROWS * MOST_OUT];
+    const bool has_bias = strstr(keys, "bias"), adds = strstr(keys, "add");
     const bool is_f16 = in == 64;
     const double large = is_f16 ? 2048 : 256;
     for (int i = 0; i < VO_COUNT(ones); i++)
         ones[i] = 1;
-    for (int i = 0; i < out * in; i++) {
+    for (int i = 0; i < out * in; i++)
         weight[i] = i % in == 0 ? large : i % in == in - 1;
-        bias[i / in] = -large;
-    }
+    for (int i = 0; i < VO_COUNT(terms); i++)
+        terms[i] = -large / (has_bias + adds);
     check_kernels(&(kernel_case){
-        .line = format("linear dtype=%s rows=%d in=%d out=%d bias=1", is_f16 ? "f16" : "bf16", rows,
-                       in, out),
-        .values = {ones, weight, bias, [LINEAR_OUTPUT] = ones},
+        .line = format("linear dtype=%s rows=%d in=%d out=%d %s", is_f16 ? "f16" : "bf16", rows, in,
+                       out, keys),
+        .values = {ones, weight, terms, [LINEAR_OUTPUT] = ones, terms},
         .counts = {(int64_t)rows * in, (int64_t)out * in,
-                   out, [LINEAR_OUTPUT] = (int64_t)rows * out},
+                   has_bias ? out : 0, [LINEAR_OUTPUT] = (int64_t)rows * out,
+                   adds ? (int64_t)rows * out : 0},
     });
 }
 
@@ -242,11 +232,20 @@ static void check_bias_against_rounding(int rows, int in, int out) {
 static void the_bias_comes_before_rounding(void **state) {
     (void)state;
     for (int in = 8; in <= 4096; in *= 8) {
-        check_bias_against_rounding(98, in, 24);
-        check_bias_against_rounding(98, in, 20);
-        check_bias_against_rounding(8, in, 24);
+        check_against_rounding("bias=1", 98, in, 24);
+        check_against_rounding("bias=1", 98, in, 20);
+        check_against_rounding("bias=1", 8, in, 24);
     }
     check_line("linear dtype=bf16 rows=98 in=8 out=20 bias=1 act=relu");
+}
+
+static void the_addend_comes_before_rounding(void **state) {
+    (void)state;
+    for (int in = 8; in <= 4096; in *= 8) {
+        check_against_rounding("add=before", 98, in, 20);
+        check_against_rounding("add=after", 8, in, 24);
+        check_against_rounding("bias=1 add=after", in == 512 ? 1 : 98, in, 24);
+    }
 }
 
 static void make_positive(vo_fixture *fixture, const void *detail) {

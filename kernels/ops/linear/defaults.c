@@ -14,7 +14,7 @@ static bool has_aligned_rows(const visops_linear_desc *d) {
 
 // Around cuBLASLt, each of these adds a pass over memory.
 static bool needs_passes(const visops_linear_desc *d) {
-    return d->clip || d->act != VISOPS_ACT_NONE || linear_combines(d);
+    return d->clip || d->act != VISOPS_ACT_NONE || (linear_combines(d) && !linear_only_adds(d));
 }
 
 // mma.sync is the best that sm_8x and sm_12x have. Those between have tcgen05, which only cuBLASLt
@@ -36,6 +36,9 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
         VO_PREFER(order, "split");
     if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
+    // With a tile for most multiprocessors, wgmma hides the addend's load.
+    if (d->add && (double)d->rows * (double)d->out >= 64.0 * 128 * (double)device->identity.units)
+        VO_PREFER(order, "wgmma");
     // Otherwise cuBLASLt has the fastest bare GEMM.
     if (!needs_passes(d) && has_aligned_rows(d))
         VO_PREFER(order, "cublaslt");

@@ -1,6 +1,6 @@
-// The linear layer on cuBLASLt, which adds the bias, between a pass that clips the input and one
-// that takes the epilogue's other steps. In `padded`, these passes also give cuBLASLt rows of whole
-// packs of 16 bytes, without which it has only slow kernels.
+// The linear layer on cuBLASLt, which adds the bias and a lone addend, between a pass that clips
+// the input and one that takes the epilogue's other steps. In `padded`, these passes also give
+// cuBLASLt rows of whole packs of 16 bytes, without which it has only slow kernels.
 #include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/linear/cuda/finish.cuh"
 #include "kernels/ops/linear/cuda/staging.cuh"
@@ -16,6 +16,8 @@ struct Route {
     LinearLayout layout;
     bool pads;
     int64_t in, out; // of the product
+    bool adds;       // the addend within the product
+    bool combines;   // in the last pass
     bool keeps_f32;  // as only clips and ReLU give the same before and after rounding
     bool stages_input, stages_output;
     int64_t most_rows; // of a batch
@@ -35,12 +37,12 @@ struct Route {
         : desc(linear_desc_of(problem)), layout{desc}, pads(padded),
           in(pads ? layout.padded(desc->in) : desc->in),
           out(pads ? layout.padded(linear_sums(desc)) : linear_sums(desc)),
+          adds(linear_only_adds(desc) && !(pads && layout.is_ragged(desc->out))),
+          combines(linear_combines(desc) && !adds),
           keeps_f32(desc->dtype != VISOPS_F32 &&
-                    (linear_combines(desc) ||
-                     (desc->act != VISOPS_ACT_NONE && desc->act != VISOPS_ACT_RELU))),
+                    (combines || (desc->act != VISOPS_ACT_NONE && desc->act != VISOPS_ACT_RELU))),
           stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
-          stages_output(keeps_f32 || linear_combines(desc) ||
-                        (pads && layout.is_ragged(desc->out))),
+          stages_output(keeps_f32 || combines || (pads && layout.is_ragged(desc->out))),
           most_rows(desc->rows) {}
 
     bool is_ragged() const {
@@ -75,6 +77,7 @@ struct Route {
                 .weight_pitch = packed || pads ? layout.weight_pitch() : in,
                 .output_pitch = out,
                 .has_bias = desc->bias && !keeps_f32,
+                .has_addend = adds,
                 .keeps_f32 = keeps_f32};
     }
 
@@ -90,7 +93,7 @@ struct State {
     vo_lt_state lt;
     Staging staging;
     PassLaunch finish;
-    FinishLaunch combine; // in its place
+    FinishLaunch combine;
     int64_t input_offset; // of the staged rows in the workspace, after cuBLASLt's own
 };
 
@@ -129,12 +132,32 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(state.staging.prepare(kernel, kPads));
     VO_TRY(accept_workspace(kernel));
     if (linear_combines(route.desc))
-        return state.combine.load(kernel->device, route.desc->dtype);
+        VO_TRY(state.combine.load(kernel->device, route.desc->dtype));
     return state.finish.load(kernel->device, route.desc->dtype, route.keeps_f32);
 }
 
 visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     return state_of<State>(kernel).staging.pack(call, packed);
+}
+
+// One that repeats, or has a pitch of its own, is first copied to where the product goes.
+visops_status place_addend(const State &state, const vo_call *call, const vo_lt_product &product,
+                           int64_t first, vo_lt_operands &operands) {
+    const vo_repeated_rows addend = vo_call_rows(call, LINEAR_ADDEND);
+    if (addend.count >= first + product.rows && addend.pitch == product.output_pitch) {
+        operands.addend = static_cast<const char *>(addend.data) +
+                          first * addend.pitch * vo_dtypes[product.dtype].size;
+        return VISOPS_OK;
+    }
+    operands.addend = operands.output;
+    return state.combine({{},
+                          operands.output,
+                          product.output_pitch,
+                          first,
+                          product.rows,
+                          WideDivisor(product.out),
+                          {.add = VISOPS_ADD_AFTER, .addend = addend}},
+                         call->stream);
 }
 
 visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Route &route,
@@ -155,20 +178,22 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
     vo_lt_product product = route.product(rows, call->packed);
     product.input_pitch = route.stages_input ? route.in : input_pitch;
     product.output_pitch = route.stages_output ? route.out : output_pitch;
-    const vo_lt_operands operands = {
+    vo_lt_operands operands = {
         route.stages_input ? workspace + state.input_offset : input,
         weights.matrix.data,
         weights.bias,
         route.stages_output ? workspace + state.input_offset + route.input_bytes() : output,
         workspace,
         state.input_offset};
+    if (route.adds)
+        VO_TRY(place_addend(state, call, product, first, operands));
     VO_TRY(vo_lt_run(&state.lt, &product, &operands, call->stream));
     if (!route.finishes())
         return VISOPS_OK;
 
     vo_epilogue epilogue = vo_linear_epilogue(call);
     epilogue.bias = product.has_bias ? nullptr : weights.bias;
-    if (linear_combines(d))
+    if (route.combines)
         return state.combine({{operands.output, product.output_pitch},
                               output,
                               output_pitch,

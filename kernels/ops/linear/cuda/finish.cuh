@@ -12,7 +12,7 @@ namespace vo {
 struct Finish {
     static constexpr int kThreads = 256;
 
-    Matrix sums;
+    Matrix sums; // without data, zeros
     void *output;
     int64_t output_pitch;
     int64_t first_row, rows; // both matrices start at that row of the problem
@@ -27,10 +27,13 @@ __global__ void __launch_bounds__(Finish::kThreads) finish_sums(const Finish a) 
     await_turn();
     if (row >= a.rows)
         return;
-    const float *sum = static_cast<const float *>(a.sums.data) + row * a.sums.pitch + column;
+    const auto sum_at = [&, row = row](int64_t index) {
+        return a.sums.data ? static_cast<const float *>(a.sums.data)[row * a.sums.pitch + index]
+                           : 0;
+    };
     const RowEpilogue<T> epilogue(a.epilogue, a.first_row + row, a.columns.value);
     static_cast<T *>(a.output)[row * a.output_pitch + column] =
-        epilogue(column, *sum, a.epilogue.gates ? sum[a.columns.value] : 0);
+        epilogue(column, sum_at(column), a.epilogue.gates ? sum_at(a.columns.value + column) : 0);
 }
 
 class FinishLaunch {
