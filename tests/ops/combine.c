@@ -9,6 +9,16 @@
 
 // ---- Corners
 
+static void rows_move_at_every_alignment(void **state) {
+    const char *line = strcmp(*state, "gather") ? "combine" : "gather table=5 add=after";
+    static const int widths[] = {33, 34, 36, 40};
+    for (int i = 0; i < VO_COUNT(widths); i++)
+        for (int align = 4; align <= 16; align *= 2)
+            check_in_float_dtypes(
+                &(kernel_case){.line = format("%s rows=40 c=%d align=%d pitched=%d", line,
+                                              widths[i], align, i == 2)});
+}
+
 static void keep_three_rows(vo_fixture *fixture, const void *name) {
     fixture->host[operand_named(fixture, name)].shape[0] = 3;
 }
@@ -129,7 +139,8 @@ const test_record combine_record = {
     .random_lines = 40,
     .mutants = {{"combine rows=257 c=768 act=gelu", {{"input", 1}, {"other", 0}}}},
     .typed = {TEST(combine_adds_positions_to_each_sequence)},
-    .corners = {TEST(an_operand_with_fewer_rows_repeats), TEST(only_the_input_is_activated),
+    .corners = {TEST(rows_move_at_every_alignment), TEST(an_operand_with_fewer_rows_repeats),
+                TEST(only_the_input_is_activated),
                 TEST(the_sigmoid_and_quick_gelu_have_their_values)},
     .extents = {{"combine dtype=%s rows=%d c=%d", .extents = 2},
                 {"combine dtype=%s rows=%d c=%d pitched=1", .extents = 2}},
@@ -144,7 +155,7 @@ const test_record gather_record = {
     .random_lines = 30,
     .mutants = {{"gather rows=257 table=50 c=768 add=after", {{"table", 1}, {"addend", WHOLE}}}},
     .typed = {TEST(gather_takes_indices_of_64_bits)},
-    .corners = {TEST(an_operand_with_fewer_rows_repeats),
+    .corners = {TEST(rows_move_at_every_alignment), TEST(an_operand_with_fewer_rows_repeats),
                 TEST(an_index_outside_the_table_gives_zeros)},
     .extents = {{"gather dtype=%s rows=%d table=%d c=%d", .extents = 3}},
     .large = {{"gather dtype=f16 table=5 c=1000 rows" GROWS, 7, 306800, 0}},

@@ -1,5 +1,5 @@
-// combine and gather in one pass. A thread takes a few packs of the output, or elements where rows
-// are not whole aligned packs. DRAM limits it.
+// combine and gather in one pass. A thread takes two packs of the output, which are as wide as the
+// rows' alignment allows: 16 bytes, 8, or an element. DRAM limits the first two.
 #include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/ops/combine/combine.h"
@@ -7,18 +7,18 @@
 namespace vo {
 namespace {
 
-enum { PACKS }; // the knob: of a thread
-
-constexpr int kThreads = 256;
+constexpr int kThreads = 256, kPacks = 2;
+constexpr int kWidths = 3;
 
 struct Arguments {
     combine_call call;
     WideDivisor packs_in_row;
 };
 
+// The widest first. Which one fits is known only in a call, where dense rows are joined.
 struct State {
-    Launch<Arguments> launch;
-    int elements; // of a pack
+    Launch<Arguments> launches[kWidths];
+    int elements[kWidths]; // of a pack
 };
 
 template <typename T, int N>
@@ -29,21 +29,21 @@ __device__ __forceinline__ Bits<N * sizeof(T)> *pack_at(const vo_repeated_rows &
 
 template <typename T, int N>
 __device__ __forceinline__ Pack<float, N> floats_of(Bits<N * sizeof(T)> bits) {
-    if constexpr (N == 1)
-        return {float(bit_cast<T>(bits))};
-    else
+    if constexpr (N == kVector<T>)
         return widen<T>(bits);
+    else
+        return convert<float>(bit_cast<Pack<T, N>>(bits));
 }
 
 template <typename T, int N>
 __device__ __forceinline__ Bits<N * sizeof(T)> bits_of(const Pack<float, N> &values) {
-    if constexpr (N == 1)
-        return bit_cast<Bits<sizeof(T)>>(T(values[0]));
-    else
+    if constexpr (N == kVector<T>)
         return narrow<T>(values);
+    else
+        return bit_cast<Bits<N * sizeof(T)>>(convert<T>(values));
 }
 
-template <typename T, int N, int kPacks>
+template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) packs(const __grid_constant__ Arguments a) {
     const combine_call &call = a.call;
     Division<int64_t> places[kPacks]; // the row, and the pack in it
@@ -89,41 +89,34 @@ __global__ void __launch_bounds__(kThreads) packs(const __grid_constant__ Argume
     }
 }
 
-int64_t count_blocks(const vo_kernel *kernel, int64_t elements) {
-    return vo_ceil_div(elements / state_of<State>(kernel).elements,
-                       kThreads * kernel->config.values[PACKS]);
-}
-
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
-                      vo_proposal *proposal) {
-    proposal->config = {{2}};
-    return VISOPS_OK;
-}
-
 visops_status prepare(vo_kernel *kernel) {
-    const vo_desc &desc = kernel->problem->desc.common;
     const combine_size size = vo_combine_size(kernel->problem);
-    State &state = state_of<State>(kernel);
+    VO_TRY(accept_blocks(vo_ceil_div(size.rows * size.columns, kThreads * kPacks)));
     kernel->guarantee.error_bound = vo_combine_error_bound(kernel->problem);
-    const auto function = with_float_type(desc.dtype, [&](auto zero) {
+    State &state = state_of<State>(kernel);
+    return with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
         constexpr int N = kVector<T>;
-        const bool is_wide = desc.align >= 16 && size.columns % N == 0;
-        state.elements = is_wide ? N : 1;
-        const int count = kernel->config.values[PACKS];
-        if (is_wide)
-            return count == 1 ? packs<T, N, 1> : count == 2 ? packs<T, N, 2> : packs<T, N, 4>;
-        return count == 1 ? packs<T, 1, 1> : count == 2 ? packs<T, 1, 2> : packs<T, 1, 4>;
+        state = {{}, {N, N / 2, 1}};
+        VO_TRY(state.launches[0].load(kernel->device, packs<T, N>, kThreads, 0));
+        VO_TRY(state.launches[1].load(kernel->device, packs<T, N / 2>, kThreads, 0));
+        return state.launches[2].load(kernel->device, packs<T, 1>, kThreads, 0);
     });
-    VO_TRY(accept_blocks(count_blocks(kernel, size.rows * size.columns)));
-    return state.launch.load(kernel->device, function, kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const combine_call own = vo_combine_call(kernel, call);
-    return state.launch(unsigned(count_blocks(kernel, own.rows * own.columns)), call->stream,
-                        {own, WideDivisor(own.columns / state.elements)});
+    const int64_t aligned =
+        vo_max(kernel->problem->desc.common.align / visops_dtype_size(own.dtype), 1);
+    const int64_t limits = aligned | own.columns | own.input.pitch | own.output.pitch |
+                           (own.other.data ? own.other.pitch : 0);
+    int width = 0;
+    while (limits % state.elements[width])
+        width++;
+    const int64_t packs_in_row = own.columns / state.elements[width];
+    return state.launches[width](unsigned(vo_ceil_div(own.rows * packs_in_row, kThreads * kPacks)),
+                                 call->stream, {own, WideDivisor(packs_in_row)});
 }
 
 } // namespace
@@ -131,11 +124,9 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 extern "C" const vo_variant vo_combine_packs_cuda = {
     .name = "packs",
-    .revision = 2,
+    .revision = 3,
     .backend = VISOPS_BACKEND_CUDA,
     .takes_pitches = true,
-    .knobs = {{"packs", 3, {1, 2, 4}}},
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };

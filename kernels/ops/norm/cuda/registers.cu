@@ -8,8 +8,9 @@
 namespace vo {
 namespace {
 
-enum { THREADS, PACKS }; // knobs: of a block whose rows take a warp at most; of a thread
+enum { PACKS }; // the knob: of a thread
 
+constexpr int kThreads = 128; // of a block whose rows take a warp at most
 constexpr int kMostLanes = 512;
 
 // On a multiprocessor, by the values that each holds. This limits their registers.
@@ -186,15 +187,20 @@ int64_t lanes_for(int64_t packs, int of_thread) {
     return least <= kWarp ? vo_power_of_two(least) : vo_round_up(least, kWarp);
 }
 
+// The fewest idle lanes. Of equals, a long row without an addend wants more loads in flight, and
+// the others more threads. Five packs and their addends spill registers.
 visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
     const int64_t packs = packs_in_row(problem);
-    int best = 5;
-    for (const int of_thread : {4, 3, 2})
-        if (lanes_for(packs, of_thread) <= kMostLanes &&
-            lanes_for(packs, of_thread) * of_thread <= lanes_for(packs, best) * best)
+    const bool adds = reinterpret_cast<const visops_layer_norm_desc &>(problem->desc).add;
+    const bool prefers_more = !adds && packs > 2 * kWarp;
+    const auto room = [&](int of_thread) { return lanes_for(packs, of_thread) * of_thread; };
+    int best = 2;
+    for (int of_thread = 3; of_thread <= 5; of_thread++)
+        if (lanes_for(packs, best) > kMostLanes ||
+            (!(adds && of_thread == 5) && room(of_thread) < room(best) + prefers_more))
             best = of_thread;
-    proposal->config = {{128, best}};
+    proposal->config = {{best}};
     return VISOPS_OK;
 }
 
@@ -208,7 +214,7 @@ visops_status prepare(vo_kernel *kernel) {
     if (lanes > kMostLanes)
         return vo_decline("a row is too long for a block's registers");
     State &state = state_of<State>(kernel);
-    state.teams = TeamLayout(int(lanes), kernel->config.values[THREADS]);
+    state.teams = TeamLayout(int(lanes), kThreads);
     VO_TRY(state.teams.accept(shape.images));
     vo_norm_ask_for_weights(kernel);
     kernel->guarantee.error_bound =
@@ -216,8 +222,7 @@ visops_status prepare(vo_kernel *kernel) {
                                          steps_in_row(shape.width, kWarp)));
     const auto function = with_float_type(problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
-        return packs == 1   ? registers<T, 1>
-               : packs == 2 ? registers<T, 2>
+        return packs == 2   ? registers<T, 2>
                : packs == 3 ? registers<T, 3>
                : packs == 4 ? registers<T, 4>
                             : registers<T, 5>;
@@ -239,10 +244,10 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 extern "C" const vo_variant vo_norm_registers_cuda = {
     .name = "registers",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
     .takes_pitches = true,
-    .knobs = {{"threads", 3, {64, 128, 256}}, {"packs", 5, {1, 2, 3, 4, 5}}},
+    .knobs = {{"packs", 4, {2, 3, 4, 5}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -5,7 +5,7 @@
 namespace vo::rope {
 namespace {
 
-template <typename T, int kHeads, bool kNormalises>
+template <typename T, bool kNormalises>
 __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arguments a) {
     constexpr int N = kVector<T>;
     __shared__ float elements[N][kThreads];
@@ -52,13 +52,10 @@ __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arg
         heads.turn_rare_ones();
 }
 
-template <typename T, int kHeads, bool kNormalises>
-struct Exchange {
-    static constexpr auto function = exchange<T, kHeads, kNormalises>;
-};
-
 visops_status prepare_exchange(vo_kernel *kernel) {
-    return prepare<Exchange>(kernel, 1);
+    return prepare(kernel, 1, [](auto zero, bool normalises) {
+        return normalises ? exchange<decltype(zero), true> : exchange<decltype(zero), false>;
+    });
 }
 
 } // namespace
@@ -66,10 +63,8 @@ visops_status prepare_exchange(vo_kernel *kernel) {
 
 extern "C" const vo_variant vo_rope_exchange_cuda = {
     .name = "exchange",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"heads", 3, {1, 2, 4}}},
-    .propose = vo::rope::propose,
     .prepare = vo::rope::prepare_exchange,
     .run = vo::rope::run,
 };

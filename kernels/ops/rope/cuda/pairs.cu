@@ -5,7 +5,7 @@
 namespace vo::rope {
 namespace {
 
-template <typename T, int kHeads, bool kNormalises>
+template <typename T, bool kNormalises>
 __global__ void __launch_bounds__(kThreads) pairs(const __grid_constant__ Arguments a) {
     constexpr int N = kVector<T>;
     const Team<false> team(a.teams);
@@ -46,16 +46,13 @@ __global__ void __launch_bounds__(kThreads) pairs(const __grid_constant__ Argume
         heads.turn_rare_ones();
 }
 
-template <typename T, int kHeads, bool kNormalises>
-struct Pairs {
-    static constexpr auto function = pairs<T, kHeads, kNormalises>;
-};
-
 visops_status prepare_pairs(vo_kernel *kernel) {
     const visops_rope_desc &desc = desc_of(kernel->problem);
     if (rope_span(&desc) * visops_dtype_size(desc.dtype) % kPackBytes)
         return vo_decline("it needs pairs that lie whole packs of 16 bytes apart");
-    return prepare<Pairs>(kernel, 2);
+    return prepare(kernel, 2, [](auto zero, bool normalises) {
+        return normalises ? pairs<decltype(zero), true> : pairs<decltype(zero), false>;
+    });
 }
 
 } // namespace
@@ -63,10 +60,8 @@ visops_status prepare_pairs(vo_kernel *kernel) {
 
 extern "C" const vo_variant vo_rope_pairs_cuda = {
     .name = "pairs",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"heads", 3, {1, 2, 4}}},
-    .propose = vo::rope::propose,
     .prepare = vo::rope::prepare_pairs,
     .run = vo::rope::run,
 };

@@ -1,4 +1,4 @@
-// What rope's kernels with 16-byte accesses share. A team of a warp's lanes takes a few heads of
+// What rope's kernels with 16-byte accesses share. A team of a warp's lanes takes two heads of
 // one token, which have the same angles, and each lane the same packs of each.
 #pragma once
 
@@ -8,9 +8,8 @@
 
 namespace vo::rope {
 
-enum { HEADS }; // the knob: of a team
-
-constexpr int kThreads = 128, kMostHeads = 4;
+constexpr int kThreads = 128;
+constexpr int kHeads = 2; // of a team
 
 struct Arguments {
     rope_call call;
@@ -69,7 +68,7 @@ class Heads {
     __device__ __forceinline__ void turn_rare_ones() const {
         if (__builtin_expect(!__any_sync(~0U, rare_), 1))
             return;
-        for (int head = 0; head < kMostHeads; head++)
+        for (int head = 0; head < kHeads; head++)
             team_.for_each_team(rare_ >> head & 1, [&](int index) {
                 const auto [row, first] = divide(index, a_.teams_of_token);
                 turn_rare_head<T>(a_.call, row, first + head * a_.teams_of_token.value);
@@ -123,15 +122,9 @@ inline const visops_rope_desc &desc_of(const vo_problem *problem) {
     return *reinterpret_cast<const visops_rope_desc *>(&problem->desc);
 }
 
-inline visops_status propose(const vo_problem *problem, const vo_device *,
-                             const visops_preference *, vo_proposal *proposal) {
-    proposal->config = {{desc_of(problem).heads > 1 ? 2 : 1}};
-    return VISOPS_OK;
-}
-
-// A lane takes `packs` of a head. Kernel<T, kHeads, kNormalises>::function is the kernel.
-template <template <typename, int, bool> class Kernel>
-visops_status prepare(vo_kernel *kernel, int packs) {
+// A lane takes `packs` of a head. choose(zero of the type, normalises) gives the kernel.
+template <typename Choose>
+visops_status prepare(vo_kernel *kernel, int packs, Choose choose) {
     const visops_rope_desc &desc = desc_of(kernel->problem);
     const int64_t bytes = desc.width * visops_dtype_size(desc.dtype);
     const int64_t lanes = vo_max(bytes / kPackBytes / packs, 1);
@@ -143,22 +136,15 @@ visops_status prepare(vo_kernel *kernel, int packs) {
     state.teams = TeamLayout(int(lanes), kThreads);
     VO_TRY(state.teams.accept(vo_max(desc.rows, 1) * desc.heads));
     vo_rope_prepare(kernel, lanes);
-    const int heads = kernel->config.values[HEADS];
-    const auto function = with_float_type(desc.dtype, [&](auto zero) {
-        using T = decltype(zero);
-        if (heads == 1)
-            return desc.norm ? Kernel<T, 1, true>::function : Kernel<T, 1, false>::function;
-        if (heads == 2)
-            return desc.norm ? Kernel<T, 2, true>::function : Kernel<T, 2, false>::function;
-        return desc.norm ? Kernel<T, 4, true>::function : Kernel<T, 4, false>::function;
-    });
+    const auto function =
+        with_float_type(desc.dtype, [&](auto zero) { return choose(zero, desc.norm); });
     return state.launch.load(kernel->device, function, kThreads, 0);
 }
 
 inline visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const rope_call own = vo_rope_call(call);
-    const int teams_of_token = int(vo_ceil_div(own.heads, kernel->config.values[HEADS]));
+    const int teams_of_token = int(vo_ceil_div(own.heads, kHeads));
     return state.launch(state.teams.grid(own.rows * teams_of_token), call->stream,
                         {own, float(own.eps), 1 / float(own.width), state.teams,
                          ExactDivisor<int>(teams_of_token), ExactDivisor<int>(int(own.cos.count)),
