@@ -189,6 +189,20 @@ void vo_weaken(visops_guarantee *guarantee, const visops_guarantee *other) {
     guarantee->error_bound = fmax(guarantee->error_bound, other->error_bound);
 }
 
+// A configuration that is near the proposal is likelier to be fast than a later variant. Mostly one
+// knob decides the packing, so this first tries the largest's value for each alone.
+static visops_status prepare_to_pack_like(const vo_request *request, const vo_kernel *largest,
+                                          vo_config proposal, vo_kernel *kernel) {
+    for (int knob = 0; knob < VO_MAX_KNOBS; knob++) {
+        vo_candidate near = {largest->variant, proposal};
+        near.config.values[knob] = largest->config.values[knob];
+        if (near.config.values[knob] != proposal.values[knob] &&
+            vo_prepare(request, &near, kernel) == VISOPS_OK && vo_packs_alike(kernel, largest))
+            return VISOPS_OK;
+    }
+    return vo_prepare(request, &(vo_candidate){largest->variant, largest->config}, kernel);
+}
+
 static visops_status prepare_proposal(const vo_request *request, const vo_variant *variant,
                                       vo_kernel *kernel) {
     vo_proposal proposal = {0};
@@ -196,10 +210,9 @@ static visops_status prepare_proposal(const vo_request *request, const vo_varian
     if (variant->propose)
         VO_TRY(variant->propose(request->problem, request->device, request->preference, &proposal));
     VO_TRY(vo_prepare(request, &(vo_candidate){variant, proposal.config}, kernel));
-    // The largest's own configuration is likelier to be fast than a later variant.
     const vo_kernel *largest = request->limits ? request->limits->packs_like : NULL;
     if (largest && largest->variant == variant && !vo_packs_alike(kernel, largest))
-        VO_TRY(vo_prepare(request, &(vo_candidate){variant, largest->config}, kernel));
+        VO_TRY(prepare_to_pack_like(request, largest, proposal.config, kernel));
     return vo_qualify(request, kernel);
 }
 

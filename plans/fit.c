@@ -129,7 +129,7 @@ visops_status vo_fit(const visops_plan *plan, const int64_t *given, vo_rung *run
 
 // What the sizes that select tries need.
 typedef struct survey {
-    const visops_plan *plan;
+    visops_plan *plan;
     const visops_preference *preference;
     uint64_t workspace_size;
     visops_guarantee guarantee;
@@ -144,6 +144,7 @@ static visops_status try_sizes(survey *s, const int64_t *sizes) {
     s->workspace_size =
         (uint64_t)vo_max((int64_t)s->workspace_size, (int64_t)vo_workspace_size(&rung.kernel));
     vo_weaken(&s->guarantee, &rung.kernel.guarantee);
+    vo_offer_packing(s->plan, &rung.kernel);
     return VISOPS_OK;
 }
 
@@ -178,6 +179,7 @@ static visops_status try_corners(survey *s) {
 static visops_status note_usual(const survey *s, vo_rung *rung) {
     if (!rung->kernel.variant || s->plan->ladder->is_one_kernel)
         return VISOPS_OK;
+    vo_offer_packing(s->plan, &rung->kernel);
     vo_kernel usual = rung->kernel;
     if (rung->source != VISOPS_SOURCE_DEFAULT)
         VO_TRY(vo_prepare_default(

@@ -24,7 +24,13 @@ struct visops_plan {
     uint64_t workspace_size;
     int64_t packed_bytes;
     int64_t packed_offsets[VO_MAX_OPERANDS]; // of the weights, where packing only copies them
-    // With extents that vary: of copies of the weights, for the kernels that pack in another way.
+    // With extents that vary, some kernels may pack in another way. One such packing is kept too,
+    // and the rest start from plain copies of the weights in each call.
+    struct {
+        vo_problem problem;
+        vo_kernel kernel; // without a variant, if there is none
+        int64_t offset;
+    } second_packing;
     int64_t plain_offsets[VO_MAX_OPERANDS];
     char packed_layout[sizeof((visops_packed *)0)->layout];
 

@@ -44,9 +44,13 @@ uint64_t vo_workspace_size(const vo_kernel *kernel) {
     return vo_with_slack(bytes);
 }
 
+static bool read_same_dtypes(const vo_kernel *a, const vo_kernel *b) {
+    return !memcmp(a->weight_dtypes, b->weight_dtypes, sizeof a->weight_dtypes);
+}
+
 bool vo_packs_alike(const vo_kernel *a, const vo_kernel *b) {
     return !strcmp(a->packed_layout, b->packed_layout) && a->packed_bytes == b->packed_bytes &&
-           !memcmp(a->weight_dtypes, b->weight_dtypes, sizeof a->weight_dtypes);
+           read_same_dtypes(a, b);
 }
 
 static void add_plain_copies(visops_plan *plan, vo_text *layout) {
@@ -84,6 +88,20 @@ void vo_describe_weights(visops_plan *plan) {
         add_plain_copies(plan, &text);
 }
 
+void vo_offer_packing(visops_plan *plan, const vo_kernel *kernel) {
+    if (plan->second_packing.kernel.variant || !kernel->packed_layout[0] ||
+        vo_packs_alike(kernel, &plan->kernel) || !read_same_dtypes(kernel, &plan->kernel))
+        return;
+    plan->second_packing.problem = *kernel->problem;
+    plan->second_packing.kernel = *kernel;
+    plan->second_packing.kernel.problem = &plan->second_packing.problem;
+    plan->second_packing.offset = vo_round_up(plan->packed_bytes, VO_BUFFER_ALIGNMENT);
+    plan->packed_bytes = plan->second_packing.offset + kernel->packed_bytes;
+    const size_t length = strlen(plan->packed_layout);
+    vo_text text = vo_text_over(plan->packed_layout + length, sizeof plan->packed_layout - length);
+    vo_append(&text, " +%s", kernel->packed_layout);
+}
+
 // The call then has the copy in place of the weight.
 static visops_status gather(const visops_tensor *weight, int operand, vo_checked *checked,
                             char *to) {
@@ -105,11 +123,23 @@ static void take_plain_copies(const visops_plan *plan, vo_checked *checked) {
     }
 }
 
+static void take_second_packing(const visops_plan *plan, vo_checked *checked) {
+    checked->call.packed = (const char *)checked->args.packed->data + plan->second_packing.offset;
+    for (int i = 0; i < plan->operand_count; i++)
+        if (plan->operands[i].role == VISOPS_WEIGHT)
+            checked->call.data[i] = NULL;
+}
+
 visops_status vo_supply_weights(const visops_plan *plan, vo_checked *checked) {
     const vo_kernel *kernel = checked->kernel;
     if (checked->args.packed) {
         if (!plan->range.has_extents || vo_packs_alike(kernel, &plan->kernel))
             return VISOPS_OK;
+        if (plan->second_packing.kernel.variant &&
+            vo_packs_alike(kernel, &plan->second_packing.kernel)) {
+            take_second_packing(plan, checked);
+            return VISOPS_OK;
+        }
         take_plain_copies(plan, checked);
     }
     int64_t offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
@@ -134,6 +164,16 @@ static bool needs_gathering(const visops_plan *plan, int operand, const vo_check
             !vo_same_strides(given, &checked->expected[operand]));
 }
 
+// The call's weights must be as kernels read them.
+static visops_status write_second_packing(const visops_plan *plan, const vo_checked *checked,
+                                          char *packed) {
+    vo_kernel kernel = plan->second_packing.kernel;
+    kernel.device = checked->kernel->device; // which has the call's threads
+    return kernel.variant
+               ? kernel.variant->pack(&kernel, &checked->call, packed + plan->second_packing.offset)
+               : VISOPS_OK;
+}
+
 static visops_status pack_through(const visops_plan *plan, vo_checked *checked, char *staging,
                                   char *packed) {
     for (int i = 0; i < plan->operand_count; i++) {
@@ -142,7 +182,8 @@ static visops_status pack_through(const visops_plan *plan, vo_checked *checked, 
         VO_TRY(gather(vo_given(checked, i), i, checked, staging));
         staging += room_for(&plan->kernel, i, &plan->tensors[i]);
     }
-    return plan->kernel.variant->pack(checked->kernel, &checked->call, packed);
+    VO_TRY(plan->kernel.variant->pack(checked->kernel, &checked->call, packed));
+    return write_second_packing(plan, checked, packed);
 }
 
 visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char *packed) {
@@ -156,7 +197,7 @@ visops_status vo_pack_weights(const visops_plan *plan, vo_checked *checked, char
         for (int i = 0; i < plan->operand_count; i++)
             if (checked->call.data[i])
                 VO_TRY(gather(vo_given(checked, i), i, checked, packed + plan->packed_offsets[i]));
-        return VISOPS_OK;
+        return write_second_packing(plan, checked, packed);
     }
     int64_t bytes = 0;
     for (int i = 0; i < plan->operand_count; i++)

@@ -40,8 +40,21 @@ static visops_status propose_by_count(const vo_problem *problem, const vo_device
     return VISOPS_OK;
 }
 
+static visops_status propose_depth(const vo_problem *problem, const vo_device *device,
+                                   const visops_preference *preference, vo_proposal *proposal) {
+    VO_TRY(propose_by_count(problem, device, preference, proposal));
+    proposal->config.values[1] = proposal->config.values[0] / 8;
+    return VISOPS_OK;
+}
+
+typedef struct packing {
+    float weight;
+    int tile;
+} packing;
+
 static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
-    memcpy(packed, call->data[FAKE_WEIGHT], (size_t)kernel->packed_bytes);
+    *(packing *)packed =
+        (packing){*(const float *)call->data[FAKE_WEIGHT], kernel->config.values[0]};
     return VISOPS_OK;
 }
 
@@ -50,7 +63,7 @@ static visops_status prepare(vo_kernel *kernel) {
     if (script->packs) {
         snprintf(kernel->packed_layout, sizeof kernel->packed_layout, "tiles of %d",
                  (int)kernel->config.values[0]);
-        kernel->packed_bytes = sizeof(float);
+        kernel->packed_bytes = sizeof(packing);
     }
     kernel->workspace_bytes = script->workspace;
     kernel->guarantee.math = script->in_tf32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
@@ -74,7 +87,8 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
                     .count = ((const fake_desc *)call->desc)->count,
                     // The tuner keeps plain weights at 16 bytes past a wider alignment.
                     .has_packed_weights = (uintptr_t)weight % VO_BUFFER_ALIGNMENT == 0,
-                    .is_timed = clock_is_running});
+                    .is_timed = clock_is_running,
+                    .packed_tile = call->packed ? ((const packing *)call->packed)->tile : 0});
 }
 
 void set_fake_variants(const fake_variant *given) {
@@ -95,6 +109,10 @@ void set_fake_variants(const fake_variant *given) {
         }
         if (given[count].has_tiles || given[count].packs)
             variants[count].knobs[0] = (vo_knob){"tile", 2, {8, 16}};
+        if (given[count].has_depth) {
+            variants[count].propose = propose_depth;
+            variants[count].knobs[1] = (vo_knob){"depth", 2, {1, 2}};
+        }
         table[count] = &variants[count];
     }
     table[count] = NULL;

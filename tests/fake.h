@@ -20,6 +20,7 @@ typedef struct fake_run {
     float weight;
     int64_t count;
     bool has_packed_weights, is_timed;
+    int packed_tile; // that the variant's own packing was made for, or 0
 } fake_run;
 
 typedef struct fake_variant {
@@ -28,6 +29,7 @@ typedef struct fake_variant {
     int revision;
     bool has_tiles; // a knob, "tile", of 8 or 16
     bool packs;     // in a layout for its tile, which is 16 by default above 4096 elements
+    bool has_depth; // if it packs: a second knob, which is 2 by default above 4096 elements, or 1
     bool declines, in_tf32, nondeterministic;
     int64_t multiple, most; // of the counts that it takes, unless 0
     int64_t workspace;

@@ -1,6 +1,7 @@
 // Ranges in lines and descriptors, their steps, and what chooses each step's kernel.
 #include "tests/cases.h"
 #include "tests/fake.h"
+#include "tuner/verify.h"
 #include "visops/visops.h"
 
 #include <stdlib.h>
@@ -236,12 +237,54 @@ static void each_step_has_its_own_default(void **state) {
 
 static void a_step_keeps_its_variant_in_the_layout_of_the_largest(void **state) {
     (void)state;
-    FAKE_VARIANTS({"usual", .packs = true}, {"last", .packs = true});
+    FAKE_VARIANTS({"usual", .packs = true, .has_depth = true}, {"last", .packs = true});
     visops_context *context = fake_context(NULL, NULL);
     const vo_line line = fake_line(20000);
     visops_plan *plan;
     assert_ok(fake_select(context, &line, &plan));
     assert_string_equal(kernel_at(plan, 4096), "default usual 4096");
+    const vo_config *least = &plan->ladder->rungs[0].kernel.config;
+    assert_int_equal(least->values[0], 16);
+    assert_int_equal(least->values[1], 1); // its own, as that knob does not change the layout
+    visops_plan_release(plan);
+    visops_context_release(context);
+}
+
+static int packed_tile;
+
+static visops_status note_packed_tile(const fake_run *run) {
+    if (run->packed_tile) // the verifier also brings plain weights
+        packed_tile = run->packed_tile;
+    return fake_multiply(run);
+}
+
+static void extents_that_pack_in_two_ways_have_both_packings(void **state) {
+    (void)state;
+    FAKE_VARIANTS({"usual", .packs = true, .run = note_packed_tile});
+    vo_operator op = fake_operator;
+    vo_field fields[] = {op.fields[0], op.fields[1], op.fields[2], op.fields[3], {0}};
+    fields[2].flags &= ~(unsigned)VO_LIVE; // so that `count` is an extent
+    op.fields = fields;
+    vo_line wide = fake_line(20000);
+    vo_problem least = fake_line(100).problem;
+    wide.problem.op = least.op = &op;
+    assert_ok(vo_range_settle(&least, &wide.problem, &wide.range));
+    visops_context *context = fake_context(NULL, NULL);
+    visops_plan *plan;
+    assert_ok(vo_select(context, &wide, &plan));
+    for (int64_t count = 3001; count < 9000; count += 5000) {
+        const vo_line call = vo_line_at(&wide, &count);
+        vo_fixture fixture;
+        vo_finding finding;
+        packed_tile = 0;
+        assert_ok(vo_fixture_create(&context->device, &call.problem, 1, &fixture));
+        assert_ok(vo_fixture_expect(&fixture, 100));
+        assert_ok(vo_fixture_place_for_checking(&fixture));
+        assert_ok(vo_verify(&fixture, plan, &finding));
+        assert_string_equal(finding.fault, "");
+        assert_int_equal(packed_tile, count > 4096 ? 16 : 8);
+        vo_fixture_destroy(&fixture);
+    }
     visops_plan_release(plan);
     visops_context_release(context);
 }
@@ -280,6 +323,7 @@ int test_steps(void) {
         cmocka_unit_test(steps_are_where_they_were_released),
         cmocka_unit_test(each_step_has_its_own_default),
         cmocka_unit_test(a_step_keeps_its_variant_in_the_layout_of_the_largest),
+        cmocka_unit_test(extents_that_pack_in_two_ways_have_both_packings),
         cmocka_unit_test_setup(a_strict_plan_has_only_its_tuned_steps, use_new_database),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
