@@ -254,7 +254,9 @@ const test_record arg_reduce_record = {
         {
             {"arg_reduce dtype=f16 outer=100 reduced=1203 inner=1", "rows", "lanes:256"},
             {"arg_reduce dtype=f16 outer=2000 reduced=21 inner=1", "rows", "lanes:16"},
-            {"arg_reduce dtype=f16 outer=2 reduced=13 inner=16641", "columns", "lanes:8"},
-            {"arg_reduce dtype=f32 outer=1 reduced=21 inner=50176", "columns", "lanes:4,batch:8"},
+            {"arg_reduce dtype=bf16 outer=2 reduced=28316 inner=1", "cluster", "blocks:8"},
+            {"arg_reduce dtype=f16 outer=1 reduced=55 inner=2206", "columns", "lanes:32"},
+            {"arg_reduce dtype=f32 outer=1 reduced=21 inner=5491", "elements", "batch:24"},
+            {"arg_reduce dtype=f32 outer=8 reduced=21 inner=263169", "elements", "streams:0"},
         },
 };

@@ -5,6 +5,7 @@
 #include "visops/arg_reduce.h"
 
 enum { ARG_INPUT, ARG_OUTPUT };
+enum { ARG_DEEPEST_BATCH = 24 }; // rows that a thread of `elements` loads at once
 
 VO_BEGIN_C
 extern const vo_operator vo_arg_reduce;

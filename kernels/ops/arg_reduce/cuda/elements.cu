@@ -1,12 +1,12 @@
-// Arg-reduce along a short strided axis. A thread walks down a few whole columns, an element at a
-// time, and a warp's loads are adjacent. So rows may start anywhere, and threads exchange nothing.
-// DRAM limits it in f32, and instructions in 16 bits.
+// Arg-reduce along a short strided axis. A thread walks down one whole column, and a warp's loads
+// are adjacent. So rows may start anywhere, and threads exchange nothing. DRAM limits it in f32,
+// and instructions in 16 bits.
 #include "kernels/ops/arg_reduce/cuda/search.cuh"
 
 namespace vo {
 namespace {
 
-enum { COLUMNS, BATCH, STREAMS }; // knobs: of a thread, and the rows that it has in flight
+enum { BATCH, STREAMS }; // knobs: the rows in flight, and whether caches drop them first
 constexpr int kThreads = 256, kMostRows = 1024;
 
 struct Arguments {
@@ -16,63 +16,54 @@ struct Arguments {
     uint32_t pitch;
 };
 
-template <typename T, int kColumns, int kBatch, bool kStreams>
+template <typename T, int kBatch, bool kStreams>
 __global__ void __launch_bounds__(kThreads) elements(const Arguments a) {
     const Search &search = a.search;
-    const int64_t first = int64_t(blockIdx.x) * kColumns * kThreads + threadIdx.x;
-    const Bits<sizeof(T)> *columns[kColumns];
-    float best[kColumns];
-    int best_row[kColumns];
-#pragma unroll
-    for (int c = 0; c < kColumns; c++) {
-        const auto [outer, x] = divide(vo_min(first + c * kThreads, search.outputs - 1), a.inner);
-        columns[c] = reinterpret_cast<const Bits<sizeof(T)> *>(search.input.begin) +
-                     outer * a.rows * a.pitch + x;
-        best[c] = -INFINITY;
-        best_row[c] = 0;
-    }
+    const int64_t offset = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+    const auto [outer, x] = divide(vo_min(offset, search.outputs - 1), a.inner);
+    const auto *column = reinterpret_cast<const Bits<sizeof(T)> *>(search.input.begin) +
+                         outer * a.rows * a.pitch + x;
     const float sign = search.negates ? -1 : 1;
+    float best = -INFINITY;
+    int best_row = 0;
     await_turn();
     for (int top = 0; top < a.rows; top += kBatch) {
-        Bits<sizeof(T)> loaded[kBatch][kColumns];
+        Bits<sizeof(T)> loaded[kBatch];
         // Loads past the end repeat the last row, which cannot beat itself.
 #pragma unroll
         for (int i = 0; i < kBatch; i++) {
-            const uint64_t offset = uint64_t(uint32_t(min(top + i, a.rows - 1))) * a.pitch;
-#pragma unroll
-            for (int c = 0; c < kColumns; c++)
-                loaded[i][c] = kStreams ? __ldcs(columns[c] + offset) : columns[c][offset];
+            const auto *from = column + uint64_t(uint32_t(min(top + i, a.rows - 1))) * a.pitch;
+            loaded[i] = kStreams ? __ldcs(from) : *from;
         }
 #pragma unroll
-        for (int i = 0; i < kBatch; i++)
-#pragma unroll
-            for (int c = 0; c < kColumns; c++) {
-                const float value = sign * float(bit_cast<T>(loaded[i][c]));
-                best_row[c] = beats(value, best[c]) ? top + i : best_row[c];
-                best[c] = max_or_nan(best[c], value);
-            }
+        for (int i = 0; i < kBatch; i++) {
+            const float value = sign * float(bit_cast<T>(loaded[i]));
+            best_row = beats(value, best) ? top + i : best_row;
+            best = max_or_nan(best, value);
+        }
     }
-#pragma unroll
-    for (int c = 0; c < kColumns; c++)
-        if (first + c * kThreads < search.outputs)
-            arg_store(search.index, search.output, first + c * kThreads, best_row[c]);
+    if (offset < search.outputs)
+        arg_store(search.index, search.output, offset, best_row);
 }
 
-template <typename T, int kColumns, bool S>
+template <typename T, bool kStreams>
 auto elements_for(int batch) {
-    return batch == 4    ? elements<T, kColumns, 4, S>
-           : batch == 8  ? elements<T, kColumns, 8, S>
-           : batch == 12 ? elements<T, kColumns, 12, S>
-                         : elements<T, kColumns, 24, S>;
+    return batch == 4   ? elements<T, 4, kStreams>
+           : batch == 8 ? elements<T, 8, kStreams>
+                        : elements<T, ARG_DEEPEST_BATCH, kStreams>;
 }
 
-int64_t block_count(const vo_kernel *kernel, int64_t outputs) {
-    return vo_ceil_div(outputs, kernel->config.values[COLUMNS] * kThreads);
-}
-
-visops_status propose(const vo_problem *, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    proposal->config = {{2, 8, 1}};
+    const visops_arg_reduce_desc *desc = arg_desc_of(problem);
+    const int64_t columns = desc->outer * desc->inner;
+    // Few threads cannot hide each other's trips to memory, so each makes only one.
+    const bool deep = desc->reduced > 8 && columns < kThreads * device->identity.units;
+    // On a large input, streaming loads are faster only where the output is small beside it.
+    const int64_t column_bytes = desc->reduced * visops_dtype_size(desc->dtype);
+    const bool streams =
+        column_bytes >= 128 || columns * column_bytes <= vo_last_level_cache(device);
+    proposal->config = {{desc->reduced <= 4 ? 4 : deep ? ARG_DEEPEST_BATCH : 8, streams}};
     return VISOPS_OK;
 }
 
@@ -80,17 +71,12 @@ visops_status prepare(vo_kernel *kernel) {
     const visops_arg_reduce_desc *desc = arg_desc_of(kernel->problem);
     if (desc->inner == 1 || desc->inner > UINT32_MAX || desc->reduced > kMostRows)
         return vo_decline("it needs inner from 2 to 2^32 - 1, and reduced up to %d", kMostRows);
-    VO_TRY(accept_blocks(block_count(kernel, desc->outer * desc->inner)));
+    VO_TRY(accept_blocks(vo_ceil_div(desc->outer * desc->inner, kThreads)));
     const int32_t *knobs = kernel->config.values;
     const auto function = with_float_type(desc->dtype, [&](auto zero) {
         using T = decltype(zero);
-        if (knobs[STREAMS])
-            return knobs[COLUMNS] == 1   ? elements_for<T, 1, true>(knobs[BATCH])
-                   : knobs[COLUMNS] == 2 ? elements_for<T, 2, true>(knobs[BATCH])
-                                         : elements_for<T, 4, true>(knobs[BATCH]);
-        return knobs[COLUMNS] == 1   ? elements_for<T, 1, false>(knobs[BATCH])
-               : knobs[COLUMNS] == 2 ? elements_for<T, 2, false>(knobs[BATCH])
-                                     : elements_for<T, 4, false>(knobs[BATCH]);
+        return knobs[STREAMS] ? elements_for<T, true>(knobs[BATCH])
+                              : elements_for<T, false>(knobs[BATCH]);
     });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
 }
@@ -99,7 +85,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_arg_reduce_desc *>(call->desc);
     const Search search = Search::plan(desc, 1, 1).bind(call);
     return state_of<Launch<Arguments>>(kernel)(
-        block_count(kernel, search.outputs), call->stream,
+        vo_ceil_div(search.outputs, kThreads), call->stream,
         {search, WideDivisor(desc->inner), int(desc->reduced), uint32_t(desc->inner)});
 }
 
@@ -108,9 +94,9 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 extern "C" const vo_variant vo_arg_reduce_elements_cuda = {
     .name = "elements",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CUDA,
-    .knobs = {{"columns", 3, {1, 2, 4}}, {"batch", 4, {4, 8, 12, 24}}, {"streams", 2, {0, 1}}},
+    .knobs = {{"batch", 3, {4, 8, ARG_DEEPEST_BATCH}}, {"streams", 2, {0, 1}}},
     .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,

@@ -131,9 +131,15 @@ visops_status prepare_rows(vo_kernel *kernel) {
     return prepare_teams(kernel, kThreads, kernel->config.values[LANES], 1, 1);
 }
 
-visops_status propose_cluster(const vo_problem *, const vo_device *, const visops_preference *,
-                              vo_proposal *proposal) {
-    proposal->config = {{2, 512}};
+// Up to two blocks for each multiprocessor. One that has its own to itself may be larger.
+visops_status propose_cluster(const vo_problem *problem, const vo_device *device,
+                              const visops_preference *, vo_proposal *proposal) {
+    const int64_t rows = arg_desc_of(problem)->outer, units = device->identity.units;
+    int blocks = 8;
+    while (blocks > 2 && blocks * rows > 2 * units)
+        blocks /= 2;
+    const bool is_large = blocks * rows <= units && row_packs(problem) > blocks * kThreads * kBatch;
+    proposal->config = {{blocks, is_large ? 2 * kThreads : kThreads}};
     return VISOPS_OK;
 }
 
@@ -144,7 +150,7 @@ visops_status prepare_cluster(vo_kernel *kernel) {
 
 visops_status propose_parts(const vo_problem *, const vo_device *, const visops_preference *,
                             vo_proposal *proposal) {
-    proposal->config = {{8}};
+    proposal->config = {{4}};
     return VISOPS_OK;
 }
 
