@@ -290,6 +290,6 @@ const test_record roi_align_record = {
         },
     .sweep = {TEST(in_every_dtype_and_layout)},
     .defaults = {{"roi_align dtype=f16 layout=nhwc n=1 c=256 h=200 w=336 rois=50 scale=0.25",
-                  "pixels", "bands:4"}},
+                  "pixels", "packs:4,bands:8"}},
     .tma_stores = {"pixels", "repacked"},
 };

@@ -4,11 +4,11 @@
 #include "core/dtype.h"
 
 // Measured against `separable`, in the bytes that DRAM moves meanwhile: what pooling from a
-// channels-last map saves for each box and channel, and what one more launch costs.
-static const double saved_bytes = 450, launch_bytes = 9e6;
+// channels-last map saves for each box, channel and row of bins, and what one more launch costs.
+static const double saved_bytes = 55, saved_bytes_in_16_bits = 95, launch_bytes = 9e6;
 
 static double input_bytes(const vo_problem *problem) {
-    const roi_shape shape = vo_roi_shape(problem);
+    const roi_shape shape = vo_roi_sizes(problem);
     double pixels = 0;
     for (int i = 0; i < shape.level_count; i++)
         pixels += (double)shape.n * shape.levels[i].h * shape.levels[i].w;
@@ -17,8 +17,10 @@ static double input_bytes(const vo_problem *problem) {
 
 // Repacking reads and writes each level once, in a launch of its own.
 static double most_bytes_worth_repacking(const vo_problem *problem) {
-    const roi_shape shape = vo_roi_shape(problem);
-    return (saved_bytes * shape.rois * shape.c - shape.level_count * launch_bytes) / 2;
+    const roi_shape shape = vo_roi_sizes(problem);
+    const bool is_narrow = vo_dtypes[problem->desc.common.dtype].size == 2;
+    const double saved = (is_narrow ? saved_bytes_in_16_bits : saved_bytes) * shape.bins_y;
+    return (saved * shape.rois * shape.c - shape.level_count * launch_bytes) / 2;
 }
 
 static bool repacking_pays(const vo_problem *problem) {
@@ -28,7 +30,7 @@ static bool repacking_pays(const vo_problem *problem) {
 // If the largest maps are not repacked, smaller ones may still be.
 vo_headroom vo_roi_headroom(const vo_problem *largest, const vo_device *device) {
     const bool may_repack =
-        device->identity.kind == VISOPS_DEVICE_CUDA && vo_roi_shape(largest).is_planar;
+        device->identity.kind == VISOPS_DEVICE_CUDA && vo_roi_sizes(largest).is_planar;
     if (!may_repack || repacking_pays(largest))
         return (vo_headroom){0, 0};
     return (vo_headroom){vo_max((int64_t)most_bytes_worth_repacking(largest), 0), 0};

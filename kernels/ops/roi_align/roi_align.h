@@ -100,6 +100,8 @@ int vo_fpn_level_for(const visops_roi_align_fpn_desc *desc, double area);
 
 // Without pointers. A pyramid's takes microseconds, so kernels keep it.
 roi_shape vo_roi_shape(const vo_problem *problem);
+// The same without the levels' least areas, which take that time.
+roi_shape vo_roi_sizes(const vo_problem *problem);
 // Gives a forward kernel's shape a call's counts and pointers.
 void vo_roi_bind(roi_shape *shape, const vo_kernel *kernel, const vo_call *call);
 // Holds for every forward variant, as each sums along one axis and then along the other.

@@ -36,7 +36,7 @@ static roi_level level_of(const visops_roi_align_desc *desc) {
     return (roi_level){.h = (int32_t)desc->h, .w = (int32_t)desc->w, .scale = desc->scale};
 }
 
-roi_shape vo_roi_shape(const vo_problem *problem) {
+roi_shape vo_roi_sizes(const vo_problem *problem) {
     const visops_roi_align_desc *d = roi_desc_of(problem);
     const visops_roi_align_fpn_desc *pyramid = (const void *)d;
     const int64_t bins = d->pooled[0] * d->pooled[1];
@@ -61,8 +61,14 @@ roi_shape vo_roi_shape(const vo_problem *problem) {
     for (int i = 1; i < shape.level_count; i++) {
         const visops_roi_align_desc coarser = vo_fpn_level_desc(pyramid, i);
         shape.levels[i] = level_of(&coarser);
-        shape.levels[i].least_area = least_area(pyramid, i);
     }
+    return shape;
+}
+
+roi_shape vo_roi_shape(const vo_problem *problem) {
+    roi_shape shape = vo_roi_sizes(problem);
+    for (int i = 1; i < shape.level_count; i++)
+        shape.levels[i].least_area = least_area((const void *)roi_desc_of(problem), i);
     return shape;
 }
 

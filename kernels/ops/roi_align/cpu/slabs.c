@@ -187,7 +187,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)preference;
     VO_TRY(vo_roi_accept_tables(roi_desc_of(problem), VISOPS_NCHW));
-    const roi_shape shape = vo_roi_shape(problem);
+    const roi_shape shape = vo_roi_sizes(problem);
     int vectors = 2 * VO_CACHE_LINE / VO_VECTOR_BYTES;
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||

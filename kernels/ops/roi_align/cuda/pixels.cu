@@ -230,20 +230,23 @@ visops_status pool(const State &state, void *stream) {
                       stream, a);
 }
 
-// Large boxes make a long tail unless blocks are many and their walks short.
-vo_config usual_config(const visops_roi_align_desc *desc, const vo_device *device) {
-    const int64_t packs_in_pixel = vo_ceil_div(desc->c * visops_dtype_size(desc->dtype), 16);
-    const bool few_boxes = desc->rois * packs_in_pixel < 8 * device->identity.units * kMostPacks;
-    const int packs = few_boxes ? 8 : kMostPacks, threads = (few_boxes ? 6 : 3) * kWarp;
-    int bands = 2;
-    while (bands < 8 && bands * desc->pooled[1] * vo_min(packs, packs_in_pixel) < threads)
-        bands *= 2;
-    return {{packs, bands}};
-}
-
+// Large boxes make a long tail unless walks are short, so bands go only as the threads fill the
+// GPU. A block then takes as many packs as give each of its threads one walk.
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    proposal->config = usual_config(roi_desc_of(problem), device);
+    const visops_roi_align_desc *desc = roi_desc_of(problem);
+    const int64_t packs_in_pixel = vo_ceil_div(desc->c * visops_dtype_size(desc->dtype), 16);
+    const int64_t columns_of_unit =
+        desc->rois * packs_in_pixel * desc->pooled[1] / device->identity.units;
+    const int bands = columns_of_unit < 128    ? 8
+                      : columns_of_unit < 256  ? 4
+                      : columns_of_unit < 2048 ? 2
+                                               : 1;
+    const int64_t walks = vo_min(bands, desc->pooled[0]) * desc->pooled[1];
+    int packs = kMostPacks;
+    while (packs > 2 && vo_min(packs, packs_in_pixel) * walks > kMaxThreads)
+        packs /= 2;
+    proposal->config = {{packs, bands}};
     return VISOPS_OK;
 }
 

@@ -165,12 +165,16 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     // More channels spread a table's cost, but large boxes make a long tail unless blocks are many.
+    const int64_t planes_of_unit = desc->rois * desc->c / device->identity.units;
+    const int fewest = desc->pooled[0] <= kGroup && planes_of_unit >= 64 ? 2 * kGroup : kGroup;
     int channels = 32;
-    while (channels > kGroup && desc->rois * desc->c < 16 * device->identity.units * channels)
+    while (channels > fewest && planes_of_unit < 16 * channels)
         channels /= 2;
-    const int threads = channels / kGroup * desc->pooled[0] < 8 ? 64 : 128;
-    // 16-bit taps cost their conversions even where a bin has fewer.
-    proposal->config = {{threads, channels, visops_dtype_size(desc->dtype) == 2 ? 2 : 4}};
+    // Latency limits few blocks. In many, 16-bit taps cost their conversions even where a bin has
+    // fewer.
+    const int64_t blocks_of_unit = planes_of_unit / channels;
+    const int taps = visops_dtype_size(desc->dtype) == 2 && blocks_of_unit >= 6 ? 2 : 4;
+    proposal->config = {{blocks_of_unit < 3 ? 256 : 128, channels, taps}};
     return VISOPS_OK;
 }
 

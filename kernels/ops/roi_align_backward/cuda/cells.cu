@@ -146,23 +146,30 @@ visops_status accept_size(const visops_roi_align_desc *desc) {
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    constexpr int kWarps = 4, kWarpsInUnit = 16, kCellsUnderBox = 7, kLeastOverlaps = 8;
+    constexpr int kWarps = 4, kWarpsInUnit = 20, kCellsUnderBox = 7, kLeastOverlaps = 8;
     const visops_roi_align_desc *desc = roi_desc_of(problem);
     VO_TRY(accept_size(desc));
-    // A flat tile takes fewer rows of bins, which pays where they are not copied whole.
-    proposal->config = {
-        {desc->pooled[0] > kCell ? 1 : 2, kWarps, desc->dtype == VISOPS_F64 ? 26 : 13, 1}};
+    const int64_t units = device->identity.units;
+    const int64_t cells = desc->n * vo_ceil_div(desc->h, kCell) * vo_ceil_div(desc->w, kCell);
+    const int64_t warps = cells * vo_ceil_div(desc->c, kWarp);
+    const bool has_many_bins = desc->pooled[0] > kCell;
+    const auto config_for = [&](int splits) -> vo_config {
+        // A flat tile takes fewer rows of bins, which pays where they are not copied whole, or
+        // where latency limits one wave. Blocks that are few have room for larger batches.
+        const bool is_flat = has_many_bins || warps * splits <= units * kWarpsInUnit;
+        const bool is_roomy = desc->dtype == VISOPS_F64 || warps * splits <= units * 2 * kWarps;
+        return {{is_flat ? 1 : 2, kWarps, is_roomy ? 26 : 13, splits}};
+    };
     // More splits while the GPU has room for them, and each has enough to do.
-    GatherArguments a = divide_work(problem, proposal->config);
     const int64_t overlaps =
-        desc->rois * kCellsUnderBox /
-        vo_max(desc->n * a.tables.cells[0] * a.tables.cells[1], kCellsUnderBox);
-    for (a.splits = 2;
-         a.splits <= kMostSplits && overlaps >= a.splits * kLeastOverlaps &&
-         a.tile_count() * a.splits * kWarps <= device->identity.units * kWarpsInUnit * 3 / 2 &&
-         workspace_bytes(a, desc->dtype) <= vo_roi_backward_budget(desc);
-         a.splits *= 2)
-        proposal->config.values[SHARES] = a.splits;
+        desc->rois * kCellsUnderBox / vo_max(cells, kCellsUnderBox) * (has_many_bins ? 4 : 1);
+    proposal->config = config_for(1);
+    for (int splits = 2; splits <= kMostSplits && overlaps >= splits * kLeastOverlaps &&
+                         warps * splits <= units * kWarpsInUnit &&
+                         workspace_bytes(divide_work(problem, config_for(splits)), desc->dtype) <=
+                             vo_roi_backward_budget(desc);
+         splits *= 2)
+        proposal->config = config_for(splits);
     return VISOPS_OK;
 }
 
