@@ -318,27 +318,59 @@ int64_t pitch_for(const resample_job &job, int columns) {
            1;
 }
 
-int propose_columns(const resample_job &job, bool enlarges) {
-    if (job.channels > RESAMPLE_FEW_CHANNELS)
-        return enlarges ? 64 : 32;
-    if (!enlarges)
-        return job.channels == 1 ? 128 : 64;
-    const bool fits_one_tile = job.channels == 1 && job.width <= 512;
-    return fits_one_tile || 8 * job.width >= 7 * vo_round_up(job.width, 512) ? 512 : 128;
+int held_taps(const resample_job &job) {
+    return int(vo_min(vo_round_up(resample_most_taps(job.x), 2), kMostHeld));
+}
+
+// The knobs' tile, cut down until it fits shared memory, if that can be.
+struct Tile {
+    const resample_job &job;
+    int columns, groups;
+    int64_t taps_down;
+
+    Tile(const resample_job &its_job, int most_columns, int most_rows)
+        : job(its_job), columns(int(vo_clamp(job.width, 1, most_columns))),
+          groups(int(vo_ceil_div(vo_clamp(job.height, 1, most_rows), kGroup))),
+          taps_down(resample_most_taps(job.y) <= 2
+                        ? 2
+                        : vo_round_up(resample_most_taps(job.y), held_taps(job))) {
+        // Rows share the work of a column's taps, so a tile with many items gives up columns first.
+        while (bytes() > kMostSharedBytes && (groups > 1 || columns > 1))
+            (groups > 1 && columns * job.channels <= kItemsEnough ? groups : columns) /= 2;
+    }
+
+    int64_t bytes() const {
+        return Shared::bytes(groups, columns, pitch_for(job, columns), taps_down);
+    }
+    int64_t across() const { return vo_ceil_div(job.width, columns); }
+    int64_t down() const { return vo_ceil_div(job.height, groups * kGroup); }
+    int64_t count() const { return job.images * down() * across(); }
+};
+
+// Stores limit a plane that grows, and want runs of 1 KiB unless those leave many threads idle.
+int propose_columns(const resample_job &job) {
+    if (job.channels > 1)
+        return job.channels > RESAMPLE_FEW_CHANNELS ? 32 : 64;
+    const int wide = int(VO_KIB / visops_dtype_size(job.dtype));
+    const bool divides = job.width <= wide || 8 * job.width >= 7 * vo_round_up(job.width, wide);
+    return job.x.out >= 2 * job.x.in && divides ? wide : 128;
 }
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const resample_job job = vo_resample_job(problem, nullptr);
     const int64_t units = device->identity.units;
-    const bool enlarges = job.x.out >= 2 * job.x.in;
-    const int threads = resample_most_taps(job.y) > 8 ? 256 : 128;
-    const int columns = propose_columns(job, enlarges);
-    int rows = enlarges || job.y.out >= job.y.in ? 32 : 16;
+    const int narrowest = job.channels > 1 ? 32 : 128;
+    int columns = propose_columns(job), rows = 32;
     while (rows > kGroup &&
            job.images * vo_ceil_div(job.width, columns) * vo_ceil_div(job.height, rows) < 2 * units)
-        rows /= 2;
-    proposal->config = {{threads, columns, rows}};
+        (columns > narrowest && rows <= 16 ? columns : rows) /= 2;
+    // Where a multiprocessor has few blocks, each needs more threads to hide its loads.
+    const Tile tile(job, columns, rows);
+    const bool has_many_loads = tile.bytes() > 8 * VO_KIB / tile.taps_down;
+    const bool is_large =
+        tile.bytes() > 32 * VO_KIB || (tile.count() < 4 * units && has_many_loads);
+    proposal->config = {{is_large ? kMostThreads : 128, columns, rows}};
     return VISOPS_OK;
 }
 
@@ -348,27 +380,20 @@ visops_status prepare(vo_kernel *kernel) {
     if (job.channels > 1024 || job.x.in * job.channels > INT32_MAX - kWide)
         return vo_decline(
             "it takes up to 1024 interleaved channels, and rows of under 2^31 elements");
-    const int held = int(vo_min(vo_round_up(resample_most_taps(job.x), 2), kMostHeld));
-    const int64_t taps_down =
-        resample_most_taps(job.y) <= 2 ? 2 : vo_round_up(resample_most_taps(job.y), held);
-    int columns = int(vo_min(knobs[COLUMNS], job.width)),
-        groups = int(vo_ceil_div(vo_min(knobs[ROWS], job.height), kGroup));
-    while (Shared::bytes(groups, columns, pitch_for(job, columns), taps_down) > kMostSharedBytes) {
-        if (groups == 1 && columns == 1)
-            return vo_decline("the taps of one pixel exceed its shared memory");
-        // Rows share the work of a column's taps, so a tile with many items gives up columns first.
-        (groups > 1 && columns * job.channels <= kItemsEnough ? groups : columns) /= 2;
-    }
+    const Tile tile(job, knobs[COLUMNS], knobs[ROWS]);
+    if (tile.bytes() > kMostSharedBytes)
+        return vo_decline("the taps of one pixel exceed its shared memory");
+    VO_TRY(accept_blocks(tile.count()));
+    const int held = held_taps(job);
     State &state = state_of<State>(kernel);
-    const Arguments &a = state.arguments = {
-        .columns = columns,
-        .groups = groups,
-        .fastest = Divisor(job.output_channel == 1 ? int(vo_max(job.channels, 1)) : columns),
-        .taps_down = int(taps_down),
-        .pitch = int(pitch_for(job, columns)),
-        .tiles_across = ExactDivisor<int>(int(vo_ceil_div(job.width, columns))),
-        .tiles_down = ExactDivisor<int>(int(vo_ceil_div(job.height, groups * kGroup)))};
-    VO_TRY(accept_blocks(job.images * a.tiles_down.value * a.tiles_across.value));
+    state.arguments = {
+        .columns = tile.columns,
+        .groups = tile.groups,
+        .fastest = Divisor(job.output_channel == 1 ? int(vo_max(job.channels, 1)) : tile.columns),
+        .taps_down = int(tile.taps_down),
+        .pitch = int(pitch_for(job, tile.columns)),
+        .tiles_across = ExactDivisor<int>(int(tile.across())),
+        .tiles_down = ExactDivisor<int>(int(tile.down()))};
     kernel->guarantee.error_bound = vo_resample_error_bound(&job);
     const auto function = with_types_of(job, [&](auto source, auto result) {
         using Source = decltype(source);
@@ -377,8 +402,7 @@ visops_status prepare(vo_kernel *kernel) {
                : held == 4 ? &lines<Source, T, 4>
                            : &lines<Source, T, kMostHeld>;
     });
-    return state.launch.load(kernel->device, function, knobs[THREADS],
-                             Shared::bytes(groups, columns, a.pitch, taps_down));
+    return state.launch.load(kernel->device, function, knobs[THREADS], tile.bytes());
 }
 
 Loads loads_for(const resample_job &job) {

@@ -315,15 +315,18 @@ int64_t tiles_in_row(const mask_job &job, int masks) {
 // Tall tiles resize fewer lines twice, but there must be blocks enough, and room for several.
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
-    constexpr int kUsualLines = 12;
+    constexpr int kUsualLines = 16;
     const mask_job job = mask_job_of(&problem->desc);
-    // Narrow pieces are slower to write, and more so if they do not start on packs.
-    const double saving = job.in_bits || job.x.to_size.out % kPackBytes == 0 ? 0.2 : 0.35;
-    const int masks = tiles_in_row(job, 4) < (1 - saving) * tiles_in_row(job, 1) ? 4 : 1;
-    const int64_t tile_rows = tiles_in_row(job, masks) * job.y.to_size.out;
+    const int64_t units = device->identity.units, height = job.y.to_size.out;
+    // Narrow pieces are slower to write, and more so if they do not start on packs. They make fewer
+    // blocks, which pays only once the GPU is full.
+    const double saving = job.in_bits || job.x.to_size.out % kPackBytes == 0 ? 0.1 : 0.35;
+    const bool is_full = tiles_in_row(job, 1) * height >= 16 * units;
+    const int masks = is_full && tiles_in_row(job, 4) < (1 - saving) * tiles_in_row(job, 1) ? 4 : 1;
     int rows = kMostRows / 2;
-    while (rows > 16 &&
-           (tile_rows < rows * 3 * device->identity.units || span_under(job.y, rows) > kUsualLines))
+    while (rows > 16 && span_under(job.y, rows) > kUsualLines)
+        rows /= 2;
+    while (rows > 8 && tiles_in_row(job, masks) * height < rows * 3 * units)
         rows /= 2;
     proposal->config = {{rows, masks}};
     return VISOPS_OK;

@@ -112,12 +112,20 @@ int64_t block_count(const Arguments &a) {
     return a.shape.frames * a.shape.factor * a.cuts.count();
 }
 
-visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
+visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const rgb_shape shape = vo_rgb_shape(problem, nullptr);
     const bool is_wide = shape.view_dtype == VISOPS_F32 || shape.frame_dtype == VISOPS_F32;
-    if (shape.factor > 2 * kWarp) // so many planes that only the smallest tiles fit every GPU
+    // Within about one wave, small tiles shorten the way from the first read to the last write.
+    const int64_t pixels = shape.frames * shape.rows * shape.cells * shape.factor * shape.factor;
+    const auto has_at_most = [&](int kilopixels) {
+        return shape.factor <= 4 && pixels <= device->identity.units * kilopixels * 1024;
+    };
+    // With so many planes, only the smallest tiles fit every GPU.
+    if (shape.factor > 2 * kWarp || has_at_most(4))
         proposal->config = {{64, 8}};
+    else if (has_at_most(12))
+        proposal->config = is_wide ? vo_config{{128, 8}} : vo_config{{64, 16}};
     else
         proposal->config = {{shape.factor > 2 ? 256 : 128, is_wide ? 8 : 16}};
     return VISOPS_OK;
