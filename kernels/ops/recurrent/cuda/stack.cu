@@ -8,8 +8,6 @@ namespace {
 
 // The tensor cores' truncation grows faster with the width than the rounding of FMAs does.
 constexpr int64_t kWidestSplit = 4096;
-// With fewer, reading the weights' parts takes longer than the FMA units would.
-constexpr int64_t kFewestSplitRows = 128;
 // Below it, the FMA units keep up with the stores of their sums, and splitting only adds launches.
 constexpr int64_t kNarrowestSplit = 64;
 
@@ -23,6 +21,12 @@ int64_t widest_input(const recurrent_shape &s) {
 
 bool may_split(const recurrent_shape &s) {
     return s.dtype == VISOPS_F32 && widest_input(s) <= kWidestSplit;
+}
+
+// With few rows, reading the parts of large weights takes longer than the FMA units would.
+bool splitting_pays(const recurrent_shape &s) {
+    const bool has_small_weights = widest_input(s) * recurrent_rows(&s) <= 1 << 18;
+    return widest_input(s) >= kNarrowestSplit && s.batch * s.seq >= (has_small_weights ? 32 : 128);
 }
 
 bool stages_input(const recurrent_shape &s, const ProductShape &projection) {
@@ -70,8 +74,7 @@ visops_status propose_route(const recurrent_shape &s, const vo_device *device,
     if (s.dtype == VISOPS_F32 && device->compute_capability >= 80) {
         if (preference->math == VISOPS_MATH_TF32)
             route = Route::TF32;
-        else if (may_split(s) && s.batch * s.seq >= kFewestSplitRows &&
-                 widest_input(s) >= kNarrowestSplit && split_fits(s, preference->max_workspace))
+        else if (may_split(s) && splitting_pays(s) && split_fits(s, preference->max_workspace))
             route = Route::SPLIT;
     }
     config.values[ROUTE] = int32_t(route);
