@@ -4,9 +4,6 @@
 #include "core/dtype.h"
 #include "kernels/gemm/defaults.h"
 
-// Below so many rows, cuBLASLt is done before a weight that comes unpacked has been split.
-enum { FEWEST_ROWS_TO_SPLIT = 48 };
-
 static bool has_aligned_rows(const visops_linear_desc *d) {
     const int64_t size = vo_dtypes[d->dtype].size;
     return d->align >= 16 && d->in * size % 16 == 0 && d->out * size % 16 == 0;
@@ -15,6 +12,13 @@ static bool has_aligned_rows(const visops_linear_desc *d) {
 // Around cuBLASLt, each of these adds a pass over memory.
 static bool needs_passes(const visops_linear_desc *d) {
     return d->clip || d->act != VISOPS_ACT_NONE || (linear_combines(d) && !linear_only_adds(d));
+}
+
+// With few rows, cuBLASLt is done before a weight that comes unpacked has been split, unless that
+// is small and cuBLASLt needs a pass too. For one row it has a kernel without split-K.
+static bool splitting_pays(const visops_linear_desc *d) {
+    const bool is_small = (double)d->in * (double)d->out <= 1 << 20;
+    return d->rows >= (is_small && needs_passes(d) ? 2 : 48);
 }
 
 // mma.sync is the best that sm_8x and sm_12x have. Those between have tcgen05, which only cuBLASLt
@@ -32,7 +36,7 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
     const bool allows_tf32 = preference->math == VISOPS_MATH_TF32;
 
     // For full f32, cuBLASLt has only the FMA units, which split factors on tensor cores outrun.
-    if (d->rows >= FEWEST_ROWS_TO_SPLIT && !allows_tf32)
+    if (splitting_pays(d) && !allows_tf32)
         VO_PREFER(order, "split");
     if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
