@@ -32,9 +32,9 @@ def _inputs_of(fed: str, names: Iterable[str], inputs: Inputs) -> Inputs:
     return {name: inputs[_in_chain(fed, name)] for name in names if _in_chain(fed, name) in inputs}
 
 
-def _as_fed(case: Case, fed: str, output: torch.Tensor) -> Inputs:
+def _as_fed(case: Case, fed: str, tokens: torch.Tensor) -> Inputs:
     batch, heads, width = (int(case.keys[key]) for key in ("batch", "heads", "width"))
-    parts = output.reshape(batch, -1, len(fed) * heads, width).chunk(len(fed), 2)
+    parts = tokens.reshape(batch, -1, len(fed) * heads, width).chunk(len(fed), 2)
     return {name: parts[index] for index, name in enumerate(fed)}
 
 
@@ -115,8 +115,11 @@ class FedPeer(Peer):
         def run(**inputs: torch.Tensor) -> torch.Tensor:
             operands = {name: tensor for name, tensor in inputs.items() if name not in taken}
             for fed, form in forms.items():
-                output = form(**_inputs_of(fed, self._operands[fed], inputs))
-                operands.update(_as_fed(self._case, fed, output))
+                # Each operand apart, so that PyTorch's attention gets it dense.
+                own = _inputs_of(fed, self._operands[fed], inputs)
+                for name, part in _as_fed(self._case, fed, own["input"]).items():
+                    output = form(**{**own, "input": part.flatten(0, 1)})
+                    operands[name] = output.reshape(part.shape)
             return attend(**operands)
 
         return run
@@ -126,6 +129,7 @@ class FedPeer(Peer):
 
     def compiled_forms(self) -> dict[str, Form]:
         attentions = self._last.forms()
-        names: list[str] = [name for name in (":cudnn", ":flash") if name in attentions] or [""]
-        forms = {name: self._before(attentions[name]) for name in names}
-        return forms | {f"{names[0]}:flipped": self._before(attentions[names[0]], ":flipped")}
+        pairs = [("", ""), ("", ":flipped"), ("", ":joined")]
+        if ":cudnn" in attentions:
+            pairs = [(":cudnn", ":flipped"), (":cudnn", ":joined"), (":flash", ":joined")]
+        return {last + first: self._before(attentions[last], first) for last, first in pairs}

@@ -61,10 +61,13 @@ def precompile(cases: Sequence[Case], device: Device, jobs: int) -> None:
         return
     print(f"compiling {len(forms)} forms of the peers in {workers} processes", file=sys.stderr)
     spawning = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    gpu_turn = spawning.RLock()
     try:
-        with ProcessPoolExecutor(
-            workers, spawning, _start_worker, (device, spawning.RLock())
-        ) as pool:
-            list(pool.map(functools.partial(_compile, device), *zip(*forms, strict=True)))
+        with ProcessPoolExecutor(workers, spawning, _start_worker, (device, gpu_turn)) as pool:
+            compiled = pool.map(functools.partial(_compile, device), *zip(*forms, strict=True))
+            # The compiler takes seconds to start, which this process spends while they do.
+            with gpu_turn, contextlib.suppress(Exception):
+                compile_form(torch.neg)(torch.zeros(1, device=device.name))
+            list(compiled)
     except BrokenExecutor:
         print("a process died, so the other peers compile one by one", file=sys.stderr)

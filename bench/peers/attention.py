@@ -21,6 +21,7 @@ class Operator(Peer):
             raise RuntimeError("the peer needs segments that divide the queries, and no bias")
         self.heads, self.queries, self.sequences = heads, queries, self.segments or batch
         self.is_single, self.has_bias = keys["dtype"] == "f32", keys["bias"] == "1"
+        self.suits_fused_kernels = queries == count and int(keys["width"]) <= 256
         is_plain = not self.segments and not self.has_bias
         self.has_products = is_plain and batch * heads * queries * count <= MOST_SCORES
 
@@ -60,4 +61,6 @@ class Operator(Peer):
     def compiled_forms(self) -> dict[str, Form]:
         """On CUDA, the compiler would only call the same fused kernel."""
         forms: dict[str, Form] = {":products": self._products} if self.has_products else {}
-        return forms if self.device == "cuda" else {"": self.run} | forms
+        if self.device == "cuda":
+            return {} if self.suits_fused_kernels else forms
+        return {"": self.run} | forms

@@ -24,19 +24,22 @@ class Operator(Peer):
         cos: torch.Tensor,
         sin: torch.Tensor,
         gamma: torch.Tensor | None = None,
-        flips: bool = False,
+        partners: str | None = None,
     ) -> torch.Tensor:
         x = input.to(cos.dtype)
         if gamma is not None:
             x = torch.nn.functional.rms_norm(x, gamma.shape, gamma.to(x.dtype), self.eps)
         pairs = x.unflatten(2, (-1, 2, self.span))
-        if flips:
+        if partners:
             cos, sin = (table.view(len(table), 1, -1, 1, self.span) for table in (cos, sin))
-            signs = 2 * torch.arange(2, device=x.device)[:, None] - 1
-            return (pairs * cos + pairs.flip(3) * sin * signs).flatten(2).to(input.dtype)
+            if partners == "flipped":
+                turned = pairs.flip(3) * (2 * torch.arange(2, device=x.device)[:, None] - 1)
+            else:
+                turned = torch.cat([-pairs[:, :, :, 1:], pairs[:, :, :, :1]], 3)
+            return (pairs * cos + turned * sin).flatten(2).to(input.dtype)
         a, b = pairs.unbind(3)
         cos, sin = (table.view(len(table), 1, -1, self.span) for table in (cos, sin))
         return torch.stack([a * cos - b * sin, b * cos + a * sin], 3).flatten(2).to(input.dtype)
 
     def alternatives(self) -> dict[str, Form]:
-        return {"flipped": functools.partial(self.run, flips=True)}
+        return {name: functools.partial(self.run, partners=name) for name in ("flipped", "joined")}
