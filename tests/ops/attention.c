@@ -27,8 +27,10 @@ static void ragged_tokens_and_widths(void **state) {
 // Each is padded to another width on the tensor cores.
 static void widths_of_whole_packs(void **state) {
     (void)state;
-    static const int widths[] = {8, 24, 56, 72, 96, 120, 200, 512};
-    for (int i = 0; i < VO_COUNT(widths) && on_cuda(); i++) {
+    if (!on_cuda())
+        skip();
+    static const int widths[] = {8, 24, 56, 72, 96, 120, 160, 200, 512};
+    for (int i = 0; i < VO_COUNT(widths); i++) {
         check_in_float_dtypes(
             &(kernel_case){.line = format("attention batch=2 heads=3 queries=197 keys=%d width=%d",
                                           420 + i, widths[i]),
@@ -47,6 +49,8 @@ static void keys_in_every_count_of_splits(void **state) {
     check_line("attention dtype=bf16 heads=5 queries=7 keys=6500 width=16");
     check_line("attention dtype=f16 heads=1 queries=3 keys=4000 width=80");
     check_line("attention dtype=bf16 heads=1 queries=2 keys=5500 width=128");
+    check_line("attention dtype=f16 heads=1 queries=2 keys=3000 width=136");
+    check_line("attention dtype=bf16 heads=1 queries=2 keys=2000 width=256");
     check_line("attention dtype=f16 heads=1 queries=2 keys=1000 width=512");
     check_line("attention dtype=f32 heads=1 queries=5 keys=1000 width=36");
 }
@@ -56,6 +60,8 @@ static void blocks_take_many_tasks(void **state) {
     if (!on_cuda())
         skip();
     check_line("attention dtype=bf16 batch=70 heads=6 queries=70 keys=140 width=64");
+    check_line("attention dtype=bf16 heads=1 queries=9000 width=8 segments=700");
+    check_line("attention dtype=bf16 heads=1 queries=300 width=136 segments=3");
     check_line("attention dtype=f16 heads=16 queries=2000 width=80 segments=40");
     check_line("window_attention dtype=bf16 n=12 h=9 w=33 heads=4 width=64 relative=1");
 }
@@ -68,13 +74,16 @@ static void windows_of_segment_anything(void **state) {
                "relative=1");
     check_line("window_attention dtype=f16 n=1 h=20 w=35 heads=2 width=80 window=13x16 relative=1");
     check_line("window_attention dtype=f16 n=2 h=20 w=17 heads=2 width=72 window=14 edge=fill");
+    check_line("window_attention dtype=f32 n=1 h=9 w=7 heads=2 width=132 window=6 edge=fill");
     check_line("attention dtype=bf16 batch=3 queries=300 keys=197 heads=2 width=80");
 }
 
 static void whole_grids_with_a_relative_bias(void **state) {
     (void)state;
+    if (!on_cuda())
+        skip();
     static const int sizes[][3] = {{64, 64, 64}, {1, 1, 8}, {7, 50, 80}, {63, 3, 72}, {3, 70, 96}};
-    for (int i = 0; i < VO_COUNT(sizes) && on_cuda(); i++)
+    for (int i = 0; i < VO_COUNT(sizes); i++)
         check_in_float_dtypes(&(kernel_case){
             .line = format("window_attention n=1 h=%d w=%d heads=1 width=%d relative=1",
                            sizes[i][0], sizes[i][1], sizes[i][2]),
@@ -292,6 +301,16 @@ static void far_from_1(void **state) {
     assert_within(2e-6, line, CHANGES(PLUS("v", 1e4)));
     assert_within(2e-6, line, CHANGES(ONE("q", 35, NAN)));
     assert_within(2e-6, line, CHANGES(ONE("v", 35, INFINITY)));
+    assert_within(4e-6, "attention dtype=f32 queries=20 keys=40 heads=1 width=200",
+                  CHANGES(TIMES("v", 1e30)));
+}
+
+static void windows_far_from_1(void **state) {
+    (void)state;
+    const char *line =
+        "window_attention dtype=f32 n=1 h=9 w=11 heads=2 width=16 window=7 relative=1";
+    assert_within(2e-6, line, CHANGES(TIMES("v", 1e30)));
+    assert_within(2e-6, line, CHANGES(TIMES("q", 1e-36), TIMES("k", 1e36), TIMES("rel_w", 1e36)));
 }
 
 // ---- Typed calls
@@ -435,9 +454,9 @@ static void draw_window_attention(vo_random *random, vo_text *line) {
     put_pair(line, "window", (const int[]){rows, draw(random, 0, 9)});
 }
 
-// wgmma has ten tiles for sequences, each with six counts of splits.
+// wgmma has 14 tiles for sequences, each with six counts of splits.
 static int count_unreachable(const vo_variant *variant, int configurations) {
-    return strcmp(variant->name, "wgmma") == 0 ? configurations - 10 * 6 : 0;
+    return strcmp(variant->name, "wgmma") == 0 ? configurations - 14 * 6 : 0;
 }
 
 // They split no keys, and have two of wgmma's tiles.
@@ -477,7 +496,8 @@ const test_record attention_record = {
     .cohorts = {"attention dtype=f32 queries=30 heads=2 width=13"},
     .other_gpus = {{"attention dtype=bf16 queries=300 heads=2 width=128", "mma"},
                    {"attention dtype=f32 queries=300 heads=2 width=128", "mma"},
-                   {"attention dtype=f16 queries=300 keys=7 heads=8 width=16", "stream"}},
+                   {"attention dtype=f16 queries=300 heads=1 width=512", "wide"},
+                   {"attention dtype=f16 queries=300 keys=128 heads=8 width=64", "stream"}},
 };
 
 const test_record window_attention_record = {
@@ -496,10 +516,15 @@ const test_record window_attention_record = {
     .sweep = {TEST(windows_at_every_edge), TEST(whole_grids_with_a_relative_bias),
               TEST(windows_of_segment_anything)},
     .count_unreachable = count_unreachable_in_windows,
+    .extremes = {TEST(windows_far_from_1)},
+    .large = {{"window_attention dtype=f16 h=3 w=2 heads=3 width=40 window=2 relative=1 n" GROWS, 7,
+               426200, 0}},
     .extents =
         {{"window_attention dtype=%s n=%d h=%d w=%d heads=%d width=3 window=2 edge=fill relative=1",
           4, .reach = LONG_ON_CUDA}},
     .cohorts = {"window_attention dtype=f32 n=1 h=5 w=6 heads=2 width=13 window=4"},
-    .other_gpus = {{"window_attention dtype=bf16 n=1 h=64 w=64 heads=1 width=80 relative=1",
+    .other_gpus = {{"window_attention dtype=bf16 n=1 h=64 w=64 heads=1 width=128 relative=1",
+                    "mma"},
+                   {"window_attention dtype=f16 n=1 h=16 w=16 heads=4 width=16 window=4 relative=1",
                     "mma"}},
 };

@@ -108,7 +108,7 @@ VO_BEGIN_C
 extern const vo_operator vo_attention, vo_window_attention;
 
 extern const vo_variant vo_attention_wgmma_cuda, vo_attention_windows_cuda, vo_attention_mma_cuda,
-    vo_attention_stream_cuda, vo_attention_direct_cuda;
+    vo_attention_wide_cuda, vo_attention_stream_cuda, vo_attention_direct_cuda;
 VO_DECLARE_CPU_VARIANT(vo_attention_panels);
 
 // At the problem's largest counts.

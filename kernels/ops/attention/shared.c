@@ -10,6 +10,7 @@ const vo_variant *const vo_attention_variants[] = {
     &vo_attention_wgmma_cuda,
     &vo_attention_windows_cuda,
     &vo_attention_mma_cuda,
+    &vo_attention_wide_cuda,
     &vo_attention_stream_cuda,
     &vo_attention_direct_cuda,
 #endif

@@ -14,6 +14,7 @@ constexpr int kColumnsOfLane = 4, kDirectColumns = kWarp * kColumnsOfLane;
 
 struct Query {
     int64_t batch, y, x, head, first_column;
+    int most_columns = kDirectColumns;
 };
 
 template <typename T>
@@ -47,7 +48,7 @@ __device__ float score_of(const attention_call &a, const Query &query, int64_t y
     return fmaf(dot(q, k, s.width), float(s.scale), bias);
 }
 
-// For a whole warp. It writes up to kDirectColumns columns.
+// For a whole warp. It writes up to kDirectColumns columns, or as few as the query says.
 template <typename T>
 __device__ __noinline__ void attend_directly(const attention_call &a, Query query) {
     const attention_shape &s = a.shape;
@@ -90,7 +91,7 @@ __device__ __noinline__ void attend_directly(const attention_call &a, Query quer
     T *output = token_of<T>(a.output, query, query.y, query.x);
 #pragma unroll
     for (int i = 0; i < kColumnsOfLane; i++)
-        if (column + i * kWarp < s.width)
+        if (column + i * kWarp < s.width && lane + i * kWarp < query.most_columns)
             output[column + i * kWarp] = T(total == 0 ? 0 : sums[i] / total);
 }
 

@@ -2,6 +2,8 @@
 
 #include "kernels/ops/attention/cuda/direct.cuh"
 
+#include <algorithm>
+
 namespace vo::attention {
 namespace {
 
@@ -82,8 +84,8 @@ visops_status accept(const vo_problem *problem, int most_width) {
         return vo_decline("it needs heads that are aligned to 16 bytes");
     if (!s.batch || !s.heads || !s.rows || !s.query_columns || !s.key_columns)
         return vo_decline("it takes no empty tensor");
-    if (vo_max(vo_max(s.query_columns, s.key_columns), vo_max(s.rows, s.segments)) > 1 << 30)
-        return vo_decline("it takes up to 2^30 tokens along an axis");
+    if (std::max({s.query_columns, s.key_columns, s.rows, s.segments, s.heads}) > 1 << 30)
+        return vo_decline("it takes up to 2^30 heads, and as many tokens along an axis");
     // As far as a Divisor reaches, with a pitch of up to 64 more and a tile past the end.
     const double pitch = double(s.window_columns + 64);
     if (s.is_windowed && (double(s.window_rows) * pitch + 1024) * pitch > INT32_MAX)

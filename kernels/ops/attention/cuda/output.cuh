@@ -1,4 +1,4 @@
-// Where a warp's sums go: to the output, or with split keys to the workspace, for `Join`.
+// Where a warp's sums go: to the output, or with split keys to the workspace, to be joined.
 #pragma once
 
 #include "kernels/ops/attention/cuda/softmax.cuh"

@@ -79,12 +79,13 @@ class Tasks {
         const auto [part, tile] = divide(number, tiles_);
         const auto [whole, split] = divide(part, splits_);
         const auto [window, team] = divide(whole, teams_);
-        Task task = {window, team * cut_.heads, split, .first_query = tile * cut_.queries};
+        Task task = {window, team * cut_.heads, split};
+        task.first_query = tile * cut_.queries;
         if (s.is_windowed) {
             place_in_window(s, window, task);
         } else {
-            task.queries = stretch(0, int(s.query_columns));
-            task.keys = stretch(0, int(s.key_columns));
+            task.queries = sequence(0, int(s.query_columns));
+            task.keys = sequence(0, int(s.key_columns));
             task.first_key = min(split * keys_of_split_, task.keys.columns);
             task.end_key = min(task.first_key + keys_of_split_, task.keys.columns);
         }
@@ -99,7 +100,7 @@ class Tasks {
         return s.segments ? s.segments + 2 + tiles : tiles;
     }
 
-    __device__ static Raster stretch(int begin, int length) {
+    __device__ static Raster sequence(int begin, int length) {
         Raster raster = {0, begin, 1, length};
         raster.pitch.value = length;
         return raster;
@@ -122,31 +123,60 @@ class Tasks {
         task.end_key = task.keys.count();
     }
 
-    // The starts cut the sequence into stretches, of which the first and the last have no keys. The
-    // first tiles are those that begin one. Each later one stands for a tile's worth of tokens,
-    // among which at most one further tile begins: that of the stretch which holds the first of
+    // The starts cut the sequence into stretches. Each ends at the start with its number.
+    struct Stretch {
+        int number, begin, end;
+    };
+
+    // For a whole warp: the first stretch for which is_reached(number, start), which must hold for
+    // the last and grow with both. A start counts as no less than those before it.
+    template <typename IsReached>
+    __device__ __forceinline__ static Stretch seek(const attention_call &call,
+                                                   IsReached is_reached) {
+        const int tokens = int(call.shape.query_columns), lane = threadIdx.x % kWarp;
+        const auto start = [&](int number) {
+            return number <= int(call.shape.segments) ? min(call.starts[number], tokens) : tokens;
+        };
+        constexpr int kLeap = 8 * kWarp;
+        int first = 0, begin = 0;
+        for (; first + kLeap <= int(call.shape.segments); first += kLeap) {
+            int most = begin;
+#pragma unroll
+            for (int i = 0; i < kLeap; i += kWarp)
+                most = max(most, start(first + i + lane));
+            most = max_in_warp(most);
+            if (is_reached(first + kLeap - 1, most))
+                break;
+            begin = most;
+        }
+        for (;; first += kWarp) {
+            const int own = start(first + lane);
+            const unsigned reached = __ballot_sync(~0U, is_reached(first + lane, own));
+            const int passed = reached ? __ffs(reached) - 1 : kWarp;
+            begin = max(begin, max_in_warp(lane < passed ? own : 0));
+            if (reached)
+                return {first + passed, begin, max(__shfl_sync(~0U, own, passed), begin)};
+        }
+    }
+
+    // The first tiles are those that begin a stretch. Each later one stands for a tile's worth of
+    // tokens, among which at most one further tile begins: that of the stretch with the first of
     // them.
     __device__ __forceinline__ Task in_segments(const attention_call &call, int tile,
                                                 int head) const {
-        const int tokens = int(call.shape.query_columns), segments = int(call.shape.segments);
-        const int lane = threadIdx.x % kWarp, token = max(tile - segments - 2, 0) * cut_.queries;
-        const bool begins = tile < segments + 2;
-        int number = lane, begin = 0, end, earlier;
-        for (;; number += kWarp) {
-            end = number <= segments ? min(call.starts[number], tokens) : tokens;
-            earlier = __ffs(__ballot_sync(~0U, begins ? number == tile : end > token)) - 1;
-            begin = max(begin, max_in_warp(unsigned(lane) < unsigned(earlier) ? end : 0));
-            if (earlier >= 0)
-                break;
-        }
-        number = __shfl_sync(~0U, number, earlier);
-        const Raster own = stretch(begin, max(__shfl_sync(~0U, end, earlier), begin) - begin);
-        const int first =
-            begins ? 0 : (token - begin + cut_.queries - 1) / cut_.queries * cut_.queries;
-        return {0,   head,
-                0,   own,
-                own, begins || first ? first : own.columns,
-                0,   number > 0 && number <= segments ? own.columns : 0};
+        const int stretches = int(call.shape.segments) + 2;
+        const bool begins = tile < stretches;
+        const int token = max(tile - stretches, 0) * cut_.queries;
+        const Stretch own = seek(
+            call, [=](int number, int start) { return begins ? number >= tile : start > token; });
+        Task task = {0, head};
+        if (!begins && token == own.begin)
+            return task;
+        task.queries = task.keys = sequence(own.begin, own.end - own.begin);
+        task.first_query =
+            begins ? 0 : (token - own.begin + cut_.queries - 1) / cut_.queries * cut_.queries;
+        task.end_key = own.number > 0 && own.number < stretches - 1 ? task.keys.columns : 0;
+        return task;
     }
 
     Cut cut_;

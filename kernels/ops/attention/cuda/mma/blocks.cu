@@ -4,7 +4,6 @@
 // through one ring of stages, by cp.async. The tensor cores and ldmatrix limit it about equally.
 #include "kernels/cuda/kept.cuh"
 #include "kernels/ops/attention/cuda/copier.cuh"
-#include "kernels/ops/attention/cuda/direct.cuh"
 #include "kernels/ops/attention/cuda/launcher.cuh"
 #include "kernels/ops/attention/cuda/mma/warp.cuh"
 #include "kernels/ops/attention/cuda/relative.cuh"
@@ -75,11 +74,10 @@ class Warp {
     }
 
     __device__ __forceinline__ void finish() {
-        if constexpr (std::is_same_v<T, float>) {
-            // See kSplitScale. With split keys, the join does this.
-            if (!__all_sync(~0U, is_surely_finite(attention_.sums)) && !work_.partials.sums)
-                return attend_without_parts();
-        }
+        static_assert(kWidth <= kDirectColumns);
+        // With split keys, the join sees to overflows.
+        if (attention_.may_have_overflowed() && !work_.partials.sums)
+            return attend_without_parts<T>(work_.call, task_, row_, head_);
         store_sums(work_, task_, row_, head_, 0, attention_.softmax, attention_.sums);
     }
 
@@ -133,18 +131,6 @@ class Warp {
         }
     }
 
-    __device__ __forceinline__ void attend_without_parts() const {
-        static_assert(kWidth <= kDirectColumns);
-        const Raster &r = task_.queries;
-        const int first = task_.first_query + row_;
-#pragma unroll 1
-        for (int query = first; query < min(first + kWarpRows, r.count()); query++) {
-            const auto [y, x] = r.at(query);
-            attend_directly<T>(work_.call,
-                               {task_.batch, r.top + y, r.left + x, task_.head + head_});
-        }
-    }
-
     const Work &work_;
     const Task &task_;
     int row_, head_;
@@ -192,6 +178,7 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
     };
     const uint32_t ring = shared_address(stage_memory),
                    end = ring + layout.stages * layout.stage_bytes;
+    // The queries take the first stage, and the first tile's commit group.
     copier.fetch_queries(rows_in(ring), task.first_query, cut.queries);
 #pragma unroll 1
     for (int stage = 1; stage < layout.stages; stage++)
@@ -207,7 +194,7 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
 #pragma unroll 1
     for (int tile = 0; tile < tiles; tile++) {
         await_tile();
-        fetch(tile - 1 + layout.stages, stage);
+        fetch(tile - 1 + layout.stages, stage); // which all warps have now left
         stage = stage + layout.stage_bytes == end ? ring : stage + layout.stage_bytes;
         if (is_busy && kIsRelative && tile < tables)
             own.take_tables(rows_in(stage, head), tile * Own::kKeys);
@@ -233,23 +220,20 @@ Instance instance_among(int64_t width) {
     return {mma<Math, kWidth, kIsRelative>, kWidth};
 }
 
-template <typename Math>
-Instance instance_in(const attention_shape &s) {
-    return s.is_relative ? instance_among<Math, true, 64, 80, kMostWidth>(s.width)
-                         : instance_among<Math, false, 16, 32, 64, 80, 96, kMostWidth>(s.width);
-}
-
 Instance instance_for(const attention_shape &s) {
-    return s.dtype == VISOPS_F32   ? instance_in<SplitTf32>(s)
-           : s.dtype == VISOPS_F16 ? instance_in<__half>(s)
-                                   : instance_in<__nv_bfloat16>(s);
+    return with_full_math(s.dtype, [&](auto math) {
+        using Math = decltype(math);
+        return s.is_relative ? instance_among<Math, true, 64, 80, kMostWidth>(s.width)
+                             : instance_among<Math, false, 16, 32, 64, 80, 96, kMostWidth>(s.width);
+    });
 }
 
 // A window's tasks are of about one height.
 Cut cut_of(const attention_shape &s, const vo_config &config) {
     const int heads = config.values[HEADS];
     const int64_t slices = vo_ceil_div(attention_most_queries(&s), kWarpRows);
-    const int64_t warps = vo_ceil_div(slices, vo_ceil_div(slices, config.values[WARPS] / heads));
+    const int64_t warps =
+        vo_ceil_div(slices, vo_ceil_div(slices, max(config.values[WARPS] / heads, 1)));
     return {int(warps) * kWarpRows,
             heads,
             config.values[SPLITS],
@@ -292,7 +276,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                       vo_proposal *proposal) {
     VO_TRY(accept(problem, kMostWidth));
     const attention_shape s = vo_attention_shape(problem);
-    const int64_t units = device->identity.units, bytes = s.width * visops_dtype_size(s.dtype);
+    const int64_t units = device->identity.units,
+                  bytes = instance_for(s).width * visops_dtype_size(s.dtype);
     const int64_t queries = attention_most_queries(&s) / vo_max(s.segments, 1);
     vo_config &config = proposal->config = {{kMostWarps, 1, 2, 1}};
     int32_t *knobs = config.values;
@@ -305,8 +290,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
         const Cut cut = cut_of(s, config);
         return shared_bytes_of(layout_of(s, cut, knobs[STAGES]), cut) <= device->shared_bytes;
     };
-    if (queries <= 4 * kWarpRows || tasks() < double(units) || !fits())
+    if (queries <= 4 * kWarpRows || tasks() < double(units))
         knobs[WARPS] = 4;
+    while (knobs[WARPS] > 2 && !fits())
+        knobs[WARPS] /= 2;
     knobs[SPLITS] = propose_splits(s, tasks(), 128, device);
     knobs[STAGES] = 3;
     if (attention_most_keys(&s) / vo_max(s.segments, 1) <= 64 || !fits())
@@ -344,7 +331,7 @@ extern "C" const vo_variant vo_attention_mma_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .least_capability = 80,
-    .knobs = {{"warps", 2, {4, 8}},
+    .knobs = {{"warps", 3, {2, 4, 8}},
               {"heads", 3, {1, 2, 4}},
               {"stages", 2, {2, 3}},
               ATTENTION_SPLITS_KNOB},

@@ -86,9 +86,17 @@ visops_status accept_few_keys(const vo_problem *problem) {
     return accept(problem, kMostWidth);
 }
 
+int padded_width(const attention_shape &s) {
+    return int(vo_power_of_two(vo_max(s.width, 16)));
+}
+
 Cut cut_of(const attention_shape &s, int queries) {
-    const int64_t fitting = kMostRowBytes / 2 / vo_power_of_two(vo_max(s.width, 16));
+    const int64_t fitting = kMostRowBytes / 2 / padded_width(s);
     return {queries, int(vo_min(fitting, vo_power_of_two(s.heads))), 1, kStepKeys};
+}
+
+int shared_bytes_of(const attention_shape &s, const Cut &cut) {
+    return (cut.queries + 2 * rows_of_keys(s)) * Rows::pitch_for(2 * cut.heads * padded_width(s));
 }
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -96,7 +104,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     VO_TRY(accept_few_keys(problem));
     const attention_shape s = vo_attention_shape(problem);
     int queries = 128;
-    while (queries > 32 && Tasks::count_of(s, cut_of(s, queries)) < 4.0 * device->identity.units)
+    while (queries > 32 && (Tasks::count_of(s, cut_of(s, queries)) < 4.0 * device->identity.units ||
+                            shared_bytes_of(s, cut_of(s, queries)) > device->shared_bytes))
         queries /= 2;
     proposal->config = {{queries}};
     return VISOPS_OK;
@@ -106,18 +115,17 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(accept_few_keys(kernel->problem));
     const attention_shape s = vo_attention_shape(kernel->problem);
     const Cut cut = cut_of(s, kernel->config.values[QUERIES]);
-    const int width = int(vo_power_of_two(vo_max(s.width, 16)));
+    const int width = padded_width(s);
     const auto function_in = [&](auto zero) {
         using T = decltype(zero);
         return width == 16 ? stream<T, 16> : width == 32 ? stream<T, 32> : stream<T, kMostWidth>;
     };
     State &state = state_of<State>(kernel);
     VO_TRY(state.launcher.prepare(kernel, cut));
-    VO_TRY(state.launch.load(
-        kernel->device,
-        s.dtype == VISOPS_F16 ? function_in(__half()) : function_in(__nv_bfloat16()),
-        kWarps * kWarp,
-        (cut.queries + 2 * rows_of_keys(s)) * Rows::pitch_for(2 * cut.heads * width)));
+    VO_TRY(state.launch.load(kernel->device,
+                             s.dtype == VISOPS_F16 ? function_in(__half())
+                                                   : function_in(__nv_bfloat16()),
+                             kWarps * kWarp, shared_bytes_of(s, cut)));
     return state.launch.accept_code_from(80);
 }
 

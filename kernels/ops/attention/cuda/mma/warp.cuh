@@ -2,8 +2,10 @@
 #pragma once
 
 #include "kernels/gemm/split.cuh"
+#include "kernels/ops/attention/cuda/direct.cuh"
 #include "kernels/ops/attention/cuda/rows.cuh"
 #include "kernels/ops/attention/cuda/softmax.cuh"
+#include "kernels/ops/attention/cuda/tasks.cuh"
 
 namespace vo::attention {
 
@@ -53,6 +55,11 @@ class WarpAttention {
                 }
             }
         }
+    }
+
+    // See kSplitScale. The same in all lanes.
+    __device__ __forceinline__ bool may_have_overflowed() const {
+        return kIsSplit && !__all_sync(~0U, is_surely_finite(sums));
     }
 
   private:
@@ -112,5 +119,28 @@ class WarpAttention {
 
     Operand<kSteps> q_;
 };
+
+// Writes some columns of the warp's results in place of those that may have overflowed.
+template <typename T>
+__device__ __forceinline__ void attend_without_parts(const attention_call &call, const Task &task,
+                                                     int row, int head, int column = 0,
+                                                     int columns = kDirectColumns) {
+    const Raster &r = task.queries;
+    const int first = task.first_query + row;
+#pragma unroll 1
+    for (int query = first; query < min(first + kWarpRows, r.count()); query++) {
+        const auto [y, x] = r.at(query);
+        attend_directly<T>(call,
+                           {task.batch, r.top + y, r.left + x, task.head + head, column, columns});
+    }
+}
+
+// Calls `function` with a value of the dtype's arithmetic at full precision.
+template <typename Function>
+auto with_full_math(visops_dtype dtype, Function function) {
+    if (dtype == VISOPS_F32)
+        return function(SplitTf32());
+    return dtype == VISOPS_F16 ? function(__half()) : function(__nv_bfloat16());
+}
 
 } // namespace vo::attention

@@ -15,24 +15,25 @@ namespace vo::attention {
 // Each warpgroup starts its products when the one before it has started its own.
 class Turns {
   public:
-    __device__ Turns(int group, int groups)
-        : own_(groups > 1 ? 1 + group : 0), next_(group + 1 == groups ? 1 : 2 + group) {
-        if (next_ == 1)
+    __device__ Turns(int group, int groups) : group_(group), groups_(groups) {
+        if (group + 1 == groups)
             pass();
     }
 
     __device__ void wait() const {
-        if (own_)
-            bar_sync(own_, 2 * kWarpgroup);
+        if (groups_ > 1)
+            bar_sync(kFirstBarrier + group_, 2 * kWarpgroup);
     }
 
     __device__ void pass() const {
-        if (own_)
-            bar_arrive(next_, 2 * kWarpgroup);
+        if (groups_ > 1)
+            bar_arrive(kFirstBarrier + (group_ + 1 == groups_ ? 0 : group_ + 1), 2 * kWarpgroup);
     }
 
   private:
-    int own_, next_; // named barriers
+    static constexpr int kFirstBarrier = 1;
+
+    int group_, groups_;
 };
 
 template <typename T, typename Shape>

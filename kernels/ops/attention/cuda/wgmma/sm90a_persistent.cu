@@ -43,6 +43,8 @@ const Instance kInstances[] = {
     instance<Tiling<96, 2, 128>>,
     instance<Tiling<128, 2, 128>>,
     instance<Tiling<128, 2, 176>>,
+    instance<Tiling<160, 2, 96>>,
+    instance<Tiling<256, 2, 64>>,
     instance<Tiling<512, 2, 32>>,
 };
 
