@@ -61,8 +61,9 @@ static void blocks_take_many_tasks(void **state) {
         skip();
     check_line("attention dtype=bf16 batch=70 heads=6 queries=70 keys=140 width=64");
     check_line("attention dtype=bf16 heads=1 queries=9000 width=8 segments=700");
+    check_line("attention dtype=bf16 heads=2 queries=700 width=72 segments=3");
     check_line("attention dtype=bf16 heads=1 queries=300 width=136 segments=3");
-    check_line("attention dtype=f16 heads=16 queries=2000 width=80 segments=40");
+    check_line("attention dtype=f16 heads=16 queries=2000 width=80 segments=33");
     check_line("window_attention dtype=bf16 n=12 h=9 w=33 heads=4 width=64 relative=1");
 }
 

@@ -74,11 +74,13 @@ attention_call vo_sequence_call(const void *desc, const visops_tensor *tensors, 
                             .starts = attention_data(tensors, data, ATTENTION_STARTS)};
 }
 
-// Segments of about one length, which cover the sequence; and a bias that masks one key in eight.
+// Segments that cover the sequence, of one length if they can and else of about one; and a bias
+// that masks one key in eight.
 static void generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
     const visops_attention_desc *d = untyped;
     for (int64_t i = 0; d->segments && i <= d->segments; i++) {
-        const double shift = i % d->segments ? vo_random_uniform(random) / 4 : 0;
+        const double shift =
+            i % d->segments && d->queries % d->segments ? vo_random_uniform(random) / 4 : 0;
         vo_store(
             VISOPS_I32, tensors[ATTENTION_STARTS].data, i,
             fmin(floor(((double)i - shift) * (double)d->queries / (double)d->segments), INT32_MAX));

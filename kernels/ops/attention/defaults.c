@@ -14,7 +14,8 @@ void vo_attention_default_order(const vo_problem *problem, const vo_device *devi
         VO_PREFER(order, "stream");
     // wgmma pads a head to 64 columns and its queries to 64, and the persistent kernel its keys to
     // 128.
-    if (s.width > 32 && queries > 32 && (keys <= 64 || keys > 128 || s.is_windowed))
+    const bool is_short = s.segments ? keys <= 64 : keys <= 64 || keys > 128 || s.is_windowed;
+    if (s.width > 32 && queries > 32 && is_short)
         VO_PREFER(order, "windows");
     if (s.width <= 32 || queries <= 64 || keys <= 64)
         VO_PREFER(order, "mma");

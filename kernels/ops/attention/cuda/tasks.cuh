@@ -66,6 +66,12 @@ class Tasks {
     __host__ __device__ int count() const { return count_; }
     __host__ __device__ const Cut &cut() const { return cut_; }
 
+    // An order for kernels that DRAM limits: L2 still holds the tokens that were written last.
+    __device__ int latest_first(const attention_shape &s, int index) const {
+        const int count = s.segments ? (int(s.segments) + 2) * teams_.value : count_;
+        return index < count ? count - 1 - index : index;
+    }
+
     // For a whole warp.
     __device__ __forceinline__ Task at(const attention_call &call, int number) const {
         if (!call.shape.segments)

@@ -17,6 +17,7 @@ namespace {
 enum { QUERIES }; // the knob: the most of a block
 
 constexpr int kBoxColumns = kSwizzleBytes / 2, kMostWidth = kBoxColumns + 16;
+constexpr int kFewestKeys = 64; // of a tile; those kernels also take segments
 // With a relative bias, a window's keys have this pitch, so a lane meets the same columns in each
 // row.
 constexpr int kPitch = 16, kTableRows = 2 * kPitch, kMostRelativeRows = 14;
@@ -60,35 +61,31 @@ struct Tile {
         fence_registers(d.values);
     }
 
-    // a * tile
+    // The same with a * tile.
     template <typename T, int kSteps>
-    __device__ __forceinline__ Accumulator<kWidth> average(Operand<kSteps> &a) const {
-        Accumulator<kBoxColumns> left;
-        Accumulator<16> right;
+    __device__ __forceinline__ void average(Accumulator<kWidth> &d, Operand<kSteps> &a,
+                                            bool accumulates) const {
+        auto &left = reinterpret_cast<float(&)[kBoxColumns / 2]>(d.values[0]);
+        auto &right = reinterpret_cast<float(&)[8]>(d.values[kWidth / 2 - 8]);
 #pragma unroll
         for (int step = 0; step < kSteps; step++)
             fence_registers(a.steps[step]);
+        fence_registers(d.values);
         wgmma_fence();
 #pragma unroll
         for (int step = 0; step < kSteps; step++) {
-            const Tile keys = from(16 * step);
-            wgmma<T, Major::kN>(left.values, a.steps[step],
-                                MatrixDescriptor::swizzled(box) + (keys.box - box), step);
+            wgmma<T, Major::kN>(left, a.steps[step],
+                                MatrixDescriptor::swizzled(box) + step * 16 * kSwizzleBytes,
+                                accumulates || step);
             if constexpr (kHasTail)
-                wgmma<T, Major::kN>(
-                    right.values, a.steps[step],
-                    MatrixDescriptor::unswizzled(tail, 128, rows * 16) + (keys.tail - tail), step);
+                wgmma<T, Major::kN>(right, a.steps[step],
+                                    MatrixDescriptor::unswizzled(tail, 128, rows * 16) +
+                                        step * 16 * 16,
+                                    accumulates || step);
         }
         wgmma_commit_group();
         wgmma_wait_group<0>();
-        fence_registers(left.values);
-        if constexpr (kHasTail)
-            fence_registers(right.values);
-        Accumulator<kWidth> whole;
-#pragma unroll
-        for (int i = 0; i < kWidth / 2; i++)
-            whole.values[i] = i < kBoxColumns / 2 ? left.values[i % 32] : right.values[i % 8];
-        return whole;
+        fence_registers(d.values);
     }
 };
 
@@ -101,6 +98,8 @@ struct Layout {
     static constexpr int kBufferBytes =
         std::max(kWarpRows * kQueryPitch, (kPitch + kMostRelativeRows) * AxisBias::kBytesOfKey);
     static constexpr int kBytes = 2 * kTileBytes + kTablesBytes + 4 * kBufferBytes;
+    // As many as a multiprocessor has the shared memory for, or with the fewest keys the registers.
+    static constexpr int kBlocks = std::min(228 * 1024 / (kBytes + 1024), 5);
 };
 
 // Each score starts as the sum of its two biases, which also mask the padding.
@@ -133,10 +132,15 @@ begin_with_bias(Accumulator<kKeys> &scores, const Accumulator<2 * kTableRows> &p
     }
 }
 
+__device__ __forceinline__ void await_tiles() {
+    cp_async_commit_group();
+    cp_async_wait_group<0>();
+    fence_proxy_async();
+    __syncthreads();
+}
+
 template <typename T, int kWidth, int kKeys, bool kIsRelative>
-__global__ void __launch_bounds__(kWarpgroup, kKeys <= 64             ? 5
-                                              : kWidth == kBoxColumns ? 3
-                                                                      : 2)
+__global__ void __launch_bounds__(kWarpgroup, Layout<kWidth, kKeys, kIsRelative>::kBlocks)
     windows(const __grid_constant__ Work work) {
     using Own = Layout<kWidth, kKeys, kIsRelative>;
     extern __shared__ __align__(1024) uint4 tile_memory[];
@@ -148,8 +152,10 @@ __global__ void __launch_bounds__(kWarpgroup, kKeys <= 64             ? 5
     const Rows queries = {tables.box + Own::kTablesBytes + slice * Own::kBufferBytes,
                           Own::kQueryPitch};
 
-    const Task task = work.tasks.outside_segments(work.call.shape, blockIdx.x);
     await_turn();
+    const int number = work.tasks.latest_first(work.call.shape, blockIdx.x);
+    const Task task = kKeys == kFewestKeys ? work.tasks.at(work.call, number)
+                                           : work.tasks.outside_segments(work.call.shape, number);
     if (task.is_empty())
         return;
     const Copier<T, kWidth> of_warp(work.call, task, 1, threadIdx.x % kWarp, kWarp),
@@ -158,10 +164,7 @@ __global__ void __launch_bounds__(kWarpgroup, kKeys <= 64             ? 5
     if (kIsRelative)
         of_block.fetch_tables(tables, tables.from(kTableRows), 0, kTableRows);
     of_block.fetch_keys(keys, values, 0, kKeys);
-    cp_async_commit_group();
-    cp_async_wait_group<0>();
-    fence_proxy_async();
-    __syncthreads();
+    await_tiles();
 
     const int count = min(work.tasks.cut().queries, task.queries.count() - task.first_query);
 #pragma unroll 1
@@ -190,7 +193,24 @@ __global__ void __launch_bounds__(kWarpgroup, kKeys <= 64             ? 5
             softmax.weigh(scores, work.factor);
         }
         auto weights = as_operand<T, kKeys / 16>(scores);
-        auto sums = values.template average<T>(weights);
+        Accumulator<kWidth> sums;
+        values.template average<T>(sums, weights, false);
+        // A longer segment has its block to these queries. Few keys at a time spare registers.
+#pragma unroll 1
+        for (int key = kKeys; kKeys == kFewestKeys && key < task.end_key; key += 16) {
+            if (key % kKeys == 0) {
+                __syncthreads();
+                of_block.fetch_keys(keys, values, key, kKeys);
+                await_tiles();
+            }
+            Accumulator<16> more;
+            q = queries.as_a<kWidth / 16>();
+            keys.from(key % kKeys).template score<T>(more, q, false);
+            mask_from(more, task.end_key - key);
+            scale_rows(sums, softmax.weigh(more, work.factor));
+            auto further = as_operand<T, 1>(more);
+            values.from(key % kKeys).template average<T>(sums, further, true);
+        }
         if (row < count)
             store_results(work.call, task, row, 0, 0, softmax, sums);
         cp_async_wait_group<0>();
@@ -215,8 +235,8 @@ constexpr Instance instance = {kWidth,
 
 // The cheapest first.
 const Instance kInstances[] = {
-    instance<kBoxColumns, 64>,
-    instance<kMostWidth, 64>,
+    instance<kBoxColumns, kFewestKeys>,
+    instance<kMostWidth, kFewestKeys>,
     instance<kBoxColumns, 208>,
     instance<kMostWidth, 208>,
     instance<kBoxColumns, kMostRelativeRows * kPitch, true>,
@@ -226,12 +246,12 @@ const Instance kInstances[] = {
 visops_status find_instance(const vo_problem *problem, const Instance *&found) {
     VO_TRY(accept(problem, kMostWidth));
     const attention_shape s = vo_attention_shape(problem);
-    if (s.dtype == VISOPS_F32 || s.has_bias || s.segments)
-        return vo_decline("it takes f16 and bf16, without `bias` or `segments`");
+    if (s.dtype == VISOPS_F32 || s.has_bias)
+        return vo_decline("it takes f16 and bf16, without `bias`");
     for (const Instance &i : kInstances) {
         const bool has_room = s.is_relative
                                   ? s.window_columns <= kPitch && s.window_rows <= kMostRelativeRows
-                                  : attention_most_keys(&s) <= i.keys;
+                                  : s.segments || attention_most_keys(&s) <= i.keys;
         if (found = &i; has_room && i.width >= s.width && i.is_relative == s.is_relative)
             return VISOPS_OK;
     }
@@ -247,7 +267,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const Instance *i;
     VO_TRY(find_instance(problem, i));
     const attention_shape s = vo_attention_shape(problem);
-    int queries = 4 * kWarpgroupRows;
+    int queries = s.segments ? kWarpgroupRows : 4 * kWarpgroupRows;
     while (queries > kWarpgroupRows &&
            Tasks::count_of(s, cut_of(*i, queries)) < 1.5 * device->identity.units)
         queries /= 2;
@@ -263,6 +283,9 @@ struct State {
 visops_status prepare(vo_kernel *kernel) {
     const Instance *i;
     VO_TRY(find_instance(kernel->problem, i));
+    if (vo_attention_shape(kernel->problem).segments &&
+        kernel->config.values[QUERIES] > kWarpgroupRows)
+        return vo_decline("in segments, a block takes 64 queries");
     State &state = state_of<State>(kernel);
     VO_TRY(state.launcher.prepare(kernel, cut_of(*i, kernel->config.values[QUERIES])));
     return state.launch.load(
