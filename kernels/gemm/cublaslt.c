@@ -75,7 +75,7 @@ static uint32_t allowed_reductions(const vo_lt_product *desc) {
 // which the product can add, unless it has an addend.
 enum { SOUND_EPILOGUE_VERSION = 120804 };
 static bool adds_bias_as_matrix(const vo_lt_product *desc) {
-    return desc->has_bias && !desc->has_addend && desc->rows == 1;
+    return desc->has_bias && !desc->addend_pitch && desc->rows == 1;
 }
 
 // As NVIDIA's release notes tell: under MPS, with a limit on the multiprocessors.
@@ -115,7 +115,7 @@ static visops_status describe(const vo_cublaslt *lt, const vo_lt_product *desc, 
     VO_TRY_CUBLASLT(lt, MatrixLayoutInit_internal, &p->output, sizeof p->output, output_type(desc),
                     out, rows, desc->output_pitch);
     VO_TRY_CUBLASLT(lt, MatrixLayoutInit_internal, &p->addend, sizeof p->addend, output_type(desc),
-                    out, rows, desc->output_pitch);
+                    out, rows, desc->addend_pitch ? desc->addend_pitch : desc->output_pitch);
     if (desc->batches == 1)
         return VISOPS_OK;
     VO_TRY(describe_batches(lt, (int32_t)desc->batches, desc->weight_step, &p->weight));
@@ -207,10 +207,10 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_device *dev
         return vo_decline("cuBLASLt can go wrong where its split does not divide the sum");
     if (cluster_may_go_wrong(device, values))
         return vo_decline("cuBLASLt can go wrong with such clusters under MPS");
-    if (desc->has_bias && desc->has_addend && lt->version < SOUND_EPILOGUE_VERSION)
+    if (desc->has_bias && desc->addend_pitch && lt->version < SOUND_EPILOGUE_VERSION)
         return vo_decline(
             "before 12.8.4, cuBLASLt cannot add both a bias and an addend to one row");
-    const bool adds = desc->has_bias || desc->has_addend;
+    const bool adds = desc->has_bias || desc->addend_pitch;
     if (values[SPLIT_K] > 1 && adds && desc->dtype != VISOPS_F32) {
         // No attribute tells of either.
         if (values[ALGORITHM] != HOPPER_ALGORITHM)
@@ -377,9 +377,9 @@ visops_status vo_lt_version(const vo_device *device, int32_t *version) {
 visops_status vo_lt_run(const vo_lt_state *s, const vo_lt_product *product,
                         const vo_lt_operands *operands, void *stream) {
     const bool adds_matrix = adds_bias_as_matrix(product);
-    const void *matrix = adds_matrix           ? operands->bias
-                         : product->has_addend ? operands->addend
-                                               : NULL;
+    const void *matrix = adds_matrix             ? operands->bias
+                         : product->addend_pitch ? operands->addend
+                                                 : NULL;
     const float alpha = ldexpf(1, product->exponent), beta = matrix ? 1 : 0;
     descriptors p;
     VO_TRY(describe(s->lt, product, s->tf32, &p));

@@ -13,7 +13,9 @@ typedef struct vo_lt_product {
     int64_t input_pitch, weight_pitch, output_pitch; // elements from row to row
     int64_t input_step, weight_step, output_step;    // and from batch to batch
     bool has_bias;
-    bool has_addend;  // which lies as the output does, and may be it
+    // 0 without an addend. That must not be the output, to which some algorithms would add their
+    // rounded sums.
+    int64_t addend_pitch;
     bool keeps_f32;   // as the output, whatever the dtype
     int32_t exponent; // of a power of two that multiplies the sums
 } vo_lt_product;

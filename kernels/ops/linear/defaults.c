@@ -40,8 +40,8 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
         VO_PREFER(order, "split");
     if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
-    // With a tile for most multiprocessors, wgmma hides the addend's load.
-    if (d->add && (double)d->rows * (double)d->out >= 64.0 * 128 * (double)device->identity.units)
+    // It needs no copy of an addend that is the output.
+    if (d->add)
         VO_PREFER(order, "wgmma");
     // Otherwise cuBLASLt has the fastest bare GEMM.
     if (!needs_passes(d) && has_aligned_rows(d))

@@ -57,13 +57,14 @@ struct Route {
     int64_t batch() const {
         const int64_t room = desc->rows * (desc->in + desc->out) + 4 * VO_MIB;
         const int64_t batches =
-            vo_max(vo_ceil_div(desc->rows * (staged_in() + staged_out()), room), 1);
+            vo_max(vo_ceil_div(desc->rows * (staged_in() + staged_out() + adds * out), room), 1);
         return vo_min(vo_round_up(vo_ceil_div(desc->rows, batches), kBatchStep),
                       vo_min(most_rows, desc->rows));
     }
 
     int64_t input_bytes() const { return layout.bytes(batch() * staged_in()); }
-    int64_t staged_bytes() const { return input_bytes() + layout.bytes(batch() * staged_out()); }
+    int64_t addend_offset() const { return input_bytes() + layout.bytes(batch() * staged_out()); }
+    int64_t staged_bytes() const { return addend_offset() + layout.bytes(batch() * adds * out); }
 
     // As if dense. An algorithm for that serves pitches too, which keep up to 16 bytes' alignment.
     vo_lt_product product(int64_t rows, bool packed) const {
@@ -77,7 +78,7 @@ struct Route {
                 .weight_pitch = packed || pads ? layout.weight_pitch() : in,
                 .output_pitch = out,
                 .has_bias = desc->bias && !keeps_f32,
-                .has_addend = adds,
+                .addend_pitch = adds * out,
                 .keeps_f32 = keeps_f32};
     }
 
@@ -140,19 +141,22 @@ visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {
     return state_of<State>(kernel).staging.pack(call, packed);
 }
 
-// One that repeats, or has a pitch of its own, is first copied to where the product goes.
-visops_status place_addend(const State &state, const vo_call *call, const vo_lt_product &product,
-                           int64_t first, vo_lt_operands &operands) {
+// The product takes a copy of one that repeats, is the output, or has a wider pitch.
+visops_status place_addend(const State &state, const vo_call *call, const Route &route,
+                           int64_t first, vo_lt_product &product, vo_lt_operands &operands) {
     const vo_repeated_rows addend = vo_call_rows(call, LINEAR_ADDEND);
-    if (addend.count >= first + product.rows && addend.pitch == product.output_pitch) {
-        operands.addend = static_cast<const char *>(addend.data) +
-                          first * addend.pitch * vo_dtypes[product.dtype].size;
+    if (addend.count >= first + product.rows && addend.data != call->data[LINEAR_OUTPUT] &&
+        addend.pitch <= product.output_pitch) {
+        product.addend_pitch = addend.pitch;
+        operands.addend =
+            static_cast<const char *>(addend.data) + first * addend.pitch * route.layout.size();
         return VISOPS_OK;
     }
-    operands.addend = operands.output;
+    char *copy = static_cast<char *>(call->workspace) + state.input_offset + route.addend_offset();
+    operands.addend = copy;
     return state.combine({{},
-                          operands.output,
-                          product.output_pitch,
+                          copy,
+                          product.addend_pitch,
                           first,
                           product.rows,
                           WideDivisor(product.out),
@@ -186,7 +190,7 @@ visops_status run_batch(const vo_kernel *kernel, const vo_call *call, const Rout
         workspace,
         state.input_offset};
     if (route.adds)
-        VO_TRY(place_addend(state, call, product, first, operands));
+        VO_TRY(place_addend(state, call, route, first, product, operands));
     VO_TRY(vo_lt_run(&state.lt, &product, &operands, call->stream));
     if (!route.finishes())
         return VISOPS_OK;
