@@ -369,7 +369,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     const Tile tile(job, columns, rows);
     const bool has_many_loads = tile.bytes() > 8 * VO_KIB / tile.taps_down;
     const bool is_large =
-        tile.bytes() > 32 * VO_KIB || (tile.count() < 4 * units && has_many_loads);
+        tile.bytes() > 36 * VO_KIB || (tile.count() < 4 * units && has_many_loads);
     proposal->config = {{is_large ? kMostThreads : 128, columns, rows}};
     return VISOPS_OK;
 }
