@@ -14,6 +14,7 @@ struct vo_fits {
     visops_preference preference;
     struct kept {
         vo_mutex lock; // only ever tried: a thread that finds it closed does without
+        int64_t sizes[VO_MAX_LIVE];
         vo_rung rung;
     } kept[KEPT];
 };
@@ -108,18 +109,19 @@ visops_status vo_fit(const visops_plan *plan, const int64_t *given, vo_rung *run
     for (int i = 0; i < plan->range.count; i++)
         hash = vo_mix(hash + (uint64_t)sizes[i]);
     struct kept *kept = &fits->kept[hash % KEPT];
-    const vo_problem problem = vo_problem_at(&plan->problem, &plan->range, sizes);
 
     const bool holds_lock = vo_try_lock(&kept->lock);
     visops_status status = VISOPS_OK;
-    if (holds_lock && kept->rung.problem.op && have_same_sizes(&kept->rung.problem, &problem)) {
+    if (holds_lock && kept->rung.problem.op && !memcmp(kept->sizes, sizes, sizeof sizes)) {
         *rung = kept->rung;
     } else {
-        rung->problem = problem;
+        rung->problem = vo_problem_at(&plan->problem, &plan->range, sizes);
         status = prepare(plan, &fits->preference, &(vo_limits){.weakest = &plan->guarantee}, sizes,
                          rung);
-        if (holds_lock && status == VISOPS_OK)
+        if (holds_lock && status == VISOPS_OK) {
+            memcpy(kept->sizes, sizes, sizeof sizes);
             kept->rung = *rung;
+        }
     }
     if (holds_lock)
         vo_unlock(&kept->lock);

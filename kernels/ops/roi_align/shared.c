@@ -3,6 +3,8 @@
 
 #include "core/dtype.h"
 
+#include <math.h>
+
 void vo_roi_describe(const void *untyped, visops_tensor *tensors) {
     const visops_roi_align_desc *d = untyped;
     tensors[ROI_INPUT] = visops_image(NULL, d->dtype, d->layout, d->n, d->c, d->h, d->w);
@@ -17,14 +19,29 @@ void vo_roi_classify(const void *untyped, visops_sku *sku) {
     sku->layout = desc->layout;
 }
 
+static int level_at(const visops_roi_align_fpn_desc *desc, uint64_t area_bits) {
+    return vo_fpn_level_for(desc,
+                            vo_load(roi_real_dtype(desc->dtype), &area_bits, 0)); // little-endian
+}
+
 // The formula rises with the area, and positive numbers rise with their bits. Kernels compare with
 // what this finds, and so need no logarithm, which each backend would round its own way.
 static double least_area(const visops_roi_align_fpn_desc *desc, int level) {
     const visops_dtype dtype = roi_real_dtype(desc->dtype);
     uint64_t low = 0, high = vo_dtypes[dtype].exponent_bits; // of infinity
+    // Unless a step overflows, it lies close to where the exact formula puts it.
+    const double side =
+        desc->canonical_size * exp2(level + round(-log2(desc->scale)) - desc->canonical_level);
+    uint64_t near[2] = {0, 0};
+    for (int i = 0; i < 2; i++)
+        vo_store(dtype, &near[i], 0, side * side * (i ? 1 + 1e-5 : 1 - 1e-5));
+    if (level_at(desc, near[0]) < level && level_at(desc, near[1]) >= level) {
+        low = near[0];
+        high = near[1];
+    }
     while (low < high) {
         const uint64_t middle = low + (high - low) / 2;
-        if (vo_fpn_level_for(desc, vo_load(dtype, &middle, 0)) < level) // little-endian
+        if (level_at(desc, middle) < level)
             low = middle + 1;
         else
             high = middle;
