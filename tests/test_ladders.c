@@ -55,7 +55,10 @@ static void calls_of_any_size_meet_the_guarantee(void **state) {
 static bool exceeds_any_memory(const vo_problem *problem) {
     visops_tensor tensors[VO_MAX_OPERANDS];
     problem->op->describe(&problem->desc, tensors);
-    return vo_problem_cost(problem, tensors).bytes > 1e12;
+    double bytes = 0;
+    for (int i = 0; i < vo_operand_count(problem->op); i++)
+        bytes += (double)vo_tensor_bytes(&tensors[i]);
+    return bytes > 1e12;
 }
 
 // Few sizes may need more than select has set aside, and those have a slower kernel, but have one.
