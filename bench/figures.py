@@ -192,7 +192,7 @@ def ladders_table(rows: Sequence[Row]) -> str:
         "First choice µs": lambda row: f"{row['first_choice_us']:.2f}",
         "Tuning s": lambda row: f"{row['tuning_seconds']:.0f}" if row["tuning_seconds"] else "",
     }
-    means = rows and f"\nThe geometric mean is {overall('untuned')} and {overall('tuned')}.\n"
+    means = rows and f"\n\nThe geometric mean is {overall('untuned')} and {overall('tuned')}."
     return _table(rows, columns, 1, "label") + (means or "")
 
 

@@ -45,12 +45,27 @@ def test_the_replay_finds_the_default_and_its_regret(tuner: Tuner) -> None:
     assert "count=300: the database lacks it" in replay(workload, "tuned.db").stderr
 
 
+def unfitted_regret(database: str) -> dict[str, float]:
+    done = replay(ROOT / "bench/shapes.txt", ROOT / "bench/results" / database)
+    assert not done.returncode, done.stderr.splitlines()[-1]
+    (unfitted,) = (row for row in json.loads(done.stdout) if row["label"] == "unfitted")
+    return unfitted
+
+
+# The bounds are today's figures, so that no change makes them worse.
 def test_the_cpus_defaults_keep_their_regret() -> None:
     if "avx2" not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip("the rules that were timed need AVX2")
-    done = replay(ROOT / "bench/shapes.txt", ROOT / "bench/results/avx2.db")
-    assert not done.returncode, done.stderr.splitlines()[-1]
-    (unfitted,) = (row for row in json.loads(done.stdout) if row["label"] == "unfitted")
+    unfitted = unfitted_regret("avx2.db")
     assert unfitted["replayed"] == unfitted["shapes"]
     assert unfitted["regret"] <= 1.045
-    assert unfitted["regret_worst"] <= 1.56  # today's, so that no change makes it worse
+    assert unfitted["regret_worst"] <= 1.56
+
+
+def test_the_gpus_defaults_keep_their_regret(tuner: Tuner) -> None:
+    if "built without CUDA" in tuner.run("devices").stderr:
+        pytest.skip("the rules that were timed are in the CUDA code")
+    unfitted = unfitted_regret("h100.db")
+    assert unfitted["replayed"] >= 130
+    assert unfitted["regret"] <= 1.025
+    assert unfitted["regret_worst"] <= 1.4
