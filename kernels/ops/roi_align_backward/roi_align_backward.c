@@ -55,11 +55,12 @@ int64_t vo_roi_backward_budget(const visops_roi_align_desc *d) {
 
 // The partial sums of `cells` are largest on maps of a middling size.
 static vo_headroom headroom(const vo_problem *largest, const vo_device *device) {
-    enum { WARPS_IN_UNIT = 24, SUMS_OF_A_WARP = 32 * 8 * 8 };
+    enum { SUMS_OF_A_WARP = 32 * 8 * 8 };
     const visops_roi_align_desc *d = roi_desc_of(largest);
     if (device->identity.kind == VISOPS_DEVICE_CPU)
         return (vo_headroom){0, 0};
-    const int64_t sums = (int64_t)device->identity.units * WARPS_IN_UNIT * SUMS_OF_A_WARP;
+    const int64_t sums =
+        (int64_t)device->identity.units * ROI_BACKWARD_SPLIT_WARPS * SUMS_OF_A_WARP;
     return (vo_headroom){vo_min(sums * (d->dtype == VISOPS_F64 ? 8 : 4), vo_roi_backward_budget(d)),
                          0};
 }

@@ -16,6 +16,9 @@ typedef struct roi_gradients {
     void *grad_input;
 } roi_gradients;
 
+// For each multiprocessor, the most warps whose partial sums a default of `cells` keeps.
+enum { ROI_BACKWARD_SPLIT_WARPS = 24 };
+
 VO_BEGIN_C
 extern const vo_operator vo_roi_align_backward;
 

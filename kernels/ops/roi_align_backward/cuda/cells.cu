@@ -163,11 +163,15 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     // More splits while the GPU has room for them, and each has enough to do.
     const int64_t overlaps =
         desc->rois * kCellsUnderBox / vo_max(cells, kCellsUnderBox) * (has_many_bins ? 4 : 1);
+    const auto has_room_for = [&](int splits) {
+        const GatherArguments a = divide_work(problem, config_for(splits));
+        return warps * splits <= units * kWarpsInUnit &&
+               a.tile_count() * kWarps * splits <= units * ROI_BACKWARD_SPLIT_WARPS &&
+               workspace_bytes(a, desc->dtype) <= vo_roi_backward_budget(desc);
+    };
     proposal->config = config_for(1);
-    for (int splits = 2; splits <= kMostSplits && overlaps >= splits * kLeastOverlaps &&
-                         warps * splits <= units * kWarpsInUnit &&
-                         workspace_bytes(divide_work(problem, config_for(splits)), desc->dtype) <=
-                             vo_roi_backward_budget(desc);
+    for (int splits = 2;
+         splits <= kMostSplits && overlaps >= splits * kLeastOverlaps && has_room_for(splits);
          splits *= 2)
         proposal->config = config_for(splits);
     return VISOPS_OK;
