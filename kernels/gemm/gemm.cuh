@@ -13,11 +13,11 @@
 #include "kernels/epilogue.h"
 #include "kernels/gemm/scheduler.cuh"
 
-// The tile's M and N, and the cluster's shape: none; two tiles along M, along N, or both; or two or
-// four blocks that split K.
+// The tile's M and N, and the cluster's shape: none; two tiles along M, along N, or both; two or
+// four blocks that split K; or none, in the schedule for a single wave.
 // clang-format off
 #define VO_WGMMA_WIDTHS 64, 128, 160, 192, 208, 256
-#define VO_COOPERATIVE_KNOBS {{"rows", 2, {64, 128}}, {"columns", 6, {VO_WGMMA_WIDTHS}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
+#define VO_COOPERATIVE_KNOBS {{"rows", 2, {64, 128}}, {"columns", 6, {VO_WGMMA_WIDTHS}}, {"cluster", 7, {0, 1, 2, 3, 4, 5, 6}}}
 #define VO_SPLIT_KNOBS {{"rows", 2, {64, 128}}, {"columns", 2, {64, 128}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
 #define VO_PING_PONG_KNOBS {{"cluster", 3, {0, 1, 2}}}
 #define VO_MMA_KNOBS {{"rows", 2, {64, 128}}, {"columns", 3, {64, 128, 256}}}
@@ -68,6 +68,8 @@ struct Tiling {
     int m, n;
     ClusterShape cluster;
     bool is_ping_pong;
+    // Neighbouring blocks then share their B, and fetch the activation's code while they wait.
+    bool expects_one_wave;
 
     // Whether f32 is in PairedTf32. Where blocks split K, there are too few tiles to keep the
     // tensor cores busy, so the third product of SplitTf32 costs little.
@@ -78,6 +80,7 @@ struct Tiling {
 struct StageLayout {
     int count, bytes; // of a pipeline's stages
     int lead;         // k-blocks by which the first of two cooperative warpgroups ends ahead
+    bool rehearses;   // whether those run their epilogue once while the first stages fill
 };
 
 } // namespace gemm

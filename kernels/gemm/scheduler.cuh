@@ -24,8 +24,8 @@ struct ClusterShape {
     __device__ int own_k() const { return blockIdx.x & (k - 1); }
 };
 
-// The clusters walk down one band of columns after another, so that its weights stay in L2. K is
-// cut into k-blocks, each one swizzled row long.
+// The clusters walk down one band of columns after another, so that its weights stay in L2; with
+// `walks_down`, it is one tile wide. K is cut into k-blocks, each one swizzled row long.
 struct Scheduler {
     int tile_m, tile_n;
     ClusterShape cluster;
@@ -36,13 +36,13 @@ struct Scheduler {
 
     Scheduler() = default;
     Scheduler(int64_t m, int64_t n, int64_t k_bytes, int rows, int columns, ClusterShape shape = {},
-              int block_pipelines = 1)
+              int block_pipelines = 1, bool walks_down = false)
         : tile_m(rows), tile_n(columns), cluster(shape), pipelines(block_pipelines),
           k_blocks(int(vo_ceil_div(k_bytes, kSwizzleBytes))) {
         constexpr int kBandColumns = 4096;
         const int height = int(vo_ceil_div(m, cluster.m * tile_m));
         const int width = int(vo_ceil_div(n, cluster.n * tile_n));
-        const int band = int(vo_ceil_div(width, vo_ceil_div(n, kBandColumns)));
+        const int band = walks_down ? 1 : int(vo_ceil_div(width, vo_ceil_div(n, kBandColumns)));
         band_width = ExactDivisor<int>(band);
         last_band_width = ExactDivisor<int>(width % band ? width % band : band);
         band_size = ExactDivisor<int>(band * height);

@@ -56,6 +56,8 @@ class Epilogue {
 
   public:
     static constexpr int kColumns = kN, kFetchedColumns = kBoxColumns;
+    static constexpr bool kCanRehearse =
+        kN <= 2 * kBoxColumns; // wider tiles stagger their epilogues
 
     __device__ Epilogue(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
 
@@ -97,10 +99,12 @@ class Epilogue {
     //
     // Unrolled, the boxes' code would overflow the instruction cache. As registers cannot be
     // indexed, the loop shifts the accumulator.
-    __device__ __forceinline__ void finish(Accumulator<kN> &d, int row, int column,
-                                           uint32_t buffer) {
+    //
+    // A rehearsal needs a tensor map, as it takes one whole box below the output, which TMA drops.
+    __device__ __forceinline__ void finish(Accumulator<kN> &d, int row, int column, uint32_t buffer,
+                                           bool is_rehearsal = false) {
         constexpr int kBoxValues = kBoxColumns / 2, kRest = kN % kBoxColumns;
-        Place at = place_of(row, column);
+        Place at = is_rehearsal ? Place{p_.m, 0, kBoxColumns} : place_of(row, column);
 #pragma unroll 1
         for (int box = 0; box < kN / kBoxColumns && at.column < at.end;
              box++, at.column += kBoxColumns) {

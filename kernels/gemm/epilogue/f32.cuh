@@ -25,6 +25,7 @@ template <typename Weights, int kN, bool kMayCombine>
 class F32Epilogue {
   public:
     static constexpr int kColumns = kN, kFetchedColumns = 0;
+    static constexpr bool kCanRehearse = false;
 
     __device__ F32Epilogue(const Problem &p, Limits<float> limits) : p_(p), limits_(limits) {}
 
@@ -57,8 +58,8 @@ class F32Epilogue {
         }
     }
 
-    __device__ __forceinline__ void finish(Accumulator<kN> &sums, int row, int column,
-                                           uint32_t) const {
+    __device__ __forceinline__ void finish(Accumulator<kN> &sums, int row, int column, uint32_t,
+                                           bool = false) const {
         const bool combines = kMayCombine && p_.combines;
         // Most problems pass each of the two outer conditions in one jump.
         const vo_epilogue &e = p_.epilogue;

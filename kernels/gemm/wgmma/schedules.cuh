@@ -35,22 +35,31 @@ struct Cooperative {
         };
         epilogue.prefetch(column_of(tile), first == 0);
         const Mainloop mainloop(p, warp, limits.input);
-        for (int number = blockIdx.y; number < s.count;) {
+        // The instruction cache starts cold, and only running code fills it.
+        bool is_rehearsal = Epilogue::kCanRehearse && kept(stages.rehearses);
+#pragma unroll 1
+        for (int number = blockIdx.y; number < s.count; is_rehearsal = false) {
             const int row = tile.row + warp * kWarpRows, column = column_of(tile);
             const bool finishes = split == owner_of_rows(s, warp);
-            epilogue.fetch(row, column, finishes);
+            epilogue.fetch(row, column, finishes && !is_rehearsal);
             typename Mainloop::Result d;
-            epilogue.begin(d[0]);
-            // Once the pipeline has started, so that its first loads do not queue behind these.
-            if (Epilogue::kColumns > Epilogue::kFetchedColumns && epilogue.adds() && finishes) {
-                consumer.peek();
-                epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+            bool has_result = true;
+            if (is_rehearsal) {
+                d[0] = {};
+            } else {
+                epilogue.begin(d[0]);
+                // Once the pipeline has started, so that its first loads do not queue behind these.
+                if (Epilogue::kColumns > Epilogue::kFetchedColumns && epilogue.adds() && finishes) {
+                    consumer.peek();
+                    epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+                }
+                mainloop(d, consumer, first, end, handover);
+                tile = s.at(number += gridDim.y);
+                epilogue.prefetch(column_of(tile), number < s.count);
+                has_result = s.splits() == 1 || reduce_split_k(d[0], s, split, warp);
             }
-            mainloop(d, consumer, first, end, handover);
-            tile = s.at(number += gridDim.y);
-            epilogue.prefetch(column_of(tile), number < s.count);
-            if (s.splits() == 1 || reduce_split_k(d[0], s, split, warp))
-                epilogue.finish(d[0], row, column, buffer);
+            if (has_result)
+                epilogue.finish(d[0], row, column, buffer, is_rehearsal);
         }
     }
 };

@@ -6,11 +6,14 @@ namespace {
 
 using namespace gemm;
 
-constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1},
-                                      {2, 2, 1}, {1, 1, 2}, {1, 1, 4}};
+constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1},
+                                      {1, 1, 2}, {1, 1, 4}, {1, 1, 1}};
+constexpr int kOneWave = 6; // of those
 
 Tiling cooperative_tiling(const vo_config &config) {
-    return {config.values[TILE_M], config.values[TILE_N], kClusters[config.values[CLUSTER]]};
+    const int cluster = config.values[CLUSTER];
+    return {config.values[TILE_M], config.values[TILE_N], kClusters[cluster], false,
+            cluster == kOneWave};
 }
 
 // Fitted to timings of an H100 and an H200. It only has to rank the tilings.
@@ -24,9 +27,11 @@ double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device 
     // A row of A that starts within a cache line takes two.
     const int lines = shape.k_bytes() % kSwizzleBytes ? 2 : 1;
     const int fetched = (lines * s.tile_m / c.n + s.tile_n / c.m) * kSwizzleBytes;
+    // Clusters that split K lose their gain where they take both multiprocessors of each pair.
+    const double crowding = c.k > 1 && 2 * int64_t(s.count) * c.k > device->identity.units ? 2 : 1;
     const double k_block =
         fmax(products * outputs * kSwizzleBytes / 2 / kFmasPerCycle + kBlockCycles,
-             fmax(fetched / kL2BytesPerCycle, stage_bytes(s) / kFillBytesPerCycle));
+             crowding * fmax(fetched / kL2BytesPerCycle, stage_bytes(s) / kFillBytesPerCycle));
     double tile = double(vo_ceil_div(s.k_blocks, c.k)) * k_block + outputs / 16;
     // Lanes store the last box. These tiles also measure much faster where they multicast B.
     if (t.n % 64)
@@ -43,6 +48,13 @@ double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device 
     return waves * tile * (1 - saved) + (c.multicast() > 1) * kBarrierCycles;
 }
 
+// It measures faster where tiles of 64 rows share wide weights, and keep L2 busy.
+bool suits_one_wave(const Tiling &t, const GemmShape &shape, const vo_device *device) {
+    const int tiles = scheduler_of(t, shape).count, units = device->identity.units;
+    return shape.dtype != VISOPS_F32 && t.cluster.blocks() == 1 && t.m == 64 && shape.m < shape.n &&
+           3 * int64_t(tiles) > units && tiles <= units && shape.m > t.m;
+}
+
 } // namespace
 
 visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *device,
@@ -53,7 +65,7 @@ visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *
     double least = INFINITY;
     for (int m = 0; m < knobs[TILE_M].count; m++)
         for (int n = 0; n < knobs[TILE_N].count; n++)
-            for (int cluster = 0; cluster < knobs[CLUSTER].count; cluster++) {
+            for (int cluster = 0; cluster < kOneWave; cluster++) {
                 const vo_config tried = {
                     {knobs[TILE_M].values[m], knobs[TILE_N].values[n], cluster}};
                 const Tiling t = cooperative_tiling(tried);
@@ -64,6 +76,8 @@ visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *
                     config = tried;
                 }
             }
+    if (suits_one_wave(cooperative_tiling(config), shape, device))
+        config.values[CLUSTER] = kOneWave;
     return VISOPS_OK;
 }
 

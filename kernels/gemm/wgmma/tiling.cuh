@@ -19,7 +19,8 @@ inline Scheduler scheduler_of(const Tiling &t, const GemmShape &shape) {
             t.m,
             t.n * (shape.dtype == VISOPS_F32 ? 2 : 1),
             t.cluster,
-            128 / t.m};
+            128 / t.m,
+            t.expects_one_wave};
 }
 
 inline int stage_bytes(const Scheduler &s) {
