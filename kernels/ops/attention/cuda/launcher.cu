@@ -144,4 +144,10 @@ visops_status Launcher::join(const Work &work, void *stream) const {
     return join_(dim3(unsigned(vo_ceil_div(rows_of(work.call.shape), kJoinWarps))), stream, work);
 }
 
+visops_status run_unsplit(const vo_kernel *kernel, const vo_call *call) {
+    const UnsplitState &state = state_of<UnsplitState>(kernel);
+    const Work work = state.launcher.work_of(kernel, call);
+    return state.launch(work.tasks.count(), call->stream, work);
+}
+
 } // namespace vo::attention

@@ -29,4 +29,12 @@ class Launcher {
     Launch<Work> join_;
 };
 
+// For a variant that launches a block for each task, and splits no keys.
+struct UnsplitState {
+    Launch<Work> launch;
+    Launcher launcher;
+};
+
+visops_status run_unsplit(const vo_kernel *kernel, const vo_call *call);
+
 } // namespace vo::attention

@@ -72,11 +72,6 @@ __global__ void __launch_bounds__(kWarps *kWarp) stream(const __grid_constant__ 
                        });
 }
 
-struct State {
-    Launch<Work> launch;
-    Launcher launcher;
-};
-
 visops_status accept_few_keys(const vo_problem *problem) {
     const attention_shape s = vo_attention_shape(problem);
     if (s.dtype == VISOPS_F32 || s.is_windowed || s.segments || s.has_bias)
@@ -120,19 +115,13 @@ visops_status prepare(vo_kernel *kernel) {
         using T = decltype(zero);
         return width == 16 ? stream<T, 16> : width == 32 ? stream<T, 32> : stream<T, kMostWidth>;
     };
-    State &state = state_of<State>(kernel);
+    UnsplitState &state = state_of<UnsplitState>(kernel);
     VO_TRY(state.launcher.prepare(kernel, cut));
     VO_TRY(state.launch.load(kernel->device,
                              s.dtype == VISOPS_F16 ? function_in(__half())
                                                    : function_in(__nv_bfloat16()),
                              kWarps * kWarp, shared_bytes_of(s, cut)));
     return state.launch.accept_code_from(80);
-}
-
-visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const State &state = state_of<State>(kernel);
-    const Work work = state.launcher.work_of(kernel, call);
-    return state.launch(work.tasks.count(), call->stream, work);
 }
 
 } // namespace
@@ -146,5 +135,5 @@ extern "C" const vo_variant vo_attention_stream_cuda = {
     .knobs = {{"queries", 3, {32, 64, 128}}},
     .propose = vo::attention::propose,
     .prepare = vo::attention::prepare,
-    .run = vo::attention::run,
+    .run = vo::attention::run_unsplit,
 };

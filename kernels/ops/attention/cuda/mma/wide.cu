@@ -72,11 +72,6 @@ __global__ void __launch_bounds__(kWarps *kWarp) wide(const __grid_constant__ Wo
         store_results(work.call, task, row, 0, column, attention.softmax, attention.sums);
 }
 
-struct State {
-    Launch<Work> launch;
-    Launcher launcher;
-};
-
 visops_status prepare(vo_kernel *kernel) {
     VO_TRY(accept(kernel->problem, 512));
     const attention_shape s = vo_attention_shape(kernel->problem);
@@ -86,18 +81,12 @@ visops_status prepare(vo_kernel *kernel) {
     const auto function_in = [=](auto math) {
         return width == 256 ? wide<decltype(math), 256> : wide<decltype(math), 512>;
     };
-    State &state = state_of<State>(kernel);
+    UnsplitState &state = state_of<UnsplitState>(kernel);
     VO_TRY(state.launcher.prepare(kernel, {kQueries, 1, 1, kKeys}));
     VO_TRY(state.launch.load(kernel->device, with_full_math(s.dtype, function_in), kWarps * kWarp,
                              2 * kStageRows *
                                  Rows::pitch_for(width * int(visops_dtype_size(s.dtype)))));
     return state.launch.accept_code_from(80);
-}
-
-visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const State &state = state_of<State>(kernel);
-    const Work work = state.launcher.work_of(kernel, call);
-    return state.launch(work.tasks.count(), call->stream, work);
 }
 
 } // namespace
@@ -109,5 +98,5 @@ extern "C" const vo_variant vo_attention_wide_cuda = {
     .backend = VISOPS_BACKEND_CUDA,
     .least_capability = 80,
     .prepare = vo::attention::prepare,
-    .run = vo::attention::run,
+    .run = vo::attention::run_unsplit,
 };

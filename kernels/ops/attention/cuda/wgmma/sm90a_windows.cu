@@ -275,28 +275,17 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     return VISOPS_OK;
 }
 
-struct State {
-    Launch<Work> launch;
-    Launcher launcher;
-};
-
 visops_status prepare(vo_kernel *kernel) {
     const Instance *i;
     VO_TRY(find_instance(kernel->problem, i));
     if (vo_attention_shape(kernel->problem).segments &&
         kernel->config.values[QUERIES] > kWarpgroupRows)
         return vo_decline("in segments, a block takes 64 queries");
-    State &state = state_of<State>(kernel);
+    UnsplitState &state = state_of<UnsplitState>(kernel);
     VO_TRY(state.launcher.prepare(kernel, cut_of(*i, kernel->config.values[QUERIES])));
     return state.launch.load(
         kernel->device, kernel->problem->desc.common.dtype == VISOPS_F16 ? i->in_f16 : i->in_bf16,
         kWarpgroup, i->shared_bytes);
-}
-
-visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const State &state = state_of<State>(kernel);
-    const Work work = state.launcher.work_of(kernel, call);
-    return state.launch(work.tasks.count(), call->stream, work);
 }
 
 } // namespace
@@ -310,5 +299,5 @@ extern "C" const vo_variant vo_attention_windows_cuda = {
     .knobs = {{"queries", 3, {64, 128, 256}}},
     .propose = vo::attention::propose,
     .prepare = vo::attention::prepare,
-    .run = vo::attention::run,
+    .run = vo::attention::run_unsplit,
 };
