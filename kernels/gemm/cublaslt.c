@@ -210,6 +210,8 @@ static visops_status build_algorithm(const vo_cublaslt *lt, const vo_device *dev
     if (desc->has_bias && desc->addend_pitch && lt->version < SOUND_EPILOGUE_VERSION)
         return vo_decline(
             "before 12.8.4, cuBLASLt cannot add both a bias and an addend to one row");
+    if (desc->addend_pitch && desc->dtype != VISOPS_F32 && values[ALGORITHM] != HOPPER_ALGORITHM)
+        return vo_decline("it may round its sums before it adds the addend");
     const bool adds = desc->has_bias || desc->addend_pitch;
     if (values[SPLIT_K] > 1 && adds && desc->dtype != VISOPS_F32) {
         // No attribute tells of either.

@@ -25,6 +25,7 @@ static void linear_in_every_dtype(void **state) {
         "rows=70 in=128 out=96 bias=1 math=tf32 deterministic=0",
         "rows=270 in=520 out=392 bias=1 add=after gain=1",
         "rows=130 in=301 out=136 bias=1 add=after",
+        "rows=130 in=264 out=136 bias=1 add=after",
         "rows=130 in=264 out=136 bias=1 act=gelu add=before",
         "rows=130 in=264 out=328 clip=1 act=quick_gelu add=after",
         "rows=37 in=301 out=135 bias=1 clip=1 act=sigmoid add=before",

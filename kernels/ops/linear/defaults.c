@@ -9,9 +9,9 @@ static bool has_aligned_rows(const visops_linear_desc *d) {
     return d->align >= 16 && d->in * size % 16 == 0 && d->out * size % 16 == 0;
 }
 
-// Around cuBLASLt, each of these adds a pass over memory.
+// Around cuBLASLt, each of these adds a pass over memory; a lone addend does if it is the output.
 static bool needs_passes(const visops_linear_desc *d) {
-    return d->clip || d->act != VISOPS_ACT_NONE || (linear_combines(d) && !linear_only_adds(d));
+    return d->clip || d->act != VISOPS_ACT_NONE || linear_combines(d);
 }
 
 // With few rows, cuBLASLt is done before a weight that comes unpacked has been split, unless that
@@ -40,9 +40,6 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
         VO_PREFER(order, "split");
     if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
-    // It needs no copy of an addend that is the output.
-    if (d->add)
-        VO_PREFER(order, "wgmma");
     // Otherwise cuBLASLt has the fastest bare GEMM.
     if (!needs_passes(d) && has_aligned_rows(d))
         VO_PREFER(order, "cublaslt");

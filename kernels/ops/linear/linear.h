@@ -51,8 +51,3 @@ static inline int64_t linear_sums(const visops_linear_desc *desc) {
 static inline bool linear_combines(const visops_linear_desc *desc) {
     return desc->gate || desc->add || desc->gain;
 }
-
-// Whether an addend is its only step but the bias.
-static inline bool linear_only_adds(const visops_linear_desc *desc) {
-    return desc->add && !desc->gain && !desc->gate && !desc->clip && desc->act == VISOPS_ACT_NONE;
-}

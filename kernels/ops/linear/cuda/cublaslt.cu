@@ -1,6 +1,6 @@
-// The linear layer on cuBLASLt, which adds the bias and a lone addend, between a pass that clips
-// the input and one that takes the epilogue's other steps. In `padded`, these passes also give
-// cuBLASLt rows of whole packs of 16 bytes, without which it has only slow kernels.
+// The linear layer on cuBLASLt, which adds the bias and on Hopper a lone addend, between a pass
+// that clips the input and one that takes the epilogue's other steps. In `padded`, these passes
+// also give cuBLASLt rows of whole packs of 16 bytes, without which it has only slow kernels.
 #include "kernels/gemm/cublaslt.h"
 #include "kernels/ops/linear/cuda/finish.cuh"
 #include "kernels/ops/linear/cuda/staging.cuh"
@@ -24,7 +24,8 @@ struct Route {
 
     // cuBLASLt refuses some operands that span 2 GiB, and a plan cannot ask about a call's pitches.
     // So with gaps, a batch stays within that, and goes through the workspace if no whole one does.
-    Route(const vo_problem *problem, bool padded, int64_t pitch) : Route(problem, padded) {
+    Route(const vo_problem *problem, const vo_device *device, bool padded, int64_t pitch)
+        : Route(problem, device, padded) {
         const int64_t rows = INT32_MAX / (pitch * layout.size());
         if (rows >= desc->rows)
             return;
@@ -33,17 +34,24 @@ struct Route {
         stages_output |= rows < kBatchStep;
     }
 
-    Route(const vo_problem *problem, bool padded)
+    Route(const vo_problem *problem, const vo_device *device, bool padded)
         : desc(linear_desc_of(problem)), layout{desc}, pads(padded),
           in(pads ? layout.padded(desc->in) : desc->in),
           out(pads ? layout.padded(linear_sums(desc)) : linear_sums(desc)),
-          adds(linear_only_adds(desc) && !(pads && layout.is_ragged(desc->out))),
+          adds(only_adds() && device->compute_capability == 90),
           combines(linear_combines(desc) && !adds),
           keeps_f32(desc->dtype != VISOPS_F32 &&
                     (combines || (desc->act != VISOPS_ACT_NONE && desc->act != VISOPS_ACT_RELU))),
           stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
           stages_output(keeps_f32 || combines || (pads && layout.is_ragged(desc->out))),
           most_rows(desc->rows) {}
+
+    // With rows that suit Hopper's algorithm, the only one that is known to round such a sum once.
+    bool only_adds() const {
+        return desc->add && !desc->gain && !desc->gate && !desc->clip &&
+               desc->act == VISOPS_ACT_NONE && !layout.is_ragged(desc->out) &&
+               (pads || !layout.is_ragged(desc->in));
+    }
 
     bool is_ragged() const {
         return layout.is_ragged(desc->in) || layout.is_ragged(linear_sums(desc));
@@ -101,7 +109,7 @@ struct State {
 template <bool kPads>
 visops_status propose(const vo_problem *problem, const vo_device *device,
                       const visops_preference *preference, vo_proposal *proposal) {
-    const Route route(problem, kPads);
+    const Route route(problem, device, kPads);
     vo_lt_uses uses;
     VO_TRY(route.list(uses));
     return vo_lt_propose(&uses, device, preference, &proposal->config);
@@ -111,14 +119,14 @@ template <bool kPads>
 int search(const vo_problem *problem, const vo_device *device, const visops_preference *preference,
            vo_config *configs, int capacity) {
     vo_lt_uses uses;
-    return Route(problem, kPads).list(uses) == VISOPS_OK
+    return Route(problem, device, kPads).list(uses) == VISOPS_OK
                ? vo_lt_search(uses.products, device, preference, configs, capacity)
                : 0;
 }
 
 template <bool kPads>
 visops_status prepare(vo_kernel *kernel) {
-    const Route route(kernel->problem, kPads);
+    const Route route(kernel->problem, kernel->device, kPads);
     State &state = state_of<State>(kernel);
     vo_lt_uses uses;
     VO_TRY(route.list(uses));
@@ -126,7 +134,7 @@ visops_status prepare(vo_kernel *kernel) {
     kernel->guarantee.error_bound =
         vo_linear_error_bound(route.desc, kernel->guarantee.error_bound);
     state.input_offset = vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT);
-    const Route farthest(kernel->problem, kPads, INT32_MAX);
+    const Route farthest(kernel->problem, kernel->device, kPads, INT32_MAX);
     kernel->workspace_bytes =
         state.input_offset +
         vo_max(route.staged_bytes(), route.desc->pitched ? farthest.staged_bytes() : 0);
@@ -222,9 +230,10 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const visops_linear_desc *d = linear_desc_of(kernel->problem);
     const int64_t input_pitch = vo_pitch(call, LINEAR_INPUT),
                   output_pitch = vo_pitch(call, LINEAR_OUTPUT);
-    const Route route = input_pitch == d->in && output_pitch == d->out
-                            ? Route(kernel->problem, kPads)
-                            : Route(kernel->problem, kPads, vo_max(input_pitch, output_pitch));
+    const Route route =
+        input_pitch == d->in && output_pitch == d->out
+            ? Route(kernel->problem, kernel->device, kPads)
+            : Route(kernel->problem, kernel->device, kPads, vo_max(input_pitch, output_pitch));
     const int64_t rows = static_cast<const visops_linear_desc *>(call->desc)->rows,
                   batch = route.batch();
     Weights weights;
