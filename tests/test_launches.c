@@ -128,11 +128,18 @@ static const visops_plan *next_plan(const problem *p, const vo_variant *variant,
     return may_repeat ? repeated : NULL;
 }
 
+static bool is_left_out(const vo_variant *variant) {
+    const char *names = getenv("VISOPS_TESTS_WITHOUT");
+    return names && strstr(format(" %s ", names), format(" %s ", variant->name));
+}
+
 // In the first round every problem runs, as other dtypes and layouts have other code.
 static bool launch_round(const problem *problems, int count, bool is_first, vo_random *random) {
     bool launched = false;
     for (const problem *p = problems; p < problems + count; p++) {
         for (const vo_variant *const *v = p->fixture.problem.op->variants; *v; v++) {
+            if (is_left_out(*v))
+                continue;
             const visops_plan *plan = next_plan(p, *v, draw(random, 0, 1 << 20), is_first);
             if (plan)
                 launch(&p->fixture, plan, visops_plan_packed_size(plan) && draw(random, 0, 1));
@@ -172,7 +179,8 @@ static void every_variant_runs(void **state) {
         release_all(problems[count].plans);
     }
     for (const vo_variant *const *variant = op->variants; *variant; variant++)
-        if (vo_variant_serves(*variant, &test_context->device) && !count_exercised(*variant))
+        if (vo_variant_serves(*variant, &test_context->device) && !is_left_out(*variant) &&
+            !count_exercised(*variant))
             fail_msg("no specimen of %s reaches %s", op->name, (*variant)->name);
 }
 
