@@ -7,6 +7,7 @@
 // products.
 #pragma once
 
+#include "kernels/cuda/kept.cuh"
 #include "kernels/cuda/ptx/warps.cuh"
 #include "kernels/ops/attention/cuda/wgmma/rings.cuh"
 
@@ -53,6 +54,7 @@ class Consumer {
         Accumulator<kColumns> sums = {};
 
         queries_ = next_in(rings_.queries);
+        own_queries_ = kept(queries_.address + (row_ & -kWarpgroupRows) * kSwizzleBytes);
         if constexpr (Shape::kIsRelative)
             take_tables(task);
         begin(scores, last);
@@ -104,8 +106,7 @@ class Consumer {
 
     __device__ __forceinline__ Tile start_scores(Accumulator<kKeys> &scores, Tile keys,
                                                  bool accumulates = Shape::kIsRelative) const {
-        const auto a =
-            MatrixDescriptor::swizzled(queries_.address + (row_ & -kWarpgroupRows) * kSwizzleBytes);
+        const auto a = MatrixDescriptor::swizzled(own_queries_);
         const auto b = MatrixDescriptor::swizzled(keys.address);
         const int query_box_bytes = a_.work.tasks.cut().queries * kSwizzleBytes;
         fence_registers(scores.values);
@@ -192,6 +193,7 @@ class Consumer {
     Turns turns_;
     int row_, column_; // the warp's first, within a task
     Tile queries_;
+    uint32_t own_queries_; // the warpgroup's rows of them
     AxisBias bias_;
     RowPair across_[kAcross];
 };

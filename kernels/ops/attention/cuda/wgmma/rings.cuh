@@ -7,6 +7,7 @@
 // The last tile comes first, so that the loop over the others masks nothing.
 #pragma once
 
+#include "kernels/cuda/kept.cuh"
 #include "kernels/cuda/pipeline.cuh"
 #include "kernels/cuda/ptx/tma.cuh"
 #include "kernels/cuda/ptx/wgmma.cuh"
@@ -57,14 +58,16 @@ template <typename Shape>
 struct Rings {
     Ring queries, tiles;
 
+    // For a whole warp.
     __device__ explicit Rings(const WgmmaArguments &a) {
         extern __shared__ __align__(1024) uint4 tile_memory[];
         __shared__ Pipeline::Barriers barriers[kMostQueryStages + kMostStages];
         const int query_bytes = tile_bytes(Shape::kWidth, a.work.tasks.cut().queries);
-        queries = {
-            {shared_address(barriers), shared_address(tile_memory), a.query_stages, query_bytes}};
-        tiles = {{shared_address(barriers + kMostQueryStages), queries.address({a.query_stages}),
-                  a.stages, tile_bytes(Shape::kWidth, Shape::kKeys)}};
+        const uint32_t first = kept(shared_address(barriers)), memory = shared_address(tile_memory);
+        queries = {{first, memory, a.query_stages, query_bytes}};
+        tiles = {{first + kMostQueryStages * uint32_t(sizeof *barriers),
+                  kept(queries.address({a.query_stages})), a.stages,
+                  tile_bytes(Shape::kWidth, Shape::kKeys)}};
     }
 
     // For one warp, before a barrier of the block. The barriers of both rings are adjacent.
