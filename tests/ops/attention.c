@@ -464,15 +464,14 @@ static int count_unreachable(const vo_variant *variant, int configurations) {
 static int count_unreachable_in_windows(const vo_variant *variant, int configurations) {
     if (strcmp(variant->name, "mma") == 0)
         return configurations - configurations / 6;
-    if (strcmp(variant->name, "wgmma") == 0)
-        return configurations - 2;
-    return strcmp(variant->name, "stream") == 0 ? configurations : 0;
+    return strcmp(variant->name, "wgmma") == 0 ? configurations - 2 : 0;
 }
 
 const test_record attention_record = {
     .specimens = {"attention dtype=f32 batch=2 queries=5 keys=7 heads=2 width=8 bias=1",
                   "attention dtype=bf16 batch=2 queries=110 keys=37 heads=3 width=12",
-                  "attention dtype=f16 queries=20 keys=120 heads=2 width=8"},
+                  "attention dtype=f16 queries=20 keys=120 heads=2 width=8",
+                  "attention dtype=f32 queries=5 keys=18 heads=1 width=136"},
     .draw_numbers = draw_attention,
     .random_lines = 30,
     .mutants = {{"attention queries=197 heads=3 width=64 bias=1",
@@ -506,7 +505,8 @@ const test_record window_attention_record = {
         {"window_attention dtype=f32 n=2 h=3 w=5 heads=2 width=8 window=2x3 edge=fill relative=1",
          "window_attention dtype=f16 n=1 h=9 w=11 heads=2 width=12 window=8",
          "window_attention dtype=bf16 n=1 h=3 w=5 heads=1 width=8 relative=1",
-         "window_attention dtype=f16 n=1 h=2 w=17 heads=1 width=8 relative=1"},
+         "window_attention dtype=f16 n=1 h=2 w=17 heads=1 width=8 relative=1",
+         "window_attention dtype=bf16 n=1 h=2 w=3 heads=1 width=136 window=2"},
     .draw_numbers = draw_window_attention,
     .random_lines = 30,
     .mutants =

@@ -109,6 +109,19 @@ static double flops(const void *untyped) {
            (double)d->keys / (double)vo_max(d->segments, 1);
 }
 
+static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_attention_wgmma_cuda,
+    &vo_attention_windows_cuda,
+    &vo_attention_mma_cuda,
+    &vo_attention_wide_cuda,
+    &vo_attention_stream_cuda,
+    &vo_attention_direct_cuda,
+#endif
+    VO_CPU_VARIANT(vo_attention_panels),
+    NULL,
+};
+
 const vo_operator vo_attention = {
     .name = "attention",
     .category = "attention",
@@ -126,7 +139,7 @@ const vo_operator vo_attention = {
                  {"bias", .role = VISOPS_INPUT, .view = VO_STRIDED, .switched_by = "bias",
                   .broadcasts = 2, .unaligned = true},
                  {"output", .role = VISOPS_OUTPUT, .view = VO_STRIDED}},
-    .variants = vo_attention_variants,
+    .variants = variants,
     .default_order = vo_attention_default_order,
     .settle = settle,
     .describe = describe,

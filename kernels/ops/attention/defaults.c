@@ -10,7 +10,7 @@ void vo_attention_default_order(const vo_problem *problem, const vo_device *devi
     const int64_t stretches = vo_max(s.segments, 1);
     const int64_t queries = attention_most_queries(&s) / stretches,
                   keys = attention_most_keys(&s) / stretches;
-    if (keys <= 32 && queries > 64)
+    if (keys <= 32 && queries > 64 && !s.is_windowed)
         VO_PREFER(order, "stream");
     // wgmma pads a head to 64 columns and its queries to 64, and the persistent kernel its keys to
     // 128.

@@ -5,19 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-const vo_variant *const vo_attention_variants[] = {
-#ifdef VO_WITH_CUDA
-    &vo_attention_wgmma_cuda,
-    &vo_attention_windows_cuda,
-    &vo_attention_mma_cuda,
-    &vo_attention_wide_cuda,
-    &vo_attention_stream_cuda,
-    &vo_attention_direct_cuda,
-#endif
-    VO_CPU_VARIANT(vo_attention_panels),
-    NULL,
-};
-
 visops_status vo_attention_accept_scale(double scale) {
     if (scale != 0 && (scale < FLT_MIN || scale > FLT_MAX))
         return vo_invalid("scale=%g: must be a normal number of f32, or 0", scale);

@@ -12,8 +12,6 @@
      .help = "factor of the scores; 0 means 1/sqrt(width)"}
 // clang-format on
 
-extern const vo_variant *const vo_attention_variants[];
-
 // Refuses one that f32 cannot hold.
 visops_status vo_attention_accept_scale(double scale);
 double vo_attention_scale(double given, int64_t width);

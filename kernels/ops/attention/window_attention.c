@@ -112,6 +112,18 @@ static double flops(const void *desc) {
            pairs_along(s.query_columns, s.window_columns, s.fills);
 }
 
+static const vo_variant *const variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_attention_wgmma_cuda,
+    &vo_attention_windows_cuda,
+    &vo_attention_mma_cuda,
+    &vo_attention_wide_cuda,
+    &vo_attention_direct_cuda,
+#endif
+    VO_CPU_VARIANT(vo_attention_panels),
+    NULL,
+};
+
 const vo_operator vo_window_attention = {
     .name = "window_attention",
     .category = "attention",
@@ -129,7 +141,7 @@ const vo_operator vo_window_attention = {
                  {"rel_w", .role = VISOPS_WEIGHT, .switched_by = "relative",
                   .stored_as = {"rel_pos_w"}},
                  {"output", .role = VISOPS_OUTPUT, .view = VO_STRIDED}},
-    .variants = vo_attention_variants,
+    .variants = variants,
     .default_order = vo_attention_default_order,
     .settle = settle,
     .describe = describe,
