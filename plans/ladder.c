@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+// Beyond the noise between two tunings.
+#define CLEAR_SLOWDOWN 1.1
+
 static void add_needs(visops_plan *plan, const vo_kernel *kernel) {
     plan->workspace_size =
         (uint64_t)vo_max((int64_t)plan->workspace_size, (int64_t)vo_workspace_size(kernel));
@@ -17,7 +20,7 @@ static visops_status choose_rung(const visops_plan *plan, const vo_request *requ
     const char *pin = request->preference->pin;
     const int64_t *sizes = plan->ladder->steps.sizes[rung->step];
     if (!pin)
-        return vo_choose_step(plan->context, request, &rung->kernel, &rung->source);
+        return vo_choose_step(plan->context, request, rung);
     if (!vo_pins_step(pin, &plan->range, sizes))
         return plan->range.has_extents ? vo_prepare_default(request, &rung->kernel)
                                        : VISOPS_UNSUPPORTED;
@@ -26,15 +29,13 @@ static visops_status choose_rung(const visops_plan *plan, const vo_request *requ
 }
 
 // A step that no kernel suits is left to a later one.
-static visops_status fill_rung(visops_plan *plan, const visops_preference *preference,
+static visops_status fill_rung(const visops_plan *plan, const visops_preference *preference,
                                vo_rung *rung) {
     // One packed copy of the weights serves all counts, and other plans of the same layout too.
     const vo_limits limits = {.packs_like = plan->range.has_extents ? NULL : &plan->kernel};
     const vo_request request = {&rung->problem, plan->kernel.device, preference, &limits};
     const visops_status status = choose_rung(plan, &request, rung);
-    if (status == VISOPS_OK)
-        add_needs(plan, &rung->kernel);
-    else
+    if (status != VISOPS_OK)
         rung->kernel.variant = NULL;
     return status == VISOPS_UNSUPPORTED || status == VISOPS_NOT_TUNED ? VISOPS_OK : status;
 }
@@ -46,14 +47,38 @@ static void take_largest(const visops_plan *plan, const char *pin, vo_rung *rung
         !vo_pins_step(pin, &plan->range, ladder->steps.sizes[rung->step]);
     rung->kernel = plan->kernel;
     rung->source = is_left_to_default ? VISOPS_SOURCE_DEFAULT : plan->choice.source;
+    rung->time_us = plan->choice.time_us;
 }
 
-static void link_steps(const vo_range *range, vo_ladder *ladder) {
+// The first later one that has a kernel and holds the step's counts.
+static const vo_rung *later_rung(const vo_range *range, const vo_ladder *ladder, int step) {
+    int later = step;
+    do
+        later = vo_step_above(&ladder->steps, later + 1, range, ladder->steps.sizes[step]);
+    while (!ladder->rungs[later].kernel.variant);
+    return &ladder->rungs[later];
+}
+
+// A kernel is no slower on smaller counts, so a later step's may beat a step's second choice.
+static void drop_slow_steps(const vo_range *range, vo_ladder *ladder) {
+    for (int step = ladder->steps.count - 2; step >= 0; step--) {
+        vo_rung *rung = &ladder->rungs[step];
+        if (!rung->lost_winner)
+            continue;
+        const vo_rung *later = later_rung(range, ladder, step);
+        if (later->source == VISOPS_SOURCE_TUNED && rung->time_us > CLEAR_SLOWDOWN * later->time_us)
+            rung->kernel.variant = NULL;
+    }
+}
+
+static void link_steps(visops_plan *plan) {
+    vo_ladder *ladder = plan->ladder;
     for (int step = 0; step < ladder->steps.count; step++) {
-        int serving = step;
-        while (!ladder->rungs[serving].kernel.variant)
-            serving = vo_step_above(&ladder->steps, serving + 1, range, ladder->steps.sizes[step]);
-        ladder->serving[step] = &ladder->rungs[serving];
+        const vo_rung *rung = &ladder->rungs[step];
+        if (!rung->kernel.variant)
+            rung = later_rung(&plan->range, ladder, step);
+        ladder->serving[step] = rung;
+        add_needs(plan, &rung->kernel);
     }
 }
 
@@ -81,7 +106,9 @@ visops_status vo_build_ladder(visops_plan *plan, visops_preference preference) {
         else
             take_largest(plan, preference.pin, rung);
     }
-    link_steps(&plan->range, ladder);
+    if (!plan->range.has_extents)
+        drop_slow_steps(&plan->range, ladder);
+    link_steps(plan);
     if (!is_one_kernel &&
         !(ladder->pin = vo_make_pin(plan->sku.text, &preference, &plan->range, ladder)))
         return vo_out_of_memory();

@@ -11,6 +11,8 @@ typedef struct vo_rung {
     vo_problem problem;
     vo_kernel kernel; // without a variant, where a later step serves in this one's place
     visops_source source;
+    double time_us;   // if it is tuned
+    bool lost_winner; // it is tuned, but cannot have its best row
     // With extents: the nearest step, and the default at these sizes.
     int step;
     vo_candidate usual;

@@ -54,7 +54,7 @@ visops_status vo_narrow_preference(const vo_device *device, vo_line *line);
 visops_status vo_select(visops_context *context, const vo_line *line, visops_plan **plan);
 // The same choice for one of a ladder's lower steps.
 visops_status vo_choose_step(const visops_context *context, const vo_request *request,
-                             vo_kernel *kernel, visops_source *source);
+                             vo_rung *rung);
 
 // The typed entry points of every operator come down to the rest.
 visops_status vo_select_typed(visops_context *context, const vo_operator *op, const void *desc,

@@ -86,15 +86,17 @@ static bool choose_tuned(const visops_context *context, const vo_request *reques
 }
 
 visops_status vo_choose_step(const visops_context *context, const vo_request *request,
-                             vo_kernel *kernel, visops_source *source) {
-    *source = VISOPS_SOURCE_DEFAULT;
+                             vo_rung *rung) {
+    rung->source = VISOPS_SOURCE_DEFAULT;
     if (!context->tunings.count)
-        return vo_prepare_default(request, kernel);
+        return vo_prepare_default(request, &rung->kernel);
     selection s;
     if (!choose_tuned(context, request, &s))
         VO_TRY(choose_untuned(context, request, &s));
-    *kernel = s.pick.kernel;
-    *source = s.choice.source;
+    rung->kernel = s.pick.kernel;
+    rung->source = s.choice.source;
+    rung->time_us = s.choice.time_us;
+    rung->lost_winner = rung->source == VISOPS_SOURCE_TUNED && s.pick.row != s.pick.tuning->rows;
     return VISOPS_OK;
 }
 

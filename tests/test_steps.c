@@ -312,6 +312,33 @@ static void a_strict_plan_has_only_its_tuned_steps(void **state) {
     visops_context_release(context);
 }
 
+// At 4096, `plain` wins but packs unlike `usual`, which takes `us` there and 20 at 8192.
+static const char *kernel_beside_a_later_step(double us) {
+    const vo_line line = fake_line(8192), step = fake_line(4096);
+    FAKE_VARIANTS({"usual", .us = us, .packs = true}, {"plain", .us = 15, .most = 4096});
+    tune_into(test_database_path, &step);
+    FAKE_VARIANTS({"usual", .us = 20, .packs = true}, {"plain", .most = 4096});
+    tune_into(test_database_path, &line);
+    visops_context *context = fake_context(test_database_path, NULL);
+    visops_plan *plan, *again;
+    assert_ok(fake_select(context, &line, &plan));
+    vo_line pinned = line;
+    pinned.preference.pin = visops_plan_pin(plan);
+    assert_ok(fake_select(context, &pinned, &again));
+    assert_string_equal(visops_plan_pin(again), visops_plan_pin(plan));
+    const char *kernel = kernel_at(plan, 4096);
+    visops_plan_release(again);
+    visops_plan_release(plan);
+    visops_context_release(context);
+    return kernel;
+}
+
+static void a_step_that_loses_its_winner_yields_to_a_faster_one(void **state) {
+    (void)state;
+    assert_string_equal(kernel_beside_a_later_step(30), "tuned usual 8192");
+    assert_string_equal(kernel_beside_a_later_step(21), "tuned usual 4096");
+}
+
 int test_steps(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranges_have_one_spelling),
@@ -325,6 +352,8 @@ int test_steps(void) {
         cmocka_unit_test(a_step_keeps_its_variant_in_the_layout_of_the_largest),
         cmocka_unit_test(extents_that_pack_in_two_ways_have_both_packings),
         cmocka_unit_test_setup(a_strict_plan_has_only_its_tuned_steps, use_new_database),
+        cmocka_unit_test_setup(a_step_that_loses_its_winner_yields_to_a_faster_one,
+                               use_new_database),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
