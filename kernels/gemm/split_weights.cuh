@@ -32,7 +32,6 @@ struct SplitWeights {
         return recover<Math>(high[0], high[kPartRows * b.pitch]);
     }
 
-  private:
     __device__ static int64_t row_of_high(int64_t column) {
         const int within = int(column % kPermutedColumns);
         return 2 * (column - within) + within / 2 % 2 * 2 * kPartRows + within / 4 * 2 + within % 2;

@@ -62,6 +62,22 @@ static void linear_with_pitches(void **state) {
             .gaps = {[LINEAR_INPUT] = cases[i].input_gap, [LINEAR_OUTPUT] = cases[i].output_gap}});
 }
 
+// Each count of rows has a kernel for 1, 4 or 8, whose threads take 1,024 inputs at a time.
+static void linear_of_few_f32_rows(void **state) {
+    (void)state;
+    static const char *const shapes[] = {
+        "in=768 out=40 bias=1 act=gelu",
+        "in=2564 out=19 bias=1 clip=1 act=relu add=before pitched=1",
+        "in=1027 out=21 bias=1 clip=1 act=silu gate=1 add=after gain=1",
+        "in=256 out=33 gate=1 align=1",
+    };
+    static const int rows[] = {1, 3, 8};
+    for (int i = 0; i < 4 * VO_COUNT(rows); i++)
+        check_line(format("linear dtype=f32 rows=%d %s", rows[i / 4], shapes[i % 4]));
+    check_kernels(&(kernel_case){.line = format("linear dtype=f32 rows=8 %s", shapes[1]),
+                                 .live_line = format("linear dtype=f32 rows=2 %s", shapes[1])});
+}
+
 static void widen_the_bias(vo_fixture *fixture, const void *detail) {
     (void)detail;
     visops_tensor *bias = &fixture->host[LINEAR_BIAS];
@@ -518,6 +534,22 @@ static void cublaslt_is_the_default_for_few_rows(void **state) {
     }
 }
 
+// The larger plan packs its parts in pairs, and the smaller in TF32.
+static void one_row_of_split_weights_needs_no_tiles(void **state) {
+    (void)state;
+    if (!on_cuda() || test_context->device.compute_capability != 90)
+        skip();
+    for (int rows = 64; rows <= 2048; rows *= 32) {
+        visops_plan *plan;
+        assert_ok(visops_select(
+            test_context, format("linear dtype=f32 rows=%d in=768 out=768", rows), NULL, &plan));
+        const bool pairs = !strcmp(plan->kernel.packed_layout, "rows of parts");
+        assert_string_equal(plan->ladder->serving[0]->kernel.variant->name,
+                            pairs ? "paired" : "vector");
+        visops_plan_release(plan);
+    }
+}
+
 static void a_damaged_cublaslt_configuration_is_declined(void **state) {
     (void)state;
     if (test_context->info.kind != VISOPS_DEVICE_CUDA)
@@ -554,6 +586,8 @@ static void huge_factors_may_meet_tiny_ones(void **state) {
 static void an_infinite_weight_gives_infinities(void **state) {
     (void)state;
     assert_within(8e-7, "linear dtype=f32 rows=128 in=512 out=96",
+                  CHANGES(ONE("weight", 100, -INFINITY)));
+    assert_within(1e-6, "linear dtype=f32 rows=8 in=512 out=96",
                   CHANGES(ONE("weight", 100, -INFINITY)));
 }
 
@@ -674,6 +708,7 @@ const test_record linear_record = {
             "linear dtype=f32 rows=50 in=260 out=44 bias=1 clip=1 pitched=1 weight_dtype=f16",
             "linear dtype=bf16 rows=150 in=520 out=200 bias=1 act=silu add=after gain=1 gate=1",
             "linear dtype=f32 rows=70 in=300 out=90 clip=1 act=sigmoid add=after gain=1 gate=1",
+            "linear dtype=f32 rows=7 in=300 out=90 bias=1 clip=1",
         },
     .draw_numbers = draw_linear,
     .random_lines = 30,
@@ -712,12 +747,14 @@ const test_record linear_record = {
             TEST(results_round_to_nearest_even),
             TEST(tf32_needs_asking_for),
             TEST(cublaslt_is_the_default_for_few_rows),
+            TEST(one_row_of_split_weights_needs_no_tiles),
             TEST(a_damaged_cublaslt_configuration_is_declined),
         },
     .sweep =
         {
             TEST(linear_in_every_dtype),
             TEST(linear_with_pitches),
+            TEST(linear_of_few_f32_rows),
             TEST(linear_with_narrow_weights),
             TEST(a_narrow_weight_may_have_an_f32_bias),
             TEST(linear_of_many_tiles),

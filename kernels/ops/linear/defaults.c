@@ -49,5 +49,7 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
     // Its tensor-core kernels need rows that are aligned to 16 bytes, and repay a padded copy.
     if (d->dtype != VISOPS_F32 || allows_tf32)
         VO_PREFER(order, "padded");
-    VO_PREFER(order, "cublaslt", "split", "padded");
+    VO_PREFER(order, "cublaslt");
+    // A step whose plan has split weights cannot take cuBLASLt.
+    VO_PREFER(order, "vector", "paired", "split", "padded");
 }

@@ -118,6 +118,8 @@ static const vo_variant *const variants[] = {
     &vo_linear_cublaslt,
     &vo_linear_padded_cublaslt,
     &vo_linear_mma_cuda,
+    &vo_linear_vector_cuda,
+    &vo_linear_paired_cuda,
     &vo_linear_tiled_cuda,
 #endif
     VO_CPU_VARIANT(vo_linear_panels),

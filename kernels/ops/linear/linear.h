@@ -23,7 +23,8 @@ extern const vo_operator vo_linear;
 
 VO_DECLARE_CPU_VARIANT(vo_linear_panels);
 extern const vo_variant vo_linear_wgmma_cuda, vo_linear_pingpong_cuda, vo_linear_mma_cuda,
-    vo_linear_split_cuda, vo_linear_cublaslt, vo_linear_padded_cublaslt, vo_linear_tiled_cuda;
+    vo_linear_split_cuda, vo_linear_vector_cuda, vo_linear_paired_cuda, vo_linear_cublaslt,
+    vo_linear_padded_cublaslt, vo_linear_tiled_cuda;
 
 void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_order *order);
