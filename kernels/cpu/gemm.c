@@ -133,6 +133,8 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range ro
         const range tile_rows = {rows.first + row, vo_min(MR, rows.count - row)};
         if (is_last)
             prefetch_output(gemm, tile_rows, column);
+        if (is_last && gemm->epilogue.add)
+            prefetch_addend(gemm, tile_rows, column);
         float *tiles = c + halves * row * NR;
         const tile_operands t = {.a = buffers->a + row * ks.count,
                                  .b = b.data,

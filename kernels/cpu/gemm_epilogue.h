@@ -32,7 +32,6 @@ static inline visops_dtype output_dtype(const vo_gemm *gemm) {
 }
 
 VO_INLINE void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) {
-    const vo_repeated_rows *addend = &gemm->epilogue.addend;
     const int64_t size = vo_element_bytes(output_dtype(gemm));
     const int64_t last = vo_min(column + NR, gemm->n) - 1;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
@@ -40,9 +39,15 @@ VO_INLINE void prefetch_output(const vo_gemm *gemm, range rows, int64_t column) 
         for (int64_t at = column * size; at < last * size; at += VO_CACHE_LINE)
             __builtin_prefetch(start + at, 1, 2);
         __builtin_prefetch(start + last * size, 1, 2);
-        if (!addend->data)
-            continue;
-        start = (const char *)addend->data + vo_row_start(addend, row) * size;
+    }
+}
+
+static __attribute__((noinline)) void prefetch_addend(const vo_gemm *gemm, range rows,
+                                                      int64_t column) {
+    const vo_repeated_rows *addend = &gemm->epilogue.addend;
+    const int64_t size = vo_element_bytes(gemm->dtype), last = vo_min(column + NR, gemm->n) - 1;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        const char *start = (const char *)addend->data + vo_row_start(addend, row) * size;
         for (int64_t at = column * size; at < last * size; at += VO_CACHE_LINE)
             __builtin_prefetch(start + at, 0, 2);
         __builtin_prefetch(start + last * size, 0, 2);
@@ -97,11 +102,18 @@ VO_INLINE void write_tile_as(visops_dtype dtype, bool combines, const vo_gemm *g
     }
 }
 
+// Inlined, it would slow the plain epilogue.
+static __attribute__((noinline)) void write_combined_tile(const vo_gemm *gemm, const float *tiles,
+                                                          const epilogue_vectors *vectors,
+                                                          range rows, int64_t column) {
+    VO_WITH_CONSTANT_DTYPE(gemm->dtype,
+                           write_tile_as(DTYPE, true, gemm, tiles, vectors, rows, column));
+}
+
 VO_INLINE void write_tile(const vo_gemm *gemm, const float *tiles, const epilogue_vectors *vectors,
                           range rows, int64_t column) {
     if (vo_epilogue_combines(&gemm->epilogue))
-        VO_WITH_CONSTANT_DTYPE(gemm->dtype,
-                               write_tile_as(DTYPE, true, gemm, tiles, vectors, rows, column));
+        write_combined_tile(gemm, tiles, vectors, rows, column);
     else
         VO_WITH_CONSTANT_DTYPE(output_dtype(gemm),
                                write_tile_as(DTYPE, false, gemm, tiles, vectors, rows, column));
