@@ -106,7 +106,7 @@ def test_a_plan_describes_itself() -> None:
 @pytest.mark.parametrize(
     ("operands", "words"),
     [
-        ({"gain": W}, "unknown operand 'gain': the plan takes input, weight, output"),
+        ({"skew": W}, "unknown operand 'skew': the plan takes input, weight, output"),
         ({"bias": W}, "bias is given, but the plan has bias=0"),
         ({"input": None, "weight": None}, "input is missing"),
         ({"input": X.tolist()}, "input is a list"),
