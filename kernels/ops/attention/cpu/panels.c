@@ -92,6 +92,14 @@ static void fill_last_tile(const staged_rows *rows) {
                (size_t)rows->width * sizeof(float));
 }
 
+// A head's tokens lie too far apart for the hardware to fetch them ahead.
+VO_INLINE void prefetch_token(visops_dtype dtype, const attention_task *t,
+                              const attention_tokens *tokens, cursor c) {
+    const int64_t size = dtype == VISOPS_F32 ? 4 : 2, first = offset_of(t, tokens, c) * size;
+    for (int64_t i = 0; i < t->staged_keys.width * size; i += VO_CACHE_LINE)
+        vo_prefetch(tokens->data, first + i);
+}
+
 VO_INLINE void stage_keys(visops_dtype dtype, attention_task *t, int64_t first, int64_t count) {
     const attention_call *call = &t->job->call;
     t->staged_keys.count = t->staged_values.count = count;
@@ -102,6 +110,10 @@ VO_INLINE void stage_keys(visops_dtype dtype, attention_task *t, int64_t first, 
                                *v = is_padding ? &call->pad_v : &call->v;
         stage_row(dtype, k->data, offset_of(t, k, c), &t->staged_keys, row);
         stage_row(dtype, v->data, offset_of(t, v, c), &t->staged_values, row);
+        if (!call->shape.is_windowed && first + row + count < t->keys.columns) {
+            prefetch_token(dtype, t, k, (cursor){0, c.x + count});
+            prefetch_token(dtype, t, v, (cursor){0, c.x + count});
+        }
     }
     fill_last_tile(&t->staged_keys);
 }
@@ -113,8 +125,10 @@ VO_INLINE void load_queries(visops_dtype dtype, attention_task *t) {
     cursor c = cursor_at(t->window, t->first);
     for (int64_t query = 0; query < t->count; query += VO_LANES) {
         const int64_t count = vo_min(VO_LANES, t->count - query);
-        for (int64_t i = 0; i < count; i++, advance(t->window, &c))
+        for (int64_t i = 0; i < count; i++, advance(t->window, &c)) {
             stage_row(dtype, q->data, offset_of(t, q, c), stage, i);
+            prefetch_token(dtype, t, q, (cursor){c.y, c.x + 2 * VO_LANES});
+        }
         vo_pack_b_vectors((vo_panel_source){VISOPS_F32, stage->data, 0, stage->stride, count,
                                             vo_round_up(stage->width, VO_LANES)},
                           true, PANEL, query % PANEL / VO_LANES, VISOPS_F32,
@@ -328,7 +342,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
 
 const vo_variant VO_SIMD_NAME(vo_attention_panels) = {
     .name = "panels",
-    .revision = 1,
+    .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
     .knobs = {{"panels", 4, {2, 4, 8, MOST_PANELS}}, {"keys", 3, {32, 64, 128}}},
