@@ -127,7 +127,7 @@ VO_INLINE void load_queries(visops_dtype dtype, attention_task *t) {
         const int64_t count = vo_min(VO_LANES, t->count - query);
         for (int64_t i = 0; i < count; i++, advance(t->window, &c)) {
             stage_row(dtype, q->data, offset_of(t, q, c), stage, i);
-            prefetch_token(dtype, t, q, (cursor){c.y, c.x + 2 * VO_LANES});
+            prefetch_token(dtype, t, q, (cursor){c.y, c.x + 2 * (int64_t)VO_LANES});
         }
         vo_pack_b_vectors((vo_panel_source){VISOPS_F32, stage->data, 0, stage->stride, count,
                                             vo_round_up(stage->width, VO_LANES)},
