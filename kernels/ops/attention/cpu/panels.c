@@ -95,7 +95,7 @@ static void fill_last_tile(const staged_rows *rows) {
 // A head's tokens lie too far apart for the hardware to fetch them ahead.
 VO_INLINE void prefetch_token(visops_dtype dtype, const attention_task *t,
                               const attention_tokens *tokens, cursor c) {
-    const int64_t size = dtype == VISOPS_F32 ? 4 : 2, first = offset_of(t, tokens, c) * size;
+    const int64_t size = vo_element_bytes(dtype), first = offset_of(t, tokens, c) * size;
     for (int64_t i = 0; i < t->staged_keys.width * size; i += VO_CACHE_LINE)
         vo_prefetch(tokens->data, first + i);
 }
