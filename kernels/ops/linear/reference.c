@@ -65,9 +65,12 @@ static vo_expected exactly(double value) {
     return (vo_expected){.value = value, .scale = fabs(value), .spread = fabs(value)};
 }
 
+static bool may_overflow(vo_expected x) {
+    return x.scale == VO_SCALE_UNBOUNDED || (isfinite(x.scale) && x.scale > FLT_MAX);
+}
+
 static bool spoils(visops_dtype dtype, vo_expected factor, double other) {
-    return factor.scale == VO_SCALE_UNBOUNDED ||
-           (isfinite(factor.scale) && factor.scale > FLT_MAX) ||
+    return may_overflow(factor) ||
            (isinf(other) && vo_sign_is_in_doubt(dtype, factor.value, factor.scale));
 }
 
@@ -81,8 +84,7 @@ static vo_expected product(visops_dtype dtype, vo_expected a, vo_expected b) {
 }
 
 static vo_expected plus(vo_expected x, double addend) {
-    const bool is_unbounded =
-        x.scale == VO_SCALE_UNBOUNDED || (isfinite(x.scale) && x.scale > FLT_MAX);
+    const bool is_unbounded = may_overflow(x);
     x = as_operand(x);
     return (vo_expected){.value = x.value + addend,
                          .scale = is_unbounded ? VO_SCALE_UNBOUNDED : x.scale + fabs(addend),
