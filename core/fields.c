@@ -159,7 +159,9 @@ static void print_list(const vo_field *field, const vo_list *list, vo_text *text
 }
 
 static void print_reals(const vo_field *field, const double *values, vo_text *text) {
-    for (int i = 0; i < real_count(field); i++) {
+    const bool is_one =
+        field->flags & VO_PRINTS_ONE && !memcmp(values, values + 1, field->size - sizeof *values);
+    for (int i = 0; i < (is_one ? 1 : real_count(field)); i++) {
         vo_append(text, "%s", i ? "," : "");
         vo_append_real(text, values[i]);
     }

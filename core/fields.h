@@ -16,14 +16,15 @@ typedef enum vo_field_kind {
 } vo_field_kind;
 
 enum {
-    VO_REQUIRED = 1,      // a line must give it
-    VO_NOT_IN_KEY = 2,    // cannot affect speed
-    VO_POWER_OF_TWO = 4,  // for an integer
-    VO_LIVE = 8,          // a maximum; each call takes it from a tensor's extent
-    VO_OR_ZERO = 16,      // for a positive number
-    VO_NOT_A_SIZE = 32,   // a number in which a problem must equal one that it borrows from
-    VO_NO_STEPS = 64,     // for a live count that no choice of kernel depends on
-    VO_VARIES_ALONE = 128 // it follows another field's range, but not its size in each call
+    VO_REQUIRED = 1,       // a line must give it
+    VO_NOT_IN_KEY = 2,     // cannot affect speed
+    VO_POWER_OF_TWO = 4,   // for an integer
+    VO_LIVE = 8,           // a maximum; each call takes it from a tensor's extent
+    VO_OR_ZERO = 16,       // for a positive number
+    VO_NOT_A_SIZE = 32,    // a number in which a problem must equal one that it borrows from
+    VO_NO_STEPS = 64,      // for a live count that no choice of kernel depends on
+    VO_VARIES_ALONE = 128, // it follows another field's range, but not its size in each call
+    VO_PRINTS_ONE = 256    // for real numbers, where all are equal
 };
 
 // A descriptor spells it out as two members. Where it is live, that is its first number.

@@ -10,7 +10,7 @@ typedef enum vo_view {
     VO_DENSE,
     VO_ROWS,   // that of a matrix's rows, or of a vector's elements
     VO_PIXELS, // that of an NHWC image's pixels, from which those of its rows and images follow
-    VO_FRAMES, // those of the rows and of the images of frames [n, h, w, 3]
+    VO_FRAMES, // those of the rows and of the images of frames [n, h, w] or [n, h, w, c]
     VO_STRIDED // all but the last, as of tokens [..., heads, width]; each token counts as a row
 } vo_view;
 

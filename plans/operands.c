@@ -211,9 +211,14 @@ static visops_status take_frames_pitches(const char *name, const visops_tensor *
                                          visops_tensor *frames) {
     static const char *const parts[] = {"an image", "a row"};
     const int64_t *within = given->strides + given->rank - 2;
-    if (within[1] != 1 || (frames->shape[2] > 1 && within[0] != 3))
-        return vo_invalid("%s has strides [%" PRId64 ", %" PRId64 "] within a row, expected [3, 1]",
-                          name, within[0], within[1]);
+    if (frames->rank == 3 && frames->shape[2] > 1 && within[1] != 1)
+        return vo_invalid("%s has a stride of %" PRId64 " within a row, expected 1", name,
+                          within[1]);
+    if (frames->rank == 4 &&
+        (within[1] != 1 || (frames->shape[2] > 1 && within[0] != frames->shape[3])))
+        return vo_invalid("%s has strides [%" PRId64 ", %" PRId64
+                          "] within a row, expected [%" PRId64 ", 1]",
+                          name, within[0], within[1], frames->shape[3]);
     int64_t span = frames->strides[1];
     for (int axis = 1; axis >= 0; axis--) {
         const int64_t steps = frames->shape[axis] - 1;

@@ -160,6 +160,10 @@ static visops_status add_extents(const vo_field *field, const vo_problem *least,
         if (range->count == VO_MAX_LIVE)
             return refuse_range(&size, "too many sizes vary", "");
         VO_TRY(find_axis(most, &size));
+        for (const vo_live_size *other = range->sizes; other < range->sizes + range->count; other++)
+            if (other->operand == size.operand && other->axis == size.axis)
+                return refuse_range(&size, "a call's tensors show only its product with ",
+                                    other->field->name);
         range->sizes[range->count++] = size;
         range->has_extents = true;
     }
