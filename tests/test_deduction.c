@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "kernels/addend.h"
+#include "visops/preprocess.h"
 #include "visops/visops.h"
 
 enum { RANDOM_LINES = 150 };
@@ -47,15 +48,21 @@ static const visops_key_info *key_named(const char *op, const char *name) {
     return NULL;
 }
 
+// An addend alone means add=before, and frames without chroma mean format=rgb8.
+static bool needs_saying(const vo_problem *problem, const vo_field *field) {
+    if (field->names == vo_add_names)
+        return vo_field_integer(field, &problem->desc) == VISOPS_ADD_AFTER;
+    return !strcmp(field->name, "format") &&
+           vo_field_integer(field, &problem->desc) != VISOPS_FORMAT_NV12;
+}
+
 static const char *without_deducible_keys(const vo_problem *problem) {
     char line[VO_MAX_LINE];
     vo_text text = VO_TEXT(line);
     vo_append(&text, "%s", problem->op->name);
     for (const vo_field *field = problem->op->fields; field->name; field++) {
-        // An addend alone means add=before.
-        const bool adds_after = field->names == vo_add_names &&
-                                vo_field_integer(field, &problem->desc) == VISOPS_ADD_AFTER;
-        if (key_named(problem->op->name, field->name)->from_tensors && !adds_after)
+        if (key_named(problem->op->name, field->name)->from_tensors &&
+            !needs_saying(problem, field))
             continue;
         vo_append(&text, " %s=", field->name);
         vo_field_print(field, &problem->desc, &text);

@@ -3,6 +3,7 @@
 #include "tests/fake.h"
 
 #include "core/dtype.h"
+#include "kernels/ops/list.h"
 #include "tuner/workload.h"
 
 #include <locale.h>
@@ -341,12 +342,18 @@ static void a_damaged_line_is_refused_or_has_a_canonical_form(void **state) {
     assert_true(accepted > 100);
 }
 
+// preprocess's one `fill`, and the `reserved` after which mask_postprocess's descriptor grew.
+static size_t bytes_without_a_key(const vo_operator *op) {
+    return op == &vo_preprocess ? sizeof(double) : op == &vo_mask_postprocess ? sizeof(int32_t) : 0;
+}
+
 static void check_key_follows_fields(const vo_operator *op, vo_random *random) {
-    size_t covered = sizeof(uint64_t);
+    size_t covered = sizeof(uint64_t) + bytes_without_a_key(op);
     for (const vo_field *field = op->fields; field->name; field++) {
         covered += field->size;
         int changes = 0;
-        for (int attempt = 0; attempt < 300; attempt++) {
+        // Some keys can change only in a few lines, such as one whose patches tile its canvas.
+        for (int attempt = 0; attempt < (changes ? 300 : 20000); attempt++) {
             const vo_problem before = draw_line(op, random).problem;
             vo_problem after = before;
             draw_field(field, &after.desc, random);

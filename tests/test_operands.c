@@ -115,7 +115,7 @@ static void only_optional_operands_may_be_left_out(void **state) {
     open_call(test_context, specimen(op, 0), &c);
     for (int i = 0; i < c.plan->operand_count; i++) {
         const visops_operand *operand = visops_plan_operand(c.plan, i);
-        optional |= (unsigned)operand->optional << i;
+        optional |= (unsigned)op->operands[i].optional << i;
         c.bound.pointers[i] = NULL;
         assert_status(visops_can_implement(c.plan, &c.bound.args),
                       operand->optional ? VISOPS_OK : VISOPS_INVALID_ARGUMENT,

@@ -1,8 +1,8 @@
 /* From logits to masks: input [n, h, w] -> masks u8 [n, size[0], row], stats i32 [n, 7]. Logits are
- * resized bilinearly to `canvas`, if there is one, and its top left `crop` to `size`. A mask holds
- * the pixels above `threshold`. Each side is from 1 to 2^29, and a mask has under 2^31 pixels.
- * In each operand, n may come as several axes, such as the [n, masks] of mask_upscale, or be left
- * out for one mask. */
+ * resized bilinearly to `canvas`, if there is one, and its `crop` at `offset` to `size`. A mask
+ * holds the pixels above `threshold`. Each side is from 1 to 2^29, and a mask has under 2^31
+ * pixels. In each operand, n may come as several axes, such as the [n, masks] of mask_upscale, or
+ * be left out for one mask. */
 #ifndef VISOPS_MASK_POSTPROCESS_H
 #define VISOPS_MASK_POSTPROCESS_H
 
@@ -38,7 +38,8 @@ typedef struct visops_mask_postprocess_desc {
     double threshold;
     double margin; /* 0 or more; by default 1 */
     visops_mask_format out;
-    int32_t reserved; /* 0 */
+    int32_t reserved;  /* 0 */
+    int64_t offset[2]; /* of the crop on the canvas, from the top and the left */
 } visops_mask_postprocess_desc;
 
 /* The fields up to `packed`, and `threads`, are those of visops_args. */
@@ -55,7 +56,7 @@ typedef struct visops_mask_postprocess_args {
 /* clang-format off */
 #define VISOPS_MASK_POSTPROCESS_DESC_INIT \
     {sizeof(visops_mask_postprocess_desc), VISOPS_F32, 16, 0, 0, 0, {0, 0}, {0, 0}, {0, 0}, \
-     0.0, 1.0, VISOPS_MASK_U8, 0}
+     0.0, 1.0, VISOPS_MASK_U8, 0, {0, 0}}
 #define VISOPS_MASK_POSTPROCESS_ARGS_INIT \
     {sizeof(visops_mask_postprocess_args), 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

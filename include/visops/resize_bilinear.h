@@ -1,6 +1,6 @@
-/* Bilinear resizing with half-pixel centres, as PyTorch's: input [n, c, h, w] -> output
- * [n, c, size[0], size[1]]. Each side is from 1 to 2^29. With `pitched`, input and output may be
- * channel slices of wider NHWC images, each with a pixel pitch of its own. */
+/* Bilinear resizing, as PyTorch's: input [n, c, h, w] -> output [n, c, size[0], size[1]]. Each side
+ * is from 1 to 2^29. With `pitched`, input and output may be channel slices of wider NHWC images,
+ * each with a pixel pitch of its own. */
 #ifndef VISOPS_RESIZE_BILINEAR_H
 #define VISOPS_RESIZE_BILINEAR_H
 
@@ -16,7 +16,7 @@ typedef struct visops_resize_bilinear_desc {
     int64_t c, h, w;   /* of the input */
     int64_t size[2];   /* height, width */
     int32_t pitched;   /* 1 takes channel slices of wider images, in NHWC */
-    int32_t reserved;  /* 0 */
+    int32_t corners;   /* 1 is PyTorch's align_corners */
 } visops_resize_bilinear_desc;
 
 /* The fields up to `packed`, and `threads`, are those of visops_args. */

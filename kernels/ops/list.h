@@ -22,7 +22,9 @@
     X(mask_upscale, BIND_AND_PACK)                                                                 \
     X(nms, NO_WEIGHTS)                                                                             \
     X(preprocess, NO_WEIGHTS)                                                                      \
+    X(resize_bicubic, NO_WEIGHTS)                                                                  \
     X(resize_bilinear, NO_WEIGHTS)                                                                 \
+    X(resize_nearest, NO_WEIGHTS)                                                                  \
     X(resize_nearest2x, NO_WEIGHTS)                                                                \
     X(reverse, NO_WEIGHTS)                                                                         \
     X(rgb_decode, NO_WEIGHTS)                                                                      \

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchvision
+from PIL import Image
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
@@ -499,6 +500,33 @@ def fused_linear_cases() -> Iterator[Case]:
     )
 
 
+def filter_cases() -> Iterator[Case]:
+    for mode, antialias, corners in [
+        ("bilinear", False, True),
+        ("bilinear", True, True),
+        *(("bicubic", bool(i & 1), bool(i & 2)) for i in range(4)),
+    ]:
+        x = draw(1, 2, 9, 3)
+        output = functional.interpolate(
+            x, (4, 7), mode=mode, antialias=antialias, align_corners=corners
+        )
+        line = f"resize_{mode} dtype=f32 n=1 c=2 h=9 w=3 size=4x7"
+        line += f" antialias={antialias:d} corners={corners:d}"
+        yield make_case(line, 1e-11, 13, input=x, output=output) | {"any_scale": True}
+    for rule, mode in [("floor", "nearest"), ("centre", "nearest-exact")]:
+        x = draw(1, 2, 9, 3)
+        output = functional.interpolate(x.float(), (4, 7), mode=mode)
+        line = f"resize_nearest dtype=f32 layout=nhwc n=1 c=2 h=9 w=3 size=4x7 rule={rule}"
+        yield make_case(line, input=x, output=output, scale=output.abs())
+    for name in ("bilinear", "bicubic", "lanczos"):
+        frame = torch.randint(0, 256, (9, 3, 3), dtype=torch.uint8)
+        resized = Image.fromarray(frame.numpy()).resize((7, 4), Image.Resampling[name.upper()])
+        output = torch.from_numpy(np.array(resized))[1:3, 2:6].movedim(2, 0)
+        line = f"preprocess dtype=u8 n=1 h=9 w=3 size=4x7 filter={name} round=pillow"
+        line += " canvas=2x4 offset=-1x-2"
+        yield make_case(line, input=frame, output=output, scale=output)
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -520,6 +548,7 @@ def cases() -> Iterator[Case]:
     for more in (resample_cases, attention_cases, window_cases, rope_cases, row_cases):
         yield from more()
     yield from fused_linear_cases()
+    yield from filter_cases()
 
 
 def main() -> None:

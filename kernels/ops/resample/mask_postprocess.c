@@ -1,8 +1,6 @@
 #include "kernels/ops/resample/masks.h"
 #include "kernels/ops/resample/shared.h"
 
-#include <inttypes.h>
-
 typedef visops_mask_postprocess_desc logits_desc;
 
 static const char *const format_names[] = {"u8", "bits"};
@@ -16,7 +14,9 @@ static const vo_field fields[] = {
     {RESAMPLE_SIDES(logits_desc, canvas, 0),
      .help = "size after a first resize, height first; 0x0 has none"},
     {RESAMPLE_SIDES(logits_desc, crop, 0), .follows = "canvas",
-     .help = "the top left part of the canvas that is kept"},
+     .help = "the part of the canvas that is kept"},
+    {RESAMPLE_SIDES(logits_desc, offset, 0), .flags = VO_NOT_IN_KEY,
+     .help = "of the crop on the canvas, from the top and the left"},
     {RESAMPLE_SIDES(logits_desc, size, 1), .flags = VO_REQUIRED, .help = "of a mask"},
     {VO_FIELD(logits_desc, threshold, VO_FIELD_REAL), .flags = VO_NOT_IN_KEY,
      .help = "a mask holds the pixels with a higher logit"},
@@ -31,17 +31,21 @@ static visops_status settle(void *untyped) {
     const logits_desc *d = untyped;
     const int64_t *canvas = d->canvas, *crop = d->crop;
     if (!canvas[0] && !canvas[1] && (crop[0] || crop[1]))
-        return vo_invalid("crop=%" PRId64 "x%" PRId64 " needs a canvas", crop[0], crop[1]);
+        return vo_invalid("crop=" PAIR " needs a canvas", BOTH(crop));
     if (!canvas[0] != !canvas[1] || !crop[0] != !crop[1])
         return vo_invalid("%s has one side of 0", !canvas[0] != !canvas[1] ? "canvas" : "crop");
     if (crop[0] > canvas[0] || crop[1] > canvas[1])
-        return vo_invalid("crop=%" PRId64 "x%" PRId64 " reaches outside canvas=%" PRId64
-                          "x%" PRId64,
-                          crop[0], crop[1], canvas[0], canvas[1]);
+        return vo_invalid("crop=" PAIR " reaches outside canvas=" PAIR, BOTH(crop), BOTH(canvas));
+    if (!canvas[0] && (d->offset[0] || d->offset[1]))
+        return vo_invalid("offset=" PAIR " needs a canvas", BOTH(d->offset));
+    if (d->offset[0] + crop[0] > canvas[0] || d->offset[1] + crop[1] > canvas[1])
+        return vo_invalid("crop=" PAIR " at offset=" PAIR " reaches outside canvas=" PAIR,
+                          BOTH(crop), BOTH(d->offset), BOTH(canvas));
+    if (d->reserved)
+        return vo_invalid("reserved must be 0");
     if (d->size[0] * d->size[1] > INT32_MAX)
-        return vo_invalid("size=%" PRId64 "x%" PRId64
-                          " has more pixels than the i32 of stats can count",
-                          d->size[0], d->size[1]);
+        return vo_invalid("size=" PAIR " has more pixels than the i32 of stats can count",
+                          BOTH(d->size));
     if (!fits_f32(fabs(d->threshold) + d->margin))
         return vo_invalid("threshold=%g and margin=%g go beyond the range of f32", d->threshold,
                           d->margin);

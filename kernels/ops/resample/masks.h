@@ -8,6 +8,7 @@ enum { MASK_MOST_TAPS = 4 };
 // Without a canvas, the first step changes nothing.
 typedef struct mask_axis {
     resample_axis to_canvas, to_size;
+    int32_t offset; // of the crop on the canvas
 } mask_axis;
 
 // In rising order. Those that are left over have the weight 0, and the last one's pixel.
@@ -35,8 +36,10 @@ typedef struct mask_job {
 static inline mask_axis mask_axis_of(const visops_mask_postprocess_desc *d, int axis) {
     const int64_t in = axis ? d->w : d->h;
     const mask_axis steps = {
-        resample_axis_of(in, d->canvas[0] ? d->canvas[axis] : in, false),
-        resample_axis_of(d->canvas[0] ? d->crop[axis] : in, d->size[axis], false)};
+        resample_axis_of(in, d->canvas[0] ? d->canvas[axis] : in, RESAMPLE_TRIANGLE, false, false),
+        resample_axis_of(d->canvas[0] ? d->crop[axis] : in, d->size[axis], RESAMPLE_TRIANGLE, false,
+                         false),
+        (int32_t)d->offset[axis]};
     return steps;
 }
 
@@ -77,11 +80,11 @@ VO_INLINE int mask_most_taps(mask_axis axis) {
 
 // The last tap is split in halves until there are `least`, so that kernels may use so many blindly.
 VO_INLINE mask_taps mask_taps_of(mask_axis axis, int32_t output, int least) {
-    const resample_taps outer = resample_taps_of(axis.to_size, output);
+    const resample_taps outer = triangle_taps_of(axis.to_size, output);
     mask_taps taps = {{0}, {0}};
     int count = 0;
     for (int32_t i = 0; i < outer.count; i++) {
-        const resample_taps inner = resample_taps_of(axis.to_canvas, outer.first + i);
+        const resample_taps inner = triangle_taps_of(axis.to_canvas, axis.offset + outer.first + i);
         for (int32_t j = 0; j < inner.count; j++) {
             int at = 0;
             while (at < count && taps.pixels[at] != inner.first + j)
@@ -89,7 +92,7 @@ VO_INLINE mask_taps mask_taps_of(mask_axis axis, int32_t output, int least) {
             count += at == count;
             taps.pixels[at] = inner.first + j;
             taps.weights[at] +=
-                resample_weight(axis.to_size, outer, i) * resample_weight(axis.to_canvas, inner, j);
+                triangle_weight(axis.to_size, outer, i) * triangle_weight(axis.to_canvas, inner, j);
         }
     }
     for (int i = (int)vo_max(count, 1); i < MASK_MOST_TAPS; i++) {

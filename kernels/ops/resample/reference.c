@@ -1,30 +1,44 @@
-// Resampling pixel by pixel in floating point, sharing no code with the kernels.
-#include "kernels/ops/resample/resample.h"
+// Filtering pixel by pixel in floating point, sharing no code with the kernels.
+#include "kernels/ops/resample/reference.h"
 
 #include "core/dtype.h"
 
-#include <float.h>
-#include <math.h>
-#include <stdlib.h>
-
-// The triangle over the source pixels from `first` to before `end`.
-typedef struct filter {
-    int64_t first, end;
-    long double centre, radius; // times `out`, which keeps them exact
-    long double sum;
-    int64_t out;
-} filter;
-
-static long double height_at(const filter *f, int64_t pixel) {
-    return fmaxl(f->radius - fabsl(((long double)pixel + 0.5L) * f->out - f->centre), 0);
+static bool repeats_edges(vo_filtering how) {
+    return how.curve == VISOPS_FILTER_BICUBIC && !how.antialias;
 }
 
-static filter filter_for(int64_t in, int64_t out, bool antialias, int64_t position) {
-    filter f = {.centre = ((long double)position + 0.5L) * in,
-                .radius = antialias && in > out ? in : out,
-                .out = out};
-    f.first = vo_max((int64_t)((f.centre - f.radius) / out) - 1, 0);
-    f.end = vo_min((int64_t)((f.centre + f.radius) / out) + 2, in);
+static int lobes_of(vo_filtering how) {
+    return how.curve == VISOPS_FILTER_BILINEAR ? 1 : how.curve == VISOPS_FILTER_BICUBIC ? 2 : 3;
+}
+
+static long double curve_at(const vo_filter *f, int64_t pixel) {
+    const long double x = fabsl(((long double)pixel + 0.5L) * f->pixel - f->centre) / f->lobe;
+    const long double a = f->how.antialias ? -0.5L : -0.75L;
+    if (x >= lobes_of(f->how) || x == (int)x)
+        return x == 0;
+    if (f->how.curve == VISOPS_FILTER_BILINEAR)
+        return 1 - x;
+    if (f->how.curve == VISOPS_FILTER_BICUBIC)
+        return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (((x - 5) * x + 8) * x - 4);
+    const double angle = M_PI * (double)x;
+    return 3 * sin(angle) * sin(angle / 3) / (angle * angle);
+}
+
+static long double height_at(const vo_filter *f, int64_t pixel) {
+    long double height = curve_at(f, pixel);
+    for (int beyond = 1; beyond <= 2 && repeats_edges(f->how); beyond++)
+        height += (pixel == 0 ? curve_at(f, -beyond) : 0) +
+                  (pixel == f->in - 1 ? curve_at(f, pixel + beyond) : 0);
+    return height;
+}
+
+vo_filter vo_filter_for(vo_filtering how, int64_t in, int64_t out, int64_t position) {
+    const long double step = !how.corners ? in : out > 1 ? in - 1 : 0; // between outputs
+    vo_filter f = {.how = how, .in = in, .pixel = how.corners && out > 1 ? out - 1 : out};
+    f.centre = (long double)position * step + (how.corners && !how.antialias ? f.pixel : step) / 2;
+    f.lobe = how.antialias ? fmaxl(step, f.pixel) : f.pixel;
+    f.first = vo_max((int64_t)((f.centre - lobes_of(how) * f.lobe) / f.pixel) - 1, 0);
+    f.end = vo_min((int64_t)((f.centre + lobes_of(how) * f.lobe) / f.pixel) + 2, in);
     while (height_at(&f, f.first) == 0)
         f.first++;
     while (height_at(&f, f.end - 1) == 0)
@@ -34,203 +48,51 @@ static filter filter_for(int64_t in, int64_t out, bool antialias, int64_t positi
     return f;
 }
 
-// `plane` is the offset of a channel's first pixel, and `strides` are down and across.
-static vo_expected filter_pixel(const visops_tensor *input, int64_t plane, const int64_t *strides,
-                                filter y, filter x) {
-    long double sum = 0, magnitude = 0;
-    for (int64_t row = y.first; row < y.end; row++) {
-        for (int64_t column = x.first; column < x.end; column++) {
-            const long double term =
-                height_at(&y, row) * height_at(&x, column) *
-                vo_load(input->dtype, input->data, plane + row * strides[0] + column * strides[1]);
-            sum += term;
-            magnitude += fabsl(term);
-        }
-    }
-    return (vo_expected){.value = (double)(sum / (y.sum * x.sum)),
-                         .scale = (double)(magnitude / (y.sum * x.sum))};
+double vo_filter_weight(const vo_filter *filter, int64_t pixel) {
+    return (double)(height_at(filter, pixel) / filter->sum);
 }
 
-void vo_resize_reference(const void *untyped, const visops_tensor *tensors, int operand,
+vo_expected vo_filter_plane(const vo_plane *plane, const vo_filter *y, const vo_filter *x,
+                            double slack) {
+    enum { HELD = 256 };
+    long double sum = 0, magnitude = 0;
+    for (int64_t left = x->first; left < x->end; left += HELD) {
+        const int64_t count = vo_min(HELD, x->end - left);
+        double across[HELD];
+        for (int64_t i = 0; i < count; i++)
+            across[i] = vo_filter_weight(x, left + i);
+        for (int64_t row = y->first; row < y->end; row++) {
+            const double down = vo_filter_weight(y, row);
+            for (int64_t i = 0; i < count; i++) {
+                const double weight = down * across[i], value = plane->at(plane, row, left + i);
+                sum += weight * value;
+                magnitude += fabs(weight) * (fabs(value) + slack);
+            }
+        }
+    }
+    return (vo_expected){.value = (double)sum, .scale = (double)magnitude};
+}
+
+static double element_at(const vo_plane *plane, int64_t y, int64_t x) {
+    const visops_tensor *input = &plane->tensors[RESAMPLE_INPUT];
+    const int64_t *strides = input->strides;
+    return vo_load(input->dtype, input->data,
+                   plane->image * strides[0] + plane->channel * strides[1] + y * strides[2] +
+                       x * strides[3]);
+}
+
+void vo_resize_reference(visops_frame_filter curve, const void *desc, const visops_tensor *tensors,
                          vo_expected *elements, int64_t count) {
-    const visops_resize_bilinear_desc *d = untyped;
-    const visops_tensor *input = &tensors[RESAMPLE_INPUT];
+    const visops_resize_bilinear_desc *d = desc;
+    const vo_filtering how = {curve, d->antialias, d->corners};
     for (vo_expected *element = elements; element < elements + count; element++) {
         int64_t at[4];
-        vo_tensor_position(&tensors[operand], element->offset, at);
+        vo_tensor_position(&tensors[RESAMPLE_OUTPUT], element->offset, at);
+        const vo_filter y = vo_filter_for(how, d->h, d->size[0], at[2]),
+                        x = vo_filter_for(how, d->w, d->size[1], at[3]);
         const vo_expected pixel =
-            filter_pixel(input, at[0] * input->strides[0] + at[1] * input->strides[1],
-                         input->strides + 2, filter_for(d->h, d->size[0], d->antialias, at[2]),
-                         filter_for(d->w, d->size[1], d->antialias, at[3]));
+            vo_filter_plane(&(vo_plane){element_at, d, tensors, at[0], at[1]}, &y, &x, 0);
         element->value = pixel.value;
         element->scale = pixel.scale;
     }
-}
-
-void vo_preprocess_reference(const void *untyped, const visops_tensor *tensors, int operand,
-                             vo_expected *elements, int64_t count) {
-    const visops_preprocess_desc *d = untyped;
-    const visops_tensor *input = &tensors[RESAMPLE_INPUT];
-    for (vo_expected *element = elements; element < elements + count; element++) {
-        int64_t at[4];
-        vo_tensor_position(&tensors[operand], element->offset, at);
-        const int64_t c = at[1], y = at[2] - d->offset[0], x = at[3] - d->offset[1];
-        element->value = d->fill;
-        element->scale = fabs(d->fill);
-        if (y < 0 || y >= d->size[0] || x < 0 || x >= d->size[1])
-            continue;
-        const double level =
-            filter_pixel(input,
-                         at[0] * input->strides[0] + (d->order == VISOPS_ORDER_BGR ? 2 - c : c),
-                         input->strides + 1, filter_for(d->h, d->size[0], d->antialias, y),
-                         filter_for(d->w, d->size[1], d->antialias, x))
-                .value /
-            255;
-        element->value = (level - d->mean[c]) / d->std[c];
-        element->scale = (level + fabs(d->mean[c])) / fabs(d->std[c]);
-    }
-}
-
-typedef visops_mask_postprocess_desc logits_desc;
-
-// Every way from a mask's pixel to a logit along one axis, through the canvas if there is one.
-typedef struct paths {
-    int count;
-    int64_t pixels[4];
-    double weights[4];
-} paths;
-
-static paths paths_for(const logits_desc *d, int axis, int64_t position) {
-    const int64_t in = axis ? d->w : d->h, canvas = d->canvas[0] ? d->canvas[axis] : in;
-    const filter last =
-        filter_for(d->canvas[0] ? d->crop[axis] : in, d->size[axis], false, position);
-    paths p = {0};
-    for (int64_t i = last.first; i < last.end; i++) {
-        const filter first = filter_for(in, canvas, false, i);
-        for (int64_t j = first.first; j < first.end; j++) {
-            p.pixels[p.count] = j;
-            p.weights[p.count++] =
-                (double)(height_at(&last, i) / last.sum * height_at(&first, j) / first.sum);
-        }
-    }
-    return p;
-}
-
-// A logit, and the same sum over magnitudes.
-typedef struct logit {
-    double value, scale;
-} logit;
-
-static logit sum_down(const visops_tensor *input, int64_t mask, const paths *y, int64_t column) {
-    logit sum = {0, 0};
-    for (int i = 0; i < y->count; i++) {
-        const double term = y->weights[i] * vo_load(input->dtype, input->data,
-                                                    mask * input->strides[0] +
-                                                        y->pixels[i] * input->strides[1] + column);
-        sum = (logit){sum.value + term, sum.scale + fabs(term)};
-    }
-    return sum;
-}
-
-static logit add_tap(logit sum, double weight, logit tap) {
-    return (logit){sum.value + weight * tap.value, sum.scale + weight * tap.scale};
-}
-
-// Results come as a pair: if every pixel within the error bound of a threshold falls below it, and
-// if every one falls above.
-enum { SURELY, POSSIBLY };
-
-static bool is_above(const logits_desc *d, logit pixel, double shift, int how, double bound) {
-    const double scale = pixel.scale + fabs(d->threshold) + fabs(shift);
-    const double slack =
-        scale == 0 || isinf(scale) ? 0 : bound * (scale > FLT_MIN ? scale : FLT_MIN);
-    return pixel.value > d->threshold + shift + (how == SURELY ? slack : -slack);
-}
-
-// An element that may be anything between two integers gets the scale that allows just that.
-static void expect_between(vo_expected *element, int64_t a, int64_t b) {
-    element->value = (double)(a + b) / 2;
-    element->scale = a == b ? 1 : ((double)llabs(a - b) / 2 + 0.25) / vo_logit_error_bound();
-}
-
-static void expect_byte(const logits_desc *d, const visops_tensor *tensors, vo_expected *element) {
-    const int pixels = d->out == VISOPS_MASK_BITS ? 8 : 1;
-    int64_t at[3], byte[2] = {0, 0};
-    vo_tensor_position(&tensors[RESAMPLE_OUTPUT], element->offset, at);
-    const paths y = paths_for(d, 0, at[1]);
-    for (int bit = 0; bit < pixels && at[2] * pixels + bit < d->size[1]; bit++) {
-        const paths x = paths_for(d, 1, at[2] * pixels + bit);
-        logit pixel = {0, 0};
-        for (int i = 0; i < x.count; i++)
-            pixel = add_tap(pixel, x.weights[i],
-                            sum_down(&tensors[RESAMPLE_INPUT], at[0], &y, x.pixels[i]));
-        for (int how = SURELY; how <= POSSIBLY; how++)
-            byte[how] |= is_above(d, pixel, 0, how, vo_logit_error_bound()) << (pixels - 1 - bit);
-    }
-    expect_between(element, byte[SURELY], byte[POSSIBLY]);
-}
-
-static void count_pixel(const logits_desc *d, logit pixel, int64_t x, int64_t y, int how,
-                        int64_t *stats) {
-    const double bound = vo_logit_error_bound();
-    stats[VISOPS_MASK_ABOVE_HIGH] += is_above(d, pixel, d->margin, how, bound);
-    stats[VISOPS_MASK_ABOVE_LOW] += is_above(d, pixel, -d->margin, how, bound);
-    if (!is_above(d, pixel, 0, how, bound))
-        return;
-    const bool is_first = !stats[VISOPS_MASK_AREA]++;
-    stats[VISOPS_MASK_X1] = is_first ? x : vo_min(stats[VISOPS_MASK_X1], x);
-    stats[VISOPS_MASK_Y1] = is_first ? y : stats[VISOPS_MASK_Y1];
-    stats[VISOPS_MASK_X2] = vo_max(stats[VISOPS_MASK_X2], x);
-    stats[VISOPS_MASK_Y2] = y;
-}
-
-// `columns` has the paths of every column, and `line` room for a row of logits.
-static void count_mask(const logits_desc *d, const visops_tensor *input, int64_t mask,
-                       const paths *columns, logit *line, int64_t stats[2][VISOPS_MASK_STATS]) {
-    memset(stats, 0, 2 * sizeof *stats);
-    for (int64_t y = 0; y < d->size[0]; y++) {
-        const paths down = paths_for(d, 0, y);
-        for (int64_t column = 0; column < d->w; column++)
-            line[column] = sum_down(input, mask, &down, column);
-        for (int64_t x = 0; x < d->size[1]; x++) {
-            logit pixel = {0, 0};
-            for (int i = 0; i < columns[x].count; i++)
-                pixel = add_tap(pixel, columns[x].weights[i], line[columns[x].pixels[i]]);
-            count_pixel(d, pixel, x, y, SURELY, stats[SURELY]);
-            count_pixel(d, pixel, x, y, POSSIBLY, stats[POSSIBLY]);
-        }
-    }
-    // A mask that may be empty may also be any one of its pixels.
-    for (int i = 0; i < 2 && !stats[SURELY][VISOPS_MASK_AREA]; i++)
-        stats[POSSIBLY][VISOPS_MASK_X1 + i] = stats[POSSIBLY][VISOPS_MASK_X2 + i];
-}
-
-static void expect_stats(const logits_desc *d, const visops_tensor *input, vo_expected *elements,
-                         int64_t count) {
-    paths *columns = calloc((size_t)d->size[1], sizeof *columns);
-    logit *line = calloc((size_t)d->w, sizeof *line);
-    for (int64_t x = 0; columns && x < d->size[1]; x++)
-        columns[x] = paths_for(d, 1, x);
-    int64_t stats[2][VISOPS_MASK_STATS] = {{0}}, counted = -1;
-    for (vo_expected *element = elements; element < elements + count; element++) {
-        const int64_t mask = element->offset / VISOPS_MASK_STATS,
-                      i = element->offset % VISOPS_MASK_STATS;
-        if (!columns || !line) {
-            element->scale = VO_SCALE_OUT_OF_MEMORY;
-            continue;
-        }
-        if (mask != counted)
-            count_mask(d, input, counted = mask, columns, line, stats);
-        expect_between(element, stats[SURELY][i], stats[POSSIBLY][i]);
-    }
-    free(columns);
-    free(line);
-}
-
-void vo_postprocess_reference(const void *desc, const visops_tensor *tensors, int operand,
-                              vo_expected *elements, int64_t count) {
-    if (operand == MASK_STATS)
-        expect_stats(desc, &tensors[RESAMPLE_INPUT], elements, count);
-    for (int64_t i = 0; operand != MASK_STATS && i < count; i++)
-        expect_byte(desc, tensors, &elements[i]);
 }

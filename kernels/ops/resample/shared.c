@@ -1,25 +1,39 @@
 #include "kernels/ops/resample/shared.h"
 
 #include "core/dtype.h"
+#include "kernels/ops/resample/nearest.h"
 
 resample_job vo_resample_job(const vo_problem *problem, const vo_call *call) {
     const void *desc = call ? call->desc : &problem->desc;
-    visops_tensor dense[RESAMPLE_OUTPUT + 1];
+    visops_tensor dense[FRAME_CHROMA + 1];
     if (!call)
         problem->op->describe(desc, dense);
     const visops_tensor *tensors = call ? call->tensors : dense;
+    const int filter = problem->op == &vo_resize_bicubic ? RESAMPLE_CUBIC : RESAMPLE_TRIANGLE;
     resample_job job = problem->op == &vo_preprocess ? vo_preprocess_job(desc, tensors)
-                                                     : vo_resize_job(desc, tensors);
-    job.input = call ? call->data[RESAMPLE_INPUT] : NULL;
-    job.output = call ? call->data[RESAMPLE_OUTPUT] : NULL;
+                                                     : vo_resize_job(filter, desc, tensors);
+    if (call) {
+        job.input = call->data[RESAMPLE_INPUT];
+        job.output = call->data[RESAMPLE_OUTPUT];
+        job.chroma = call->data[FRAME_CHROMA];
+    }
     return job;
 }
 
-// Along each axis, a rounding for each tap and four for its weight. A frame takes three more, and
-// splitting a tap to fill a round takes up to seven.
+// With corners and antialiasing, one output has fewer taps than two. It counts all pixels, so that
+// the bound of a range of sizes is that of one of its ends.
+static int64_t counted_taps(resample_axis axis) {
+    return axis.origin ? resample_most_taps(axis) : axis.in;
+}
+
+// Along each axis, a rounding for each tap and four for its weight, or 28 on a curve. A frame takes
+// three more, and splitting a tap to fill a round takes up to seven. Pillow's bytes are exact, and
+// are only normalised.
 double vo_resample_error_bound(const resample_job *job) {
-    return vo_error_bound(job->dtype,
-                          (int64_t)resample_most_taps(job->y) + resample_most_taps(job->x) + 18);
+    if (job->rounds)
+        return job->dtype == VISOPS_U8 ? 0 : vo_error_bound(job->dtype, 3);
+    return vo_error_bound(job->dtype, counted_taps(job->y) + counted_taps(job->x) +
+                                          (job->x.filter == RESAMPLE_TRIANGLE ? 18 : 66));
 }
 
 int64_t vo_resample_budget(const vo_problem *problem) {
@@ -34,9 +48,24 @@ vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *dev
     return (vo_headroom){vo_min(threads * 256 * VO_KIB, vo_resample_budget(largest)), 0};
 }
 
-const vo_variant *const vo_resample_variants[] = {
+const vo_variant *const vo_resize_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resample_lines_cuda,           &vo_resample_columns_cuda,
 #endif
     VO_CPU_VARIANT(vo_resample_lines), VO_CPU_VARIANT(vo_resample_pixels), NULL,
+};
+
+const vo_variant *const vo_preprocess_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_resample_lines_cuda,
+    &vo_resample_columns_cuda,
+#endif
+    VO_CPU_VARIANT(vo_resample_lines),
+    VO_CPU_VARIANT(vo_preprocess_pixels),
+    NULL,
+};
+
+const vo_variant *const vo_nearest_variants[] = {
+    VO_CPU_VARIANT(vo_nearest_rows),
+    NULL,
 };

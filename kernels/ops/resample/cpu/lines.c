@@ -65,24 +65,24 @@ static void tabulate_column(const job *work, const scratch *s, int64_t x) {
             r->output_channel == 1 ? x * r->channels + c : c * s->tile->columns + x;
         const int64_t first =
             (taps.first - s->tile->first) * r->channels + (r->reverses ? r->channels - 1 - c : c);
-        s->biases[output] = !is_frame ? 0 : taps.count ? r->bias[c] : r->fill;
+        s->biases[output] = !is_frame ? 0 : taps.count ? r->bias[c] : r->fill[c];
         for (int32_t t = 0; t < taps.count; t++)
             s->taps[output * work->taps + t] =
                 (tap){(int32_t)(first + t * r->channels),
-                      resample_weight(r->x, taps, t) * (is_frame ? r->gain[c] : 1)};
+                      resample_weight(r->x, taps, t) *
+                          (is_frame ? r->gain[c] : 1 / resample_first_share(r))};
     }
 }
 
 static void tabulate(const job *work, const scratch *s, int64_t number) {
     const resample_job *r = &work->r;
     const int64_t left = number * work->columns, columns = vo_min(work->columns, r->width - left);
-    const resample_taps first =
-        resample_taps_of(r->x, (int32_t)vo_clamp(left - r->left, 0, r->x.out - 1));
-    const resample_taps last =
-        resample_taps_of(r->x, (int32_t)vo_clamp(left + columns - 1 - r->left, 0, r->x.out - 1));
-    *s->tile = (tile){number,      left,
-                      columns,     columns * r->channels,
-                      first.first, (last.first + last.count - first.first) * r->channels};
+    const resample_window window =
+        resample_window_of(r->x, (int32_t)vo_clamp(left - r->left, 0, r->x.out - 1),
+                           (int32_t)vo_clamp(left + columns - 1 - r->left, 0, r->x.out - 1));
+    *s->tile = (tile){number,       left,
+                      columns,      columns * r->channels,
+                      window.first, (window.end - window.first) * r->channels};
     const int64_t outputs = vo_round_up(s->tile->outputs, VO_LANES);
     for (int64_t i = 0; i < outputs * work->taps; i++)
         s->taps[i] = (tap){(int32_t)work->window, 0};
@@ -145,10 +145,12 @@ VO_INLINE void add_slices(visops_dtype dtype, int count, const resample_job *r, 
 VO_INLINE void sum_down(visops_dtype dtype, const resample_job *r, const scratch *s, int64_t image,
                         int32_t y, float *sums) {
     const tile *t = s->tile;
-    const resample_taps taps = resample_taps_of(r->y, y);
+    resample_taps taps = resample_taps_of(r->y, y);
+    taps.share *= resample_first_share(r);
     const int64_t size = vo_dtypes[dtype].size, pitch = r->input_row * size;
     const int64_t ahead =
-        vo_max(resample_taps_of(r->y, (int32_t)vo_min(y + 1, r->y.out - 1)).first - taps.first, 1) *
+        vo_max(resample_reach_of(r->y, (int32_t)vo_min(y + 1, r->y.out - 1)).first - taps.first,
+               1) *
         pitch;
     const char *row = (const char *)r->input +
                       (image * r->input_image + t->first * r->input_pixel) * size +
@@ -248,7 +250,7 @@ static void write_rows(const resample_job *r, const scratch *s, int64_t image, i
             for (int64_t i = 0; i < piece; i += VO_LANES)
                 vo_vec_store(VISOPS_F32, to, i,
                              results ? vo_vec_load(VISOPS_F32, results, first + i)
-                                     : vo_splat(r->fill));
+                                     : vo_splat(r->fill[0]));
             vo_slices_advance(writer, piece);
         }
     }
@@ -305,6 +307,9 @@ static void cut_tiles(job *work, int64_t elements) {
 static visops_status prepare(vo_kernel *kernel) {
     job work = {.r = vo_resample_job(kernel->problem, NULL)};
     const resample_job *r = &work.r;
+    if (r->format || r->rounds || r->patch || r->dtype == VISOPS_U8 || r->fill[0] != r->fill[1] ||
+        r->fill[0] != r->fill[2])
+        return vo_decline("it takes only RGB frames to images of floats, with one fill");
     work.taps = resample_most_taps(r->x);
     work.weights = vo_is_pitched(kernel->problem) ? resample_most_taps(r->y) : 0;
     if (work.taps * r->channels > 1 << 24)

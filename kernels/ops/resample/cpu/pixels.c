@@ -5,6 +5,7 @@
 #include "kernels/ops/resample/resample.h"
 
 enum { COLUMNS = 128, VECTORS = 4, WIDE = VECTORS * VO_LANES, MOST_HELD = 2048 };
+enum { MOST_SCALAR = 3 }; // channels
 
 typedef struct job {
     resample_job r;
@@ -109,7 +110,7 @@ VO_INLINE void write_enlarged_row(visops_dtype dtype, const job *work, int64_t i
                                   vo_slice_writer *writer) {
     const resample_job *r = &work->r;
     _Alignas(VO_CACHE_LINE) float held[2][MOST_HELD];
-    resample_taps next = {columns->first, 1, r->x.radius - 1, 1}; // with the weight 1
+    resample_taps next = {columns->first, 1, r->x.lobe - 1, 1}; // with the weight 1
     for (const resample_taps *x = columns; x < columns + count; x++) {
         for (; next.first < x->first + x->count; next.first++) {
             prefetch_past_gaps(dtype, work, image, y, next);
@@ -123,7 +124,7 @@ VO_INLINE void write_enlarged_row(visops_dtype dtype, const job *work, int64_t i
 VO_INLINE void write_row(visops_dtype dtype, const job *work, int64_t image, resample_taps y,
                          const resample_taps *columns, int64_t count, vo_slice_writer *writer) {
     const resample_job *r = &work->r;
-    if (r->channels <= MOST_HELD && r->x.out / 2 >= r->x.in)
+    if (r->channels <= MOST_HELD && r->x.out / 2 >= r->x.in && r->x.filter == RESAMPLE_TRIANGLE)
         write_enlarged_row(dtype, work, image, y, columns, count, writer);
     else
         write_wide_row(dtype, work, image, y, columns, count, writer);
@@ -131,22 +132,17 @@ VO_INLINE void write_row(visops_dtype dtype, const job *work, int64_t image, res
 
 static float resample_element(const resample_job *r, int64_t image, int64_t c, resample_taps y,
                               resample_taps x) {
-    const bool is_frame = r->input_dtype == VISOPS_U8;
     float sum = 0;
-    x.share *= vo_mean_share(r->input_dtype);
+    x.share *= vo_mean_share(r->dtype);
     for (int32_t i = 0; i < y.count; i++) {
-        int64_t at = image * r->input_image + (y.first + i) * r->input_row +
-                     x.first * r->input_pixel + (r->reverses ? r->channels - 1 - c : c);
+        int64_t at =
+            image * r->input_image + (y.first + i) * r->input_row + x.first * r->input_pixel + c;
         float across = 0;
         for (int32_t j = 0; j < x.count; j++, at += r->input_pixel)
-            across +=
-                resample_weight(r->x, x, j) * (is_frame ? (float)((const uint8_t *)r->input)[at]
-                                                        : vo_scalar_load(r->dtype, r->input, at));
+            across += resample_weight(r->x, x, j) * vo_scalar_load(r->dtype, r->input, at);
         sum += resample_weight(r->y, y, i) * across;
     }
-    if (!is_frame)
-        return vo_whole_mean(r->dtype, vo_splat(sum))[0];
-    return y.count && x.count ? sum * r->gain[c] + r->bias[c] : r->fill;
+    return vo_whole_mean(r->dtype, vo_splat(sum))[0];
 }
 
 static void resample_task(const void *argument, int64_t task, int worker) {
@@ -157,27 +153,27 @@ static void resample_task(const void *argument, int64_t task, int worker) {
     const int64_t top = task / work->tiles % work->bands * work->band_rows,
                   image = task / work->tiles / work->bands;
     resample_taps columns[COLUMNS];
-    for (int64_t x = 0; x < count; x++)
-        columns[x] = resample_taps_at(r->x, (int32_t)(left + x - r->left));
-    const int64_t abreast = resample_abreast(r), planes = r->channels / abreast;
+    for (int64_t x = 0; x < count; x++) {
+        columns[x] = resample_taps_of(r->x, (int32_t)(left + x));
+        columns[x].share *= resample_first_share(r);
+    }
     vo_slice_writer writer;
-    vo_slices_open(&writer, &work->outlet, resample_abreast(r), r->output_pixel);
+    vo_slices_open(&writer, &work->outlet, r->channels, r->output_pixel);
     for (int64_t row = top; row < vo_min(top + work->band_rows, r->height); row++) {
-        const resample_taps y = resample_taps_at(r->y, (int32_t)(row - r->top));
-        for (int64_t plane = 0; plane < planes; plane++) {
-            vo_slices_seek(&writer, image * r->output_image + plane * r->output_channel +
-                                        row * r->output_row + left * r->output_pixel);
-            if (r->channels > FRAME_CHANNELS) {
-                VO_WITH_CONSTANT_DTYPE(r->dtype,
-                                       write_row(DTYPE, work, image, y, columns, count, &writer));
-                continue;
-            }
-            float *to = vo_slices_cursor(&writer);
-            for (int64_t x = 0; x < count; x++)
-                for (int64_t c = 0; c < abreast; c++)
-                    *to++ = resample_element(r, image, plane + c, y, columns[x]);
-            vo_slices_advance(&writer, count * abreast);
+        resample_taps y = resample_taps_of(r->y, (int32_t)row);
+        y.share /= resample_first_share(r);
+        vo_slices_seek(&writer,
+                       image * r->output_image + row * r->output_row + left * r->output_pixel);
+        if (r->channels > MOST_SCALAR) {
+            VO_WITH_CONSTANT_DTYPE(r->dtype,
+                                   write_row(DTYPE, work, image, y, columns, count, &writer));
+            continue;
         }
+        float *to = vo_slices_cursor(&writer);
+        for (int64_t x = 0; x < count; x++)
+            for (int64_t c = 0; c < r->channels; c++)
+                *to++ = resample_element(r, image, c, y, columns[x]);
+        vo_slices_advance(&writer, count * r->channels);
     }
     vo_slices_close(&writer);
 }
