@@ -2,7 +2,7 @@
 
 import argparse
 import datetime
-import importlib.metadata
+import importlib
 import os
 import sys
 import tempfile
@@ -23,6 +23,12 @@ from bench.timing import prepare_device
 
 SUITE = ROOT / "bench/workloads.txt"
 STUDIES = ("cases", *PROGRAM_TABLES)
+# The name and the module of each peer other than PyTorch.
+LIBRARIES = {
+    "eager:onnxruntime": ("ONNX Runtime", "onnxruntime"),
+    "eager:pillow": ("Pillow", "PIL"),
+    "eager:opencv": ("OpenCV", "cv2"),
+}
 
 
 def positive(text: str) -> int:
@@ -102,8 +108,9 @@ class Run:
         rows = []
         for case in cases:
             rows.append(comparison.compare(case).as_row() | self._setup | {"peer": peer})
-            if "eager:onnxruntime" in rows[-1]["times_us"]:
-                rows[-1]["peer"] += f", ONNX Runtime {importlib.metadata.version('onnxruntime')}"
+            for form, (name, module) in LIBRARIES.items():
+                if form in rows[-1]["times_us"]:
+                    rows[-1]["peer"] += f", {name} {importlib.import_module(module).__version__}"
             self._results.put_case(rows[-1])
             print(table.line(rows[-1]), flush=True)
         print(f"\n{report.kernels(rows)}\n\n{report.tuning_time(cases)}", flush=True)

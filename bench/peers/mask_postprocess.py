@@ -21,13 +21,15 @@ def _pack_bits(masks: torch.Tensor) -> torch.Tensor:
 class Operator(Peer):
     def __init__(self, keys: dict[str, str]) -> None:
         self.canvas, self.crop, self.size = (sides(keys[key]) for key in ("canvas", "crop", "size"))
+        self.offset = sides(keys["offset"])
         self.threshold, self.margin = float(keys["threshold"]), float(keys["margin"])
         self.in_bits = keys["out"] == "bits"
 
     def run(self, input: torch.Tensor) -> Outputs:
         x = input[:, None]
         if any(self.canvas):
-            x = resize(x, self.canvas)[..., : self.crop[0], : self.crop[1]]
+            (top, left), (height, width) = self.offset, self.crop
+            x = resize(x, self.canvas)[..., top : top + height, left : left + width]
         x = resize(x, self.size)[:, 0]
         masks = x > self.threshold
         above = masks, x > self.threshold + self.margin, x > self.threshold - self.margin

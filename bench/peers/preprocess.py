@@ -1,47 +1,80 @@
-"""Converts the frames to f32, resizes, normalises in one step, rounds and pads."""
+"""Converts the frames to f32, resizes, crops, normalises in one step, rounds and pads."""
+
+import functools
+from typing import Any
 
 import torch
-from torch.nn import functional
 
 from bench.peers import Form, Inputs, Peer
-from bench.peers._images import DTYPES, MEMORY_FORMATS
-from bench.peers._resize import resize, sides
+from bench.peers import _image_libraries as libraries
+from bench.peers._frames import Frames
+from bench.peers._resize import resize
+
+LIBRARIES = (":bytes", ":pillow", ":opencv")  # which torch.compile cannot improve
 
 
 class Operator(Peer):
     def __init__(self, keys: dict[str, str]) -> None:
-        self.size = height, width = sides(keys["size"])
-        (top, left), canvas = sides(keys["offset"]), sides(keys["canvas"])
-        self.padding = (left, canvas[1] - left - width, top, canvas[0] - top - height)
-        self.fill = float(keys["fill"])
-        self.antialias = keys["antialias"] == "1"
-        self.reverses = keys["order"] == "bgr"
-        self.dtype, self.format = DTYPES[keys["dtype"]], MEMORY_FORMATS[keys["layout"]]
-        mean, std = (
-            torch.tensor([float(x) for x in keys[key].split(",")], dtype=torch.float64).expand(3)
-            for key in ("mean", "std")
-        )
-        self.affine = torch.stack([1 / (255 * std), -mean / std]).view(2, 3, 1, 1)
+        self.steps = Frames(keys)
+        self.filter, self.antialias = keys["filter"], keys["antialias"] == "1"
+        self.rounds = keys["round"] == "pillow"
+        self.for_pillow = self.rounds and keys["format"] != "nv12"
 
     def convert(self, inputs: Inputs) -> Inputs:
-        return inputs | {"affine": self.affine.to(inputs["input"].device, torch.float32)}
+        device = inputs["input"].device
+        more: dict[str, Any] = {"constants": self.steps.constants().to(device, torch.float32)}
+        if self.for_pillow and self.device == "cpu":
+            more["images"] = libraries.to_images(inputs["input"].numpy())
+        return inputs | more
 
-    def _steps(self, input: torch.Tensor, affine: torch.Tensor, order: object) -> torch.Tensor:
-        frames = input.permute(0, 3, 1, 2).to(affine.dtype, memory_format=order)
-        x = resize(frames, self.size, self.antialias)
-        x = torch.addcmul(affine[1], x.flip(1) if self.reverses else x, affine[0])
-        x = x if affine.dtype == torch.float64 else x.to(self.dtype)
-        x = functional.pad(x, self.padding, value=self.fill) if any(self.padding) else x
-        return x.contiguous(memory_format=self.format)
+    def _in_floats(
+        self,
+        order: torch.memory_format,
+        input: torch.Tensor,
+        constants: torch.Tensor,
+        chroma: torch.Tensor | None = None,
+        images: object = None,
+    ) -> torch.Tensor:
+        dtype = constants.dtype
+        if chroma is None:
+            x = self.steps.planes(input).to(dtype, memory_format=order)
+        elif order == torch.channels_last:
+            x = self.steps.planes(self.steps.from_nv12(input.to(dtype), chroma.to(dtype), 3))
+        else:
+            x = self.steps.from_nv12(input.to(dtype), chroma.to(dtype), 1)
+        x = self.steps.crop(resize(x, self.steps.size, self.antialias, self.filter))
+        return self.steps.finish(x.clamp(0, 255).round() if self.rounds else x, constants)
 
-    def run(self, input: torch.Tensor, affine: torch.Tensor) -> torch.Tensor:
-        return self._steps(input, affine, torch.channels_last)
+    def run(self, **inputs: torch.Tensor) -> torch.Tensor:
+        return self._in_floats(torch.channels_last, **inputs)
 
-    def _planar(self, input: torch.Tensor, affine: torch.Tensor) -> torch.Tensor:
-        return self._steps(input, affine, torch.contiguous_format)
+    def _in_bytes(self, input: torch.Tensor, constants: torch.Tensor, **_: Any) -> torch.Tensor:
+        """As torchvision does on the CPU, with shorter coefficients than Pillow's."""
+        x = resize(self.steps.planes(input), self.steps.size, self.antialias, self.filter)
+        return self.steps.finish(self.steps.crop(x), constants)
 
     def alternatives(self) -> dict[str, Form]:
-        return {"planar": self._planar}
+        forms: dict[str, Form] = {
+            "planar": functools.partial(self._in_floats, torch.contiguous_format)
+        }
+        if self.device == "cpu" and self.for_pillow:
+            forms |= {"bytes": self._in_bytes, "pillow": libraries.pillow_form(self.steps)}
+        if self.device == "cpu" and (opencv := libraries.opencv_form(self.steps)):
+            forms["opencv"] = opencv
+        return forms
+
+    def compiled_forms(self) -> dict[str, Form]:
+        return {name: form for name, form in self.forms().items() if name not in LIBRARIES}
+
+    def _by_pillow(self, input: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
+        images = libraries.to_images(input.cpu().numpy())
+        return libraries.pillow_form(self.steps)(images, constants.cpu()).to(input.device)
+
+    def exact(self, **inputs: torch.Tensor) -> torch.Tensor:
+        return self._by_pillow(inputs["input"], inputs["constants"])
 
     def in_dtype(self, dtype: torch.dtype, inputs: Inputs) -> torch.Tensor:
-        return self.run(inputs["input"], self.affine.to(inputs["input"].device, dtype))
+        constants = self.steps.constants().to(inputs["input"].device, dtype)
+        if self.for_pillow:
+            return self._by_pillow(inputs["input"], constants)
+        return self.run(**inputs, constants=constants)
