@@ -8,6 +8,7 @@
 namespace vo {
 
 constexpr int kSwizzleBytes = 128;
+constexpr int kBoxColumns = kSwizzleBytes / 2; // in 16 bits
 
 __device__ __forceinline__ int swizzled(int row, int pack) {
     return row * kSwizzleBytes + (pack ^ row % 8) * 16;

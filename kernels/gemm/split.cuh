@@ -33,12 +33,17 @@ template <typename Math>
 constexpr int kSplitRoundings = std::is_same_v<Math, PairedTf32> ? 2 * 2 * (1 << (24 - 11 - 8)) + 8
                                                                  : 12;
 
-// Calls `function` with a value of the arithmetic for this dtype.
+// Calls `function` with a value of the dtype's arithmetic at full precision.
+template <typename Function>
+auto with_full_math(visops_dtype dtype, Function function) {
+    if (dtype == VISOPS_F32)
+        return function(SplitTf32());
+    return dtype == VISOPS_F16 ? function(__half()) : function(__nv_bfloat16());
+}
+
 template <typename Function>
 auto with_math(visops_dtype dtype, bool tf32, Function function) {
-    if (dtype == VISOPS_F32)
-        return tf32 ? function(Tf32()) : function(SplitTf32());
-    return dtype == VISOPS_F16 ? function(__half()) : function(__nv_bfloat16());
+    return dtype == VISOPS_F32 && tf32 ? function(Tf32()) : with_full_math(dtype, function);
 }
 
 // The high part first. A product of parts is not finite if x is not, or rounds to infinity.

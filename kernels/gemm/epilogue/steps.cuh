@@ -4,11 +4,10 @@
 #pragma once
 
 #include "kernels/cuda/accumulator.cuh"
+#include "kernels/cuda/swizzle.cuh"
 #include "kernels/gemm/clip.cuh"
 
 namespace vo::gemm {
-
-constexpr int kBoxColumns = 64;
 
 using RoundedBox = Operand<kBoxColumns / 16>;
 

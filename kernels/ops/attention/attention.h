@@ -94,6 +94,10 @@ VO_INLINE bool attention_is_padding(const attention_shape *s, int64_t y, int64_t
     return y >= s->rows || x >= s->key_columns;
 }
 
+VO_INLINE bool attention_can_split(const attention_shape *s) {
+    return !s->is_windowed && !s->segments;
+}
+
 // The most queries of a window, and the most keys of a query.
 VO_INLINE int64_t attention_most_queries(const attention_shape *s) {
     return vo_min(s->window_rows, s->rows) * vo_min(s->window_columns, s->query_columns);

@@ -66,10 +66,8 @@ static vo_headroom headroom_on_cuda(const attention_shape *s, const vo_device *d
     const double partials =
         fmin((double)s->batch * (double)s->query_columns * (double)s->heads * ATTENTION_MOST_SPLITS,
              (double)vo_attention_most_partials(device));
-    const bool may_split = !s->is_windowed && !s->segments;
-    return (vo_headroom){may_split ? (int64_t)fmin(partials * (double)vo_attention_partial_bytes(s),
-                                                   VO_MAX_TENSOR_BYTES)
-                                   : 0,
+    const double bytes = partials * (double)vo_attention_partial_bytes(s);
+    return (vo_headroom){attention_can_split(s) ? (int64_t)fmin(bytes, VO_MAX_TENSOR_BYTES) : 0,
                          vo_attention_tensor_core_error_bound(s)};
 }
 

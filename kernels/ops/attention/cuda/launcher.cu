@@ -70,10 +70,6 @@ __global__ void __launch_bounds__(kJoinWarps *kWarp)
     }
 }
 
-bool can_split(const attention_shape &s) {
-    return !s.is_windowed && !s.segments;
-}
-
 } // namespace
 
 visops_status accept(const vo_problem *problem, int most_width) {
@@ -101,7 +97,7 @@ int propose_splits(const attention_shape &s, double tasks, int least_keys,
                         double(s.query_columns) / double(s.heads);
     const double most = fmin(fmin(double(device->identity.units) / tasks, room),
                              double(vo_min(s.key_columns / least_keys, ATTENTION_MOST_SPLITS)));
-    return can_split(s) && most >= 2 ? 1 << ilogb(most) : 1;
+    return attention_can_split(&s) && most >= 2 ? 1 << ilogb(most) : 1;
 }
 
 visops_status Launcher::prepare(vo_kernel *kernel, const Cut &cut) {
@@ -114,7 +110,7 @@ visops_status Launcher::prepare(vo_kernel *kernel, const Cut &cut) {
         kernel->guarantee.math = VISOPS_MATH_SPLIT;
     if (cut.splits == 1)
         return VISOPS_OK;
-    if (!can_split(s) || (cut.splits - 1) * cut.keys_of_tile >= s.key_columns)
+    if (!attention_can_split(&s) || (cut.splits - 1) * cut.keys_of_tile >= s.key_columns)
         return vo_decline("it splits the keys of whole sequences only, and in whole tiles");
     if (rows_of(s) * cut.splits > vo_attention_most_partials(kernel->device))
         return vo_decline("so many queries need no split keys");

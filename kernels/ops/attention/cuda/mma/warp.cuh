@@ -135,12 +135,4 @@ __device__ __forceinline__ void attend_without_parts(const attention_call &call,
     }
 }
 
-// Calls `function` with a value of the dtype's arithmetic at full precision.
-template <typename Function>
-auto with_full_math(visops_dtype dtype, Function function) {
-    if (dtype == VISOPS_F32)
-        return function(SplitTf32());
-    return dtype == VISOPS_F16 ? function(__half()) : function(__nv_bfloat16());
-}
-
 } // namespace vo::attention

@@ -17,7 +17,7 @@
 
 namespace vo::attention {
 
-constexpr int kBoxColumns = kSwizzleBytes / 2, kMostStages = 8, kMostQueryStages = 2;
+constexpr int kMostStages = 8, kMostQueryStages = 2;
 // The sums of a wider head fit no warpgroup, so two score the same queries and sum half each.
 constexpr int kWidestOfGroup = 256;
 // With a relative bias, the rows of the grid are padded to this pitch. A warpgroup then has one row

@@ -16,7 +16,7 @@ namespace {
 
 enum { QUERIES }; // the knob: the most of a block
 
-constexpr int kBoxColumns = kSwizzleBytes / 2, kMostWidth = kBoxColumns + 16;
+constexpr int kMostWidth = kBoxColumns + 16;
 constexpr int kFewestKeys = 64; // of a tile; those kernels also take segments
 // With a relative bias, a window's keys have this pitch, so a lane meets the same columns in each
 // row.
