@@ -48,24 +48,20 @@ class Consumer {
 
     __device__ __forceinline__ void take(const Task &task) {
         const int last = rings_.last_tile_of(task);
-        const float factor = a_.work.factor;
         OnlineSoftmax<T> softmax;
-        Accumulator<kKeys> scores;
         Accumulator<kColumns> sums = {};
 
         queries_ = next_in(rings_.queries);
         own_queries_ = kept(queries_.address + (row_ & -kWarpgroupRows) * kSwizzleBytes);
         if constexpr (Shape::kIsRelative)
             take_tables(task);
-        begin(scores, last);
-        finish_scores<0>(scores, start_scores(scores, next_in(rings_.tiles)));
-        if (const int keys = task.end_key - task.first_key - last * kKeys;
-            !Shape::kIsRelative && keys < kKeys)
-            mask_from(scores, keys);
-        softmax.weigh(scores, factor);
-        Weights weights = as_operand<T, kKeys / 16>(scores);
+        const int last_keys = task.end_key - task.first_key - last * kKeys;
+        Weights weights = !Shape::kIsRelative && last_keys <= kFewKeys
+                              ? weigh_last<kFewKeys>(softmax, last, last_keys)
+                              : weigh_last<kKeys>(softmax, last, last_keys);
 #pragma unroll 1
         for (int tile = last - 1; tile >= 0; tile--) {
+            Accumulator<kKeys> scores;
             begin(scores, tile);
             const Tile keys = next_in(rings_.tiles);
             turns_.wait();
@@ -73,7 +69,7 @@ class Consumer {
             const Tile values = start_sums(sums, weights, next_in(rings_.tiles));
             turns_.pass();
             finish_scores<1>(scores, keys);
-            const RowPair decay = softmax.weigh(scores, factor);
+            const RowPair decay = softmax.weigh(scores, a_.work.factor);
             finish_sums(sums, weights, values);
             weights = as_operand<T, kKeys / 16>(scores);
             scale_rows(sums, decay);
@@ -86,6 +82,7 @@ class Consumer {
   private:
     static constexpr int kKeys = Shape::kKeys, kBoxBytes = kKeys * kSwizzleBytes;
     static constexpr int kColumns = Shape::kWidth / (Shape::kSharesQueries ? 2 : 1);
+    static constexpr int kFewKeys = 16; // a class token often has the last tile to itself
     using Weights = Operand<kKeys / 16>;
 
     struct Tile {
@@ -104,7 +101,25 @@ class Consumer {
             tile.empty.arrive();
     }
 
-    __device__ __forceinline__ Tile start_scores(Accumulator<kKeys> &scores, Tile keys,
+    // The last tile has `count` keys, and at most kCount.
+    template <int kCount>
+    __device__ __forceinline__ Weights weigh_last(OnlineSoftmax<T> &softmax, int tile, int count) {
+        Accumulator<kCount> scores;
+        begin(scores, tile);
+        finish_scores<0>(scores, start_scores(scores, next_in(rings_.tiles)));
+        if (!Shape::kIsRelative && count < kCount)
+            mask_from(scores, count);
+        softmax.weigh(scores, a_.work.factor);
+        const auto own = as_operand<T, kCount / 16>(scores);
+        Weights weights = {};
+#pragma unroll
+        for (int step = 0; step < kCount / 16; step++)
+            weights.steps[step] = own.steps[step];
+        return weights;
+    }
+
+    template <int kCount>
+    __device__ __forceinline__ Tile start_scores(Accumulator<kCount> &scores, Tile keys,
                                                  bool accumulates = Shape::kIsRelative) const {
         const auto a = MatrixDescriptor::swizzled(own_queries_);
         const auto b = MatrixDescriptor::swizzled(keys.address);
@@ -121,8 +136,8 @@ class Consumer {
         return keys;
     }
 
-    template <int kLaterGroups>
-    __device__ __forceinline__ static void finish_scores(Accumulator<kKeys> &scores, Tile keys) {
+    template <int kLaterGroups, int kCount>
+    __device__ __forceinline__ static void finish_scores(Accumulator<kCount> &scores, Tile keys) {
         wgmma_wait_group<kLaterGroups>();
         fence_registers(scores.values);
         release(keys);
@@ -174,7 +189,8 @@ class Consumer {
         take(y, y, task.keys.rows);
     }
 
-    __device__ __forceinline__ void begin(Accumulator<kKeys> &scores, int tile) const {
+    template <int kCount>
+    __device__ __forceinline__ void begin(Accumulator<kCount> &scores, int tile) const {
         if constexpr (Shape::kIsRelative) {
 #pragma unroll
             for (int slot = 0; slot < scores.kSlots; slot++) {
