@@ -29,6 +29,23 @@ __device__ __forceinline__ void cp_async(uint32_t to, const void *from, L2Policy
                      : "memory");
 }
 
+// The same if the source exists. With kPrefetches, L2 takes in all the 256 aligned bytes around it.
+template <bool kPrefetches>
+__device__ __forceinline__ void cp_async(uint32_t to, const void *from, bool exists,
+                                         L2Policy policy) {
+#define VO_CP_ASYNC(prefetch)                                                                      \
+    asm volatile("{ .reg .pred absent; setp.eq.u32 absent, %2, 0;\n"                               \
+                 "cp.async.cg.shared.global.L2::cache_hint" prefetch                               \
+                 " [%0], [%1], 16, absent, %3; }" ::"r"(to),                                       \
+                 "l"(from), "r"(int(exists)), "l"(policy.bits)                                     \
+                 : "memory")
+    if constexpr (kArch >= 80 && kPrefetches)
+        VO_CP_ASYNC(".L2::256B");
+    else if constexpr (kArch >= 80)
+        VO_CP_ASYNC("");
+#undef VO_CP_ASYNC
+}
+
 // Of 4 or 8 bytes. It takes no branch.
 template <int kBytes>
 __device__ __forceinline__ void cp_async_if(bool wanted, uint32_t to, const void *from) {

@@ -8,6 +8,21 @@
 
 namespace vo::attention {
 
+// What L2 does with the tokens that a block copies.
+enum class Reuse {
+    kShared,  // other tasks read them too
+    kOnce,    // so they are evicted first
+    kStreamed // the same, on a long walk beside the blocks of the next heads, which it fetches for
+};
+
+template <Reuse kReuse>
+__device__ __forceinline__ void copy_pack(uint32_t to, const void *from, bool exists) {
+    if constexpr (kReuse == Reuse::kShared)
+        cp_async<16>(to, from, exists);
+    else
+        cp_async<kReuse == Reuse::kStreamed>(to, from, exists, L2Policy::evict_first());
+}
+
 template <typename T, int kWidth>
 class Copier {
   public:
@@ -39,15 +54,15 @@ class Copier {
         });
     }
 
-    template <typename Tile>
+    template <Reuse kReuse = Reuse::kShared, typename Tile>
     __device__ __forceinline__ void fetch_queries(Tile tile, int first, int count) const {
         for_queries(call_.q, tile, first, count, [](uint32_t to, const T *from, bool exists) {
-            cp_async<16>(to, from, exists);
+            copy_pack<kReuse>(to, from, exists);
         });
     }
 
     // Zeros follow the task's last key.
-    template <typename Tile>
+    template <Reuse kReuse = Reuse::kShared, typename Tile>
     __device__ __forceinline__ void fetch_keys(Tile key_tile, Tile value_tile, int first,
                                                int count) const {
         const Raster &r = task_.keys;
@@ -55,10 +70,10 @@ class Copier {
         const int left = exists_ ? task_.end_key - first : 0;
         const T *keys = opaque(own(k)), *values = opaque(own(v));
         const auto fetch = [&](int row, const T *key, const T *value, bool exists) {
-            cp_async<16>(key_tile.at(row, pack_), key, exists);
-            cp_async<16>(value_tile.at(row, pack_), value, exists);
+            copy_pack<kReuse>(key_tile.at(row, pack_), key, exists);
+            copy_pack<kReuse>(value_tile.at(row, pack_), value, exists);
         };
-        if (!call_.shape.is_windowed)
+        if (kReuse == Reuse::kStreamed || !call_.shape.is_windowed)
             return for_rows(count, [&](int row) {
                 const unsigned x = r.left + first + row;
                 fetch(row, keys + x * k.x, values + x * v.x, row < left);

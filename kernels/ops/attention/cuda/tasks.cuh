@@ -143,9 +143,10 @@ class Tasks {
         const auto start = [&](int number) {
             return number <= int(call.shape.segments) ? min(call.starts[number], tokens) : tokens;
         };
+        // A leap's loads are in flight together, and leave the starts in L1 for the steps below.
         constexpr int kLeap = 8 * kWarp;
         int first = 0, begin = 0;
-        for (; first + kLeap <= int(call.shape.segments); first += kLeap) {
+        for (;; first += kLeap) {
             int most = begin;
 #pragma unroll
             for (int i = 0; i < kLeap; i += kWarp)

@@ -13,7 +13,7 @@ namespace {
 
 enum { WARPS, HEADS, STAGES, SPLITS }; // knobs; the first two are the most of a block
 
-constexpr int kMostWarps = 8, kMostWidth = 128;
+constexpr int kMostWarps = 8, kMostWidth = 128, kLineBytes = 128;
 constexpr int kTailKeys = 16;   // at a time, after the last whole tile, and with a bias
 constexpr int kRelativeRun = 8; // keys that lie in one row of their window, by its pitch
 
@@ -25,6 +25,7 @@ struct Layout {
     int stages, stage_bytes, pitch;
     int table_tiles;
     int across_offset, bias_bytes; // in each warp's relative bias
+    bool streams;                  // its keys, as in Reuse
 };
 
 struct Arguments {
@@ -142,6 +143,7 @@ template <typename Math, int kWidth, bool kIsRelative>
 __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Math>) <= 160 ? 2 : 1)
     mma(const __grid_constant__ Arguments a) {
     using Own = Warp<Math, kWidth, kIsRelative>;
+    constexpr bool kMayStream = !kIsRelative && kWidth * sizeof(typename Own::T) <= kLineBytes;
     extern __shared__ uint4 stage_memory[];
     const Cut &cut = a.work.tasks.cut();
     const Layout &layout = a.layout;
@@ -162,18 +164,23 @@ __global__ void __launch_bounds__(kMostWarps *kWarp, kWidth * sizeof(Element<Mat
     };
     const auto fetch = [&](int tile, uint32_t stage) {
         const Rows upper = rows_in(stage), lower = upper.from(Own::kKeys);
+        const int first = first_key_of(tile);
+        const int count = min(Own::kKeys, (task.end_key - first + kTailKeys - 1) & -kTailKeys);
         if (kIsRelative && tile < tables)
             copier.fetch_tables(upper, lower, tile * Own::kKeys, Own::kKeys);
-        else if (const int first = first_key_of(tile); tile < tiles)
-            copier.fetch_keys(upper, lower, first,
-                              min(Own::kKeys, (task.end_key - first + kTailKeys - 1) & -kTailKeys));
+        else if (kMayStream && layout.streams && tile < tiles)
+            copier.template fetch_keys<Reuse::kStreamed>(upper, lower, first, count);
+        else if (tile < tiles)
+            copier.fetch_keys(upper, lower, first, count);
         cp_async_commit_group();
     };
     const auto await_tile = [&] {
         if (layout.stages == 2)
             cp_async_wait_group<0>();
-        else
+        else if (layout.stages == 3)
             cp_async_wait_group<1>();
+        else
+            cp_async_wait_group<2>();
         __syncthreads();
     };
     const uint32_t ring = shared_address(stage_memory),
@@ -250,6 +257,8 @@ Layout layout_of(const attention_shape &s, const Cut &cut, int stages) {
     const int pitch =
         Rows::pitch_for(cut.heads * instance_for(s).width * int(visops_dtype_size(s.dtype)));
     Layout layout = {stages, max(cut.queries, 2 * cut.keys_of_tile) * pitch, pitch};
+    layout.streams = attention_can_split(&s) && s.query_columns <= cut.queries &&
+                     s.key_columns >= 8 * cut.splits * cut.keys_of_tile;
     if (s.is_relative) {
         layout.table_tiles =
             int(vo_ceil_div(2 * vo_max(s.window_rows, s.window_columns) - 1, cut.keys_of_tile));
@@ -283,7 +292,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     int32_t *knobs = config.values;
     // Few queries of narrow heads leave room for more heads, which make whole cache lines.
     while (queries * knobs[HEADS] < 4 * kWarpRows && knobs[HEADS] < vo_min(4, s.heads) &&
-           bytes * knobs[HEADS] < 128)
+           bytes * knobs[HEADS] < kLineBytes)
         knobs[HEADS] *= 2;
     const auto tasks = [&] { return Tasks::count_of(s, cut_of(s, config)); };
     const auto fits = [&] {
@@ -295,9 +304,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     while (knobs[WARPS] > 2 && !fits())
         knobs[WARPS] /= 2;
     knobs[SPLITS] = propose_splits(s, tasks(), 128, device);
-    knobs[STAGES] = 3;
-    if (attention_most_keys(&s) / vo_max(s.segments, 1) <= 64 || !fits())
-        knobs[STAGES] = 2;
+    // A lone block that streams must keep a multiprocessor's share of DRAM busy.
+    knobs[STAGES] = layout_of(s, cut_of(s, config), 2).streams && tasks() <= double(units) ? 4 : 3;
+    while (knobs[STAGES] > 2 && (attention_most_keys(&s) / vo_max(s.segments, 1) <= 64 || !fits()))
+        knobs[STAGES]--;
     return VISOPS_OK;
 }
 
@@ -333,7 +343,7 @@ extern "C" const vo_variant vo_attention_mma_cuda = {
     .least_capability = 80,
     .knobs = {{"warps", 3, {2, 4, 8}},
               {"heads", 3, {1, 2, 4}},
-              {"stages", 2, {2, 3}},
+              {"stages", 3, {2, 3, 4}},
               ATTENTION_SPLITS_KNOB},
     .propose = vo::attention::propose,
     .prepare = vo::attention::prepare,

@@ -160,10 +160,12 @@ __global__ void __launch_bounds__(kWarpgroup, Layout<kWidth, kKeys, kIsRelative>
         return;
     const Copier<T, kWidth> of_warp(work.call, task, 1, threadIdx.x % kWarp, kWarp),
         of_block(work.call, task, 1, threadIdx.x, kWarpgroup);
-    of_warp.fetch_queries(queries, task.first_query + slice * kWarpRows, kWarpRows);
+    constexpr Reuse kReuse = kKeys == kFewestKeys ? Reuse::kOnce : Reuse::kShared;
+    of_warp.template fetch_queries<kReuse>(queries, task.first_query + slice * kWarpRows,
+                                           kWarpRows);
     if (kIsRelative)
         of_block.fetch_tables(tables, tables.from(kTableRows), 0, kTableRows);
-    of_block.fetch_keys(keys, values, 0, kKeys);
+    of_block.template fetch_keys<kReuse>(keys, values, 0, kKeys);
     await_tiles();
 
     const int count = min(work.tasks.cut().queries, task.queries.count() - task.first_query);
