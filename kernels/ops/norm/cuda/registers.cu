@@ -113,12 +113,11 @@ __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
     };
 
     await_turn();
-    stage_weights<T>(call, reinterpret_cast<uint2 *>(shared));
     uint4 inputs[kPacks] = {}, addends[kPacks] = {};
     load(inputs, first_pack(call.input, team.index));
     if (call.add)
         load(addends, first_pack(call.addend, divide(team.index, a.addend_rows).remainder));
-    await_tile();
+    stage_weights<T>(call, reinterpret_cast<uint2 *>(shared)); // while the rows are on their way
 
     Floats<T> values[kPacks];
 #pragma unroll
@@ -146,6 +145,7 @@ __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
     if (call.sum.data)
         store(call.sum);
     const float gain = rsqrtf(spread.variance);
+    await_tile();
     with_weight_type<T>(call.weight_dtype, [&](auto zero) {
 #pragma unroll
         for (int p = 0; p < kPacks; p++) {
