@@ -31,6 +31,8 @@ struct GemmShape {
     visops_activation act;
     bool clips_a;
     bool combines, gates; // as its epilogue
+    // That has only an addend and any gain, whose rows, as the output's, start and end on 16 bytes.
+    bool is_residual;
 
     int halves() const { return gates ? 2 : 1; }
     int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }

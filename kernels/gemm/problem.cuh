@@ -40,7 +40,7 @@ struct Problem {
     vo_clip a_clip;
     vo_epilogue epilogue;
     bool combines;         // by vo_epilogue_combines
-    bool is_residual;      // it has no step but the gain and an addend after it
+    bool keeps_sums;       // it has no step but the gain and an addend after it
     bool addend_has_packs; // its rows start and end on 16 bytes
     ExactDivisor<int> addend_period;
     Output output;
@@ -53,8 +53,8 @@ struct Problem {
           output(gemm.output, gemm.shape) {
         const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
                                (epilogue.addend.pitch | n) * visops_dtype_size(gemm.shape.dtype);
-        is_residual = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;
-        if (is_residual && epilogue.add)
+        keeps_sums = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;
+        if (keeps_sums && epilogue.add)
             epilogue.add = VISOPS_ADD_AFTER;
         addend_has_packs = epilogue.add && bits % 16 == 0;
     }

@@ -700,6 +700,7 @@ const test_record linear_record = {
     .specimens =
         {
             "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1 add=after gain=1",
+            "linear dtype=f16 rows=70 in=520 out=200 bias=1 add=after gain=1",
             "linear dtype=bf16 rows=100 in=1000 out=264 bias=1 clip=1",
             "linear dtype=f32 rows=70 in=300 out=90 bias=1 clip=1",
             "linear dtype=f16 rows=70 in=301 out=90 bias=1 clip=1 act=gelu",
@@ -769,7 +770,8 @@ const test_record linear_record = {
     .large = {{"linear dtype=bf16 in=24 out=72 bias=1 clip=1 rows" GROWS, 1001, 29800, 0},
               {"linear dtype=f16 in=24 out=72 gate=1 add=after rows" GROWS, 1001, 29800, 0}},
     .count_unreachable = count_unreachable,
-    .defaults = {{"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "pingpong", ""},
+    .defaults = {{"linear dtype=bf16 rows=8224 in=768 out=2304 bias=1", "pingpong", "cluster:1"},
+                 {"linear dtype=bf16 rows=4888 in=1280 out=3420 bias=1", "pingpong", ""},
                  {"linear dtype=bf16 rows=729 in=1152 out=4304 bias=1 act=gelu", "wgmma",
                   "rows:128,columns:208"},
                  {"linear dtype=bf16 rows=257 in=768 out=3072 bias=1 act=gelu", "wgmma",

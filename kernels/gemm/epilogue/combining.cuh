@@ -11,12 +11,28 @@ __device__ __forceinline__ int holder_of(int slot) {
     return slot / 2 * 4 + threadIdx.x % 4;
 }
 
+// A warp reads a box of the addend in whole packs, a few rows at a time.
+constexpr int kRowPacks = kSwizzleBytes / 16, kRowsAtOnce = kWarp / kRowPacks;
+constexpr int kLanePacks = kWarpRows / kRowsAtOnce;
+
+__device__ __forceinline__ int row_of_pack(int i) {
+    return i * kRowsAtOnce + threadIdx.x % kWarp / kRowPacks;
+}
+
+__device__ __forceinline__ void stage_packs(const uint4 (&packs)[kLanePacks], uint32_t buffer) {
+#pragma unroll
+    for (int i = 0; i < kLanePacks; i++)
+        *in_shared<uint4>(buffer + swizzled(row_of_pack(i), threadIdx.x % kRowPacks)) = packs[i];
+}
+
 // What a box needs from global memory. It is loaded into registers a box ahead, and the first
-// before the main loop. The addend then passes through the warp's buffer, as its rows are read in
-// whole packs, and ldmatrix gives them the accumulator's layout.
+// before the main loop. The addend then passes through the warp's buffer, from which ldmatrix
+// gives it the accumulator's layout.
 template <typename T, bool kUsesTma>
 class Lookahead {
   public:
+    static constexpr int kColumns = kBoxColumns; // of a fetch
+
     // Nothing waits for these loads until `land`.
     __device__ __forceinline__ void fetch(const Problem &p, Place at) {
         const int lane = threadIdx.x % kWarp;
@@ -28,9 +44,9 @@ class Lookahead {
         if (!p.addend_has_packs || column >= at.end)
             return;
 #pragma unroll
-        for (int i = 0; i < VO_COUNT(packs_); i++)
-            packs_[i] =
-                *reinterpret_cast<const uint4 *>(addend_row<T>(p, at.row + own_row(i)) + column);
+        for (int i = 0; i < kLanePacks; i++)
+            packs_[i] = *reinterpret_cast<const uint4 *>(addend_row<T>(p, at.row + row_of_pack(i)) +
+                                                         column);
     }
 
     // Puts the addend in the buffer, and gives the lane's word of the gain.
@@ -39,26 +55,16 @@ class Lookahead {
             if (kUsesTma)
                 tma_store_wait_read();
             __syncwarp();
-            if (p.addend_has_packs) {
-#pragma unroll
-                for (int i = 0; i < VO_COUNT(packs_); i++)
-                    *in_shared<uint4>(buffer + swizzled(own_row(i), threadIdx.x % kRowPacks)) =
-                        packs_[i];
-            } else {
+            if (p.addend_has_packs)
+                stage_packs(packs_, buffer);
+            else
                 copy_elements(p, at, buffer);
-            }
             __syncwarp();
         }
         return gains_[0] | gains_[1] << 16;
     }
 
   private:
-    static constexpr int kRowPacks = kSwizzleBytes / 16, kRowsAtOnce = kWarp / kRowPacks;
-
-    __device__ static int own_row(int i) {
-        return i * kRowsAtOnce + threadIdx.x % kWarp / kRowPacks;
-    }
-
     __device__ __forceinline__ static void copy_elements(const Problem &p, Place at,
                                                          uint32_t buffer) {
         const int own = threadIdx.x % kWarp * 2, left = at.end - at.column - own;
@@ -78,7 +84,7 @@ class Lookahead {
         }
     }
 
-    uint4 packs_[kWarpRows / kRowsAtOnce] = {};
+    uint4 packs_[kLanePacks] = {};
     uint32_t gains_[2] = {};
 };
 

@@ -13,7 +13,7 @@ template <typename T, bool kUsesTma, bool kCombining>
 struct LinearSteps {
     using Element = T;
     using Operands = Lookahead<T, kUsesTma>;
-    static constexpr bool kCombines = kCombining;
+    static constexpr bool kCombines = kCombining, kMayGate = kCombining;
 
     // For one box, with what its Operands gave, and with a gate's second half.
     template <int kSecond>
@@ -27,7 +27,7 @@ struct LinearSteps {
             const auto result =
                 chain(only_if(e.add == VISOPS_ADD_BEFORE, Add<T>{buffer}), only_if(e.gates, clip),
                       Activate{e.act}, only_if(e.gates, gate), only_if(!e.gates, clip));
-            return chain(only_if(!p.is_residual, result), only_if(e.gain, Scale<T>{gains}),
+            return chain(only_if(!p.keeps_sums, result), only_if(e.gain, Scale<T>{gains}),
                          only_if(e.add == VISOPS_ADD_AFTER, Add<T>{buffer}), Round<T>(), store);
         } else {
             return chain(Activate{e.act}, Round<T>(), Clip<T>{e.clip, limits}, store);
@@ -55,24 +55,29 @@ class Epilogue {
     using T = typename Steps::Element;
 
   public:
-    static constexpr int kColumns = kN, kFetchedColumns = kBoxColumns;
+    static constexpr int kColumns = kN, kFetchedColumns = Steps::Operands::kColumns;
+    static constexpr bool kFetchesAll = Steps::kCombines && kFetchedColumns == kN;
+    static constexpr bool kCanHalve = kN % (2 * kBoxColumns) == 0;
     static constexpr bool kCanRehearse =
         kN <= 2 * kBoxColumns; // wider tiles stagger their epilogues
 
     __device__ Epilogue(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
 
-    __device__ bool gates() const { return Steps::kCombines && p_.epilogue.gates; }
+    __device__ bool gates() const { return Steps::kMayGate && p_.epilogue.gates; }
     __device__ bool adds() const { return Steps::kCombines && p_.epilogue.add; }
 
     // With a gate, a tile has two columns of sums for each of the output's.
     __device__ int output_columns(int sums) const { return sums >> gates(); }
+
+    // With this, it finishes only the first half of an accumulator.
+    __device__ void halve(bool does) { is_halved_ = does; }
 
     // Well before `begin`. Of those that split K, only the first takes the bias.
     __device__ __forceinline__ void prefetch(int column, bool takes_bias = true) {
         bias_.load(takes_bias ? p_.epilogue.bias : nullptr, column, p_.n, gates());
     }
 
-    // Before each `finish`, and best before the main loop: starts to load the first box's operands.
+    // Before each `finish`, and best long before: starts to load the first operands.
     __device__ __forceinline__ void fetch(int row, int column, bool finishes = true) {
         operands_ = {};
         if (Steps::kCombines && finishes)
@@ -146,7 +151,8 @@ class Epilogue {
 
   private:
     __device__ Place place_of(int row, int column) const {
-        return {row, column, row < p_.m ? min(column + output_columns(kN), p_.n) : 0};
+        return {row, column,
+                row < p_.m ? min(column + (output_columns(kN) >> is_halved_), p_.n) : 0};
     }
 
     // The box that `d` starts with.
@@ -156,7 +162,7 @@ class Epilogue {
         uint32_t gains = 0;
         if (Steps::kCombines) {
             gains = operands_.land(p_, at, buffer);
-            if (kN > kBoxColumns && kWidth == kBoxColumns)
+            if (kN > kFetchedColumns && kWidth == kBoxColumns)
                 operands_.fetch(p_, {at.row, at.column + kBoxColumns, at.end});
         }
         constexpr int kSecond = kN / 2 < kBoxColumns ? kN / 2 : kBoxColumns;
@@ -185,6 +191,7 @@ class Epilogue {
     Limits<T> limits_;
     Bias<T, kN> bias_;
     typename Steps::Operands operands_;
+    bool is_halved_ = false;
 };
 
 } // namespace vo::gemm

@@ -25,7 +25,7 @@ template <typename Weights, int kN, bool kMayCombine>
 class F32Epilogue {
   public:
     static constexpr int kColumns = kN, kFetchedColumns = 0;
-    static constexpr bool kCanRehearse = false;
+    static constexpr bool kFetchesAll = false, kCanHalve = false, kCanRehearse = false;
 
     __device__ F32Epilogue(const Problem &p, Limits<float> limits) : p_(p), limits_(limits) {}
 

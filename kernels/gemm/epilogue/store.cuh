@@ -35,7 +35,8 @@ __device__ __forceinline__ void store_by_tma(const Output &output, Place at, uin
     tma_store_commit_group();
 }
 
-template <bool kUsesTma>
+// With kHasPacks, the output's rows start and end on 16 bytes.
+template <bool kUsesTma, bool kHasPacks = false>
 struct Store {
     const Problem &p;
     uint32_t buffer;
@@ -51,7 +52,7 @@ struct Store {
         if (kUsesTma && __builtin_expect(p.output.has_map && is_whole, 1))
             return store_by_tma<1>(p.output, at, buffer);
         __syncwarp();
-        if (p.output.grain == 16)
+        if (kHasPacks || p.output.grain == 16)
             copy_box<16>(at);
         else if (p.output.grain == 8)
             copy_box<8>(at);

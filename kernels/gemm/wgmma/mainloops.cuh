@@ -31,12 +31,20 @@ class PlainMainloop {
     using Element = T;
     using Result = Accumulator<kN>[kSlices];
     static constexpr int kRowsOfColumn = 1;
+    static constexpr bool kHasSlack = true; // for other instructions between its products
 
     __device__ PlainMainloop(const Problem &p, int warp, Limits<T>)
         : a_(kept(warp / 4 * kSliceBytes)), b_(kept(p.scheduler.tile_m * kSwizzleBytes)) {}
 
     __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
                                                Handover handover) const {
+        (*this)(d, consumer, first, end, handover, [](int) {});
+    }
+
+    // Calls meanwhile(k_block) while the tensor cores have each.
+    template <typename Meanwhile>
+    __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
+                                               Handover handover, Meanwhile meanwhile) const {
         Consumer::Stage previous = {};
         int k_block = first;
         fence_slices(d);
@@ -58,6 +66,7 @@ class PlainMainloop {
             if (k_block > first)
                 consumer.release(previous);
             previous = stage;
+            meanwhile(k_block);
         } while (++k_block < end);
         handover.after_last();
         wgmma_wait_group<0>();
@@ -102,6 +111,7 @@ class ClippingMainloop {
     using Element = T;
     using Result = Accumulator<kN>[1];
     static constexpr int kRowsOfColumn = 1;
+    static constexpr bool kHasSlack = false;
 
     __device__ ClippingMainloop(const Problem &p, int warp, Limits<T> limits)
         : source_(p, warp, limits) {}

@@ -35,33 +35,57 @@ struct Cooperative {
         };
         epilogue.prefetch(column_of(tile), first == 0);
         const Mainloop mainloop(p, warp, limits.input);
+        // Two splits in one block finish half of the columns each, which keeps all warps busy.
+        const bool halves =
+            Epilogue::kCanHalve && s.pipelines == 2 && s.cluster.k == 1 && !epilogue.gates();
+        if constexpr (Epilogue::kCanHalve)
+            epilogue.halve(halves);
+        const bool finishes = halves || split == owner_of_rows(s, warp);
         // The instruction cache starts cold, and only running code fills it.
         bool is_rehearsal = Epilogue::kCanRehearse && kept(stages.rehearses);
 #pragma unroll 1
         for (int number = blockIdx.y; number < s.count; is_rehearsal = false) {
-            const int row = tile.row + warp * kWarpRows, column = column_of(tile);
-            const bool finishes = split == owner_of_rows(s, warp);
-            epilogue.fetch(row, column, finishes && !is_rehearsal);
+            const int row = tile.row + warp * kWarpRows,
+                      column = column_of(tile) + halves * pipeline * Epilogue::kColumns / 2;
+            epilogue.fetch(row, column, !kFetchesLate && finishes && !is_rehearsal);
             typename Mainloop::Result d;
-            bool has_result = true;
             if (is_rehearsal) {
                 d[0] = {};
             } else {
                 epilogue.begin(d[0]);
-                // Once the pipeline has started, so that its first loads do not queue behind these.
-                if (Epilogue::kColumns > Epilogue::kFetchedColumns && epilogue.adds() && finishes) {
-                    consumer.peek();
-                    epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+                if constexpr (kFetchesLate) {
+                    const int late = finishes ? max(end - kFetchLead, (3 * first + end) / 4) : end;
+                    mainloop(d, consumer, first, end, handover, [&](int k_block) {
+                        if (k_block == late)
+                            epilogue.fetch(row, column);
+                    });
+                } else {
+                    // Once the pipeline has started, so that its first loads do not queue behind
+                    // these.
+                    if (Epilogue::kColumns > Epilogue::kFetchedColumns && epilogue.adds() &&
+                        finishes) {
+                        consumer.peek();
+                        epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
+                    }
+                    mainloop(d, consumer, first, end, handover);
                 }
-                mainloop(d, consumer, first, end, handover);
                 tile = s.at(number += gridDim.y);
                 epilogue.prefetch(column_of(tile), number < s.count);
-                has_result = s.splits() == 1 || reduce_split_k(d[0], s, split, warp);
+                if (halves)
+                    reduce_halves(d[0], pipeline, warp);
+                else if (s.splits() > 1)
+                    reduce_split_k(d[0], s, split, warp);
             }
-            if (has_result)
+            if (finishes || is_rehearsal)
                 epilogue.finish(d[0], row, column, buffer, is_rehearsal);
         }
     }
+
+  private:
+    // The main loop then starts the loads of the epilogue's operands, up to so many k-blocks before
+    // its end. Before it, they would delay its first product.
+    static constexpr bool kFetchesLate = Mainloop::kHasSlack && Epilogue::kFetchesAll;
+    static constexpr int kFetchLead = 16;
 };
 
 // They take whole tiles of 128 rows in turns, so one's epilogue runs behind the other's main loop.

@@ -1,6 +1,7 @@
 // The host's side of the wgmma kernel: its instances, and launching them.
 #include "kernels/gemm/epilogue/epilogue.cuh"
 #include "kernels/gemm/epilogue/f32.cuh"
+#include "kernels/gemm/epilogue/residual.cuh"
 #include "kernels/gemm/wgmma/kernel.cuh"
 #include "kernels/gemm/wgmma/loader.cuh"
 #include "kernels/gemm/wgmma/split_mainloop.cuh"
@@ -17,10 +18,15 @@ template <typename T, int kN, bool kCombines>
 using EpilogueOf = Epilogue<LinearSteps<T, true, kCombines>, kN>;
 
 template <typename T, int kN, bool kCombines>
-Kernel cooperative_kernel(bool clips_a) {
+Kernel cooperative_kernel(const GemmShape &shape) {
     using Ending = EpilogueOf<T, kN, kCombines>;
+    if constexpr (kCombines && kN % kBoxColumns == 0) {
+        if (shape.is_residual)
+            return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>,
+                                                     Epilogue<ResidualSteps<T, kN>, kN>>>;
+    }
     if constexpr (kN % width_step(true, kCombines) == 0) {
-        if (clips_a)
+        if (shape.clips_a)
             return wgmma_gemm<TmaLoader, Cooperative<ClippingMainloop<T, kN>, Ending>>;
     }
     if constexpr (kN % width_step(false, kCombines) == 0)
@@ -30,19 +36,19 @@ Kernel cooperative_kernel(bool clips_a) {
 }
 
 template <typename T, bool kCombines, int... kWidths>
-Kernel kernel_of_width(const Tiling &t, bool clips_a) {
+Kernel kernel_of_width(const Tiling &t, const GemmShape &shape) {
     if (t.is_ping_pong)
         return wgmma_gemm<TmaLoader,
                           PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128, kCombines>>>;
     Kernel found = nullptr;
-    ((found = t.n == kWidths ? cooperative_kernel<T, kWidths, kCombines>(clips_a) : found), ...);
+    ((found = t.n == kWidths ? cooperative_kernel<T, kWidths, kCombines>(shape) : found), ...);
     return found;
 }
 
 template <typename T>
 Kernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
-    return shape.combines ? kernel_of_width<T, true, VO_WGMMA_WIDTHS>(t, shape.clips_a)
-                          : kernel_of_width<T, false, VO_WGMMA_WIDTHS>(t, shape.clips_a);
+    return shape.combines ? kernel_of_width<T, true, VO_WGMMA_WIDTHS>(t, shape)
+                          : kernel_of_width<T, false, VO_WGMMA_WIDTHS>(t, shape);
 }
 
 template <typename Math, int kN>

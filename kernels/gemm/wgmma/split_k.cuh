@@ -13,9 +13,9 @@ __device__ __forceinline__ int owner_of_rows(const Scheduler &s, int warp) {
 }
 
 // For all consumer warps of a cluster with one tile. The owner of a warp's rows gets the others'
-// partial sums through its block's stages. Tells whether this warp is the owner.
+// partial sums through its block's stages.
 template <int kN>
-__device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Scheduler &s, int own,
+__device__ __forceinline__ void reduce_split_k(Accumulator<kN> &d, const Scheduler &s, int own,
                                                int warp) {
     constexpr int kPacks = kN / 8;
     using Four = Pack<float, 4>;
@@ -42,7 +42,7 @@ __device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Schedul
     }
     synchronise([] { cluster_arrive(); });
     if (own != owner)
-        return false;
+        return;
 #pragma unroll 1
     for (int split = 0; split < s.splits(); split++) {
         if (split == owner)
@@ -55,7 +55,36 @@ __device__ __forceinline__ bool reduce_split_k(Accumulator<kN> &d, const Schedul
                 d.values[4 * i + j] += theirs[j];
         }
     }
-    return true;
+}
+
+// The same for two splits in one block. Each gets the sums of one half of the columns, at the start
+// of its accumulator.
+template <int kN>
+__device__ __forceinline__ void reduce_halves(Accumulator<kN> &d, int own, int warp) {
+    constexpr int kHalf = kN / 4, kPacks = kHalf / 4;
+    using Four = Pack<float, 4>;
+    Four *partials =
+        in_shared<Four>(Stages::memory()) + 2 * warp * kPacks * kWarp + threadIdx.x % kWarp;
+    bar_sync(kSplitK, kConsumerWarps * kWarp); // all stages are free
+#pragma unroll
+    for (int i = 0; i < kPacks; i++) {
+        Four given;
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+            float &low = d.values[4 * i + j], high = d.values[kHalf + 4 * i + j];
+            given[j] = own ? low : high;
+            low = own ? high : low;
+        }
+        store(partials + (own * kPacks + i) * kWarp, given);
+    }
+    bar_sync(kSplitK, kConsumerWarps * kWarp);
+#pragma unroll
+    for (int i = 0; i < kPacks; i++) {
+        const Four theirs = load(partials + ((1 - own) * kPacks + i) * kWarp);
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            d.values[4 * i + j] += theirs[j];
+    }
 }
 
 } // namespace vo::gemm

@@ -85,14 +85,15 @@ visops_status CooperativeGemm::prepare(vo_kernel *kernel, const GemmShape &shape
     return WgmmaGemm::prepare(kernel, shape, cooperative_tiling(kernel->config));
 }
 
-// Multicasting A gains most, as the weights' rows start on cache lines and its own may not. But a
-// gate's B is better shared, as each block then loads one box of it.
+// Multicasting A gains most if B is narrow, or if A's rows do not start on cache lines, as the
+// weights' do. Otherwise B is better shared, and a gate's always, as each block then loads one box.
 visops_status PingPongGemm::propose(const GemmShape &shape, const vo_device *, vo_config &config) {
     const auto pairs_up = [](int64_t extent) {
         const int64_t tiles = vo_ceil_div(extent, 128);
         return tiles % 2 == 0 || tiles > 32;
     };
-    const bool shares_b = shape.gates && pairs_up(shape.m);
+    const bool favours_a = shape.n < 1536 || shape.k_bytes() % kSwizzleBytes;
+    const bool shares_b = (shape.gates || !favours_a) && pairs_up(shape.m);
     config = {{!shares_b && pairs_up(rows_of_b(shape)) ? 2 : pairs_up(shape.m) ? 1 : 0}};
     return accept(shape);
 }

@@ -114,7 +114,8 @@ inline GemmShape gemm_shape_of(const visops_linear_desc *d) {
             d->act,
             d->clip && !LinearLayout{d}.is_ragged(d->in),
             linear_combines(d),
-            d->gate != 0};
+            d->gate != 0,
+            d->add && !d->act && !d->clip && !d->gate && !LinearLayout{d}.is_ragged(d->out)};
 }
 
 inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
