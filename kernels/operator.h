@@ -78,6 +78,7 @@ typedef struct vo_knob {
     // variant's `search` lists the configurations and its `prepare` checks them.
     int count;
     int32_t values[VO_MAX_KNOB_VALUES];
+    bool bypasses_caches; // unless it is 0, the outputs do
 } vo_knob;
 
 // What a variant answers when nothing is tuned.
@@ -238,6 +239,11 @@ struct vo_operator {
 // The least that a preference must allow to admit this guarantee.
 static inline visops_math vo_needed_math(const visops_guarantee *guarantee) {
     return guarantee->math == VISOPS_MATH_TF32 ? VISOPS_MATH_TF32 : VISOPS_MATH_FULL;
+}
+
+// An output that fits a CPU's threads' L2 caches is better left there, for whatever reads it next.
+static inline bool vo_stays_in_cache(const vo_device *device, int64_t output_bytes) {
+    return output_bytes <= device->threads * device->identity.cache_bytes[1];
 }
 
 // The elements from one row to the next, or from one pixel to the next in NHWC, in dense calls too.

@@ -19,12 +19,28 @@ static visops_status judge(vo_trial *trial, vo_fixture *fixture, const visops_pl
     return vo_fixture_place_for_checking(fixture);
 }
 
+// A race has no reader of the outputs, who would pay more for such stores than they save.
+static void decline_needless_streaming(vo_board *board, const vo_fixture *fixture) {
+    int64_t bytes = 0;
+    for (int i = 0; i < fixture->operand_count; i++)
+        bytes += vo_is_output(fixture, i) ? vo_tensor_bytes(&fixture->host[i]) : 0;
+    if (!vo_stays_in_cache(fixture->device, bytes))
+        return;
+    for (vo_trial *trial = board->trials; trial < board->trials + board->trial_count; trial++) {
+        const vo_candidate *c = &trial->candidate;
+        for (int i = 0; i < VO_MAX_KNOBS && trial->verdict == VO_PENDING && !trial->is_default; i++)
+            if (c->variant->knobs[i].bypasses_caches && c->config.values[i])
+                vo_disqualify(trial, VO_DECLINED, "so small an output is better left in the cache");
+    }
+}
+
 static visops_status hold(vo_board *board, visops_context *context, vo_rates *rates,
                           vo_fixture *fixture, visops_plan **plans) {
     double floor_seconds;
     vo_board_enter(board, VO_MAKING_INPUTS);
     VO_TRY(vo_fixture_create(&context->device, &board->line.problem, SEED, fixture));
     vo_board_enter(board, VO_CHORES);
+    decline_needless_streaming(board, fixture);
     VO_TRY(vo_floor_seconds(context, fixture, board->line.preference.math, rates, &floor_seconds));
     board->floor_us = 1e6 * floor_seconds;
     vo_board_enter(board, VO_COMPUTING_REFERENCE);

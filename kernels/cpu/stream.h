@@ -182,12 +182,11 @@ VO_INLINE void vo_writer_close(vo_writer *writer) {
 // The first knob of every variant with a writer: whether it uses non-temporal stores.
 enum { VO_STREAM };
 // clang-format off
-#define VO_STREAM_KNOB {"stream", 1 + VO_CAN_STREAM, {0, 1}}
+#define VO_STREAM_KNOB {"stream", 1 + VO_CAN_STREAM, {0, 1}, .bypasses_caches = true}
 // clang-format on
 
-// An output that fits the threads' L2 caches is better left there, for whatever reads it next.
 static inline int32_t vo_should_stream(const vo_device *device, int64_t output_bytes) {
-    return VO_CAN_STREAM && output_bytes > device->threads * device->identity.cache_bytes[1];
+    return VO_CAN_STREAM && !vo_stays_in_cache(device, output_bytes);
 }
 
 // In place, the lines are in the cache already.

@@ -307,3 +307,15 @@ def test_results_that_cannot_be_written_are_a_failure(tuner: Tuner) -> None:
         )
     assert done.returncode == 1
     assert "cannot write the results" in done.stderr
+
+
+def test_an_output_that_fits_the_cache_is_not_streamed(tuner: Tuner) -> None:
+    tuner.tune(
+        "gelu dtype=f32 count=1000\ngelu dtype=f32 count=20000000", "--largest", "--threads", "1"
+    )
+    with contextlib.closing(sqlite3.connect("tuned.db")) as db:
+        small, large = db.execute(
+            "SELECT verdict FROM candidates WHERE variant = 'polynomial' AND config = 'stream:1' "
+            "ORDER BY problem"
+        ).fetchall()
+    assert (small, large) == (("declined",), ("passed",))
