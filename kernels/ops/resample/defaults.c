@@ -13,8 +13,11 @@ static bool lines_underfills_device(const resample_job *job, int64_t units) {
 }
 
 // A thread of `columns` takes its taps one after another, so it needs wide loads and few of them.
+// If an image grows mainly across, many threads load the same pixels, and use them only briefly.
 static bool suits_columns(const vo_problem *problem, const resample_job *job) {
-    return resample_pack_length(problem, job) > 1 && resample_most_taps(job->y) <= 8;
+    const bool grows_across = job->x.out >= 2 * job->x.in && job->y.out < 2 * job->y.in;
+    return resample_pack_length(problem, job) > 1 && resample_most_taps(job->y) <= 8 &&
+           !grows_across;
 }
 
 // `pixels` sums four vectors of channels at once. With many taps, `lines` repays its

@@ -19,14 +19,17 @@ static bool gemm_beats_wgmma(const conv_desc *d) {
 }
 
 // An input that is not aligned to 16 bytes comes in narrow copies, once for every 32 output
-// channels, and cp.async has none below 4 bytes. A repacked copy takes one such reading.
+// channels, and cp.async has none below 4 bytes. A repacked copy takes one such reading, and a
+// launch.
 static bool repacking_pays(const conv_desc *d) {
     const int64_t line = d->layout == VISOPS_NHWC ? d->c : d->h * d->w;
     const int64_t offsets = d->align | line * vo_dtypes[d->dtype].size;
     const bool is_f32 = d->dtype == VISOPS_F32;
     if (offsets % 4 && !is_f32)
         return true;
-    return offsets % 16 && vo_ceil_div(d->out, 32) >= 4;
+    const double readings = (double)vo_ceil_div(d->out, 32);
+    const double elements = (double)d->n * (double)d->c * (double)d->h * (double)d->w;
+    return offsets % 16 && readings >= 4 && readings * elements > 4e6;
 }
 
 void vo_conv_default_order(const vo_problem *problem, const vo_device *device,

@@ -326,6 +326,8 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     int rows = kMostRows / 2;
     while (rows > 16 && span_under(job.y, rows) > kUsualLines)
         rows /= 2;
+    if (rows == 16 && span_under(job.y, rows) > kUsualLines - 4)
+        rows /= 2;
     while (rows > 8 && tiles_in_row(job, masks) * height < rows * 3 * units)
         rows /= 2;
     proposal->config = {{rows, masks}};
