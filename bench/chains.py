@@ -42,13 +42,16 @@ def _names(plan: visops.Plan, *roles: str) -> list[str]:
     return [operand.name for operand in plan.operands if operand.role in roles]
 
 
-def _bind(plan: visops.Plan, inputs: Inputs, device: Device) -> "functools.partial[Outputs]":
+def _outputs(plan: visops.Plan, device: Device) -> Inputs:
+    return {o.name: allocate(o, device) for o in plan.operands if o.role == "output"}
+
+
+def _bind(plan: visops.Plan, inputs: Inputs, outputs: Inputs) -> "functools.partial[Outputs]":
     """As an engine would call it: with packed weights, into outputs of its own."""
     weights, others = (
         {name: inputs[name] for name in _names(plan, role) if name in inputs}
         for role in ("weight", "input")
     )
-    outputs = {o.name: allocate(o, device) for o in plan.operands if o.role == "output"}
     return functools.partial(plan.bind(**weights), **others, **outputs)
 
 
@@ -57,6 +60,9 @@ class Chain:
         self._case = case
         self._feeders = {fed: select(feeder.problem) for fed, feeder in case.feeders.items()}
         self.plan = select(case.problem)
+        self._between: dict[
+            str, Inputs
+        ] = {}  # every call reuses them, as the peer's allocator does
         renamed = {
             _in_chain(fed, operand.name): operand
             for fed, plan in self._feeders.items()
@@ -70,9 +76,11 @@ class Chain:
         feeders = []
         for fed, plan in self._feeders.items():
             own = _inputs_of(fed, _names(plan, "input", "weight"), inputs)
-            feeders.append(_bind(plan, own, device))
-            inputs = inputs | _as_fed(self._case, fed, feeders[-1].keywords["output"])
-        last = _bind(self.plan, inputs, device)
+            if fed not in self._between:
+                self._between[fed] = _outputs(plan, device)
+            feeders.append(_bind(plan, own, self._between[fed]))
+            inputs = inputs | _as_fed(self._case, fed, self._between[fed]["output"])
+        last = _bind(self.plan, inputs, _outputs(self.plan, device))
 
         def call() -> Outputs:
             for feeder in feeders:
