@@ -108,10 +108,10 @@ void set_fake_variants(const fake_variant *given) {
             variants[count].pack = pack;
         }
         if (given[count].has_tiles || given[count].packs)
-            variants[count].knobs[0] = (vo_knob){"tile", 2, {8, 16}};
+            variants[count].knobs[0] = (vo_knob){"tile", 2, .values = {8, 16}};
         if (given[count].has_depth) {
             variants[count].propose = propose_depth;
-            variants[count].knobs[1] = (vo_knob){"depth", 2, {1, 2}};
+            variants[count].knobs[1] = (vo_knob){"depth", 2, .values = {1, 2}};
         }
         table[count] = &variants[count];
     }
