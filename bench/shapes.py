@@ -84,7 +84,7 @@ def _draw(template: str, source: random.Random) -> str:
 
 def shapes() -> Iterator[str]:
     yield "# By python -m bench.shapes. Never choose a default's rule by the unfitted lines."
-    for seed, part in enumerate(("fit", "unfitted")):
+    for seed, part in enumerate(("fit", "fit", "fit", "unfitted")):
         for family in FAMILIES:
             source = random.Random(f"{seed} {family}")
             yield from (f"{part}: {_draw(family, source)}" for _ in range(SHAPES_IN_A_PART))

@@ -45,8 +45,9 @@ static void order_groups_on_cuda(const vo_problem *problem, const vo_device *dev
     const int64_t units = device->identity.units, sets = s.images * s.groups;
     const int64_t set_bytes = s.width * s.pixels * vo_dtypes[problem->desc.common.dtype].size;
 
-    // With a block for each, few large sets would leave multiprocessors idle.
-    if (set_bytes <= 16 * VO_KIB || sets >= units)
+    // With a block for each, few large sets would leave multiprocessors idle, as would a short
+    // second wave.
+    if (set_bytes <= 16 * VO_KIB || 2 * sets >= 3 * units)
         VO_PREFER(order, "rows");
     // Small slices let several blocks share a multiprocessor, so that loads overlap stores.
     if (clusters.regions.bytes <= 48 * VO_KIB * largest_cluster(device))

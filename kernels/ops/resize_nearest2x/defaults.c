@@ -18,7 +18,9 @@ void vo_nearest_default_order(const vo_problem *problem, const vo_device *device
     }
     if (vo_is_pitched(problem))
         VO_PREFER(order, "slices");
-    // `direct` reaches DRAM's rate only with 16-byte stores that fill whole sectors.
-    if (!vo_nearest_doubles_in_registers(d) && (d->align < 16 || pixel_bytes % SECTOR_BYTES))
+    // `direct` reaches DRAM's rate only with 16-byte stores that fill whole sectors, but it starts
+    // soonest.
+    if (!vo_nearest_doubles_in_registers(d) && (d->align < 16 || pixel_bytes % SECTOR_BYTES) &&
+        vo_nearest_output_bytes(problem) > 20 * VO_KIB * device->identity.units)
         VO_PREFER(order, "tiles");
 }
