@@ -64,3 +64,29 @@ VO_INLINE int32_t vo_ints_largest(bool narrow, vo_ints x) {
     return (int32_t)vo_max(vo_max(x[0], x[1]), vo_max(x[2], x[3]));
 #endif
 }
+
+// Each lane of 32 bits holds two integers of 16. This gives the sum of their two products.
+VO_INLINE vo_ints vo_dot_pairs(vo_ints a, vo_ints b) {
+#ifdef VO_INTRINSIC
+    return (vo_ints)VO_INTRINSIC(madd_epi16)((vo_vec_native)a, (vo_vec_native)b);
+#else
+    const vo_vec_i16 x = (vo_vec_i16)a, y = (vo_vec_i16)b;
+    vo_ints sums = {0};
+    for (int i = 0; i < VO_LANES; i++)
+        sums[i] = x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1];
+    return sums;
+#endif
+}
+
+// Clamps lanes of 32 bits to 0 to 255, and narrows them to 16: four of a's, four of b's, and so on.
+VO_INLINE vo_ints vo_narrow_levels(vo_ints a, vo_ints b) {
+#ifdef VO_INTRINSIC
+    const vo_vec_native halves = VO_INTRINSIC(packus_epi32)((vo_vec_native)a, (vo_vec_native)b);
+    return (vo_ints)VO_INTRINSIC(min_epu16)(halves, VO_INTRINSIC(set1_epi16)(255));
+#else
+    vo_vec_i16 halves = {0};
+    for (int i = 0; i < 2 * VO_LANES; i++)
+        halves[i] = (int16_t)vo_clamp((i < VO_LANES ? a : b)[i % VO_LANES], 0, 255);
+    return (vo_ints)halves;
+#endif
+}

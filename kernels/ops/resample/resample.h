@@ -56,6 +56,8 @@ extern const vo_operator vo_resize_bilinear, vo_resize_bicubic, vo_resize_neares
 
 VO_DECLARE_CPU_VARIANT(vo_resample_lines);
 VO_DECLARE_CPU_VARIANT(vo_resample_pixels);
+VO_DECLARE_CPU_VARIANT(vo_preprocess_transposed);
+VO_DECLARE_CPU_VARIANT(vo_preprocess_gathered);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_pixels);
 VO_DECLARE_CPU_VARIANT(vo_postprocess_strips);
 extern const vo_variant vo_resample_lines_cuda, vo_resample_columns_cuda, vo_postprocess_tiles_cuda;

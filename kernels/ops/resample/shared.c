@@ -61,6 +61,8 @@ const vo_variant *const vo_preprocess_variants[] = {
     &vo_resample_columns_cuda,
 #endif
     VO_CPU_VARIANT(vo_resample_lines),
+    VO_CPU_VARIANT(vo_preprocess_transposed),
+    VO_CPU_VARIANT(vo_preprocess_gathered),
     VO_CPU_VARIANT(vo_preprocess_pixels),
     NULL,
 };

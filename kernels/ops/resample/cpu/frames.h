@@ -1,0 +1,47 @@
+// What preprocess's fast CPU kernels share: all but their pass across. A task takes a band of one
+// tile of the canvas. It has the source rows that it needs resized across into a ring, and sums
+// each row of the output down from there.
+#pragma once
+
+#include "kernels/ops/resample/cpu/canvas.h"
+#include "kernels/ops/resample/cpu/frame_taps.h"
+
+#define vo_frames_propose VO_ISA_NAME(vo_frames_propose)
+#define vo_frames_prepare VO_ISA_NAME(vo_frames_prepare)
+#define vo_frames_run VO_ISA_NAME(vo_frames_run)
+
+// A slot of the ring holds one term's row, as groups of columns: two vectors of each channel, in
+// the order of a pixel's bytes.
+enum { GROUP_COLUMNS = 2 * VO_LANES, GROUP_VECTORS = 2 * FRAME_CHANNELS };
+
+enum { FRAME_COLUMNS = VO_STREAM + 1 }; // knobs: the most of a tile
+// clang-format off
+#define FRAME_KNOBS {VO_STREAM_KNOB, {"columns", 3, {256, 512, 2048}}}
+// clang-format on
+
+typedef struct frame_band {
+    const resample_job *job;
+    const uint8_t *frame, *chroma;
+    resample_window pixels, rows; // of the frame; nothing else may be read
+    int64_t columns;              // that the frame covers
+    const term_range *ranges;     // for each of those
+    const int32_t *words;
+    int64_t words_pitch;
+    vo_vec *ring;
+    int64_t slots, slot_vectors;
+    void *scratch; // the pass's own
+} frame_band;
+
+typedef struct frame_pass {
+    int rows; // that it resizes at once
+    int64_t (*scratch_bytes)(const resample_job *job, int64_t columns);
+    // Optional.
+    void (*start)(const frame_band *band);
+    // Fills the slots from that of `term` on. It should prefetch for a call with the term `next`.
+    void (*resize)(const frame_band *band, int32_t term, int32_t next);
+} frame_pass;
+
+visops_status vo_frames_propose(const vo_problem *problem, const vo_device *device,
+                                const visops_preference *preference, vo_proposal *proposal);
+visops_status vo_frames_prepare(const frame_pass *pass, vo_kernel *kernel);
+visops_status vo_frames_run(const vo_kernel *kernel, const vo_call *call);
