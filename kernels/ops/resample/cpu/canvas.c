@@ -17,16 +17,6 @@ void vo_canvas_close(const canvas_tile *tile) {
         vo_writer_close(&tile->writers[c]);
 }
 
-VO_INLINE void write_plane(vo_writer *writer, const float *from, int64_t count) {
-    for (int64_t done = 0; done < count; done += VO_PIECE) {
-        const int64_t piece = vo_min(VO_PIECE, count - done);
-        float *to = vo_writer_cursor(writer);
-        for (int64_t i = 0; i < piece; i += VO_LANES)
-            vo_vec_store(VISOPS_F32, to, i, vo_vec_load(VISOPS_F32, from, done + i));
-        vo_writer_advance_floats(writer, piece);
-    }
-}
-
 // As 3 does not divide the count of lanes, each plane's elements go to different lanes, and one
 // permutation puts them all there. 11 is the inverse of 3, modulo that count.
 VO_INLINE void interleave(const float *planes, int64_t pitch, float *to) {
@@ -44,49 +34,53 @@ VO_INLINE void interleave(const float *planes, int64_t pitch, float *to) {
     }
 }
 
-VO_INLINE void write_pixels(vo_writer *writer, const float *planes, int64_t pitch, int64_t count) {
-    enum { PIXELS = VO_PIECE / 2 };
-    for (int64_t done = 0; done < count; done += PIXELS) {
-        const int64_t piece = vo_min(PIXELS, count - done);
-        float *to = vo_writer_cursor(writer);
-        for (int64_t i = 0; i < piece; i += VO_LANES)
-            interleave(planes + done + i, pitch, to + FRAME_CHANNELS * i);
-        vo_writer_advance_floats(writer, FRAME_CHANNELS * piece);
+// So many columns of some rows, one row after another. They are of one plane, or of all three
+// abreast.
+VO_INLINE void write_block(int64_t abreast, vo_writer *writer, const float *from, int64_t pitch,
+                           int64_t rows, int64_t columns) {
+    const int64_t most = abreast == 1 ? VO_PIECE : VO_PIECE / 2;
+    float *to = vo_writer_cursor(writer), *start = to;
+    for (; rows > 0; rows--, from += FRAME_CHANNELS * pitch) {
+        for (int64_t done = 0; done < columns; done += most) {
+            const int64_t piece = vo_min(most, columns - done);
+            for (int64_t i = 0; i < piece; i += VO_LANES) {
+                if (abreast == 1)
+                    vo_vec_store(VISOPS_F32, to, i, vo_vec_load(VISOPS_F32, from, done + i));
+                else
+                    interleave(from + done + i, pitch, to + abreast * i);
+            }
+            if ((to += abreast * piece) - start >= VO_PIECE) {
+                vo_writer_advance_floats(writer, to - start);
+                to = start = vo_writer_cursor(writer);
+            }
+        }
     }
+    vo_writer_advance_floats(writer, to - start);
 }
 
 static void write_row(const canvas_tile *tile, int64_t start) {
     const resample_job *r = tile->job;
+    const int64_t pitch = tile->pitch;
     start += tile->left * r->output_pixel;
     if (r->output_pixel == FRAME_CHANNELS) {
         vo_writer_seek(tile->writers, start);
-        write_pixels(tile->writers, tile->rows, tile->pitch, tile->columns);
+        write_block(FRAME_CHANNELS, tile->writers, tile->rows, pitch, 1, tile->columns);
         return;
     }
     for (int c = 0; c < FRAME_CHANNELS; c++) {
         vo_writer_seek(&tile->writers[c], start + c * r->output_channel);
-        write_plane(&tile->writers[c], tile->rows + c * tile->pitch, tile->columns);
+        write_block(1, &tile->writers[c], tile->rows + c * pitch, pitch, 1, tile->columns);
     }
 }
 
-static void write_patches(const canvas_tile *tile, int64_t start) {
+VO_INLINE void write_patches(int64_t abreast, const canvas_tile *tile, int64_t start) {
     const resample_job *r = tile->job;
-    const int64_t side = r->patch, pitch = tile->pitch, step = FRAME_CHANNELS * pitch;
-    const bool is_hwc = r->output_pixel == FRAME_CHANNELS;
-    vo_writer *writer = tile->writers;
     for (int32_t x = 0; x < tile->columns; x += r->patch) {
-        vo_writer_seek(writer, start + resample_column_offset(r, tile->left + x));
-        for (int c = 0; c < (is_hwc ? 1 : FRAME_CHANNELS); c++) {
-            const float *top = tile->rows + c * pitch + x;
-            for (int time = 0; time < r->repeat; time++) {
-                for (const float *row = top; row < top + side * step; row += step) {
-                    if (is_hwc)
-                        write_pixels(writer, row, pitch, side);
-                    else
-                        write_plane(writer, row, side);
-                }
-            }
-        }
+        vo_writer_seek(tile->writers, start + resample_column_offset(r, tile->left + x));
+        for (int64_t c = 0; c < FRAME_CHANNELS; c += abreast)
+            for (int time = 0; time < r->repeat; time++)
+                write_block(abreast, tile->writers, tile->rows + c * tile->pitch + x, tile->pitch,
+                            r->patch, r->patch);
     }
 }
 
@@ -103,8 +97,13 @@ void vo_canvas_put(const canvas_tile *tile, int32_t y, bool is_covered) {
         fill_from(row, is_covered ? tile->inside.end : 0, tile->columns, r->fill[c]);
     }
     const int64_t image = tile->image * r->output_image;
-    if (!r->patch)
+    if (!r->patch) {
         write_row(tile, image + y * r->output_row);
-    else if ((y + 1) % r->patch == 0)
-        write_patches(tile, image + resample_row_offset(r, y + 1 - r->patch));
+    } else if ((y + 1) % r->patch == 0) {
+        const int64_t start = image + resample_row_offset(r, y + 1 - r->patch);
+        if (r->output_pixel == FRAME_CHANNELS)
+            write_patches(FRAME_CHANNELS, tile, start);
+        else
+            write_patches(1, tile, start);
+    }
 }

@@ -1,61 +1,66 @@
-// preprocess pixel by pixel without workspace, for any size. It works out each weight where it
-// needs it, which limits it.
+// preprocess pixel by pixel without workspace, for any size and either order of the passes. Its
+// scalar arithmetic limits it.
 #include "arch/simd.h"
 #include "kernels/ops/resample/resample.h"
 
-enum { COLUMNS = 1024 }; // of a task
+enum { COLUMNS = 1024, HELD = 256 }; // of a task, and the taps whose weights are kept
 
-static void filter_pixel(const resample_job *r, int64_t image, int32_t y, int32_t x,
-                         float *levels) {
-    const resample_taps down = resample_taps_of(r->y, y), across = resample_taps_of(r->x, x);
-    for (int32_t i = 0; i < down.count; i++) {
-        float sums[FRAME_CHANNELS] = {0};
-        for (int32_t j = 0; j < across.count; j++) {
-            const float weight = resample_weight(r->x, across, j);
-            for (int c = 0; c < FRAME_CHANNELS; c++)
-                sums[c] += weight * frame_colour(r, image, down.first + i, across.first + j, c);
-        }
-        const float weight = resample_weight(r->y, down, i);
-        for (int c = 0; c < FRAME_CHANNELS; c++)
-            levels[c] += weight * sums[c];
-    }
-}
-
+// One output's filter along one axis. A double holds a weight, or Pillow's sums exactly.
 typedef struct pass {
     resample_axis axis;
     resample_taps taps;
+    bool rounds;
     pillow_filter filter;
-    double sum;
+    double sum, held[HELD];
 } pass;
 
-static pass pass_of(resample_axis axis, int32_t output) {
-    const pillow_filter filter = pillow_filter_of(axis, output);
-    return (pass){axis, resample_reach_of(axis, output), filter, pillow_sum(axis, filter)};
+static double work_out_weight(const pass *p, int32_t tap) {
+    if (!p->rounds)
+        return resample_weight(p->axis, p->taps, tap);
+    return pillow_coefficient(pillow_height(p->axis, p->filter, p->taps.first + tap), p->sum);
 }
 
-static int32_t coefficient_of(const pass *p, int32_t pixel) {
-    return pillow_coefficient(pillow_height(p->axis, p->filter, pixel), p->sum);
+static void start_pass(pass *p, bool rounds, resample_axis axis, int32_t output) {
+    p->axis = axis;
+    p->rounds = rounds;
+    p->taps = rounds ? resample_reach_of(axis, output) : resample_taps_of(axis, output);
+    if (rounds) {
+        p->filter = pillow_filter_of(axis, output);
+        p->sum = pillow_sum(axis, p->filter);
+    }
+    for (int32_t tap = 0; tap < vo_min(p->taps.count, HELD); tap++)
+        p->held[tap] = work_out_weight(p, tap);
 }
 
-static void round_pixel(const resample_job *r, int64_t image, int32_t y, int32_t x, float *levels) {
-    const bool is_down_first = pillow_goes_down_first(r->y, r->x);
-    const pass first = is_down_first ? pass_of(r->y, y) : pass_of(r->x, x),
-               second = is_down_first ? pass_of(r->x, x) : pass_of(r->y, y);
-    int32_t totals[FRAME_CHANNELS] = {PILLOW_HALF, PILLOW_HALF, PILLOW_HALF};
-    for (int32_t i = second.taps.first; i < second.taps.first + second.taps.count; i++) {
-        int32_t sums[FRAME_CHANNELS] = {PILLOW_HALF, PILLOW_HALF, PILLOW_HALF};
-        for (int32_t j = first.taps.first; j < first.taps.first + first.taps.count; j++) {
-            const int32_t coefficient = coefficient_of(&first, j);
-            for (int c = 0; c < FRAME_CHANNELS; c++)
-                sums[c] += coefficient * (int32_t)frame_colour(r, image, is_down_first ? j : i,
-                                                               is_down_first ? i : j, c);
+VO_INLINE double weight_of(const pass *p, int32_t tap) {
+    return tap < HELD ? p->held[tap] : work_out_weight(p, tap);
+}
+
+VO_INLINE double level_of(const pass *p, double sum) {
+    return p->rounds ? pillow_byte((int32_t)sum + PILLOW_HALF) : sum;
+}
+
+static void resize_pixel(const resample_job *r, int64_t image, const pass *down, const pass *across,
+                         float *levels) {
+    const bool is_down_first = r->rounds && pillow_goes_down_first(r->y, r->x);
+    const pass *first = is_down_first ? down : across, *second = is_down_first ? across : down;
+    double totals[FRAME_CHANNELS] = {0};
+    for (int32_t i = 0; i < second->taps.count; i++) {
+        double sums[FRAME_CHANNELS] = {0};
+        for (int32_t j = 0; j < first->taps.count; j++) {
+            const int32_t y = down->taps.first + (is_down_first ? j : i),
+                          x = across->taps.first + (is_down_first ? i : j);
+            const double weight = weight_of(first, j);
+            VO_UNROLL for (int c = 0; c < FRAME_CHANNELS; c++) {
+                sums[c] += weight * frame_colour(r, image, y, x, c);
+            }
         }
-        const int32_t coefficient = coefficient_of(&second, i);
+        const double weight = weight_of(second, i);
         for (int c = 0; c < FRAME_CHANNELS; c++)
-            totals[c] += coefficient * pillow_byte(sums[c]);
+            totals[c] += weight * level_of(first, sums[c]);
     }
     for (int c = 0; c < FRAME_CHANNELS; c++)
-        levels[c] = (float)pillow_byte(totals[c]);
+        levels[c] = (float)level_of(second, totals[c]);
 }
 
 static void store(const resample_job *r, int64_t at, float value) {
@@ -74,12 +79,18 @@ static void preprocess_task(const void *argument, int64_t task, int worker) {
     const int32_t row = (int32_t)(task / tiles % r->height), y = row - r->top;
     const int32_t left = (int32_t)(task % tiles * COLUMNS);
     const int64_t start = image * r->output_image + resample_row_offset(r, row);
+    const bool is_covered = y >= 0 && y < r->y.out;
+    pass down, across;
+    if (is_covered)
+        start_pass(&down, r->rounds, r->y, y);
     for (int32_t column = left; column < vo_min(left + COLUMNS, r->width); column++) {
         const int32_t x = column - r->left;
-        const bool is_inside = y >= 0 && y < r->y.out && x >= 0 && x < r->x.out;
+        const bool is_inside = is_covered && x >= 0 && x < r->x.out;
         float levels[FRAME_CHANNELS] = {0};
-        if (is_inside)
-            (r->rounds ? round_pixel : filter_pixel)(r, image, y, x, levels);
+        if (is_inside) {
+            start_pass(&across, r->rounds, r->x, x);
+            resize_pixel(r, image, &down, &across, levels);
+        }
         const int64_t pixel = start + resample_column_offset(r, column);
         for (int c = 0; c < FRAME_CHANNELS; c++)
             store(r, pixel + c * r->output_channel,
