@@ -56,6 +56,7 @@ extern const vo_operator vo_resize_bilinear, vo_resize_bicubic, vo_resize_neares
 
 VO_DECLARE_CPU_VARIANT(vo_resample_lines);
 VO_DECLARE_CPU_VARIANT(vo_resample_pixels);
+VO_DECLARE_CPU_VARIANT(vo_resample_planes);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_transposed);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_gathered);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_pixels);

@@ -50,9 +50,13 @@ vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *dev
 
 const vo_variant *const vo_resize_variants[] = {
 #ifdef VO_WITH_CUDA
-    &vo_resample_lines_cuda,           &vo_resample_columns_cuda,
+    &vo_resample_lines_cuda,
+    &vo_resample_columns_cuda,
 #endif
-    VO_CPU_VARIANT(vo_resample_lines), VO_CPU_VARIANT(vo_resample_pixels), NULL,
+    VO_CPU_VARIANT(vo_resample_lines),
+    VO_CPU_VARIANT(vo_resample_pixels),
+    VO_CPU_VARIANT(vo_resample_planes),
+    NULL,
 };
 
 const vo_variant *const vo_preprocess_variants[] = {

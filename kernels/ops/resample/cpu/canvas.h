@@ -3,8 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/arena.h"
-#include "kernels/cpu/stream.h"
-#include "kernels/ops/resample/resample.h"
+#include "kernels/ops/resample/cpu/output.h"
 
 #define vo_canvas_open VO_ISA_NAME(vo_canvas_open)
 #define vo_canvas_put VO_ISA_NAME(vo_canvas_put)

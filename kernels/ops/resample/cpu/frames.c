@@ -173,12 +173,8 @@ static void band_task(const void *argument, int64_t task, int worker) {
 
 visops_status vo_frames_propose(const vo_problem *problem, const vo_device *device,
                                 const visops_preference *preference, vo_proposal *proposal) {
-    (void)preference;
-    const resample_job r = vo_resample_job(problem, NULL);
-    const int64_t bytes = r.images * r.output_image * vo_dtypes[r.dtype].size;
-    proposal->config =
-        (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes), [FRAME_COLUMNS] = 2048}};
-    return VISOPS_OK;
+    proposal->config = (vo_config){{[FRAME_COLUMNS] = 2048}};
+    return propose_streaming(problem, device, preference, proposal);
 }
 
 static void cut_tiles(job *work, int64_t most_columns) {
@@ -230,8 +226,7 @@ visops_status vo_frames_run(const vo_kernel *kernel, const vo_call *call) {
     vo_arena arena = vo_arena_at(call->workspace);
     carve_tables(&arena, &work);
     work.scratch = vo_carve(&arena, 0);
-    work.outlet =
-        vo_outlet_of(r->output, r->dtype, VISOPS_ACT_NONE, kernel->config.values[VO_STREAM]);
+    work.outlet = outlet_for(kernel, r);
     cut_bands(&work);
     const int64_t tasks = count_tasks(&work.down) + count_tasks(&work.across);
     vo_parallel(kernel->device, tasks > 2 ? work.cut.workers : 1, tasks, tabulate_task, &work);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernels/ops/resample/cpu/canvas.h"
-#include "kernels/ops/resample/cpu/frame_taps.h"
+#include "kernels/ops/resample/cpu/terms.h"
 
 #define vo_frames_propose VO_ISA_NAME(vo_frames_propose)
 #define vo_frames_prepare VO_ISA_NAME(vo_frames_prepare)
@@ -45,3 +45,25 @@ visops_status vo_frames_propose(const vo_problem *problem, const vo_device *devi
                                 const visops_preference *preference, vo_proposal *proposal);
 visops_status vo_frames_prepare(const frame_pass *pass, vo_kernel *kernel);
 visops_status vo_frames_run(const vo_kernel *kernel, const vo_call *call);
+
+VO_INLINE vo_ints clamp_to_byte(vo_ints level) {
+    return vo_ints_min(false, vo_ints_max(false, level, (vo_ints){0}), vo_ints_splat(false, 255));
+}
+
+// A colour of NV12 pixels, from floats.
+VO_INLINE vo_vec yuv_levels(const yuv_matrix *m, int colour, vo_vec y, vo_vec u, vo_vec v) {
+    vo_vec level = vo_splat(m->bias[colour]);
+    level = colour == 0 ? level : vo_fma(vo_splat(m->u[colour]), u, level);
+    level = colour == 2 ? level : vo_fma(vo_splat(m->v[colour]), v, level);
+    level = vo_fma(vo_splat(m->luma), vo_vec_max(y, vo_splat(m->least_luma)), level);
+    return vo_vec_min(vo_vec_max(level, vo_splat(0)), vo_splat(255));
+}
+
+// Of some vectors of words, whose lanes each hold bytes in the order of memory.
+VO_INLINE vo_ints byte_at(const vo_vec *words, int index) {
+    return (vo_ints)((vo_vec_bits)words[index / 4] >> index % 4 * 8 & 255);
+}
+
+VO_INLINE vo_vec level_at(const vo_vec *words, int index) {
+    return __builtin_convertvector(byte_at(words, index), vo_vec);
+}

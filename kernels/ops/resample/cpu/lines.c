@@ -5,7 +5,7 @@
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/mean.h"
 #include "kernels/cpu/slices.h"
-#include "kernels/ops/resample/resample.h"
+#include "kernels/ops/resample/cpu/output.h"
 
 enum { ELEMENTS = VO_STREAM + 1 }; // knobs: the most in a row of a tile, or of its window
 enum { TASKS_FOR_WORKER = 8, HELD_TAPS = 4, LEAST_ELEMENTS = 128, NO_TILE = -1 };
@@ -284,12 +284,8 @@ static void resample_task(const void *argument, int64_t task, int worker) {
 
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
-    (void)preference;
-    const resample_job r = vo_resample_job(problem, NULL);
-    const int64_t bytes = r.images * r.output_image * vo_dtypes[r.dtype].size;
-    proposal->config =
-        (vo_config){{[VO_STREAM] = vo_should_stream(device, bytes), [ELEMENTS] = 8192}};
-    return VISOPS_OK;
+    proposal->config = (vo_config){{[ELEMENTS] = 8192}};
+    return propose_streaming(problem, device, preference, proposal);
 }
 
 static void cut_tiles(job *work, int64_t elements) {
@@ -334,8 +330,7 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const resample_job *r = &work.r;
     work.r = vo_resample_job(kernel->problem, call);
     work.workspace = call->workspace;
-    work.outlet =
-        vo_outlet_of(r->output, r->dtype, VISOPS_ACT_NONE, kernel->config.values[VO_STREAM]);
+    work.outlet = outlet_for(kernel, r);
     const int64_t bands =
         vo_ceil_div((int64_t)TASKS_FOR_WORKER * work.workers, r->images * work.tiles);
     work.band_rows = vo_round_up(vo_ceil_div(r->height, bands), VO_LANES);

@@ -1,4 +1,4 @@
-#include "kernels/ops/resample/cpu/frame_taps.h"
+#include "kernels/ops/resample/cpu/terms.h"
 
 static term_range tabulate_weights(resample_axis axis, int32_t output, float *weights) {
     const resample_taps taps = resample_taps_of(axis, output);

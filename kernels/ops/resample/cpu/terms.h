@@ -1,4 +1,4 @@
-// The tables of preprocess's CPU kernels, and the sum that both passes take over them.
+// Tables of each output's weights, and the sum that both passes take over them.
 //
 // Without rounding, a term is a pixel, and has a float for its weight. With Pillow's, it is an even
 // pixel and the next, in the halves of a lane. Each coefficient is then split in two of 16 bits, so
@@ -76,26 +76,4 @@ VO_INLINE void add_terms(bool rounds, int width, const vo_vec *terms, int64_t st
 // Pillow's, before it is clamped.
 VO_INLINE vo_ints whole_level(term_sum sum) {
     return (vo_ints)((vo_vec_bits)sum.low + ((vo_vec_bits)sum.high << LOW_BITS)) >> PILLOW_BITS;
-}
-
-VO_INLINE vo_ints clamp_to_byte(vo_ints level) {
-    return vo_ints_min(false, vo_ints_max(false, level, (vo_ints){0}), vo_ints_splat(false, 255));
-}
-
-// A colour of NV12 pixels, from floats.
-VO_INLINE vo_vec yuv_levels(const yuv_matrix *m, int colour, vo_vec y, vo_vec u, vo_vec v) {
-    vo_vec level = vo_splat(m->bias[colour]);
-    level = colour == 0 ? level : vo_fma(vo_splat(m->u[colour]), u, level);
-    level = colour == 2 ? level : vo_fma(vo_splat(m->v[colour]), v, level);
-    level = vo_fma(vo_splat(m->luma), vo_vec_max(y, vo_splat(m->least_luma)), level);
-    return vo_vec_min(vo_vec_max(level, vo_splat(0)), vo_splat(255));
-}
-
-// Of some vectors of words, whose lanes each hold bytes in the order of memory.
-VO_INLINE vo_ints byte_at(const vo_vec *words, int index) {
-    return (vo_ints)((vo_vec_bits)words[index / 4] >> index % 4 * 8 & 255);
-}
-
-VO_INLINE vo_vec level_at(const vo_vec *words, int index) {
-    return __builtin_convertvector(byte_at(words, index), vo_vec);
 }
