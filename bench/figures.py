@@ -119,6 +119,34 @@ def clips(kind: str) -> str:
     return _table(pairs, columns, 1, "name")
 
 
+def libraries(kind: str, workload: str) -> str:
+    """Each library's fastest form apart, where `cases` shows only the fastest of all."""
+    others = {"Pillow": "eager:pillow", "OpenCV": "eager:opencv"}
+
+    def ratio(form: str) -> Callable[[Row], str]:
+        return lambda row: (
+            f"{row['times_us'][form] / row['tuned_us']:.2f}" if form in row["times_us"] else ""
+        )
+
+    def torch_ratio(row: Row) -> str:
+        forms = row["times_us"].keys() - {"tuned", "default", *others.values()}
+        return ratio(min(forms, key=row["times_us"].get))(row)
+
+    columns: Columns = {
+        "Case": lambda row: f"`{row['name']}`",
+        "Variant": lambda row: f"`{row['variant']}`",
+        "Tuned ms": lambda row: _milliseconds(row["tuned_us"]),
+        "Default ms": lambda row: _milliseconds(row["default_us"]),
+        **{f"{name} / ours": ratio(form) for name, form in others.items()},
+        "PyTorch / ours": torch_ratio,
+        "Workspace MiB": lambda row: f"{row['workspace_mib']:.1f}",
+    }
+    rows = read_cases(kind, workload)
+    # One caption names the libraries of all rows.
+    versions = dict.fromkeys(part for row in rows for part in row["peer"].split(", "))
+    return _table([row | {"peer": ", ".join(versions)} for row in rows], columns, 2, "name")
+
+
 def overhead_table(rows: Sequence[Row]) -> str:
     columns: Columns = {
         "Call": lambda row: f"`{row['label']}`",

@@ -44,7 +44,8 @@ def keys(operators: Operators, name: str, beyond: str | None = None) -> str:
     """An operator's keys, or only those in which it differs from the operator `beyond`."""
     known = _keys_of(operators, beyond) if beyond else []
     own = [key for key in _keys_of(operators, name) if key["name"] not in SHARED]
-    return _table([key for key in own if key not in known])
+    new = [key for key in own if key not in known]
+    return _table(new) if new else f"`{name}` has the same keys."
 
 
 def shared_keys(operators: Operators) -> str:

@@ -21,6 +21,7 @@ def find_outdated_pages(build: Path) -> dict[Path, str]:
     generators: dict[str, Callable[..., str]] = {
         "cases": figures.cases,
         "clips": figures.clips,
+        "libraries": figures.libraries,
         "study": figures.study,
         "headline": figures.headline,
         "keys": functools.partial(keys.keys, operators),
