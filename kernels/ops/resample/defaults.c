@@ -31,10 +31,10 @@ static double shrinkage_of(resample_axis axis) {
 // transpositions by summing down once for all columns. It also reads whole rows, which memory
 // delivers faster than pairs of pixels from two rows in turn, unless those are few.
 static bool suits_pixels(const resample_job *job, vo_isa isa) {
-    const double across = shrinkage_of(job->x);
+    const double down = shrinkage_of(job->y), across = shrinkage_of(job->x);
     const int32_t taps = resample_most_taps(job->x);
     return job->channels >= 4 * lanes_of(isa) && vo_max(taps, resample_most_taps(job->y)) <= 4 &&
-           (taps > 2 || across <= 4.0 / 3 || across * shrinkage_of(job->y) >= 16);
+           (taps > 2 || (across <= 4.0 / 3 && down <= 2) || across >= 3.5);
 }
 
 // Short rows leave `lines` little to share its work on each among. `planes` needs a vector's worth
@@ -44,7 +44,7 @@ static bool suits_planes(const vo_problem *problem, const resample_job *job,
     const int64_t side = vo_max(job->x.in, job->x.out), lanes = lanes_of(device->isa);
     const int64_t elements = job->input_image + job->output_image, planes = lanes * device->threads;
     return side <= 32 ? job->images >= lanes / 4
-                      : side <= 64 && job->images >= planes &&
+                      : side <= 144 && elements <= 12288 && job->images >= planes &&
                             elements <= vo_resample_budget(problem) / (2 * planes);
 }
 
