@@ -2,6 +2,8 @@
 #include "tests/ops/resample.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void frame_coordinates_stay_exact_above_2_to_the_23(void **state) {
     (void)state;
@@ -85,6 +87,39 @@ static void what_sticks_out_of_the_canvas_is_cropped(void **state) {
     for (int i = 0; i < 2 * VO_COUNT(places); i++)
         check_sparsely(format("preprocess dtype=f32 filter=bicubic round=%s n=2 h=90 w=120 %s",
                               i % 2 ? "pillow" : "none", places[i / 2]));
+}
+
+// Of a frame with three pages in each row, only the middle pages of some rows can be read.
+static void only_the_pixels_under_the_crop_are_read(void **state) {
+    if (on_cuda())
+        skip();
+    enum { ROWS = 64, FIRST = 20, END = 44 };
+    const int page = (int)sysconf(_SC_PAGESIZE), bytes = strstr(*state, "nv12") ? 1 : 3;
+    const size_t pitch = 3 * (size_t)page, span = ROWS * pitch;
+    char *frame = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t row = FIRST; row < END; row++)
+        assert_int_equal(mprotect(frame + row * pitch + page, (size_t)page, PROT_READ), 0);
+    const int w = 3 * page / bytes, third = w / 6, margin = 5;
+    visops_plan **plans = plan_all(
+        format("preprocess dtype=f32 n=1 h=%d w=%d size=%dx%d canvas=6x%d offset=-13x%d %s", ROWS,
+               w, ROWS / 2, w / 2, third - 2 * margin, -third - margin, (const char *)*state));
+    vo_fixture fixture;
+    assert_ok(vo_fixture_create(&test_context->device, &plans[0]->problem, 1, &fixture));
+    memset(fixture.host[RESAMPLE_INPUT].data, 0, span);
+    assert_ok(vo_fixture_place_for_checking(&fixture));
+    for (visops_plan **plan = plans; *plan; plan++) {
+        vo_bound_args bound;
+        vo_fixture_bind(&fixture, 0, NULL, &bound);
+        void *wanted = run_and_download(*plan, &fixture, &bound);
+        bound.tensors[RESAMPLE_INPUT].data = frame;
+        void *found = run_and_download(*plan, &fixture, &bound);
+        assert_memory_equal(found, wanted, output_bytes(&fixture));
+        free(wanted);
+        free(found);
+    }
+    vo_fixture_destroy(&fixture);
+    release_all(plans);
+    munmap(frame, span);
 }
 
 static void alpha_is_ignored(void **state) {
@@ -383,6 +418,8 @@ const test_record preprocess_record = {
             TEST(a_frame_is_normalised_in_rgb_on_its_canvas),
             TEST(pitches_change_no_bit),
             TEST(what_sticks_out_of_the_canvas_is_cropped),
+            TEST_ON(only_the_pixels_under_the_crop_are_read,
+                    STRINGS("antialias=0", "filter=lanczos round=pillow", "format=nv12")),
             TEST(alpha_is_ignored),
             TEST(nv12_has_the_colours_of_its_standard),
             TEST(an_edge_overshoots_as_in_pillow),
@@ -410,5 +447,7 @@ const test_record preprocess_record = {
              .resamples = true},
             {"preprocess dtype=%s h=5 w=4 n=%d size=%dx%d", 3, .least = 1, .resamples = true},
         },
+    .races = {"preprocess dtype=f16 round=pillow n=2 h=90 w=70 size=70x777 patch=7",
+              "preprocess dtype=u8 format=nv12 n=2 h=200 w=300 size=71x53"},
     .sm_75_defaults = {"preprocess dtype=f32 n=1 h=180 w=960 size=6x32 antialias=1"},
 };

@@ -269,6 +269,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
         "linear": ("bias", "input_min", "input_max", "output_min", "output_max", "addend", "gain"),
         "mask_upscale": ("skip1", "skip0", "hyper"),
         "nms": ("classes",),
+        "preprocess": ("chroma",),
         "rms_norm": ("addend", "sum"),
         "roi_align_fpn": tuple(f"level{i}" for i in range(1, 8)),
         "rope": ("gamma",),

@@ -40,3 +40,82 @@ def test_the_statistics_are_those_of_the_masks_in_either_form(device):
     for mask, row in zip(masks, stats.tolist(), strict=True):
         y, x = mask.nonzero().T.tolist()
         assert [row[0], *row[3:]] == ([len(x), min(x), min(y), max(x), max(y)] if x else [0] * 5)
+
+
+def draw_sides(random, most):
+    return tuple(int(side) for side in np.exp(random.uniform(0, np.log(most), 2)))
+
+
+def draw_images(random, device):
+    images = torch.from_numpy(random.normal(size=(2, 5, *draw_sides(random, 90)))).float()
+    order = torch.channels_last if random.integers(2) else torch.contiguous_format
+    return images.to(device, memory_format=order)
+
+
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_filtered_resizes_are_pytorchs(device, mode, antialias, corners):
+    random = np.random.default_rng(1)
+    for _ in range(60):
+        images, size = draw_images(random, device), draw_sides(random, 90)
+        if antialias and size[1] == 1:
+            size = size[::-1]  # PyTorch 2.13 would repeat the first row
+        function = getattr(visops.ops, f"resize_{mode}")
+        found = function(images, size=size, antialias=antialias, corners=corners)
+        expected = torch.nn.functional.interpolate(
+            images.cpu().double(), size, mode=mode, antialias=antialias, align_corners=corners
+        )
+        torch.testing.assert_close(found.cpu(), expected.float(), rtol=0, atol=3e-6)
+
+
+@pytest.mark.parametrize(("rule", "mode"), [("floor", "nearest"), ("centre", "nearest-exact")])
+def test_the_nearest_pixel_is_pytorchs(device, rule, mode):
+    random = np.random.default_rng(2)
+    for number in range(300):
+        images, size = draw_images(random, device), draw_sides(random, 300)
+        images = (images * 40 + 128).clamp(0, 255).byte() if number % 2 else images
+        # On ties, its CPU kernel for large planes differs from this one, and from CUDA's.
+        interleaved = images.clone(memory_format=torch.channels_last)
+        expected = torch.nn.functional.interpolate(interleaved, size, mode=mode)
+        assert visops.ops.resize_nearest(images, size=size, rule=rule).equal(expected)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_a_frames_cubic_is_neither_rounded_nor_clamped(device, antialias):
+    torch.manual_seed(0)
+    frames = (torch.randint(2, (2, 61, 83, 3)) * 255).byte()
+    keys = {"size": (150, 60), "canvas": (100, 50), "offset": (-7, -3), "antialias": antialias}
+    found = visops.ops.preprocess(frames.to(device), dtype="f32", filter="bicubic", **keys)
+    images = frames.permute(0, 3, 1, 2).double() / 255
+    expected = torch.nn.functional.interpolate(
+        images, (150, 60), mode="bicubic", antialias=antialias
+    )
+    assert expected.max() > 1
+    torch.testing.assert_close(found.cpu(), expected[..., 7:107, 3:53].float(), rtol=0, atol=1e-6)
+
+
+@pytest.mark.usefixtures("fresh_graphs")
+def test_a_decoders_surface_becomes_patches_in_a_compiled_graph(device):
+    def embed(surface):
+        h = len(surface) // 3 * 2
+        luma, chroma = surface[:h, :60], surface[h:, :60].unflatten(1, (30, 2))
+        keys = {"matrix": "bt709", "range": "full", "size": (8, 12), "canvas": 12, "patch": 4}
+        return visops.ops.preprocess(luma, chroma=chroma, dtype="f32", fill=(1, 2, 3), **keys)
+
+    graph = torch.compile(embed, fullgraph=True, backend="aot_eager", dynamic=True)
+    for h in (20, 34):
+        surface = torch.full((h // 2 * 3, 64), 128, dtype=torch.uint8, device=device)
+        surface[:h] = 51
+        expected = torch.full((9, 3, 16), 0.2, device=device)
+        expected[6:] = torch.tensor([[1], [2], [3]])
+        torch.testing.assert_close(graph(surface), expected.flatten(1))
+
+
+def test_an_offset_undoes_a_centred_letterbox(device):
+    torch.manual_seed(0)
+    logits = torch.randn(3, 40, 40).to(device)
+    keys = {"canvas": 160, "crop": (90, 160), "offset": (35, 0), "size": (270, 480)}
+    masks, _ = visops.ops.mask_postprocess(logits, **keys)
+    expected = resize(resize(logits[None], 160)[..., 35:125, :], (270, 480))[0]
+    assert ((masks != (expected > 0)) & (expected.abs() > 1e-5)).sum() == 0
