@@ -37,7 +37,7 @@ typedef struct tile {
 typedef struct scratch {
     tile *tile;
     tap *taps;
-    float *biases, *weights;
+    float *biases, *fills, *weights;
     float *rows; // VO_LANES of the window, and then of the results
     vo_vec *line;
     int64_t pitch;
@@ -50,6 +50,7 @@ static scratch carve(vo_arena *arena, const job *work) {
     s.tile = VO_CARVE(arena, tile, 1);
     s.taps = VO_CARVE(arena, tap, outputs * work->taps);
     s.biases = VO_CARVE(arena, float, outputs);
+    s.fills = VO_CARVE(arena, float, work->r.input_dtype == VISOPS_U8 ? outputs + VO_LANES : 0);
     s.weights = VO_CARVE(arena, float, work->weights);
     s.rows = VO_CARVE(arena, float, VO_LANES *s.pitch);
     s.line = VO_CARVE(arena, vo_vec, work->window + 1);
@@ -66,6 +67,8 @@ static void tabulate_column(const job *work, const scratch *s, int64_t x) {
         const int64_t first =
             (taps.first - s->tile->first) * r->channels + (r->reverses ? r->channels - 1 - c : c);
         s->biases[output] = !is_frame ? 0 : taps.count ? r->bias[c] : r->fill[c];
+        if (is_frame)
+            s->fills[output] = r->fill[c];
         for (int32_t t = 0; t < taps.count; t++)
             s->taps[output * work->taps + t] =
                 (tap){(int32_t)(first + t * r->channels),
@@ -245,12 +248,11 @@ static void write_rows(const resample_job *r, const scratch *s, int64_t image, i
                                    (y + row) * r->output_row + s->tile->left * r->output_pixel);
         for (int64_t done = 0; done < length; done += VO_PIECE) {
             const int64_t piece = vo_min(VO_PIECE, length - done),
-                          first = row * s->pitch + plane * length + done;
+                          first = (results ? row * s->pitch : 0) + plane * length + done;
             float *to = vo_slices_cursor(writer);
             for (int64_t i = 0; i < piece; i += VO_LANES)
                 vo_vec_store(VISOPS_F32, to, i,
-                             results ? vo_vec_load(VISOPS_F32, results, first + i)
-                                     : vo_splat(r->fill[0]));
+                             vo_vec_load(VISOPS_F32, results ? results : s->fills, first + i));
             vo_slices_advance(writer, piece);
         }
     }
@@ -303,9 +305,8 @@ static void cut_tiles(job *work, int64_t elements) {
 static visops_status prepare(vo_kernel *kernel) {
     job work = {.r = vo_resample_job(kernel->problem, NULL)};
     const resample_job *r = &work.r;
-    if (r->format || r->rounds || r->patch || r->dtype == VISOPS_U8 || r->fill[0] != r->fill[1] ||
-        r->fill[0] != r->fill[2])
-        return vo_decline("it takes only RGB frames to images of floats, with one fill");
+    if (r->format || r->rounds || r->patch || r->dtype == VISOPS_U8)
+        return vo_decline("it takes only RGB frames to images of floats, without rounding");
     work.taps = resample_most_taps(r->x);
     work.weights = vo_is_pitched(kernel->problem) ? resample_most_taps(r->y) : 0;
     if (work.taps * r->channels > 1 << 24)
