@@ -22,6 +22,8 @@ enum {
     VO_FMA_IS_FUSED       = VO_BY_ISA(true,    true,  false),
     // One instruction converts a vector to or from f16.
     VO_HAS_F16_CONVERSION = VO_BY_ISA(true,    true,  false),
+    // One instruction picks any of 16 bytes.
+    VO_HAS_BYTE_SHUFFLE   = VO_BY_ISA(true,    true,  false),
     // It has non-temporal stores.
     VO_CAN_STREAM         = VO_BY_ISA(true,    true,  false),
     // A product consumes its operands faster than the hardware prefetches them from L2.

@@ -24,8 +24,8 @@ VO_INLINE pillow_filter pillow_filter_of(resample_axis axis, int32_t output) {
     const double scale = (double)axis.in / axis.out, widening = scale > 1 ? scale : 1;
     const double centre = (output + 0.5) * scale, support = resample_lobes(axis) * widening;
     const pillow_filter filter = {centre, 1 / widening,
-                                  (int32_t)vo_max((int32_t)(centre - support + 0.5), 0),
-                                  (int32_t)vo_min((int32_t)(centre + support + 0.5), axis.in)};
+                                  (int32_t)vo_max((int64_t)floor(centre - support + 0.5), 0),
+                                  (int32_t)vo_min((int64_t)floor(centre + support + 0.5), axis.in)};
     return filter;
 }
 

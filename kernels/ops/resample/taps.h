@@ -84,7 +84,8 @@ VO_INLINE int32_t resample_most_taps(resample_axis axis) {
 }
 
 VO_INLINE int32_t resample_pixel_at(resample_axis axis, int64_t distance_from_edge) {
-    return (int32_t)((uint64_t)vo_max(distance_from_edge, 0) / (2 * (uint32_t)axis.outputs));
+    const uint32_t step = 2 * (uint32_t)axis.outputs;
+    return (int32_t)((uint64_t)vo_max(distance_from_edge, 0) / step);
 }
 
 // It holds all taps of the outputs from `first` to `last`, and is within resample_most_span. Their

@@ -31,8 +31,8 @@ static inline canvas_tile canvas_carve(vo_arena *arena, const resample_job *job,
 
 // The red plane of a row of the canvas, from the tile's first column.
 VO_INLINE float *canvas_row(const canvas_tile *tile, int32_t y) {
-    return tile->rows +
-           (tile->job->patch ? y % tile->job->patch : 0) * FRAME_CHANNELS * tile->pitch;
+    const int64_t row = tile->job->patch ? y % tile->job->patch : 0;
+    return tile->rows + row * FRAME_CHANNELS * tile->pitch;
 }
 
 void vo_canvas_open(canvas_tile *tile, const vo_outlet *outlet, int64_t image, int32_t left,

@@ -106,7 +106,7 @@ VO_INLINE void sum_down(bool rounds, const scratch *s, term_range range, const i
             const vo_vec level =
                 rounds ? __builtin_convertvector(clamp_to_byte(whole_level(sums[i])), vo_vec)
                        : sums[i].low;
-            vo_vec_store(VISOPS_F32, planes[i / 2], x + i % 2 * VO_LANES,
+            vo_vec_store(VISOPS_F32, planes[i / 2], x + (i % 2 ? VO_LANES : 0),
                          vo_fma(level, vo_splat(gains[i / 2]), vo_splat(biases[i / 2])));
         }
     }

@@ -16,7 +16,7 @@ enum { GROUP_COLUMNS = 2 * VO_LANES, GROUP_VECTORS = 2 * FRAME_CHANNELS };
 
 enum { FRAME_COLUMNS = VO_STREAM + 1 }; // knobs: the most of a tile
 // clang-format off
-#define FRAME_KNOBS {VO_STREAM_KNOB, {"columns", 2, {512, 2048}}}
+#define FRAME_KNOBS {VO_STREAM_KNOB, {"columns", 2, .values = {512, 2048}}}
 // clang-format on
 
 typedef struct frame_band {

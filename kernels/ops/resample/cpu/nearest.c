@@ -80,7 +80,7 @@ static void start_tile(const job *work, int64_t left, tile *t) {
     t->count = vo_min(work->columns, n->x.out - left);
     for (int64_t x = 0; x < t->count; x++)
         t->sources[x] = nearest_pixel(n->x, (int32_t)(left + x));
-    const bool may_shuffle = VO_ISA != VO_ISA_PORTABLE && bytes <= 4 && row_bytes >= VO_WINDOW;
+    const bool may_shuffle = row_bytes >= VO_WINDOW && bytes <= 4 && VO_HAS_BYTE_SHUFFLE;
     t->windows = may_shuffle ? plan_windows(t, bytes, row_bytes) : 0;
 }
 
@@ -117,7 +117,7 @@ static void nearest_task(const void *argument, int64_t task, int worker) {
     const int64_t left = task % work->tiles * work->columns,
                   top = task / work->tiles * work->band_rows;
     const char *input = n->input, *end = input + n->images * n->y.in * row_bytes, *held = NULL;
-    tile t;
+    tile t = {0};
     start_tile(work, left, &t);
 
     _Alignas(VO_CACHE_LINE) char picked[VO_STAGE_ROOM + VO_CACHE_LINE];

@@ -141,7 +141,7 @@ VO_INLINE void write_blend(visops_dtype dtype, int taps, int64_t channels, const
         const int64_t step = vo_min(VO_PIECE, channels - c);
         const float *from[HELD_TAPS];
         vo_vec weights[HELD_TAPS]; // those that outlived a drain would be kept on the stack
-        VO_UNROLL for (int tap = 0; tap < taps; tap++) {
+        VO_UNROLL for (int tap = 0; tap < HELD_TAPS; tap++) {
             const int64_t column = x->taps.first + vo_min(tap, x->taps.count - 1);
             from[tap] = held + (column & (taps - 1)) * (HELD_FLOATS / taps) + c;
             weights[tap] = vo_splat(x->weights[tap]);
