@@ -19,38 +19,59 @@ struct Arguments {
     bool shares_sectors;          // the output does, with its gaps
 };
 
-template <typename Source, int N>
+// A curve's weights are worked out where they are needed, which is slow.
+template <bool kIsTriangle>
+__device__ __forceinline__ float weight_of(resample_axis axis, resample_taps taps, int tap) {
+    return kIsTriangle ? triangle_weight(axis, taps, tap) : resample_weight(axis, taps, tap);
+}
+
+template <bool kIsTriangle>
+__device__ __forceinline__ resample_taps taps_at(resample_axis axis, int position) {
+    if (position < 0 || position >= axis.out)
+        return {};
+    return kIsTriangle ? triangle_taps_of(axis, position) : resample_taps_of(axis, position);
+}
+
+template <typename Source, int N, bool kIsTriangle>
 struct Across {
-    const Source *first; // in row 0
+    int64_t image;
+    int colour;          // of a frame
+    const Source *first; // of anything else, in row 0
     resample_taps taps;
     float held[2];
 
-    __device__ Across(const resample_job &job, const Source *channel, resample_taps of)
-        : first(channel + of.first * job.input_pixel),
-          taps(of), held{resample_weight(job.x, of, 0),
-                         of.count > 1 ? resample_weight(job.x, of, 1) : 0} {}
+    __device__ Across(const resample_job &job, int64_t its_image, int64_t c, resample_taps of)
+        : image(its_image), colour(int(c)),
+          first(static_cast<const Source *>(job.input) + image * job.input_image + c +
+                of.first * job.input_pixel),
+          taps(of), held{of.count ? weight_of<kIsTriangle>(job.x, of, 0) : 0,
+                         of.count > 1 ? weight_of<kIsTriangle>(job.x, of, 1) : 0} {}
 
-    __device__ static Pack<float, N> fetch(const Source *from) {
-        if constexpr (N == 1)
+    __device__ Pack<float, N> fetch(const resample_job &job, int row, int tap) const {
+        const Source *const from = first + row * job.input_row + tap * job.input_pixel;
+        if constexpr (kIsFrame<Source>)
+            return {frame_colour(&job, image, row, taps.first + tap, colour)};
+        else if constexpr (N == 1)
             return {float(*from)};
         else
             return widen<Source>(*reinterpret_cast<const uint4 *>(from));
     }
 
     __device__ Pack<float, N> operator()(const resample_job &job, int row) const {
-        const Source *const from = first + row * job.input_row;
-        const Pack<float, N> second =
-            taps.count > 1 ? fetch(from + job.input_pixel) : Pack<float, N>();
-        Pack<float, N> sums = scale(held[0], fetch(from));
-        accumulate(sums, held[1], second);
-#pragma unroll 2
+        // Without a branch, both loads are in flight together.
+        const Pack<float, N> second = fetch(job, row, taps.count > 1);
+        Pack<float, N> sums = scale(held[0], fetch(job, row, 0));
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            sums[i] = taps.count > 1 ? fmaf(held[1], second[i], sums[i]) : sums[i];
+#pragma unroll(kIsTriangle ? 2 : 1)
         for (int t = 2; t < taps.count; t++)
-            accumulate(sums, resample_weight(job.x, taps, t), fetch(from + t * job.input_pixel));
+            accumulate(sums, weight_of<kIsTriangle>(job.x, taps, t), fetch(job, row, t));
         return sums;
     }
 };
 
-template <typename Source, typename T, int N>
+template <typename Source, int N, bool kIsTriangle>
 __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, int rows,
                                      const resample_taps *down) {
     const resample_job &job = a.job;
@@ -58,28 +79,28 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
     const auto [image, slow] = divide(rest, a.slowest);
     const int64_t x = job.output_channel == 1 ? slow : fast,
                   c = (job.output_channel == 1 ? fast : slow) * N;
-    resample_taps own = resample_taps_at(job.x, int(x) - job.left);
-    own.share *= kMeanShare<Source>;
+    const float first_share = kIsTriangle ? 1 : resample_first_share(&job);
+    resample_taps own = taps_at<kIsTriangle>(job.x, int(x) - job.left);
+    own.share *= kMeanShare<Source> * first_share;
     const Channel<Source> channel(job, kIsFrame<Source> ? int(c) : 0, own.count);
-    const Across<Source, N> across(job,
-                                   static_cast<const Source *>(job.input) +
-                                       image * job.input_image +
-                                       (kIsFrame<Source> ? channel.source : c),
-                                   own);
-    T *to = static_cast<T *>(job.output) + image * job.output_image + c * job.output_channel +
-            top * job.output_row + x * job.output_pixel;
+    const Across<Source, N, kIsTriangle> across(job, image, c, own);
+    const int64_t start =
+        image * job.output_image + c * job.output_channel +
+        (kIsFrame<Source> ? resample_column_offset(&job, int(x)) : x * job.output_pixel);
+    Source *to = static_cast<Source *>(job.output) + start + top * job.output_row; // but for frames
 
     Pack<float, N> older = {}, newer = {};
     int older_row = -1, newer_row = -1;
 #pragma unroll 1
     for (int y = 0; y < rows; y++, to += job.output_row) {
-        const resample_taps taps = load(down + y);
+        resample_taps taps = load(down + y);
+        taps.share /= first_share;
         const int count = kIsFrame<Source> && !across.taps.count ? 0 : taps.count;
         Pack<float, N> sums = {};
 #pragma unroll 1
         for (int t = 0; t < count; t++) {
             const int row = taps.first + t;
-            const float weight = resample_weight(job.y, taps, t);
+            const float weight = weight_of<kIsTriangle>(job.y, taps, t);
             if (row == older_row) {
                 accumulate(sums, weight, older);
                 continue;
@@ -91,16 +112,17 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
             }
             accumulate(sums, weight, newer);
         }
-        if constexpr (N == 1)
-            store_streaming(to, T(kIsFrame<Source> && !count ? job.fill : channel.finish(sums[0])));
-        else if (const uint4 bits = narrow<T>(whole_mean<T>(sums)); a.shares_sectors)
-            *reinterpret_cast<uint4 *>(to) = bits; // so that it waits in L2 for its sector's rest
+        if constexpr (kIsFrame<Source>)
+            scatter<1, int64_t>(job, start, {resample_row_offset(&job, top + y)},
+                                {count ? channel.finish(sums[0]) : job.fill[c]});
+        else if constexpr (N == 1)
+            store_streaming(to, Source(channel.finish(sums[0])));
         else
-            store_streaming(reinterpret_cast<uint4 *>(to), bits);
+            store_means(to, sums, a.shares_sectors);
     }
 }
 
-template <typename Source, typename T, int N>
+template <typename Source, int N, bool kIsTriangle>
 __global__ void __launch_bounds__(kThreads) columns(const __grid_constant__ Arguments a) {
     __shared__ resample_taps down[kMostRows];
     await_turn();
@@ -108,11 +130,16 @@ __global__ void __launch_bounds__(kThreads) columns(const __grid_constant__ Argu
         const int top = int(block % a.bands) * a.rows, rows = min(a.rows, a.job.height - top);
         __syncthreads();
         if (int(threadIdx.x) < rows)
-            down[threadIdx.x] = resample_taps_at(a.job.y, top + int(threadIdx.x) - a.job.top);
+            down[threadIdx.x] = taps_at<kIsTriangle>(a.job.y, top + int(threadIdx.x) - a.job.top);
         __syncthreads();
         if (const int64_t item = block / a.bands * kThreads + threadIdx.x; item < a.items)
-            walk<Source, T, N>(a, item, top, rows, down);
+            walk<Source, N, kIsTriangle>(a, item, top, rows, down);
     }
+}
+
+template <typename T, int N>
+auto kernel_for(const resample_job &job) {
+    return job.x.filter == RESAMPLE_TRIANGLE ? &columns<T, N, true> : &columns<T, N, false>;
 }
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
@@ -132,11 +159,14 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
 
 visops_status prepare(vo_kernel *kernel) {
     const resample_job job = vo_resample_job(kernel->problem, nullptr);
+    VO_TRY(accept_floats(job));
     const bool in_packs = resample_pack_length(kernel->problem, &job) > 1;
     kernel->guarantee.error_bound = vo_resample_error_bound(&job);
-    const auto function = with_types_of(job, [&](auto source, auto result) {
-        using T = decltype(result);
-        return in_packs ? &columns<T, T, kVector<T>> : &columns<decltype(source), T, 1>;
+    const auto function = with_float_type(job.dtype, [&](auto zero) {
+        using T = decltype(zero);
+        if (job.input_dtype == VISOPS_U8)
+            return &columns<uint8_t, 1, false>;
+        return in_packs ? kernel_for<T, kVector<T>>(job) : kernel_for<T, 1>(job);
     });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
 }
