@@ -24,9 +24,14 @@ VO_INLINE float yuv_level(const yuv_matrix *m, int colour, float y, float u, flo
     return level < 0 ? 0 : level > 255 ? 255 : level;
 }
 
+VO_INLINE int32_t yuv_unclamped_byte(const yuv_byte_matrix *m, int colour, int32_t y, int32_t u,
+                                     int32_t v) {
+    return (m->luma * (y > m->least_luma ? y : m->least_luma) + m->u[colour] * u +
+            m->v[colour] * v + m->bias[colour]) >>
+           YUV_BITS;
+}
+
 VO_INLINE int32_t yuv_byte(const yuv_byte_matrix *m, int colour, int32_t y, int32_t u, int32_t v) {
-    const int32_t level = (m->luma * (y > m->least_luma ? y : m->least_luma) + m->u[colour] * u +
-                           m->v[colour] * v + m->bias[colour]) >>
-                          YUV_BITS;
+    const int32_t level = yuv_unclamped_byte(m, colour, y, u, v);
     return level < 0 ? 0 : level > 255 ? 255 : level;
 }
