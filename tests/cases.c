@@ -277,7 +277,7 @@ static void expect_outputs(hearing *h, bool is_exact) {
     const visops_tensor *output = &h->fixture.host[last_operand(&h->fixture)];
     if (h->c->oracle)
         h->c->oracle(&h->fixture, h->bits = malloc((size_t)vo_tensor_bytes(output) + 1));
-    else if (is_exact)
+    else if (is_exact && vo_tensor_elements(output) <= INT32_MAX)
         h->bits = reference_bits(&h->fixture);
     const bool whole = !h->bits && vo_tensor_elements(output) <= WHOLE;
     assert_ok(vo_fixture_expect(&h->fixture, whole ? WHOLE : SAMPLES));

@@ -281,7 +281,7 @@ const test_record resize_bilinear_record = {
              "rows:16"},
             {"resize_bilinear dtype=bf16 n=256 c=3 h=65 w=65 size=40x40 antialias=1", "lines", ""},
             {"resize_bilinear dtype=f16 n=3 c=64 h=200 w=304 size=14x14 antialias=1", "lines", ""},
-            {"resize_bilinear dtype=f16 n=64 c=256 h=7 w=7 size=14x14", "columns", ""},
+            {"resize_bilinear dtype=f16 n=64 c=256 h=7 w=7 size=14x14", "planes", ""},
         },
 };
 
@@ -312,6 +312,9 @@ const test_record resize_bicubic_record = {
             TEST(many_tiny_planes),
         },
     .sweep = {TEST(channel_slices)},
+    .defaults = {{"resize_bicubic dtype=f16 layout=nhwc n=2 c=256 h=64 w=64 size=128", "packs",
+                  "rows:16"},
+                 {"resize_bicubic dtype=f32 n=1 c=768 h=37 w=37 size=64x48", "lines", "rows:64"}},
     .extents =
         {
             {"resize_bicubic dtype=%s size=3x2 n=%d c=%d h=%d w=%d", 4, .least = 1,

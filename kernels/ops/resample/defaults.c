@@ -78,8 +78,16 @@ void vo_resample_default_order(const vo_problem *problem, const vo_device *devic
     const resample_job job = vo_resample_job(problem, NULL);
     if (device->identity.kind == VISOPS_DEVICE_CPU) {
         order_for_cpu(problem, &job, device, order);
-    } else if (suits_columns(problem, &job) ||
-               lines_underfills_device(&job, device->identity.units)) {
-        VO_PREFER(order, "columns");
+        return;
     }
+    if (job.channels == 1 && job.images >= device->identity.units && job.output_image <= 2048)
+        VO_PREFER(order, "planes");
+    // `lines` shares each row's sum among the columns, which pays only for RGB that grows.
+    if (job.format == VISOPS_FORMAT_NV12 || job.x.in > job.x.out || job.y.in > job.y.out)
+        VO_PREFER(order, "taps");
+    VO_PREFER(order, "packs");
+    // It has no tables for a curve's weights.
+    if (job.x.filter == RESAMPLE_TRIANGLE &&
+        (suits_columns(problem, &job) || lines_underfills_device(&job, device->identity.units)))
+        VO_PREFER(order, "columns");
 }

@@ -23,6 +23,7 @@ typedef struct nearest_job {
 
 VO_BEGIN_C
 VO_DECLARE_CPU_VARIANT(vo_nearest_rows);
+extern const vo_variant vo_nearest_gather_cuda;
 
 // Without a call, it has no pointers, and as many images as the plan allows.
 nearest_job vo_nearest_job(const vo_problem *problem, const vo_call *call);

@@ -61,7 +61,9 @@ VO_DECLARE_CPU_VARIANT(vo_preprocess_transposed);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_gathered);
 VO_DECLARE_CPU_VARIANT(vo_preprocess_pixels);
 VO_DECLARE_CPU_VARIANT(vo_postprocess_strips);
-extern const vo_variant vo_resample_lines_cuda, vo_resample_columns_cuda, vo_postprocess_tiles_cuda;
+extern const vo_variant vo_resample_lines_cuda, vo_resample_columns_cuda, vo_resample_planes_cuda,
+    vo_bicubic_packs_cuda, vo_preprocess_taps_cuda, vo_preprocess_imma_cuda,
+    vo_preprocess_warps_cuda, vo_postprocess_tiles_cuda;
 
 void vo_resample_default_order(const vo_problem *problem, const vo_device *device,
                                const visops_preference *preference, vo_order *order);

@@ -65,14 +65,15 @@ static void bicubic_reference(const void *desc, const visops_tensor *tensors, in
     .category = "resize", .fields = fields,                                                        \
     .operands = {{"input", .role = VISOPS_INPUT, .sizes = "n c h w", .view = VO_PIXELS},           \
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- - size size", .view = VO_PIXELS}},  \
-    .variants = vo_resize_variants, .default_order = vo_resample_default_order,                    \
-    .describe = describe, .classify = classify, .headroom = vo_resample_headroom
+    .default_order = vo_resample_default_order, .describe = describe, .classify = classify,        \
+    .headroom = vo_resample_headroom
 
 const vo_operator vo_resize_bilinear = {
     .name = "resize_bilinear",
     .summary = "resizes images bilinearly, with or without antialiasing",
     .defaults = &(const resize_desc)VISOPS_RESIZE_BILINEAR_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(resize_desc, size),
+    .variants = vo_bilinear_variants,
     .reference = bilinear_reference,
     RESIZE_MEMBERS,
 };
@@ -82,6 +83,7 @@ const vo_operator vo_resize_bicubic = {
     .summary = "resizes images bicubically, with or without antialiasing",
     .defaults = &(const visops_resize_bicubic_desc)VISOPS_RESIZE_BICUBIC_DESC_INIT,
     .first_desc_size = VO_SIZE_THROUGH(resize_desc, corners),
+    .variants = vo_bicubic_variants,
     .reference = bicubic_reference,
     RESIZE_MEMBERS,
 };

@@ -42,16 +42,39 @@ int64_t vo_resample_budget(const vo_problem *problem) {
     return vo_tensor_bytes(&tensors[RESAMPLE_INPUT]) + VO_MIB - VO_BUFFER_ALIGNMENT;
 }
 
-// A CPU thread's tile is as wide as divides the rows evenly, so narrower rows may have wider tiles.
-vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device) {
-    const int64_t threads = device->identity.kind == VISOPS_DEVICE_CPU ? device->threads : 0;
-    return (vo_headroom){vo_min(threads * 256 * VO_KIB, vo_resample_budget(largest)), 0};
+// Pillow's tables on CUDA have 768 bytes for each 8 outputs and 32 pixels under them.
+static int64_t most_table_bytes(const resample_job *job) {
+    const int64_t pixels = (int64_t)job->y.in + job->x.in,
+                  outputs = (int64_t)job->height + job->width;
+    return job->rounds ? 64 * pixels + 256 * outputs + 8 * VO_KIB : 0;
 }
 
-const vo_variant *const vo_resize_variants[] = {
+// A CPU thread's tile is as wide as divides the rows evenly, so narrower rows may have wider tiles.
+vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device) {
+    const resample_job job = vo_resample_job(largest, NULL);
+    const int64_t bytes = device->identity.kind == VISOPS_DEVICE_CPU
+                              ? device->threads * 256 * VO_KIB
+                              : most_table_bytes(&job);
+    return (vo_headroom){vo_min(bytes, vo_resample_budget(largest)), 0};
+}
+
+const vo_variant *const vo_bilinear_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resample_lines_cuda,
     &vo_resample_columns_cuda,
+    &vo_resample_planes_cuda,
+#endif
+    VO_CPU_VARIANT(vo_resample_lines),
+    VO_CPU_VARIANT(vo_resample_pixels),
+    VO_CPU_VARIANT(vo_resample_planes),
+    NULL,
+};
+
+const vo_variant *const vo_bicubic_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_resample_lines_cuda,
+    &vo_resample_columns_cuda,
+    &vo_bicubic_packs_cuda,
 #endif
     VO_CPU_VARIANT(vo_resample_lines),
     VO_CPU_VARIANT(vo_resample_pixels),
@@ -63,6 +86,9 @@ const vo_variant *const vo_preprocess_variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_resample_lines_cuda,
     &vo_resample_columns_cuda,
+    &vo_preprocess_taps_cuda,
+    &vo_preprocess_imma_cuda,
+    &vo_preprocess_warps_cuda,
 #endif
     VO_CPU_VARIANT(vo_resample_lines),
     VO_CPU_VARIANT(vo_preprocess_transposed),
@@ -72,6 +98,9 @@ const vo_variant *const vo_preprocess_variants[] = {
 };
 
 const vo_variant *const vo_nearest_variants[] = {
+#ifdef VO_WITH_CUDA
+    &vo_nearest_gather_cuda,
+#endif
     VO_CPU_VARIANT(vo_nearest_rows),
     NULL,
 };

@@ -30,8 +30,8 @@
 #define PAIR "%" PRId64 "x%" PRId64
 #define BOTH(sides) (sides)[0], (sides)[1]
 
-extern const vo_variant *const vo_resize_variants[], *const vo_preprocess_variants[],
-                                                         *const vo_nearest_variants[];
+extern const vo_variant *const vo_bilinear_variants[],
+    *const vo_bicubic_variants[], *const vo_preprocess_variants[], *const vo_nearest_variants[];
 vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device);
 
 // Without pointers.
