@@ -83,8 +83,8 @@ static void bring_terms(const job *work, const scratch *s, term_range range, int
     }
 }
 
-VO_INLINE void sum_down(bool rounds, const scratch *s, term_range range, const int32_t *words,
-                        float *row) {
+VO_INLINE void sum_down(bool rounds, int colours, const scratch *s, term_range range,
+                        const int32_t *words, float *row) {
     const resample_job *r = s->band.job;
     const int64_t stride = s->band.slot_vectors, slot = range.first % s->band.slots;
     const int64_t before_wrap = vo_min(range.count, s->band.slots - slot);
@@ -98,14 +98,14 @@ VO_INLINE void sum_down(bool rounds, const scratch *s, term_range range, const i
     for (int64_t x = 0, end = s->band.columns; x < end;
          x += GROUP_COLUMNS, group += GROUP_VECTORS) {
         term_sum sums[GROUP_VECTORS];
-        start_sums(rounds, GROUP_VECTORS, sums);
-        add_terms(rounds, GROUP_VECTORS, group + slot * stride, stride, words, before_wrap, sums);
-        add_terms(rounds, GROUP_VECTORS, group, stride,
-                  words + before_wrap * pixels_in_term(rounds), range.count - before_wrap, sums);
+        start_sums(rounds, 2 * colours, sums);
+        add_terms(rounds, 2 * colours, group + slot * stride, stride, words, before_wrap, sums);
+        add_terms(rounds, 2 * colours, group, stride, words + before_wrap * pixels_in_term(rounds),
+                  range.count - before_wrap, sums);
         VO_UNROLL for (int i = 0; i < GROUP_VECTORS; i++) {
+            const term_sum sum = sums[i % (2 * colours)];
             const vo_vec level =
-                rounds ? __builtin_convertvector(clamp_to_byte(whole_level(sums[i])), vo_vec)
-                       : sums[i].low;
+                rounds ? __builtin_convertvector(clamp_to_byte(whole_level(sum)), vo_vec) : sum.low;
             vo_vec_store(VISOPS_F32, planes[i / 2], x + (i % 2 ? VO_LANES : 0),
                          vo_fma(level, vo_splat(gains[i / 2]), vo_splat(biases[i / 2])));
         }
@@ -119,10 +119,8 @@ static void resize_row(const job *work, const scratch *s, int32_t y) {
     bring_terms(work, s, range,
                 down->ranges[vo_min(entry + 1, count_entries(down) - 1)].first - range.first);
     float *row = canvas_row(&s->canvas, y) + s->canvas.inside.first;
-    if (work->r.rounds)
-        sum_down(true, s, range, down->words + entry * down->pitch, row);
-    else
-        sum_down(false, s, range, down->words + entry * down->pitch, row);
+    WITH_CONSTANT_KIND(&work->r,
+                       sum_down(ROUNDS, COLOURS, s, range, down->words + entry * down->pitch, row));
 }
 
 // `rows` are those of the canvas that the frame covers.

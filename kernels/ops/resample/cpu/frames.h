@@ -11,13 +11,39 @@
 #define vo_frames_run VO_ISA_NAME(vo_frames_run)
 
 // A slot of the ring holds one term's row, as groups of columns: two vectors of each channel, in
-// the order of a pixel's bytes.
+// the order of a pixel's bytes. Grey uses only the first two.
 enum { GROUP_COLUMNS = 2 * VO_LANES, GROUP_VECTORS = 2 * FRAME_CHANNELS };
 
 enum { FRAME_COLUMNS = VO_STREAM + 1 }; // knobs: the most of a tile
 // clang-format off
 #define FRAME_KNOBS {VO_STREAM_KNOB, {"columns", 2, .values = {512, 2048}}}
 // clang-format on
+
+VO_INLINE int count_colours(const resample_job *job) {
+    return job->format == VISOPS_FORMAT_GREY8 ? 1 : FRAME_CHANNELS;
+}
+
+// Runs `statement` with ROUNDS and COLOURS bound to the job's.
+#define WITH_CONSTANT_KIND(job, statement)                                                         \
+    do {                                                                                           \
+        if (count_colours(job) == 1) {                                                             \
+            enum { COLOURS = 1 };                                                                  \
+            WITH_CONSTANT_ROUNDING(job, statement);                                                \
+        } else {                                                                                   \
+            enum { COLOURS = FRAME_CHANNELS };                                                     \
+            WITH_CONSTANT_ROUNDING(job, statement);                                                \
+        }                                                                                          \
+    } while (0)
+#define WITH_CONSTANT_ROUNDING(job, statement)                                                     \
+    do {                                                                                           \
+        if ((job)->rounds) {                                                                       \
+            enum { ROUNDS = true };                                                                \
+            statement;                                                                             \
+        } else {                                                                                   \
+            enum { ROUNDS = false };                                                               \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
 
 typedef struct frame_band {
     const resample_job *job;

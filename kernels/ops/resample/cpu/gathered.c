@@ -99,6 +99,7 @@ VO_INLINE vo_vec colour_of(visops_frame_format format, const yuv_matrix *matrix,
 VO_INLINE void blend(visops_frame_format format, const frame_band *band, scratch s,
                      vo_vec *restrict slot) {
     const yuv_matrix *restrict matrix = &band->job->to_levels;
+    const int colours = format == VISOPS_FORMAT_GREY8 ? 1 : FRAME_CHANNELS;
     for (int64_t x = 0, end = band->columns; x < end; slot += GROUP_VECTORS) {
         VO_UNROLL for (int half = 0; half < 2; half++, x += VO_LANES) {
             const word_vector even = (word_vector)vo_vec_load(VISOPS_F32, s.words[0], x),
@@ -108,7 +109,7 @@ VO_INLINE void blend(visops_frame_format format, const frame_band *band, scratch
             const vo_vec_bits offsets = (vo_vec_bits)vo_vec_load(VISOPS_F32, s.offsets, x);
             const vo_vec left = vo_vec_load(VISOPS_F32, s.weights[0], x),
                          right = vo_vec_load(VISOPS_F32, s.weights[1], x);
-            VO_UNROLL for (int c = 0; c < FRAME_CHANNELS; c++) {
+            VO_UNROLL for (int c = 0; c < colours; c++) {
                 slot[2 * c + half] =
                     vo_fma(right, colour_of(format, matrix, halves, offsets, 1, c),
                            left * colour_of(format, matrix, halves, offsets, 0, c));

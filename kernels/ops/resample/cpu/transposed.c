@@ -5,7 +5,7 @@
 
 enum { STEP = VO_VECTOR_BYTES, MOST_PIXEL_BYTES = 4 }; // the pixels that are spread at once
 
-// The terms from `first` to before `end`, each a vector for each channel.
+// The terms from `first` to before `end`, each a vector for each colour.
 typedef struct line {
     vo_vec *terms;
     int32_t first, end;
@@ -34,7 +34,7 @@ static int64_t count_room(const resample_job *r) {
 
 static int64_t scratch_bytes(const resample_job *r, int64_t columns) {
     (void)columns;
-    return (int64_t)sizeof(scratch) + count_room(r) * FRAME_CHANNELS * VO_VECTOR_BYTES;
+    return (int64_t)sizeof(scratch) + count_room(r) * count_colours(r) * VO_VECTOR_BYTES;
 }
 
 static void start(const frame_band *band) {
@@ -81,10 +81,11 @@ VO_INLINE vo_vec pair_of(const vo_vec *words, int first, int second) {
 // Four pixels lie in `bytes` words.
 VO_INLINE void spread_as(bool rounds, int bytes, const vo_vec *restrict words,
                          vo_vec *restrict terms) {
+    const int colours = bytes > 1 ? FRAME_CHANNELS : 1;
     for (int word = 0; word < VO_LANES; word++, words += bytes) {
         VO_UNROLL for (int pixel = 0; pixel < 4; pixel += pixels_in_term(rounds)) {
-            VO_UNROLL for (int c = 0; c < FRAME_CHANNELS; c++) {
-                const int at = pixel * bytes + (bytes > 1 ? c : 0);
+            VO_UNROLL for (int c = 0; c < colours; c++) {
+                const int at = pixel * bytes + c;
                 *terms++ = rounds ? pair_of(words, at, at + bytes) : level_at(words, at);
             }
         }
@@ -139,17 +140,16 @@ VO_INLINE void spread(bool rounds, const resample_job *r, scratch *s, int64_t pi
 // Until it reaches the term `end`.
 __attribute__((noinline)) static void extend(const resample_job *r, scratch *s, line *l,
                                              int32_t end) {
+    const int colours = count_colours(r);
     for (const int32_t step = STEP / pixels_in_term(r->rounds); l->end < end; l->end += step) {
         if (l->end - l->first + step > s->room) {
-            const vo_vec *kept = l->terms + (int64_t)(l->end - s->kept - l->first) * FRAME_CHANNELS;
-            memcpy(l->terms, kept, (size_t)s->kept * FRAME_CHANNELS * sizeof *kept);
+            const vo_vec *kept = l->terms + (int64_t)(l->end - s->kept - l->first) * colours;
+            memcpy(l->terms, kept, (size_t)(s->kept * colours) * sizeof *kept);
             l->first = l->end - s->kept;
         }
-        vo_vec *terms = l->terms + (int64_t)(l->end - l->first) * FRAME_CHANNELS;
-        if (r->rounds)
-            spread(true, r, s, 2 * (int64_t)l->end, terms);
-        else
-            spread(false, r, s, l->end, terms);
+        vo_vec *terms = l->terms + (int64_t)(l->end - l->first) * colours;
+        WITH_CONSTANT_ROUNDING(
+            r, spread(ROUNDS, r, s, (int64_t)l->end * pixels_in_term(ROUNDS), terms));
     }
 }
 
@@ -172,31 +172,31 @@ VO_INLINE void transpose_back(bool rounds, const vo_vec *sums, vo_vec *const *sl
     }
 }
 
-VO_INLINE void sum_across(bool rounds, const frame_band *band, vo_vec *const *slots) {
+VO_INLINE void sum_across(bool rounds, int colours, const frame_band *band, vo_vec *const *slots) {
     scratch *s = band->scratch;
     const int32_t first = (band->pixels.first & ~1) / pixels_in_term(rounds);
     line l = {s->terms, first, first};
     const term_range *range = band->ranges;
     const int32_t *words = band->words;
     const int64_t pitch = band->words_pitch;
-    for (int64_t left = band->columns, at = 0; left > 0; left -= GROUP_COLUMNS) {
+    for (int64_t left = band->columns, at = 0; left > 0;
+         left -= GROUP_COLUMNS, at += GROUP_VECTORS) {
         const int64_t count = vo_min(left, GROUP_COLUMNS);
         for (int64_t x = 0; x < count; x++, range++, words += pitch) {
             if (__builtin_expect(range->first + range->count > l.end, 0))
                 extend(band->job, s, &l, range->first + range->count);
             term_sum sums[FRAME_CHANNELS];
-            start_sums(rounds, FRAME_CHANNELS, sums);
-            add_terms(rounds, FRAME_CHANNELS,
-                      s->terms + (int64_t)(range->first - l.first) * FRAME_CHANNELS, FRAME_CHANNELS,
-                      words, range->count, sums);
-            VO_UNROLL for (int c = 0; c < FRAME_CHANNELS; c++) {
+            start_sums(rounds, colours, sums);
+            add_terms(rounds, colours, s->terms + (int64_t)(range->first - l.first) * colours,
+                      colours, words, range->count, sums);
+            VO_UNROLL for (int c = 0; c < colours; c++) {
                 s->sums[c][x] = rounds ? (vo_vec)whole_level(sums[c]) : sums[c].low;
             }
         }
-        for (int c = 0; c < FRAME_CHANNELS; c++, at += 2) {
+        for (int64_t c = 0; c < colours; c++) {
             for (int64_t x = count; x < GROUP_COLUMNS; x++)
                 s->sums[c][x] = vo_splat(0); // as rubbish could be subnormal, and slow
-            transpose_back(rounds, s->sums[c], slots, at);
+            transpose_back(rounds, s->sums[c], slots, at + 2 * c);
         }
     }
 }
@@ -216,10 +216,7 @@ static void resize(const frame_band *band, int32_t term, int32_t next) {
         slots[i] = band->ring + slot * band->slot_vectors;
         slot = slot + 1 < band->slots ? slot + 1 : 0;
     }
-    if (r->rounds)
-        sum_across(true, band, slots);
-    else
-        sum_across(false, band, slots);
+    WITH_CONSTANT_KIND(r, sum_across(ROUNDS, COLOURS, band, slots));
 }
 
 static visops_status prepare(vo_kernel *kernel) {
