@@ -31,7 +31,7 @@ struct GemmShape {
     visops_activation act;
     bool clips_a;
     bool combines, gates; // as its epilogue
-    // That has only an addend and any gain, whose rows, as the output's, start and end on 16 bytes.
+    // The epilogue is addend + gain * sums, and the rows of addend and output are whole packs.
     bool is_residual;
 
     int halves() const { return gates ? 2 : 1; }

@@ -449,13 +449,15 @@ const test_record preprocess_record = {
         },
     .races = {"preprocess dtype=f16 round=pillow n=2 h=90 w=70 size=70x777 patch=7",
               "preprocess dtype=u8 format=nv12 n=2 h=200 w=300 size=71x53"},
-    .defaults = {{"preprocess dtype=f16 format=nv12 n=8 h=1080 w=1920 size=432x768", "taps", ""},
-                 {"preprocess dtype=f16 n=1 h=1093 w=630 size=640", "taps", ""},
-                 {"preprocess dtype=u8 filter=lanczos round=pillow n=1 h=6000 w=8000 size=224",
-                  "imma", ""},
-                 {"preprocess dtype=f32 filter=bicubic round=pillow n=2 h=1080 w=1920 "
-                  "size=728x1316 patch=14",
-                  "imma", "columns:32,rows:16"}},
+    .defaults =
+        {{"preprocess dtype=f16 filter=lanczos round=pillow n=1 h=600 w=600 size=24 canvas=4096",
+          "imma", ""},
+         {"preprocess dtype=f16 format=nv12 n=8 h=1080 w=1920 size=432x768", "taps", ""},
+         {"preprocess dtype=f16 n=1 h=1093 w=630 size=640", "taps", ""},
+         {"preprocess dtype=u8 filter=lanczos round=pillow n=1 h=6000 w=8000 size=224", "imma", ""},
+         {"preprocess dtype=f32 filter=bicubic round=pillow n=2 h=1080 w=1920 "
+          "size=728x1316 patch=14",
+          "imma", "columns:32,rows:16"}},
     .other_gpus = {{"preprocess dtype=f32 filter=bicubic round=pillow n=1 h=3000 w=4000 size=112",
                     "imma"}},
     .sm_75_defaults = {"preprocess dtype=f32 n=1 h=180 w=960 size=6x32 antialias=1"},

@@ -304,9 +304,13 @@ const test_record resize_bicubic_record = {
             TEST(image_coordinates_stay_exact_above_2_to_the_23),
             TEST_ON(shrinking_by_30_times, STRINGS("resize_bicubic c=4")),
             TEST(shrinking_to_one_pixel),
-            TEST_ON(workspace_stays_within_the_input_plus_1_mib,
-                    STRINGS("resize_bicubic dtype=f16 n=1 c=1 h=2 w=2 size=9000x9000000",
-                            "resize_bicubic dtype=f16 n=1 c=1 h=1 w=900000 size=1x1 antialias=1")),
+            TEST_ON(
+                workspace_stays_within_the_input_plus_1_mib,
+                STRINGS(
+                    "resize_bicubic dtype=f16 layout=nhwc align=2 n=256 c=2304 h=48 w=48 size=12",
+                    "resize_bicubic dtype=f16 n=1 c=1 h=1 w=2 size=1x268435456",
+                    "resize_bicubic dtype=f16 n=1 c=1 h=2 w=2 size=9000x9000000",
+                    "resize_bicubic dtype=f16 n=1 c=1 h=1 w=900000 size=1x1 antialias=1")),
             TEST(nothing_to_resize),
             TEST(enlarging_pixels_of_many_channels),
             TEST(many_tiny_planes),

@@ -29,7 +29,8 @@ __device__ __forceinline__ void cp_async(uint32_t to, const void *from, L2Policy
                      : "memory");
 }
 
-// The same if the source exists. With kPrefetches, L2 takes in all the 256 aligned bytes around it.
+// The same, with zeros for a source that does not exist. With kPrefetches, L2 takes in all the 256
+// aligned bytes around it.
 template <bool kPrefetches>
 __device__ __forceinline__ void cp_async(uint32_t to, const void *from, bool exists,
                                          L2Policy policy) {

@@ -86,7 +86,7 @@ void vo_resample_default_order(const vo_problem *problem, const vo_device *devic
     if (job.format == VISOPS_FORMAT_NV12 || job.x.in > job.x.out || job.y.in > job.y.out)
         VO_PREFER(order, "taps");
     VO_PREFER(order, "packs");
-    // It has no tables for a curve's weights.
+    // Under a curve's many taps, it would sum each row across for several outputs.
     if (job.x.filter == RESAMPLE_TRIANGLE &&
         (suits_columns(problem, &job) || lines_underfills_device(&job, device->identity.units)))
         VO_PREFER(order, "columns");

@@ -10,9 +10,10 @@ namespace vo::attention {
 
 // What L2 does with the tokens that a block copies.
 enum class Reuse {
-    kShared,  // other tasks read them too
-    kOnce,    // so they are evicted first
-    kStreamed // the same, on a long walk beside the blocks of the next heads, which it fetches for
+    kShared, // other tasks read them too
+    kOnce,   // no other task does, so they are evicted first
+    // As kOnce, and L2 also prefetches the adjacent heads, whose blocks walk the same keys.
+    kStreamed
 };
 
 template <Reuse kReuse>

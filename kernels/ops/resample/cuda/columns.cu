@@ -9,6 +9,7 @@ namespace {
 
 enum { ROWS }; // knobs
 constexpr int kThreads = 128, kMostRows = 32;
+constexpr int kTabulated = 32; // taps across of a curve; further ones are worked out for each row
 
 // Items are the columns of all images, in the order of the output.
 struct Arguments {
@@ -19,7 +20,6 @@ struct Arguments {
     bool shares_sectors;          // the output does, with its gaps
 };
 
-// A curve's weights are worked out where they are needed, which is slow.
 template <bool kIsTriangle>
 __device__ __forceinline__ float weight_of(resample_axis axis, resample_taps taps, int tap) {
     return kIsTriangle ? triangle_weight(axis, taps, tap) : resample_weight(axis, taps, tap);
@@ -45,7 +45,18 @@ struct Across {
           first(static_cast<const Source *>(job.input) + image * job.input_image + c +
                 of.first * job.input_pixel),
           taps(of), held{of.count ? weight_of<kIsTriangle>(job.x, of, 0) : 0,
-                         of.count > 1 ? weight_of<kIsTriangle>(job.x, of, 1) : 0} {}
+                         of.count > 1 ? weight_of<kIsTriangle>(job.x, of, 1) : 0} {
+        if constexpr (!kIsTriangle) {
+#pragma unroll 1
+            for (int t = 2; t < min(of.count, kTabulated); t++)
+                tabulated(t) = resample_weight(job.x, of, t);
+        }
+    }
+
+    __device__ static float &tabulated(int tap) {
+        __shared__ float weights[kTabulated][kThreads];
+        return weights[tap][threadIdx.x];
+    }
 
     __device__ Pack<float, N> fetch(const resample_job &job, int row, int tap) const {
         const Source *const from = first + row * job.input_row + tap * job.input_pixel;
@@ -64,8 +75,14 @@ struct Across {
 #pragma unroll
         for (int i = 0; i < N; i++)
             sums[i] = taps.count > 1 ? fmaf(held[1], second[i], sums[i]) : sums[i];
+        int t = 2;
+        if constexpr (!kIsTriangle) {
+#pragma unroll 4
+            for (; t < min(taps.count, kTabulated); t++)
+                accumulate(sums, tabulated(t), fetch(job, row, t));
+        }
 #pragma unroll(kIsTriangle ? 2 : 1)
-        for (int t = 2; t < taps.count; t++)
+        for (; t < taps.count; t++)
             accumulate(sums, weight_of<kIsTriangle>(job.x, taps, t), fetch(job, row, t));
         return sums;
     }

@@ -80,7 +80,8 @@ struct Tile {
                         : vo_round_up(resample_most_taps(job.y), taps_of_round(held_taps(job)))) {
         // Rows share the work of a column's taps, so a tile with many items gives up columns first.
         while (bytes() > kMostSharedBytes && (groups > 1 || columns > 1))
-            (groups > 1 && columns * job.channels <= kItemsEnough ? groups : columns) /= 2;
+            (columns == 1 || (groups > 1 && columns * job.channels <= kItemsEnough) ? groups
+                                                                                    : columns) /= 2;
     }
 
     int taps_across() const { return is_plain(job) ? 0 : resample_most_taps(job.x); }
@@ -97,7 +98,8 @@ int propose_columns(const resample_job &job) {
     if (job.channels > 1)
         return job.channels > RESAMPLE_FEW_CHANNELS ? 32 : 64;
     const int wide = int(VO_KIB / visops_dtype_size(job.dtype));
-    const bool divides = job.width <= wide || 8 * job.width >= 7 * vo_round_up(job.width, wide);
+    const bool divides =
+        job.width <= wide || 8 * int64_t(job.width) >= 7 * vo_round_up(job.width, wide);
     return job.x.out >= 2 * job.x.in && divides ? wide : 128;
 }
 

@@ -18,11 +18,23 @@ struct Step {
     uint2 digits[kDigits][kWarp];
 };
 
-// One axis of the canvas. Outputs that lie off the frame have no taps.
+// One axis of the canvas. It has entries for the groups that meet the frame. The outputs of any
+// other become the fill, so it borrows the nearest entry.
 struct Band {
-    resample_window *windows; // of each group; each starts on a word
-    Step *table;              // of each group and step
-    int groups, steps;
+    resample_window *windows; // of each entry; each starts on a word
+    Step *table;              // of each entry and step
+    int first_group, entries, steps;
+
+    static Band of(resample_axis axis, int offset, int size) {
+        const resample_window visible = resample_visible(axis, offset, size);
+        const int first = (visible.first + offset) / kGroup,
+                  last = (visible.end - 1 + offset) / kGroup;
+        return {nullptr, nullptr, first, last + 1 - first, int(steps_of(axis))};
+    }
+
+    __device__ int entry_at(int position) const {
+        return min(max(position / kGroup - first_group, 0), entries - 1);
+    }
 
     // The most pixels from a window's start to the end of so many outputs' taps.
     static int64_t span_of(resample_axis axis, int64_t outputs) {
@@ -34,12 +46,12 @@ struct Band {
     }
 
     // For a whole block, with a warp for each output.
-    __device__ void tabulate(resample_axis axis, int offset, int size, int group) const {
+    __device__ void tabulate(resample_axis axis, int offset, int size, int entry) const {
         const resample_window visible = resample_visible(axis, offset, size);
         const auto nearest = [&](int output) {
             return min(max(output, visible.first), visible.end - 1);
         };
-        const int first = group * kGroup - offset, own = threadIdx.x / kWarp,
+        const int first = (first_group + entry) * kGroup - offset, own = threadIdx.x / kWarp,
                   k = threadIdx.x % kWarp;
         resample_window window =
             resample_window_of(axis, nearest(first), nearest(first + kGroup - 1));
@@ -47,14 +59,13 @@ struct Band {
         const Filter filter(axis, nearest(first + own));
         await_turn();
         if (threadIdx.x == 0)
-            windows[group] = window;
+            windows[entry] = window;
         for (int step = 0; step < steps; step++) {
             const int pixel = window.first + step * kStepBytes + k;
-            const bool is_tap = nearest(first + own) == first + own && pixel < window.end;
-            const int32_t coefficient = is_tap ? filter.coefficient(pixel) : 0;
+            const int32_t coefficient = pixel < window.end ? filter.coefficient(pixel) : 0;
 #pragma unroll
             for (int digit = 0; digit < kDigits; digit++) {
-                uint2 *fragment = &table[group * steps + step].digits[digit][4 * own + k % 16 / 4];
+                uint2 *fragment = &table[entry * steps + step].digits[digit][4 * own + k % 16 / 4];
                 reinterpret_cast<uint8_t *>(fragment)[k / 16 * 4 + k % 4] =
                     uint8_t(coefficient >> 8 * digit);
             }
@@ -69,10 +80,10 @@ using Levels = int32_t[2][4]; // [output, line], not yet clamped
 class Group {
   public:
     // The lines start at pixel `origin`.
-    __device__ Group(const Band &band, int group, int origin, int pitch)
-        : table_(band.table + group * band.steps), steps_(band.steps), pitch_(4 * pitch),
+    __device__ Group(const Band &band, int entry, int origin, int pitch)
+        : table_(band.table + entry * band.steps), steps_(band.steps), pitch_(4 * pitch),
           offset_(threadIdx.x % kWarp / 4 * 4 * pitch_ + threadIdx.x % 4 * 4 +
-                  __ldg(&band.windows[group].first) - origin),
+                  __ldg(&band.windows[entry].first) - origin),
           first_(digits_of(0)) {}
 
     __device__ __forceinline__ void multiply(uint32_t lines, Levels &levels) const {

@@ -1,11 +1,11 @@
 // round=pillow on the integer tensor cores. A first kernel tabulates the coefficients. In the
 // second, a block takes a tile of the canvas, and both passes transpose:
 //
-//     frame --32 rows at a time--> planes [colour, row, x] --across--> middle [column and colour,
-//     row]
-//           --down--> output
+//     frame   --32 rows at a time-->   planes [colour, row, x]
+//             --across------------->   middle [column and colour, row]
+//             --down--------------->   output
 //
-// DRAM and instructions limit it about equally.
+// Instructions and the latency of loads limit it.
 #include "kernels/ops/resample/cuda/pillow/colours.cuh"
 #include "kernels/ops/resample/cuda/pillow/outlet.cuh"
 
@@ -50,15 +50,15 @@ struct Arguments {
 
 __global__ void __launch_bounds__(kGroup *kWarp) tabulate(const __grid_constant__ Arguments a) {
     const resample_job &job = a.job;
-    const bool is_down = int(blockIdx.x) < a.down.groups;
+    const bool is_down = int(blockIdx.x) < a.down.entries;
     (is_down ? a.down : a.across)
         .tabulate(is_down ? job.y : job.x, is_down ? job.top : job.left,
-                  is_down ? job.height : job.width, blockIdx.x - (is_down ? 0 : a.down.groups));
+                  is_down ? job.height : job.width, blockIdx.x - (is_down ? 0 : a.down.entries));
 }
 
 __device__ __forceinline__ resample_window window_of(const Band &band, Extent extent) {
-    return {__ldg(&band.windows[extent.start / kGroup].first),
-            __ldg(&band.windows[(extent.start + extent.count - 1) / kGroup].end)};
+    return {__ldg(&band.windows[band.entry_at(extent.start)].first),
+            __ldg(&band.windows[band.entry_at(extent.start + extent.count - 1)].end)};
 }
 
 // For a whole block. Gives the frame's row at which the lines in the middle start.
@@ -78,7 +78,7 @@ __device__ __forceinline__ int resize_across(const Arguments &a, const Outlet &o
 #pragma unroll 1
         for (int first = threadIdx.x / kWarp * kGroup; first < x.count;
              first += blockDim.x / kWarp * kGroup) {
-            const Group group(a.across, (x.start + first) / kGroup, across.first, pitch);
+            const Group group(a.across, a.across.entry_at(x.start + first), across.first, pitch);
 #pragma unroll
             for (int c = 0; c < FRAME_CHANNELS; c++) {
                 Levels levels;
@@ -103,7 +103,7 @@ __device__ __forceinline__ void resize_down(const Arguments &a, const Outlet &ou
 #pragma unroll 1
     for (int first = threadIdx.x / kWarp * kGroup; first < y.count;
          first += blockDim.x / kWarp * kGroup) {
-        const Group group(a.down, (y.start + first) / kGroup, top, pitch);
+        const Group group(a.down, a.down.entry_at(y.start + first), top, pitch);
         const Outlet::Row rows[] = {outlet.row(y, first + lane % 4 * 2),
                                     outlet.row(y, first + lane % 4 * 2 + 1)};
 #pragma unroll 1
@@ -183,17 +183,18 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
 
 // In the workspace: both tables, and then their windows.
 int64_t lay_out_bands(const resample_job &job, void *workspace, Band &down, Band &across) {
-    down = {nullptr, static_cast<Step *>(workspace), int(vo_ceil_div(job.height, kGroup)),
-            int(Band::steps_of(job.y))};
-    across = {nullptr, nullptr, int(vo_ceil_div(job.width, kGroup)), int(Band::steps_of(job.x))};
-    const int64_t first = int64_t(down.groups) * down.steps,
-                  steps = first + int64_t(across.groups) * across.steps;
+    down = Band::of(job.y, job.top, job.height);
+    across = Band::of(job.x, job.left, job.width);
+    const int64_t first = int64_t(down.entries) * down.steps,
+                  steps = first + int64_t(across.entries) * across.steps;
     if (workspace) {
+        down.table = static_cast<Step *>(workspace);
         across.table = down.table + first;
         down.windows = reinterpret_cast<resample_window *>(down.table + steps);
-        across.windows = down.windows + down.groups;
+        across.windows = down.windows + down.entries;
     }
-    return steps * sizeof(Step) + (int64_t(down.groups) + across.groups) * sizeof(resample_window);
+    return steps * sizeof(Step) +
+           (int64_t(down.entries) + across.entries) * sizeof(resample_window);
 }
 
 constexpr void (*kKernels[])(Arguments) = {resize<VISOPS_FORMAT_RGB8>, resize<VISOPS_FORMAT_RGBA8>,
@@ -251,7 +252,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const int64_t runs = (job.patch ? job.patch : job.width) |
                          reinterpret_cast<uintptr_t>(job.output) / visops_dtype_size(job.dtype) | 4;
     a.grain = int(runs & -runs);
-    VO_TRY(state.tabulate(dim3(a.down.groups + a.across.groups), call->stream, a));
+    VO_TRY(state.tabulate(dim3(a.down.entries + a.across.entries), call->stream, a));
     return state.resize(dim3(unsigned(a.tile.count(job))), call->stream, a);
 }
 
