@@ -183,6 +183,17 @@ class Ranking {
     const vo_device *device_;
 };
 
+// On so short a K in f32, cuBLASLt's heuristic often takes a kernel that is several times too slow.
+visops_status propose_projection(const recurrent_shape &s, const vo_device *device,
+                                 const visops_preference *preference, vo_config &config) {
+    VO_TRY(propose_route(s, device, preference, config));
+    const double sums = double(s.batch) * double(s.seq) * double(recurrent_rows(&s));
+    if (s.dtype == VISOPS_F32 && Route(config.values[ROUTE]) == Route::PLAIN && sums <= 1 << 20 &&
+        recurrent_width(&s, 0) <= 64 && recurrent_width(&s, s.layers - 1) <= 64)
+        config.values[ROUTE] = int32_t(Route::TILES);
+    return VISOPS_OK;
+}
+
 } // namespace
 
 visops_status propose_team(const Reach &reach, const vo_problem *problem, const vo_device *device,
@@ -193,7 +204,7 @@ visops_status propose_team(const Reach &reach, const vo_problem *problem, const 
     if (!ranking.count)
         return vo_decline("none of its teams suits these weights");
     *proposal = ranking.best[0];
-    return propose_route(s, device, preference, proposal->config);
+    return propose_projection(s, device, preference, proposal->config);
 }
 
 int search_teams(const Reach &reach, const vo_problem *problem, const vo_device *device,
@@ -205,7 +216,7 @@ int search_teams(const Reach &reach, const vo_problem *problem, const vo_device 
     int count = 0;
     for (; count < vo_min(ranking.count, capacity); count++) {
         configs[count] = ranking.best[count].config;
-        if (propose_route(s, device, preference, configs[count]) != VISOPS_OK)
+        if (propose_projection(s, device, preference, configs[count]) != VISOPS_OK)
             return 0;
     }
     return add_other_routes(s, configs, count, capacity);

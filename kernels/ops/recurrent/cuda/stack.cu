@@ -101,7 +101,8 @@ visops_status accept_route(const vo_kernel *kernel, Route &route) {
     route = Route(knobs[ROUTE]);
     const bool suits =
         (route == Route::TF32 && s.dtype == VISOPS_F32) || (route == Route::SPLIT && may_split(s));
-    return route == Route::PLAIN || (suits && kernel->device->compute_capability >= 80)
+    return route == Route::PLAIN || route == Route::TILES ||
+                   (suits && kernel->device->compute_capability >= 80)
                ? VISOPS_OK
                : vo_decline("route:%d does not suit this problem and GPU", knobs[ROUTE]);
 }
