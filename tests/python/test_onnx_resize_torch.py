@@ -1,16 +1,13 @@
 """ONNX's own vectors for Resize, read from its package, as far as the resizes can express them."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import visops
 
 torch = pytest.importorskip("torch")
-onnx = pytest.importorskip("onnx")
+nodes = pytest.importorskip("onnx.backend.test.case.node")
 
-FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 BICUBIC, BILINEAR, NEAREST = "resize_bicubic", "resize_bilinear", "resize_nearest"
 
 # The others depend on a scale that is not the ratio of the sizes, a region of interest or other
@@ -44,15 +41,16 @@ CASES = {
 }
 
 
-def read(case, name):
-    tensor = onnx.load_tensor(FOLDER / f"test_resize_{case}/test_data_set_0/{name}_0.pb")
-    return torch.from_numpy(onnx.numpy_helper.to_array(tensor).copy())
+@pytest.fixture(scope="module")
+def vectors():
+    return {case.name: case.data_sets[0] for case in nodes.collect_testcases("Resize")}
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_resize(case, device):
+def test_resize(vectors, case, device):
     operator, keys = CASES[case]
-    images, expected = read(case, "input").to(device), read(case, "output")
+    (images, *_), (expected,) = vectors[f"test_resize_{case}"]
+    images = torch.tensor(images, device=device)
     axes = (2, 3) if operator == NEAREST else ()
     found = getattr(visops.ops, operator)(images.flip(axes), size=expected.shape[2:], **keys)
     np.testing.assert_allclose(found.flip(axes).cpu(), expected, rtol=1e-5, strict=True)

@@ -26,7 +26,7 @@ def test_the_workloads_are_those_of_their_seeds(lines) -> None:
 
 def test_the_replay_finds_the_default_and_its_regret(tuner: Tuner) -> None:
     workload = Path("shapes.txt")
-    workload.write_text("fit: gelu dtype=f32 count=100\nunfitted: gelu dtype=f32 count=200\n")
+    workload.write_text("fit: gelu dtype=f16 count=100\nunfitted: gelu dtype=f16 count=200\n")
     first, _ = tuner.tune(workload.read_text())
     with contextlib.closing(sqlite3.connect("tuned.db")) as db:
         db.executescript("UPDATE candidates SET median_us = 3 WHERE median_us IS NOT NULL")
