@@ -3,7 +3,7 @@
 
 #include "core/dtype.h"
 
-enum { SECTOR_BYTES = 32, WIDE_PIXEL_BYTES = 512 };
+enum { SECTOR_BYTES = 32, LINE_BYTES = 64, WIDE_PIXEL_BYTES = 512 };
 
 void vo_nearest_default_order(const vo_problem *problem, const vo_device *device,
                               const visops_preference *preference, vo_order *order) {
@@ -12,7 +12,7 @@ void vo_nearest_default_order(const vo_problem *problem, const vo_device *device
     const int64_t pixel_bytes = vo_nearest_shape(d).depth * vo_dtypes[d->dtype].size;
     if (device->identity.kind == VISOPS_DEVICE_CPU) {
         // `pixels` moves whole vectors, but a cache line that two pixels share is read first.
-        if (pixel_bytes >= WIDE_PIXEL_BYTES)
+        if (pixel_bytes >= WIDE_PIXEL_BYTES || pixel_bytes % LINE_BYTES == 0)
             VO_PREFER(order, "pixels");
         return;
     }

@@ -188,8 +188,7 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     VO_TRY(vo_roi_accept_tables(roi_desc_of(problem), VISOPS_NCHW));
     const roi_shape shape = vo_roi_sizes(problem);
-    // Wide slabs spare tables, as long as each image has several to share out.
-    int vectors = (int)vo_min((shape.c > 64 ? 64 : 32) / VO_LANES, MAX_VECTORS);
+    int vectors = (int)vo_min(64 / VO_LANES, MAX_VECTORS);
     while (vectors > 1 && (shape.c <= vectors / 2 * VO_LANES ||
                            shape.n * slab_count(&shape, vectors) < device->threads ||
                            device->threads * scratch_bytes(&shape, vectors) >

@@ -148,13 +148,15 @@ static void gather_task(const void *argument, int64_t task, int worker) {
 }
 
 // Two cache lines of channels spread the cost of a box's taps, and so do bands that few boxes
-// cross.
+// cross. An NHWC pixel that fits is taken whole.
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)device, (void)preference;
-    const int64_t channels = VO_CACHE_LINE / vo_element_bytes(problem->desc.common.dtype) * 2;
+    const visops_roi_align_desc *d = roi_desc_of(problem);
+    const bool takes_pixels = d->layout == VISOPS_NHWC && d->c <= 64;
+    const int64_t channels = takes_pixels ? 64 : VO_CACHE_LINE / vo_element_bytes(d->dtype) * 2;
     int vectors = (int)vo_min(channels / VO_LANES, MAX_VECTORS);
-    while (vectors > 1 && roi_desc_of(problem)->c <= (int64_t)vectors / 2 * VO_LANES)
+    while (vectors > 1 && d->c <= (int64_t)vectors / 2 * VO_LANES)
         vectors /= 2;
     proposal->config = (vo_config){{[VECTORS] = vectors, [KILOBYTES] = 1024}};
     return VISOPS_OK;

@@ -66,8 +66,9 @@ static visops_status propose(const vo_problem *problem, const vo_device *device,
     (void)preference;
     const conv_desc *d = conv_desc_of(problem);
     const int64_t output_bytes = 4 * d->n * d->out * d->h * d->w * vo_element_bytes(d->dtype);
+    const bool has_blocks = d->n * d->h * d->w >= 256 * (int64_t)device->threads;
     proposal->config = (vo_config){{[VO_STREAM] = vo_should_stream(device, output_bytes),
-                                    [BLOCK_PIXELS] = d->c <= 256 ? 256 : 128}};
+                                    [BLOCK_PIXELS] = d->c <= 256 && has_blocks ? 256 : 128}};
     return VISOPS_OK;
 }
 
