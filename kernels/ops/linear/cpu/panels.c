@@ -76,7 +76,7 @@ const vo_variant VO_SIMD_NAME(vo_linear_panels) = {
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
     .takes_pitches = true,
-    .knobs = {{"depth", 3, {192, 384, 768}}, {"l2_percent", 2, {25, 50}}},
+    .knobs = {{"depth", 3, .values = {192, 384, 768}}, {"l2_percent", 2, .values = {25, 50}}},
     .propose = propose,
     .prepare = prepare,
     .pack = pack,

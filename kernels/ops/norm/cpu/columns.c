@@ -82,7 +82,7 @@ const vo_variant VO_SIMD_NAME(vo_norm_columns) = {
     .revision = 2,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = {VO_STREAM_KNOB, {"tile", 2, {MAX_TILE / 2, MAX_TILE}}},
+    .knobs = {VO_STREAM_KNOB, {"tile", 2, .values = {MAX_TILE / 2, MAX_TILE}}},
     .propose = propose,
     .prepare = prepare,
     .run = run,

@@ -14,7 +14,7 @@
 // share a wave of units that fits the last-level cache, with a barrier between the passes.
 enum { NORM_SHARE = VO_STREAM + 1 };
 // clang-format off
-#define NORM_PASSES_KNOBS VO_STREAM_KNOB, {"share", 2, {0, 1}}
+#define NORM_PASSES_KNOBS VO_STREAM_KNOB, {"share", 2, .values = {0, 1}}
 // clang-format on
 
 // A chunk with this many bytes for each set keeps the workspace within 1% of the input.

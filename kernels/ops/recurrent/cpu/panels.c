@@ -205,7 +205,7 @@ const vo_variant VO_SIMD_NAME(vo_recurrent_panels) = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
-    .knobs = {{"meeting_cycles", 3, {250, 1000, 4000}}},
+    .knobs = {{"meeting_cycles", 3, .values = {250, 1000, 4000}}},
     .propose = propose,
     .prepare = prepare,
     .pack = pack,

@@ -351,7 +351,7 @@ const vo_variant VO_SIMD_NAME(vo_resample_lines) = {
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
     .takes_pitches = true,
-    .knobs = {VO_STREAM_KNOB, {"elements", 3, {1024, 4096, 8192}}},
+    .knobs = {VO_STREAM_KNOB, {"elements", 3, .values = {1024, 4096, 8192}}},
     .propose = propose,
     .prepare = prepare,
     .run = run,

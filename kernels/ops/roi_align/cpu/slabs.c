@@ -225,7 +225,7 @@ const vo_variant VO_SIMD_NAME(vo_roi_align_slabs) = {
     .backend = VISOPS_BACKEND_CPU,
     .isa = VO_ISA,
     .takes_pitches = true,
-    .knobs = {{"vectors", 4, {1, 2, 4, MAX_VECTORS}}},
+    .knobs = {{"vectors", 4, .values = {1, 2, 4, MAX_VECTORS}}},
     .propose = propose,
     .prepare = prepare,
     .run = run,

@@ -20,7 +20,7 @@ enum { NR_VECTORS = 2, NR = NR_VECTORS * VO_LANES, MR = VO_MOST_TILE_ROWS(NR_VEC
 enum { BLOCK_PIXELS = VO_STREAM + 1 }; // a knob
 enum { FEWEST_PIXELS = 32 };
 // clang-format off
-#define BLOCK_KNOBS {VO_STREAM_KNOB, {"pixels", 4, {FEWEST_PIXELS, 64, 128, 256}}}
+#define BLOCK_KNOBS {VO_STREAM_KNOB, {"pixels", 4, .values = {FEWEST_PIXELS, 64, 128, 256}}}
 // clang-format on
 
 // A block is whole rows of one image, or a run of pixels in one row.
