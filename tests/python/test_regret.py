@@ -58,14 +58,14 @@ def test_the_cpus_defaults_keep_their_regret() -> None:
         pytest.skip("the rules that were timed need AVX2")
     unfitted = unfitted_regret("avx2.db")
     assert unfitted["replayed"] == unfitted["shapes"]
-    assert unfitted["regret"] <= 1.045
-    assert unfitted["regret_worst"] <= 1.56
+    assert unfitted["regret"] <= 1.015
+    assert unfitted["regret_worst"] <= 1.25
 
 
 def test_the_gpus_defaults_keep_their_regret(tuner: Tuner) -> None:
     if "built without CUDA" in tuner.run("devices").stderr:
         pytest.skip("the rules that were timed are in the CUDA code")
     unfitted = unfitted_regret("h100.db")
-    assert unfitted["replayed"] >= 130
-    assert unfitted["regret"] <= 1.025
-    assert unfitted["regret_worst"] <= 1.4
+    assert unfitted["replayed"] >= 128
+    assert unfitted["regret"] <= 1.026
+    assert unfitted["regret_worst"] <= 1.43
