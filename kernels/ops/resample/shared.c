@@ -53,7 +53,7 @@ static int64_t most_table_bytes(const resample_job *job) {
 vo_headroom vo_resample_headroom(const vo_problem *largest, const vo_device *device) {
     const resample_job job = vo_resample_job(largest, NULL);
     const int64_t bytes = device->identity.kind == VISOPS_DEVICE_CPU
-                              ? device->threads * 256 * VO_KIB
+                              ? 256 * VO_KIB * device->threads
                               : most_table_bytes(&job);
     return (vo_headroom){vo_min(bytes, vo_resample_budget(largest)), 0};
 }
