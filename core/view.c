@@ -2,15 +2,19 @@
 
 // The axes that lie outside a row, from the innermost.
 typedef struct outer_axes {
-    int count, axes[3];
+    int count, axes[VISOPS_MAX_RANK];
 } outer_axes;
 
 static outer_axes outer_axes_of(const visops_tensor *tensor, vo_view view) {
     static const outer_axes fixed[] = {
         [VO_ROWS] = {1, {0}}, [VO_PIXELS] = {3, {3, 2, 0}}, [VO_FRAMES] = {2, {1, 0}}};
-    const int count = tensor->rank - 2;
-    return view == VO_STRIDED ? (outer_axes){count, {count - 1, count - 2, count - 3}}
-                              : fixed[view];
+    if (view != VO_STRIDED)
+        return fixed[view];
+    // A token has two axes, unless the tensor has no further one.
+    outer_axes outer = {0};
+    for (int axis = tensor->rank == 2 ? 0 : tensor->rank - 3; axis >= 0; axis--)
+        outer.axes[outer.count++] = axis;
+    return outer;
 }
 
 int64_t vo_folded_extent(const visops_tensor *tensor, int rank, int axis) {
@@ -76,7 +80,7 @@ vo_rows vo_rows_of(const visops_tensor *tensor, vo_view view) {
     }
     for (int axis = 0; axis < tensor->rank; axis++)
         rows.length *= shape[axis];
-    rows.pitch = view == VO_DENSE ? rows.length : tensor->strides[outer.axes[0]];
+    rows.pitch = outer.count ? tensor->strides[outer.axes[0]] : rows.length;
     return rows;
 }
 

@@ -134,6 +134,17 @@ static visops_status deduce_dtype(deduction *d, const vo_field *field) {
     return VISOPS_OK;
 }
 
+// An input's own type comes first: until that is known, the input would seem to give `dtype`.
+static visops_status deduce_dtypes(deduction *d) {
+    const vo_field *from = vo_field_find(d->op->fields, "from");
+    if (is_open(d, from))
+        VO_TRY(deduce_dtype(d, from));
+    for (const vo_field *field = d->op->fields; field->name; field++)
+        if (is_open(d, field) && field->kind == VO_FIELD_DTYPE && field != from)
+            VO_TRY(deduce_dtype(d, field));
+    return VISOPS_OK;
+}
+
 static bool folds_to(const vo_operand *operand, const visops_tensor *tensor, int rank) {
     return tensor->rank == rank || (operand->folds && tensor->rank >= rank - 1);
 }
@@ -337,11 +348,12 @@ static bool is_dense(const visops_tensor *tensor) {
     return vo_same_strides(tensor, &dense);
 }
 
-static void fit_align_to_strides(vo_problem *problem, int operand, const visops_tensor *tensor) {
+static void fit_align_to_strides(vo_problem *problem, int operand, visops_dtype dtype,
+                                 const visops_tensor *tensor) {
     for (int axis = 0, last = tensor->rank - 1; axis < last; axis++)
         while (tensor->shape[axis] > 1 &&
-               tensor->strides[axis] % vo_pitch_step(problem, operand, problem->desc.common.dtype,
-                                                     tensor->shape[last] % 16))
+               tensor->strides[axis] %
+                   vo_pitch_step(problem, operand, dtype, tensor->shape[last] % 16))
             problem->desc.common.align /= 2;
 }
 
@@ -357,7 +369,7 @@ static void deduce_align(deduction *d) {
         *align = (int32_t)vo_min(*align, vo_address_align(tensor));
         const vo_view view = vo_operand_view(d->problem, i);
         if (view == VO_STRIDED)
-            fit_align_to_strides(d->problem, i, tensor);
+            fit_align_to_strides(d->problem, i, described[i].dtype, tensor);
         if (view == VO_DENSE || view == VO_STRIDED ||
             !takes_strides(d->problem, i, tensor, &described[i]))
             continue;
@@ -388,9 +400,7 @@ visops_status vo_deduce(vo_problem *problem, uint64_t given, const visops_tensor
                    .known = given};
     draft_required(&d);
     deduce_switches(&d);
-    for (const vo_field *field = d.op->fields; field->name; field++)
-        if (is_open(&d, field) && field->kind == VO_FIELD_DTYPE)
-            VO_TRY(deduce_dtype(&d, field));
+    VO_TRY(deduce_dtypes(&d));
     VO_TRY(deduce_sizes(&d));
     VO_TRY(require_keys(&d));
     deduce_strides(&d);
