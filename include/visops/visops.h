@@ -26,6 +26,7 @@
 #include "visops/attention.h"
 #include "visops/combine.h"
 #include "visops/conv_transpose2x2.h"
+#include "visops/copy.h"
 #include "visops/gather.h"
 #include "visops/gelu.h"
 #include "visops/group_norm.h"

@@ -11,6 +11,7 @@
     X(attention, NO_WEIGHTS)                                                                       \
     X(combine, NO_WEIGHTS)                                                                         \
     X(conv_transpose2x2, BIND_AND_PACK)                                                            \
+    X(copy, NO_WEIGHTS)                                                                            \
     X(gather, NO_WEIGHTS)                                                                          \
     X(gelu, NO_WEIGHTS)                                                                            \
     X(group_norm, BIND_AND_PACK)                                                                   \

@@ -527,6 +527,12 @@ def filter_cases() -> Iterator[Case]:
         yield make_case(line, input=frame, output=output, scale=output)
 
 
+def copy_cases() -> Iterator[Case]:
+    x = draw(2, 3, 2)
+    line = "copy dtype=bf16 from=f16 shape=2x3x2 scale=-0.375 shift=2"
+    yield make_case(line, input=x, output=x * -0.375 + 2, scale=x.abs() * 0.375 + 2)
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -549,6 +555,7 @@ def cases() -> Iterator[Case]:
         yield from more()
     yield from fused_linear_cases()
     yield from filter_cases()
+    yield from copy_cases()
 
 
 def main() -> None:

@@ -148,4 +148,5 @@ def test_the_package_names_no_operator_but_those_with_adjoints() -> None:
     paths = Path(visops.__file__).parent.glob("_*[a-z].py")
     source = "".join(path.read_text() for path in paths if path.name != "_adjoints.py")
     assert "def select" in source
-    assert visops.operators().keys().isdisjoint(re.findall(r"\w+", source))
+    assert '"copy"' not in source  # elsewhere it is a plain word
+    assert (visops.operators().keys() - {"copy"}).isdisjoint(re.findall(r"\w+", source))

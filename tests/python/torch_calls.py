@@ -16,6 +16,7 @@ LINES = [
     "attention dtype=f32 batch=5 queries=3 keys=4 heads=2 width=8 bias=1",
     "combine dtype=f32 rows=5 c=6",
     "conv_transpose2x2 dtype=f32 layout=nhwc n=5 c=8 h=3 w=4 out=8",
+    "copy dtype=f16 from=f32 shape=5x3x4 scale=0.5",
     "gather dtype=f32 rows=5 table=4 c=6",
     "gelu dtype=f32 count=5",
     "group_norm dtype=f16 layout=nhwc n=5 c=6 h=3 w=4 groups=2",
