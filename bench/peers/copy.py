@@ -3,8 +3,7 @@
 import torch
 
 from bench.peers import Peer
-
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+from bench.peers._images import DTYPES
 
 
 class Operator(Peer):

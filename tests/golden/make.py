@@ -533,6 +533,17 @@ def copy_cases() -> Iterator[Case]:
     yield make_case(line, input=x, output=x * -0.375 + 2, scale=x.abs() * 0.375 + 2)
 
 
+def pool_cases() -> Iterator[Case]:
+    for layout, window in [("nchw", ((3, 2), (2, 1), (1, 1))), ("nhwc", ((2, 3), (2, 3), (0, 0)))]:
+        x = draw(1, 2, 5, 4)
+        keys = "kernel={}x{} stride={}x{} padding={}x{}".format(*window[0], *window[1], *window[2])
+        line = f"pool2d dtype=f16 layout={layout} n=1 c=2 h=5 w=4 {keys}"
+        output, scale = (functional.avg_pool2d(each, *window) for each in (x, x.abs()))
+        yield make_case(f"{line} mode=mean", 1e-11, 13, input=x, output=output, scale=scale)
+        x[0, 0, 1, 1] = math.nan
+        yield make_case(line, input=x, output=functional.max_pool2d(x, *window))
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -556,6 +567,7 @@ def cases() -> Iterator[Case]:
     yield from fused_linear_cases()
     yield from filter_cases()
     yield from copy_cases()
+    yield from pool_cases()
 
 
 def main() -> None:
