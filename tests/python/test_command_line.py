@@ -261,7 +261,7 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 
 
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
-    least = {"dtype": "f32", "axes": 0, "c": 8, "size": "1x1", "width": 2}
+    least = {"dtype": "f32", "axes": 0, "c": 8, "kernel": "1x1", "size": "1x1", "width": 2}
     unused = {
         "attention": ("starts", "bias"),
         "gather": ("addend",),

@@ -11,6 +11,7 @@ typedef struct copy_job {
     visops_dtype from, to;
     vo_source source;
     int64_t rows, rows_in_task, stretches;
+    int64_t ahead; // bytes; what follows a short row in the input may be read many rows later
     bool streams;
 } copy_job;
 
@@ -44,6 +45,7 @@ VO_INLINE void copy_row(visops_dtype from, visops_dtype to, const copy_job *job,
                         char *output, int64_t length) {
     const int64_t size = vo_element_bytes(to);
     if (from == to && job->call.moves_bits) {
+        vo_prefetch(job->source.data, source * size + job->ahead);
         vo_put_slice(VISOPS_F32, output, job->source.data + source * size, length * size,
                      VO_LOOKAHEAD, job->streams);
         return;
@@ -55,7 +57,7 @@ VO_INLINE void copy_row(visops_dtype from, visops_dtype to, const copy_job *job,
         count =
             vo_min(length, (VO_PIECE_BYTES - (int64_t)((uintptr_t)output % VO_CACHE_LINE)) / size);
         for (int64_t i = 0; i < count; i += VO_LANES) {
-            const vo_vec x = vo_read_ahead(from, job->source, source + i, VO_LOOKAHEAD);
+            const vo_vec x = vo_read_ahead(from, job->source, source + i, job->ahead);
             vo_vec_store(to, piece, i, vo_fma(x, scale, shift));
         }
         vo_put_slice(VISOPS_F32, output, piece, count * size, VO_LOOKAHEAD, job->streams);
@@ -103,16 +105,17 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const visops_tensor *input = &call->tensors[COPY_INPUT];
     const copy_call own = vo_copy_call(call);
     const int64_t length = own.axes[0].extent;
-    const copy_job job = {.call = own,
-                          .from = input->dtype,
-                          .to = call->tensors[COPY_OUTPUT].dtype,
-                          .source =
-                              vo_source_of(input->dtype, own.input,
-                                           vo_tensor_span(input) / vo_element_bytes(input->dtype)),
-                          .rows = vo_tensor_elements(input) / length,
-                          .rows_in_task = vo_max(STRETCH / length, 1),
-                          .stretches = vo_ceil_div(length, STRETCH),
-                          .streams = vo_streams(kernel, own.input, own.output)};
+    const copy_job job = {
+        .call = own,
+        .from = input->dtype,
+        .to = call->tensors[COPY_OUTPUT].dtype,
+        .source = vo_source_of(input->dtype, own.input,
+                               vo_tensor_span(input) / vo_element_bytes(input->dtype)),
+        .rows = vo_tensor_elements(input) / length,
+        .rows_in_task = vo_max(STRETCH / length, 1),
+        .stretches = vo_ceil_div(length, STRETCH),
+        .ahead = vo_min(4 * length * vo_element_bytes(input->dtype), VO_LOOKAHEAD),
+        .streams = vo_streams(kernel, own.input, own.output)};
     vo_parallel(kernel->device, kernel->device->threads,
                 vo_ceil_div(job.rows, job.rows_in_task) * job.stretches, copy_task, &job);
     return VISOPS_OK;
