@@ -4,6 +4,7 @@
 #include "tests/records.h"
 #include "tests/typed.h"
 
+#include "core/dtype.h"
 #include "kernels/ops/pool/pool.h"
 
 #include <float.h>
@@ -51,6 +52,26 @@ static void a_maximum_keeps_nan_and_ignores_the_padding(void **state) {
                                          VALUES(POOL_INPUT, -3, NAN, INFINITY, 1, -NAN, -INFINITY,
                                                 -INFINITY, -0.0, 0, 0, -0.0, -0.0),
                                          VALUES(POOL_OUTPUT, -3, NAN, NAN, -INFINITY, 0, 0, -0.0)});
+}
+
+// Few values make ties common, and whole packs of channels take the kernels' widest paths.
+static void put_zeros_and_nans(vo_fixture *fixture, const void *detail) {
+    (void)detail;
+    static const double values[] = {0, -0.0, -0.0, -0.0, -1, -1, -INFINITY, -INFINITY};
+    const visops_tensor *x = &fixture->host[POOL_INPUT];
+    vo_random random = {1};
+    for (int64_t i = 0, end = vo_tensor_elements(x); i < end; i++)
+        vo_store(x->dtype, x->data, i, draw(&random, 0, 40) ? ONE_OF(&random, values) : NAN);
+}
+
+static void every_kernel_breaks_a_tie_of_zeros_alike(void **state) {
+    (void)state;
+    for (int i = 0; i < 6; i++)
+        check_kernels(&(kernel_case){
+            .line =
+                format("pool2d dtype=%s layout=%s n=1 c=16 h=9 w=21 kernel=3 stride=2 padding=1",
+                       vo_dtypes[VISOPS_F32 + i / 2].name, layouts[i % 2]),
+            .arrange = put_zeros_and_nans});
 }
 
 static void a_mean_counts_the_padding(void **state) {
@@ -150,6 +171,7 @@ const test_record pool2d_record = {
     .corners =
         {
             TEST(a_maximum_keeps_nan_and_ignores_the_padding),
+            TEST(every_kernel_breaks_a_tie_of_zeros_alike),
             TEST(a_mean_counts_the_padding),
             TEST(a_mean_of_finite_numbers_is_finite),
             TEST_ON(offsets_past_2_to_the_31_change_no_bit,
@@ -170,4 +192,12 @@ const test_record pool2d_record = {
         },
     .races = {"pool2d dtype=f16 layout=nhwc pitched=1 n=1 c=19 h=131 w=67 kernel=2",
               "pool2d dtype=f16 n=1 c=19 h=131 w=67 kernel=2"},
+    .defaults =
+        {
+            {"pool2d dtype=bf16 n=32 c=64 h=112 w=112 kernel=3 stride=2 padding=1", "tiles",
+             "tile_kib:32"},
+            {"pool2d dtype=bf16 n=32 c=96 h=56 w=56 kernel=56 mode=mean", "windows", "team:64"},
+            {"pool2d dtype=bf16 layout=nhwc n=1 c=2048 h=7 w=7 kernel=7 mode=mean", "windows",
+             "team:8"},
+        },
 };

@@ -4,6 +4,8 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/ops/copy/copy.h"
 
+#include <algorithm>
+
 namespace vo {
 namespace {
 
@@ -152,9 +154,21 @@ int aligned_width(const vo_call *call, const copy_call &own, int widest) {
     return __builtin_ctzll(limits);
 }
 
+// A short outermost axis, such as a batch of two, would leave each thread too few packs.
+void move_a_long_axis_outermost(copy_call &own) {
+    for (int i = own.rank - 1; i > 0; i--) {
+        const int64_t extent = own.axes[i].extent;
+        if (4 * vo_round_up(extent, kMostPacks) <= 5 * extent) {
+            std::rotate(own.axes + i, own.axes + i + 1, own.axes + own.rank);
+            return;
+        }
+    }
+}
+
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     Arguments a = {vo_copy_call(call)};
+    move_a_long_axis_outermost(a.call);
     const int width = aligned_width(call, a.call, state.widest), elements = 1 << width;
     const int64_t length = a.call.axes[0].extent;
     a.call.axes[0] = {vo_ceil_div(length, elements), elements, elements};

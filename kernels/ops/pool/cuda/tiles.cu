@@ -99,12 +99,13 @@ int64_t blocks_of(const pool_shape &s, Cut cut) {
     return vo_ceil_div(s.images, cut.images) * cut.bands;
 }
 
-// The larger tile once there are enough of them to fill the GPU.
+// Larger tiles are faster, once there are enough of them to fill the GPU.
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
     const pool_shape s = vo_pool_shape(&problem->desc);
-    const int64_t bytes = s.images * s.y.input * row_bytes_of(problem, s);
-    proposal->config.values[TILE_KIB] = bytes >= 64 * VO_KIB * device->identity.units ? 16 : 4;
+    const int64_t kib_per_sm =
+        s.images * s.y.input * row_bytes_of(problem, s) / VO_KIB / device->identity.units;
+    proposal->config.values[TILE_KIB] = kib_per_sm >= 256 ? 32 : kib_per_sm >= 32 ? 16 : 4;
     return VISOPS_OK;
 }
 

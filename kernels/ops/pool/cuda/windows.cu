@@ -51,6 +51,36 @@ __device__ __forceinline__ Pack<float, N> floats_of(Bits<N * sizeof(T)> bits) {
         return convert<float>(bit_cast<Pack<T, N>>(bits));
 }
 
+// From sm_80 on, one instruction takes two maxima in 16 bits, which then need no widening.
+template <typename T, typename Mode, int N>
+__device__ __forceinline__ void take_batch(const pool_shape &s, Pack<float, N> &pooled,
+                                           Bits<N * sizeof(T)> (&bits)[kBatch], int count) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<Mode, Largest> && sizeof(T) == 2 && N > 1) {
+        using Pairs =
+            Pack<std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>, N / 2>;
+        auto largest = bit_cast<Pairs>(bits[0]);
+#pragma unroll
+        for (int k = 1; k < kBatch; k++)
+#pragma unroll
+            for (int i = 0; i < N / 2; i++)
+                if (k < count)
+                    largest[i] = __hmax2_nan(largest[i], bit_cast<Pairs>(bits[k])[i]);
+        bits[0] = bit_cast<Bits<N * sizeof(T)>>(largest);
+        count = 1;
+    }
+#endif
+#pragma unroll
+    for (int k = 0; k < kBatch; k++) {
+        if (k == count)
+            break;
+        const Pack<float, N> values = floats_of<T, N>(bits[k]);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            pooled[i] = Mode::take(s, pooled[i], values[i]);
+    }
+}
+
 template <typename Mode, int N>
 __device__ __forceinline__ void join_team(Pack<float, N> &pooled, BitField team) {
     __shared__ float others[N][kThreads];
@@ -108,15 +138,7 @@ __global__ void __launch_bounds__(kThreads) windows(const __grid_constant__ Argu
             column = column + 1 == own_columns ? 0 : column + 1;
             tap += column ? across : down;
         }
-#pragma unroll
-        for (int k = 0; k < kBatch; k++) {
-            if (k == count)
-                break;
-            const Pack<float, N> values = floats_of<T, N>(bits[k]);
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                pooled[i] = Mode::take(s, pooled[i], values[i]);
-        }
+        take_batch<T, Mode>(s, pooled, bits, count);
     }
     join_team<Mode>(pooled, layout.team);
     if (image >= s.images || layout.y.of_thread() || layout.x.of_thread())
