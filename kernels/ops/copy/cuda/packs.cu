@@ -1,6 +1,7 @@
 // Threads follow the output's memory, in packs that are as wide as the call's addresses and strides
 // allow. A thread finds its place once, and takes several packs that lie apart along the outermost
-// axis alone, so short rows do not pay a division of each axis for each pack. DRAM limits it.
+// axis alone, so short rows do not pay a division of each axis for each pack. DRAM limits wide
+// packs.
 #include "kernels/cuda/launch.cuh"
 #include "kernels/ops/copy/copy.h"
 

@@ -1,6 +1,6 @@
 // A team of threads pools one window for a pack of channels, straight from global memory; windows
 // that overlap meet in L1 and L2. A small window is one thread's, with all its loads in flight at
-// once. The members of a larger team interleave, and join in a fixed order. DRAM limits it.
+// once. The members of a larger team interleave, and join in a fixed order. DRAM limits wide packs.
 #include "kernels/ops/pool/cuda/modes.cuh"
 
 namespace vo {
