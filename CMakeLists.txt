@@ -11,6 +11,7 @@ option(VISOPS_ONE_ARCHITECTURE "Compile only for this machine's GPU, or for sm_9
 set(VISOPS_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or fuzzer (clang only)")
 option(VISOPS_WERROR "Treat warnings as errors" OFF)
 option(VISOPS_TOOLS "Build visops-tune, the examples and the benchmark's program" ${PROJECT_IS_TOP_LEVEL})
+option(VISOPS_MODELS "With the tools, build visops-model, which needs stb" ON)
 option(VISOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(VISOPS_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
@@ -27,7 +28,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(visops_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 # The library's objects. The tuner and the tests link them directly, to reach the internals.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c plans/*/*.c kernels/*.c kernels/ops/*/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c db/*.c plans/*.c plans/*/*.c programs/*.c
+     kernels/*.c kernels/ops/*/*.c)
 add_library(visops_objects OBJECT ${sources} arch/affinity.c arch/cpu.c arch/device.c arch/float_mode.c
             arch/host.c arch/parallel.c arch/pool.c arch/quota.c arch/rendezvous.c arch/threads.c
             arch/torch_team.c)
@@ -43,7 +45,7 @@ if(VISOPS_WITH_CUDA)
   set(hopper_kernels ${cuda_kernels})
   list(FILTER hopper_kernels INCLUDE REGEX "/sm90a_[^/]*$")
   list(REMOVE_ITEM cuda_kernels ${hopper_kernels})
-  target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c ${cuda_kernels})
+  target_sources(visops_objects PRIVATE arch/cuda.c arch/cublaslt.c arch/stream.c ${cuda_kernels})
   # Not for the CPU kernels, whose objects then serve a build with CUDA and one without.
   target_compile_definitions(visops_objects PUBLIC VO_WITH_CUDA)
   target_link_libraries(visops_objects PUBLIC CUDA::cudart_static)

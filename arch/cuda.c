@@ -1,6 +1,7 @@
 // A CUDA device's identity, memory and clock.
 #include "arch/cuda.h"
 
+#include "arch/stream.h"
 #include "core/text.h"
 
 #include <cuda.h>
@@ -160,47 +161,18 @@ static visops_status finish(void) {
     return vo_cuda_status(cudaDeviceSynchronize(), "the device's work");
 }
 
-static visops_status capture(vo_timer *timer, cudaStream_t stream) {
-    cudaGraph_t graph = NULL;
-    VO_TRY_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    visops_status status = timer->work(timer->argument, stream);
-    const cudaError_t ended = cudaStreamEndCapture(stream, &graph);
-    if (status == VISOPS_OK)
-        status = vo_cuda_status(ended, "cudaStreamEndCapture");
-    if (status == VISOPS_OK)
-        status = vo_cuda_status(cudaGraphInstantiate((cudaGraphExec_t *)&timer->graph, graph, 0),
-                                "cudaGraphInstantiate");
-    if (status == VISOPS_OK)
-        status = vo_cuda_status(cudaGraphUpload(timer->graph, stream), "cudaGraphUpload");
-    if (graph)
-        (void)cudaGraphDestroy(graph);
-    return status;
-}
-
 static visops_status time_graph(vo_timer *timer, double *seconds) {
     // Only the tuner times, on one device and from one thread.
-    static cudaEvent_t start, stop;
-    static cudaStream_t stream;
-    if (!stop) {
-        VO_TRY_CUDA(cudaStreamCreate(&stream));
-        VO_TRY_CUDA(cudaEventCreate(&start));
-        VO_TRY_CUDA(cudaEventCreate(&stop));
-    }
+    static void *stream;
+    if (!stream)
+        VO_TRY_CUDA(cudaStreamCreate((cudaStream_t *)&stream));
     if (!timer->graph)
-        VO_TRY(capture(timer, stream));
-    float milliseconds;
-    VO_TRY_CUDA(cudaEventRecord(start, stream));
-    VO_TRY_CUDA(cudaGraphLaunch(timer->graph, stream));
-    VO_TRY_CUDA(cudaEventRecord(stop, stream));
-    VO_TRY_CUDA(cudaEventSynchronize(stop));
-    VO_TRY_CUDA(cudaEventElapsedTime(&milliseconds, start, stop));
-    *seconds = 1e-3 * milliseconds;
-    return VISOPS_OK;
+        VO_TRY(vo_cuda_streams.capture(timer->work, timer->argument, stream, &timer->graph));
+    return vo_cuda_streams.time(timer->graph, stream, seconds);
 }
 
 static void release_timer(vo_timer *timer) {
-    if (timer->graph)
-        (void)cudaGraphExecDestroy(timer->graph);
+    vo_cuda_streams.release_graph(timer->graph);
     timer->graph = NULL;
 }
 

@@ -1,5 +1,5 @@
-// Takes the place of cuda.c and cublaslt.c in a build without nvcc.
-#include "arch/device.h"
+// Takes the place of cuda.c, cublaslt.c and stream.c in a build without nvcc.
+#include "arch/stream.h"
 
 void vo_cuda_find_driver(void) {}
 
@@ -29,4 +29,9 @@ visops_status vo_device_check_memory(const vo_device *device, const char *name, 
 
 int vo_cublaslt_loaded_version(void) {
     return 0;
+}
+
+const vo_stream_ops *vo_streams_of(const vo_device *device) {
+    (void)device;
+    return NULL;
 }

@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <locale.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
@@ -29,15 +28,19 @@ vo_text vo_text_over(char *buffer, size_t capacity) {
     return (vo_text){buffer, capacity, 0};
 }
 
-void vo_append(vo_text *text, const char *format, ...) {
+void vo_append_arguments(vo_text *text, const char *format, va_list arguments) {
     const size_t room = text->capacity - text->length;
     const locale_t callers = uselocale(neutral_locale());
-    va_list arguments;
-    va_start(arguments, format);
     const int wanted = vsnprintf(text->data + text->length, room, format, arguments);
-    va_end(arguments);
     uselocale(callers);
     text->length += (size_t)vo_clamp(wanted, 0, (int64_t)room - 1);
+}
+
+void vo_append(vo_text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vo_append_arguments(text, format, arguments);
+    va_end(arguments);
 }
 
 void vo_append_real(vo_text *text, double value) {
@@ -54,6 +57,13 @@ void vo_append_real(vo_text *text, double value) {
 void vo_append_extents(vo_text *text, const int64_t *extents, int count) {
     for (int i = 0; i < count; i++)
         vo_append(text, "%s%" PRId64, i ? "x" : "", extents[i]);
+}
+
+void vo_append_list(vo_text *text, const int64_t *numbers, int count) {
+    vo_append(text, "[");
+    for (int i = 0; i < count; i++)
+        vo_append(text, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    vo_append(text, "]");
 }
 
 bool vo_parse_integer(const char *string, int64_t *value) {

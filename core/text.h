@@ -3,6 +3,7 @@
 
 #include "core/sizes.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 // Builds a string in a fixed buffer, and cuts what does not fit.
@@ -20,10 +21,13 @@ enum { VO_SHOWN_PATH = 600 };
 VO_BEGIN_C
 vo_text vo_text_over(char *buffer, size_t capacity);
 VO_PRINTF(2) void vo_append(vo_text *text, const char *format, ...);
+void vo_append_arguments(vo_text *text, const char *format, va_list arguments);
 // The fewest digits that read back as `value`.
 void vo_append_real(vo_text *text, double value);
 // Such as "7x7".
 void vo_append_extents(vo_text *text, const int64_t *extents, int count);
+// Such as "[7, 7]".
+void vo_append_list(vo_text *text, const int64_t *numbers, int count);
 // Spells out what a terminal would act on, and bytes that are not UTF-8, as in \x1b and \u202e.
 void vo_append_printable(vo_text *text, const char *string);
 // Prints one line in that way, whatever its arguments hold.

@@ -134,6 +134,7 @@ typedef struct vo_operand {
     const char *switched_by; // a field; up to `unused_up_to`, `describe` makes the operand empty
     int unused_up_to;
     const char *stored_as[VO_MAX_SPELLINGS]; // its names in checkpoints, within its module
+    bool joins; // it goes by the outputs, so that several modules' can be stacked into one
 } vo_operand;
 
 // What no implementation can avoid.

@@ -33,7 +33,9 @@ static void add_operand(operator_entry *entry, const vo_operand *operand) {
                               .switched_by = operand->switched_by,
                               .switched_from = operand->switched_by ? operand->unused_up_to + 1 : 0,
                               .role = operand->role,
-                              .optional = operand->optional};
+                              .optional = operand->optional,
+                              .stored_as = {operand->stored_as[0], operand->stored_as[1]},
+                              .joins = operand->joins};
 }
 
 static void add_key(operator_entry *entry, const vo_field *field, const void *defaults,

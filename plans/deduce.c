@@ -379,6 +379,26 @@ static void deduce_align(deduction *d) {
     }
 }
 
+visops_status vo_gather_tensors(const vo_operator *op, const visops_tensor *const *tensors,
+                                int64_t count, const visops_tensor **operands) {
+    if (count < 0 || count > vo_operand_count(op))
+        return vo_invalid("tensor_count is %" PRId64 ", but %s has %d operands", count, op->name,
+                          vo_operand_count(op));
+    if (count && !tensors)
+        return vo_invalid("tensors is NULL");
+    for (int i = 0; i < count; i++) {
+        const visops_tensor *tensor = operands[i] = tensors[i];
+        if (!tensor || vo_is_well_formed(tensor))
+            continue;
+        if (tensor->struct_size != sizeof *tensor)
+            return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu", op->operands[i].name,
+                              tensor->struct_size, sizeof *tensor);
+        return vo_invalid("%s has rank %" PRId32 ": must be from 0 to %d", op->operands[i].name,
+                          tensor->rank, VISOPS_MAX_RANK);
+    }
+    return VISOPS_OK;
+}
+
 bool vo_is_deducible(const vo_operator *op, const vo_field *field) {
     for (int i = 0; i < vo_operand_count(op); i++) {
         const vo_operand *operand = &op->operands[i];

@@ -82,12 +82,7 @@ static visops_status append_line(cache_key *key, const char *line) {
     return VISOPS_OK;
 }
 
-static bool is_well_formed(const visops_tensor *tensor) {
-    return tensor->struct_size == sizeof *tensor && tensor->rank >= 0 &&
-           tensor->rank <= VISOPS_MAX_RANK;
-}
-
-// Fails if there are too many or one is malformed, which check_tensors then explains.
+// Fails if there are too many or one is malformed, which vo_gather_tensors then explains.
 static bool append_tensors(cache_key *key, const visops_tensor *const *tensors, int64_t count) {
     if (count < 0 || count > VO_MAX_OPERANDS || (count && !tensors))
         return false;
@@ -96,7 +91,7 @@ static bool append_tensors(cache_key *key, const visops_tensor *const *tensors, 
         const visops_tensor *tensor = tensors[i];
         if (!tensor)
             continue;
-        if (!is_well_formed(tensor))
+        if (!vo_is_well_formed(tensor))
             return false;
         key->data[key->words++] =
             (uint64_t)(uint32_t)tensor->dtype << 32 |
@@ -107,27 +102,6 @@ static bool append_tensors(cache_key *key, const visops_tensor *const *tensors, 
         }
     }
     return true;
-}
-
-// Copies them to `operands`.
-static visops_status check_tensors(const vo_operator *op, const visops_tensor *const *tensors,
-                                   int64_t count, const visops_tensor **operands) {
-    if (count < 0 || count > vo_operand_count(op))
-        return vo_invalid("tensor_count is %" PRId64 ", but %s has %d operands", count, op->name,
-                          vo_operand_count(op));
-    if (count && !tensors)
-        return vo_invalid("tensors is NULL");
-    for (int i = 0; i < count; i++) {
-        const visops_tensor *tensor = operands[i] = tensors[i];
-        if (!tensor || is_well_formed(tensor))
-            continue;
-        if (tensor->struct_size != sizeof *tensor)
-            return vo_invalid("%s has struct_size %" PRIu64 ", expected %zu", op->operands[i].name,
-                              tensor->struct_size, sizeof *tensor);
-        return vo_invalid("%s has rank %" PRId32 ": must be from 0 to %d", op->operands[i].name,
-                          tensor->rank, VISOPS_MAX_RANK);
-    }
-    return VISOPS_OK;
 }
 
 static visops_status select_and_cache(visops_context *context, vo_line *line, const cache_key *key,
@@ -247,7 +221,7 @@ visops_status visops_select_for(visops_context *context, const char *problem,
     if (!line.problem.op)
         return vo_invalid("the problem line is blank");
     const visops_tensor *operands[VO_MAX_OPERANDS] = {0};
-    VO_TRY(check_tensors(line.problem.op, tensors, tensor_count, operands));
+    VO_TRY(vo_gather_tensors(line.problem.op, tensors, tensor_count, operands));
     VO_TRY(vo_deduce(&line.problem, keys.given, operands));
     VO_TRY(select_deduced(context, &line, &keys, plan));
     keep_plan(context, &key, *plan);

@@ -14,13 +14,6 @@ static bool is_to_be_flattened(const visops_plan *plan, int index, const visops_
            given->rank > 2 && given->rank <= VISOPS_MAX_RANK;
 }
 
-static void append_list(vo_text *text, const int64_t *numbers, int count) {
-    vo_append(text, "[");
-    for (int i = 0; i < count; i++)
-        vo_append(text, "%s%" PRId64, i ? ", " : "", numbers[i]);
-    vo_append(text, "]");
-}
-
 visops_status vo_check_rank(const visops_plan *plan, int index, const visops_tensor *given) {
     const vo_operand *operand = operand_of(plan, index);
     const visops_tensor *expected = &plan->tensors[index];
@@ -33,7 +26,7 @@ visops_status vo_check_rank(const visops_plan *plan, int index, const visops_ten
     vo_text text = VO_TEXT(shape);
     if (operand->role == VISOPS_WEIGHT) {
         vo_append(&text, ", with the shape ");
-        append_list(&text, expected->shape, expected->rank);
+        vo_append_list(&text, expected->shape, expected->rank);
     }
     return vo_invalid("%s has rank %" PRId32 ", expected %" PRId32 "%s", operand->name, given->rank,
                       expected->rank, shape);
@@ -85,9 +78,9 @@ static visops_status refuse_shape(const char *name, const visops_tensor *given,
                                   const char *choice) {
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
-    append_list(&text, given->shape, given->rank);
+    vo_append_list(&text, given->shape, given->rank);
     vo_append(&text, ", %s ", relation);
-    append_list(&text, expected->shape, expected->rank);
+    vo_append_list(&text, expected->shape, expected->rank);
     return vo_invalid("%s has shape %s%s", name, message, choice);
 }
 
@@ -347,9 +340,9 @@ static visops_status refuse_strides(const visops_plan *plan, int index, const vo
     const visops_tensor *given = vo_given(checked, index), wanted = with_axes_of(given, expected);
     char message[VO_MAX_MESSAGE];
     vo_text text = VO_TEXT(message);
-    append_list(&text, given->strides, given->rank);
+    vo_append_list(&text, given->strides, given->rank);
     vo_append(&text, ", expected ");
-    append_list(&text, wanted.strides, given->rank);
+    vo_append_list(&text, wanted.strides, given->rank);
     if (plan->operands[index].role == VISOPS_WEIGHT)
         vo_append(&text, " (packing takes any that are not negative)");
     else

@@ -14,7 +14,7 @@ const char *const vo_source_names[] = {[VISOPS_SOURCE_DEFAULT] = "default",
                                        [VISOPS_SOURCE_PINNED] = "pinned",
                                        [VISOPS_SOURCE_BORROWED] = "borrowed"};
 
-static void describe_operands(visops_plan *plan) {
+void vo_describe_operands(visops_plan *plan) {
     const vo_operator *op = plan->problem.op;
     plan->operand_count = vo_operand_count(op);
     op->describe(&plan->problem.desc, plan->tensors);
@@ -45,7 +45,7 @@ visops_status vo_plan_create(visops_context *context, const vo_line *line, const
     made->guarantee = kernel->guarantee;
     made->kernel = *kernel;
     made->kernel.problem = &made->problem;
-    describe_operands(made);
+    vo_describe_operands(made);
     vo_describe_weights(made);
     made->workspace_size = vo_workspace_size(kernel);
     vo_sku_describe(&made->kernel, &made->sku);
@@ -84,6 +84,10 @@ uint64_t visops_plan_workspace_size(const visops_plan *plan) {
 
 uint64_t visops_plan_packed_size(const visops_plan *plan) {
     return plan ? vo_with_slack(plan->packed_bytes) : 0;
+}
+
+const char *visops_plan_packed_layout(const visops_plan *plan) {
+    return plan ? plan->packed_layout : NULL;
 }
 
 const visops_sku *visops_plan_sku(const visops_plan *plan) {

@@ -43,6 +43,8 @@ struct visops_plan {
 extern const visops_choice vo_pinned_choice;
 extern const char *const vo_source_names[VISOPS_SOURCE_BORROWED + 1];
 
+// From its problem. With its range, that is all that checking a call's tensors reads.
+void vo_describe_operands(visops_plan *plan);
 // For a line and the kernel for its largest sizes. It fills in the size, problem and source name of
 // its copy of `choice`.
 visops_status vo_plan_create(visops_context *context, const vo_line *line, const vo_kernel *kernel,

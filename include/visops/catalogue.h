@@ -15,10 +15,13 @@ typedef struct visops_operator_info {
 typedef struct visops_operand_info {
     uint64_t struct_size;
     const char *name;
-    const char *switched_by; /* the key that switches it on, or NULL if every problem has it */
-    int64_t switched_from;   /* the least value of that key that does */
-    visops_role role;        /* never VISOPS_UNUSED */
-    int32_t optional;        /* 1 if a call may leave it NULL although the problem has it */
+    const char *switched_by;  /* the key that switches it on, or NULL if every problem has it */
+    int64_t switched_from;    /* the least value of that key that does */
+    visops_role role;         /* never VISOPS_UNUSED */
+    int32_t optional;         /* 1 if a call may leave it NULL although the problem has it */
+    const char *stored_as[2]; /* its name within a checkpoint's module, in up to two spellings */
+    int32_t joins;            /* 1 if it goes by the outputs, so that modules' can be stacked */
+    int32_t reserved;
 } visops_operand_info;
 
 typedef struct visops_key_info {

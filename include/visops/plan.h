@@ -201,6 +201,8 @@ VISOPS_API void visops_plan_release(visops_plan *plan);
 /* What these return lives as long as the plan. A NULL plan gives 0 or NULL. */
 VISOPS_API uint64_t visops_plan_workspace_size(const visops_plan *plan);
 VISOPS_API uint64_t visops_plan_packed_size(const visops_plan *plan);
+/* The `layout` of the packed weights that it takes. */
+VISOPS_API const char *visops_plan_packed_layout(const visops_plan *plan);
 VISOPS_API const visops_sku *visops_plan_sku(const visops_plan *plan);
 /* Pins each of the plan's kernels at its own sizes, where a SKU's text pins one for all. */
 VISOPS_API const char *visops_plan_pin(const visops_plan *plan);

@@ -1,4 +1,4 @@
-/* Selecting a plan from the tensors that it is to run on. */
+/* Selecting a plan, or finding its problem line, from the tensors that it is to run on. */
 #ifndef VISOPS_SELECT_FOR_H
 #define VISOPS_SELECT_FOR_H
 
@@ -19,5 +19,18 @@ VISOPS_API visops_status visops_select_for(visops_context *context, const char *
                                            const visops_tensor *const *tensors,
                                            int64_t tensor_count,
                                            const visops_preference *preference, visops_plan **plan);
+
+enum { VISOPS_MAX_PROBLEM = 512 }; /* bytes of a canonical line, with its end */
+
+/* Writes the canonical line of a plan that takes several calls, and the sizes between them.
+ * `tensors` has `tensor_count` for each call in turn, as visops_select_for takes them. A size in
+ * which the calls differ gets a range, and the first call decides the layouts. An output that is
+ * still as VISOPS_TENSOR_INIT left it is described, if the problem has it.
+ *
+ * It checks each tensor as a run would, and each weight as packing would, but not whether they
+ * overlap. It needs no context, and reads no data. */
+VISOPS_API visops_status visops_problem_for(const char *problem, visops_tensor *const *tensors,
+                                            int64_t tensor_count, int64_t call_count,
+                                            char line[VISOPS_MAX_PROBLEM]);
 
 #endif

@@ -204,6 +204,9 @@ class OperandInfo(Sized):
         ("switched_from", c_int64),
         ("role", c_int32),
         ("optional", c_int32),
+        ("stored_as", c_char_p * 2),
+        ("joins", c_int32),
+        ("reserved", c_int32),
     )
 
 

@@ -127,9 +127,10 @@ static const vo_variant *const variants[] = {
 };
 
 // clang-format off
-#define BOUND(name)                                                                                \
+#define BOUND(name, is_output)                                                                            \
     {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = 1,                        \
-     .other_dtypes = 1U << VISOPS_F32, .unaligned = true, .stored_as = {name, name}}
+     .other_dtypes = 1U << VISOPS_F32, .unaligned = true, .stored_as = {name, name},                \
+     .joins = (is_output)}
 // clang-format on
 
 const vo_operator vo_linear = {
@@ -143,13 +144,14 @@ const vo_operator vo_linear = {
     .operands = {{"input", .role = VISOPS_INPUT, .sizes = "rows in", .view = VO_ROWS,
                   .folds = true},
                  {"weight", .role = VISOPS_WEIGHT, .sizes = "out in",
-                  .stored_as = {"linear.weight", "weight"}},
+                  .stored_as = {"linear.weight", "weight"}, .joins = true},
                  {"bias", .role = VISOPS_WEIGHT, .switched_by = "bias",
-                  .other_dtypes = 1U << VISOPS_F32, .stored_as = {"linear.bias", "bias"}},
-                 BOUND("input_min"),
-                 BOUND("input_max"),
-                 BOUND("output_min"),
-                 BOUND("output_max"),
+                  .other_dtypes = 1U << VISOPS_F32, .stored_as = {"linear.bias", "bias"},
+                  .joins = true},
+                 BOUND("input_min", false),
+                 BOUND("input_max", false),
+                 BOUND("output_min", true),
+                 BOUND("output_max", true),
                  {"output", .role = VISOPS_OUTPUT, .sizes = "- out", .view = VO_ROWS, .folds = true,
                   .in_place_of = "addend"},
                  VO_ADDEND_OPERAND,
