@@ -33,10 +33,12 @@ function(visops_suite)
 endfunction()
 
 foreach(suite dtypes lines references arguments views typed binding contexts database selection tuner
-              borrowing recording shipping deduction steps)
+              borrowing recording shipping deduction steps mistakes)
   visops_suite(${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 120)
 endforeach()
+visops_suite(programs cpu)
+visops_suite(programs cuda)
 visops_suite(durability)
 visops_suite(hosts)
 visops_suite(threads)

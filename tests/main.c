@@ -58,6 +58,8 @@ static const suite suites[] = {
     {"steps", test_steps, true},
     {"ladders", test_ladders, true},
     {"deduction", test_deduction, true},
+    {"programs", test_programs, true},
+    {"mistakes", test_mistakes, true},
 };
 
 static char scratch[] = "/tmp/visops-tests-XXXXXX";

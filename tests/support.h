@@ -112,3 +112,5 @@ int test_typed(void);
 int test_deduction(void);
 int test_steps(void);
 int test_ladders(void);
+int test_programs(void);
+int test_mistakes(void);
