@@ -20,7 +20,7 @@ declare -A inputs=(
         plans/recorder.* plans/run.c plans/select.c plans/workers.c tests/hosts.* tests/test_hosts.c
         tests/test_races.c tests/test_threads.c tests/test_workers.c"
     [fuzz]="$build_files scripts/fuzz tests/fuzz db core/fields.* core/sizes.* core/text.*
-        plans/line.* plans/sku.* plans/stored.* plans/tunings.*"
+        plans/line.* plans/sku.* plans/stored.* plans/tunings.* examples/models/safetensors.*"
     [oldest-cuda]="$build_files scripts/check-oldest-cuda arch/cuda.* arch/cublaslt.*
         kernels/cuda/ptx"
 )

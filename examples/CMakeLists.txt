@@ -14,6 +14,10 @@ foreach(name ${examples})
   target_link_libraries(visops-${name} PRIVATE visops_example_support)
 endforeach()
 
+if(VISOPS_MODELS)
+  add_subdirectory(models)
+endif()
+
 set(VISOPS_ENGINES "" CACHE PATH "A prefix with ONNX Runtime and ggml, to build the bridges against")
 if(VISOPS_ENGINES)
   include(Bridges.cmake)

@@ -79,7 +79,7 @@ install_engines() {
 
 install_build_packages() {
     install_packages build-essential cmake ninja-build pkg-config \
-        libhwloc-dev libsqlite3-dev libcjson-dev libcmocka-dev
+        libhwloc-dev libsqlite3-dev libcjson-dev libcmocka-dev libstb-dev
 }
 
 # configure PRESET [CMAKE_OPTION]...: also sets build_dir to the preset's folder.

@@ -1,0 +1,25 @@
+// Layers that several towers have.
+#pragma once
+
+#include "tower.h"
+
+// Of the module's `weight` and `bias`.
+visops_value layer_norm(const tower *t, visops_value x, const char *module, double eps);
+// Memory for [leading axes, width] whose rows start on cache lines, as products load those fastest.
+visops_value aligned_rows(const tower *t, const char *leading, int64_t width);
+// Of a fused projection [batch, tokens, 3 · heads · width], as [batch, tokens, heads · width].
+visops_value self_attention(const tower *t, visops_value qkv, int heads);
+
+// The input `pixel_values` as rows of patches [batch, rows · columns, features]. It declares those
+// three sizes. Pixels beyond the last whole patch are left out.
+visops_value patches_of_images(tower *t, int patch);
+// An f32 table of side × side positions, resized to [rows · columns, width].
+visops_value resized_positions(const tower *t, visops_value table, int side, int width,
+                               bool antialias);
+
+// Adds `cos` and `sin` [tokens, width / 2] for a position of two coordinates for each token. The
+// first half of the angles are of the first coordinate.
+void add_rotary_tables(request *r, const int32_t *positions, int64_t tokens, int width,
+                       double theta);
+// Those two as inputs, and as the keys of a `rope` step.
+const char *rotary_keys(tower *t, int width);

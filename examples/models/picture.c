@@ -1,0 +1,128 @@
+#include "picture.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stb_image.h>
+#include <string.h>
+
+// In formats without compression, stb takes the bytes that a truncated file lacks for zeros.
+typedef struct source {
+    const char *bytes;
+    size_t size, position;
+    bool is_truncated;
+} source;
+
+// It fills a buffer of 128 bytes on spec, and needs all of any other read.
+static int read_bytes(void *user, char *to, int wanted) {
+    source *s = user;
+    const size_t left = s->size - s->position,
+                 count = left < (size_t)wanted ? left : (size_t)wanted;
+    s->is_truncated |= wanted == 128 ? !count : count < (size_t)wanted;
+    memcpy(to, s->bytes + s->position, count);
+    s->position += count;
+    return (int)count;
+}
+
+static void skip_bytes(void *user, int count) {
+    source *s = user;
+    s->position = (size_t)count < s->size - s->position ? s->position + (size_t)count : s->size;
+}
+
+static int is_at_end(void *user) {
+    return ((source *)user)->position == ((source *)user)->size;
+}
+
+visops_tensor read_picture(const char *path) {
+    static const stbi_io_callbacks callbacks = {read_bytes, skip_bytes, is_at_end};
+    source file = {0};
+    file.bytes = map_file(path, &file.size);
+    int width, height;
+    stbi_uc *pixels = stbi_load_from_callbacks(&callbacks, &file, &width, &height, &(int){0}, 3);
+    if (!pixels || file.is_truncated)
+        fail("%s: cannot read it as a PNG, JPEG, BMP, GIF or PNM picture: %s", path,
+             pixels ? "it is truncated" : stbi_failure_reason());
+    visops_tensor frame = visops_dense(NULL, VISOPS_U8, 3, (int64_t[]){height, width, 3});
+    frame.data = memcpy(take(elements_of(&frame), 1), pixels, bytes_of(&frame));
+    stbi_image_free(pixels);
+    return frame;
+}
+
+// `preprocess` divides bytes by 255, so any other factor goes into the mean and the deviation.
+static const char *per_channel(config c, const char *key, const double otherwise[3], double scale) {
+    const cJSON *item = config_item(c, key);
+    double values[3];
+    for (int i = 0; i < 3; i++) {
+        const cJSON *own = cJSON_GetArraySize(item) == 3 ? cJSON_GetArrayItem(item, i) : item;
+        values[i] = (item ? cJSON_GetNumberValue(own) : otherwise[i]) / scale;
+        if (!isfinite(values[i]))
+            refuse_option(c, key, "but must be a number or three");
+    }
+    return text("%.9g,%.9g,%.9g", values[0], values[1], values[2]);
+}
+
+void preprocess(const tower *t, const processor_defaults *defaults, request *r, int64_t height,
+                int64_t width, const char *keys, int32_t rank, const int64_t *shape) {
+    static const char *const filters[] = {NULL, "lanczos", "bilinear", "bicubic"}; // by Pillow
+    const config c = t->processor;
+    const double resample = config_real(c, "resample", 3);
+    if (resample != 1 && resample != 2 && resample != 3)
+        refuse_option(c, "resample", "which is not implemented");
+    const double scale =
+        255 * (config_flag(c, "do_rescale", true) ? config_real(c, "rescale_factor", 1. / 255) : 1);
+    const char *normalisation =
+        config_flag(c, "do_normalize", defaults->normalizes)
+            ? text("mean=%s std=%s", per_channel(c, "image_mean", defaults->mean, scale),
+                   per_channel(c, "image_std", defaults->std, scale))
+            : text("std=%.9g", 1 / scale);
+    r->preprocess = text("preprocess dtype=f32 n=1 h=%" PRId64 " w=%" PRId64 " size=%" PRId64
+                         "x%" PRId64 " filter=%s round=pillow %s %s",
+                         r->frame.shape[0], r->frame.shape[1], height, width,
+                         filters[(int)resample], normalisation, keys);
+    add_tensor(&r->inputs, "pixel_values", visops_dense(NULL, VISOPS_F32, rank, shape));
+}
+
+// From {"height": h, "width": w}, or from one number for both.
+static void read_sides(config c, const char *key, int otherwise, int64_t sides[2]) {
+    const bool is_object = cJSON_IsObject(config_item(c, key));
+    for (int i = 0; i < 2; i++) {
+        sides[i] = is_object ? config_count(config_section(c, key), i ? "width" : "height", 0)
+                             : config_count(c, key, otherwise);
+        if (!sides[i])
+            refuse_option(c, key, "which is not implemented");
+    }
+}
+
+// 0 if the processor gives both sides.
+static int short_side_of(config c, const processor_defaults *defaults) {
+    if (!cJSON_IsObject(config_item(c, "size")))
+        return defaults->short_side ? config_count(c, "size", defaults->short_side) : 0;
+    const config size = config_section(c, "size");
+    if (config_item(size, "longest_edge"))
+        refuse_option(size, "longest_edge", "which is not implemented");
+    return config_count(size, "shortest_edge", 0);
+}
+
+void resize_and_crop(const tower *t, const processor_defaults *defaults, request *r) {
+    const config c = t->processor;
+    const int64_t *frame = r->frame.shape, shorter = frame[frame[1] < frame[0]];
+    const int short_side = short_side_of(c, defaults);
+    int64_t size[2] = {frame[0], frame[1]}, canvas[2], offset[2];
+    if (config_flag(c, "do_resize", true) && !short_side)
+        read_sides(c, "size", defaults->crop, size);
+    else if (config_flag(c, "do_resize", true))
+        for (int i = 0; i < 2; i++)
+            size[i] = frame[i] * short_side / shorter;
+
+    memcpy(canvas, size, sizeof size);
+    if (config_flag(c, "do_center_crop", defaults->short_side))
+        read_sides(c, "crop_size", defaults->crop, canvas);
+    for (int i = 0; i < 2; i++) {
+        if (canvas[i] > size[i])
+            refuse_option(c, "crop_size", "which is more than the resized picture");
+        offset[i] = -((size[i] - canvas[i]) / 2);
+    }
+    preprocess(t, defaults, r, size[0], size[1],
+               text("canvas=%" PRId64 "x%" PRId64 " offset=%" PRId64 "x%" PRId64, canvas[0],
+                    canvas[1], offset[0], offset[1]),
+               4, (int64_t[]){1, 3, canvas[0], canvas[1]});
+}

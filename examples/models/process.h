@@ -1,0 +1,26 @@
+// What a short-lived program needs: memory that lasts to its end, and a way to fail.
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <visops/visops.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// Zeroed memory, which lasts until release_all.
+void *take(int64_t count, size_t size);
+VISOPS_FORMAT(1) char *text(const char *format, ...);
+char *text_of(const char *format, va_list arguments);
+// A whole file, mapped until release_all.
+const char *map_file(const char *path, size_t *size);
+void release_all(void);
+
+// Prints the message as one line that no terminal acts on, and exits with 1.
+VISOPS_FORMAT(1) _Noreturn void fail(const char *format, ...);
+// Fails with visops's message unless the call succeeded.
+void check(visops_status status);
+// If it is set, `fail` calls it with the message instead. It must not return.
+extern void (*on_failure)(const char *message);
+// Puts question marks in place of what the locale cannot print, and returns the string.
+char *make_printable(char *string);

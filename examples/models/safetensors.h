@@ -1,0 +1,13 @@
+// Safetensors files: the header's length in 8 bytes, a JSON header, and the tensors' bytes.
+#pragma once
+
+#include "tensors.h"
+
+// Each adds tensors that point into the file. One of a type that visops lacks has no dtype.
+void parse_safetensors(const char *path, const char *bytes, size_t size, tensor_list *list);
+void read_safetensors(const char *path, tensor_list *list);
+// From a folder's model.safetensors, or else from the shards that its index names.
+void read_checkpoint(const char *folder, tensor_list *list);
+
+// The tensors are f32. A file that is there stays whole until the new one is.
+void write_safetensors(const char *path, const tensor_list *list);
