@@ -15,14 +15,14 @@ import visops
 from bench import ROOT, report, results
 from bench.comparison import Comparison
 from bench.families import read_families
-from bench.figures import PROGRAM_TABLES
+from bench.figures import PROGRAM_TABLES, towers_table
 from bench.precompile import precompile
 from bench.programs import Device, ProgramError, Programs
 from bench.results import Results
 from bench.timing import prepare_device
 
 SUITE = ROOT / "bench/workloads.txt"
-STUDIES = ("cases", *PROGRAM_TABLES)
+STUDIES = ("cases", "towers", *PROGRAM_TABLES)
 # The name and the module of each peer other than PyTorch.
 LIBRARIES = {
     "eager:onnxruntime": ("ONNX Runtime", "onnxruntime"),
@@ -71,7 +71,7 @@ def results_path(options: argparse.Namespace, device: Device, scratch: Path) -> 
 
 class Run:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self._options = options
+        self._options, self._scratch = options, scratch
         self._database = options.db or scratch / "tuned.db"
         studies = [study for study in options.study if study in PROGRAM_TABLES]
         self._programs = Programs(options.build, studies, options.device)
@@ -116,6 +116,19 @@ class Run:
         print(f"\n{report.kernels(rows)}\n\n{report.tuning_time(cases)}", flush=True)
         return [f"{row['name']}: {failure}" for row in rows for failure in row["failures"]]
 
+    def compare_towers(self) -> list[str]:
+        """Returns the failures."""
+        from bench.towers.comparison import Contest  # as it needs transformers
+
+        contest = Contest(self._programs, self._device, self._database, self._scratch)
+        rows = []
+        for row in contest.rows(self._options.only, self._options.jobs):
+            print(f"\n{row['name']}, tuned:\n{row.pop('profile')}", flush=True)
+            rows.append(row | self._setup)
+            self._results.put_case(rows[-1], "towers")
+        print(towers_table(rows, self._device.kind), flush=True)
+        return [f"{row['name']}: {failure}" for row in rows for failure in row["failures"]]
+
     def run_program(self, study: str) -> None:
         if study == "borrowing":
             sweep = ROOT / "bench/sweep.txt"
@@ -144,6 +157,8 @@ def main() -> int:
             for study in options.study:
                 if study == "cases":
                     failures += run.compare_cases()
+                elif study == "towers":
+                    failures += run.compare_towers()
                 else:
                     run.run_program(study)
     except (OSError, ProgramError, results.FormatError, visops.Error) as error:

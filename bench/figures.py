@@ -19,14 +19,18 @@ def read_study(kind: str, study: str) -> list[Row]:
     return results.Results(results.FOLDER / f"{kind}.json").studies.get(study, [])
 
 
+def _without_failures(rows: list[Row], kind: str) -> list[Row]:
+    if failed := [row["name"] for row in rows if row.get("failures")]:
+        raise ValueError(f"{', '.join(failed)} failed on {kind}: repair that, and measure again")
+    return rows
+
+
 def read_cases(kind: str, workload: str) -> list[Row]:
     """In the order of the lines of bench/WORKLOAD.txt, as far as they have been measured."""
     lines = (ROOT / f"bench/{workload}.txt").read_text("utf-8")
     rows = {row["name"]: row for row in read_study(kind, "cases")}
-    cases = [rows[label] for label in re.findall(r"^(\w+):", lines, re.M) if label in rows]
-    if failed := [row["name"] for row in cases if row.get("failures")]:
-        raise ValueError(f"{', '.join(failed)} failed on {kind}: repair that, and measure again")
-    return cases
+    labels = re.findall(r"^(\w+):", lines, re.M)
+    return _without_failures([rows[label] for label in labels if label in rows], kind)
 
 
 def _device(row: Row) -> str:
@@ -222,6 +226,46 @@ def ladders_table(rows: Sequence[Row]) -> str:
     }
     means = rows and f"\n\nThe geometric mean is {overall('untuned')} and {overall('tuned')}."
     return _table(rows, columns, 1, "label") + (means or "")
+
+
+def towers_table(rows: Sequence[Row], kind: str) -> str:
+    unit, time = ("ms", _milliseconds) if kind == "cpu" else ("µs", "{:,.0f}".format)
+
+    def time_of(*forms: str) -> Callable[[Row], str]:
+        return lambda row: time(min(row["times_us"][form] for form in forms))
+
+    peers = {
+        "cpu": {
+            "ONNX Runtime ms": time_of("onnxruntime", "onnxruntime:fused"),
+            "OpenVINO ms": time_of("openvino"),
+        },
+        "cuda": {"Peer µs": time_of("eager", "compiled")},
+    }
+    details: dict[str, Columns] = {
+        "cpu": {"Error": lambda row: f"{row['errors']['tuned']:.0e}"},
+        "cuda": {
+            "Whole µs": time_of("tuned:whole"),
+            "Error / PyTorch's": lambda row: (
+                f"{row['errors']['tuned'] / row['errors']['torch']:.2f}"
+            ),
+        },
+    }
+    columns: Columns = {
+        "Model": lambda row: f"`{row['name']}`",
+        f"Tuned {unit}": time_of("tuned"),
+        f"Default {unit}": time_of("default"),
+        **peers[kind],
+        "Peer / ours": lambda row: f"{row['ratio']:.2f}",
+        **details[kind],
+        "Arena MiB": lambda row: f"{row['bytes']['arena'] / 2**20:.1f}",
+        "Arena / live": lambda row: f"{row['bytes']['arena'] / row['bytes']['live']:.2f}",
+        "Process s": lambda row: f"{row['process_s']:.1f}",
+    }
+    return _table(rows, columns, 1, "name")
+
+
+def towers(kind: str) -> str:
+    return towers_table(_without_failures(read_study(kind, "towers"), kind), kind)
 
 
 PROGRAM_TABLES = {

@@ -23,6 +23,7 @@ def find_outdated_pages(build: Path) -> dict[Path, str]:
         "clips": figures.clips,
         "libraries": figures.libraries,
         "study": figures.study,
+        "towers": figures.towers,
         "headline": figures.headline,
         "keys": functools.partial(keys.keys, operators),
         "shared_keys": functools.partial(keys.shared_keys, operators),

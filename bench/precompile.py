@@ -21,7 +21,7 @@ from bench.programs import Case, Device
 from bench.timing import prepare_device
 
 
-def _start_worker(device: Device, gpu_turn: RLock) -> None:
+def start_worker(device: Device, gpu_turn: RLock) -> None:
     prepare_device(device)
     torch.backends.cudnn.benchmark = False  # its choices end with the process
     config.compile_threads = 1  # the pool already takes every core
@@ -63,7 +63,7 @@ def precompile(cases: Sequence[Case], device: Device, jobs: int) -> None:
     spawning = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     gpu_turn = spawning.RLock()
     try:
-        with ProcessPoolExecutor(workers, spawning, _start_worker, (device, gpu_turn)) as pool:
+        with ProcessPoolExecutor(workers, spawning, start_worker, (device, gpu_turn)) as pool:
             compiled = pool.map(functools.partial(_compile, device), *zip(*forms, strict=True))
             # The compiler takes seconds to start, which this process spends while they do.
             with gpu_turn, contextlib.suppress(Exception):

@@ -158,5 +158,15 @@ class Programs:
             for result in _run_for_json(self._tuner, "tune", workload, *options)
         }
 
+    def run_model(self, folder: Path, *options: str) -> str:
+        program = _find(self._tuner.parent, "visops-model")
+        words: list[str | Path] = [program, folder, *self._device, *options]
+        finished = subprocess.run(
+            words, stdout=subprocess.PIPE, env=_environment(), encoding="utf-8", check=False
+        )
+        if finished.returncode:
+            raise ProgramError(f"{program.name} failed with status {finished.returncode}")
+        return finished.stdout
+
     def measure(self, study: str, workload: Path, *options: str) -> list[dict[str, Any]]:
         return _run_for_json(self._studies[study], workload, *self._device, *options)

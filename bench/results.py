@@ -21,7 +21,7 @@ def _to_six_digits(row: Row) -> Row:
 
 
 class Results:
-    """Rows by study: "cases" for the comparisons with PyTorch, and one for each C program."""
+    """Rows by study: "cases" and "towers" for the comparisons, and one for each C program."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -33,10 +33,10 @@ class Results:
         except (AttributeError, TypeError, ValueError) as error:
             raise FormatError(f"{path} is not a file of results: {error}") from None
 
-    def put_case(self, row: Row) -> None:
+    def put_case(self, row: Row, study: str = "cases") -> None:
         """It takes the place of the row with its name, whichever device that was measured on."""
-        by_name = {each["name"]: each for each in [*self.studies.get("cases", []), row]}
-        self.put_study("cases", list(by_name.values()))
+        by_name = {each["name"]: each for each in [*self.studies.get(study, []), row]}
+        self.put_study(study, list(by_name.values()))
 
     def put_study(self, study: str, rows: list[Row]) -> None:
         self.studies[study] = [_to_six_digits(row) for row in rows]

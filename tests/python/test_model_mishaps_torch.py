@@ -1,0 +1,206 @@
+"""What visops-model says of folders, files and options that are wrong."""
+
+import json
+import os
+import struct
+from pathlib import Path
+
+import pytest
+from photographs import Image, photograph
+from towers import make_folder, run_on, safetensors, seeded, visops_model
+
+torch = pytest.importorskip("torch")
+
+WEIGHTS = Path("tower/model.safetensors")
+
+
+def prepare(name="dinov2", **options):
+    arguments = seeded.make_arguments(make_folder(name, **options).config, [(6, 6)])
+    safetensors.save_file(arguments, "in.safetensors")
+    return arguments
+
+
+def refusal(*words):
+    """Its one line. An earlier output is left as it was."""
+    Path("out").write_text("earlier")
+    words = words or ("--input", "in.safetensors")
+    done = visops_model("tower", *words, "--output", "out", "--device", "cpu", status=1)
+    assert Path("out").read_text() == "earlier"
+    [line] = done.stderr.splitlines()
+    return line
+
+
+def change_json(path, **changes):
+    path = Path("tower", path)
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+
+@pytest.mark.parametrize(
+    "name", ["dinov2_registers", "siglip", "gemma4", "gemma4_standardised", "qwen2_5_vl"]
+)
+def test_each_missing_or_misshapen_tensor_is_named(name) -> None:
+    prepare(name)
+    tensors = {key: t.clone() for key, t in safetensors.load_file(WEIGHTS).items()}
+    used = [key for key in tensors if ".1." not in key and "mask_token" not in key]
+    for key in used:
+        tensor, others = tensors[key], {k: t for k, t in tensors.items() if k != key}
+        shapes = [
+            [*tensor.shape[:i], n + 1, *tensor.shape[i + 1 :]] for i, n in enumerate(tensor.shape)
+        ]
+        for wrong in [{}, *({key: torch.zeros(shape)} for shape in shapes or [[5]])]:
+            safetensors.save_file(others | wrong, WEIGHTS)
+            assert f"'{key}'" in refusal(), wrong and wrong[key].shape
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("dinov2", "model_type", "bert"),
+        ("dinov2", "model_type", None),
+        ("dinov2", "hidden_act", "mish"),
+        ("dinov2", "patch_size", [14, 16]),
+        ("dinov2", "num_attention_heads", 5),
+        ("dinov2", "hidden_size", -96),
+        ("dinov2", "qkv_bias", "yes"),
+        ("siglip", "layer_norm_eps", "small"),
+        ("gemma4", "num_key_value_heads", 1),
+        ("gemma4", "attention_bias", True),
+        ("qwen2_5_vl", "rope_scaling", {"factor": 2}),
+        ("qwen2_5_vl", "window_size", 14),
+        ("qwen2_5_vl", "fullatt_block_indexes", 7),
+    ],
+)
+def test_an_option_that_is_not_implemented_is_named(name, key, value) -> None:
+    prepare(name)
+    change_json("config.json", **{key: value})
+    shown = "missing" if value is None else json.dumps(value, separators=(",", ":"))
+    assert f"config.json: {key} is {shown}" in refusal()
+
+
+def test_other_settings() -> None:
+    prepare("gemma4")
+    change_json("config.json", num_hidden_layers=2**28)
+    assert "'encoder.layers.2." in refusal()
+    change_json("config.json", rope_parameters={"rope_type": "yarn"})
+    assert 'rope_type is "yarn"' in refusal()
+    change_json("config.json", model_type="\x1b[2J\x9b")
+    assert not {"\x1b", "\x9b"} & set(refusal())
+    Path("tower/config.json").write_text('{"model_type": ')
+    assert "config.json: it is not a JSON object" in refusal()
+    Path("tower/config.json").unlink()
+    assert "config.json: No such file" in refusal()
+
+
+def test_a_truncated_or_lying_header() -> None:
+    prepare()
+    whole = WEIGHTS.read_bytes()
+    [length] = struct.unpack("<Q", whole[:8])
+    header, data = json.loads(whole[8 : 8 + length]), whole[8 + length :]
+    key = "layernorm.bias"
+    start, end = header[key]["data_offsets"]
+
+    def with_entry(**changes):
+        text = json.dumps(header | {key: header[key] | changes}).encode()
+        return struct.pack("<Q", len(text)) + text + data
+
+    for content, words in [
+        (b"", "it is empty"),
+        (whole[:5], "truncated"),
+        (whole[:100], "truncated"),
+        (whole[:-1], "it is truncated: '"),
+        (whole + b"\0", "its header accounts for"),
+        (b"\xff" * 8 + whole[8:], "claims a header of 18446744073709551615"),
+        (struct.pack("<Q", length - 40) + whole[8:], "not a JSON object"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (with_entry(shape=[97]), f"'{key}': F32 [97] takes 388 bytes"),
+        (with_entry(shape=[2**40, 2**40]), f"'{key}': shape"),
+        (with_entry(shape=[-96]), f"'{key}': shape"),
+        (with_entry(dtype=4), f"'{key}': dtype"),
+        (with_entry(data_offsets=[end, start]), f"'{key}': data_offsets"),
+        (with_entry(data_offsets=[start - 4, end - 4]), f"'{key}' starts at byte"),
+        (with_entry(data_offsets=[2**40, 2**40 + 384]), f"truncated: '{key}'"),
+    ]:
+        WEIGHTS.write_bytes(content)
+        line = refusal()
+        assert "model.safetensors: " in line
+        assert words in line
+    WEIGHTS.write_bytes(with_entry(dtype="F8_E4M3"))
+    assert f"'{key}' has a type that visops does not read" in refusal()
+
+
+def test_a_missing_shard_is_named() -> None:
+    prepare(max_shard_size="300KB")
+    shard = min(Path("tower").glob("model-*"))
+    shard.unlink()
+    assert f"{shard}: No such file" in refusal()
+
+
+def test_a_picture_that_cannot_be_read() -> None:
+    prepare()
+    for name in ("a.png", "a.jpg", "a.bmp", "a.ppm"):
+        Image.fromarray(photograph("coffee.png")).save(name)
+        Path(name).write_bytes(Path(name).read_bytes()[:9000])
+    os.mkfifo("pipe")
+    for path in (
+        "a.png",
+        "a.jpg",
+        "a.bmp",
+        "a.ppm",
+        "tower/config.json",
+        "none.png",
+        "tower",
+        "pipe",
+    ):
+        assert refusal("--image", path).startswith(f"visops-model: {path}: ")
+    Image.new("RGB", (9, 9)).save("small.png")
+    change_json("preprocessor_config.json", resample=0)
+    assert "preprocessor_config.json: resample is 0" in refusal("--image", "small.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "change", "words"),
+    [
+        ("dinov2", "pixel_values", lambda t: t[0], "must have 4 axes"),
+        ("dinov2", "pixel_values", lambda t: t[:0], "none empty"),
+        ("dinov2", "pixel_values", lambda t: t[:, :2], "expected [1, 3, 84, 84]"),
+        ("dinov2", "pixel_values", lambda t: t[..., :13], "less than a patch"),
+        ("dinov2", "pixel_values", lambda t: t.byte(), "u8"),
+        ("gemma4", "pixel_position_ids", lambda t: t * 100, "outside the table"),
+        ("gemma4", "pixel_position_ids", lambda t: t + 1, "whole 3"),
+        ("gemma4", "pixel_position_ids", lambda t: t * 0 - 1, "only padding"),
+        ("gemma4", "pixel_position_ids", lambda t: t.float(), "must be i32 or i64"),
+        ("gemma4", "pixel_position_ids", lambda t: t[:, 9:], "but 'pixel_values' is"),
+        ("qwen2_5_vl", "image_grid_thw", lambda t: t * 2**40, "more patches"),
+        ("qwen2_5_vl", "image_grid_thw", lambda t: t.clamp(max=4), "fewer patches"),
+        ("qwen2_5_vl", "image_grid_thw", lambda t: t.clamp(max=5), "multiples of 2"),
+    ],
+)
+def test_a_wrong_argument_is_named(name, key, change, words) -> None:
+    arguments = prepare(name)
+    safetensors.save_file(arguments | {key: change(arguments[key]).contiguous()}, "in.safetensors")
+    line = refusal()
+    assert key in line
+    assert words in line
+    del arguments[key]
+    safetensors.save_file(arguments, "in.safetensors")
+    assert f"no tensor '{key}'" in refusal()
+
+
+def test_usage_and_outputs() -> None:
+    arguments = prepare()
+    given = ["tower", "--input", "in.safetensors"]
+    for words in (
+        [],
+        given[:1],
+        [*given, "x"],
+        [*given, "--dtype", "f64"],
+        [*given, "--db"],
+        ["--x"],
+    ):
+        assert "--help" in visops_model(*words, status=2).stderr
+    assert "none/out: No such" in visops_model(*given, "--output", "none/out", status=1).stderr
+    assert "No space" in visops_model(*given, "--output", "/dev/full", status=1).stderr
+    assert "none.db" in visops_model(*given, "--db", "none.db", status=1).stderr
+    [results] = run_on([arguments])
+    first = results["pooler_output"][0, 0]
+    assert f"in.safetensors: pooler_output [1, 96] {first:.4f} " in visops_model(*given).stdout
