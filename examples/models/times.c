@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHOWN_PROBLEMS = 12 };
+enum { SHOWN_PROBLEMS = 12, WARM_UP_US = 300000 };
 
 // The steps that have one problem, such as a projection of every layer.
 typedef struct group {
@@ -69,6 +69,9 @@ void print_times(const tower *t, const run *r) {
         steps[i] = i;
     stopwatch w = {t->program, &r->args, INFINITY};
     w.whole_us = time_of(&w, steps, count, 1);
+    // A GPU that has been idle runs faster at first than its power limit lets it go on.
+    if (w.whole_us < WARM_UP_US)
+        time_of(&w, steps, count, WARM_UP_US / w.whole_us);
 
     printf("\n%-10s %6s %12s\n", "stage", "steps", "us");
     for (const struct stage *s = t->stages, *end = s + t->stage_count; s < end; s++)
