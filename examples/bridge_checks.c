@@ -106,7 +106,7 @@ void check_hosts_threads_wrote(void) {
 const int64_t timed_shapes[TIMED_SHAPES][4] = {
     {2, 320, 64, 64}, {2, 1280, 16, 16}, {1, 256, 256, 256}};
 
-enum { ROUNDS = 5, LEAST_CALLS = 3, MOST_CALLS = 500, MOST_CONTENDERS = 6 };
+enum { ROUNDS = 5, LEAST_CALLS = 3, MOST_CALLS = 500, MOST_CONTENDERS = 7 };
 
 static double seconds(clockid_t clock) {
     struct timespec now;

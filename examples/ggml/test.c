@@ -210,6 +210,11 @@ static void an_error_in_computing(void) {
     close_graph(&g);
 }
 
+// What ggml itself takes to start and end a graph on all its threads.
+static void do_nothing(tensor *t, int index, int count, void *user) {
+    (void)t, (void)index, (void)count, (void)user;
+}
+
 static void time_shape(const int64_t *shape, int threads) {
     struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
     ggml_threadpool_t pool = ggml_threadpool_new(&parameters);
@@ -233,14 +238,21 @@ static void time_shape(const int64_t *shape, int threads) {
     output(&chain, x);
     allocate_and_fill(&chain);
     plan(&chain, threads, pool);
+    graph empty = open_graph();
+    output(&empty, ggml_custom_4d(empty.ctx, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0, do_nothing,
+                                  GGML_N_TASKS_MAX, NULL));
+    allocate_and_fill(&empty);
+    plan(&empty, threads, pool);
     const contender contenders[] = {{"bridge", compute, &graphs[1], false},
                                     {"bridge chain", compute, &chain, true},
+                                    {"empty node", compute, &empty, false},
                                     {"ggml", compute, &graphs[0], false}};
-    time_group_norm(shape, data, threads, contenders, 3);
+    time_group_norm(shape, data, threads, contenders, 4);
     check(!ggml_bridge_error(graphs[1].bridge) && !ggml_bridge_error(chain.bridge));
     close_graph(&graphs[0]);
     close_graph(&graphs[1]);
     close_graph(&chain);
+    close_graph(&empty);
     ggml_threadpool_free(pool);
 }
 

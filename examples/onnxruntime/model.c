@@ -5,11 +5,60 @@
 const OrtApi *ort;
 static OrtEnv *environment;
 static OrtSessionOptions *options;
+static OrtCustomOpDomain *test_domain;
+static size_t thread_count;
 
 void require_ort(OrtStatus *status) {
     if (status)
         fail("ONNX Runtime: %s", ort->GetErrorMessage(status));
 }
+
+static void do_nothing(void *user, size_t index) {
+    (void)user, (void)index;
+}
+
+static OrtStatus *run_empty_tasks(void *kernel, OrtKernelContext *kernel_context) {
+    return ort->KernelContext_ParallelFor(kernel_context, do_nothing, thread_count, 0, kernel);
+}
+
+static OrtStatus *create_nothing(const OrtCustomOp *op, const OrtApi *api,
+                                 const OrtKernelInfo *info, void **kernel) {
+    (void)op, (void)api, (void)info;
+    *kernel = NULL;
+    return NULL;
+}
+
+#define ANSWER(name, type, value)                                                                  \
+    static type name(const OrtCustomOp *op) {                                                      \
+        (void)op;                                                                                  \
+        return value;                                                                              \
+    }
+#define ANSWER_FOR_EACH(name, type, value)                                                         \
+    static type name(const OrtCustomOp *op, size_t index) {                                        \
+        (void)op, (void)index;                                                                     \
+        return value;                                                                              \
+    }
+
+ANSWER(empty_name, const char *, "Empty")
+ANSWER(provider, const char *, "CPUExecutionProvider")
+ANSWER(one, size_t, 1)
+ANSWER_FOR_EACH(floats, ONNXTensorElementDataType, F32)
+ANSWER_FOR_EACH(required, OrtCustomOpInputOutputCharacteristic, INPUT_OUTPUT_REQUIRED)
+ANSWER_FOR_EACH(memory_type, OrtMemType, OrtMemTypeDefault)
+
+static const OrtCustomOp empty_op = {.version = 18,
+                                     .GetName = empty_name,
+                                     .GetExecutionProviderType = provider,
+                                     .GetInputTypeCount = one,
+                                     .GetInputType = floats,
+                                     .GetInputCharacteristic = required,
+                                     .GetInputMemoryType = memory_type,
+                                     .GetOutputTypeCount = one,
+                                     .GetOutputType = floats,
+                                     .GetOutputCharacteristic = required,
+                                     .CreateKernelV2 = create_nothing,
+                                     .KernelComputeV2 = run_empty_tasks,
+                                     .KernelDestroy = free};
 
 void start_onnxruntime(int threads, bool has_arena) {
     check((ort = OrtGetApiBase()->GetApi(18)));
@@ -19,10 +68,15 @@ void start_onnxruntime(int threads, bool has_arena) {
     if (!has_arena)
         require_ort(ort->DisableCpuMemArena(options));
     require_ort(ort->RegisterCustomOpsLibrary_V2(options, BRIDGE_LIBRARY));
+    thread_count = (size_t)threads;
+    require_ort(ort->CreateCustomOpDomain("test", &test_domain));
+    require_ort(ort->CustomOpDomain_Add(test_domain, &empty_op));
+    require_ort(ort->AddCustomOpDomain(options, test_domain));
 }
 
 void stop_onnxruntime(void) {
     ort->ReleaseSessionOptions(options);
+    ort->ReleaseCustomOpDomain(test_domain);
     ort->ReleaseEnv(environment);
 }
 
@@ -180,7 +234,10 @@ void add_node(model *m, const char *op, const char *const *inputs, const char *c
         put_message(&m->graph, GRAPH_NODE, m->node);
     m->node = (message){0};
     put_text(&m->node, NODE_OP, op);
-    put_text(&m->node, NODE_DOMAIN, strcmp(op, "Run") != 0 ? "" : "visops");
+    put_text(&m->node, NODE_DOMAIN,
+             !strcmp(op, "Run")     ? "visops"
+             : !strcmp(op, "Empty") ? "test"
+                                    : "");
     for (; *inputs; inputs++)
         put_text(&m->node, NODE_INPUT, *inputs);
     for (; *outputs; outputs++)
@@ -224,6 +281,7 @@ OrtStatus *open_model(model *m) {
     put_integer(&file, MODEL_IR_VERSION, 10);
     import_opset(&file, "", 21);
     import_opset(&file, "visops", 1);
+    import_opset(&file, "test", 1);
     put_message(&m->graph, GRAPH_NODE, m->node);
     put_message(&file, MODEL_GRAPH, m->graph);
     OrtStatus *status =

@@ -56,7 +56,8 @@ void set_text(model *m, const char *name, const char *text);
 void set_integer(model *m, const char *name, int64_t integer);
 void set_integers(model *m, const char *name, const int64_t *integers, size_t count);
 
-// Makes a session, with the bridge's library registered. "Run" is that library's operator.
+// Makes a session, with the bridge's library registered. "Run" is that library's operator, and
+// "Empty" gives each thread a task that does nothing.
 OrtStatus *open_model(model *m);
 // It makes the outputs that are NULL.
 OrtStatus *run_model(const model *m, OrtValue *const *inputs, OrtValue **outputs);

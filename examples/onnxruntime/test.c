@@ -456,6 +456,14 @@ static model bridged_chain(int64_t channels) {
     return m;
 }
 
+// What ONNX Runtime itself takes for a run with one parallel loop.
+static model empty_node(void) {
+    model m = image_model();
+    add_node(&m, "Empty", NAMES("x"), NAMES("y"));
+    require_ort(open_model(&m));
+    return m;
+}
+
 typedef struct timed_run {
     model model;
     OrtValue *x, *y;
@@ -472,16 +480,18 @@ static void time_shape(const int64_t *shape, int threads) {
     timed_run runs[] = {{bridged_group_norm(shape[1]), values[0], values[3]},
                         {own_group_norm(shape[1], true), values[0], values[3]},
                         {standard_group_norm(shape[1]), values[0], values[3]},
-                        {bridged_chain(shape[1]), values[0], values[3]}};
+                        {bridged_chain(shape[1]), values[0], values[3]},
+                        {empty_node(), values[0], values[3]}};
     const contender contenders[] = {{"bridge", run_timed, &runs[0], false},
                                     {"bridge chain", run_timed, &runs[3], true},
+                                    {"empty node", run_timed, &runs[4], false},
                                     {"InstanceNormalization", run_timed, &runs[1], false},
                                     {"GroupNormalization", run_timed, &runs[2], false}};
     float *data[4];
     for (int i = 0; i < 4; i++)
         data[i] = data_of(values[i]);
-    time_group_norm(shape, data, threads, contenders, 4);
-    for (int i = 0; i < 4; i++)
+    time_group_norm(shape, data, threads, contenders, 5);
+    for (int i = 0; i < 5; i++)
         close_model(&runs[i].model);
     for (int i = 0; i < 4; i++)
         ort->ReleaseValue(values[i]);
