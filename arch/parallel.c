@@ -19,9 +19,23 @@ static void drain(void *argument, int32_t worker) {
         queue->task(queue->argument, index, worker);
 }
 
-static void drain_on_engines_thread(void *queue, int32_t worker) {
+static void drain_on_torchs_thread(void *queue, int32_t worker) {
     VO_DEFAULT_FLOAT_MODE;
     drain(queue, worker);
+}
+
+static void start_with_own_task(void *argument, int32_t worker) {
+    VO_DEFAULT_FLOAT_MODE;
+    task_queue *queue = argument;
+    queue->task(queue->argument, worker, worker);
+    drain(queue, worker);
+}
+
+// An engine runs every worker, so each can have a first task of its own. Its threads come in any
+// order, and would otherwise seldom meet the data that their caches hold.
+static void drain_with_engine(task_queue *queue, int workers, const vo_device *device) {
+    atomic_init(&queue->next, workers);
+    device->parallel_for(device->parallel_for_user, workers, start_with_own_task, queue);
 }
 
 static void drain_with_pool(task_queue *queue, int workers, int threads) {
@@ -44,7 +58,7 @@ void vo_parallel(const vo_device *device, int workers, int64_t count,
     if (workers <= 1)
         drain(&queue, 0);
     else if (device->parallel_for)
-        device->parallel_for(device->parallel_for_user, workers, drain_on_engines_thread, &queue);
-    else if (!vo_torch_team_run(device->threads, workers, drain_on_engines_thread, &queue))
+        drain_with_engine(&queue, workers, device);
+    else if (!vo_torch_team_run(device->threads, workers, drain_on_torchs_thread, &queue))
         drain_with_pool(&queue, workers, device->threads);
 }

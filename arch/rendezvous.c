@@ -37,16 +37,35 @@ static void wake(vo_rendezvous *r, atomic_uint *word, int count) {
         vo_futex_wake(word, count, VO_ANY_SLEEPER);
 }
 
+typedef struct vo_phase {
+    void (*task)(void *argument, int32_t index);
+    void *argument;
+    int32_t count;
+    atomic_uint taken[VISOPS_MAX_WORKERS / 32]; // a bit for each task
+} phase;
+
+// A claim ensures that some task is left. The one of the worker's own index comes first, as its
+// data may still be in that core's cache from the last phase or call.
+static void run_claimed_task(phase *p, int32_t worker) {
+    for (int32_t index = worker % p->count;; index = (index + 1) % p->count) {
+        atomic_uint *word = &p->taken[index / 32];
+        const unsigned bit = 1U << index % 32;
+        if ((index == worker || !(*word & bit)) && !(atomic_fetch_or(word, bit) & bit)) {
+            p->task(p->argument, index);
+            return;
+        }
+    }
+}
+
 // Runs tasks until none is on offer, and gives what `unclaimed` then held. A claim belongs to the
 // phase in which it succeeds, and that phase cannot end before the task has. It is a subtraction,
 // as workers that compare and swap all at once would mostly fail.
-static int take_tasks(vo_rendezvous *r) {
+static int take_tasks(vo_rendezvous *r, int32_t worker) {
     int unclaimed;
     while ((unclaimed = (int)r->unclaimed) > 0) {
-        const int index = (int)atomic_fetch_sub(&r->unclaimed, 1);
-        if (index <= 0)
+        if ((int)atomic_fetch_sub(&r->unclaimed, 1) <= 0)
             continue;
-        r->task(r->argument, index);
+        run_claimed_task(r->phase, worker);
         if (atomic_fetch_sub(&r->unfinished, 1) == 1)
             wake(r, &r->unfinished, 1);
     }
@@ -56,13 +75,15 @@ static int take_tasks(vo_rendezvous *r) {
 void vo_rendezvous_for(void *rendezvous, int32_t count, void (*task)(void *argument, int32_t index),
                        void *argument) {
     vo_rendezvous *r = rendezvous;
-    r->task = task;
-    r->argument = argument;
+    phase own = {.task = task, .argument = argument, .count = count};
+    const int32_t leader = r->leader, first = leader % count;
+    atomic_init(&own.taken[first / 32], 1U << first % 32);
+    r->phase = &own;
     r->unfinished = (unsigned)count - 1;
     r->unclaimed = (unsigned)count - 1;
     wake(r, &r->unclaimed, count - 1);
-    task(argument, 0);
-    take_tasks(r);
+    task(argument, first);
+    take_tasks(r, leader);
     for (unsigned left; (left = r->unfinished);)
         await_change(r, &r->unfinished, left);
 }
@@ -95,8 +116,8 @@ static visops_status end_call(vo_rendezvous *r, visops_status status) {
     return status;
 }
 
-static visops_status help(vo_rendezvous *r) {
-    for (int unclaimed; (unclaimed = take_tasks(r)) > CALL_IS_OVER;)
+static visops_status help(vo_rendezvous *r, int32_t index) {
+    for (int unclaimed; (unclaimed = take_tasks(r, index)) > CALL_IS_OVER;)
         await_change(r, &r->unclaimed, (unsigned)unclaimed);
     return r->status == VISOPS_OK ? VISOPS_OK : vo_fail(r->status, "%s", r->message);
 }
@@ -120,7 +141,9 @@ visops_status vo_rendezvous_attend(vo_rendezvous *r, int32_t index, int32_t coun
         !expected && atomic_compare_exchange_strong(&r->count, &expected, (unsigned)count);
     if (!leads && expected != (unsigned)count)
         return turn_away(r, index, count, expected);
-    const visops_status status = leads ? end_call(r, lead(argument)) : help(r);
+    if (leads)
+        r->leader = index;
+    const visops_status status = leads ? end_call(r, lead(argument)) : help(r, index);
     depart(r, (unsigned)count);
     return status;
 }

@@ -21,8 +21,8 @@ typedef struct vo_rendezvous {
     // In the end, far below that.
     atomic_uint unclaimed;
     atomic_uint sleepers;
-    void (*task)(void *argument, int32_t index);
-    void *argument;
+    struct vo_phase *phase;
+    int32_t leader; // its index
     visops_status status;
 } vo_rendezvous;
 
