@@ -1,5 +1,5 @@
 // Output slices that share 32-byte sectors with their gaps. L2 must read a sector that is written
-// in part.
+// in part, and is much faster if a prefetch has asked for it than if the store must.
 #pragma once
 
 #include "kernels/cuda/ptx/memory.cuh"
@@ -18,6 +18,16 @@ template <typename Unit>
 __device__ __forceinline__ bool is_in_shared_sector(const Unit *unit, bool is_first, bool is_last) {
     return (is_first && reinterpret_cast<uintptr_t>(unit) % kSectorBytes) ||
            (is_last && reinterpret_cast<uintptr_t>(unit + 1) % kSectorBytes);
+}
+
+// From sm_90 on, L2 reads the sector alone, where prefetch_to_l2 takes its line. But a warp's lanes
+// take turns with this, so it suits only kernels that have instructions to spare.
+__device__ __forceinline__ void prefetch_sector(const void *address) {
+    if constexpr (kArch >= 90)
+        prefetch_pack_to_l2(static_cast<const char *>(address) -
+                            reinterpret_cast<uintptr_t>(address) % 16);
+    else
+        prefetch_to_l2(address);
 }
 
 } // namespace vo

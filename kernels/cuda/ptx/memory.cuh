@@ -18,6 +18,13 @@ __device__ __forceinline__ void prefetch_to_l2(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// Of 16 aligned bytes, by TMA.
+__device__ __forceinline__ void prefetch_pack_to_l2(const void *pack) {
+    if constexpr (kArch >= 90)
+        asm volatile(
+            "cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(__cvta_generic_to_global(pack)));
+}
+
 // From sm_80 on.
 struct L2Policy {
     uint64_t bits;

@@ -17,10 +17,9 @@ struct Arguments {
     int units;
     ExactDivisor<int> pixel, width; // of the input: in units, and in pixels
     int input_pitch, output_pitch;  // in units
-    bool shares_sectors;            // the output does, with its gaps
 };
 
-template <typename Unit, int kBatch>
+template <typename Unit, int kBatch, bool kSharesSectors>
 __global__ void __launch_bounds__(kThreads) slices(const Arguments a) {
     const int first = blockIdx.x * kBatch * kThreads + threadIdx.x;
     Unit units[kBatch], *targets[kBatch];
@@ -37,12 +36,13 @@ __global__ void __launch_bounds__(kThreads) slices(const Arguments a) {
         const int target = 2 * pixel + 2 * a.width.value * divide(pixel, a.width).quotient;
         units[i] = static_cast<const Unit *>(a.input)[int64_t(pixel) * a.input_pitch + within];
         targets[i] = static_cast<Unit *>(a.output) + int64_t(target) * a.output_pitch + within;
-        // L2 does better if it starts early on such sectors.
         const bool is_first = !within, is_last = within + 1 == a.pixel.value;
-        if (a.shares_sectors && (is_first || is_last))
+        // With fewer bytes to each shared sector, the turns of prefetch_sector cost too much.
+        const bool is_sparse = sizeof(Unit) == 16 && a.pixel.value > 1;
+        if (kSharesSectors && (is_first || is_last))
             for_each_copy(targets[i], [&](Unit *to) {
                 if (is_in_shared_sector(to, is_first, is_last))
-                    prefetch_to_l2(to);
+                    is_sparse ? prefetch_sector(to) : prefetch_to_l2(to);
             });
     }
 #pragma unroll
@@ -53,10 +53,23 @@ __global__ void __launch_bounds__(kThreads) slices(const Arguments a) {
     }
 }
 
-template <typename Unit>
+template <typename Unit, bool kSharesSectors>
 auto function_for(int batch) {
-    return batch == 1 ? slices<Unit, 1> : slices<Unit, kLongBatch>;
+    return batch == 1 ? slices<Unit, 1, kSharesSectors> : slices<Unit, kLongBatch, kSharesSectors>;
 }
+
+struct State {
+    Launch<Arguments> usual, sharing;
+    int sharing_batch;
+
+    // Where the output shares sectors, batches pay only for narrow units.
+    template <typename Unit>
+    visops_status load(const vo_device *device, int batch) {
+        sharing_batch = sizeof(Unit) < 8 ? batch : 1;
+        VO_TRY(usual.load(device, function_for<Unit, false>(batch), kThreads, 0));
+        return sharing.load(device, function_for<Unit, true>(sharing_batch), kThreads, 0);
+    }
+};
 
 int64_t count_units(const vo_problem *problem) {
     return vo_nearest_output_bytes(problem) / 4 / vo_nearest_unit_bytes(&problem->desc);
@@ -80,11 +93,11 @@ visops_status prepare(vo_kernel *kernel) {
         return vo_decline("it takes pitched=1 only");
     if (count_units(kernel->problem) > 1 << 28)
         return vo_decline("it takes inputs of up to 2^28 units of %d bytes", bytes);
-    const auto function = bytes == 16  ? function_for<uint4>(batch)
-                          : bytes == 8 ? function_for<uint2>(batch)
-                          : bytes == 4 ? function_for<uint32_t>(batch)
-                                       : function_for<uint16_t>(batch);
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
+    State &state = state_of<State>(kernel);
+    return bytes == 16  ? state.load<uint4>(kernel->device, batch)
+           : bytes == 8 ? state.load<uint2>(kernel->device, batch)
+           : bytes == 4 ? state.load<uint32_t>(kernel->device, batch)
+                        : state.load<uint16_t>(kernel->device, batch);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -98,11 +111,12 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
                          .pixel = ExactDivisor<int>(int(shape.depth / elements)),
                          .width = ExactDivisor<int>(int(shape.width)),
                          .input_pitch = int(vo_pitch(call, NEAREST_INPUT) / elements),
-                         .output_pitch = int(output_pitch / elements),
-                         .shares_sectors = shares_sectors(call->data[NEAREST_OUTPUT],
-                                                          shape.depth * size, output_pitch * size)};
-    return state_of<Launch<Arguments>>(kernel)(
-        vo_ceil_div(a.units, kernel->config.values[BATCH] * kThreads), call->stream, a);
+                         .output_pitch = int(output_pitch / elements)};
+    const State &state = state_of<State>(kernel);
+    if (shares_sectors(a.output, shape.depth * size, output_pitch * size))
+        return state.sharing(vo_ceil_div(a.units, state.sharing_batch * kThreads), call->stream, a);
+    return state.usual(vo_ceil_div(a.units, kernel->config.values[BATCH] * kThreads), call->stream,
+                       a);
 }
 
 } // namespace
