@@ -9,6 +9,7 @@ namespace {
 
 enum { ROWS }; // knobs
 constexpr int kThreads = 128, kMostRows = 32;
+constexpr int kLead = 2;       // rows, of a prefetch before its store
 constexpr int kTabulated = 32; // taps across of a curve; further ones are worked out for each row
 
 // Items are the columns of all images, in the order of the output.
@@ -17,7 +18,6 @@ struct Arguments {
     int rows;
     int64_t bands, blocks_in_band, items;
     WideDivisor fastest, slowest; // columns and packs, one way round or the other
-    bool shares_sectors;          // the output does, with its gaps
 };
 
 template <bool kIsTriangle>
@@ -88,7 +88,7 @@ struct Across {
     }
 };
 
-template <typename Source, int N, bool kIsTriangle>
+template <typename Source, int N, bool kIsTriangle, bool kSharesSectors>
 __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, int rows,
                                      const resample_taps *down) {
     const resample_job &job = a.job;
@@ -106,10 +106,20 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
         (kIsFrame<Source> ? resample_column_offset(&job, int(x)) : x * job.output_pixel);
     Source *to = static_cast<Source *>(job.output) + start + top * job.output_row; // but for frames
 
+    const auto prefetch = [&](int y, const Source *pack) {
+        if (kSharesSectors && y < rows &&
+            is_in_shared_sector(reinterpret_cast<const uint4 *>(pack), !c, c + N == job.channels))
+            prefetch_to_l2(pack);
+    };
+#pragma unroll
+    for (int y = 0; y < kLead; y++)
+        prefetch(y, to + y * job.output_row);
+
     Pack<float, N> older = {}, newer = {};
     int older_row = -1, newer_row = -1;
 #pragma unroll 1
     for (int y = 0; y < rows; y++, to += job.output_row) {
+        prefetch(y + kLead, to + kLead * job.output_row);
         resample_taps taps = load(down + y);
         taps.share /= first_share;
         const int count = kIsFrame<Source> && !across.taps.count ? 0 : taps.count;
@@ -135,11 +145,11 @@ __device__ __forceinline__ void walk(const Arguments &a, int64_t item, int top, 
         else if constexpr (N == 1)
             store_streaming(to, Source(channel.finish(sums[0])));
         else
-            store_means(to, sums, a.shares_sectors);
+            store_means(to, sums, kSharesSectors);
     }
 }
 
-template <typename Source, int N, bool kIsTriangle>
+template <typename Source, int N, bool kIsTriangle, bool kSharesSectors = false>
 __global__ void __launch_bounds__(kThreads) columns(const __grid_constant__ Arguments a) {
     __shared__ resample_taps down[kMostRows];
     await_turn();
@@ -150,14 +160,21 @@ __global__ void __launch_bounds__(kThreads) columns(const __grid_constant__ Argu
             down[threadIdx.x] = taps_at<kIsTriangle>(a.job.y, top + int(threadIdx.x) - a.job.top);
         __syncthreads();
         if (const int64_t item = block / a.bands * kThreads + threadIdx.x; item < a.items)
-            walk<Source, N, kIsTriangle>(a, item, top, rows, down);
+            walk<Source, N, kIsTriangle, kSharesSectors>(a, item, top, rows, down);
     }
 }
 
-template <typename T, int N>
+template <typename T, int N, bool kSharesSectors = false>
 auto kernel_for(const resample_job &job) {
-    return job.x.filter == RESAMPLE_TRIANGLE ? &columns<T, N, true> : &columns<T, N, false>;
+    return job.x.filter == RESAMPLE_TRIANGLE ? &columns<T, N, true, kSharesSectors>
+                                             : &columns<T, N, false, kSharesSectors>;
 }
+
+// Packs that share sectors with the output's gaps have a kernel apart, as its tests slow the
+// others.
+struct State {
+    Launch<Arguments> usual, sharing;
+};
 
 visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
                       vo_proposal *proposal) {
@@ -185,7 +202,16 @@ visops_status prepare(vo_kernel *kernel) {
             return &columns<uint8_t, 1, false>;
         return in_packs ? kernel_for<T, kVector<T>>(job) : kernel_for<T, 1>(job);
     });
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, kThreads, 0);
+    State &state = state_of<State>(kernel);
+    VO_TRY(state.usual.load(kernel->device, function, kThreads, 0));
+    state.sharing = state.usual;
+    if (!in_packs || !vo_is_pitched(kernel->problem))
+        return VISOPS_OK;
+    const auto sharing = with_float_type(job.dtype, [&](auto zero) {
+        using T = decltype(zero);
+        return kernel_for<T, kVector<T>, true>(job);
+    });
+    return state.sharing.load(kernel->device, sharing, kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
@@ -195,17 +221,18 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
                   items = job.images * job.width * packs;
     const int64_t size = visops_dtype_size(job.dtype);
     const bool is_interleaved = job.output_channel == 1;
-    const Arguments a = {
-        job,
-        rows,
-        vo_ceil_div(job.height, rows),
-        vo_ceil_div(items, kThreads),
-        items,
-        WideDivisor(is_interleaved ? packs : job.width),
-        WideDivisor(is_interleaved ? job.width : packs),
-        is_interleaved && shares_sectors(job.output, job.channels * size, job.output_pixel * size)};
-    return state_of<Launch<Arguments>>(kernel)(strided_grid(a.bands * a.blocks_in_band),
-                                               call->stream, a);
+    const Arguments a = {job,
+                         rows,
+                         vo_ceil_div(job.height, rows),
+                         vo_ceil_div(items, kThreads),
+                         items,
+                         WideDivisor(is_interleaved ? packs : job.width),
+                         WideDivisor(is_interleaved ? job.width : packs)};
+    const State &state = state_of<State>(kernel);
+    const bool shares =
+        is_interleaved && shares_sectors(job.output, job.channels * size, job.output_pixel * size);
+    return (shares ? state.sharing : state.usual)(strided_grid(a.bands * a.blocks_in_band),
+                                                  call->stream, a);
 }
 
 } // namespace
