@@ -565,7 +565,9 @@ const test_record conv_transpose2x2_record = {
             "conv_transpose2x2 dtype=bf16 layout=nhwc pitched=1 n=3 c=19 h=9 w=37 out=3 act=relu",
         },
     .defaults = {{"conv_transpose2x2 dtype=bf16 layout=nhwc n=21 c=128 h=65 w=65 out=21",
-                  "pingpong", ""}},
+                  "pingpong", ""},
+                 {"conv_transpose2x2 dtype=f16 layout=nhwc pitched=1 n=4 c=64 h=256 w=256 out=32",
+                  "wgmma", ""}},
     .tma_stores = {"gemm", "pingpong"},
 };
 

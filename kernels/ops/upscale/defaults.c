@@ -13,9 +13,11 @@ static bool thin_fills_device(const conv_desc *d, const vo_device *device) {
 
 // `gemm` stores by TMA where its boxes stay within rows of the output. Elsewhere threads store
 // them, which only a long K hides. But `wgmma` fares worse still on wide pixels that are unaligned.
+// Memory limits narrow and shallow slices, and only `wgmma` prefetches the sectors that they share.
 static bool gemm_beats_wgmma(const conv_desc *d) {
     const bool stores_by_tma = d->w % 16 == 0 && d->out % 32 == 0;
-    return stores_by_tma || d->c > 768 || (d->out > 8 && d->out % 8);
+    const bool is_thin_slice = d->pitched && d->out <= 32 && d->c <= 128;
+    return (stores_by_tma && !is_thin_slice) || d->c > 768 || (d->out > 8 && d->out % 8);
 }
 
 // An input that is not aligned to 16 bytes comes in narrow copies, once for every 32 output

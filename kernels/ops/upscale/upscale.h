@@ -25,7 +25,7 @@ enum {
 };
 enum { MASK_MAX_CHANNELS = 8192 };
 // Of a CUDA variant that `staged` runs, which keeps two such.
-enum { CONV_STATE_BYTES = 160 };
+enum { CONV_STATE_BYTES = 240 };
 
 // The most that `staged` keeps between its steps, unless one image has more.
 #define MASK_BATCH_BYTES (64 * VO_MIB)

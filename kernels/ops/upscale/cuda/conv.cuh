@@ -7,6 +7,7 @@
 #include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/pass.cuh"
 #include "kernels/cuda/repack.cuh"
+#include "kernels/cuda/sectors.cuh"
 #include "kernels/ops/upscale/cuda/planning.cuh"
 
 namespace vo::conv {
@@ -40,21 +41,54 @@ __device__ __forceinline__ void finish(const Arguments &a, Accumulator<kSlabColu
     }
 }
 
-template <typename Engine, typename Math, bool kReadsPixels, bool kChannelsLast>
+// Prefetches the sectors that a tile shares with the output's gaps. A lane takes one of the taps.
+template <typename T>
+struct PrefetchEdges {
+    const Arguments &a;
+
+    __device__ __forceinline__ void operator()(const Spot &spot, int slab) const {
+        const int tap = lane_place(), width = a.product.pixels.width.value;
+#pragma unroll
+        for (int pixel = 0; pixel < 2; pixel++) {
+            const int offset =
+                (2 * spot.corner[pixel] + tap / 2 * width + spot.x[pixel]) * 2 + tap % 2;
+            const T *first = static_cast<const T *>(a.output.data) +
+                             spot.image[pixel] * a.output.image_pitch +
+                             int64_t(offset) * a.output.pitch;
+            const T *last = first + a.output.channels - 1;
+            if (is_in_shared_sector(first, slab == 0, false))
+                prefetch_to_l2(first);
+            if (is_in_shared_sector(last, false, slab == gridDim.x - 1))
+                prefetch_to_l2(last);
+        }
+    }
+};
+
+template <typename Engine, typename Math, bool kReadsPixels, bool kChannelsLast,
+          bool kSharesSectors = false>
 __global__ void __launch_bounds__(kMostWarpgroups<Math> *kWarpgroup, 1)
     convolve([[maybe_unused]] const __grid_constant__ Arguments a) {
 #if __CUDA_ARCH__ >= 800
     using T = Element<Math>;
+    const auto start = [&] {
+        if constexpr (kSharesSectors)
+            return PrefetchEdges<T>{a};
+        else
+            return NoStart();
+    };
     multiply_tiles<Engine, Math, kReadsPixels, kPairs<T, !kChannelsLast, 2>, kSlots, 0>(
-        a.product, [&](Accumulator<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t) {
+        a.product,
+        [&](Accumulator<kSlabColumns> &sums, const Spot &spot, int slab, uint32_t) {
             finish<T, kChannelsLast>(a, sums, spot, slab);
-        });
+        },
+        start());
 #endif
 }
 
 struct State : ProductLaunch<Arguments> {
-    Repacker repack; // for NCHW
-    PassLaunch pad;  // for NHWC
+    ProductLaunch<Arguments> sharing; // for pitched=1; prefetching would slow the other calls
+    Repacker repack;                  // for NCHW
+    PassLaunch pad;                   // for NHWC
 };
 static_assert(sizeof(State) <= CONV_STATE_BYTES);
 
@@ -105,6 +139,12 @@ visops_status prepare(vo_kernel *kernel) {
                                         : &convolve<Engine, Math, kRepacks, false>;
     });
     kernel->guarantee.error_bound = vo_conv_error_bound(d, tensor_core_losses(d->dtype, tf32));
+    if (d->pitched) {
+        const auto sharing = with_math(d->dtype, tf32, [](auto math) {
+            return &convolve<Engine, decltype(math), true, true, true>;
+        });
+        VO_TRY(state.sharing.prepare(kernel, shape, sharing, Engine::kCapability));
+    }
     VO_TRY(state.prepare(kernel, shape, function, Engine::kCapability));
     if (!kRepacks)
         return VISOPS_OK;
@@ -135,8 +175,12 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const bool planar = d->layout == VISOPS_NCHW;
     const Matrix input = {call->data[CONV_INPUT], vo_pitch(call, CONV_INPUT)};
     const Arguments arguments = {{}, shape.enlarged(call, CONV_OUTPUT, planar), d->act};
+    const Enlarged &output = arguments.output;
+    const bool shares = d->pitched && shares_sectors(output.data, output.channels * shape.size(),
+                                                     output.pitch * shape.size());
+    const ProductLaunch<Arguments> &launch = shares ? state.sharing : state;
     if (!kRepacks)
-        return state.run(kernel, call, shape, input, arguments);
+        return launch.run(kernel, call, shape, input, arguments);
 
     const ProductShape repacked = shape.repacked();
     const int64_t pixels = d->n * shape.plane();
@@ -144,7 +188,7 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     VO_TRY(planar
                ? state.repack(planes_of(d, input.data), copy, call->stream)
                : state.pad({input, pixels, d->c, copy, pixels, repacked.channels}, call->stream));
-    return state.run(kernel, call, repacked, {copy, repacked.channels}, arguments);
+    return launch.run(kernel, call, repacked, {copy, repacked.channels}, arguments);
 }
 
 template <typename Engine, bool kRepacks>

@@ -17,11 +17,16 @@ struct Product {
     bool prefetch;
 };
 
-// Calls finish(sums, spot, slab, constants) for each tile. The constants start with the bias, for
-// kSlots. kChannels is 0 unless the input is known to have so many.
+struct NoStart {
+    __device__ void operator()(const Spot &, int) const {}
+};
+
+// Calls start(spot, slab) before each tile's products, and finish(sums, spot, slab, constants)
+// after. The constants start with the bias, for kSlots. kChannels is 0 unless the input is known to
+// have so many.
 template <typename Engine, typename Math, bool kChannelsLast, bool kPaired, int kSlots,
-          int kChannels, typename Finish>
-__device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) {
+          int kChannels, typename Finish, typename Start = NoStart>
+__device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish, Start start = {}) {
     extern __shared__ __align__(128) uint4 memory[];
     constexpr int kSteps = kChunkSteps<Math>;
     const int warp = warp_index(), warpgroups = blockDim.x / kWarpgroup;
@@ -59,6 +64,11 @@ __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) 
     const uint32_t constants = slab.wait_for_constants();
 
     for (int round = blockIdx.y; round < p.rounds; round += gridDim.y) {
+        const auto spot = [&] {
+            return Spot::of<kPaired>(p.pixels, first_pixel(round) + warp % 4 * kWarpRows);
+        };
+        if constexpr (!std::is_same_v<Start, NoStart>)
+            start(spot(), blockIdx.x);
         auto sums = load_bias<kSlabColumns, kSlots>(constants);
 #pragma unroll 1
         for (int chunk = 0; chunk < chunks; chunk++) {
@@ -70,8 +80,7 @@ __device__ __forceinline__ void multiply_tiles(const Product &p, Finish finish) 
             });
             slab.release(chunk);
         }
-        finish(sums, Spot::of<kPaired>(p.pixels, first_pixel(round) + warp % 4 * kWarpRows),
-               blockIdx.x, constants);
+        finish(sums, spot(), blockIdx.x, constants);
     }
     cp_async_commit_group();
     cp_async_wait_group<0>();
