@@ -80,6 +80,10 @@ static void deduce_switches(deduction *d) {
             continue;
         if (!d->tensors[i]) {
             note_absence(d, field, i);
+            // A switch follows another only where the line gives that one.
+            if (field->follows && !(d->known & bit(d, field)) &&
+                is_open(d, vo_field_find(d->op->fields, field->follows)))
+                vo_field_set_integer(field, &d->problem->desc, 0);
             continue;
         }
         vo_field_set_integer(field, &d->problem->desc,

@@ -38,8 +38,9 @@ static const char *draw_dtype(vo_random *random, unsigned allowed) {
 
 // Not every value of these goes with the other options: pitches need NHWC, for one.
 static bool is_conditional(const vo_field *field) {
-    static const char *const names[] = {"sum",   "pitched", "weight_dtype", "gain",       "gate",
-                                        "order", "matrix",  "range",        "patch_order"};
+    static const char *const names[] = {"sum",         "pitched",    "weight_dtype", "gain",
+                                        "gate",        "order",      "matrix",       "range",
+                                        "patch_order", "input_clip", "norm"};
     for (int i = 0; i < VO_COUNT(names); i++)
         if (!strcmp(field->name, names[i]))
             return true;

@@ -8,11 +8,14 @@ from torch.nn import functional
 from bench.peers import Inputs, Peer
 from bench.peers._images import ACTIVATIONS, OUT_OF_PLACE
 
+NORMS = {"layer": functional.layer_norm, "rms": functional.rms_norm}
+
 
 class Operator(Peer):
     def __init__(self, keys: dict[str, str]) -> None:
         self.activate = (OUT_OF_PLACE if keys["gate"] == "1" else ACTIVATIONS)[keys["act"]]
         self.add, self.gates = keys["add"], keys["gate"] == "1"
+        self.norm, self.eps = NORMS.get(keys["norm"]), float(keys["eps"])
         self.spread = int(keys["in"]) ** 0.5
 
     def structure(self, inputs: Inputs) -> None:
@@ -32,9 +35,11 @@ class Operator(Peer):
         **bounds: torch.Tensor,
     ) -> torch.Tensor:
         def clip(x: torch.Tensor, side: str) -> torch.Tensor:
-            return torch.clamp(x, bounds[f"{side}_min"], bounds[f"{side}_max"]) if bounds else x
+            low = bounds.get(f"{side}_min")
+            return x if low is None else torch.clamp(x, low, bounds[f"{side}_max"])
 
-        sums = functional.linear(clip(input, "input"), weight, bias)
+        x = self.norm(input, input.shape[-1:], eps=self.eps) if self.norm else input
+        sums = functional.linear(clip(x, "input"), weight, bias)
         if self.gates:
             first, second = clip(sums, "output").chunk(2, -1)
             result = self.activate(first) * second

@@ -11,6 +11,9 @@
 #include "visops/checkpoint.h"
 #include "visops/plan.h"
 
+typedef int32_t visops_norm;
+enum { VISOPS_NORM_NONE = 0, VISOPS_NORM_LAYER = 1, VISOPS_NORM_RMS = 2 };
+
 typedef struct visops_linear_desc {
     uint64_t struct_size;
     visops_dtype dtype; /* f32, f16 or bf16 */
@@ -27,6 +30,11 @@ typedef struct visops_linear_desc {
     /* With 1, the weight, the bias and the output's bounds have 2 * out rows. Each half of the sums
      * is clipped, and the result is act(first half) * second half. */
     int32_t gate;
+    int32_t input_clip; /* by default `clip`; with 0, only the output is clipped */
+    /* Normalises each row of the input, without gamma and beta: fold those into the weight and the
+     * bias. It excludes the input's clip. */
+    visops_norm norm;
+    double eps; /* of that norm, up to 1e30; by default 1e-5 */
 } visops_linear_desc;
 
 /* The fields up to `packed`, and `threads`, are those of visops_args. */
@@ -50,7 +58,7 @@ typedef struct visops_linear_args {
 /* clang-format off */
 #define VISOPS_LINEAR_DESC_INIT \
     {sizeof(visops_linear_desc), VISOPS_F32, 16, 0, 0, 0, 0, 0, VISOPS_ACT_NONE, 0, 0, \
-     VISOPS_ADD_NONE, 0, 0}
+     VISOPS_ADD_NONE, 0, 0, -1, VISOPS_NORM_NONE, 1e-5}
 #define VISOPS_LINEAR_ARGS_INIT \
     {sizeof(visops_linear_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

@@ -86,6 +86,10 @@ visops_status PassLaunch::load(const vo_device *device, visops_dtype dtype, bool
     return launch_.load(device, function, pass::kThreads, 0);
 }
 
+visops_status PassLaunch::do_nothing(void *stream) const {
+    return launch_(1, stream, {{}, {nullptr, 0}, WideDivisor(1)});
+}
+
 visops_status PassLaunch::operator()(const Pass &p, void *stream) const {
     const int64_t row_bytes = p.to_columns * to_size_;
     const bool is_ragged = phase_of(p.to) || (row_bytes + p.to_gap * to_size_) % kPackBytes;

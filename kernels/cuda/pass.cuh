@@ -25,6 +25,7 @@ class PassLaunch {
   public:
     visops_status load(const vo_device *device, visops_dtype dtype, bool from_f32 = false);
     visops_status operator()(const Pass &pass, void *stream) const;
+    visops_status do_nothing(void *stream) const; // but wait for the previous kernel
 
   private:
     Launch<pass::Arguments> launch_;

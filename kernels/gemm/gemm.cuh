@@ -9,6 +9,7 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/matrix.cuh"
+#include "kernels/cuda/standardise.cuh"
 #include "kernels/cuda/tensor_map.cuh"
 #include "kernels/epilogue.h"
 #include "kernels/gemm/scheduler.cuh"
@@ -33,6 +34,7 @@ struct GemmShape {
     bool combines, gates; // as its epilogue
     // The epilogue is addend + gain * sums, and the rows of addend and output are whole packs.
     bool is_residual;
+    bool normalises_a; // on cooperative wgmma in 16 bits, without `clips_a` and `combines`
 
     int halves() const { return gates ? 2 : 1; }
     int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }
@@ -47,12 +49,20 @@ struct Panels {
     bool are_paired; // every second panel lies beside the one before, half a pitch further
 };
 
+struct NormOfA {
+    RowNorm row;
+    float eps, share;    // the second is 1 / K
+    const float2 *terms; // by column_terms.cuh; they have the bias in the epilogue's place
+};
+
 struct Gemm {
     GemmShape shape;
     Matrix a, b; // rows start on 16 bytes, and without TMA are padded with zeros to whole packs
     vo_clip a_clip;
     vo_epilogue epilogue; // its bias starts on 16 bytes
     Panels output;
+    NormOfA norm;
+    bool b_is_settled; // the previous kernel does not write it, so its loads need not wait for that
 };
 
 inline visops_status accept_16_bits(visops_dtype dtype) {

@@ -44,13 +44,15 @@ struct Problem {
     bool addend_has_packs; // its rows start and end on 16 bytes
     ExactDivisor<int> addend_period;
     Output output;
+    NormOfA norm;
+    bool b_is_settled;
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
           a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue),
           combines(vo_epilogue_combines(&epilogue)),
           addend_period(epilogue.add ? int(epilogue.addend.count) : 1),
-          output(gemm.output, gemm.shape) {
+          output(gemm.output, gemm.shape), norm(gemm.norm), b_is_settled(gemm.b_is_settled) {
         const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
                                (epilogue.addend.pitch | n) * visops_dtype_size(gemm.shape.dtype);
         keeps_sums = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;

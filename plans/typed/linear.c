@@ -29,6 +29,6 @@ visops_status visops_linear_look_up(const visops_checkpoint *checkpoint, const c
     desc->in = in;
     desc->out = weight->shape[0] / (known.gate ? 2 : 1);
     desc->bias = stored[LINEAR_BIAS].tensor != NULL;
-    desc->clip = stored[LINEAR_INPUT_MIN].tensor != NULL;
+    desc->clip = stored[LINEAR_INPUT_MIN].tensor || stored[LINEAR_OUTPUT_MIN].tensor;
     return VISOPS_OK;
 }

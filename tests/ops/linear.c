@@ -1,6 +1,7 @@
 // linear: sizes around those of packs, slices, tiles and clusters; its sums, clips and workspace.
 #include "tests/extremes.h"
 #include "tests/generators.h"
+#include "tests/ops/linear_input.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -710,6 +711,8 @@ const test_record linear_record = {
             "linear dtype=bf16 rows=150 in=520 out=200 bias=1 act=silu add=after gain=1 gate=1",
             "linear dtype=f32 rows=70 in=300 out=90 clip=1 act=sigmoid add=after gain=1 gate=1",
             "linear dtype=f32 rows=7 in=300 out=90 bias=1 clip=1",
+            "linear dtype=bf16 rows=70 in=520 out=200 bias=1 act=gelu norm=layer",
+            "linear dtype=f16 rows=70 in=264 out=72 clip=1 input_clip=0 norm=rms eps=0",
         },
     .draw_numbers = draw_linear,
     .random_lines = 30,
@@ -717,7 +720,8 @@ const test_record linear_record = {
                 {"linear rows=257 in=768 out=768 bias=1 act=silu gate=1",
                  {{"bias", WHOLE}, {"input", 1}}},
                 {"linear rows=257 in=3072 out=768 add=after gain=1",
-                 {{"addend", WHOLE}, {"input", 1}}}},
+                 {{"addend", WHOLE}, {"input", 1}}},
+                {"linear rows=257 in=768 out=768 bias=1 norm=layer", {{"bias", WHOLE}}}},
     .typed = {TEST(linear_keeps_its_bias_with_the_packed_weight),
               TEST(linear_adds_in_place_and_finds_the_threads),
               TEST(linear_takes_a_descriptor_without_gain_and_gate),
@@ -729,6 +733,9 @@ const test_record linear_record = {
             TEST(the_addend_comes_before_rounding),
             TEST(an_addend_comes_before_the_activation_or_last),
             TEST(a_gate_clips_each_half_and_activates_the_first),
+            TEST(linear_clips_only_its_output),
+            TEST(a_norm_comes_before_the_product),
+            TEST(a_fused_norm_is_as_right_as_a_plain_one),
             TEST(partial_sums_stay_in_f32),
             TEST(the_bias_comes_before_rounding),
             TEST(f32_sums_of_one_sign_do_not_drift),
@@ -755,6 +762,7 @@ const test_record linear_record = {
         {
             TEST(linear_in_every_dtype),
             TEST(linear_with_pitches),
+            TEST(linear_with_a_norm),
             TEST(linear_of_few_f32_rows),
             TEST(linear_with_narrow_weights),
             TEST(a_narrow_weight_may_have_an_f32_bias),

@@ -2,6 +2,7 @@
 // ends in a chain of steps.
 #pragma once
 
+#include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/gemm/epilogue/bias.cuh"
 #include "kernels/gemm/epilogue/combining.cuh"
 
@@ -75,6 +76,8 @@ class Epilogue {
     // Well before `begin`. Of those that split K, only the first takes the bias.
     __device__ __forceinline__ void prefetch(int column, bool takes_bias = true) {
         bias_.load(takes_bias ? p_.epilogue.bias : nullptr, column, p_.n, gates());
+        if (varies_by_column(p_.epilogue.clip))
+            prefetch_bounds(column);
     }
 
     // Before each `finish`, and best long before: starts to load the first operands.
@@ -150,6 +153,18 @@ class Epilogue {
     }
 
   private:
+    // The steps load them as they go, and would wait for L2 in each box. A lane takes 16 columns of
+    // one bound in each half.
+    __device__ __forceinline__ void prefetch_bounds(int column) const {
+        const vo_bound &bound = threadIdx.x % 2 ? p_.epilogue.clip.high : p_.epilogue.clip.low;
+        const int own = threadIdx.x % kWarp / 2 * 16;
+        if (!bound.by_column || own >= output_columns(kN) || column + own >= p_.n)
+            return;
+        for (int half = 0; half <= gates(); half++)
+            prefetch_to_l1(static_cast<const char *>(bound.data) +
+                           (int64_t(half * p_.n + column + own) << (bound.is_f32 ? 2 : 1)));
+    }
+
     __device__ Place place_of(int row, int column) const {
         return {row, column,
                 row < p_.m ? min(column + (output_columns(kN) >> is_halved_), p_.n) : 0};

@@ -28,7 +28,8 @@ __device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int 
         return;
     Pipeline::Cursor cursor = {};
     Tile tile = s.at(blockIdx.y);
-    await_turn();
+    if (side == A || !arguments.problem.b_is_settled)
+        await_turn();
     for (int number = blockIdx.y; number < s.count; tile = s.at(number += gridDim.y)) {
 #pragma unroll 1
         for (int k_block = first; k_block < end; k_block++, pipeline.advance(cursor)) {

@@ -32,16 +32,17 @@ class PlainMainloop {
     using Result = Accumulator<kN>[kSlices];
     static constexpr int kRowsOfColumn = 1;
     static constexpr bool kHasSlack = true; // for other instructions between its products
+    static constexpr bool kNormalises = false;
 
     __device__ PlainMainloop(const Problem &p, int warp, Limits<T>)
         : a_(kept(warp / 4 * kSliceBytes)), b_(kept(p.scheduler.tile_m * kSwizzleBytes)) {}
 
     __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
                                                Handover handover) const {
-        (*this)(d, consumer, first, end, handover, [](int) {});
+        (*this)(d, consumer, first, end, handover, [](int, Consumer::Stage) {});
     }
 
-    // Calls meanwhile(k_block) while the tensor cores have each.
+    // Calls meanwhile(k_block, stage) while the tensor cores have each.
     template <typename Meanwhile>
     __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
                                                Handover handover, Meanwhile meanwhile) const {
@@ -66,7 +67,7 @@ class PlainMainloop {
             if (k_block > first)
                 consumer.release(previous);
             previous = stage;
-            meanwhile(k_block);
+            meanwhile(k_block, stage);
         } while (++k_block < end);
         handover.after_last();
         wgmma_wait_group<0>();
@@ -111,7 +112,7 @@ class ClippingMainloop {
     using Element = T;
     using Result = Accumulator<kN>[1];
     static constexpr int kRowsOfColumn = 1;
-    static constexpr bool kHasSlack = false;
+    static constexpr bool kHasSlack = false, kNormalises = false;
 
     __device__ ClippingMainloop(const Problem &p, int warp, Limits<T> limits)
         : source_(p, warp, limits) {}

@@ -53,9 +53,11 @@ struct Cooperative {
                 d[0] = {};
             } else {
                 epilogue.begin(d[0]);
-                if constexpr (kFetchesLate) {
+                if constexpr (Mainloop::kNormalises) {
+                    mainloop(d, consumer, first, end, handover, {row, tile.column});
+                } else if constexpr (kFetchesLate) {
                     const int late = finishes ? max(end - kFetchLead, (3 * first + end) / 4) : end;
-                    mainloop(d, consumer, first, end, handover, [&](int k_block) {
+                    mainloop(d, consumer, first, end, handover, [&](int k_block, Consumer::Stage) {
                         if (k_block == late)
                             epilogue.fetch(row, column);
                     });

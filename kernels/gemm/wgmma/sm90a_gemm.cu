@@ -4,6 +4,7 @@
 #include "kernels/gemm/epilogue/residual.cuh"
 #include "kernels/gemm/wgmma/kernel.cuh"
 #include "kernels/gemm/wgmma/loader.cuh"
+#include "kernels/gemm/wgmma/norm_mainloop.cuh"
 #include "kernels/gemm/wgmma/split_mainloop.cuh"
 #include "kernels/gemm/wgmma/tiling.cuh"
 
@@ -24,6 +25,10 @@ Kernel cooperative_kernel(const GemmShape &shape) {
         if (shape.is_residual)
             return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>,
                                                      Epilogue<ResidualSteps<T, kN>, kN>>>;
+    }
+    if constexpr (!kCombines) {
+        if (shape.normalises_a)
+            return wgmma_gemm<TmaLoader, Cooperative<NormMainloop<T, kN>, Ending>>;
     }
     if constexpr (kN % width_step(true, kCombines) == 0) {
         if (shape.clips_a)
@@ -76,10 +81,10 @@ int64_t count_f32_roundings(const Scheduler &s) {
 }
 
 StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_bytes) {
-    constexpr int kBarrierBytes = 1024; // as the stages after them are aligned
+    constexpr int kStaticBytes = 1024; // the barriers, as the stages after them are aligned
     // A narrow ClippingMainloop holds three stages at once, and the other main loops two.
     const bool is_wide = s.tile_n > kWidestInOneGroup;
-    const int room = shared_bytes - kBarrierBytes;
+    const int room = shared_bytes - kStaticBytes * (1 + shape.normalises_a);
     const int count =
         int(vo_clamp(room / stage_bytes(s), (is_wide ? 2 : 3) * s.pipelines, kMostStages)) /
         s.pipelines;
@@ -89,6 +94,17 @@ StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_byt
         shape.dtype != VISOPS_F32 && is_wide && s.splits() == 1 && s.k_blocks > count;
     // One that clips cannot keep the tensor cores busy alone, so it should not be alone for long.
     return {count, stage_bytes(s), staggers ? min(count - 1, shape.clips_a ? 3 : 4) : 0};
+}
+
+// Blocks that start early take whichever multiprocessors come free first. Few of them then crowd
+// into some GPCs, and exceed those ones' bandwidth to L2. Multicasting A spares a quarter of it, a
+// cluster's start is hidden, and the bits stay the same.
+Tiling for_early_launch(Tiling t, const GemmShape &shape, const vo_device *device) {
+    if (t.cluster.blocks() == 1 && !t.is_ping_pong && shape.dtype != VISOPS_F32 &&
+        2 * scheduler_of(t, shape).count <= device->identity.units &&
+        vo_ceil_div(rows_of_b(shape), t.n) % 2 == 0 && shape.m > t.m && shape.n <= shape.k)
+        t = {t.m, t.n, {.n = 2}};
+    return t;
 }
 
 // TMA stores the boxes if each lies within one panel.
@@ -114,7 +130,9 @@ visops_status describe_output(Output &output, TensorMapEncoder encode, const Gem
 visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, const Tiling &tiling) {
     VO_TRY(accept(shape));
     VO_TRY(accept(tiling, shape));
-    const Scheduler s = scheduler_of(tiling_ = tiling, shape);
+    tiling_ =
+        kernel->device->early_launch ? for_early_launch(tiling, shape, kernel->device) : tiling;
+    const Scheduler s = scheduler_of(tiling_, shape);
     const int buffer_bytes =
         kConsumerWarps * (tiling.is_ping_pong ? kPingPongBoxes : 1) * kBoxBytes;
     stages_ = stages_of(s, shape, kernel->device->shared_bytes - buffer_bytes);

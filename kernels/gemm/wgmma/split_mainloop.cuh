@@ -19,7 +19,7 @@ class SplitMainloop {
     using Element = float;
     using Result = Accumulator<kN>[1];
     static constexpr int kRowsOfColumn = 2;
-    static constexpr bool kHasSlack = false;
+    static constexpr bool kHasSlack = false, kNormalises = false;
 
     __device__ SplitMainloop(const Problem &p, int warp, Limits<float> limits)
         : source_(p, warp, limits) {}

@@ -41,10 +41,13 @@ inline int width_step(const GemmShape &shape) {
 }
 
 inline bool has_kernel(const Tiling &t, const GemmShape &shape) {
-    return t.n % width_step(shape) == 0 && !(t.is_ping_pong && shape.clips_a);
+    return t.n % width_step(shape) == 0 && !(t.is_ping_pong && shape.clips_a) &&
+           !(shape.normalises_a && t.cluster.k > 1);
 }
 
 inline visops_status accept(const Tiling &t, const GemmShape &shape) {
+    if (shape.normalises_a && t.cluster.k > 1)
+        return vo_decline("a norm needs all of K in one block");
     if (!has_kernel(t, shape))
         return t.is_ping_pong ? vo_decline("only cooperative tiles clip their input")
                               : vo_decline("these steps need tiles of a multiple of %d columns",

@@ -11,7 +11,7 @@ static bool has_aligned_rows(const visops_linear_desc *d) {
 
 // Around cuBLASLt, each of these adds a pass over memory; a lone addend does if it is the output.
 static bool needs_passes(const visops_linear_desc *d) {
-    return d->clip || d->act != VISOPS_ACT_NONE || linear_combines(d);
+    return d->clip || d->norm || d->act != VISOPS_ACT_NONE || linear_combines(d);
 }
 
 // With few rows, cuBLASLt is done before a weight that comes unpacked has been split, unless that
@@ -38,6 +38,8 @@ void vo_linear_default_order(const vo_problem *problem, const vo_device *device,
     // For full f32, cuBLASLt has only the FMA units, which split factors on tensor cores outrun.
     if (splitting_pays(d) && !allows_tf32)
         VO_PREFER(order, "split");
+    if (linear_fuses_norm(d))
+        VO_PREFER(order, "wgmma");
     if (vo_ping_pong_pays(d->rows, linear_sums(d), device))
         VO_PREFER(order, "pingpong");
     // Otherwise cuBLASLt has the fastest bare GEMM.

@@ -7,6 +7,9 @@
 #define EXTENT(member)                                                                             \
     VO_FIELD(visops_linear_desc, member, VO_FIELD_INTEGER), .high = INT64_C(1) << 40
 
+static const char *const norm_names[] = {
+    [VISOPS_NORM_NONE] = "none", [VISOPS_NORM_LAYER] = "layer", [VISOPS_NORM_RMS] = "rms"};
+
 static const vo_field fields[] = {
     VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
     {EXTENT(rows), .flags = VO_REQUIRED | VO_LIVE, .live_operand = LINEAR_INPUT,
@@ -25,6 +28,12 @@ static const vo_field fields[] = {
      .help = "1 multiplies the result by a gain"},
     {VO_FIELD(visops_linear_desc, gate, VO_FIELD_FLAG),
      .help = "1 takes a weight of two halves, and gives act(first) times second"},
+    {VO_FIELD(visops_linear_desc, input_clip, VO_FIELD_FLAG), .follows = "clip",
+     .help = "0 leaves the input unclipped, and takes only the output's bounds"},
+    {VO_FIELD(visops_linear_desc, norm, VO_FIELD_CHOICE), .names = norm_names,
+     .high = VISOPS_NORM_RMS, .help = "of each row of the input, without gamma and beta"},
+    {VO_FIELD(visops_linear_desc, eps, VO_FIELD_POSITIVE), .flags = VO_OR_ZERO | VO_NOT_IN_KEY,
+     .help = "added under that norm's root"},
     {0},
 };
 
@@ -32,6 +41,10 @@ static visops_status settle(void *untyped) {
     const visops_linear_desc *desc = untyped;
     if (desc->add == VISOPS_ADD_BEFORE && (desc->gain || desc->gate))
         return vo_invalid("%s=1 takes add=after, not add=before", desc->gain ? "gain" : "gate");
+    if (desc->input_clip && (!desc->clip || desc->norm))
+        return vo_invalid(desc->clip ? "a norm needs input_clip=0" : "input_clip=1 needs clip=1");
+    if (desc->eps > 1e30)
+        return vo_invalid("eps=%g: must be at most 1e30", desc->eps);
     return vo_accept_narrow_weights(desc->dtype, desc->weight_dtype);
 }
 
@@ -46,7 +59,7 @@ static void describe(const void *untyped, visops_tensor *tensors) {
     tensors[LINEAR_WEIGHT] = visops_matrix(NULL, desc->weight_dtype, sums, desc->in);
     tensors[LINEAR_BIAS] = vector_if(desc->bias, desc->weight_dtype, sums);
     tensors[LINEAR_INPUT_MIN] = tensors[LINEAR_INPUT_MAX] =
-        vector_if(desc->clip, desc->dtype, desc->in);
+        vector_if(desc->input_clip, desc->dtype, desc->in);
     tensors[LINEAR_OUTPUT_MIN] = tensors[LINEAR_OUTPUT_MAX] =
         vector_if(desc->clip, desc->dtype, sums);
     tensors[LINEAR_OUTPUT] = visops_matrix(NULL, desc->dtype, desc->rows, desc->out);
@@ -81,21 +94,37 @@ vo_epilogue vo_linear_epilogue(const vo_call *call) {
         .addend = vo_call_rows(call, LINEAR_ADDEND)};
 }
 
-// Both factors of a gate have the sums' error. Each further step rounds once, and an addend before
-// the activation is also stretched by its slope.
+// A norm has the errors of its sums, and may round its results. Both factors of a gate have the
+// sums' error. Each further step rounds once, and an addend before the activation is also stretched
+// by its slope.
 double vo_linear_error_bound(const visops_linear_desc *desc, double plain) {
+    const double roundoff = vo_dtypes[desc->dtype].roundoff;
+    const double of_norm = roundoff + (double)(desc->in + 64) * VO_ROUNDING;
+    if (desc->norm)
+        plain +=
+            (1 + plain) * (vo_activated_error_bound(desc->dtype, desc->act, of_norm) - roundoff);
     if (!linear_combines(desc))
         return plain;
-    const double roundoff = vo_dtypes[desc->dtype].roundoff;
     const double error = (plain - roundoff) / (1 + roundoff);
     const double growth = (1 + error) * (desc->gate ? 1 + error : 1) * (1 + 3 * VO_ROUNDING);
     return vo_activated_error_bound(desc->dtype, VISOPS_ACT_NONE, growth - 1);
 }
 
+// Plain noise would give every row the same statistics, and so hide a kernel that mixes them up.
+static void vary_rows(const visops_linear_desc *desc, void *input, vo_random *random) {
+    for (int64_t first = 0; first < desc->rows * desc->in; first += desc->in) {
+        const double gain = exp2(vo_random_normal(random)), shift = vo_random_normal(random) / 2;
+        for (int64_t i = first; i < first + desc->in; i++)
+            vo_store(desc->dtype, input, i, (vo_load(desc->dtype, input, i) + shift) * gain);
+    }
+}
+
 // Each bound is one value, as in Gemma, and cuts off a few in a hundred.
 static void generate(const void *untyped, visops_tensor *tensors, vo_random *random) {
-    (void)random;
-    const double spread = sqrt((double)((const visops_linear_desc *)untyped)->in);
+    const visops_linear_desc *desc = untyped;
+    if (desc->norm)
+        vary_rows(desc, tensors[LINEAR_INPUT].data, random);
+    const double spread = sqrt((double)desc->in);
     const double bounds[] = {-2, 2.5, -2 * spread, 2.5 * spread};
     for (int i = 0; i < VO_COUNT(bounds); i++) {
         visops_tensor *bound = &tensors[LINEAR_INPUT_MIN + i];
@@ -128,7 +157,8 @@ static const vo_variant *const variants[] = {
 
 // clang-format off
 #define BOUND(name, is_output)                                                                            \
-    {name, .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = 1,                        \
+    {name, .role = VISOPS_INPUT, .switched_by = (is_output) ? "clip" : "input_clip",            \
+     .broadcasts = 1,                        \
      .other_dtypes = 1U << VISOPS_F32, .unaligned = true, .stored_as = {name, name},                \
      .joins = (is_output)}
 // clang-format on

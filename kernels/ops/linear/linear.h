@@ -52,3 +52,9 @@ static inline int64_t linear_sums(const visops_linear_desc *desc) {
 static inline bool linear_combines(const visops_linear_desc *desc) {
     return desc->gate || desc->add || desc->gain;
 }
+
+// Whether `wgmma` takes the input's norm in its main loop.
+static inline bool linear_fuses_norm(const visops_linear_desc *desc) {
+    return desc->norm && desc->dtype != VISOPS_F32 && !linear_combines(desc) && desc->align >= 16 &&
+           desc->in % 8 == 0;
+}

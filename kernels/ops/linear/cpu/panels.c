@@ -1,7 +1,7 @@
 // The linear layer on the shared CPU GEMM, which the FMA units limit. The packed weights are its
 // panels of B, followed by the bias as it is.
 #include "kernels/cpu/gemm.h"
-#include "kernels/ops/linear/linear.h"
+#include "kernels/ops/linear/cpu/standardise.h"
 
 enum { DEPTH, L2_PERCENT }; // knobs; the depth is the largest KC
 
@@ -23,6 +23,12 @@ static int64_t bias_bytes(const visops_linear_desc *desc) {
     return desc->bias * linear_sums(desc) * vo_element_bytes(desc->dtype);
 }
 
+// At the workspace's start.
+static int64_t standardised_bytes(const visops_linear_desc *desc) {
+    const int64_t bytes = desc->rows * desc->in * vo_element_bytes(desc->dtype);
+    return desc->norm ? vo_round_up(bytes, VO_BUFFER_ALIGNMENT) : 0;
+}
+
 static visops_status propose(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_proposal *proposal) {
     (void)problem, (void)preference;
@@ -39,7 +45,8 @@ static visops_status prepare(vo_kernel *kernel) {
     *blocks = vo_gemm_block(&gemm, kernel->device, kernel->config.values[DEPTH],
                             kernel->config.values[L2_PERCENT]);
     kernel->weight_dtypes[LINEAR_WEIGHT] = desc->weight_dtype;
-    kernel->workspace_bytes = vo_gemm_workspace_bytes(blocks, kernel->device);
+    kernel->workspace_bytes =
+        vo_gemm_workspace_bytes(blocks, kernel->device) + standardised_bytes(desc);
     const double error = (double)vo_gemm_roundings(&gemm, blocks) * VO_ROUNDING;
     kernel->guarantee.error_bound =
         vo_linear_error_bound(desc, vo_activated_error_bound(desc->dtype, desc->act, error));
@@ -66,7 +73,14 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     gemm.epilogue = vo_linear_epilogue(call);
     if (call->packed && bias_bytes(call->desc))
         gemm.epilogue.bias = (const char *)call->packed + vo_gemm_packed_bytes(&gemm);
-    vo_gemm_run(&gemm, (const vo_gemm_blocks *)kernel->state, kernel->device, call->workspace);
+    if (standardised_bytes(call->desc)) {
+        const standardising copy = {call->desc, gemm.input, gemm.input_pitch, call->workspace};
+        vo_parallel(kernel->device, kernel->device->threads, gemm.m, standardise_row, &copy);
+        gemm.input = copy.to;
+        gemm.input_pitch = gemm.k;
+    }
+    vo_gemm_run(&gemm, (const vo_gemm_blocks *)kernel->state, kernel->device,
+                (char *)call->workspace + standardised_bytes(call->desc));
     return VISOPS_OK;
 }
 

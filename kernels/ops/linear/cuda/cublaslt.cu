@@ -42,7 +42,7 @@ struct Route {
           combines(linear_combines(desc) && !adds),
           keeps_f32(desc->dtype != VISOPS_F32 &&
                     (combines || (desc->act != VISOPS_ACT_NONE && desc->act != VISOPS_ACT_RELU))),
-          stages_input(desc->clip || (pads && layout.is_ragged(desc->in))),
+          stages_input(desc->input_clip || (pads && layout.is_ragged(desc->in))),
           stages_output(keeps_f32 || combines || (pads && layout.is_ragged(desc->out))),
           most_rows(desc->rows) {}
 
@@ -94,6 +94,8 @@ struct Route {
         uses = {
             {product(batch(), false), product(batch(), true), product(1, false), product(1, true)},
             4};
+        if (desc->norm)
+            return vo_decline("it takes no norm");
         return pads && !is_ragged() ? vo_decline("nothing needs padding") : VISOPS_OK;
     }
 };

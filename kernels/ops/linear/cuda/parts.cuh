@@ -17,7 +17,7 @@ class PartsStaging {
 
   private:
     Launch<PartsPacking> packer_;
-    RaggedInput input_;
+    StagedInput input_;
 };
 
 } // namespace vo

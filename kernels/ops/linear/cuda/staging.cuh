@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/pass.cuh"
 #include "kernels/cuda/ragged.cuh"
+#include "kernels/gemm/column_terms.cuh"
 #include "kernels/gemm/gemm.cuh"
 #include "kernels/ops/linear/linear.h"
 
@@ -11,8 +12,9 @@
 
 namespace vo {
 
-// Packed are the weight and then the bias, padded with zeros to whole packs of 16 bytes. Long rows
-// of the weight start on a cache line, so that no tile reads two.
+// Packed are the weight and then the bias, padded with zeros to whole packs of 16 bytes, and for a
+// norm in 16 bits the columns' terms. Long rows of the weight start on a cache line, so that no
+// tile reads two.
 struct LinearLayout {
     const visops_linear_desc *desc;
 
@@ -25,9 +27,12 @@ struct LinearLayout {
         return desc->in * size() < 1024 ? padded(desc->in) : vo_round_up(desc->in, 128 / size());
     }
     int64_t bias_offset() const { return bytes(padded(linear_sums(desc)) * weight_pitch()); }
-    int64_t packed_bytes() const {
+    int64_t terms_offset() const {
         return bias_offset() + bytes(desc->bias * padded(linear_sums(desc)));
     }
+    bool has_terms() const { return desc->norm && size() == 2; }
+    int64_t terms_bytes() const { return has_terms() * ColumnTerms::bytes(linear_sums(desc)); }
+    int64_t packed_bytes() const { return terms_offset() + terms_bytes(); }
     int64_t bytes(int64_t elements) const {
         return vo_round_up(elements * size(), VO_BUFFER_ALIGNMENT);
     }
@@ -45,30 +50,36 @@ class Staging {
     visops_status prepare(vo_kernel *kernel, bool needs_packed) {
         const LinearLayout layout = {linear_desc_of(kernel->problem)};
         vo_text name = VO_TEXT(kernel->packed_layout);
-        vo_append(&name, "padded rows");
+        vo_append(&name, "padded rows%s", layout.has_terms() ? " with sums" : "");
         kernel->packed_bytes = layout.packed_bytes();
         packed_offset_ =
             needs_packed ? vo_round_up(kernel->workspace_bytes, VO_BUFFER_ALIGNMENT) : -1;
         if (needs_packed)
             kernel->workspace_bytes = packed_offset_ + kernel->packed_bytes;
+        if (layout.has_terms())
+            VO_TRY(terms_.load(kernel->device, layout.desc->dtype));
         return pass_.load(kernel->device, layout.desc->dtype);
     }
 
+    // A launch always follows the weight's. It lets later kernels start only once that has ended,
+    // so they may load a packed weight without waiting.
     visops_status pack(const vo_call *call, void *packed) const {
+        const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
+        VO_TRY(copy_weights(call, packed));
+        if (layout.has_terms())
+            return write_terms(call, static_cast<char *>(packed) + layout.terms_offset());
+        return layout.desc->bias ? VISOPS_OK : pass_.do_nothing(call->stream);
+    }
+
+    // Of weights that are not packed.
+    visops_status write_terms(const vo_call *call, void *to) const {
         const auto *d = static_cast<const visops_linear_desc *>(call->desc);
-        const LinearLayout layout = {d};
-        const int64_t sums = linear_sums(d), out = layout.padded(sums);
-        VO_TRY(pass_(
-            {{call->data[LINEAR_WEIGHT], d->in}, sums, d->in, packed, out, layout.weight_pitch()},
-            call->stream));
-        return !d->bias ? VISOPS_OK
-                        : pass_({{call->data[LINEAR_BIAS]},
-                                 1,
-                                 sums,
-                                 static_cast<char *>(packed) + layout.bias_offset(),
-                                 1,
-                                 out},
-                                call->stream);
+        return terms_({{call->data[LINEAR_WEIGHT], d->in},
+                       call->data[LINEAR_BIAS],
+                       linear_sums(d),
+                       d->in,
+                       static_cast<float2 *>(to)},
+                      call->stream);
     }
 
     visops_status find_weights(const vo_call *call, Weights &weights) const {
@@ -76,7 +87,7 @@ class Staging {
         const auto *packed = static_cast<const char *>(call->packed);
         if (!packed && packed_offset_ >= 0) {
             char *room = static_cast<char *>(call->workspace) + packed_offset_;
-            VO_TRY(pack(call, room));
+            VO_TRY(copy_weights(call, room));
             packed = room;
         }
         weights =
@@ -101,7 +112,25 @@ class Staging {
     }
 
   private:
+    visops_status copy_weights(const vo_call *call, void *packed) const {
+        const auto *d = static_cast<const visops_linear_desc *>(call->desc);
+        const LinearLayout layout = {d};
+        const int64_t sums = linear_sums(d), out = layout.padded(sums);
+        VO_TRY(pass_(
+            {{call->data[LINEAR_WEIGHT], d->in}, sums, d->in, packed, out, layout.weight_pitch()},
+            call->stream));
+        return !d->bias ? VISOPS_OK
+                        : pass_({{call->data[LINEAR_BIAS]},
+                                 1,
+                                 sums,
+                                 static_cast<char *>(packed) + layout.bias_offset(),
+                                 1,
+                                 out},
+                                call->stream);
+    }
+
     PassLaunch pass_;
+    ColumnTermsLaunch terms_;
     int64_t packed_offset_;
 };
 
@@ -112,10 +141,11 @@ inline GemmShape gemm_shape_of(const visops_linear_desc *d) {
             d->out,
             d->in,
             d->act,
-            d->clip && !LinearLayout{d}.is_ragged(d->in),
+            d->input_clip && !LinearLayout{d}.is_ragged(d->in),
             linear_combines(d),
             d->gate != 0,
-            d->add && !d->act && !d->clip && !d->gate && !LinearLayout{d}.is_ragged(d->out)};
+            d->add && !d->act && !d->clip && !d->gate && !LinearLayout{d}.is_ragged(d->out),
+            false};
 }
 
 inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
@@ -130,37 +160,47 @@ inline Gemm gemm_of(const vo_call *call, const Weights &weights) {
     return gemm;
 }
 
-// Gives a Gemm a padded copy of an input whose rows do not start on 16 bytes.
-class RaggedInput {
+inline RowNorm row_norm_of(const visops_linear_desc *d) {
+    return RowNorm::of(d->norm == VISOPS_NORM_LAYER, d->eps);
+}
+
+// Gives a Gemm a padded copy of an input that needs a norm, or whose rows do not start on 16 bytes.
+class StagedInput {
   public:
     // Adds room at the workspace's end.
     visops_status prepare(vo_kernel *kernel) {
         const LinearLayout layout = {linear_desc_of(kernel->problem)};
         const visops_linear_desc *d = layout.desc;
         offset_ = kernel->workspace_bytes;
-        if (!layout.is_ragged(d->in))
+        if (!layout.is_ragged(d->in) && !d->norm)
             return VISOPS_OK;
         kernel->workspace_bytes += layout.bytes(d->rows * layout.padded(d->in));
-        return pass_.load(kernel->device, d->dtype);
+        return d->norm ? standardise_.load(kernel->device, d->dtype)
+                       : pass_.load(kernel->device, d->dtype);
     }
 
     // TMA pads a row with zeros itself, so a pitch that aligns the rows spares the copy.
     visops_status mend(const vo_call *call, Gemm &gemm, bool uses_tma) const {
         const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
-        const int64_t rows = gemm.shape.m, in = gemm.shape.k;
+        const visops_linear_desc *d = layout.desc;
+        const Matrix input = gemm.a;
         const bool is_aligned =
-            !phase_of(gemm.a.data) && gemm.a.pitch * layout.size() % kPackBytes == 0;
-        if (!layout.is_ragged(in) || (uses_tma && is_aligned && !layout.desc->clip))
+            !phase_of(input.data) && input.pitch * layout.size() % kPackBytes == 0;
+        if (!d->norm && (!layout.is_ragged(d->in) || (uses_tma && is_aligned && !d->input_clip)))
             return VISOPS_OK;
         char *copy = static_cast<char *>(call->workspace) + offset_;
-        const Pass pass = {gemm.a, rows, in, copy, rows, layout.padded(in), {.clip = gemm.a_clip}};
-        gemm.a = {copy, pass.to_columns};
+        const int64_t columns = layout.padded(d->in);
+        const Pass pass = {input, d->rows, d->in, copy, d->rows, columns, {.clip = gemm.a_clip}};
+        gemm.a = {copy, columns};
         gemm.a_clip = {};
-        return pass_(pass, call->stream);
+        return d->norm ? standardise_({input, d->rows, d->in, copy, columns, row_norm_of(d)},
+                                      call->stream)
+                       : pass_(pass, call->stream);
     }
 
   private:
     PassLaunch pass_;
+    StandardiseLaunch standardise_;
     int64_t offset_;
 };
 

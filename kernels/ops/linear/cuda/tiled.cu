@@ -1,8 +1,8 @@
-// The linear layer where cuBLASLt is missing or declines: any size and alignment, no workspace.
-// A gate's halves take turns as the columns of its tiles.
+// The linear layer where cuBLASLt is missing or declines: any size and alignment, and no workspace
+// but for a norm. A gate's halves take turns as the columns of its tiles.
 #include "kernels/gemm/epilogue/element.cuh"
 #include "kernels/gemm/fma_tiles.cuh"
-#include "kernels/ops/linear/linear.h"
+#include "kernels/ops/linear/cuda/staging.cuh"
 
 namespace vo {
 namespace {
@@ -65,23 +65,34 @@ __global__ void __launch_bounds__(FmaTiles::kThreads) tiled(const __grid_constan
     FmaTiles{a.rows, a.out << gates, a.in}.multiply(row_at, column_at, store);
 }
 
+struct State {
+    Launch<Arguments> launch;
+    StagedInput input;
+};
+
 visops_status prepare(vo_kernel *kernel) {
     const visops_linear_desc *desc = linear_desc_of(kernel->problem);
     kernel->guarantee.error_bound = vo_linear_error_bound(
         desc, vo_activated_error_bound(desc->dtype, desc->act, double(desc->in + 1) * VO_ROUNDING));
     const auto function =
         with_float_type(desc->dtype, [](auto zero) { return &tiled<decltype(zero)>; });
-    return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, FmaTiles::kThreads,
-                                                    0);
+    State &state = state_of<State>(kernel);
+    if (desc->norm)
+        VO_TRY(state.input.prepare(kernel));
+    return state.launch.load(kernel->device, function, FmaTiles::kThreads, 0);
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const auto *desc = static_cast<const visops_linear_desc *>(call->desc);
-    return state_of<Launch<Arguments>>(kernel)(
-        FmaTiles{desc->rows, linear_sums(desc)}.grid(), call->stream,
-        {call->data[LINEAR_INPUT], call->data[LINEAR_WEIGHT], call->data[LINEAR_OUTPUT], desc->rows,
-         desc->in, desc->out, vo_pitch(call, LINEAR_INPUT), vo_pitch(call, LINEAR_OUTPUT),
-         vo_linear_input_clip(call), vo_linear_epilogue(call)});
+    const State &state = state_of<State>(kernel);
+    Gemm gemm = gemm_of(call, {});
+    if (desc->norm)
+        VO_TRY(state.input.mend(call, gemm, false));
+    return state.launch(FmaTiles{desc->rows, linear_sums(desc)}.grid(), call->stream,
+                        {gemm.a.data, call->data[LINEAR_WEIGHT], call->data[LINEAR_OUTPUT],
+                         desc->rows, desc->in, desc->out, gemm.a.pitch,
+                         vo_pitch(call, LINEAR_OUTPUT), vo_linear_input_clip(call),
+                         vo_linear_epilogue(call)});
 }
 
 } // namespace
