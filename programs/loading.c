@@ -1,7 +1,6 @@
 // Bringing a program's weights to the device: packed for its steps, or plain, and each only once.
-#include "programs/program.h"
+#include "programs/materialise.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,10 +19,6 @@ typedef struct loader {
     int64_t new_bytes, staging_bytes;
 } loader;
 
-static int64_t room_for(const vo_value *root) {
-    return vo_round_up(vo_tensor_bytes(&root->now.tensor), VO_ARENA_ALIGNMENT);
-}
-
 static bool is_packed(const vo_step *step, int operand) {
     return step->packed_operands >> operand & 1;
 }
@@ -40,17 +35,6 @@ static unsigned packable_operands(const vo_step *step) {
         operands |= 1U << i;
     }
     return operands;
-}
-
-static void print_key(const visops_weights *weights, const vo_value *value, vo_text *key) {
-    const visops_tensor *tensor = &value->now.tensor;
-    const vo_stack *stack = &value->root->stack;
-    vo_append(key, " %s+%" PRId64, visops_dtype_name(tensor->dtype), value->now.offset);
-    vo_append_list(key, tensor->shape, tensor->rank);
-    vo_append_list(key, tensor->strides, tensor->rank);
-    for (int i = 0; i < stack->count; i++)
-        vo_append(key, " %td*%" PRId64, stack->parts[i].entry - weights->entries,
-                  stack->parts[i].repeats);
 }
 
 static visops_status add_load(loader *l, load wanted, const vo_text *key, int64_t bytes) {
@@ -89,11 +73,11 @@ static visops_status list_loads(loader *l, int index) {
         vo_text plain = VO_TEXT(keys[1]);
         if (root && is_packed(step, i)) {
             vo_append(&packing, "; %d", i);
-            print_key(l->program->weights, step->operands[i], &packing);
-            staging_bytes += room_for(root);
+            vo_print_contents(l->program->weights, step->operands[i], &packing);
+            staging_bytes += vo_room_for(root);
         } else if (root && root->kind == VO_STORED) {
-            print_key(l->program->weights, root, &plain);
-            VO_TRY(add_load(l, (load){index, root, NULL, false, false}, &plain, room_for(root)));
+            vo_print_contents(l->program->weights, root, &plain);
+            VO_TRY(add_load(l, (load){index, root, NULL, false, false}, &plain, vo_room_for(root)));
         }
     }
     if (!step->packed_operands)
@@ -105,11 +89,6 @@ static visops_status list_loads(loader *l, int index) {
     return VISOPS_OK;
 }
 
-static visops_status upload(const visops_program *program, const vo_value *root, char *to) {
-    return vo_upload_stack(&root->stack, root->now.tensor.dtype, program->heap.context, to,
-                           program->stream);
-}
-
 static visops_status pack(const visops_program *program, const load *wanted, char *staging,
                           char *to) {
     const vo_step *step = program->steps[wanted->step];
@@ -119,11 +98,11 @@ static visops_status pack(const visops_program *program, const load *wanted, cha
         if (!is_packed(step, i))
             continue;
         const vo_value *value = step->operands[i];
-        VO_TRY(upload(program, value->root, staging));
+        VO_TRY(vo_materialise(program, value->root, staging));
         tensors[i] = value->now.tensor;
         tensors[i].data = staging + value->now.offset;
         pointers[i] = &tensors[i];
-        staging += room_for(value->root);
+        staging += vo_room_for(value->root);
     }
     visops_args args = VISOPS_ARGS_INIT;
     args.stream = program->stream;
@@ -146,7 +125,7 @@ static visops_status fill_residents(const loader *l, char *staging) {
             to = resident->block;
         }
         resident->packed.data = to;
-        VO_TRY(vo_blame_step(wanted->value ? upload(program, wanted->value, to)
+        VO_TRY(vo_blame_step(wanted->value ? vo_materialise(program, wanted->value, to)
                                            : pack(program, wanted, staging, to),
                              program->steps[wanted->step]));
         to += resident->bytes;

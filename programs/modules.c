@@ -44,18 +44,38 @@ static bool has_fellow(const visops_program *program, const char *op, const char
     return false;
 }
 
-visops_status vo_bind_module(visops_program *program, const char *op, const char *module,
-                             unsigned on, unsigned off, vo_step *step) {
+typedef enum position { OPEN, OFF, ON } position;
+
+// Of a key, or else of the one that it follows.
+static position position_of(const char *op, const char *problem, const char *key) {
+    while (key) {
+        char pair[64];
+        const int length = snprintf(pair, sizeof pair, " %s=", key);
+        const char *found = strstr(problem, pair);
+        if (found)
+            return found[length] == '0' || found[length] == 'f' ? OFF : ON;
+        const visops_key_info *info;
+        for (int i = 0; strcmp((info = visops_catalogue_key(op, i))->name, key) != 0;)
+            i++;
+        key = info->follows;
+    }
+    return OPEN;
+}
+
+visops_status vo_bind_module(visops_program *program, const char *op, const char *problem,
+                             const char *module, vo_step *step) {
     vo_stack leader = {0};
     int spelling = -1;
     for (int i = 0; i < step->operand_count; i++) {
         search s = {.operand = visops_catalogue_operand(op, i)};
-        if (!s.operand->stored_as[0] || step->operands[i] || off >> i & 1)
+        const position its_switch = position_of(op, problem, s.operand->switched_by);
+        if (!s.operand->stored_as[0] || step->operands[i] || its_switch == OFF)
             continue;
         const bool is_first = spelling < 0;
         if (is_first)
             VO_TRY(choose_spelling(program, module, &s, &spelling));
-        const bool is_needed = on >> i & 1 || (!s.operand->optional && !s.operand->switched_by) ||
+        const bool is_needed = its_switch == ON ||
+                               (!s.operand->optional && !s.operand->switched_by) ||
                                has_fellow(program, op, module, spelling, s.operand);
         if (!s.operand->stored_as[spelling] ||
             (!look_for(program, module, spelling, &s) && !is_needed))

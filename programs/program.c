@@ -111,6 +111,8 @@ void visops_program_release(visops_program *program) {
         visops_plan_release(program->steps[i]->plan);
         free(program->steps[i]);
     }
+    for (int i = 0; i < program->recipe_count; i++)
+        free(program->recipes[i]);
     for (int i = 0; i < program->value_count; i++) {
         free(program->values[i]->text);
         free(program->values[i]);
@@ -121,6 +123,7 @@ void visops_program_release(visops_program *program) {
     visops_weights_release(program->weights);
     vo_heap_close(&program->heap);
     free(program->steps);
+    free(program->recipes);
     free(program->values);
     free(program->workload);
     free(program);

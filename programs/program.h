@@ -8,11 +8,11 @@
 #include "visops/select_for.h"
 
 enum { VO_MAX_PORTS = 32, VO_MAX_STEP_OPERANDS = 16, VO_MAX_TEXT = 4096, VO_GRAPHS = 8 };
-enum { VO_ARENA_ALIGNMENT = 256 };
+enum { VO_ARENA_ALIGNMENT = 256, VO_MAX_DEPTH = 8 }; // the second: of precomputing steps in a row
 
 typedef enum vo_kind {
     VO_INPUT,
-    VO_STORED, // a checkpoint's
+    VO_STORED, // a checkpoint's, or precomputed by its `step`
     VO_BUFFER,
     VO_RESULT, // of a step
     VO_VIEW
@@ -53,6 +53,7 @@ struct vo_step {
     visops_step_info info;
     char problem[VISOPS_MAX_PROBLEM];
     int index, operand_count;
+    int depth; // of a precomputing one: 1 if it reads only the checkpoint
     vo_value *operands[VO_MAX_STEP_OPERANDS];
     visops_plan *plan;
     unsigned packed_operands; // a bit for each
@@ -89,9 +90,9 @@ struct visops_program {
 
     char scope[VO_MAX_NAME];
     vo_sizes sizes;
-    int value_count, step_count, port_count;
-    vo_value **values; // each after those that it is made from
-    vo_step **steps;
+    int value_count, step_count, recipe_count, port_count;
+    vo_value **values;          // each after those that it is made from
+    vo_step **steps, **recipes; // the second are those that precompute
     vo_port ports[VO_MAX_PORTS];
     char *workload;
 
@@ -114,6 +115,13 @@ bool vo_is_open(visops_program *program);
 // Keeps the first failure, with what it was in.
 VO_PRINTF(3) void vo_note(visops_program *program, visops_status status, const char *format, ...);
 visops_status vo_format(char text[VO_MAX_TEXT], const char *format, va_list arguments);
+// Declares `text` as a variadic function's format and arguments, and `status` as the outcome.
+#define VO_FORMAT(text, format)                                                                    \
+    char text[VO_MAX_TEXT];                                                                        \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    visops_status status = vo_format(text, format, arguments);                                     \
+    va_end(arguments)
 // Makes room for one more in an array of pointers.
 visops_status vo_grow(void *array, int count);
 
@@ -130,13 +138,17 @@ visops_status vo_scoped_name(const visops_program *program, const char *name, co
                              char whole[VO_MAX_NAME]);
 visops_status vo_new_stored(visops_program *program, const vo_stack *stack, visops_dtype dtype,
                             vo_value **value);
+// Of `parent`, or else of new memory in `dtype`.
+visops_status vo_new_shaped(visops_program *program, vo_kind kind, vo_shaper shaper,
+                            const char *text, vo_value *parent, visops_dtype dtype,
+                            vo_value **value);
 // Its name for people, and its largest shape.
 void vo_print_value(const visops_program *program, const vo_value *value, vo_text *text);
 
-// Gives a module's tensors to the operands that a step has not named, except those with a bit in
-// `off`. Those with one in `on` must be there.
-visops_status vo_bind_module(visops_program *program, const char *op, const char *module,
-                             unsigned on, unsigned off, vo_step *step);
+// Gives a module's tensors to the operands that a step has not named, and `problem` not switched
+// off.
+visops_status vo_bind_module(visops_program *program, const char *op, const char *problem,
+                             const char *module, vo_step *step);
 // Puts the step's number, line and scope before the cause.
 visops_status vo_blame_step(visops_status status, const vo_step *step);
 

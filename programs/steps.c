@@ -1,6 +1,7 @@
 // Adding a step: its line's operands, its problem, and its results.
 #include "programs/program.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +9,6 @@
 typedef struct step_line {
     const char *op, *module;
     char words[VO_MAX_TEXT], problem[VO_MAX_TEXT]; // the second has no operands
-    unsigned on, off; // a bit for each operand that a key in the line switches
 } step_line;
 
 static bool is_flag(const char *value) {
@@ -28,14 +28,6 @@ static int operand_named(const char *op, const vo_step *step, const char *key, c
     return -1;
 }
 
-static void note_switch(step_line *line, const vo_step *step, const char *key, const char *value) {
-    for (int i = 0; i < step->operand_count; i++) {
-        const char *switched_by = visops_catalogue_operand(line->op, i)->switched_by;
-        if (switched_by && !strcmp(switched_by, key) && is_flag(value))
-            *(strchr("0f", *value) ? &line->off : &line->on) |= 1U << i;
-    }
-}
-
 static visops_status read_word(visops_program *program, char *word, step_line *line,
                                vo_text *problem, vo_step *step) {
     const char *key = strchr(word, '=') ? strsep(&word, "=") : NULL;
@@ -47,7 +39,6 @@ static visops_status read_word(visops_program *program, char *word, step_line *l
         return vo_invalid("%s has no further input for '%.64s'", line->op, word);
     if (strcmp(key, "weights") != 0) {
         vo_append(problem, " %s=%s", key, word);
-        note_switch(line, step, key, word);
     } else if (line->module) {
         return vo_invalid("weights is given twice");
     } else {
@@ -69,7 +60,7 @@ static visops_status read_line(visops_program *program, step_line *line, vo_step
     vo_append(&problem, "%s", line->op);
     for (char *word; (word = strtok_r(NULL, blanks, &rest));)
         VO_TRY(read_word(program, word, line, &problem, step));
-    return line->module ? vo_bind_module(program, line->op, line->module, line->on, line->off, step)
+    return line->module ? vo_bind_module(program, line->op, line->problem, line->module, step)
                         : VISOPS_OK;
 }
 
@@ -122,7 +113,7 @@ static visops_status find_problem(const step_line *line, vo_step *step, calls *c
 
 static visops_status add_result(visops_program *program, vo_step *step, int operand,
                                 const calls *c) {
-    VO_TRY(vo_new_value(program, VO_RESULT, &step->operands[operand]));
+    VO_TRY(vo_new_value(program, step->depth ? VO_STORED : VO_RESULT, &step->operands[operand]));
     vo_value *result = step->operands[operand];
     result->step = step;
     result->operand = operand;
@@ -167,19 +158,38 @@ static visops_status add_to_workload(visops_program *program, const char *proble
     return VISOPS_OK;
 }
 
+// A precomputing step may write only the value that it pads.
+static visops_status check_sources(const char *op, vo_step *step, const vo_value *padded) {
+    for (int i = 0; i < step->operand_count; i++) {
+        const visops_operand_info *operand = visops_catalogue_operand(op, i);
+        const vo_value *value = step->operands[i];
+        if (!value || value->root == padded)
+            continue;
+        if (operand->role == VISOPS_OUTPUT)
+            return vo_invalid("%s cannot be given, as precomputing makes it", operand->name);
+        if (value->root->kind != VO_STORED || value->is_live)
+            return vo_invalid("%s is not known before a run", operand->name);
+        if (value->root->step)
+            step->depth = (int)vo_max(step->depth, value->root->step->depth + 1);
+    }
+    return step->depth <= VO_MAX_DEPTH
+               ? VISOPS_OK
+               : vo_invalid("it follows %d others that precompute", VO_MAX_DEPTH);
+}
+
 // Too large for the stack of every host's thread.
 typedef struct draft {
     step_line line;
     calls calls;
+    vo_value *padded, *first_output;
 } draft;
 
-static visops_status complete_step(visops_program *program, draft *d, vo_value **first_output) {
-    vo_step *step = program->steps[program->step_count - 1];
+static visops_status complete_step(visops_program *program, draft *d, vo_step *step) {
     VO_TRY(read_line(program, &d->line, step));
     const char *op = d->line.op;
     visops_status status = find_problem(&d->line, step, &d->calls);
     if (status == VISOPS_OK)
-        status = touch(op, step, false);
+        status = step->depth ? check_sources(op, step, d->padded) : touch(op, step, false);
     if (status != VISOPS_OK)
         return explain(status, program, op, step);
     for (int i = 0; i < step->operand_count; i++) {
@@ -187,22 +197,32 @@ static visops_status complete_step(visops_program *program, draft *d, vo_value *
             continue;
         if (!step->operands[i] && d->calls.tensors[VO_LARGEST][i].dtype)
             VO_TRY(add_result(program, step, i, &d->calls));
-        *first_output = *first_output ? *first_output : step->operands[i];
+        d->first_output = d->first_output ? d->first_output : step->operands[i];
     }
+    if (!d->first_output)
+        return vo_invalid("it has no output");
+    if (d->padded)
+        d->padded->step = step;
+    if (step->depth)
+        return VISOPS_OK;
     VO_TRY(touch(op, step, true));
-    return *first_output ? add_to_workload(program, step->problem) : vo_invalid("it has no output");
+    return add_to_workload(program, step->problem);
 }
 
-static visops_status new_step(visops_program *program, const char *line) {
-    VO_TRY(vo_grow(&program->steps, program->step_count));
-    vo_step *step = calloc(1, sizeof *step + strlen(line) + strlen(program->scope) + 2);
+static visops_status new_step(visops_program *program, const char *line, bool precomputes,
+                              vo_step **made) {
+    vo_step ***list = precomputes ? &program->recipes : &program->steps;
+    int *count = precomputes ? &program->recipe_count : &program->step_count;
+    VO_TRY(vo_grow(list, *count));
+    vo_step *step = *made = calloc(1, sizeof *step + strlen(line) + strlen(program->scope) + 2);
     if (!step)
         return vo_out_of_memory();
     char *scope = stpcpy(step->texts, line) + 1;
     stpcpy(scope, program->scope);
     step->info = (visops_step_info){sizeof step->info, step->texts, scope, step->problem, NULL};
     step->index = program->step_count;
-    program->steps[program->step_count++] = step;
+    step->depth = precomputes;
+    (*list)[(*count)++] = step;
     return VISOPS_OK;
 }
 
@@ -210,26 +230,66 @@ visops_status vo_blame_step(visops_status status, const vo_step *step) {
     const visops_step_info *info = &step->info;
     return status == VISOPS_OK
                ? status
-               : vo_fail(status, "step %d (%.200s)%s%.200s: %s", step->index, info->line,
+               : vo_fail(status, "%sstep %d (%.200s)%s%.200s: %s",
+                         step->depth ? "precomputing for " : "", step->index, info->line,
                          *info->scope ? " in " : "", info->scope, visops_last_error());
 }
 
-visops_value visops_step(visops_program *program, const char *line, ...) {
+static visops_value add_step(visops_program *program, visops_status status, const char *line,
+                             bool precomputes, vo_value *padded) {
     if (!vo_is_open(program))
         return VO_NO_VALUE;
     draft *d = calloc(1, sizeof *d);
-    va_list arguments;
-    va_start(arguments, line);
-    visops_status status = d ? vo_format(d->line.words, line, arguments) : vo_out_of_memory();
-    va_end(arguments);
+    vo_step *step = NULL;
     if (status == VISOPS_OK)
-        status = new_step(program, d->line.words);
+        status = d ? new_step(program, line, precomputes, &step) : vo_out_of_memory();
     vo_note(program, status, "step %d", program->step_count);
-    vo_value *output = NULL;
     if (status == VISOPS_OK) {
-        status = complete_step(program, d, &output);
-        vo_note(program, vo_blame_step(status, program->steps[program->step_count - 1]), "%s", "");
+        stpcpy(d->line.words, line);
+        d->padded = padded;
+        status = complete_step(program, d, step);
+        vo_note(program, vo_blame_step(status, step), "%s", "");
     }
+    visops_value name =
+        status == VISOPS_OK ? (padded ? padded : d->first_output)->name : VO_NO_VALUE;
     free(d);
-    return status == VISOPS_OK ? output->name : VO_NO_VALUE;
+    return name;
+}
+
+visops_value visops_step(visops_program *program, const char *line, ...) {
+    VO_FORMAT(text, line);
+    return add_step(program, status, text, false, NULL);
+}
+
+visops_value visops_precompute(visops_program *program, const char *line, ...) {
+    VO_FORMAT(text, line);
+    return add_step(program, status, text, true, NULL);
+}
+
+// A copy into the corner of a larger value. `text` is its shape, and becomes the step's line.
+static visops_status describe_padding(visops_program *program, const char *name,
+                                      char text[VO_MAX_TEXT], vo_value **padded) {
+    vo_value *source, *corner;
+    VO_TRY(vo_find_value(program, name, &source));
+    const visops_tensor *from = &source->now.tensor;
+    VO_TRY(vo_new_shaped(program, VO_STORED, vo_shape_anew, text, NULL, from->dtype, padded));
+    if ((*padded)->is_live || (*padded)->now.tensor.rank != from->rank)
+        return vo_invalid("the shape must have %d fixed extents", from->rank);
+    vo_text line = vo_text_over(text, VO_MAX_TEXT);
+    for (int axis = 0; axis < from->rank; axis++)
+        vo_append(&line, "%s:%" PRId64, axis ? "," : "", from->shape[axis]);
+    VO_TRY(vo_new_shaped(program, VO_VIEW, vo_slice, text, *padded, 0, &corner));
+    line = vo_text_over(text, VO_MAX_TEXT);
+    vo_append(&line, "copy %s output=%s", source->name, corner->name);
+    return VISOPS_OK;
+}
+
+visops_value visops_pad(visops_program *program, visops_value value, const char *shape, ...) {
+    VO_FORMAT(text, shape);
+    vo_value *padded = NULL;
+    if (vo_is_open(program) && status == VISOPS_OK) {
+        status = describe_padding(program, value, text, &padded);
+        vo_note(program, status, "the padding before step %d", program->step_count);
+    }
+    return add_step(program, status, text, true, padded);
 }

@@ -7,16 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Declares `text` as a variadic function's format and arguments, and `status` as the outcome.
-#define FORMAT(text, format)                                                                       \
-    char text[VO_MAX_TEXT];                                                                        \
-    va_list arguments;                                                                             \
-    va_start(arguments, format);                                                                   \
-    visops_status status = vo_format(text, format, arguments);                                     \
-    va_end(arguments)
-
 void visops_size(visops_program *program, const char *format, ...) {
-    FORMAT(text, format);
+    VO_FORMAT(text, format);
     if (!vo_is_open(program))
         return;
     if (status == VISOPS_OK)
@@ -25,7 +17,7 @@ void visops_size(visops_program *program, const char *format, ...) {
 }
 
 void visops_scope(visops_program *program, const char *format, ...) {
-    FORMAT(text, format);
+    VO_FORMAT(text, format);
     if (!vo_is_open(program))
         return;
     if (status == VISOPS_OK && strlen(text) >= sizeof program->scope)
@@ -117,11 +109,11 @@ visops_status vo_find_value(visops_program *program, const char *name, vo_value 
 
 void vo_print_value(const visops_program *program, const vo_value *value, vo_text *text) {
     const vo_value *root = value->root;
-    if (value != root && (root->kind == VO_STORED || root->kind == VO_INPUT))
+    if (value != root && (root->stack.count || root->kind == VO_INPUT))
         vo_append(text, "a view of ");
     else
         root = value;
-    if (root->kind == VO_STORED) {
+    if (root->stack.count) {
         vo_print_stack(&root->stack, text);
         return;
     }
@@ -130,10 +122,9 @@ void vo_print_value(const visops_program *program, const vo_value *value, vo_tex
     vo_append_list(text, largest->shape, largest->rank);
 }
 
-// Of `parent`, or else of new memory in `dtype`.
-static visops_status new_shaped(visops_program *program, vo_kind kind, vo_shaper shaper,
-                                const char *text, vo_value *parent, visops_dtype dtype,
-                                vo_value **value) {
+visops_status vo_new_shaped(visops_program *program, vo_kind kind, vo_shaper shaper,
+                            const char *text, vo_value *parent, visops_dtype dtype,
+                            vo_value **value) {
     if (!parent && !visops_dtype_name(dtype))
         return vo_invalid("%d is no dtype", dtype);
     VO_TRY(vo_new_value(program, kind, value));
@@ -173,12 +164,12 @@ static visops_value name_of(visops_status status, const vo_value *value) {
 
 visops_value visops_input(visops_program *program, const char *name, visops_dtype dtype,
                           const char *shape, ...) {
-    FORMAT(text, shape);
+    VO_FORMAT(text, shape);
     if (!vo_is_open(program))
         return VO_NO_VALUE;
     vo_value *value = NULL;
     if (status == VISOPS_OK)
-        status = new_shaped(program, VO_INPUT, vo_shape_anew, text, NULL, dtype, &value);
+        status = vo_new_shaped(program, VO_INPUT, vo_shape_anew, text, NULL, dtype, &value);
     if (status == VISOPS_OK)
         status = add_port(program, name, value);
     if (status == VISOPS_OK)
@@ -188,26 +179,44 @@ visops_value visops_input(visops_program *program, const char *name, visops_dtyp
 }
 
 visops_value visops_buffer(visops_program *program, visops_dtype dtype, const char *shape, ...) {
-    FORMAT(text, shape);
+    VO_FORMAT(text, shape);
     if (!vo_is_open(program))
         return VO_NO_VALUE;
     vo_value *value = NULL;
     if (status == VISOPS_OK)
-        status = new_shaped(program, VO_BUFFER, vo_shape_anew, text, NULL, dtype, &value);
+        status = vo_new_shaped(program, VO_BUFFER, vo_shape_anew, text, NULL, dtype, &value);
     vo_note(program, status, "the buffer [%.200s] before step %d", text, program->step_count);
     return name_of(status, value);
 }
 
-visops_value visops_stored(visops_program *program, visops_dtype dtype, const char *name, ...) {
-    FORMAT(text, name);
+static visops_status find_in_shape(visops_program *program, const char *name, visops_dtype dtype,
+                                   const char *shape, vo_value **value) {
+    if (!name)
+        return vo_invalid("its name is NULL");
+    if (!visops_dtype_name(dtype) || vo_dtypes[dtype].roundoff == 0)
+        return vo_invalid("its dtype must be one of floats");
+    vo_placed wanted = {.tensor.dtype = dtype};
+    VO_TRY(vo_shape_anew(shape, vo_probe(&program->sizes, VO_LARGEST), &wanted));
+    VO_TRY(find_stored(program, name, dtype, value));
+    const visops_tensor *found = &(*value)->now.tensor;
+    if (found->rank == wanted.tensor.rank &&
+        !memcmp(found->shape, wanted.tensor.shape, sizeof found->shape))
+        return VISOPS_OK;
+    char parts[VO_MAX_MESSAGE];
+    vo_text text = VO_TEXT(parts);
+    vo_print_value(program, *value, &text);
+    return vo_invalid("the checkpoint has %s", parts);
+}
+
+visops_value visops_stored(visops_program *program, const char *name, visops_dtype dtype,
+                           const char *shape, ...) {
+    VO_FORMAT(text, shape);
     if (!vo_is_open(program))
         return VO_NO_VALUE;
     vo_value *value = NULL;
-    if (status == VISOPS_OK && !(visops_dtype_name(dtype) && vo_dtypes[dtype].roundoff > 0))
-        status = vo_invalid("its dtype must be one of floats");
     if (status == VISOPS_OK)
-        status = find_stored(program, text, dtype, &value);
-    vo_note(program, status, "the stored tensor before step %d", program->step_count);
+        status = find_in_shape(program, name, dtype, text, &value);
+    vo_note(program, status, "%.200s [%.200s]", name ? name : "a stored tensor", text);
     return name_of(status, value);
 }
 
@@ -221,7 +230,7 @@ static visops_value view(visops_program *program, visops_status status, const ch
     if (status == VISOPS_OK)
         status = vo_find_value(program, name, &parent);
     if (status == VISOPS_OK &&
-        (status = new_shaped(program, VO_VIEW, shaper, text, parent, 0, &value)) != VISOPS_OK) {
+        (status = vo_new_shaped(program, VO_VIEW, shaper, text, parent, 0, &value)) != VISOPS_OK) {
         vo_append(&description, " of ");
         vo_print_value(program, parent, &description);
     }
@@ -231,22 +240,22 @@ static visops_value view(visops_program *program, visops_status status, const ch
 }
 
 visops_value visops_reshape(visops_program *program, visops_value value, const char *shape, ...) {
-    FORMAT(text, shape);
+    VO_FORMAT(text, shape);
     return view(program, status, value, "reshaping", vo_reshape, text);
 }
 
 visops_value visops_slice(visops_program *program, visops_value value, const char *indices, ...) {
-    FORMAT(text, indices);
+    VO_FORMAT(text, indices);
     return view(program, status, value, "slice", vo_slice, text);
 }
 
 visops_value visops_permute(visops_program *program, visops_value value, const char *axes, ...) {
-    FORMAT(text, axes);
+    VO_FORMAT(text, axes);
     return view(program, status, value, "permutation", vo_permute, text);
 }
 
 visops_value visops_expand(visops_program *program, visops_value value, const char *shape, ...) {
-    FORMAT(text, shape);
+    VO_FORMAT(text, shape);
     return view(program, status, value, "expansion", vo_expand, text);
 }
 

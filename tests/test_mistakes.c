@@ -113,6 +113,27 @@ static void sizes_and_outputs_are_checked(void **state) {
     visops_program_release(p);
 }
 
+static void precomputing_takes_only_stored_values(void **state) {
+    (void)state;
+    visops_program *p = start_program(weights, NULL);
+    visops_precompute(p, "combine $0 norm.weight");
+    assert_refused(p,
+                   "precomputing for step 0 (combine $0 norm.weight) in block: input is not known");
+    visops_precompute(p = start_program(weights, NULL), "gelu norm.weight output=down.bias");
+    assert_refused(p, "output cannot be given");
+    p = start_program(weights, NULL);
+    visops_value v = "norm.weight";
+    for (int i = 0; i < 9; i++)
+        v = visops_precompute(p, "gelu %s", v);
+    assert_refused(p, "it follows 8 others");
+    visops_pad(p = start_program(weights, NULL), "norm.weight", "20");
+    assert_refused(p, "axis 0 has no elements from 0 to 24");
+    visops_pad(p = start_program(weights, NULL), "norm.weight", "24 + batch");
+    assert_refused(p, "1 fixed extents");
+    visops_stored(p = start_program(weights, NULL), "down.weight", VISOPS_F32, "40, 24");
+    assert_refused(p, "down.weight [40, 24]: the checkpoint has 'block.down.weight' [24, 40]");
+}
+
 // In the arena, and in the memory of an output, which only a run brings.
 static void an_overlap_within_a_step_is_found_by_preparing(void **state) {
     (void)state;
@@ -184,6 +205,7 @@ int test_mistakes(void) {
         cmocka_unit_test(a_wrong_step_is_named_with_its_cause),
         cmocka_unit_test(a_view_must_hold_at_every_size),
         cmocka_unit_test(sizes_and_outputs_are_checked),
+        cmocka_unit_test(precomputing_takes_only_stored_values),
         cmocka_unit_test(an_overlap_within_a_step_is_found_by_preparing),
         cmocka_unit_test(a_run_checks_its_tensors),
         cmocka_unit_test(one_line_takes_several_calls),

@@ -217,6 +217,38 @@ static void a_step_may_compute_weights_and_have_several_outputs(void **state) {
     visops_weights_release(weights);
 }
 
+// The steps stay out of the runs and the workload. Each round has other weights.
+static void precomputed_weights_are_told_apart(void **state) {
+    (void)state;
+    visops_weights *weights = open_weights(NULL);
+    for (int factor = 1; factor <= 3; factor++) {
+        visops_program *p = start_program(weights, NULL);
+        visops_value w = visops_stored(p, "half.weight", VISOPS_F32, "%d, %d", WIDTH, WIDTH);
+        w = visops_precompute(p, "combine %s norm.weight op=multiply", w);
+        w = visops_precompute(p, "copy %s dtype=f32 scale=%d", w, factor % 2 + 1);
+        w = visops_pad(p, visops_slice(p, w, "1:, :-2"), "%d, %d", WIDTH + factor, WIDTH);
+        visops_output(p, "y", visops_step(p, "linear $0 weight=%s", w));
+        assert_ok(visops_program_prepare(p));
+        assert_string_equal(visops_program_workload(p),
+                            format("linear dtype=f32 rows=2..27 in=24 out=%d\n", WIDTH + factor));
+        program_call call;
+        open_run(p, 1, 2, &call);
+        assert_ok(visops_program_run(p, &call.args));
+        float *y = download_output(&call);
+        for (int j = 0; j < WIDTH + factor; j++) {
+            double sum = 0;
+            for (int i = 0; j < WIDTH - 1 && i < WIDTH - 2; i++)
+                sum += call.x[i] * stored_at("half.weight", (j + 1) * WIDTH + i) *
+                       stored_at("norm.weight", i);
+            assert_true(fabs(y[j] - (factor % 2 + 1) * sum) < 1e-5);
+        }
+        free(y);
+        close_run(&call);
+        visops_program_release(p);
+    }
+    visops_weights_release(weights);
+}
+
 static void it_lists_and_times_its_steps(void **state) {
     (void)state;
     visops_weights *weights = open_weights(NULL);
@@ -288,6 +320,7 @@ int test_programs(void) {
         cmocka_unit_test(values_that_live_together_never_share_memory),
         cmocka_unit_test(views_pick_what_numpys_would),
         cmocka_unit_test(a_step_may_compute_weights_and_have_several_outputs),
+        cmocka_unit_test(precomputed_weights_are_told_apart),
         cmocka_unit_test(it_lists_and_times_its_steps),
     };
     const struct CMUnitTest on_gpus[] = {

@@ -82,10 +82,10 @@ VISOPS_API visops_value visops_input(visops_program *program, const char *name, 
 VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_buffer(visops_program *program, visops_dtype dtype,
                                       const char *shape, ...);
-/* A checkpoint's tensor in another type than the program's. */
-VISOPS_FORMAT(3)
-VISOPS_API visops_value visops_stored(visops_program *program, visops_dtype dtype, const char *name,
-                                      ...);
+/* A checkpoint's tensor, which must have this shape, with its floats as `dtype`. */
+VISOPS_FORMAT(4)
+VISOPS_API visops_value visops_stored(visops_program *program, const char *name, visops_dtype dtype,
+                                      const char *shape, ...);
 
 /* Adds a problem line that also names its operands, and returns its first output:
  *     "linear %s weights=mlp.fc2 addend=%s add=after"
@@ -93,6 +93,15 @@ VISOPS_API visops_value visops_stored(visops_program *program, visops_dtype dtyp
  * and "weights=attn.{q,k,v}" joins several modules'. The keys left out follow from the operands. */
 VISOPS_FORMAT(2)
 VISOPS_API visops_value visops_step(visops_program *program, const char *line, ...);
+
+/* A step on the checkpoint's tensors alone, such as one that folds a norm into a weight. Preparing
+ * runs it, and its results count as the checkpoint's. */
+VISOPS_FORMAT(2)
+VISOPS_API visops_value visops_precompute(visops_program *program, const char *line, ...);
+/* Likewise: such a value, with zeros after the end of each axis up to a shape. */
+VISOPS_FORMAT(3)
+VISOPS_API visops_value visops_pad(visops_program *program, visops_value value, const char *shape,
+                                   ...);
 
 /* Views, which copy nothing: with a shape such as "batch, -1, 64"; */
 VISOPS_FORMAT(3)

@@ -38,7 +38,8 @@ def change_json(path, **changes):
 @pytest.mark.parametrize(
     "name", ["dinov2_registers", "siglip", "gemma4", "gemma4_standardised", "qwen2_5_vl"]
 )
-def test_each_missing_or_misshapen_tensor_is_named(name) -> None:
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_each_missing_or_misshapen_tensor_is_named(name, dtype) -> None:
     prepare(name)
     tensors = {key: t.clone() for key, t in safetensors.load_file(WEIGHTS).items()}
     used = [key for key in tensors if ".1." not in key and "mask_token" not in key]
@@ -47,9 +48,12 @@ def test_each_missing_or_misshapen_tensor_is_named(name) -> None:
         shapes = [
             [*tensor.shape[:i], n + 1, *tensor.shape[i + 1 :]] for i, n in enumerate(tensor.shape)
         ]
+        shapes += [tensor.shape[::-1]] if tensor.shape[::-1] != tensor.shape else []
         for wrong in [{}, *({key: torch.zeros(shape)} for shape in shapes or [[5]])]:
             safetensors.save_file(others | wrong, WEIGHTS)
-            assert f"'{key}'" in refusal(), wrong and wrong[key].shape
+            assert f"'{key}'" in refusal("--input", "in.safetensors", "--dtype", dtype), (
+                wrong and wrong[key].shape
+            )
 
 
 @pytest.mark.parametrize(
