@@ -27,14 +27,13 @@ static settings read_settings(config c) {
         s.registers = config_count(c, "num_register_tokens", 4);
     s.hidden = (int)fmin(s.width * config_real(c, "mlp_ratio", 4), MOST_COUNT);
     s.hidden = s.is_gated ? (s.hidden * 2 / 3 + 7) / 8 * 8 : s.hidden;
-    s.act = s.is_gated ? "silu" : activation(c, "hidden_act", "gelu");
+    s.act = s.is_gated ? NULL : activation(c, "hidden_act", "gelu");
     return s;
 }
 
 // The same tokens in every image of the batch.
 static void prepend(const tower *t, visops_value tokens, int count, int width, visops_value to) {
     visops_program *p = t->program;
-    tokens = visops_reshape(p, tokens, "1, %d, %d", count, width);
     visops_step(p, "copy %s output=%s", visops_expand(p, tokens, "batch, %d, %d", count, width),
                 to);
 }
@@ -46,22 +45,22 @@ static visops_value embed(tower *t, const settings *s) {
     visops_size(p, "tokens = 1 + %d + rows * columns", s->registers);
     visops_value x = visops_buffer(p, t->dtype, "batch, tokens, %d", s->width);
 
-    visops_value table = visops_reshape(p, visops_stored(p, VISOPS_F32, "position_embeddings"),
-                                        "1 + %d * %d, %d", s->side, s->side, s->width);
+    visops_value table = visops_stored(p, "position_embeddings", VISOPS_F32, "1, 1 + %d * %d, %d",
+                                       s->side, s->side, s->width);
     visops_value positions =
-        resized_positions(t, visops_slice(p, table, "1:"), s->side, s->width, s->has_registers);
+        resized_positions(t, visops_slice(p, table, ":, 1:"), s->side, s->width, s->has_registers);
     patches = visops_step(
         p, "linear %s weights=patch_embeddings.projection out=%d bias=1 addend=%s add=after",
         patches, s->width, positions);
     visops_step(p, "copy %s output=%s", patches, visops_slice(p, x, ":, 1 + %d:", s->registers));
 
-    visops_value class =
-        visops_reshape(p, visops_stored(p, VISOPS_F32, "cls_token"), "1, %d", s->width);
-    class = visops_step(p, "combine %s %s", class, visops_slice(p, table, ":1"));
+    visops_value class = visops_stored(p, "cls_token", VISOPS_F32, "1, 1, %d", s->width);
+    class = visops_precompute(p, "combine %s %s", class, visops_slice(p, table, ":, :1"));
     prepend(t, class, 1, s->width, visops_slice(p, x, ":, :1"));
     if (s->registers)
-        prepend(t, "register_tokens", s->registers, s->width,
-                visops_slice(p, x, ":, 1:1 + %d", s->registers));
+        prepend(t,
+                visops_stored(p, "register_tokens", t->dtype, "1, %d, %d", s->registers, s->width),
+                s->registers, s->width, visops_slice(p, x, ":, 1:1 + %d", s->registers));
     return x;
 }
 
@@ -73,18 +72,25 @@ static visops_value add_branch(const tower *t, const settings *s, visops_value x
                        module, s->width, gain, x);
 }
 
-static visops_value block(const tower *t, const settings *s, visops_value x) {
-    visops_program *p = t->program;
-    visops_value y = layer_norm(t, x, "norm1", s->eps);
-    y = visops_step(p, "linear %s weights=attention.attention.{query,key,value} out=%d bias=%d", y,
-                    3 * s->width, s->has_qkv_bias);
-    y = self_attention(t, y, s->heads);
-    x = add_branch(t, s, x, y, "attention.output.dense", "layer_scale1");
+static visops_value mlp(const tower *t, const settings *s, visops_value x) {
+    if (s->is_gated) {
+        visops_value y = layer_norm(t, x, "norm2", s->eps);
+        y = visops_step(t->program,
+                        "linear %s weights=mlp.weights_in out=%d bias=1 act=silu gate=1", y,
+                        s->hidden);
+        return add_branch(t, s, x, y, "mlp.weights_out", "layer_scale2");
+    }
+    const normed_linear up = {"norm2", "mlp.fc1", s->width, s->hidden, true, s->eps};
+    return add_branch(t, s, x, apply_normed(t, up, x, text("act=%s", s->act)), "mlp.fc2",
+                      "layer_scale2");
+}
 
-    y = layer_norm(t, x, "norm2", s->eps);
-    y = visops_step(p, "linear %s weights=mlp.%s out=%d bias=1 act=%s gate=%d", y,
-                    s->is_gated ? "weights_in" : "fc1", s->hidden, s->act, s->is_gated);
-    return add_branch(t, s, x, y, s->is_gated ? "mlp.weights_out" : "mlp.fc2", "layer_scale2");
+static visops_value block(const tower *t, const settings *s, visops_value x) {
+    const normed_linear qkv = {"norm1",         "attention.attention.{query,key,value}",
+                               s->width,        3 * s->width,
+                               s->has_qkv_bias, s->eps};
+    visops_value y = self_attention(t, apply_normed(t, qkv, x, ""), s->heads);
+    return mlp(t, s, add_branch(t, s, x, y, "attention.output.dense", "layer_scale1"));
 }
 
 static void describe(tower *t) {

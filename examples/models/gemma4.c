@@ -109,7 +109,7 @@ static visops_value embed(tower *t, const settings *s) {
                     visops_reshape(p, x, "batch * padded, -1"), visops_dtype_name(t->dtype));
     x = visops_step(p, "gather %s %s", x, input(t, "patches", "tokens"));
     visops_value table =
-        visops_reshape(p, "position_embedding_table", "2, %d, %d", s->positions, s->width);
+        visops_stored(p, "position_embedding_table", t->dtype, "2, %d, %d", s->positions, s->width);
     visops_value place =
         visops_step(p, "gather %s %s", visops_slice(p, table, "0"), input(t, "x", "tokens"));
     place = visops_step(p, "gather %s %s addend=%s add=after", visops_slice(p, table, "1"),
@@ -130,11 +130,11 @@ static void pool(tower *t, const settings *s, visops_value x) {
     x = visops_step(p, "copy %s dtype=f32 scale=%.9g", visops_reshape(p, x, "blocks, -1"),
                     sqrt(s->width));
     if (config_flag(t->config, "standardize", false)) {
-        visops_value bias =
-            visops_reshape(p, visops_stored(p, VISOPS_F32, "std_bias"), "%d", s->width);
-        x = visops_step(p, "combine %s %s", x, visops_step(p, "copy %s dtype=f32 scale=-1", bias));
+        visops_value bias = visops_stored(p, "std_bias", VISOPS_F32, "%d", s->width);
+        x = visops_step(p, "combine %s %s", x,
+                        visops_precompute(p, "copy %s dtype=f32 scale=-1", bias));
         x = visops_step(p, "combine %s %s op=multiply", x,
-                        visops_stored(p, VISOPS_F32, "std_scale"));
+                        visops_stored(p, "std_scale", VISOPS_F32, "%d", s->width));
     }
     result(t, "last_hidden_state", x);
 }

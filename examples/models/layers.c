@@ -3,15 +3,39 @@
 #include <inttypes.h>
 #include <math.h>
 
+enum { FEW_ROWS = 1500 };
+
 visops_value layer_norm(const tower *t, visops_value x, const char *module, double eps) {
     return visops_step(t->program, "layer_norm %s gamma=%s.weight beta=%s.bias eps=%.9g", x, module,
                        module, eps);
 }
 
+// With few rows, a norm's own launch costs more than its work. Its gamma and beta then fold into
+// the weights, in f32, and the product takes the rest.
+visops_value apply_normed(const tower *t, normed_linear l, visops_value x, const char *keys) {
+    visops_program *p = t->program;
+    if (t->dtype == VISOPS_F32 || t->most_patches > FEW_ROWS)
+        return visops_step(p, "linear %s weights=%s out=%d bias=%d %s",
+                           layer_norm(t, x, l.norm, l.eps), l.linear, l.out, l.has_bias, keys);
+    const char *dtype = visops_dtype_name(t->dtype);
+    visops_value gamma = visops_stored(p, text("%s.weight", l.norm), VISOPS_F32, "%d", l.in);
+    visops_value beta = visops_stored(p, text("%s.bias", l.norm), VISOPS_F32, "%d", l.in);
+    visops_value weight =
+        visops_stored(p, text("%s.weight", l.linear), VISOPS_F32, "%d, %d", l.out, l.in);
+    visops_value bias =
+        l.has_bias ? visops_stored(p, text("%s.bias", l.linear), VISOPS_F32, "%d", l.out) : "0";
+    bias = visops_precompute(p, "linear %s weight=%s bias=%s", beta, weight, bias);
+    bias = visops_precompute(p, "copy %s dtype=%s", bias, dtype);
+    weight = visops_precompute(p, "combine %s %s op=multiply", weight, gamma);
+    weight = visops_precompute(p, "copy %s dtype=%s", weight, dtype);
+    return visops_step(p, "linear %s weight=%s bias=%s norm=layer eps=%.9g %s", x, weight, bias,
+                       l.eps, keys);
+}
+
 visops_value aligned_rows(const tower *t, const char *leading, int64_t width) {
     visops_program *p = t->program;
     const int64_t size = (int64_t)visops_dtype_size(t->dtype), line = 128 / size;
-    const int64_t pitch = width * size % 16 ? (width + line - 1) / line * line : width;
+    const int64_t pitch = (width + line - 1) / line * line;
     visops_value rows = visops_reshape(
         p, visops_buffer(p, t->dtype, "%s, %" PRId64, leading, pitch), "-1, %" PRId64, pitch);
     return visops_reshape(p, visops_slice(p, rows, ":, :%" PRId64, width), "%s, -1", leading);
@@ -33,6 +57,9 @@ visops_value patches_of_images(tower *t, int patch) {
         if (images.shape[2] < patch || images.shape[3] < patch)
             fail("%s: 'pixel_values' is %s, less than a patch of %d", r->path, shape_of(&images),
                  patch);
+        const int64_t patches =
+            images.shape[0] * (images.shape[2] / patch) * (images.shape[3] / patch);
+        t->most_patches = patches > t->most_patches ? patches : t->most_patches;
     }
     live_size(t, "batch", "pixel_values", 0);
     live_size(t, "height", "pixel_values", 2);

@@ -5,6 +5,14 @@
 
 // Of the module's `weight` and `bias`.
 visops_value layer_norm(const tower *t, visops_value x, const char *module, double eps);
+// linear(layer_norm(x)), with further keys such as an activation.
+typedef struct normed_linear {
+    const char *norm, *linear; // modules
+    int in, out;
+    bool has_bias;
+    double eps;
+} normed_linear;
+visops_value apply_normed(const tower *t, normed_linear layer, visops_value x, const char *keys);
 // Memory for [leading axes, width] whose rows start on cache lines, as products load those fastest.
 visops_value aligned_rows(const tower *t, const char *leading, int64_t width);
 // Of a fused projection [batch, tokens, 3 · heads · width], as [batch, tokens, heads · width].

@@ -23,6 +23,7 @@ typedef struct tower {
     visops_dtype dtype;
     request *requests;
     int request_count;
+    int64_t most_patches; // in a request of whole images
 
     visops_program *program;
     const char *still;

@@ -38,6 +38,25 @@ static bool attends_to_all(config c, int layer) {
     return is_listed;
 }
 
+// The hidden features are padded with zeros to whole cache lines, as 3,420 are not even whole
+// packs.
+static visops_value add_mlp(const tower *t, const settings *s, visops_value x) {
+    visops_program *p = t->program;
+    const int width = s->width, hidden = s->hidden, padded = (hidden + 63) / 64 * 64;
+    visops_value up =
+        visops_stored(p, "mlp.{gate,up}_proj.weight", t->dtype, "2 * %d, %d", hidden, width);
+    visops_value bias = visops_stored(p, "mlp.{gate,up}_proj.bias", t->dtype, "2 * %d", hidden);
+    visops_value down = visops_stored(p, "mlp.down_proj.weight", t->dtype, "%d, %d", width, hidden);
+    up = visops_pad(p, visops_reshape(p, up, "2, -1, %d", width), "2, %d, %d", padded, width);
+    bias = visops_pad(p, visops_reshape(p, bias, "2, -1"), "2, %d", padded);
+
+    visops_value y = visops_step(p, "rms_norm %s weights=norm2", x);
+    y = visops_step(p, "linear %s weight=%s bias=%s gate=1 act=%s", y,
+                    visops_reshape(p, up, "-1, %d", width), visops_reshape(p, bias, "-1"), s->act);
+    return visops_step(p, "linear %s weight=%s bias=mlp.down_proj.bias addend=%s add=after", y,
+                       visops_pad(p, down, "%d, %d", width, padded), x);
+}
+
 static visops_value block(const tower *t, const settings *s, visops_value x, const char *rotary,
                           const char *segments) {
     visops_program *p = t->program;
@@ -51,12 +70,7 @@ static visops_value block(const tower *t, const settings *s, visops_value x, con
                     segments);
     x = visops_step(p, "linear %s weights=attn.proj out=%d bias=1 addend=%s add=after",
                     visops_reshape(p, y, "tokens, -1"), s->width, x);
-
-    y = visops_step(p, "rms_norm %s weights=norm2", x);
-    y = visops_step(p, "linear %s weights=mlp.{gate,up}_proj out=%d bias=1 gate=1 act=%s output=%s",
-                    y, s->hidden, s->act, aligned_rows(t, "tokens", s->hidden));
-    return visops_step(p, "linear %s weights=mlp.down_proj out=%d bias=1 addend=%s add=after", y,
-                       s->width, x);
+    return add_mlp(t, s, x);
 }
 
 static void describe(tower *t) {

@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-enum { SHOWN_PROBLEMS = 12, WARM_UP_US = 300000 };
+enum { SHOWN_PROBLEMS = 12 };
 
 // The steps that have one problem, such as a projection of every layer.
 typedef struct group {
@@ -30,7 +31,10 @@ static double time_of(const stopwatch *w, const int32_t *steps, int32_t count, d
     return time_us;
 }
 
+// Each starts from rest: a GPU slows down after some 50 ms at full power, and a later stage would
+// pay.
 static void print_stage(const stopwatch *w, const char *name, const int32_t *steps, int32_t count) {
+    nanosleep(&(struct timespec){.tv_nsec = (long)fmin(4e4 * w->whole_us, 4e8)}, NULL);
     printf("%-10s %6" PRId32 " %12.1f\n", name, count, time_of(w, steps, count, 15));
 }
 
@@ -69,9 +73,6 @@ void print_times(const tower *t, const run *r) {
         steps[i] = i;
     stopwatch w = {t->program, &r->args, INFINITY};
     w.whole_us = time_of(&w, steps, count, 1);
-    // A GPU that has been idle runs faster at first than its power limit lets it go on.
-    if (w.whole_us < WARM_UP_US)
-        time_of(&w, steps, count, WARM_UP_US / w.whole_us);
 
     printf("\n%-10s %6s %12s\n", "stage", "steps", "us");
     for (const struct stage *s = t->stages, *end = s + t->stage_count; s < end; s++)
