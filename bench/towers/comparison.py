@@ -21,16 +21,14 @@ from bench.timing import Stopwatch, make_stopwatch, prepare_device
 from bench.towers import blocks, seeded
 from bench.towers.cases import TOWERS, make_folder
 
-WARM_UP_S = 0.3
+REST_S = 0.4
 TURNS = 3  # of each side; visops-model is a process of its own, and gives a median itself
 
 
-def _sustained_us(peer: Stopwatch) -> float:
-    """As visops-model times itself: once a GPU is at its power limit."""
-    start = time.perf_counter()
-    while time.perf_counter() < start + WARM_UP_S:
-        peer.lap_us()
-    return statistics.median(peer.lap_us() for _ in range(5))
+def _from_rest_us(peer: Stopwatch) -> float:
+    """As visops-model times itself: the median of some 15 passes in a row, after a pause."""
+    time.sleep(REST_S)
+    return statistics.median(peer.lap_us() for _ in range(4))
 
 
 def _prepare_on_gpu(name: str, scratch: Path, device: Device) -> None:
@@ -66,7 +64,7 @@ class Contest:
         laps: dict[str, list[float]] = {}
         row: Row = {"errors": {}}
         for _ in range(TURNS):
-            times = {name: _sustained_us(peer) for name, peer in peers.items()}
+            times = {name: _from_rest_us(peer) for name, peer in peers.items()}
             for ours, options in {"default": [], "tuned": [f"--db={self._database}"]}.items():
                 row["profile"] = self._run(folder, "--time", *options)
                 stages = dict(re.findall(r"^(\w+) +\d+ +([\d.]+)$", row["profile"], re.M))
