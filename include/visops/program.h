@@ -67,58 +67,48 @@ VISOPS_API void visops_program_release(visops_program *program);
 
 /* Names a live size, "batch = 1..32", which each run takes from an input that has it as an axis; or
  * one that follows from others, "rows = height / 14". */
-VISOPS_FORMAT(2)
-VISOPS_API void visops_size(visops_program *program, const char *format, ...);
+VISOPS_API void visops_size(visops_program *program, const char *format, ...) VISOPS_FORMAT(2);
 /* Sets the module, such as "encoder.layer.3", that the checkpoint's names are within from now on.
  */
-VISOPS_FORMAT(2)
-VISOPS_API void visops_scope(visops_program *program, const char *format, ...);
+VISOPS_API void visops_scope(visops_program *program, const char *format, ...) VISOPS_FORMAT(2);
 
 /* A tensor that each run brings, with a shape such as "batch, 3, height, width". */
-VISOPS_FORMAT(4)
 VISOPS_API visops_value visops_input(visops_program *program, const char *name, visops_dtype dtype,
-                                     const char *shape, ...);
+                                     const char *shape, ...) VISOPS_FORMAT(4);
 /* Memory for steps to write, as "output=%s", whole or by slices. */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_buffer(visops_program *program, visops_dtype dtype,
-                                      const char *shape, ...);
+                                      const char *shape, ...) VISOPS_FORMAT(3);
 /* A checkpoint's tensor, which must have this shape, with its floats as `dtype`. */
-VISOPS_FORMAT(4)
 VISOPS_API visops_value visops_stored(visops_program *program, const char *name, visops_dtype dtype,
-                                      const char *shape, ...);
+                                      const char *shape, ...) VISOPS_FORMAT(4);
 
 /* Adds a problem line that also names its operands, and returns its first output:
  *     "linear %s weights=mlp.fc2 addend=%s add=after"
  * A value without a key is the next input. `weights` finds a module's tensors in the checkpoint,
  * and "weights=attn.{q,k,v}" joins several modules'. The keys left out follow from the operands. */
-VISOPS_FORMAT(2)
-VISOPS_API visops_value visops_step(visops_program *program, const char *line, ...);
+VISOPS_API visops_value visops_step(visops_program *program, const char *line, ...)
+    VISOPS_FORMAT(2);
 
 /* A step on the checkpoint's tensors alone, such as one that folds a norm into a weight. Preparing
  * runs it, and its results count as the checkpoint's. */
-VISOPS_FORMAT(2)
-VISOPS_API visops_value visops_precompute(visops_program *program, const char *line, ...);
+VISOPS_API visops_value visops_precompute(visops_program *program, const char *line, ...)
+    VISOPS_FORMAT(2);
 /* Likewise: such a value, with zeros after the end of each axis up to a shape. */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_pad(visops_program *program, visops_value value, const char *shape,
-                                   ...);
+                                   ...) VISOPS_FORMAT(3);
 
 /* Views, which copy nothing: with a shape such as "batch, -1, 64"; */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_reshape(visops_program *program, visops_value value,
-                                       const char *shape, ...);
+                                       const char *shape, ...) VISOPS_FORMAT(3);
 /* by indices such as ":, 1:, 0"; */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_slice(visops_program *program, visops_value value,
-                                     const char *indices, ...);
+                                     const char *indices, ...) VISOPS_FORMAT(3);
 /* with the axes in an order such as "0, 3, 1, 2"; */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_permute(visops_program *program, visops_value value,
-                                       const char *axes, ...);
+                                       const char *axes, ...) VISOPS_FORMAT(3);
 /* and with axes of extent 1 repeated to fill a shape. */
-VISOPS_FORMAT(3)
 VISOPS_API visops_value visops_expand(visops_program *program, visops_value value,
-                                      const char *shape, ...);
+                                      const char *shape, ...) VISOPS_FORMAT(3);
 
 /* Makes it an output, whose memory each run brings. It is the whole of a step's result or a buffer.
  */

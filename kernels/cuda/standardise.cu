@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kWarps *kWarp) standardise(const Standardising
          row += int64_t(gridDim.x) * kWarps) {
         const T *from = static_cast<const T *>(a.from.data) + row * a.from.pitch;
         T *to = static_cast<T *>(a.to) + row * a.to_columns;
-        const Standardiser standardised = Standardiser::of(from, a.columns, a.norm);
+        const Standardiser standardised = Standardiser::of<4>(from, a.columns, a.norm);
         for (int64_t i = threadIdx.x % kWarp; i < a.to_columns; i += kWarp)
             to[i] = T(i < a.columns ? standardised(float(from[i])) : 0.0F);
     }

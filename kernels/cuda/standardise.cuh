@@ -28,12 +28,12 @@ struct Standardiser {
     }
 
     // For a whole warp. An infinity makes the row NaN.
-    template <typename T>
+    template <int kUnroll, typename T>
     __device__ __forceinline__ static Standardiser of(const T *row, int64_t width, RowNorm norm) {
         const auto add = [](float a, float b) { return a + b; };
         const auto reduce = [&](auto term, auto combine) {
             float result = 0;
-#pragma unroll 4
+#pragma unroll kUnroll
             for (int64_t i = threadIdx.x % kWarp; i < width; i += kWarp)
                 result = combine(result, term(float(row[i])));
             return combine_by_shuffles(result, combine);

@@ -62,7 +62,8 @@ struct Gemm {
     vo_epilogue epilogue; // its bias starts on 16 bytes
     Panels output;
     NormOfA norm;
-    bool b_is_settled; // the previous kernel does not write it, so its loads need not wait for that
+    // The previous kernel writes neither B nor the bias, so their loads need not wait for it.
+    bool weights_are_settled;
 };
 
 inline visops_status accept_16_bits(visops_dtype dtype) {

@@ -39,26 +39,34 @@ struct Problem {
     Matrix a, b;
     vo_clip a_clip;
     vo_epilogue epilogue;
-    bool combines;         // by vo_epilogue_combines
-    bool keeps_sums;       // it has no step but the gain and an addend after it
-    bool addend_has_packs; // its rows start and end on 16 bytes
+    bool combines;          // by vo_epilogue_combines
+    bool keeps_sums;        // it has no step but the gain and an addend after it
+    bool addend_has_packs;  // its rows start and end on 16 bytes
+    bool bounds_have_words; // the output's: both go by column, in aligned pairs of 16 bits
     ExactDivisor<int> addend_period;
     Output output;
     NormOfA norm;
-    bool b_is_settled;
+    bool weights_are_settled;
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
           a(gemm.a), b(gemm.b), a_clip(gemm.a_clip), epilogue(gemm.epilogue),
           combines(vo_epilogue_combines(&epilogue)),
           addend_period(epilogue.add ? int(epilogue.addend.count) : 1),
-          output(gemm.output, gemm.shape), norm(gemm.norm), b_is_settled(gemm.b_is_settled) {
+          output(gemm.output, gemm.shape), norm(gemm.norm),
+          weights_are_settled(gemm.weights_are_settled) {
         const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
                                (epilogue.addend.pitch | n) * visops_dtype_size(gemm.shape.dtype);
         keeps_sums = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;
         if (keeps_sums && epilogue.add)
             epilogue.add = VISOPS_ADD_AFTER;
         addend_has_packs = epilogue.add && bits % 16 == 0;
+        const auto has_words = [](const vo_bound &bound) {
+            return bound.by_column && !bound.is_f32 &&
+                   reinterpret_cast<uintptr_t>(bound.data) % 4 == 0;
+        };
+        bounds_have_words =
+            n % 2 == 0 && has_words(epilogue.clip.low) && has_words(epilogue.clip.high);
     }
 };
 

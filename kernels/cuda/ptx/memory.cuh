@@ -25,10 +25,6 @@ __device__ __forceinline__ void prefetch_pack_to_l2(const void *pack) {
             "cp.async.bulk.prefetch.L2.global [%0], 16;" ::"l"(__cvta_generic_to_global(pack)));
 }
 
-__device__ __forceinline__ void prefetch_to_l1(const void *address) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
 // From sm_80 on.
 struct L2Policy {
     uint64_t bits;

@@ -33,6 +33,12 @@ class Lookahead {
   public:
     static constexpr int kColumns = kBoxColumns; // of a fetch
 
+    // The lane's words, for two columns each.
+    struct Landed {
+        uint32_t gains;
+        Limits<T> bounds[2]; // of a gate's halves, if the problem has them in words
+    };
+
     // Nothing waits for these loads until `land`.
     __device__ __forceinline__ void fetch(const Problem &p, Place at) {
         const int lane = threadIdx.x % kWarp;
@@ -40,6 +46,13 @@ class Lookahead {
         for (int i = 0; i < 2; i++)
             if (const int column = at.column + 2 * lane + i; p.epilogue.gain && column < at.end)
                 gains_[i] = static_cast<const uint16_t *>(p.epilogue.gain)[column];
+        if (const int pair = at.column / 2 + lane; p.bounds_have_words && 2 * pair < at.end) {
+            const auto *lows = static_cast<const uint32_t *>(p.epilogue.clip.low.data) + pair;
+            const auto *highs = static_cast<const uint32_t *>(p.epilogue.clip.high.data) + pair;
+            bounds_[0] = {lows[0], highs[0]};
+            if (p.epilogue.gates)
+                bounds_[1] = {lows[p.n / 2], highs[p.n / 2]};
+        }
         const int column = at.column + lane % kRowPacks * kVector<T>;
         if (!p.addend_has_packs || column >= at.end)
             return;
@@ -49,8 +62,8 @@ class Lookahead {
                                                          column);
     }
 
-    // Puts the addend in the buffer, and gives the lane's word of the gain.
-    __device__ __forceinline__ uint32_t land(const Problem &p, Place at, uint32_t buffer) const {
+    // Puts the addend in the buffer.
+    __device__ __forceinline__ Landed land(const Problem &p, Place at, uint32_t buffer) const {
         if (p.epilogue.add) {
             if (kUsesTma)
                 tma_store_wait_read();
@@ -61,7 +74,7 @@ class Lookahead {
                 copy_elements(p, at, buffer);
             __syncwarp();
         }
-        return gains_[0] | gains_[1] << 16;
+        return {gains_[0] | gains_[1] << 16, {bounds_[0], bounds_[1]}};
     }
 
   private:
@@ -86,6 +99,7 @@ class Lookahead {
 
     uint4 packs_[kLanePacks] = {};
     uint32_t gains_[2] = {};
+    Limits<T> bounds_[2] = {};
 };
 
 // Adds what Lookahead has put in the buffer.
@@ -127,16 +141,18 @@ struct Scale {
 // As Clip, before the rounding.
 template <typename T>
 struct ClipFloats {
-    const vo_clip &clip;
-    Limits<T> uniform;
+    const Problem &p;
+    Limits<T> uniform, fetched;
     int first; // the bounds' entry for the output's first column
 
     template <int kN>
     __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place at) const {
+        const vo_clip &clip = p.epilogue.clip;
         if (!clip.low.data)
             return box;
         const Limits<T> held =
-            varies_by_column(clip)
+            p.bounds_have_words ? fetched
+            : varies_by_column(clip)
                 ? Limits<T>::at(clip, first + at.column + threadIdx.x % kWarp * 2, first + at.end)
                 : uniform;
 #pragma unroll

@@ -2,33 +2,39 @@
 // ends in a chain of steps.
 #pragma once
 
-#include "kernels/cuda/ptx/memory.cuh"
 #include "kernels/gemm/epilogue/bias.cuh"
 #include "kernels/gemm/epilogue/combining.cuh"
 
 namespace vo::gemm {
+
+struct NoOperands {
+    static constexpr int kColumns = kBoxColumns;
+
+    __device__ void fetch(const Problem &, Place) {}
+    __device__ NoOperands land(const Problem &, Place, uint32_t) const { return {}; }
+};
 
 // Those of a Gemm. A gate, a gain and an addend have kernels of their own, as a jump over unused
 // code misses the instruction cache, which is much of a short kernel's epilogue.
 template <typename T, bool kUsesTma, bool kCombining>
 struct LinearSteps {
     using Element = T;
-    using Operands = Lookahead<T, kUsesTma>;
+    using Operands = std::conditional_t<kCombining, Lookahead<T, kUsesTma>, NoOperands>;
     static constexpr bool kCombines = kCombining, kMayGate = kCombining;
 
     // For one box, with what its Operands gave, and with a gate's second half.
-    template <int kSecond>
+    template <typename Landed, int kSecond>
     __device__ __forceinline__ static auto of(const Problem &p, Limits<T> limits, uint32_t buffer,
-                                              uint32_t gains, const Accumulator<kSecond> &second) {
+                                              Landed landed, const Accumulator<kSecond> &second) {
         const vo_epilogue &e = p.epilogue;
         const Store<kUsesTma> store = {p, buffer};
         if constexpr (kCombines) {
-            const ClipFloats<T> clip = {e.clip, limits, 0};
-            const Gate<T, kSecond> gate = {second, {e.clip, limits, p.n}};
+            const ClipFloats<T> clip = {p, limits, landed.bounds[0], 0};
+            const Gate<T, kSecond> gate = {second, {p, limits, landed.bounds[1], p.n}};
             const auto result =
                 chain(only_if(e.add == VISOPS_ADD_BEFORE, Add<T>{buffer}), only_if(e.gates, clip),
                       Activate{e.act}, only_if(e.gates, gate), only_if(!e.gates, clip));
-            return chain(only_if(!p.keeps_sums, result), only_if(e.gain, Scale<T>{gains}),
+            return chain(only_if(!p.keeps_sums, result), only_if(e.gain, Scale<T>{landed.gains}),
                          only_if(e.add == VISOPS_ADD_AFTER, Add<T>{buffer}), Round<T>(), store);
         } else {
             return chain(Activate{e.act}, Round<T>(), Clip<T>{e.clip, limits}, store);
@@ -76,16 +82,16 @@ class Epilogue {
     // Well before `begin`. Of those that split K, only the first takes the bias.
     __device__ __forceinline__ void prefetch(int column, bool takes_bias = true) {
         bias_.load(takes_bias ? p_.epilogue.bias : nullptr, column, p_.n, gates());
-        if (varies_by_column(p_.epilogue.clip))
-            prefetch_bounds(column);
     }
 
     // Before each `finish`, and best long before: starts to load the first operands.
     __device__ __forceinline__ void fetch(int row, int column, bool finishes = true) {
         operands_ = {};
-        if (Steps::kCombines && finishes)
+        if (finishes)
             operands_.fetch(p_, place_of(row, column));
     }
+
+    __device__ typename Steps::Operands &operands() { return operands_; }
 
     // Has the addend come to L2, from `skipped` columns on.
     __device__ __forceinline__ void prefetch_addend(int row, int column, int skipped = 0) const {
@@ -153,18 +159,6 @@ class Epilogue {
     }
 
   private:
-    // The steps load them as they go, and would wait for L2 in each box. A lane takes 16 columns of
-    // one bound in each half.
-    __device__ __forceinline__ void prefetch_bounds(int column) const {
-        const vo_bound &bound = threadIdx.x % 2 ? p_.epilogue.clip.high : p_.epilogue.clip.low;
-        const int own = threadIdx.x % kWarp / 2 * 16;
-        if (!bound.by_column || own >= output_columns(kN) || column + own >= p_.n)
-            return;
-        for (int half = 0; half <= gates(); half++)
-            prefetch_to_l1(static_cast<const char *>(bound.data) +
-                           (int64_t(half * p_.n + column + own) << (bound.is_f32 ? 2 : 1)));
-    }
-
     __device__ Place place_of(int row, int column) const {
         return {row, column,
                 row < p_.m ? min(column + (output_columns(kN) >> is_halved_), p_.n) : 0};
@@ -174,15 +168,12 @@ class Epilogue {
     template <int kWidth>
     __device__ __forceinline__ void finish_box(const Accumulator<kN> &d, Place at,
                                                uint32_t buffer) {
-        uint32_t gains = 0;
-        if (Steps::kCombines) {
-            gains = operands_.land(p_, at, buffer);
-            if (kN > kFetchedColumns && kWidth == kBoxColumns)
-                operands_.fetch(p_, {at.row, at.column + kBoxColumns, at.end});
-        }
+        const auto landed = operands_.land(p_, at, buffer);
+        if (kN > kFetchedColumns && kWidth == kBoxColumns)
+            operands_.fetch(p_, {at.row, at.column + kBoxColumns, at.end});
         constexpr int kSecond = kN / 2 < kBoxColumns ? kN / 2 : kBoxColumns;
-        Steps::of(p_, limits_, buffer, gains, columns_of<kSecond>(d, kN / 2))(columns_of<kWidth>(d),
-                                                                              at);
+        Steps::of(p_, limits_, buffer, landed,
+                  columns_of<kSecond>(d, kN / 2))(columns_of<kWidth>(d), at);
     }
 
     template <typename Straight>

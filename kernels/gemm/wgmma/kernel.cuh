@@ -28,7 +28,7 @@ __device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int 
         return;
     Pipeline::Cursor cursor = {};
     Tile tile = s.at(blockIdx.y);
-    if (side == A || !arguments.problem.b_is_settled)
+    if (side == A || !arguments.problem.weights_are_settled)
         await_turn();
     for (int number = blockIdx.y; number < s.count; tile = s.at(number += gridDim.y)) {
 #pragma unroll 1

@@ -26,7 +26,9 @@ struct Cooperative {
         Consumer consumer(stages, s, pipeline);
         const uint32_t buffer = stages.buffer_of(s, block_warp);
         Tile tile = s.at(blockIdx.y);
-        await_turn();
+        // Without bounds, a settled bias is all that it reads before its first tile.
+        if (!p.weights_are_settled || p.a_clip.low.data || p.epilogue.clip.low.data)
+            await_turn();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
         Epilogue epilogue(p, limits.output);
@@ -47,6 +49,8 @@ struct Cooperative {
         for (int number = blockIdx.y; number < s.count; is_rehearsal = false) {
             const int row = tile.row + warp * kWarpRows,
                       column = column_of(tile) + halves * pipeline * Epilogue::kColumns / 2;
+            if (!is_rehearsal)
+                await_turn();
             epilogue.fetch(row, column, !kFetchesLate && finishes && !is_rehearsal);
             typename Mainloop::Result d;
             if (is_rehearsal) {
@@ -54,7 +58,7 @@ struct Cooperative {
             } else {
                 epilogue.begin(d[0]);
                 if constexpr (Mainloop::kNormalises) {
-                    mainloop(d, consumer, first, end, handover, {row, tile.column});
+                    epilogue.operands().rows = mainloop(d, consumer, first, end, handover);
                 } else if constexpr (kFetchesLate) {
                     const int late = finishes ? max(end - kFetchLead, (3 * first + end) / 4) : end;
                     mainloop(d, consumer, first, end, handover, [&](int k_block, Consumer::Stage) {

@@ -47,7 +47,7 @@ class Operands {
         Weights weights;
         VO_TRY(staging_.find_weights(call, weights));
         gemm = gemm_of(call, weights);
-        gemm.b_is_settled = call->packed;
+        gemm.weights_are_settled = call->packed;
         return normalises_ ? describe_norm(call, gemm) : input_.mend(call, gemm, kUsesTma);
     }
 

@@ -61,14 +61,14 @@ class Staging {
         return pass_.load(kernel->device, layout.desc->dtype);
     }
 
-    // A launch always follows the weight's. It lets later kernels start only once that has ended,
-    // so they may load a packed weight without waiting.
+    // The last launch lets later kernels start only once the others have ended, so they may load
+    // packed weights without waiting.
     visops_status pack(const vo_call *call, void *packed) const {
         const LinearLayout layout = {static_cast<const visops_linear_desc *>(call->desc)};
         VO_TRY(copy_weights(call, packed));
         if (layout.has_terms())
-            return write_terms(call, static_cast<char *>(packed) + layout.terms_offset());
-        return layout.desc->bias ? VISOPS_OK : pass_.do_nothing(call->stream);
+            VO_TRY(write_terms(call, static_cast<char *>(packed) + layout.terms_offset()));
+        return pass_.do_nothing(call->stream);
     }
 
     // Of weights that are not packed.
