@@ -16,6 +16,12 @@ typedef struct vo_clip {
     vo_bound low, high;
 } vo_clip;
 
+static inline vo_bound vo_call_bound(const vo_call *call, int operand) {
+    const visops_tensor *tensor = &call->tensors[operand];
+    const vo_bound bound = {call->data[operand], tensor->dtype == VISOPS_F32, tensor->shape[0] > 1};
+    return bound;
+}
+
 // clip(act(sum + bias)), or with a gate act(clip(first)) * clip(second), where both have a bias.
 // The gain multiplies that, and the addend joins the sum or the product.
 typedef struct vo_epilogue {
