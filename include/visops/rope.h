@@ -1,6 +1,7 @@
 /* Rotary position embedding: input [rows, heads, width] -> output as it, which may be `input`.
  * Pair j of each head, (a, b), becomes (a * cos - b * sin, b * cos + a * sin) by column j of the
- * tables. The rows may have any axes, and all strides but the last are free. */
+ * tables. The rows may have any axes, and all strides but the last are free. The heads may be
+ * several equal parts, such as a fused projection's q, k and v, of which only the first turn. */
 #ifndef VISOPS_ROPE_H
 #define VISOPS_ROPE_H
 
@@ -20,7 +21,9 @@ typedef struct visops_rope_desc {
     int32_t align;      /* of the tensors' data, in bytes */
     int64_t rows;       /* the most rows in a call */
     int64_t heads;
-    int64_t width; /* a multiple of 2, or with quarters of 4 */
+    int64_t width;  /* a multiple of 2, or with quarters of 4 */
+    int64_t parts;  /* it divides `heads`; by default 1 */
+    int64_t turned; /* the first parts, which turn and each have a gamma; by default all */
     visops_pairing pairing;
     int32_t norm;              /* 1 first divides each head by its root mean square */
     double eps;                /* added to the mean square; by default 1e-6 */
@@ -37,14 +40,14 @@ typedef struct visops_rope_args {
     const visops_packed *packed; /* in place of `gamma` */
     const visops_tensor *input;
     const visops_tensor *cos, *sin; /* f32 [rows, width / 2]; they repeat if they have fewer rows */
-    const visops_tensor *gamma;     /* [width]; optional, and NULL without `norm` */
+    const visops_tensor *gamma;     /* [turned * width]; optional, and NULL without `norm` */
     const visops_tensor *output;
     const visops_threads *threads;
 } visops_rope_args;
 
 /* clang-format off */
 #define VISOPS_ROPE_DESC_INIT \
-    {sizeof(visops_rope_desc), VISOPS_F32, 16, 0, 0, 0, VISOPS_PAIR_HALVES, 0, 1e-6, 0, 0}
+    {sizeof(visops_rope_desc), VISOPS_F32, 16, 0, 0, 0, 1, 0, VISOPS_PAIR_HALVES, 0, 1e-6, 0, 0}
 #define VISOPS_ROPE_ARGS_INIT \
     {sizeof(visops_rope_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */

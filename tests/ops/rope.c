@@ -1,4 +1,4 @@
-// rope: its pairings, its norm and its tables.
+// rope: its pairings, its norm, its parts and its tables.
 #include "tests/extremes.h"
 #include "tests/generators.h"
 #include "tests/records.h"
@@ -36,6 +36,21 @@ static void every_pairing_in_whole_packs(void **state) {
                 .gaps = {1, [ROPE_OUTPUT] = 2}});
 }
 
+// With one head in a part, an even number and an odd one.
+static void parts_in_every_pairing(void **state) {
+    (void)state;
+    static const int widths[] = {12, 16, 64, 72, 256};
+    for (int k = 0; k < VO_COUNT(widths); k++)
+        for (int i = 0; i < 2 * VO_COUNT(pairings); i++)
+            check_in_float_dtypes(&(kernel_case){
+                .line =
+                    format("rope rows=11 heads=%d width=%d parts=3 turned=%d pairing=%s norm=%d %s",
+                           3 * (1 + (i + k) % 4), widths[k], 1 + (i / 2 + k) % 3, pairings[i / 2],
+                           i % 2, k % 2 ? "weight_dtype=f32" : ""),
+                .absent = (i + k) % 5 ? 0 : 1U << ROPE_GAMMA,
+                .gaps = {1, [ROPE_OUTPUT] = 2}});
+}
+
 // ---- Corners
 
 static void shorten_tables(vo_fixture *fixture, const void *detail) {
@@ -68,6 +83,18 @@ static void each_pairing_turns_its_own_elements(void **state) {
                            .counts[ROPE_OUTPUT] = 8});
 }
 
+static void each_turned_part_has_its_gamma(void **state) {
+    (void)state;
+    check_in_float_dtypes(
+        &(kernel_case){.line = "rope rows=1 heads=3 width=2 parts=3 turned=2 norm=1 eps=0",
+                       VALUES(ROPE_INPUT, 4, 4, 2, 2, 8, -8),
+                       VALUES(ROPE_COS, 0),
+                       VALUES(ROPE_SIN, 1),
+                       VALUES(ROPE_GAMMA, 2, 3, 4, 5),
+                       VALUES(ROPE_OUTPUT, -3, 2, -5, 4, 1, -1),
+                       .tolerance = 1e-6});
+}
+
 // ---- Extremes
 
 static void the_norm_holds_at_any_magnitude(void **state) {
@@ -77,6 +104,16 @@ static void the_norm_holds_at_any_magnitude(void **state) {
     assert_within(3e-7, line, CHANGES(TIMES("input", 1e-30)));
     assert_within(3e-7, line, CHANGES(ONE("input", 80, INFINITY)));
     assert_within(3e-7, line, CHANGES(ONE("input", 230, 1e30)));
+}
+
+static void the_last_parts_never_meet_the_tables(void **state) {
+    (void)state;
+    for (int norm = 0; norm < 2; norm++) {
+        const char *line =
+            format("rope dtype=f32 rows=5 heads=6 width=64 parts=3 turned=2 norm=%d", norm);
+        assert_within(3e-7, line, CHANGES(ALL("cos", NAN), ALL("sin", NAN)));
+        assert_within(3e-7, line, CHANGES(ONE("input", 5 * 64 + 3, INFINITY)));
+    }
 }
 
 // ---- Typed calls
@@ -109,11 +146,27 @@ static void rope_turns_a_slice_of_a_batch_in_place(void **state) {
     visops_plan_release(plan);
 }
 
+static void parts_must_fit_the_heads(void **state) {
+    (void)state;
+    visops_plan *plan;
+    visops_rope_desc desc = VISOPS_ROPE_DESC_INIT;
+    desc.rows = desc.heads = desc.width = 4;
+    desc.parts = 3;
+    assert_invalid(visops_rope_select(test_context, &desc, NULL, &plan),
+                   "parts=3: must divide heads=4");
+    desc.parts = 2;
+    desc.turned = 3;
+    assert_invalid(visops_rope_select(test_context, &desc, NULL, &plan),
+                   "turned=3: must be at most parts=2");
+}
+
 // ---- Record
 
 static void draw_rope(vo_random *random, vo_text *line) {
     put(line, "rows", draw_size(random, 200));
-    put(line, "heads", draw_size(random, 5));
+    const int parts = put(line, "parts", draw(random, 0, 1) ? 1 : draw(random, 2, 4));
+    put(line, "turned", draw(random, 1, parts));
+    put(line, "heads", parts * draw_size(random, 5));
     put(line, "width", 4 * draw_size(random, 40));
     draw_eps(random, line);
 }
@@ -122,17 +175,21 @@ const test_record rope_record = {
     .specimens =
         {"rope dtype=f32 rows=5 heads=2 width=8 norm=1",
          "rope dtype=bf16 rows=301 heads=3 width=80 pairing=quarters norm=1 weight_dtype=f32",
-         "rope dtype=f16 rows=9 heads=5 width=80 norm=1",
-         "rope dtype=bf16 rows=9 heads=5 width=64"},
+         "rope dtype=f16 rows=9 heads=5 width=80 norm=1", "rope dtype=bf16 rows=9 heads=5 width=64",
+         "rope dtype=bf16 rows=5 heads=9 width=64 parts=3 turned=2 pairing=quarters norm=1",
+         "rope dtype=f16 rows=5 heads=4 width=32 parts=2 turned=1"},
     .draw_numbers = draw_rope,
     .random_lines = 30,
     .mutants = {{"rope rows=257 heads=12 width=64 norm=1",
-                 {{"input", 2}, {"sin", 1}, {"gamma", 0}}}},
-    .typed = {TEST(rope_turns_a_slice_of_a_batch_in_place)},
+                 {{"input", 2}, {"sin", 1}, {"gamma", 0}}},
+                {"rope rows=257 heads=36 width=64 parts=3 turned=2 norm=1",
+                 {{"input", 1}, {"sin", 1}, {"gamma", 0}}}},
+    .typed = {TEST(rope_turns_a_slice_of_a_batch_in_place), TEST(parts_must_fit_the_heads)},
     .corners = {TEST(each_pairing_turns_its_own_elements),
-                TEST(tables_repeat_and_lie_at_any_address)},
-    .sweep = {TEST(every_pairing_at_ragged_widths), TEST(every_pairing_in_whole_packs)},
-    .extremes = {TEST(the_norm_holds_at_any_magnitude)},
+                TEST(tables_repeat_and_lie_at_any_address), TEST(each_turned_part_has_its_gamma)},
+    .sweep = {TEST(every_pairing_at_ragged_widths), TEST(every_pairing_in_whole_packs),
+              TEST(parts_in_every_pairing)},
+    .extremes = {TEST(the_norm_holds_at_any_magnitude), TEST(the_last_parts_never_meet_the_tables)},
     .extents = {{"rope dtype=%s rows=%d heads=%d width=6 norm=1", .extents = 2}},
     .large = {{"rope dtype=bf16 heads=25 width=40 rows" GROWS, 7, 306800, 0}},
     .cohorts = {"rope dtype=f32 rows=30 heads=2 width=14 norm=1"},

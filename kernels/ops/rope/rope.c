@@ -9,12 +9,19 @@ static const char *const pairing_names[] = {[VISOPS_PAIR_HALVES] = "halves",
                                             [VISOPS_PAIR_QUARTERS] = "quarters",
                                             [VISOPS_PAIR_ADJACENT] = "adjacent"};
 
+#define COUNT_OF_PARTS(member)                                                                     \
+    VO_FIELD(visops_rope_desc, member, VO_FIELD_INTEGER), .flags = VO_NOT_A_SIZE, .low = 1,        \
+                                                          .high = 1024
+
 static const vo_field fields[] = {
     VO_COMMON_FIELDS(VO_FLOAT_DTYPES),
     {VO_EXTENT(visops_rope_desc, rows), .flags = VO_REQUIRED | VO_LIVE, .live_operand = ROPE_INPUT,
      .help = "most tokens in a call"},
     {VO_EXTENT(visops_rope_desc, heads), .flags = VO_REQUIRED, .help = "heads of a token"},
     {VO_EXTENT(visops_rope_desc, width), .flags = VO_REQUIRED, .help = "elements of a head"},
+    {COUNT_OF_PARTS(parts), .help = "equal groups of heads, such as q, k and v"},
+    {COUNT_OF_PARTS(turned), .follows = "parts",
+     .help = "the first parts, which turn and each have a gamma"},
     {VO_FIELD(visops_rope_desc, pairing, VO_FIELD_CHOICE), .names = pairing_names,
      .high = VISOPS_PAIR_ADJACENT, .help = "which elements turn together"},
     {VO_FIELD(visops_rope_desc, norm, VO_FIELD_FLAG),
@@ -32,6 +39,11 @@ static visops_status settle(void *untyped) {
     if (d->width % multiple)
         return vo_invalid("width=%" PRId64 ": must be a multiple of %d with pairing=%s", d->width,
                           multiple, pairing_names[d->pairing]);
+    if (d->heads % d->parts)
+        return vo_invalid("parts=%" PRId64 ": must divide heads=%" PRId64, d->parts, d->heads);
+    if (d->turned > d->parts)
+        return vo_invalid("turned=%" PRId64 ": must be at most parts=%" PRId64, d->turned,
+                          d->parts);
     return VISOPS_OK;
 }
 
@@ -40,7 +52,7 @@ static void describe(const void *untyped, visops_tensor *tensors) {
     tensors[ROPE_INPUT] = tensors[ROPE_OUTPUT] =
         visops_dense(NULL, d->dtype, 3, (const int64_t[]){d->rows, d->heads, d->width});
     tensors[ROPE_COS] = tensors[ROPE_SIN] = visops_matrix(NULL, VISOPS_F32, d->rows, d->width / 2);
-    tensors[ROPE_GAMMA] = visops_vector(NULL, d->weight_dtype, d->norm ? d->width : 0);
+    tensors[ROPE_GAMMA] = visops_vector(NULL, d->weight_dtype, d->norm ? d->turned * d->width : 0);
 }
 
 static rope_heads heads_of(const vo_call *call, int operand) {
@@ -53,6 +65,9 @@ rope_call vo_rope_call(const vo_call *call) {
     return (rope_call){.rows = d->rows,
                        .heads = d->heads,
                        .width = d->width,
+                       .parts = d->parts,
+                       .turned = d->turned,
+                       .part_heads = d->heads / d->parts,
                        .span = rope_span(d),
                        .input = heads_of(call, ROPE_INPUT),
                        .output = heads_of(call, ROPE_OUTPUT),
@@ -80,6 +95,10 @@ static double gain_of(const visops_rope_desc *d, const void *input, int64_t firs
     return isinf(squares) ? NAN : vo_norm_gain(squares / (double)d->width, d->eps);
 }
 
+static int64_t part_at(const visops_rope_desc *d, int64_t offset) {
+    return offset / d->width % d->heads / (d->heads / d->parts);
+}
+
 // An element after the norm, with its scale.
 static vo_expected normalised(const visops_rope_desc *d, const visops_tensor *tensors,
                               int64_t first, int64_t column, double gain) {
@@ -87,7 +106,10 @@ static vo_expected normalised(const visops_rope_desc *d, const visops_tensor *te
     const double x = vo_load(d->dtype, tensors[ROPE_INPUT].data, first + column);
     if (!d->norm)
         return (vo_expected){.value = x, .scale = fabs(x)};
-    const double gamma = weights->data ? vo_load(weights->dtype, weights->data, column) : 1;
+    const int64_t part = part_at(d, first);
+    const double gamma = weights->data && part < d->turned
+                             ? vo_load(weights->dtype, weights->data, part * d->width + column)
+                             : 1;
     return (vo_expected){.value = x * gain * gamma,
                          .scale = (fabs(x) * (gain + FLT_MIN) + FLT_MIN) * fabs(gamma) + FLT_MIN};
 }
@@ -107,12 +129,16 @@ static void reference(const void *untyped, const visops_tensor *tensors, int ope
         const int64_t column = element->offset % d->width, first = element->offset - column;
         if (d->norm && first != measured)
             gain = gain_of(d, tensors[ROPE_INPUT].data, measured = first);
+        const vo_expected own = normalised(d, tensors, first, column, gain);
+        if (part_at(d, first) >= d->turned) {
+            *element = (vo_expected){element->offset, own.value, .scale = own.scale};
+            continue;
+        }
         const bool is_second = column / span % 2;
         const int64_t row = first / d->width / d->heads,
                       pair = column / span / 2 * span + column % span;
-        const vo_expected own = normalised(d, tensors, first, column, gain),
-                          other = normalised(d, tensors, first, column + (is_second ? -span : span),
-                                             gain);
+        const vo_expected other =
+            normalised(d, tensors, first, column + (is_second ? -span : span), gain);
         const double cos = table_at(&tensors[ROPE_COS], row, pair),
                      sin = table_at(&tensors[ROPE_SIN], row, pair);
         element->value = own.value * cos + other.value * (is_second ? sin : -sin);
@@ -150,7 +176,7 @@ const vo_operator vo_rope = {
                  {"cos", TABLE},
                  {"sin", TABLE},
                  {"gamma", .role = VISOPS_WEIGHT, .optional = true, .switched_by = "norm",
-                  .stored_as = {"weight"}},
+                  .stored_as = {"weight"}, .joins = true},
                  {"output", .role = VISOPS_OUTPUT, .view = VO_STRIDED, .folds = true,
                   .in_place_of = "input"}},
     .variants = variants,

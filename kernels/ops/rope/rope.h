@@ -14,10 +14,11 @@ typedef struct rope_heads {
 
 typedef struct rope_call {
     int64_t rows, heads, width;
+    int64_t parts, turned, part_heads;
     int64_t span; // from a pair's first element to its second
     rope_heads input, output;
     vo_repeated_rows cos, sin;
-    const void *gamma; // may be NULL
+    const void *gamma; // a head's for each part that turns; may be NULL
     double eps;
     visops_dtype dtype, gamma_dtype; // the second is the first, or f32
     bool normalises;

@@ -9,6 +9,7 @@
 typedef struct head {
     int64_t input, output;
     const float *cos, *sin;
+    const void *gamma;
     float gain;
 } head;
 
@@ -40,7 +41,7 @@ VO_INLINE float gain_of(visops_dtype dtype, const rope_call *call, int64_t first
 VO_INLINE vo_vec read_normalised(visops_dtype dtype, const rope_call *call, const head *h,
                                  int64_t column, int64_t count) {
     const vo_vec x = vo_vec_load_some(dtype, call->input.data, h->input + column, count) * h->gain;
-    return x * vo_weights_or(dtype, call->gamma, call->gamma_dtype, column, count, 1);
+    return x * vo_weights_or(dtype, h->gamma, call->gamma_dtype, column, count, 1);
 }
 
 // Pair `pair` starts at `column`.
@@ -90,18 +91,38 @@ VO_INLINE void turn_neighbours(visops_dtype dtype, const rope_call *call, const 
     }
 }
 
+VO_INLINE void leave_unturned(visops_dtype dtype, const rope_call *call, const head *h) {
+    for (int64_t column = 0, count = call->width; count > 0; column += VO_LANES, count -= VO_LANES)
+        vo_vec_store_some(dtype, call->output.data, h->output + column,
+                          read_normalised(dtype, call, h, column, count), count);
+}
+
+VO_INLINE const void *gamma_of(const rope_call *call, int64_t part) {
+    if (!call->gamma || part >= call->turned)
+        return NULL;
+    return (const char *)call->gamma + part * call->width * vo_element_bytes(call->gamma_dtype);
+}
+
 VO_INLINE void turn_row(visops_dtype dtype, const rope_call *call, int64_t row) {
-    head h = {row * call->input.row, row * call->output.row,
+    head h = {row * call->input.row,
+              row * call->output.row,
               (const float *)call->cos.data + vo_row_start(&call->cos, row),
-              (const float *)call->sin.data + vo_row_start(&call->sin, row), 1};
-    for (int64_t i = 0; i < call->heads;
-         i++, h.input += call->input.head, h.output += call->output.head) {
-        if (call->normalises)
-            h.gain = gain_of(dtype, call, h.input);
-        if (call->span == 1)
-            turn_neighbours(dtype, call, &h);
-        else
-            turn_spans(dtype, call, &h);
+              (const float *)call->sin.data + vo_row_start(&call->sin, row),
+              NULL,
+              1};
+    for (int64_t part = 0; part < call->parts; part++) {
+        h.gamma = gamma_of(call, part);
+        for (int64_t i = 0; i < call->part_heads;
+             i++, h.input += call->input.head, h.output += call->output.head) {
+            if (call->normalises)
+                h.gain = gain_of(dtype, call, h.input);
+            if (part >= call->turned)
+                leave_unturned(dtype, call, &h);
+            else if (call->span == 1)
+                turn_neighbours(dtype, call, &h);
+            else
+                turn_spans(dtype, call, &h);
+        }
     }
 }
 

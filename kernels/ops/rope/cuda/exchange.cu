@@ -5,12 +5,12 @@
 namespace vo::rope {
 namespace {
 
-template <typename T, bool kNormalises>
+template <typename T, bool kNormalises, bool kParts>
 __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arguments a) {
     constexpr int N = kVector<T>;
     __shared__ float elements[N][kThreads];
     const Team<false> team(a.teams);
-    Heads<T> heads(a, team);
+    Heads<T, kParts> heads(a, team);
     const int column = team.lane * N;
 
     await_turn();
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arg
     }
     Floats<T> gammas[1];
     if (kNormalises)
-        load_gammas<T>(a.call, {column}, gammas);
+        heads.load_gammas({column}, gammas);
 #pragma unroll
     for (int head = 0; head < kHeads; head++) {
         Floats<T> x[] = {widen<T>(inputs[head])};
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arg
         __syncwarp();
 #pragma unroll
         for (int i = 0; i < N; i++)
-            x[0][i] = fmaf(x[0][i], cos[i], *partners[i] * sin[i]);
+            x[0][i] = heads.turn() ? fmaf(x[0][i], cos[i], *partners[i] * sin[i]) : x[0][i];
         heads.store(head, column, x[0]);
     }
     if (kNormalises)
@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kThreads) exchange(const __grid_constant__ Arg
 }
 
 visops_status prepare_exchange(vo_kernel *kernel) {
-    return prepare(kernel, 1, [](auto zero, bool normalises) {
-        return normalises ? exchange<decltype(zero), true> : exchange<decltype(zero), false>;
+    return prepare(kernel, 1, [](auto zero, auto normalises, auto has_parts) {
+        return &exchange<decltype(zero), normalises.value, has_parts.value>;
     });
 }
 

@@ -30,12 +30,8 @@ __device__ float gain_of(const rope_call &call, const T *input) {
     return isinf(exact) ? NAN : float(vo_norm_gain(exact / double(call.width), call.eps));
 }
 
-template <typename T>
-__device__ float normalised(const rope_call &call, const T *input, int64_t column, float gain) {
-    return float(input[column]) * gain * weight_or<T>(call.gamma, call.gamma_dtype, column, 1);
-}
-
-template <typename T>
+// Without kParts, the call has one part.
+template <typename T, bool kParts>
 __device__ __forceinline__ void turn_head(const rope_call &call, int64_t row, int64_t head) {
     const T *input =
         static_cast<const T *>(call.input.data) + row * call.input.row + head * call.input.head;
@@ -45,10 +41,19 @@ __device__ __forceinline__ void turn_head(const rope_call &call, int64_t row, in
     const float *sin = static_cast<const float *>(call.sin.data) + vo_row_start(&call.sin, row);
     const float gain = call.normalises ? gain_of(call, input) : 1;
     __syncwarp(); // in place, lanes overwrite what others have read for the norm
+    const int64_t part = kParts ? head / call.part_heads : 0;
+    if (kParts && part >= call.turned) {
+        for (int64_t column = threadIdx.x % kWarp; column < call.width; column += kWarp)
+            output[column] = T(float(input[column]) * gain);
+        return;
+    }
+    const auto normalised = [&](int64_t column) {
+        return float(input[column]) * gain *
+               weight_or<T>(call.gamma, call.gamma_dtype, part * call.width + column, 1);
+    };
     for (int64_t pair = threadIdx.x % kWarp; 2 * pair < call.width; pair += kWarp) {
         const int64_t first = rope_first_of_pair(call.span, pair), second = first + call.span;
-        const float a = normalised(call, input, first, gain),
-                    b = normalised(call, input, second, gain);
+        const float a = normalised(first), b = normalised(second);
         output[first] = T(fmaf(a, cos[pair], -b * sin[pair]));
         output[second] = T(fmaf(b, cos[pair], a * sin[pair]));
     }

@@ -5,13 +5,13 @@
 namespace vo::rope {
 namespace {
 
-template <typename T, bool kNormalises>
+template <typename T, bool kNormalises, bool kParts>
 __global__ void __launch_bounds__(kThreads) pairs(const __grid_constant__ Arguments a) {
     constexpr int N = kVector<T>;
     const Team<false> team(a.teams);
-    Heads<T> heads(a, team);
-    const int pair = team.lane * N, first = 2 * pair - divide(pair, a.span).remainder;
-    const int columns[] = {first, first + a.span.value};
+    Heads<T, kParts> heads(a, team);
+    const int pair = team.lane * N, start = 2 * pair - divide(pair, a.span).remainder;
+    const int columns[] = {start, start + a.span.value};
 
     await_turn();
     Floats<T> cos, sin;
@@ -28,19 +28,22 @@ __global__ void __launch_bounds__(kThreads) pairs(const __grid_constant__ Argume
         inputs[i / 2][i % 2] = heads.load(i / 2, columns[i % 2]);
     Floats<T> gammas[2];
     if (kNormalises)
-        load_gammas<T>(a.call, columns, gammas);
+        heads.load_gammas(columns, gammas);
 #pragma unroll
     for (int head = 0; head < kHeads; head++) {
-        Floats<T> x[] = {widen<T>(inputs[head][0]), widen<T>(inputs[head][1])}, firsts, seconds;
+        Floats<T> x[] = {widen<T>(inputs[head][0]), widen<T>(inputs[head][1])};
         if (kNormalises)
             heads.normalise(head, x, gammas);
+        if (heads.turn()) {
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            firsts[i] = fmaf(x[0][i], cos[i], -x[1][i] * sin[i]);
-            seconds[i] = fmaf(x[1][i], cos[i], x[0][i] * sin[i]);
+            for (int i = 0; i < N; i++) {
+                const float first = x[0][i], second = x[1][i];
+                x[0][i] = fmaf(first, cos[i], -second * sin[i]);
+                x[1][i] = fmaf(second, cos[i], first * sin[i]);
+            }
         }
-        heads.store(head, columns[0], firsts);
-        heads.store(head, columns[1], seconds);
+        heads.store(head, columns[0], x[0]);
+        heads.store(head, columns[1], x[1]);
     }
     if (kNormalises)
         heads.turn_rare_ones();
@@ -50,8 +53,8 @@ visops_status prepare_pairs(vo_kernel *kernel) {
     const visops_rope_desc &desc = desc_of(kernel->problem);
     if (rope_span(&desc) * visops_dtype_size(desc.dtype) % kPackBytes)
         return vo_decline("it needs pairs that lie whole packs of 16 bytes apart");
-    return prepare(kernel, 2, [](auto zero, bool normalises) {
-        return normalises ? pairs<decltype(zero), true> : pairs<decltype(zero), false>;
+    return prepare(kernel, 2, [](auto zero, auto normalises, auto has_parts) {
+        return &pairs<decltype(zero), normalises.value, has_parts.value>;
     });
 }
 
