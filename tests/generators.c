@@ -40,7 +40,7 @@ static const char *draw_dtype(vo_random *random, unsigned allowed) {
 static bool is_conditional(const vo_field *field) {
     static const char *const names[] = {"sum",         "pitched",    "weight_dtype", "gain",
                                         "gate",        "order",      "matrix",       "range",
-                                        "patch_order", "input_clip", "norm"};
+                                        "patch_order", "input_clip", "norm",         "sandwich"};
     for (int i = 0; i < VO_COUNT(names); i++)
         if (!strcmp(field->name, names[i]))
             return true;

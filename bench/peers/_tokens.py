@@ -42,6 +42,13 @@ class RowNorm(Peer):
         self.eps = float(keys["eps"])
         self.activate = ACTIVATIONS[keys["act"]]
         self.add, self.gives_sum = keys["add"], keys["sum"] == "1"
+        self.is_sandwich = keys["sandwich"] == "1"
+
+    def structure(self, inputs: Inputs) -> None:
+        """Each bound is one value, which cuts off a few in a hundred."""
+        for name, value in (("output_min", -3), ("output_max", 3.5)):
+            if name in inputs:
+                inputs[name] = inputs[name].new_tensor(value)
 
     def normalise(
         self, x: torch.Tensor, gamma: torch.Tensor, beta: torch.Tensor | None
@@ -57,9 +64,15 @@ class RowNorm(Peer):
         gamma: torch.Tensor,
         beta: torch.Tensor | None = None,
         addend: Any = None,
+        branch_gamma: Any = None,
+        **bounds: torch.Tensor,
     ) -> Any:
+        if self.is_sandwich:
+            input = self.normalise(input, branch_gamma, None)
         total = input + addend if self.add == "before" else input
         output = self.activate(self.normalise(total, gamma, beta))
         if self.add == "after":
-            return output + addend
+            output = output + addend
+        if bounds:
+            output = torch.clamp(output, bounds["output_min"], bounds["output_max"])
         return (output, total) if self.gives_sum else output

@@ -8,6 +8,7 @@ from bench.peers._tokens import RowNorm
 
 class Operator(RowNorm):
     def structure(self, inputs: Inputs) -> None:
+        super().structure(inputs)
         del inputs["beta"]
 
     def normalise(

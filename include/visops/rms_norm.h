@@ -20,7 +20,9 @@ typedef struct visops_rms_norm_desc {
     visops_add add; /* before the norm, or after the activation */
     int32_t sum; /* 1, with VISOPS_ADD_BEFORE, writes input + addend, and normalises that as it is
                     rounded */
-    int32_t pitched;           /* 1 takes gaps between the rows of every operand */
+    int32_t sandwich; /* 1, with `sum`, takes addend + (the input's z) * branch_gamma as the sum */
+    int32_t clip;     /* 1 clips `output`, last of all */
+    int32_t pitched;  /* 1 takes gaps between the rows of every operand */
     visops_dtype weight_dtype; /* of gamma and beta; by default `dtype` */
     int32_t reserved;          /* 0 */
 } visops_rms_norm_desc;
@@ -35,6 +37,11 @@ typedef struct visops_rms_norm_args {
     const visops_tensor *input;
     const visops_tensor *gamma, *beta; /* [c]; each is optional */
     const visops_tensor *addend;       /* NULL without `add` */
+    /* [c], in `dtype` if `weight_dtype` is that, and else f32; optional, and NULL without
+     * `sandwich` */
+    const visops_tensor *branch_gamma;
+    /* One value or [c], in `dtype` or f32, at any address; NULL without `clip`. */
+    const visops_tensor *output_min, *output_max;
     const visops_tensor *output;
     const visops_tensor *sum; /* NULL without `sum` */
     const visops_threads *threads;
@@ -43,9 +50,9 @@ typedef struct visops_rms_norm_args {
 /* clang-format off */
 #define VISOPS_RMS_NORM_DESC_INIT \
     {sizeof(visops_rms_norm_desc), VISOPS_F32, 16, 0, 0, 1e-6, VISOPS_ACT_NONE, \
-     VISOPS_ADD_NONE, 0, 0, 0, 0}
+     VISOPS_ADD_NONE, 0, 0, 0, 0, 0, 0}
 #define VISOPS_RMS_NORM_ARGS_INIT \
-    {sizeof(visops_rms_norm_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+    {sizeof(visops_rms_norm_args), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 VISOPS_API visops_status visops_rms_norm_select(visops_context *context,

@@ -544,6 +544,24 @@ def pool_cases() -> Iterator[Case]:
         yield make_case(line, input=x, output=functional.max_pool2d(x, *window))
 
 
+def fused_norm_cases() -> Iterator[Case]:
+    x, cos, sin, gamma = draw(2, 6, 4), draw(2, 2), draw(2, 2), draw(8)
+    y = functional.rms_norm(x, [4], None, 1e-6)
+    qk = y[:, :4] * gamma.view(2, 4).repeat_interleave(2, 0)
+    turned = torch.complex(*qk.chunk(2, -1)) * torch.complex(cos, sin)[:, None]
+    y[:, :4] = torch.cat([turned.real, turned.imag], -1)
+    line = "rope dtype=bf16 rows=2 heads=6 width=4 parts=3 turned=2 norm=1"
+    yield unscaled_case(line, input=x, cos=cos, sin=sin, gamma=gamma, output=y)
+
+    (x, addend), (first, second) = draw(2, 3, 5), draw(2, 5)
+    total = addend + functional.rms_norm(x, [5], first, 1e-6)
+    output = functional.rms_norm(total, [5], second, 1e-6).clamp(-1, 1.5)
+    given = {"input": x, "gamma": second, "addend": addend, "branch_gamma": first}
+    line = "rms_norm dtype=f16 rows=3 c=5 add=before sum=1 sandwich=1 clip=1"
+    bounds = {"output_min": torch.tensor([-1.0]), "output_max": torch.tensor([1.5])}
+    yield unscaled_case(line, **given, **bounds, output=output, sum=total)
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -568,6 +586,7 @@ def cases() -> Iterator[Case]:
     yield from filter_cases()
     yield from copy_cases()
     yield from pool_cases()
+    yield from fused_norm_cases()
 
 
 def main() -> None:

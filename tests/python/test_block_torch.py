@@ -83,3 +83,16 @@ def test_one_graph_serves_any_count_of_tokens_in_segments(device):
         starts = torch.tensor([0, 4, tokens], dtype=torch.int32, device=device)
         with torch.compiler.set_stance(stance):
             assert_same(graph(q, k, v, starts), segmented(q, k, v, starts))
+
+
+def test_a_sandwich_is_two_norms_and_a_clip(device):
+    (x, residual), (first, second) = (
+        torch.randn(2, *s, device=device) for s in ((3, 5, 24), (24,))
+    )
+    low, high = torch.tensor(-0.5, device=device), torch.rand(24, device=device)
+    total = residual + functional.rms_norm(x, [24], first, 1e-6)
+    expected = functional.rms_norm(total, [24], second, 1e-6).clamp(low, high)
+    found = ops.rms_norm(
+        x, second, addend=residual, branch_gamma=first, output_min=low, output_max=high, sum=True
+    )
+    torch.testing.assert_close(found, (expected, total))

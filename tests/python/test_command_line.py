@@ -262,15 +262,16 @@ def test_explain_shows_the_chosen_row_among_several_tunings(tuner: Tuner) -> Non
 
 def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     least = {"dtype": "f32", "axes": 0, "c": 8, "kernel": "1x1", "size": "1x1", "width": 2}
+    of_row_norms = ("addend", "branch_gamma", "output_min", "output_max", "sum")
     unused = {
         "attention": ("starts", "bias"),
         "gather": ("addend",),
-        "layer_norm": ("addend", "sum"),
+        "layer_norm": of_row_norms,
         "linear": ("bias", "input_min", "input_max", "output_min", "output_max", "addend", "gain"),
         "mask_upscale": ("skip1", "skip0", "hyper"),
         "nms": ("classes",),
         "preprocess": ("chroma",),
-        "rms_norm": ("addend", "sum"),
+        "rms_norm": of_row_norms,
         "roi_align_fpn": tuple(f"level{i}" for i in range(1, 8)),
         "rope": ("gamma",),
         "window_attention": ("pad_k", "pad_v", "rel_h", "rel_w"),

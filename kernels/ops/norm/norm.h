@@ -3,13 +3,21 @@
 
 #include "kernels/activation.h"
 #include "kernels/addend.h"
+#include "kernels/epilogue.h"
 #include "visops/group_norm.h"
 #include "visops/layer_norm.h"
 #include "visops/layer_norm2d.h"
 #include "visops/rms_norm.h"
 
 enum { NORM_INPUT, NORM_GAMMA, NORM_BETA, NORM_OUTPUT };
-enum { ROW_NORM_ADDEND = NORM_BETA + 1, ROW_NORM_OUTPUT, ROW_NORM_SUM };
+enum {
+    ROW_NORM_ADDEND = NORM_BETA + 1,
+    ROW_NORM_BRANCH_GAMMA,
+    ROW_NORM_OUTPUT_MIN,
+    ROW_NORM_OUTPUT_MAX,
+    ROW_NORM_OUTPUT,
+    ROW_NORM_SUM
+};
 
 // A set is the elements that share their statistics. All operators come down to three forms.
 typedef enum norm_form {
@@ -29,7 +37,7 @@ typedef struct norm_shape {
     visops_activation act;
     visops_dtype weight_dtype; // that kernels read: the data's, or f32
     bool pitched;              // so a call may have gaps
-    bool is_fused;             // it has an addend, or takes no mean
+    bool is_fused;             // it has an addend or a clip, or takes no mean
 } norm_shape;
 
 // From the first element of a tensor that is not empty to the end of its last.
@@ -41,12 +49,13 @@ static inline int64_t norm_extent(const norm_shape *shape, int64_t gap) {
 typedef struct row_norm_call {
     int64_t rows, width;
     vo_repeated_rows input, addend, output, sum;
-    const void *gamma, *beta; // either may be NULL
+    const void *gamma, *beta, *branch_gamma; // each may be NULL
+    vo_clip clip;
     double eps;
     visops_dtype dtype, weight_dtype; // the second is the first, or f32
     visops_activation act;
     visops_add add;
-    bool centres;
+    bool centres, is_sandwich;
 } row_norm_call;
 
 // On CUDA, a region is the whole sets that some blocks normalise together: a planar group, a
@@ -102,6 +111,16 @@ VO_END_C
 
 static inline bool norm_is_of_rows(const vo_problem *problem) {
     return problem->op == &vo_layer_norm || problem->op == &vo_rms_norm;
+}
+
+// Of layer_norm or rms_norm, whose descriptors are alike.
+static inline const visops_layer_norm_desc *row_norm_desc_of(const vo_problem *problem) {
+    return (const visops_layer_norm_desc *)&problem->desc;
+}
+
+// Such problems have their own instances of the kernels, which keeps the others short.
+static inline bool row_norm_is_extended(const vo_problem *problem) {
+    return row_norm_desc_of(problem)->sandwich || row_norm_desc_of(problem)->clip;
 }
 
 static inline int norm_output(const vo_problem *problem) {

@@ -12,6 +12,9 @@ const vo_field vo_row_norm_fields[] = {
     VO_ADD_FIELD(row_norm_desc, "adds an addend before the norm, or after the activation"),
     {VO_FIELD(row_norm_desc, sum, VO_FIELD_FLAG),
      .help = "1, with add=before, also gives input + addend"},
+    {VO_FIELD(row_norm_desc, sandwich, VO_FIELD_FLAG),
+     .help = "1, with sum=1, also normalises the input before the addition"},
+    {VO_FIELD(row_norm_desc, clip, VO_FIELD_FLAG), .help = "1 clips the output"},
     VO_PITCHED_FIELD(row_norm_desc, "gaps between the rows of every operand"),
     VO_WEIGHT_DTYPE_FIELD(row_norm_desc, "type of gamma and beta"),
     {0},
@@ -19,6 +22,8 @@ const vo_field vo_row_norm_fields[] = {
 
 visops_status vo_row_norm_settle(void *untyped) {
     const row_norm_desc *d = untyped;
+    if (d->sandwich && !d->sum)
+        return vo_invalid("sandwich=1 needs sum=1");
     return d->sum && d->add != VISOPS_ADD_BEFORE ? vo_invalid("sum=1 needs add=before") : VISOPS_OK;
 }
 
@@ -27,6 +32,10 @@ void vo_row_norm_describe(const void *untyped, visops_tensor *tensors) {
     tensors[NORM_INPUT] = tensors[ROW_NORM_OUTPUT] = visops_matrix(NULL, d->dtype, d->rows, d->c);
     tensors[NORM_GAMMA] = tensors[NORM_BETA] = visops_vector(NULL, d->weight_dtype, d->c);
     tensors[ROW_NORM_ADDEND] = visops_matrix(NULL, d->dtype, d->add ? d->rows : 0, d->c);
+    tensors[ROW_NORM_BRANCH_GAMMA] =
+        visops_vector(NULL, vo_affine_dtype(d->dtype, d->weight_dtype), d->sandwich ? d->c : 0);
+    tensors[ROW_NORM_OUTPUT_MIN] = tensors[ROW_NORM_OUTPUT_MAX] =
+        visops_vector(NULL, d->dtype, d->clip ? d->c : 0);
     tensors[ROW_NORM_SUM] = visops_matrix(NULL, d->dtype, d->sum ? d->rows : 0, d->c);
 }
 
@@ -47,7 +56,7 @@ norm_shape vo_row_norm_shape(const vo_problem *problem, const vo_call *call) {
                         .act = d->act,
                         .weight_dtype = vo_affine_dtype(d->dtype, d->weight_dtype),
                         .pitched = d->pitched,
-                        .is_fused = d->add || problem->op == &vo_rms_norm};
+                        .is_fused = d->add || d->clip || problem->op == &vo_rms_norm};
 }
 
 row_norm_call vo_row_norm_call(const vo_kernel *kernel, const vo_call *call) {
@@ -60,10 +69,14 @@ row_norm_call vo_row_norm_call(const vo_kernel *kernel, const vo_call *call) {
                            .sum = vo_call_rows(call, ROW_NORM_SUM),
                            .gamma = call->data[NORM_GAMMA],
                            .beta = call->data[NORM_BETA],
+                           .branch_gamma = call->data[ROW_NORM_BRANCH_GAMMA],
+                           .clip = {vo_call_bound(call, ROW_NORM_OUTPUT_MIN),
+                                    vo_call_bound(call, ROW_NORM_OUTPUT_MAX)},
                            .eps = d->eps,
                            .dtype = d->dtype,
                            .weight_dtype = vo_affine_dtype(d->dtype, d->weight_dtype),
                            .act = d->act,
                            .add = d->add,
-                           .centres = kernel->problem->op == &vo_layer_norm};
+                           .centres = kernel->problem->op == &vo_layer_norm,
+                           .is_sandwich = d->sandwich};
 }

@@ -8,6 +8,9 @@ _Static_assert(sizeof(visops_rms_norm_desc) == sizeof(row_norm_desc), "one layou
 
 // clang-format off
 #define ROW_NORM_ROWS .view = VO_ROWS, .folds = true
+#define ROW_NORM_BOUND                                                                             \
+    .role = VISOPS_INPUT, .switched_by = "clip", .broadcasts = 1,                                  \
+    .other_dtypes = 1U << VISOPS_F32, .unaligned = true
 #define ROW_NORM_MEMBERS                                                                           \
     .category = "normalisation",                                                                   \
     .first_desc_size = VO_SIZE_THROUGH(row_norm_desc, reserved),                                   \
@@ -17,6 +20,9 @@ _Static_assert(sizeof(visops_rms_norm_desc) == sizeof(row_norm_desc), "one layou
         {"gamma", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"weight"}},               \
         {"beta", .role = VISOPS_WEIGHT, .optional = true, .stored_as = {"bias"}},                  \
         VO_ADDEND_OPERAND,                                                                         \
+        {"branch_gamma", .role = VISOPS_INPUT, .optional = true, .switched_by = "sandwich"},       \
+        {"output_min", ROW_NORM_BOUND},                                                            \
+        {"output_max", ROW_NORM_BOUND},                                                            \
         {"output", .role = VISOPS_OUTPUT, ROW_NORM_ROWS, .in_place_of = "input addend"},           \
         {"sum", .role = VISOPS_OUTPUT, ROW_NORM_ROWS, .in_place_of = "input addend",               \
          .switched_by = "sum"}},                                                                   \

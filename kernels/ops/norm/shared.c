@@ -88,7 +88,7 @@ visops_status vo_norm_accept(const norm_shape *shape, norm_form form) {
         [NORM_INTERLEAVED] = "layout=nhwc, with several pixels and channels",
         [NORM_COLUMNS] = "layout=nchw, with several pixels and channels"};
     if (shape->is_fused)
-        return vo_decline("it takes no addend, and always subtracts the mean");
+        return vo_decline("it takes no addend or clip, and always subtracts the mean");
     return shape->form == form ? VISOPS_OK : vo_decline("it needs %s", needs[form]);
 }
 
@@ -99,7 +99,14 @@ void vo_norm_ask_for_weights(vo_kernel *kernel) {
 
 // A step can round the mean and the variance, and the activation's slope is under 1.2.
 double vo_norm_error_bound(const vo_problem *problem, int64_t steps) {
-    return vo_error_bound(problem->desc.common.dtype, 2 * steps + 8 + VO_ACTIVATION_ROUNDINGS);
+    const visops_dtype dtype = problem->desc.common.dtype;
+    const int64_t roundings = 2 * steps + 8 + VO_ACTIVATION_ROUNDINGS;
+    if (!norm_is_of_rows(problem) || !row_norm_desc_of(problem)->sandwich)
+        return vo_error_bound(dtype, roundings);
+    // The second norm stretches the sum's error by that slope, and by the 8/7 that its gain can
+    // grow.
+    return vo_activated_error_bound(dtype, VISOPS_ACT_NONE,
+                                    1.3 * vo_error_bound(dtype, 2 * roundings));
 }
 
 int64_t vo_norm_workspace_budget(const vo_problem *problem) {

@@ -11,11 +11,11 @@ struct Arguments {
     Eps eps;
 };
 
-template <typename T>
+template <typename T, bool kExtended>
 __global__ void __launch_bounds__(kMostThreads) fused_rows(const __grid_constant__ Arguments a) {
     await_turn();
     for (int64_t row = blockIdx.x; row < a.call.rows; row += gridDim.x)
-        normalise_row<T>(a.call, a.eps, row, blockDim.x);
+        normalise_row<T, kExtended>(a.call, a.eps, row, blockDim.x);
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -24,8 +24,10 @@ visops_status prepare(vo_kernel *kernel) {
     const int threads =
         int(vo_clamp(vo_power_of_two(width / kElementsOfThread), kWarp, kMostThreads));
     kernel->guarantee.error_bound = norm_error_bound(kernel->problem, steps_in_row(width, threads));
-    const auto function = with_float_type(kernel->problem->desc.common.dtype,
-                                          [](auto zero) { return &fused_rows<decltype(zero)>; });
+    const auto function = with_float_type(kernel->problem->desc.common.dtype, [&](auto zero) {
+        using T = decltype(zero);
+        return row_norm_is_extended(kernel->problem) ? fused_rows<T, true> : fused_rows<T, false>;
+    });
     return state_of<Launch<Arguments>>(kernel).load(kernel->device, function, threads, 0);
 }
 

@@ -1,6 +1,6 @@
-// layer_norm and rms_norm of rows that are whole packs, with any addend. A team of threads holds a
-// row in registers between its one reading and its writing. A row whose variance f32 cannot hold is
-// left to the plain method. DRAM limits it, or for few rows latency.
+// layer_norm and rms_norm of rows that are whole packs, with any addend or clip. A team of threads
+// holds a row in registers between its one reading and its writing. A row whose variance f32 cannot
+// hold is left to the plain method. DRAM limits it, or for few rows latency.
 #include "kernels/cuda/team.cuh"
 #include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/fused_row.cuh"
@@ -27,7 +27,7 @@ struct Arguments {
 };
 
 // In words of 8 bytes, as copies of 16 bypass L1, and all blocks would queue for a few lines of L2.
-template <typename T>
+template <typename T, bool kExtended>
 __device__ __forceinline__ void stage_weights(const row_norm_call &call, uint2 *gamma) {
     const auto [words, ones] = with_weight_type<T>(call.weight_dtype, [&](auto zero) {
         using W = decltype(zero);
@@ -44,8 +44,42 @@ __device__ __forceinline__ void stage_weights(const row_norm_call &call, uint2 *
     for (uint32_t i = threadIdx.x; i < words; i += blockDim.x) {
         stage(gamma, call.gamma, i, ones);
         stage(gamma + words, call.beta, i, 0);
+        if (kExtended && call.is_sandwich)
+            stage(gamma + 2 * words, call.branch_gamma, i, ones);
     }
 }
+
+// A clip's bounds in shared memory, as T: the lower ones and then the upper ones. Where they are
+// the same in all columns, one pack of each serves them all.
+template <typename T>
+struct StagedClip {
+    T *bounds;
+    uint32_t columns;
+
+    __device__ StagedClip(const row_norm_call &call, uint4 *shared)
+        : bounds(reinterpret_cast<T *>(shared)),
+          columns(varies_by_column(call.clip) ? uint32_t(call.width) : kVector<T>) {}
+
+    // For a whole block. Different threads load the two, so that their misses overlap.
+    __device__ __forceinline__ void stage(const vo_clip &clip) const {
+#pragma unroll 1
+        for (uint32_t i = threadIdx.x; i < 2 * columns; i += blockDim.x)
+            bounds[i] =
+                bound_at<T>(i < columns ? clip.low : clip.high, i < columns ? i : i - columns);
+    }
+
+    __device__ __forceinline__ uint4 operator()(uint4 bits, uint32_t column) const {
+        using Words = Pack<uint32_t, 4>;
+        const T *first = bounds + (column < columns ? column : 0);
+        const Words low = load(reinterpret_cast<const Words *>(first)),
+                    high = load(reinterpret_cast<const Words *>(first + columns));
+        Words words = bit_cast<Words>(bits);
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            words[i] = Limits<T>{low[i], high[i]}(words[i]);
+        return bit_cast<uint4>(words);
+    }
+};
 
 template <typename T, int N>
 __device__ __forceinline__ void add_pack(Pack<float, N> &values, uint4 bits) {
@@ -86,21 +120,25 @@ __device__ __forceinline__ Spread measure(const Arguments &a, const Team<true> &
     return {centre + step, variance, vo_squares_fit(variance) && step * step <= variance};
 }
 
-template <typename T>
+template <typename T, bool kExtended>
 __device__ __noinline__ void normalise_rare_row(const Arguments &a, int row) {
-    normalise_row<T>(a.call, a.exact_eps, row, kWarp);
+    normalise_row<T, kExtended>(a.call, a.exact_eps, row, kWarp);
 }
 
-template <typename T, int kPacks>
+template <typename T, int kPacks, bool kExtended>
 __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
     registers(const __grid_constant__ Arguments a) {
     constexpr int N = kVector<T>;
-    extern __shared__ uint4 shared[]; // gamma, and then beta
+    extern __shared__ uint4 shared[]; // any clip's bounds, gamma, beta, and any branch's gamma
     const row_norm_call &call = a.call;
+    const bool is_sandwich = kExtended && call.is_sandwich, clips = kExtended && call.clip.low.data;
     const Team<true> team(a.teams);
     const uint32_t width = uint32_t(call.width);
     const int packs = team.index < int(call.rows) ? width / N : 0;
     const auto holds = [&](int p) { return team.lane + p * team.lanes < packs; };
+    const auto column_of = [&](int p) { return (holds(p) ? team.lane + p * team.lanes : 0) * N; };
+    const StagedClip<T> clip(call, shared);
+    uint4 *weights = shared + (clips ? 2 * (width / N) : 0);
     const auto first_pack = [&](const vo_repeated_rows &rows, uint32_t row) {
         return kept_global(static_cast<uint4 *>(rows.data) +
                            (uint64_t(row) * (uint32_t(rows.pitch) / N) + uint32_t(team.lane)));
@@ -117,13 +155,35 @@ __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
     load(inputs, first_pack(call.input, team.index));
     if (call.add)
         load(addends, first_pack(call.addend, divide(team.index, a.addend_rows).remainder));
-    stage_weights<T>(call, reinterpret_cast<uint2 *>(shared)); // while the rows are on their way
+    // These come while the rows are on their way.
+    stage_weights<T, kExtended>(call, reinterpret_cast<uint2 *>(weights));
+    if (clips)
+        clip.stage(call.clip);
 
     Floats<T> values[kPacks];
 #pragma unroll
     for (int p = 0; p < kPacks; p++)
         values[p] = widen<T>(inputs[p]);
-    if (call.add == VISOPS_ADD_BEFORE) {
+    bool is_trusted = true;
+    if (is_sandwich) {
+        const Spread branch = measure(a, team, values, holds);
+        const float gain = rsqrtf(branch.variance);
+        is_trusted = branch.is_trusted;
+        await_tile();
+        with_weight_type<T>(call.weight_dtype, [&](auto zero) {
+            const auto *gamma = reinterpret_cast<const decltype(zero) *>(weights) + 2 * width;
+#pragma unroll
+            for (int p = 0; p < kPacks; p++) {
+                if (!holds(p))
+                    continue;
+                const Floats<T> gammas = load_weights<T>(gamma + column_of(p)),
+                                addend = widen<T>(addends[p]);
+#pragma unroll
+                for (int i = 0; i < N; i++)
+                    values[p][i] = fmaf((values[p][i] - branch.mean) * gain, gammas[i], addend[i]);
+            }
+        });
+    } else if (call.add == VISOPS_ADD_BEFORE) {
 #pragma unroll
         for (int p = 0; p < kPacks; p++)
             add_pack<T>(values[p], addends[p]);
@@ -135,22 +195,25 @@ __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
     }
 
     const Spread spread = measure(a, team, values, holds);
-    const auto store = [&](const vo_repeated_rows &rows) {
+    is_trusted &= spread.is_trusted; // or else nothing is stored, as it might replace an input
+    const auto store = [&](const vo_repeated_rows &rows, bool clipped) {
         uint4 *first = first_pack(rows, team.index);
 #pragma unroll
         for (int p = 0; p < kPacks; p++)
-            if (holds(p) && spread.is_trusted)
-                first[p * team.lanes] = narrow<T>(values[p]);
+            if (holds(p) && is_trusted) {
+                const uint4 bits = narrow<T>(values[p]);
+                first[p * team.lanes] = clipped ? clip(bits, column_of(p)) : bits;
+            }
     };
     if (call.sum.data)
-        store(call.sum);
+        store(call.sum, false);
     const float gain = rsqrtf(spread.variance);
-    await_tile();
+    if (!is_sandwich)
+        await_tile();
     with_weight_type<T>(call.weight_dtype, [&](auto zero) {
 #pragma unroll
         for (int p = 0; p < kPacks; p++) {
-            const auto *gamma = reinterpret_cast<const decltype(zero) *>(shared) +
-                                (holds(p) ? team.lane + p * team.lanes : 0) * N;
+            const auto *gamma = reinterpret_cast<const decltype(zero) *>(weights) + column_of(p);
             const Floats<T> gammas = load_weights<T>(gamma), betas = load_weights<T>(gamma + width);
 #pragma unroll
             for (int i = 0; i < N; i++)
@@ -167,9 +230,9 @@ __global__ void __launch_bounds__(resident_threads(kPacks *kVector<T>))
         for (int p = 0; p < kPacks; p++)
             add_pack<T>(values[p], addends[p]);
     }
-    store(call.output);
-    team.for_each_team(packs && !spread.is_trusted,
-                       [&](int row) { normalise_rare_row<T>(a, row); });
+    store(call.output, clips);
+    team.for_each_team(packs && !is_trusted,
+                       [&](int row) { normalise_rare_row<T, kExtended>(a, row); });
 }
 
 struct State {
@@ -192,7 +255,7 @@ int64_t lanes_for(int64_t packs, int of_thread) {
 visops_status propose(const vo_problem *problem, const vo_device *, const visops_preference *,
                       vo_proposal *proposal) {
     const int64_t packs = packs_in_row(problem);
-    const bool adds = reinterpret_cast<const visops_layer_norm_desc &>(problem->desc).add;
+    const bool adds = row_norm_desc_of(problem)->add;
     const bool prefers_more = !adds && packs > 2 * kWarp;
     const auto room = [&](int of_thread) { return lanes_for(packs, of_thread) * of_thread; };
     int best = 2;
@@ -202,6 +265,20 @@ visops_status propose(const vo_problem *problem, const vo_device *, const visops
             best = of_thread;
     proposal->config = {{best}};
     return VISOPS_OK;
+}
+
+template <typename T, bool kExtended>
+auto kernel_for(int packs) {
+    return packs == 2   ? registers<T, 2, kExtended>
+           : packs == 3 ? registers<T, 3, kExtended>
+           : packs == 4 ? registers<T, 4, kExtended>
+                        : registers<T, 5, kExtended>;
+}
+
+int64_t shared_bytes(const vo_problem *problem) {
+    const visops_layer_norm_desc *d = row_norm_desc_of(problem);
+    const int64_t weight_bytes = visops_dtype_size(vo_affine_dtype(d->dtype, d->weight_dtype));
+    return d->c * ((2 + d->sandwich) * weight_bytes + 2 * d->clip * element_bytes(problem));
 }
 
 visops_status prepare(vo_kernel *kernel) {
@@ -222,13 +299,10 @@ visops_status prepare(vo_kernel *kernel) {
                                          steps_in_row(shape.width, kWarp)));
     const auto function = with_float_type(problem->desc.common.dtype, [&](auto zero) {
         using T = decltype(zero);
-        return packs == 2   ? registers<T, 2>
-               : packs == 3 ? registers<T, 3>
-               : packs == 4 ? registers<T, 4>
-                            : registers<T, 5>;
+        return row_norm_is_extended(problem) ? kernel_for<T, true>(packs)
+                                             : kernel_for<T, false>(packs);
     });
-    return state.launch.load(kernel->device, function, state.teams.threads,
-                             2 * shape.width * visops_dtype_size(shape.weight_dtype));
+    return state.launch.load(kernel->device, function, state.teams.threads, shared_bytes(problem));
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
