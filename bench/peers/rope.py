@@ -28,7 +28,8 @@ class Operator(Peer):
         partners: str | None = None,
     ) -> torch.Tensor:
         parts = list(input.to(cos.dtype).chunk(self.parts, 1))
-        for i, x in enumerate(parts):
+        for i in range(self.parts):
+            x = parts[i]
             if gamma is not None:
                 own = gamma.chunk(self.turned)[i].to(x.dtype) if i < self.turned else None
                 x = torch.nn.functional.rms_norm(x, x.shape[-1:], own, self.eps)
