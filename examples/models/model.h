@@ -26,7 +26,6 @@ typedef struct tower {
     int64_t most_patches; // in a request of whole images
 
     visops_program *program;
-    const char *still;
     const char *module; // the scope
     const char *inputs[MOST_PORTS], *outputs[MOST_PORTS];
     int input_count, output_count, stage_count;
