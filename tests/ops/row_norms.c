@@ -17,7 +17,8 @@ static const char *const additions[] = {"",
                                         "add=after act=silu",
                                         SANDWICH,
                                         "add=before sum=1 sandwich=1 clip=1",
-                                        "add=after clip=1"};
+                                        "add=after clip=1",
+                                        "add=before sum=1 sandwich=1 act=gelu"};
 static const unsigned no_weights = 1U << NORM_GAMMA | 1U << NORM_BETA;
 
 // ---- Sweep
