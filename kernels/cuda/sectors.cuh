@@ -13,6 +13,11 @@ inline bool shares_sectors(const void *data, int64_t row_bytes, int64_t pitch_by
            (reinterpret_cast<uintptr_t>(data) | row_bytes | pitch_bytes) % kSectorBytes;
 }
 
+// Enough to repay prefetching in a kernel that reads as much as it writes.
+inline bool shares_many_sectors(const void *data, int64_t row_bytes, int64_t pitch_bytes) {
+    return row_bytes <= 1024 && shares_sectors(data, row_bytes, pitch_bytes);
+}
+
 // For a unit that may be the first or the last of its row.
 template <typename Unit>
 __device__ __forceinline__ bool is_in_shared_sector(const Unit *unit, bool is_first, bool is_last) {

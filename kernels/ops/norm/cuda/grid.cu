@@ -9,6 +9,7 @@
 #include "kernels/cuda/pipeline.cuh"
 #include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/cuda/ptx/tma.cuh"
+#include "kernels/cuda/sectors.cuh"
 #include "kernels/ops/norm/cuda/exchange.cuh"
 #include "kernels/ops/norm/cuda/layouts.cuh"
 #include "kernels/ops/norm/cuda/passes.cuh"
@@ -142,7 +143,8 @@ __device__ __forceinline__ void for_each_below(int end, int step, Use use) {
     }
 }
 
-template <typename Layout, Piece kPiece>
+// kSharesSectors: the output does, with its gaps. They are prefetched a chunk before their stores.
+template <typename Layout, Piece kPiece, bool kSharesSectors = false>
 __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Arguments arguments) {
     using T = typename Layout::Element;
     const Sliced &a = arguments.sliced;
@@ -201,10 +203,24 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
         if (round == 0)
             grid.barrier_wait(std::move(cleared));
         Layout layout(a, slice, scratch.weights + a.first_channel(region));
+        const int channel = divide(threadIdx.x * kVector<T>, a.slicing.channels).remainder;
+        const T *ahead = slice.own_output();
+        const auto prefetch = [&](int chunk) {
+            if constexpr (kSharesSectors) {
+#pragma unroll
+                for (int i = 0; i < kChunkPacks; i++, ahead += a.output.step)
+                    if (i * step < packs_from(chunk) &&
+                        is_in_shared_sector(reinterpret_cast<const uint4 *>(ahead), !channel,
+                                            channel + kVector<T> == a.slicing.channels.value))
+                        prefetch_to_l2(ahead);
+            }
+        };
+        prefetch(0);
         exchange.collect(round, scratch);
 
         write_slice(a, layout, slice, scratch, [&](auto write) {
             for (int chunk = 0; chunk < schedule.chunks; chunk++) {
+                prefetch(chunk + 1);
                 const uint4 *packs =
                     in_shared<const uint4>(pipeline.consumer_wait(oldest)) + threadIdx.x;
                 for_each_below<kChunkPacks>(packs_from(chunk), step,
@@ -216,7 +232,7 @@ __global__ void __launch_bounds__(512, 1) in_grid(const __grid_constant__ Argume
 }
 
 struct State {
-    Launch<Arguments> launch;
+    Launch<Arguments> launch, sharing;
     Slicing slicing;
     Schedule schedule;
     TwoPasses passes;
@@ -245,7 +261,7 @@ visops_status prepare(vo_kernel *kernel) {
     // The most teams that keep slices to their size, and then the fewest for as many rounds.
     const int64_t most =
         vo_max(blocks / vo_max(vo_ceil_div(regions.bytes, knobs[KIB] * VO_KIB), 1), 1);
-    auto &[launch, slicing, schedule, passes] = state_of<State>(kernel);
+    auto &[launch, sharing, slicing, schedule, passes] = state_of<State>(kernel);
     schedule.teams = int(vo_ceil_div(count, vo_ceil_div(count, most)));
     VO_TRY(slicing.cut(problem, kernel->device, regions, knobs[THREADS], blocks / schedule.teams,
                        true));
@@ -280,16 +296,29 @@ visops_status prepare(vo_kernel *kernel) {
     VO_TRY(launch.accept_code_from(90));
     VO_TRY(accept_blocks(count * slicing.slices));
     VO_TRY(passes.load(kernel, slicing, knobs[THREADS]));
-    return launch.cooperate(kernel->device, int(blocks));
+    VO_TRY(launch.cooperate(kernel->device, int(blocks)));
+    sharing = launch;
+    if (!vo_is_pitched(problem))
+        return VISOPS_OK;
+    const auto prefetching = with_float_type(problem->desc.common.dtype, [&](auto zero) {
+        using T = decltype(zero);
+        return regions.channels * sizeof(T) >= kLeastTmaBytes
+                   ? &in_grid<Strided<T>, Piece::kPixel, true>
+                   : &in_grid<Strided<T>, Piece::kPack, true>;
+    });
+    VO_TRY(sharing.load(kernel->device, prefetching, launch.threads, launch.shared_bytes));
+    return sharing.cooperate(kernel->device, int(blocks));
 }
 
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
-    const auto &[launch, slicing, schedule, passes] = state_of<State>(kernel);
+    const auto &[launch, sharing, slicing, schedule, passes] = state_of<State>(kernel);
     const Sliced a(kernel, call, slicing);
     const int64_t blocks = vo_min(schedule.teams, a.regions) * slicing.slices;
+    const int64_t size = element_bytes(kernel->problem), bytes = slicing.channels.value * size;
+    const bool shares = shares_many_sectors(a.norm.output, bytes, bytes + a.output.gap * size);
     return vo_cuda_stream_units(blocks, call->stream) < blocks
                ? passes(a, call->stream)
-               : launch(blocks, call->stream, {a, schedule});
+               : (shares ? sharing : launch)(blocks, call->stream, {a, schedule});
 }
 
 } // namespace

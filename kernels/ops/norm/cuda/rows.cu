@@ -1,6 +1,7 @@
 // Norms of many short, contiguous sets: layer_norm2d's pixels in NHWC, and small planar groups. A
 // block loads some rows into shared memory as one stretch, and a team of its threads normalises
 // each. DRAM limits it, and instructions where rows are not whole packs.
+#include "kernels/cuda/sectors.cuh"
 #include "kernels/cuda/tile.cuh"
 #include "kernels/ops/norm/cuda/norm.cuh"
 
@@ -26,6 +27,7 @@ struct Arguments {
     Rows rows;
     WideDivisor groups;
     Divisor width, pixels;
+    bool prefetches; // the sectors that the output shares with its gaps
 };
 
 template <bool kAligned, typename T>
@@ -205,6 +207,11 @@ __global__ void __launch_bounds__(256) rows(const Arguments a) {
 
     await_turn();
     from.fetch();
+    if (kStoresDirectly && a.prefetches && end && teams.lane < 2) {
+        const T *edge = output + teams.lane * length;
+        if (reinterpret_cast<uintptr_t>(edge) % kSectorBytes)
+            prefetch_sector(edge - teams.lane);
+    }
     const Weights weights(a, shared, first, teams.own);
     await_tile();
     Moments moments = {};
@@ -304,10 +311,13 @@ visops_status prepare(vo_kernel *kernel) {
 visops_status run(const vo_kernel *kernel, const vo_call *call) {
     const State &state = state_of<State>(kernel);
     const Norm norm(kernel, call);
-    return state.launch(vo_ceil_div(norm.shape.images * norm.shape.groups, state.rows.count),
-                        call->stream,
-                        {norm, state.rows, WideDivisor(norm.shape.groups),
-                         Divisor(int(norm.shape.width)), Divisor(int(norm.shape.pixels))});
+    const int64_t size = element_bytes(kernel->problem), bytes = state.rows.length * size;
+    const bool prefetches =
+        shares_many_sectors(norm.output, bytes, bytes + norm.shape.output_gap * size);
+    return state.launch(
+        vo_ceil_div(norm.shape.images * norm.shape.groups, state.rows.count), call->stream,
+        {norm, state.rows, WideDivisor(norm.shape.groups), Divisor(int(norm.shape.width)),
+         Divisor(int(norm.shape.pixels)), prefetches});
 }
 
 } // namespace
