@@ -7,6 +7,9 @@
 // Once a row is stale, one that took over this many times the tuner's default is more likely to
 // lose to today's default than to beat it.
 #define TRUSTED_SLOWDOWN 1.1
+// The tuner times launches that follow each other in full. With early ones, visops's own kernels
+// hide this much of their start and of the next one's, which cuBLASLt's do not.
+#define EARLY_LAUNCH_GAIN_US 3.0
 enum { LENDERS = 4, ROWS_OF_A_LENDER = 4, REACH = 4 * VO_OCTAVE };
 
 visops_status vo_check_stored_time(const char *variant, double median_us) {
@@ -44,6 +47,26 @@ static void note_obstacle(vo_pick *pick, const char *what, const char *why) {
     }
 }
 
+// The row itself, or one of visops's own that is faster where kernels start early.
+static const vo_row *best_in_a_chain(const vo_tuning *tuning, const vo_row *row,
+                                     const vo_request *request, vo_kernel *kernel) {
+    if (!request->device->early_launch || request->device->compute_capability < 90 ||
+        kernel->variant->backend != VISOPS_BACKEND_CUBLASLT)
+        return row;
+    for (const vo_row *later = row + 1; later < tuning->rows + tuning->row_count &&
+                                        later->median_us < row->median_us + EARLY_LAUNCH_GAIN_US;
+         later++) {
+        vo_kernel own;
+        if (vo_prepare_row(request, later, &own) == VISOPS_OK &&
+            own.variant->backend != VISOPS_BACKEND_CUBLASLT &&
+            vo_qualify(request, &own) == VISOPS_OK) {
+            *kernel = own;
+            return later;
+        }
+    }
+    return row;
+}
+
 static const vo_row *best_usable_row(const vo_tuning *tuning, const vo_request *request,
                                      vo_kernel *kernel, vo_pick *pick) {
     double slowest_us = INFINITY;
@@ -58,7 +81,7 @@ static const vo_row *best_usable_row(const vo_tuning *tuning, const vo_request *
         } else if (vo_qualify(request, kernel) != VISOPS_OK) {
             note_obstacle(pick, "the preference excludes a row: ", visops_last_error());
         } else {
-            return row;
+            return best_in_a_chain(tuning, row, request, kernel);
         }
     }
     if (!tuning->row_count)

@@ -1,4 +1,5 @@
 // Where a CUDA call's memory lies, and which part of the GPU its stream has.
+#include "tests/fake.h"
 #include "tests/records.h"
 
 #include "tuner/verify.h"
@@ -116,6 +117,53 @@ static void kernels_start_early_only_on_request(void **state) {
     visops_context_release(eager);
 }
 
+// With a database in which cuBLASLt, the default, is so far ahead of the first of the others.
+static visops_backend backend_after_tuning(double lead_us, int32_t early_launch) {
+    static vo_board board;
+    const char *line = "linear dtype=bf16 rows=64 in=256 out=256";
+    const char *path = scratch_path(format("%g_%d.db", lead_us, early_launch));
+    board.identity = test_context->device.identity;
+    board.line = parse(line);
+    assert_ok(vo_board_list(&board, &test_context->device));
+    int own = 0;
+    while (board.trials[own].candidate.variant->backend != VISOPS_BACKEND_CUDA)
+        own++;
+    board.trials[1] = board.trials[own];
+    board.trial_count = 2;
+    for (int i = 0; i < 2; i++) {
+        board.trials[i].verdict = VO_PASSED;
+        board.trials[i].median_us = 10 + i * lead_us;
+    }
+    vo_db *db;
+    assert_ok(vo_db_open_for_writing(path, &db));
+    assert_ok(vo_db_begin(db));
+    assert_ok(vo_db_end(db, vo_put_board(db, &board, 1, "today")));
+    vo_db_close(db);
+
+    visops_context_options options = test_options;
+    options.databases = &path;
+    options.database_count = 1;
+    options.early_launch = early_launch;
+    visops_context *context;
+    visops_plan *plan;
+    assert_ok(visops_context_create(&options, &context));
+    assert_ok(visops_select(context, line, NULL, &plan));
+    assert_int_equal(visops_plan_choice(plan)->source, VISOPS_SOURCE_TUNED);
+    const visops_backend backend = visops_plan_sku(plan)->backend;
+    visops_plan_release(plan);
+    visops_context_release(context);
+    return backend;
+}
+
+static void early_launches_outweigh_a_small_lead_of_cublaslt(void **state) {
+    (void)state;
+    if (test_context->device.compute_capability < 90)
+        skip();
+    assert_int_equal(backend_after_tuning(2, 0), VISOPS_BACKEND_CUBLASLT);
+    assert_int_equal(backend_after_tuning(2, 1), VISOPS_BACKEND_CUDA);
+    assert_int_equal(backend_after_tuning(4, 1), VISOPS_BACKEND_CUBLASLT);
+}
+
 #define DRIVER(function, ...)                                                                      \
     assert_int_equal(                                                                              \
         (__extension__(__typeof__(function) *) driver_function(#function))(__VA_ARGS__),           \
@@ -189,6 +237,7 @@ int test_places(void) {
         cmocka_unit_test(a_cpu_plan_names_gpu_memory),
         cmocka_unit_test(all_memory_within_reach_is_taken),
         cmocka_unit_test(kernels_start_early_only_on_request),
+        cmocka_unit_test(early_launches_outweigh_a_small_lead_of_cublaslt),
         cmocka_unit_test(a_green_stream_runs_plans_for_the_whole_gpu),
         cmocka_unit_test(a_context_plans_for_the_current_green_context),
     };

@@ -9,6 +9,9 @@ namespace vo::gemm {
 
 constexpr int kThreads = (kProducerWarps + kConsumerWarps) * kWarp;
 constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
+// From here on, the next kernel may start only with the last loads. Its blocks would else crowd
+// onto the few idle multiprocessors, and stay there.
+constexpr int kManyRows = 1024;
 
 template <typename Loader>
 struct Arguments {
@@ -29,7 +32,9 @@ __device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int 
     Pipeline::Cursor cursor = {};
     Tile tile = s.at(blockIdx.y);
     if (side == A || !arguments.problem.weights_are_settled)
-        await_turn();
+        await_previous_kernel();
+    if (side == A && arguments.problem.m < kManyRows)
+        admit_next_kernel();
     for (int number = blockIdx.y; number < s.count; tile = s.at(number += gridDim.y)) {
 #pragma unroll 1
         for (int k_block = first; k_block < end; k_block++, pipeline.advance(cursor)) {
@@ -37,6 +42,8 @@ __device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int 
             loader.load(tile, k_block, pipeline.address(cursor), pipeline.full(cursor));
         }
     }
+    if (side == A)
+        admit_next_kernel();
     // A block must stay while its neighbours may still arrive on its mbarriers.
     if (s.cluster.multicast() > 1)
         for (int i = 0; i < pipeline.stages; i++, pipeline.advance(cursor))

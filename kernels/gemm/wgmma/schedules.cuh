@@ -28,7 +28,7 @@ struct Cooperative {
         Tile tile = s.at(blockIdx.y);
         // Without bounds, a settled bias is all that it reads before its first tile.
         if (!p.weights_are_settled || p.a_clip.low.data || p.epilogue.clip.low.data)
-            await_turn();
+            await_previous_kernel();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
         Epilogue epilogue(p, limits.output);
@@ -50,7 +50,7 @@ struct Cooperative {
             const int row = tile.row + warp * kWarpRows,
                       column = column_of(tile) + halves * pipeline * Epilogue::kColumns / 2;
             if (!is_rehearsal)
-                await_turn();
+                await_previous_kernel();
             epilogue.fetch(row, column, !kFetchesLate && finishes && !is_rehearsal);
             typename Mainloop::Result d;
             if (is_rehearsal) {
@@ -106,7 +106,7 @@ struct PingPong {
         const bool is_second = block_warp >= 4;
         Consumer consumer(stages, s, 0);
         const uint32_t buffer = stages.buffer_of(s, block_warp, kPingPongBoxes);
-        await_turn();
+        await_previous_kernel();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
         Epilogue epilogue(p, limits.output);

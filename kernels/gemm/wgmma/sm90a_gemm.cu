@@ -155,15 +155,11 @@ visops_status WgmmaGemm::operator()(const Gemm &gemm, void *stream) const {
     VO_TRY(arguments.loader.describe(encode_, arguments.problem));
     if (gemm.shape.dtype != VISOPS_F32)
         VO_TRY(describe_output(arguments.problem.output, encode_, gemm.shape, s.tile_n));
+    arguments.stages.rehearses = tiling_.expects_one_wave && gemm.shape.act != VISOPS_ACT_NONE &&
+                                 arguments.problem.output.has_map && gemm.shape.n >= kBoxColumns;
     // No more clusters than the busiest one's count of tiles calls for. One that splits K takes a
     // single tile.
     const int64_t turns = s.splits() > 1 ? 1 : vo_ceil_div(s.count, resident_clusters_);
-    // A block that starts early has the time for it in any case.
-    const bool is_worth_rehearsing =
-        (tiling_.expects_one_wave && gemm.shape.act != VISOPS_ACT_NONE) ||
-        (launch_.starts_early && turns == 1);
-    arguments.stages.rehearses =
-        is_worth_rehearsing && arguments.problem.output.has_map && gemm.shape.n >= kBoxColumns;
     return launch_(dim3(s.cluster.blocks(), unsigned(vo_ceil_div(s.count, turns))), stream,
                    arguments);
 }

@@ -32,7 +32,8 @@ double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device 
     const double k_block =
         fmax(products * outputs * kSwizzleBytes / 2 / kFmasPerCycle + kBlockCycles,
              crowding * fmax(fetched / kL2BytesPerCycle, stage_bytes(s) / kFillBytesPerCycle));
-    double tile = double(vo_ceil_div(s.k_blocks, c.k)) * k_block + outputs / 16;
+    const double measuring = shape.normalises_a ? 2 * s.tile_m : 0; // of a k-block's rows
+    double tile = double(vo_ceil_div(s.k_blocks, c.k)) * (k_block + measuring) + outputs / 16;
     // Lanes store the last box. These tiles also measure much faster where they multicast B.
     if (t.n % 64)
         tile += c.m == 2 && c.n == 1 ? 0 : 1.5 * kBarrierCycles;

@@ -72,14 +72,8 @@ static void classify(const void *untyped, visops_sku *sku) {
     sku->epilogue = vo_activation_names[((const visops_linear_desc *)untyped)->act];
 }
 
-static vo_bound bound_of(const vo_call *call, int operand) {
-    const visops_tensor *tensor = &call->tensors[operand];
-    return (vo_bound){call->data[operand], tensor->dtype == VISOPS_F32,
-                      vo_tensor_elements(tensor) > 1};
-}
-
 vo_clip vo_linear_input_clip(const vo_call *call) {
-    return (vo_clip){bound_of(call, LINEAR_INPUT_MIN), bound_of(call, LINEAR_INPUT_MAX)};
+    return (vo_clip){vo_call_bound(call, LINEAR_INPUT_MIN), vo_call_bound(call, LINEAR_INPUT_MAX)};
 }
 
 vo_epilogue vo_linear_epilogue(const vo_call *call) {
@@ -87,7 +81,7 @@ vo_epilogue vo_linear_epilogue(const vo_call *call) {
     return (vo_epilogue){
         .bias = call->data[LINEAR_BIAS],
         .act = desc->act,
-        .clip = {bound_of(call, LINEAR_OUTPUT_MIN), bound_of(call, LINEAR_OUTPUT_MAX)},
+        .clip = {vo_call_bound(call, LINEAR_OUTPUT_MIN), vo_call_bound(call, LINEAR_OUTPUT_MAX)},
         .gates = desc->gate,
         .add = desc->add,
         .gain = call->data[LINEAR_GAIN],
