@@ -1,16 +1,16 @@
-// The GEMM's loops around the microkernel. A task owns MC by NC of the output. For each KC it packs
-// its block of A, which then stays in L2, and passes every panel of B over it. The FMA units limit
-// it.
+// The GEMM's loops around the microkernel. A task owns MC by NC of the output. For each KC it
+// passes every panel of B over its block of A, which stays in L2, packed or where it lies. The FMA
+// units limit it.
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/gemm_epilogue.h"
 
 // A slice is VO_LANES steps of K, over which each row of the packed A is contiguous.
-enum { SLICE = VO_LANES, SLICE_BYTES = MR * VO_VECTOR_BYTES };
+enum { SLICE = VO_LANES };
 enum { FEW_ROWS = 6 * MR }; // which do not repay a copy of a panel of B in f32
 enum { A_PREFETCH_SLICES = 2, B_PREFETCH_STEPS = 8 };
 
 typedef struct scratch {
-    float *a;         // a packed block
+    float *a;         // the rows of a block that are packed
     float *b;         // a panel, unless the weights are packed in f32
     float *c;         // tiles of [MR][NR], in the order of their use
     limits *a_bounds; // of the input's clip
@@ -19,7 +19,8 @@ typedef struct scratch {
 static scratch carve(vo_arena *arena, const vo_gemm_blocks *blocks) {
     const int64_t c_columns = blocks->keeps_c ? blocks->nc : NR;
     scratch buffers;
-    buffers.a = VO_CARVE(arena, float, blocks->mc * blocks->kc);
+    const int64_t a_rows = blocks->reads_a_in_place ? vo_min(blocks->mc, FEW_ROWS) : blocks->mc;
+    buffers.a = VO_CARVE(arena, float, a_rows * blocks->kc);
     buffers.b = VO_CARVE(arena, float, NR * blocks->kc);
     buffers.c = VO_CARVE(arena, float, blocks->halves *c_columns * blocks->mc);
     buffers.a_bounds = VO_CARVE(arena, limits, blocks->kc / VO_LANES);
@@ -38,6 +39,7 @@ int64_t vo_gemm_workspace_bytes(const vo_gemm_blocks *blocks, const vo_device *d
 
 typedef struct tile_operands {
     const float *a;
+    int64_t a_pitch; // where it is read in place
     const void *b;
     float *c;
     int64_t k;
@@ -45,17 +47,20 @@ typedef struct tile_operands {
     const char *next_b; // each slice prefetches a line of it into L2
 } tile_operands;
 
-VO_INLINE void multiply_tile_as(vo_tile tile, visops_dtype b_dtype, tile_operands t) {
+VO_INLINE void multiply_tile_as(vo_tile tile, bool is_packed, visops_dtype b_dtype,
+                                tile_operands t) {
     const vo_tile full_width = {tile.rows, NR_VECTORS}; // which the epilogue reads
     vo_accumulators c;
     vo_tile_clear(full_width, &c);
     vo_b_panel b = {b_dtype, t.b, NR, VO_NEEDS_L1_PREFETCH ? B_PREFETCH_STEPS : 0};
+    const int64_t step = is_packed ? MR : 1;
     for (int64_t k = 0; k < t.k; k += SLICE, t.next_b += VO_CACHE_LINE) {
-        vo_a_panel a = {t.a + k * MR, .row_stride = SLICE, .k_stride = 1};
+        vo_a_panel a = {t.a + k * step, .row_stride = is_packed ? SLICE : t.a_pitch, .k_stride = 1};
         __builtin_prefetch(t.next_b, 0, 2);
-        VO_UNROLL_TILE for (int64_t at = 0; at < SLICE_BYTES; at += VO_CACHE_LINE) {
+        VO_UNROLL_TILE for (int64_t row = 0; row < MR; row++) {
             if (VO_NEEDS_L1_PREFETCH)
-                vo_prefetch(a.data, (int64_t)A_PREFETCH_SLICES * SLICE_BYTES + at);
+                vo_prefetch(a.data + row * a.row_stride,
+                            A_PREFETCH_SLICES * step * VO_VECTOR_BYTES);
         }
         vo_microkernel(tile, &c, &a, &b, SLICE);
     }
@@ -64,11 +69,11 @@ VO_INLINE void multiply_tile_as(vo_tile tile, visops_dtype b_dtype, tile_operand
 
 VO_INLINE void multiply_vectors(int64_t rows, int vectors, visops_dtype b_dtype, tile_operands t) {
     if (rows <= MR / 3)
-        multiply_tile_as((vo_tile){MR / 3, vectors}, b_dtype, t);
+        multiply_tile_as((vo_tile){MR / 3, vectors}, true, b_dtype, t);
     else if (rows <= 2 * MR / 3)
-        multiply_tile_as((vo_tile){2 * MR / 3, vectors}, b_dtype, t);
+        multiply_tile_as((vo_tile){2 * MR / 3, vectors}, true, b_dtype, t);
     else
-        multiply_tile_as((vo_tile){MR, vectors}, b_dtype, t);
+        multiply_tile_as((vo_tile){MR, vectors}, true, b_dtype, t);
 }
 
 // Edges take smaller tiles. Passed by value, `t` would be copied on the stack, and that copy would
@@ -81,6 +86,15 @@ static __attribute__((noinline)) void multiply_tile(int64_t rows, int64_t column
         multiply_vectors(rows, NR_VECTORS - 1, VISOPS_F32, *t);
     else
         multiply_vectors(rows, 1, VISOPS_F32, *t);
+}
+
+static __attribute__((noinline)) void multiply_in_place(int64_t columns, const tile_operands *t) {
+    if (columns > NR - VO_LANES)
+        multiply_tile_as((vo_tile){MR, NR_VECTORS}, false, VISOPS_F32, *t);
+    else if (columns > VO_LANES)
+        multiply_tile_as((vo_tile){MR, NR_VECTORS - 1}, false, VISOPS_F32, *t);
+    else
+        multiply_tile_as((vo_tile){MR, 1}, false, VISOPS_F32, *t);
 }
 
 // For a panel of 16 bits that serves few rows.
@@ -118,10 +132,10 @@ static b_panel fetch_panel(const vo_gemm *gemm, int64_t rows, panel_place at, ra
     return (b_panel){dtype, buffer, next, count * size};
 }
 
-// The packed block of A times one panel of B, into the tiles at `c`. Those of a gate's halves lie
-// there by turns.
-static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range rows, panel_place at,
-                           range ks, float *c) {
+// The block of A, whose first rows may be `in_place`, times one panel of B, into the tiles at `c`.
+// Those of a gate's halves lie there by turns.
+static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range rows,
+                           int64_t in_place, panel_place at, range ks, float *c) {
     const int64_t column = at.column, halves = halves_of(gemm);
     const bool is_last = ks.first + ks.count == padded_k(gemm) && at.half == halves - 1;
     const b_panel b = fetch_panel(gemm, rows.count, at, ks, buffers->b);
@@ -136,13 +150,19 @@ static void multiply_panel(const vo_gemm *gemm, const scratch *buffers, range ro
         if (is_last && gemm->epilogue.add)
             prefetch_addend(gemm, tile_rows, column);
         float *tiles = c + halves * row * NR;
-        const tile_operands t = {.a = buffers->a + row * ks.count,
+        const float *a = row < in_place ? (const float *)gemm->input +
+                                              tile_rows.first * gemm->input_pitch + ks.first
+                                        : buffers->a + (row - in_place) * ks.count;
+        const tile_operands t = {.a = a,
+                                 .a_pitch = gemm->input_pitch,
                                  .b = b.data,
                                  .c = tiles + (int64_t)at.half * TILE_FLOATS,
                                  .k = ks.count,
                                  .adds = ks.first > 0,
                                  .next_b = b.next + prefetched};
-        if (b.dtype == VISOPS_F32)
+        if (row < in_place)
+            multiply_in_place(gemm->n - column, &t);
+        else if (b.dtype == VISOPS_F32)
             multiply_tile(tile_rows.count, gemm->n - column, &t);
         else
             multiply_widening(b.dtype, tile_rows.count, &t);
@@ -169,14 +189,17 @@ static void multiply_block(const void *argument, int64_t task, int worker) {
     const int64_t row = task % m_blocks * blocks->mc, column = task / m_blocks * blocks->nc;
     const range rows = {row, vo_min(blocks->mc, gemm->m - row)};
     const int64_t kept_rows = blocks->keeps_c ? blocks->halves * blocks->mc : 0;
+    const int64_t in_place =
+        blocks->reads_a_in_place && rows.count > FEW_ROWS ? rows.count / MR * MR : 0;
 
     // If K is 0, one pass still writes the zeros.
     for (int64_t k = 0; k < vo_max(gemm->k, 1); k += blocks->kc) {
         const range ks = {k, vo_min(blocks->kc, padded_k(gemm) - k)};
-        vo_gemm_pack_a(gemm, rows, ks, buffers.a_bounds, buffers.a);
+        vo_gemm_pack_a(gemm, (range){rows.first + in_place, rows.count - in_place}, ks,
+                       buffers.a_bounds, buffers.a);
         for (int64_t j = 0; j < vo_min(blocks->nc, gemm->n - column); j += NR)
             for (int half = 0; half < blocks->halves; half++)
-                multiply_panel(gemm, &buffers, rows, (panel_place){column + j, half}, ks,
+                multiply_panel(gemm, &buffers, rows, in_place, (panel_place){column + j, half}, ks,
                                buffers.c + j * kept_rows);
     }
 }

@@ -10,7 +10,8 @@
 typedef struct vo_gemm_blocks {
     int64_t mc, nc, kc;
     bool keeps_c; // from one block of K to the next; else all panels of B share their tiles
-    int halves;   // of the weight, each with tiles of its own
+    bool reads_a_in_place;
+    int halves; // of the weight, each with tiles of its own
 } vo_gemm_blocks;
 
 typedef struct vo_gemm {
@@ -23,6 +24,7 @@ typedef struct vo_gemm {
     const void *packed; // in place of `weight`
     void *output;
     bool output_is_f32;
+    bool clips_input;
     vo_clip input_clip;
     vo_epilogue epilogue;
 } vo_gemm;

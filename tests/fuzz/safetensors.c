@@ -14,6 +14,8 @@ static void leave_reader(const char *message) {
 }
 
 static void check_tensors(const char *bytes, size_t size) {
+    if (setjmp(refusal))
+        return;
     tensor_list list = {0};
     parse_safetensors("file", bytes, size, &list);
     for (const visops_tensor *tensor = list.tensors; list.count--; tensor++) {
@@ -26,15 +28,13 @@ static void check_tensors(const char *bytes, size_t size) {
 // Most changes to a header would spoil its length, so it is also tried as all up to a zero byte.
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     on_failure = leave_reader;
-    if (!setjmp(refusal))
-        check_tensors((const char *)data, size);
+    check_tensors((const char *)data, size);
     const uint64_t length = size ? strnlen((const char *)data, size) : 0;
     char *file = take((int64_t)(sizeof length + size), 1);
     memcpy(file, &length, sizeof length);
     if (size)
         memcpy(file + sizeof length, data, size);
-    if (!setjmp(refusal))
-        check_tensors(file, sizeof length + size);
+    check_tensors(file, sizeof length + size);
     release_all();
     return 0;
 }

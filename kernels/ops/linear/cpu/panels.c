@@ -16,6 +16,7 @@ static vo_gemm gemm_of(const visops_linear_desc *desc, const vo_call *call) {
                      .weight = call->data[LINEAR_WEIGHT],
                      .packed = call->packed,
                      .output = call->data[LINEAR_OUTPUT],
+                     .clips_input = desc->input_clip,
                      .epilogue = {.gates = desc->gate}};
 }
 
