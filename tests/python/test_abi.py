@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 HEADERS = sorted((ROOT / "include/visops").glob("*.h"))
 SOURCE = re.sub(r"/\*.*?\*/", "", "".join(h.read_text() for h in HEADERS), flags=re.DOTALL)
 STRUCTS = dict(re.findall(r"typedef struct (\w+) \{(.*?)\}", SOURCE, re.DOTALL))
-FUNCTIONS = re.findall(r"^VISOPS_API ([^;(]*?)(\w+)(\([^;)]*\))", SOURCE, re.MULTILINE)
+DECLARATION = r"^VISOPS_API ([^;(]*?)(\w+)(\([^;]*?\))(?:\s+VISOPS_FORMAT\(\d\))?;"
+FUNCTIONS = re.findall(DECLARATION, SOURCE, re.MULTILINE)
 C11 = ["cc", "-x", "c", "-std=c11"]
 CXX11 = ["c++", "-x", "c++", "-std=c++11"]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wpadded", "-Werror", f"-I{ROOT}/include"]
