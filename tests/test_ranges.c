@@ -227,12 +227,13 @@ static int check_specimen(const vo_operator *op, int index) {
         dtypes = VO_FLOAT_DTYPES & vo_field_find(op->fields, "dtype")->allowed;
     else if (dtypes & VO_FLOAT_DTYPES && !is_small(&problem))
         dtypes = 1U << VISOPS_F32;
+    const bool has_open_eps = vo_field_find(op->fields, "eps") && !strstr(line, " eps=");
     int failures = 0;
     for (visops_dtype dtype = VISOPS_F32; dtype < VO_DTYPE_COUNT; dtype++) {
         const uint64_t turn = (uint64_t)(index * VO_DTYPE_COUNT + dtype) << 16;
         if (dtypes >> dtype & 1)
             failures += count_failures(in_dtype(line, dtype), turn);
-        if (dtypes >> dtype & 1 && dtype == VISOPS_F32 && vo_field_find(op->fields, "eps"))
+        if (dtypes >> dtype & 1 && dtype == VISOPS_F32 && has_open_eps)
             failures += count_failures(format("%s eps=0", in_dtype(line, dtype)), turn);
     }
     return failures;
