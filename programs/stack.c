@@ -24,7 +24,7 @@ static visops_status check_entry(const vo_named *entry) {
 
 visops_status vo_find_stack(const visops_weights *weights, const char *pattern, vo_stack *stack) {
     const char *open = pattern + strcspn(pattern, "{"), *close = open + strcspn(open, "}");
-    char missing[VO_MAX_NAME] = "";
+    visops_status status = VISOPS_OK;
     *stack = (vo_stack){0};
     if (*open && !*close)
         return vo_invalid("'%s' does not close its brace", pattern);
@@ -39,10 +39,11 @@ visops_status vo_find_stack(const visops_weights *weights, const char *pattern, 
         stack->parts[stack->count++] = (struct vo_part){entry, 1};
         if (entry)
             VO_TRY(check_entry(entry));
-        else if (!*missing)
-            memcpy(missing, name, sizeof name);
-        if (*(choice += length) != ',')
-            return *missing ? vo_invalid("the checkpoint has no '%s'", missing) : VISOPS_OK;
+        else if (status == VISOPS_OK)
+            status = vo_invalid("the checkpoint has no '%s'", name);
+        choice += length;
+        if (*choice != ',')
+            return status;
     }
 }
 

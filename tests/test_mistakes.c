@@ -44,6 +44,10 @@ static void a_wrong_step_is_named_with_its_cause(void **state) {
         visops_step(p, "%s", cases[i][0]);
         assert_refused(p, cases[i][1]);
     }
+    visops_program *p = start_program(weights, NULL);
+    visops_scope(p, "%s", "");
+    visops_step(p, "linear $0 weights=block.gate bias=");
+    assert_refused(p, "the checkpoint has no ''");
 }
 
 typedef visops_value (*view_function)(visops_program *, visops_value, const char *, ...);
