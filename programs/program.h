@@ -32,7 +32,7 @@ struct vo_value {
     vo_kind kind;
     vo_value *root; // whose memory it lies in: itself, unless it is a view
     vo_placed probes[VO_PROBES];
-    bool is_live;  // they differ
+    bool is_live;  // it may differ from run to run
     vo_placed now; // at the sizes of the last run
 
     // What gives its shape: a text, which for a view applies to its parent, or a step's operand.

@@ -34,6 +34,15 @@ static int find_size(const vo_sizes *sizes, const char *name, size_t length) {
     return -1;
 }
 
+bool vo_names_live_size(const vo_sizes *sizes, const char *text) {
+    for (; *(text += strcspn(text, LETTERS)); text += name_length(text)) {
+        const int size = find_size(sizes, text, name_length(text));
+        if (size >= 0 && sizes->sizes[size].is_live)
+            return true;
+    }
+    return false;
+}
+
 // Every partial result stays within the limit, so that sums cannot overflow.
 static visops_status check_limit(bool has_overflowed, int64_t value) {
     return has_overflowed || llabs(value) > VO_MAX_TENSOR_BYTES
@@ -141,6 +150,7 @@ visops_status vo_add_size(vo_sizes *sizes, const char *text) {
     *size = (vo_size){.port = -1};
     memcpy(size->name, name, length);
     VO_TRY((strstr(text, "..") ? read_range : read_formula)(sizes, text, size));
+    size->is_live = size->least < size->most || vo_names_live_size(sizes, text);
     sizes->count++;
     return VISOPS_OK;
 }

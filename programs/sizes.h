@@ -13,6 +13,7 @@ typedef struct vo_size {
     char name[VO_MAX_SIZE_NAME];
     char *formula; // NULL if a run takes it from an input
     int64_t least, most;
+    bool is_live;   // it has a range, or follows from one that has
     int port, axis; // of that input; the port is -1 until one shows it
 } vo_size;
 
@@ -34,6 +35,7 @@ static inline vo_point vo_probe(const vo_sizes *sizes, int probe) {
 
 // From "name = least..most" or "name = expression".
 visops_status vo_add_size(vo_sizes *sizes, const char *text);
+bool vo_names_live_size(const vo_sizes *sizes, const char *text);
 // Notes the sizes that are whole axes of an input's shape.
 void vo_show_sizes(vo_sizes *sizes, const char *shape, int port);
 // Checks the values that inputs gave, and computes the others.

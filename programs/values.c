@@ -138,6 +138,8 @@ visops_status vo_new_shaped(visops_program *program, vo_kind kind, vo_shaper sha
         made->probes[probe] = parent ? parent->probes[probe] : (vo_placed){.tensor.dtype = dtype};
         VO_TRY(shaper(text, vo_probe(&program->sizes, probe), &made->probes[probe]));
     }
+    // The probes move all sizes together, so "height - width" may look fixed to them.
+    made->is_live = (parent && parent->is_live) || vo_names_live_size(&program->sizes, text);
     vo_settle_value(made);
     return VISOPS_OK;
 }

@@ -217,6 +217,36 @@ static void a_step_may_compute_weights_and_have_several_outputs(void **state) {
     visops_weights_release(weights);
 }
 
+// `row` is the same wherever both sizes are equally far along their ranges.
+static void a_weight_may_be_a_view_that_moves_with_the_sizes(void **state) {
+    (void)state;
+    visops_weights *weights = open_weights(NULL);
+    visops_program_options options = VISOPS_PROGRAM_OPTIONS_INIT;
+    options.weights = weights;
+    visops_program *p;
+    assert_ok(visops_program_create(test_context, &options, &p));
+    visops_size(p, "height = 1..3");
+    visops_size(p, "width = 1..3");
+    visops_size(p, "row = 2 + height - width");
+    visops_value x = visops_input(p, "x", VISOPS_F32, "height, width, %d", WIDTH);
+    visops_value bias = visops_reshape(p, visops_slice(p, "block.half.weight", "row"), "-1");
+    x = visops_step(p, "copy %s dtype=f32 scale=0", x);
+    visops_output(p, "y", visops_step(p, "linear %s weight=block.half.weight bias=%s", x, bias));
+    assert_ok(visops_program_prepare(p));
+    for (int64_t height = 1; height <= 3; height++) {
+        program_call call;
+        open_run(p, height, 2, &call);
+        assert_ok(visops_program_run(p, &call.args));
+        float *y = download_output(&call);
+        for (int i = 0; i < WIDTH; i++)
+            assert_true(y[i] == stored_at("half.weight", height * WIDTH + i));
+        free(y);
+        close_run(&call);
+    }
+    visops_program_release(p);
+    visops_weights_release(weights);
+}
+
 // The steps stay out of the runs and the workload. Each round has other weights.
 static void precomputed_weights_are_told_apart(void **state) {
     (void)state;
@@ -320,6 +350,7 @@ int test_programs(void) {
         cmocka_unit_test(values_that_live_together_never_share_memory),
         cmocka_unit_test(views_pick_what_numpys_would),
         cmocka_unit_test(a_step_may_compute_weights_and_have_several_outputs),
+        cmocka_unit_test(a_weight_may_be_a_view_that_moves_with_the_sizes),
         cmocka_unit_test(precomputed_weights_are_told_apart),
         cmocka_unit_test(it_lists_and_times_its_steps),
     };
