@@ -40,7 +40,7 @@ static unsigned packable_operands(const vo_step *step) {
 static visops_status add_load(loader *l, load wanted, const vo_text *key, int64_t bytes) {
     visops_weights *weights = l->program->weights;
     if (key->length == key->capacity - 1)
-        return vo_invalid("a step's weights have too many parts");
+        return vo_invalid("its weights are made of too many tensors and precomputing steps");
     vo_resident *resident = weights->residents;
     while (resident && strcmp(resident->key, key->data) != 0)
         resident = resident->next;
@@ -136,7 +136,7 @@ static visops_status fill_residents(const loader *l, char *staging) {
 static visops_status load_all(loader *l) {
     visops_program *program = l->program;
     for (int i = 0; i < program->step_count; i++)
-        VO_TRY(list_loads(l, i));
+        VO_TRY(vo_blame_step(list_loads(l, i), program->steps[i]));
     void *staging = NULL;
     if (l->staging_bytes)
         VO_TRY(vo_heap_allocate(&program->weights->heap, l->staging_bytes, &staging));

@@ -50,7 +50,9 @@ visops_status vo_reshape(const char *text, vo_point point, vo_placed *view) {
     if (open < rank) {
         shape[open] = 1;
         VO_TRY(make_dense(shape, rank, &reshaped));
-        shape[open] = elements / vo_max(vo_tensor_elements(&reshaped), 1);
+        if (!vo_tensor_elements(&reshaped))
+            return vo_invalid("-1 could be any extent where another is 0");
+        shape[open] = elements / vo_tensor_elements(&reshaped);
     }
     VO_TRY(make_dense(shape, rank, &reshaped));
     if (vo_tensor_elements(&reshaped) != elements)

@@ -61,6 +61,7 @@ static void a_view_must_hold_at_every_size(void **state) {
         {visops_reshape, "batch, 5, -1", "the reshaping [batch, 5, -1] of x [3, 9, 24]"},
         {visops_reshape, "27, 24", "it has 48 elements, and that shape 648"},
         {visops_reshape, "-1, -1", "the extent -1"},
+        {visops_reshape, "batch / 2, -1", "-1 could be any extent where another is 0"},
         {visops_reshape, "1,1,1,1,1,1,1,1,-1", "at most 8 axes"},
         {visops_reshape, "bach, -1", "no size 'bach'"},
         {visops_reshape, "batch tokens", "cannot read 'tokens'"},
@@ -130,6 +131,13 @@ static void precomputing_takes_only_stored_values(void **state) {
     for (int i = 0; i < 9; i++)
         v = visops_precompute(p, "gelu %s", v);
     assert_refused(p, "it follows 8 others");
+    p = start_program(weights, NULL);
+    v = "norm.weight";
+    for (int i = 0; i < 8; i++)
+        v = visops_precompute(p, "combine %s %s", v, v);
+    visops_output(p, "y", visops_step(p, "rms_norm $0 gamma=%s", v));
+    assert_invalid(visops_program_prepare(p), "in block: its weights are made of too many");
+    visops_program_release(p);
     visops_pad(p = start_program(weights, NULL), "norm.weight", "20");
     assert_refused(p, "axis 0 has no elements from 0 to 24");
     visops_pad(p = start_program(weights, NULL), "norm.weight", "24 + batch");
