@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stb_image.h>
+#include <stdlib.h>
 #include <string.h>
 
 // In formats without compression, stb takes the bytes that a truncated file lacks for zeros.
@@ -32,15 +33,33 @@ static int is_at_end(void *user) {
     return ((source *)user)->position == ((source *)user)->size;
 }
 
+// stb does not scale a PNM's values by their maximum, and reads 16-bit ones out of bounds.
+static bool is_scaled_pnm(const char *bytes, size_t size) {
+    if (size < 2 || bytes[0] != 'P' || (bytes[1] != '5' && bytes[1] != '6'))
+        return false;
+    const char *header = text("%.*s", size < 4096 ? (int)size : 4096, bytes) + 2;
+    long number = 0;
+    for (int field = 0; field < 3; field++) { // the width, the height and the maximum
+        while (*(header += strspn(header, " \t\r\n")) == '#')
+            header += strcspn(header, "\r\n");
+        number = strtol(header, (char **)&header, 10);
+    }
+    return number != 255;
+}
+
 visops_tensor read_picture(const char *path) {
     static const stbi_io_callbacks callbacks = {read_bytes, skip_bytes, is_at_end};
     source file = {0};
     file.bytes = map_file(path, &file.size);
+    if (is_scaled_pnm(file.bytes, file.size))
+        fail("%s: it is a PNM picture whose maximum is not 255", path);
     int width, height;
     stbi_uc *pixels = stbi_load_from_callbacks(&callbacks, &file, &width, &height, &(int){0}, 3);
     if (!pixels || file.is_truncated)
         fail("%s: cannot read it as a PNG, JPEG, BMP, GIF or PNM picture: %s", path,
              pixels ? "it is truncated" : stbi_failure_reason());
+    if (width < 1 || height < 1)
+        fail("%s: it has no pixels", path);
     visops_tensor frame = visops_dense(NULL, VISOPS_U8, 3, (int64_t[]){height, width, 3});
     frame.data = memcpy(take(elements_of(&frame), 1), pixels, bytes_of(&frame));
     stbi_image_free(pixels);

@@ -161,6 +161,17 @@ def test_a_picture_that_cannot_be_read() -> None:
     assert "preprocessor_config.json: resample is 0" in refusal("--image", "small.png")
 
 
+def test_a_picture_that_would_be_misread() -> None:
+    prepare()
+    for header, words in [
+        (b"P6 0 4 255\n", "it has no pixels"),
+        (b"P5 4 4 65535\n", "maximum is not 255"),
+        (b"P6\n# 1 1 255\n4 4\n63\n", "maximum is not 255"),
+    ]:
+        Path("a.pnm").write_bytes(header + bytes(48))
+        assert words in refusal("--image", "a.pnm")
+
+
 @pytest.mark.parametrize(
     ("name", "key", "change", "words"),
     [
