@@ -1,5 +1,7 @@
 #include "picture.h"
 
+#include "exif.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stb_image.h>
@@ -47,6 +49,22 @@ static bool is_scaled_pnm(const char *bytes, size_t size) {
     return number != 255;
 }
 
+static visops_tensor upright(const stbi_uc *pixels, int height, int width, int orientation) {
+    const bool transposes = orientation >= 5, flips_rows = strchr("3467", '0' + orientation),
+               flips_columns = strchr("2378", '0' + orientation);
+    visops_tensor frame =
+        visops_dense(NULL, VISOPS_U8, 3,
+                     (int64_t[]){transposes ? width : height, transposes ? height : width, 3});
+    stbi_uc *to = frame.data = take(elements_of(&frame), 1);
+    for (int64_t y = 0; y < height; y++)
+        for (int64_t x = 0; x < width; x++, pixels += 3) {
+            const int64_t row = flips_rows ? height - 1 - y : y;
+            const int64_t column = flips_columns ? width - 1 - x : x;
+            memcpy(to + 3 * (transposes ? column * height + row : row * width + column), pixels, 3);
+        }
+    return frame;
+}
+
 visops_tensor read_picture(const char *path) {
     static const stbi_io_callbacks callbacks = {read_bytes, skip_bytes, is_at_end};
     source file = {0};
@@ -60,8 +78,8 @@ visops_tensor read_picture(const char *path) {
              pixels ? "it is truncated" : stbi_failure_reason());
     if (width < 1 || height < 1)
         fail("%s: it has no pixels", path);
-    visops_tensor frame = visops_dense(NULL, VISOPS_U8, 3, (int64_t[]){height, width, 3});
-    frame.data = memcpy(take(elements_of(&frame), 1), pixels, bytes_of(&frame));
+    const visops_tensor frame =
+        upright(pixels, height, width, exif_orientation(file.bytes, file.size));
     stbi_image_free(pixels);
     return frame;
 }

@@ -10,7 +10,7 @@ typedef struct processor_defaults {
     double mean[3], std[3];
 } processor_defaults;
 
-// As RGB bytes [h, w, 3], whatever the file's own channels.
+// As RGB bytes [h, w, 3], whatever the file's own channels. A JPEG is turned upright.
 visops_tensor read_picture(const char *path);
 
 // Sets the request's line: a resize to height × width with the processor's filter and

@@ -123,6 +123,36 @@ def test_a_jpeg_is_read_nearly_as_pillow_reads_it() -> None:
     assert_agree(*run_on(["a.jpg", "a.png"], "--device", "cpu"), limit=0.02)
 
 
+@pytest.mark.parametrize("endian", "<>")
+def test_a_jpeg_is_turned_upright(endian) -> None:
+    make_folder("dinov2")
+    picture = Image.fromarray(photograph("coffee.png")).resize((90, 60))
+    paths = []
+    for orientation in range(10):
+        exif = Image.Exif()
+        exif.endian = endian
+        exif.update({0x10F: "a camera", 0x112: orientation})
+        paths += [f"{orientation}.jpg", f"{orientation}.png"]
+        picture.save(paths[-2], quality=95, subsampling=0, exif=exif)
+        transformers.image_utils.load_image(paths[-2]).save(paths[-1])
+    results = run_on(paths, "--device", "cpu")
+    for ours, theirs in zip(results[::2], results[1::2], strict=True):
+        assert_agree(ours, theirs, limit=0.01)
+
+
+def test_cmyk_and_16_bits_are_read_as_rgb_bytes() -> None:
+    make_folder("dinov2")
+    picture = Image.fromarray(photograph("coffee.png"))
+    picture.convert("CMYK").save("cmyk.jpg", quality=95)
+    Image.open("cmyk.jpg").convert("RGB").save("rgb.png")
+    grey = photograph("coffee.png")[..., 1]
+    Image.fromarray(grey.astype("uint16") * 256 + 99).save("16.png")
+    Image.fromarray(grey).save("8.png")
+    results = run_on(["cmyk.jpg", "rgb.png", "16.png", "8.png"], "--device", "cpu")
+    assert_agree(*results[:2], limit=0.01)
+    assert_agree(*results[2:])
+
+
 @pytest.mark.parametrize(
     ("name", "whole", "prefix"),
     [
