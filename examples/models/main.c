@@ -139,6 +139,16 @@ static void read_request(const model *m, const tower *t, request *r) {
         m->tabulate(t, r);
 }
 
+static void check_outputs(const command *c) {
+    for (int i = 0; i < c->output_count; i++) {
+        if (is_mapped(c->outputs[i]))
+            fail("%s: it is one of the files to read, so it cannot be an --output", c->outputs[i]);
+        for (int k = 0; k < i; k++)
+            if (!strcmp(c->outputs[k], c->outputs[i]) && strncmp(c->outputs[i], "/dev/", 5) != 0)
+                refuse_usage(text("%s is given as --output twice", c->outputs[i]));
+    }
+}
+
 static void describe_program(visops_context *context, const model *m, tower *t) {
     visops_checkpoint checkpoint = VISOPS_CHECKPOINT_INIT;
     checkpoint.names = t->checkpoint.names;
@@ -188,6 +198,7 @@ int main(int argc, char **argv) {
     const model *m = read_model(c.folder, &t);
     for (int i = 0; i < t.request_count; i++)
         read_request(m, &t, &t.requests[i]);
+    check_outputs(&c);
 
     visops_context *context;
     check(visops_context_create(&c.context, &context));

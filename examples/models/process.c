@@ -15,6 +15,8 @@ typedef struct holding {
     struct holding *next;
     void *mapping;
     size_t mapped_bytes;
+    dev_t device; // and the inode, of the mapped file
+    ino_t inode;
     max_align_t memory[];
 } holding;
 
@@ -66,7 +68,17 @@ const char *map_file(const char *path, size_t *size) {
     (void)take(0, 0);
     holdings->mapping = mapping;
     holdings->mapped_bytes = *size;
+    holdings->device = status.st_dev;
+    holdings->inode = status.st_ino;
     return mapping;
+}
+
+bool is_mapped(const char *path) {
+    struct stat file;
+    for (const holding *h = stat(path, &file) ? NULL : holdings; h; h = h->next)
+        if (h->mapping && h->device == file.st_dev && h->inode == file.st_ino)
+            return true;
+    return false;
 }
 
 void release_all(void) {

@@ -14,6 +14,8 @@ VISOPS_FORMAT(1) char *text(const char *format, ...);
 char *text_of(const char *format, va_list arguments);
 // A whole file, mapped until release_all.
 const char *map_file(const char *path, size_t *size);
+// Under this name or another.
+bool is_mapped(const char *path);
 void release_all(void);
 
 // Prints the message as one line that no terminal acts on, and exits with 1.

@@ -219,3 +219,19 @@ def test_usage_and_outputs() -> None:
     [results] = run_on([arguments])
     first = results["pooler_output"][0, 0]
     assert f"in.safetensors: pooler_output [1, 96] {first:.4f} " in visops_model(*given).stdout
+
+
+def test_an_output_replaces_no_input_and_no_other_output() -> None:
+    prepare()
+    Image.new("RGB", (9, 9)).save("a.png")
+    Path("link").symlink_to("in.safetensors")
+    given = ["tower", "--image", "a.png", "--input", "in.safetensors", "--output", "out"]
+    for path in ("a.png", "link", WEIGHTS, "tower/../tower/config.json"):
+        before = Path(path).read_bytes()
+        line = visops_model(*given, "--output", path, status=1).stderr
+        assert f"{path}: it is one of the files to read" in line
+        assert Path(path).read_bytes() == before
+    assert (
+        "out is given as --output twice" in visops_model(*given, "--output", "out", status=2).stderr
+    )
+    assert not Path("out").exists()
