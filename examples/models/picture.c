@@ -97,10 +97,23 @@ static const char *per_channel(config c, const char *key, const double otherwise
     return text("%.9g,%.9g,%.9g", values[0], values[1], values[2]);
 }
 
+// These would pad a picture, or cut it into several.
+static void refuse_other_steps(config c) {
+    static const char *const keys[] = {"pad_size", "do_pan_and_scan", "do_image_splitting",
+                                       "image_grid_pinpoints"};
+    for (int i = 0; i < COUNT(keys); i++)
+        if (config_item(c, keys[i]) && !cJSON_IsFalse(config_item(c, keys[i])))
+            refuse_option(c, keys[i], "which is not implemented");
+}
+
 void preprocess(const tower *t, const processor_defaults *defaults, request *r, int64_t height,
                 int64_t width, const char *keys, int32_t rank, const int64_t *shape) {
     static const char *const filters[] = {NULL, "lanczos", "bilinear", "bicubic"}; // by Pillow
     const config c = t->processor;
+    refuse_other_steps(c);
+    if (!config_flag(c, "do_resize", true) &&
+        (height != r->frame.shape[0] || width != r->frame.shape[1]))
+        refuse_option(c, "do_resize", text("but %s needs a resize", r->path));
     const double resample = config_real(c, "resample", 3);
     if (resample != 1 && resample != 2 && resample != 3)
         refuse_option(c, "resample", "which is not implemented");

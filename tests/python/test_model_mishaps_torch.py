@@ -161,6 +161,22 @@ def test_a_picture_that_cannot_be_read() -> None:
     assert "preprocessor_config.json: resample is 0" in refusal("--image", "small.png")
 
 
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("siglip", "do_pan_and_scan", True),
+        ("siglip", "image_grid_pinpoints", [[70, 140]]),
+        ("gemma4", "do_resize", False),
+        ("qwen2_5_vl", "do_resize", False),
+    ],
+)
+def test_a_processors_step_that_is_not_implemented_is_named(name, key, value) -> None:
+    make_folder(name)
+    Image.new("RGB", (28, 28)).save("a.png")
+    change_json("preprocessor_config.json", **{key: value})
+    assert f"preprocessor_config.json: {key} is " in refusal("--image", "a.png")
+
+
 def test_a_picture_that_would_be_misread() -> None:
     prepare()
     for header, words in [
