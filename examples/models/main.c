@@ -120,11 +120,7 @@ static const model *read_model(const char *folder, tower *t) {
     if (!t->processor.json)
         t->processor = read_config(folder, "preprocessor_config.json", false);
 
-    read_checkpoint(folder, &t->checkpoint);
-    for (int64_t i = 0; i < t->checkpoint.count && !*t->prefix; i++) {
-        const char *name = t->checkpoint.names[i], *found = strstr(name, m->landmark);
-        t->prefix = found ? text("%.*s", (int)(found - name), name) : "";
-    }
+    t->prefix = read_checkpoint(folder, m->landmark, &t->checkpoint);
     return m;
 }
 
@@ -193,7 +189,7 @@ int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "");
     command c = {.context = VISOPS_CONTEXT_OPTIONS_INIT};
     c.context.early_launch = 1; // its promise holds, as this program destroys no stream
-    tower t = {.prefix = "", .dtype = VISOPS_F32};
+    tower t = {.dtype = VISOPS_F32};
     read_arguments(argc, argv, &c, &t);
     const model *m = read_model(c.folder, &t);
     for (int i = 0; i < t.request_count; i++)

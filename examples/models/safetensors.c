@@ -123,28 +123,42 @@ void read_safetensors(const char *path, tensor_list *list) {
     parse_safetensors(path, bytes, size, list);
 }
 
-void read_checkpoint(const char *folder, tensor_list *list) {
+// What stands before the landmark, in the first name that has it.
+static const char *prefix_among(const tensor_list *list, const char *landmark) {
+    for (int64_t i = 0; i < list->count; i++) {
+        const char *name = list->names[i], *found = strstr(name, landmark);
+        if (found)
+            return text("%.*s", (int)(found - name), name);
+    }
+    return "";
+}
+
+const char *read_checkpoint(const char *folder, const char *landmark, tensor_list *list) {
     const char *whole = text("%s/model.safetensors", folder);
     const config index = access(whole, F_OK)
                              ? read_config(folder, "model.safetensors.index.json", false)
                              : (config){0};
     if (!index.json) {
         read_safetensors(whole, list);
-        return;
+        return prefix_among(list, landmark);
     }
     const config map = config_section(index, "weight_map");
     if (!map.json)
         refuse_option(index, "weight_map", "but must name the shards");
-    tensor_list shards = {0};
+    tensor_list listed = {0}, shards = {0};
+    for (const cJSON *item = map.json->child; item; item = item->next)
+        add_tensor(&listed, item->string, (visops_tensor)VISOPS_TENSOR_INIT);
+    const char *prefix = prefix_among(&listed, landmark);
     for (const cJSON *item = map.json->child; item; item = item->next) {
         const char *shard = cJSON_GetStringValue(item);
         if (!shard || strchr(shard, '/'))
             refuse_option(map, item->string, "but must name a file in this folder");
-        if (find_tensor(&shards, shard))
+        if (strncmp(item->string, prefix, strlen(prefix)) != 0 || find_tensor(&shards, shard))
             continue;
         add_tensor(&shards, shard, (visops_tensor)VISOPS_TENSOR_INIT);
         read_safetensors(text("%s/%s", folder, shard), list);
     }
+    return prefix;
 }
 
 static const char *header_of(const tensor_list *list) {

@@ -7,7 +7,8 @@
 void parse_safetensors(const char *path, const char *bytes, size_t size, tensor_list *list);
 void read_safetensors(const char *path, tensor_list *list);
 // From a folder's model.safetensors, or else from the shards that its index names.
-void read_checkpoint(const char *folder, tensor_list *list);
+// Returns the prefix of the tower that has the module `landmark`. Shards without it are not opened.
+const char *read_checkpoint(const char *folder, const char *landmark, tensor_list *list);
 
 // The tensors are f32. A file that is there stays whole until the new one is.
 void write_safetensors(const char *path, const tensor_list *list);

@@ -176,6 +176,9 @@ def test_a_multimodal_model_in_shards_lends_its_tower(name, whole, prefix) -> No
         tensors[f"language_model.{shard}"] = torch.ones(3, dtype=torch.int8)
         safetensors.save_file(tensors, f"tower/{shard}")
         weight_map |= dict.fromkeys(tensors, shard)
+        Path("tower", shard).rename(f"blob-{shard}")  # as in the hub's cache
+        Path("tower", shard).symlink_to(f"../blob-{shard}")
+    weight_map["lm_head.weight"] = "never-downloaded.safetensors"
     index.write_text(json.dumps({"weight_map": weight_map}))
     config = Path("tower/config.json")
     nested = {"model_type": whole, "vision_config": json.loads(config.read_text())}
