@@ -24,6 +24,7 @@ static visops_status sort_tensors(const visops_program *program, const visops_pr
     if (!program->is_prepared)
         return vo_invalid("the program is not prepared");
     *args = (visops_program_args)VISOPS_PROGRAM_ARGS_INIT;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer
     VO_TRY(vo_import_struct("args", given, VO_SIZE_THROUGH(visops_program_args, threads), args,
                             sizeof *args));
     if (args->count > 0 && (!args->names || !args->tensors))

@@ -54,10 +54,10 @@ static position position_of(const char *op, const char *problem, const char *key
         const char *found = strstr(problem, pair);
         if (found)
             return found[length] == '0' || found[length] == 'f' ? OFF : ON;
-        const visops_key_info *info;
-        for (int i = 0; strcmp((info = visops_catalogue_key(op, i))->name, key) != 0;)
-            i++;
-        key = info->follows;
+        int index = 0;
+        while (strcmp(visops_catalogue_key(op, index)->name, key) != 0)
+            index++;
+        key = visops_catalogue_key(op, index)->follows;
     }
     return OPEN;
 }

@@ -180,8 +180,9 @@ static visops_status upload_part(const struct vo_part *part, visops_dtype dtype,
         const int64_t count = vo_min(CHUNK, elements - done);
         if (part->repeats == 1)
             memcpy(&c->from, (char *)tensor->data + done * from_size, (size_t)(count * from_size));
-        for (int64_t i = 0; part->repeats > 1 && i < count; i++)
-            memcpy((char *)&c->from + i * from_size, tensor->data, (size_t)from_size);
+        else
+            for (int64_t i = 0; i < count; i++)
+                memcpy((char *)&c->from + i * from_size, tensor->data, (size_t)from_size);
         convert(c, tensor->dtype, dtype, count);
         VO_TRY(visops_memory_copy(context, to + done * size, &c->to, (uint64_t)(count * size),
                                   stream));

@@ -23,7 +23,7 @@ static settings read_settings(config c) {
     s.heads = config_divisor(c, "num_attention_heads", 12, s.width);
     s.patch = config_side(c, "patch_size", s.has_registers ? 16 : 14);
     s.side = config_count(c, "image_size", 224) / s.patch;
-    if (s.has_registers && config_real(c, "num_register_tokens", 4))
+    if (s.has_registers && config_real(c, "num_register_tokens", 4) > 0)
         s.registers = config_count(c, "num_register_tokens", 4);
     s.hidden = (int)fmin(s.width * config_real(c, "mlp_ratio", 4), MOST_COUNT);
     s.hidden = s.is_gated ? (s.hidden * 2 / 3 + 7) / 8 * 8 : s.hidden;
