@@ -164,7 +164,9 @@ void resize_and_crop(const tower *t, const processor_defaults *defaults, request
             size[i] = frame[i] * short_side / shorter;
 
     memcpy(canvas, size, sizeof size);
-    if (config_flag(c, "do_center_crop", defaults->short_side))
+    // A saved processor lists all its steps, and ViT's has no crop.
+    const bool is_saved = config_item(c, "image_processor_type");
+    if (config_flag(c, "do_center_crop", defaults->short_side && !is_saved))
         read_sides(c, "crop_size", defaults->crop, canvas);
     for (int i = 0; i < 2; i++) {
         if (canvas[i] > size[i])

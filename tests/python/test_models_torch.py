@@ -81,6 +81,7 @@ PROCESSORS = {
     "dinov2": lambda: transformers.BitImageProcessorPil(
         size={"shortest_edge": 77}, crop_size={"height": 56, "width": 70}, rescale_factor=1 / 200
     ),
+    "dinov2_gated": lambda: transformers.ViTImageProcessorPil(size={"height": 238, "width": 252}),
     "siglip": lambda: transformers.SiglipImageProcessorPil(
         size={"height": 70, "width": 70}, resample=2
     ),
