@@ -13,7 +13,7 @@ typedef struct config {
     const char *path;
 } config;
 
-// Its memory lasts until release_all. NULL if it is not JSON.
+// Its memory lasts until release_since. NULL if it is not JSON.
 const cJSON *parse_json(const char *bytes, size_t size);
 // A file that is not there has no keys, unless it is required.
 config read_config(const char *folder, const char *name, bool is_required);

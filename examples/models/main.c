@@ -126,7 +126,13 @@ static const model *read_model(const char *folder, tower *t) {
 
 static void read_request(const model *m, const tower *t, request *r) {
     if (r->is_picture) {
-        r->frame = read_picture(r->path);
+        r->bytes = map_file(r->path, &r->size);
+        const void *held = held_so_far();
+        r->frame = decode_picture(r->path, r->bytes, r->size);
+        if (r != t->requests) { // hundreds would not fit, so later ones are decoded again in turn
+            release_since(held);
+            r->frame.data = NULL;
+        }
         m->process(t, r);
     } else {
         read_safetensors(r->path, &r->inputs);
@@ -173,6 +179,7 @@ static void print_results(const request *r, const tensor_list *results) {
 static void run_requests(visops_context *context, const command *c, const tower *t) {
     check(visops_program_prepare(t->program));
     for (int i = 0; i < t->request_count; i++) {
+        const void *held = held_so_far();
         const run r = start_run(context, t, &t->requests[i]);
         const tensor_list results = finish_run(t, &r);
         if (c->output_count)
@@ -182,6 +189,7 @@ static void run_requests(visops_context *context, const command *c, const tower 
         if (c->times)
             print_times(t, &r);
         release_run(&r);
+        release_since(held);
     }
 }
 
@@ -209,7 +217,7 @@ int main(int argc, char **argv) {
     }
     visops_program_release(t.program);
     visops_context_release(context);
-    release_all();
+    release_since(NULL);
     if (fflush(stdout) || ferror(stdout))
         fail("cannot write to the standard output");
     return 0;

@@ -9,7 +9,9 @@ typedef struct request {
     const char *path;
     tensor_list inputs; // the Python model's arguments, and the tables that follow from them
     bool is_picture;
-    // For a picture: its pixels, and the `preprocess` line that makes `pixel_values` of them.
+    // For a picture: its file, its pixels, and the `preprocess` line that makes `pixel_values`.
+    const char *bytes;
+    size_t size;
     visops_tensor frame;
     const char *preprocess;
 } request;

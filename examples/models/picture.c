@@ -65,10 +65,9 @@ static visops_tensor upright(const stbi_uc *pixels, int height, int width, int o
     return frame;
 }
 
-visops_tensor read_picture(const char *path) {
+visops_tensor decode_picture(const char *path, const char *bytes, size_t size) {
     static const stbi_io_callbacks callbacks = {read_bytes, skip_bytes, is_at_end};
-    source file = {0};
-    file.bytes = map_file(path, &file.size);
+    source file = {.bytes = bytes, .size = size};
     if (is_scaled_pnm(file.bytes, file.size))
         fail("%s: it is a PNM picture whose maximum is not 255", path);
     int width, height;

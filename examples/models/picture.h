@@ -11,7 +11,7 @@ typedef struct processor_defaults {
 } processor_defaults;
 
 // As RGB bytes [h, w, 3], whatever the file's own channels. A JPEG is turned upright.
-visops_tensor read_picture(const char *path);
+visops_tensor decode_picture(const char *path, const char *bytes, size_t size);
 
 // Sets the request's line: a resize to height × width with the processor's filter and
 // normalisation, and then `keys`. Its output is `pixel_values`, in this shape.

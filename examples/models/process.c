@@ -81,8 +81,12 @@ bool is_mapped(const char *path) {
     return false;
 }
 
-void release_all(void) {
-    for (holding *first; (first = holdings); free(first)) {
+const void *held_so_far(void) {
+    return holdings;
+}
+
+void release_since(const void *held) {
+    for (holding *first; (first = holdings) != held; free(first)) {
         holdings = first->next;
         if (first->mapping)
             munmap(first->mapping, first->mapped_bytes);

@@ -1,4 +1,4 @@
-// What a short-lived program needs: memory that lasts to its end, and a way to fail.
+// What a short-lived program needs: memory that is released at once, and a way to fail.
 #pragma once
 
 #include <stdarg.h>
@@ -8,15 +8,17 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-// Zeroed memory, which lasts until release_all.
+// Zeroed memory, which lasts until release_since.
 void *take(int64_t count, size_t size);
 VISOPS_FORMAT(1) char *text(const char *format, ...);
 char *text_of(const char *format, va_list arguments);
-// A whole file, mapped until release_all.
+// A whole file, mapped for as long.
 const char *map_file(const char *path, size_t *size);
 // Under this name or another.
 bool is_mapped(const char *path);
-void release_all(void);
+// Releases what was taken and mapped after held_so_far gave this, or with NULL everything.
+void release_since(const void *held);
+const void *held_so_far(void);
 
 // Prints the message as one line that no terminal acts on, and exits with 1.
 VISOPS_FORMAT(1) _Noreturn void fail(const char *format, ...);

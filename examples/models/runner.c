@@ -1,5 +1,7 @@
 #include "runner.h"
 
+#include "picture.h"
+
 static visops_tensor allocate(const visops_context *context, visops_tensor tensor) {
     check(visops_memory_allocate(context, bytes_of(&tensor), &tensor.data));
     return tensor;
@@ -16,7 +18,9 @@ static visops_tensor pixel_values(visops_context *context, const request *r, vis
     visops_plan *plan;
     if (visops_select(context, r->preprocess, NULL, &plan) != VISOPS_OK)
         fail("%s: %s", r->path, visops_last_error());
-    const visops_tensor frame = upload(context, &r->frame);
+    const visops_tensor host =
+        r->frame.data ? r->frame : decode_picture(r->path, r->bytes, r->size);
+    const visops_tensor frame = upload(context, &host);
     values = allocate(context, values);
     visops_preprocess_args args = VISOPS_PREPROCESS_ARGS_INIT;
     args.input = &frame;

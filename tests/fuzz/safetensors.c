@@ -35,6 +35,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size)
         memcpy(file + sizeof length, data, size);
     check_tensors(file, sizeof length + size);
-    release_all();
+    release_since(NULL);
     return 0;
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import struct
+import sys
 from pathlib import Path
 
 import pytest
@@ -251,3 +252,19 @@ def test_an_output_replaces_no_input_and_no_other_output() -> None:
         "out is given as --output twice" in visops_model(*given, "--output", "out", status=2).stderr
     )
     assert not Path("out").exists()
+
+
+def test_many_pictures_take_the_memory_of_few() -> None:
+    make_folder("dinov2")
+    Image.new("RGB", (2000, 1500)).save("large.png")
+    # A child of this process would start with its peak.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+
+    def peak_kib(count):
+        words = ["tower", "--device=cpu", *count * ["--image=large.png"]]
+        return int(visops_model(*words, within=[sys.executable, "-c", measure]).stdout.split()[-1])
+
+    assert peak_kib(40) < 2 * peak_kib(3)

@@ -48,9 +48,9 @@ def make_folder(name, folder="tower", **options):
     return model
 
 
-def visops_model(*words, status=0):
+def visops_model(*words, status=0, within=()):
     done = subprocess.run(
-        [Path(os.environ["VISOPS_LIBRARY"]).with_name("visops-model"), *map(str, words)],
+        [*within, Path(os.environ["VISOPS_LIBRARY"]).with_name("visops-model"), *map(str, words)],
         capture_output=True,
         encoding="utf-8",
         timeout=120,
