@@ -281,6 +281,17 @@ def study(kind: str, name: str) -> str:
     return PROGRAM_TABLES[name](read_study(kind, name))
 
 
+def towers_headline() -> str:
+    on_gpu, [on_cpu] = (read_study(kind, "towers") for kind in ("cuda", "cpu"))
+    return textwrap.fill(
+        f"In bf16 on the {devices(on_gpu)}, the tuned blocks of these towers run at least "
+        f"{min(row['ratio'] for row in on_gpu):.2f} times as fast as PyTorch's, compiled and in a "
+        f"CUDA graph. In f32 on a CPU, DINOv2 is {on_cpu['ratio']:.2f} times as fast as the faster "
+        "of ONNX Runtime and OpenVINO.",
+        105,
+    )
+
+
 def headline(kind: str) -> str:
     suite = read_cases(kind, "workloads")
     select_us = max(row["select_typed_us"] for row in read_study(kind, "overhead"))

@@ -24,6 +24,7 @@ def find_outdated_pages(build: Path) -> dict[Path, str]:
         "libraries": figures.libraries,
         "study": figures.study,
         "towers": figures.towers,
+        "towers_headline": figures.towers_headline,
         "headline": figures.headline,
         "keys": functools.partial(keys.keys, operators),
         "shared_keys": functools.partial(keys.shared_keys, operators),

@@ -64,7 +64,7 @@ def test_every_link_leads_somewhere() -> None:
 
 def test_every_path_in_the_tree_exists() -> None:
     """One with capitals stands for many, as kernels/ops/FAMILY does."""
-    folders = "arch|bench|cmake|core|db|docs|examples|kernels|plans|scripts|tests|tuner"
+    folders = "arch|bench|cmake|core|db|docs|examples|kernels|plans|programs|scripts|tests|tuner"
     missing = [
         f"{page.name}: {path}"
         for page in manual.list_pages()
