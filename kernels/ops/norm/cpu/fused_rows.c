@@ -79,13 +79,14 @@ VO_INLINE float fill_buffer(visops_dtype dtype, const row_norm_call *call, row_s
 VO_INLINE float add_branch(visops_dtype dtype, const row_norm_call *call, row_starts at,
                            float *buffer, lane_scaling s) {
     vo_vec sums = {0};
-    for (int64_t column = 0, left = call->width; left > 0; column += VO_LANES, left -= VO_LANES) {
+    for (int64_t column = 0, count = call->width; count > 0;
+         column += VO_LANES, count -= VO_LANES) {
         const vo_vec sum =
             vo_fma(normalise(vo_vec_load(VISOPS_F32, buffer, column), s),
-                   vo_weights_or(dtype, call->branch_gamma, call->weight_dtype, column, left, 1),
-                   vo_vec_load_some(dtype, call->addend.data, at.addend + column, left));
-        vo_vec_store_some(dtype, call->sum.data, at.sum + column, sum, left);
-        const vo_vec stored = vo_vec_load_some(dtype, call->sum.data, at.sum + column, left);
+                   vo_weights_or(dtype, call->branch_gamma, call->weight_dtype, column, count, 1),
+                   vo_vec_load_some(dtype, call->addend.data, at.addend + column, count));
+        vo_vec_store_some(dtype, call->sum.data, at.sum + column, sum, count);
+        const vo_vec stored = vo_vec_load_some(dtype, call->sum.data, at.sum + column, count);
         vo_vec_store(VISOPS_F32, buffer, column, stored);
         sums += stored;
     }
