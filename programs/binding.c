@@ -108,6 +108,8 @@ visops_status vo_shape_values(visops_program *program, const int64_t *sizes) {
     memcpy(current, sizes, sizeof program->binding.sizes);
     for (int i = 0; i < program->value_count; i++)
         VO_TRY(shape_value(program->values[i], (vo_point){&program->sizes, current}));
+    if (program->is_prepared)
+        VO_TRY(vo_check_coverage(program));
     program->is_shaped = true;
     return VISOPS_OK;
 }

@@ -165,7 +165,9 @@ static visops_status prepare_on_device(visops_program *program) {
     // First, so that their staging memory is gone before the arena comes.
     VO_TRY(vo_load_weights(program));
     VO_TRY(vo_lay_out_arena(program));
-    return vo_check_steps(program);
+    VO_TRY(vo_check_steps(program));
+    return vo_check_coverage(
+        program); // last, as its time grows with sizes that memory may not hold
 }
 
 static visops_status prepare(visops_program *program) {

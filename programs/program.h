@@ -158,6 +158,9 @@ visops_status vo_lay_out_arena(visops_program *program);
 // Tries the steps at the largest sizes, for what only their addresses show.
 visops_status vo_check_steps(visops_program *program);
 
+// That steps write all that is read of each buffer, at the values' present shapes.
+visops_status vo_check_coverage(const visops_program *program);
+
 // Sets each value's `now`, for VO_MAX_SIZES sizes.
 visops_status vo_shape_values(visops_program *program, const int64_t *sizes);
 // Checks a run's tensors, and makes them the program's binding.

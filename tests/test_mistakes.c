@@ -118,6 +118,71 @@ static void sizes_and_outputs_are_checked(void **state) {
     visops_program_release(p);
 }
 
+// Fills each slice of a buffer [batch, tokens, WIDTH] from x, and returns the buffer.
+static visops_value fill_slices(visops_program *p, const char *first, const char *second) {
+    visops_value buffer = visops_buffer(p, VISOPS_F32, "batch, tokens, %d", WIDTH);
+    for (const char *const *slice = (const char *[]){first, second, NULL}; *slice; slice++)
+        visops_step(p, "copy %s output=%s", visops_slice(p, "$0", "%s", *slice),
+                    visops_slice(p, buffer, "%s", *slice));
+    return buffer;
+}
+
+static void only_what_is_written_of_a_buffer_is_read(void **state) {
+    (void)state;
+    static const struct {
+        const char *first, *second, *read;
+        bool is_written;
+    } cases[] = {
+        {":, :, :8", ":, :, 8:", ":", true},
+        {":, :, :8", ":, :, 9:", ":", false},
+        {":, :, :8", ":, :, 9:", ":, :, 10:", true},
+        {":, :, :8", ":, :, 9:", ":, :, 7:9", false},
+        {":, :, :12", ":, :, 8:20", ":, :, 4:20", true},
+        {":, :, :12", ":, :, 8:20", ":, :, 4:21", false},
+        {":, :1", ":, 1:, :8", ":, :, :8", true},
+        {":, :1", ":, 1:, :8", ":, :, :9", false},
+        {":1", "1:, :1", ":, :1", true},
+        {":1", "1:, :1", ":", false},
+    };
+    for (int i = 0; i < VO_COUNT(cases); i++) {
+        visops_program *p = start_program(NULL, NULL);
+        visops_value buffer = fill_slices(p, cases[i].first, cases[i].second);
+        visops_output(
+            p, "y",
+            visops_step(p, "copy %s dtype=f32", visops_slice(p, buffer, "%s", cases[i].read)));
+        if (cases[i].is_written)
+            assert_ok(visops_program_prepare(p));
+        else
+            assert_invalid(visops_program_prepare(p),
+                           "input has elements that no step has written");
+        visops_program_release(p);
+    }
+
+    visops_program *p = start_program(NULL, NULL);
+    visops_output(p, "y", fill_slices(p, ":, :, :8", ":, :, 9:"));
+    assert_invalid(visops_program_prepare(p), "y has elements that no step has written");
+    visops_program_release(p);
+}
+
+// The first slice ends at 9 only with the most tokens.
+static void a_gap_at_other_sizes_is_found_by_their_run(void **state) {
+    (void)state;
+    visops_program *p = start_program(NULL, NULL);
+    visops_output(p, "y", fill_slices(p, ":, :, :tokens", format(":, :, %d:", MOST_TOKENS)));
+    assert_ok(visops_program_prepare(p));
+    program_call call;
+    open_run(p, 2, MOST_TOKENS, &call);
+    assert_ok(visops_program_run(p, &call.args));
+    for (int i = 0; i < 2; i++)
+        call.tensors[i] = visops_dense(call.tensors[i].data, VISOPS_F32, 3,
+                                       (int64_t[]){2, MOST_TOKENS - 1, WIDTH});
+    for (int again = 0; again < 2; again++)
+        assert_invalid(visops_program_run(p, &call.args),
+                       "y has elements that no step has written");
+    close_run(&call);
+    visops_program_release(p);
+}
+
 static void precomputing_takes_only_stored_values(void **state) {
     (void)state;
     visops_program *p = start_program(weights, NULL);
@@ -217,6 +282,8 @@ int test_mistakes(void) {
         cmocka_unit_test(a_wrong_step_is_named_with_its_cause),
         cmocka_unit_test(a_view_must_hold_at_every_size),
         cmocka_unit_test(sizes_and_outputs_are_checked),
+        cmocka_unit_test(only_what_is_written_of_a_buffer_is_read),
+        cmocka_unit_test(a_gap_at_other_sizes_is_found_by_their_run),
         cmocka_unit_test(precomputing_takes_only_stored_values),
         cmocka_unit_test(an_overlap_within_a_step_is_found_by_preparing),
         cmocka_unit_test(a_run_checks_its_tensors),
