@@ -188,7 +188,8 @@ visops_status vo_bind_run(visops_program *program, const visops_program_args *gi
     const visops_tensor *tensors[VO_MAX_PORTS] = {0};
     VO_TRY(take_shapes(program, given, args, tensors));
     for (int i = 0; i < program->port_count; i++) {
-        VO_TRY(check_shape(&program->ports[i], tensors[i]));
+        if (!is_input(&program->ports[i]))
+            VO_TRY(check_shape(&program->ports[i], tensors[i]));
         VO_TRY(check_memory(program, i, tensors));
         program->binding.data[i] = vo_tensor_elements(tensors[i]) ? tensors[i]->data : NULL;
     }
