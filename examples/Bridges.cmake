@@ -18,7 +18,8 @@ target_link_libraries(visops_onnxruntime PRIVATE visops::visops visops_warnings 
 target_include_directories(visops_onnxruntime SYSTEM PRIVATE ${onnxruntime_headers})
 set_target_properties(visops_onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_executable(visops-test-onnxruntime onnxruntime/test.c onnxruntime/model.c)
+add_executable(visops-test-onnxruntime onnxruntime/test.c onnxruntime/model.c
+               onnxruntime/group_norms.c onnxruntime/times.c)
 target_link_libraries(visops-test-onnxruntime PRIVATE visops_bridge_checks ${onnxruntime_library})
 target_include_directories(visops-test-onnxruntime SYSTEM PRIVATE ${onnxruntime_headers})
 target_compile_definitions(visops-test-onnxruntime PRIVATE

@@ -1,81 +1,12 @@
 // Checks the bridge against ONNX Runtime's own operators. With --time THREADS, times GroupNorm with
 // SiLU.
 #include "bridge_checks.h"
-#include "model.h"
+#include "group_norms.h"
+#include "times.h"
 
 #include <stdio.h>
 
 enum { CHANNELS = 64 };
-
-static model image_model(void) {
-    model m = {0};
-    add_input(&m, "x", F32);
-    add_output(&m, "y", F32);
-    return m;
-}
-
-static void add_bridge(model *m, const char *problem, const char *const *inputs,
-                       const char *const *outputs) {
-    add_node(m, "Run", inputs, outputs);
-    set_text(m, "problem", problem);
-}
-
-static void add_silu(model *m, const char *input, const char *output) {
-    add_node(m, "Sigmoid", NAMES(input), NAMES("gate"));
-    add_node(m, "Mul", NAMES(input, "gate"), NAMES(output));
-}
-
-static model bridged_group_norm(int64_t channels) {
-    model m = image_model();
-    add_constant(&m, "gamma", random_tensor(1, INTS(channels)));
-    add_constant(&m, "beta", random_tensor(2, INTS(channels)));
-    add_bridge(&m, GROUP_NORM_LINE, NAMES("x", "gamma", "beta"), NAMES("y"));
-    require_ort(open_model(&m));
-    return m;
-}
-
-static OrtValue *filled(float value, int64_t count) {
-    OrtValue *vector = random_tensor(0, INTS(count));
-    for (int64_t i = 0; i < count; i++)
-        ((float *)data_of(vector))[i] = value;
-    return vector;
-}
-
-// As PyTorch exports it.
-static void add_own_group_norm(model *m, const char *x, const char *y, int64_t channels,
-                               bool has_gamma) {
-    add_constant(m, "by_group", integer_vector(INTS(0, 32, -1)));
-    add_constant(m, "ones", filled(1, 32));
-    add_constant(m, "zeros", filled(0, 32));
-    add_constant(m, "gamma", has_gamma ? random_tensor(1, INTS(channels, 1, 1)) : scalar(1));
-    add_constant(m, "beta", random_tensor(2, INTS(channels, 1, 1)));
-    add_node(m, "Shape", NAMES(x), NAMES("shape"));
-    add_node(m, "Reshape", NAMES(x, "by_group"), NAMES("groups"));
-    add_node(m, "InstanceNormalization", NAMES("groups", "ones", "zeros"), NAMES("normal"));
-    add_node(m, "Reshape", NAMES("normal", "shape"), NAMES("image"));
-    add_node(m, "Mul", NAMES("image", "gamma"), NAMES("scaled"));
-    add_node(m, "Add", NAMES("scaled", "beta"), NAMES("shifted"));
-    add_silu(m, "shifted", y);
-}
-
-static model own_group_norm(int64_t channels, bool has_gamma) {
-    model m = image_model();
-    add_own_group_norm(&m, "x", "y", channels, has_gamma);
-    require_ort(open_model(&m));
-    return m;
-}
-
-// The standard's own operator, which ONNX Runtime expands into reductions.
-static model standard_group_norm(int64_t channels) {
-    model m = image_model();
-    add_constant(&m, "gamma", random_tensor(1, INTS(channels)));
-    add_constant(&m, "beta", random_tensor(2, INTS(channels)));
-    add_node(&m, "GroupNormalization", NAMES("x", "gamma", "beta"), NAMES("normal"));
-    set_integer(&m, "num_groups", 32);
-    add_silu(&m, "normal", "y");
-    require_ort(open_model(&m));
-    return m;
-}
 
 typedef struct pair {
     model ours, theirs;
@@ -440,61 +371,6 @@ static void bad_nodes(void) {
     set_text(&m, "problem", "gelu");
     set_integers(&m, "channels_last", INTS(-1));
     check_failure(open_model(&m), "channels_last");
-}
-
-static model bridged_chain(int64_t channels) {
-    static const char *const values[CHAIN + 1] = {"x", "1", "2", "3", "4", "5", "6", "7", "y"};
-    model m = image_model();
-    add_constant(&m, "gamma", random_tensor(1, INTS(channels)));
-    add_constant(&m, "beta", random_tensor(2, INTS(channels)));
-    for (int i = 0; i < CHAIN; i++) {
-        add_bridge(&m, GROUP_NORM_LINE, NAMES(values[i], "gamma", "beta"), NAMES(values[i + 1]));
-        if (i)
-            add_type(&m, values[i], F32);
-    }
-    require_ort(open_model(&m));
-    return m;
-}
-
-// What ONNX Runtime itself takes for a run with one parallel loop.
-static model empty_node(void) {
-    model m = image_model();
-    add_node(&m, "Empty", NAMES("x"), NAMES("y"));
-    require_ort(open_model(&m));
-    return m;
-}
-
-typedef struct timed_run {
-    model model;
-    OrtValue *x, *y;
-} timed_run;
-
-static void run_timed(void *untyped) {
-    timed_run *run = untyped;
-    require_ort(run_model(&run->model, &run->x, &run->y));
-}
-
-static void time_shape(const int64_t *shape, int threads) {
-    OrtValue *values[] = {random_tensor(3, shape, 4), random_tensor(1, shape + 1, 1),
-                          random_tensor(2, shape + 1, 1), random_tensor(4, shape, 4)};
-    timed_run runs[] = {{bridged_group_norm(shape[1]), values[0], values[3]},
-                        {own_group_norm(shape[1], true), values[0], values[3]},
-                        {standard_group_norm(shape[1]), values[0], values[3]},
-                        {bridged_chain(shape[1]), values[0], values[3]},
-                        {empty_node(), values[0], values[3]}};
-    const contender contenders[] = {{"bridge", run_timed, &runs[0], false},
-                                    {"bridge chain", run_timed, &runs[3], true},
-                                    {"empty node", run_timed, &runs[4], false},
-                                    {"InstanceNormalization", run_timed, &runs[1], false},
-                                    {"GroupNormalization", run_timed, &runs[2], false}};
-    float *data[4];
-    for (int i = 0; i < 4; i++)
-        data[i] = data_of(values[i]);
-    time_group_norm(shape, data, threads, contenders, 5);
-    for (int i = 0; i < 5; i++)
-        close_model(&runs[i].model);
-    for (int i = 0; i < 4; i++)
-        ort->ReleaseValue(values[i]);
 }
 
 int main(int argc, char **argv) {
