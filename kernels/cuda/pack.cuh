@@ -97,7 +97,7 @@ __device__ __forceinline__ Pack<To, N> convert(const Pack<From, N> &from) {
 template <typename T>
 using Floats = Pack<float, kVector<T>>;
 
-// Unlike `convert`, the next four take 16-bit values in pairs, which halves the instructions.
+// Unlike `convert`, the next ones take 16-bit values in pairs, which halves the instructions.
 template <typename T, int N>
 __device__ __forceinline__ float float_in(const Pack<uint32_t, N> &words, int i) {
     if constexpr (std::is_same_v<T, float>)
@@ -116,6 +116,15 @@ __device__ __forceinline__ Floats<T> widen(uint4 bits) {
     for (int i = 0; i < kVector<T>; i++)
         values[i] = float_in<T>(words, i);
     return values;
+}
+
+// As `widen`, for an access of any width.
+template <typename T, int N>
+__device__ __forceinline__ Pack<float, N> floats_of(Bits<N * sizeof(T)> bits) {
+    if constexpr (N == kVector<T>)
+        return widen<T>(bits);
+    else
+        return convert<float>(bit_cast<Pack<T, N>>(bits));
 }
 
 // Word `i` of the floats source(0), source(1) and so on, as T.

@@ -28,14 +28,6 @@ __device__ __forceinline__ Bits<N * sizeof(T)> *pack_at(const vo_repeated_rows &
 }
 
 template <typename T, int N>
-__device__ __forceinline__ Pack<float, N> floats_of(Bits<N * sizeof(T)> bits) {
-    if constexpr (N == kVector<T>)
-        return widen<T>(bits);
-    else
-        return convert<float>(bit_cast<Pack<T, N>>(bits));
-}
-
-template <typename T, int N>
 __device__ __forceinline__ Bits<N * sizeof(T)> bits_of(const Pack<float, N> &values) {
     if constexpr (N == kVector<T>)
         return narrow<T>(values);

@@ -43,14 +43,6 @@ __device__ __forceinline__ int own_taps(pool_span span, BitField field) {
     return (span.count - field.of_thread() + field.count() - 1) >> field.width;
 }
 
-template <typename T, int N>
-__device__ __forceinline__ Pack<float, N> floats_of(Bits<N * sizeof(T)> bits) {
-    if constexpr (N == kVector<T>)
-        return widen<T>(bits);
-    else
-        return convert<float>(bit_cast<Pack<T, N>>(bits));
-}
-
 // From sm_80 on, one instruction takes two maxima in 16 bits, which then need no widening.
 template <typename T, typename Mode, int N>
 __device__ __forceinline__ void take_batch(const pool_shape &s, Pack<float, N> &pooled,
