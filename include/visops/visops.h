@@ -27,6 +27,7 @@
 #include "visops/arg_reduce.h"
 #include "visops/attention.h"
 #include "visops/combine.h"
+#include "visops/conv2d.h"
 #include "visops/conv_transpose2x2.h"
 #include "visops/copy.h"
 #include "visops/gather.h"

@@ -10,6 +10,7 @@
     X(arg_reduce, NO_WEIGHTS)                                                                      \
     X(attention, NO_WEIGHTS)                                                                       \
     X(combine, NO_WEIGHTS)                                                                         \
+    X(conv2d, BIND_AND_PACK)                                                                       \
     X(conv_transpose2x2, BIND_AND_PACK)                                                            \
     X(copy, NO_WEIGHTS)                                                                            \
     X(gather, NO_WEIGHTS)                                                                          \

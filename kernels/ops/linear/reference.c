@@ -2,6 +2,7 @@
 #include "kernels/ops/linear/linear.h"
 
 #include "core/dtype.h"
+#include "kernels/expected.h"
 #include "kernels/variance.h"
 
 static double bound_at(visops_dtype dtype, const visops_tensor *bound, int64_t column) {
@@ -74,50 +75,22 @@ static vo_expected sum_at(const visops_linear_desc *desc, const visops_tensor *t
     return (vo_expected){.value = sum, .scale = scale, .spread = sqrt(squares + sum * sum)};
 }
 
-static vo_expected activated(visops_activation act, vo_expected x) {
-    return (vo_expected){.value = vo_activation_reference(act, x.value),
-                         .scale = vo_activated_scale(act, x.value, x.scale),
-                         .spread = vo_activated_scale(act, x.value, x.spread)};
-}
-
-// Later steps round relative to the value, which a clip may have raised. What a clip or an
-// activation makes of an infinite sum is exact.
-static vo_expected as_operand(vo_expected x) {
-    const double least = fmax(fabs(x.value), FLT_MIN);
-    const bool is_exact = isinf(x.scale);
-    return (vo_expected){.value = x.value,
-                         .scale = is_exact ? least : fmax(x.scale, least),
-                         .spread = is_exact ? least : fmax(x.spread, least)};
-}
-
 static vo_expected exactly(double value) {
     return (vo_expected){.value = value, .scale = fabs(value), .spread = fabs(value)};
 }
 
-static bool may_overflow(vo_expected x) {
-    return x.scale == VO_SCALE_UNBOUNDED || (isfinite(x.scale) && x.scale > FLT_MAX);
-}
-
 static bool spoils(visops_dtype dtype, vo_expected factor, double other) {
-    return may_overflow(factor) ||
+    return vo_expected_may_overflow(factor) ||
            (isinf(other) && vo_sign_is_in_doubt(dtype, factor.value, factor.scale));
 }
 
 static vo_expected product(visops_dtype dtype, vo_expected a, vo_expected b) {
     const bool is_unbounded = spoils(dtype, a, b.value) || spoils(dtype, b, a.value);
-    a = as_operand(a);
-    b = as_operand(b);
+    a = vo_expected_operand(a);
+    b = vo_expected_operand(b);
     return (vo_expected){.value = a.value * b.value,
                          .scale = is_unbounded ? VO_SCALE_UNBOUNDED : a.scale * b.scale,
                          .spread = a.spread * b.spread};
-}
-
-static vo_expected plus(vo_expected x, double addend) {
-    const bool is_unbounded = may_overflow(x);
-    x = as_operand(x);
-    return (vo_expected){.value = x.value + addend,
-                         .scale = is_unbounded ? VO_SCALE_UNBOUNDED : x.scale + fabs(addend),
-                         .spread = x.spread + fabs(addend)};
 }
 
 static vo_expected gated(const visops_linear_desc *desc, const visops_tensor *tensors,
@@ -127,7 +100,8 @@ static vo_expected gated(const visops_linear_desc *desc, const visops_tensor *te
         halves[i] = sum_at(desc, tensors, row, column, 0);
         halves[i].value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column, halves[i].value);
     }
-    return product(desc->dtype, activated(desc->act, as_operand(halves[0])), halves[1]);
+    return product(desc->dtype, vo_expected_activation(desc->act, vo_expected_operand(halves[0])),
+                   halves[1]);
 }
 
 void vo_linear_reference(const void *untyped, const visops_tensor *tensors, int operand,
@@ -147,14 +121,15 @@ void vo_linear_reference(const void *untyped, const visops_tensor *tensors, int 
         if (desc->gate) {
             y = gated(desc, tensors, &row, column);
         } else {
-            y = activated(desc->act, sum_at(desc, tensors, &row, column,
-                                            desc->add == VISOPS_ADD_BEFORE ? addend : 0));
+            y = vo_expected_activation(
+                desc->act,
+                sum_at(desc, tensors, &row, column, desc->add == VISOPS_ADD_BEFORE ? addend : 0));
             y.value = clipped(desc, &tensors[LINEAR_OUTPUT_MIN], column, y.value);
         }
         if (desc->gain)
             y = product(desc->dtype, y, exactly(load(&tensors[LINEAR_GAIN], column)));
         if (desc->add == VISOPS_ADD_AFTER)
-            y = plus(y, addend);
+            y = vo_expected_plus(y, addend);
         y.scale = row.is_in_doubt ? VO_SCALE_UNBOUNDED : y.scale;
         y.offset = element->offset;
         *element = y;
