@@ -290,6 +290,7 @@ static void check_against_direct_call(visops_context *context, const char *line)
 static void other_operators_give_a_direct_calls_bits(void) {
     static const char *const lines[] = {
         "arg_reduce dtype=f32 outer=70 reduced=19 inner=3",
+        "conv2d dtype=f32 n=3 c=6 h=7 w=9 out=10 kernel=3 stride=2 padding=1 groups=2 bias=1",
         "conv_transpose2x2 dtype=f32 n=3 c=19 h=3 w=6 out=5 act=relu",
         "gru dtype=f32 batch=6 seq=5 input=7 hidden=19 layers=2 bidirectional=1",
         "layer_norm2d dtype=f32 n=3 c=19 h=7 w=9",

@@ -12,6 +12,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -562,6 +563,34 @@ def fused_norm_cases() -> Iterator[Case]:
     yield unscaled_case(line, **given, **bounds, output=output, sum=total)
 
 
+def conv2d_case(keys: str, kernel: tuple[int, int], border: list[int], **window: Any) -> Case:
+    """`border` is as `pad` takes it. Sums of these inputs are exact in f64."""
+    x, weight, bias = draw(2, 4, 4, 3), draw(2, 4 // window.get("groups", 1), *kernel), draw(2)
+
+    def call(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        source = functional.interpolate(input, scale_factor=2.0) if "upsample" in keys else input
+        return functional.conv2d(functional.pad(source, border), weight, bias, **window)
+
+    line = f"conv2d n=2 c=4 h=4 w=3 out=2 kernel={kernel[0]}x{kernel[1]} bias=1 {keys}"
+    given = {"input": x, "weight": weight, "bias": bias}
+    if "add=" not in keys:
+        return sum_case(line, call, 0, **given)
+    sums = call(**given)
+    addend = draw(*sums.shape)
+    output = (sums + addend).relu() if "add=before" in keys else sums.relu() + addend
+    return unscaled_case(line, **given, addend=addend, output=output)
+
+
+def conv2d_cases() -> Iterator[Case]:
+    yield conv2d_case("dtype=f32 padding=1", (3, 3), [1, 1, 1, 1])
+    keys = "dtype=f16 layout=nhwc stride=2x1 padding=0x1 padding_end=2x0 dilation=1x2 groups=2"
+    yield conv2d_case(keys, (3, 2), [1, 0, 0, 2], stride=(2, 1), dilation=(1, 2), groups=2)
+    keys = "dtype=bf16 layout=nhwc stride=1x3 padding=1 upsample=1"
+    yield conv2d_case(keys, (3, 3), [1, 1, 1, 1], stride=(1, 3))
+    yield conv2d_case("dtype=f16 layout=nhwc act=relu add=before", (2, 1), [0, 0, 0, 0])
+    yield conv2d_case("dtype=f32 act=relu add=after", (1, 2), [0, 0, 0, 0])
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -587,6 +616,7 @@ def cases() -> Iterator[Case]:
     yield from copy_cases()
     yield from pool_cases()
     yield from fused_norm_cases()
+    yield from conv2d_cases()
 
 
 def main() -> None:

@@ -265,6 +265,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     of_row_norms = ("addend", "branch_gamma", "output_min", "output_max", "sum")
     unused = {
         "attention": ("starts", "bias"),
+        "conv2d": ("bias", "addend"),
         "gather": ("addend",),
         "layer_norm": of_row_norms,
         "linear": ("bias", "input_min", "input_max", "output_min", "output_max", "addend", "gain"),

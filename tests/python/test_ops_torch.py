@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("fresh_graphs")
 
 # For each operator that needs any, the keys that the operands of its line do not show.
 KEYS = {
+    "conv2d": {"stride": 2, "groups": 2},
     "copy": {"dtype": torch.float16, "scale": 0.5},
     "group_norm": {"groups": 2},
     "linear": {"add": "after", "gate": True},

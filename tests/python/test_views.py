@@ -50,6 +50,7 @@ def test_linear_reads_and_writes_slices():
         ("layer_norm2d", {}),
         ("resize_bilinear", {"size": (4, 7)}),
         ("resize_nearest2x", {}),
+        ("conv2d", {"weight": W.reshape(4, 8, 2, 2)}),
         ("conv_transpose2x2", {"weight": W.reshape(8, 4, 2, 2)}),
     ],
 )

@@ -15,6 +15,7 @@ LINES = [
     "arg_reduce dtype=f32 outer=5 reduced=6 inner=7",
     "attention dtype=f32 batch=5 queries=3 keys=4 heads=2 width=8 bias=1",
     "combine dtype=f32 rows=5 c=6",
+    "conv2d dtype=f32 layout=nhwc n=5 c=4 h=6 w=7 out=6 kernel=3x2 stride=2 groups=2 bias=1",
     "conv_transpose2x2 dtype=f32 layout=nhwc n=5 c=8 h=3 w=4 out=8",
     "copy dtype=f16 from=f32 shape=5x3x4 scale=0.5",
     "gather dtype=f32 rows=5 table=4 c=6",
