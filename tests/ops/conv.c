@@ -1,5 +1,6 @@
 // conv2d: what it means, what it refuses, and its record.
 #include "tests/generators.h"
+#include "tests/ops/conv_cpu.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -145,6 +146,8 @@ const test_record conv2d_record = {
             "conv2d dtype=f16 layout=nhwc pitched=1 n=2 c=72 h=19 w=17 out=80 kernel=3 padding=1 "
             "bias=1 act=relu add=before",
             "conv2d dtype=f32 n=2 c=36 h=12 w=11 out=40 kernel=3 padding=1 bias=1 add=after",
+            "conv2d dtype=f32 n=2 c=19 h=9 w=12 out=19 groups=19 kernel=3 padding=1 bias=1",
+            "conv2d dtype=f32 layout=nhwc n=1 c=8 h=5 w=6 out=24 kernel=3 padding=1 upsample=1",
         },
     .draw_numbers = draw_conv2d,
     .random_lines = 80,
@@ -157,6 +160,46 @@ const test_record conv2d_record = {
         {
             TEST(a_window_is_not_mirrored_and_its_padding_is_zeros),
             TEST(an_addend_comes_before_or_after_the_activation),
+            TEST_ON(
+                the_count_of_threads_changes_no_bit_of_conv2d,
+                STRINGS("conv2d dtype=f32 layout=nhwc n=1 c=144 h=9 w=56 out=70 kernel=3 padding=1",
+                        "conv2d dtype=f32 n=1 c=96 h=9 w=56 out=3 kernel=3 padding=1 bias=1",
+                        "conv2d dtype=f32 n=1 c=70 h=29 w=31 out=70 groups=70 kernel=3")),
         },
-    .sweep = {TEST(conv2d_of_every_kind_of_window)},
+    .sweep =
+        {
+            TEST(conv2d_of_every_kind_of_window),
+            TEST(conv2d_crosses_the_cpus_blocks),
+            TEST(conv2d_takes_huge_windows),
+            TEST(depthwise_crosses_the_cpus_blocks),
+        },
+    .extremes =
+        {
+            TEST(weights_that_share_a_pixel_may_overflow_together),
+            TEST(an_infinity_meets_each_weight_of_its_window),
+            TEST(huge_inputs_of_conv2d_may_meet_tiny_weights),
+        },
+    .extents =
+        {
+            {"conv2d dtype=%s n=%d c=%d out=%d h=2 w=3 kernel=3 padding=1 bias=1", 3, .least = 0,
+             .reach = LONG_ON_CUDA},
+            {"conv2d dtype=%s layout=nhwc h=%d w=%d c=%d out=%d n=1 kernel=3 padding=1", 4,
+             .least = 1, .reach = LONG_ON_CUDA},
+            {"conv2d dtype=%s n=%d h=%d w=%d c=8 out=8 groups=8 kernel=3 padding=1", 3, .least = 1,
+             .reach = LONG_ON_CUDA},
+        },
+    .large =
+        {
+            {"conv2d dtype=f16 layout=nhwc c=8 h=5 w=7 out=96 kernel=3 padding=1 n" GROWS, 3,
+             213100, 0},
+            {"conv2d dtype=bf16 layout=nhwc c=96 h=5 w=7 out=8 kernel=1 n" GROWS, 3, 213100, 0},
+            {"conv2d dtype=f16 c=24 h=10 w=14 out=24 groups=24 kernel=3 padding=1 n" GROWS, 3,
+             213100, 0},
+        },
+    .races =
+        {
+            "conv2d dtype=f16 layout=nhwc pitched=1 n=1 c=19 h=9 w=47 out=101 kernel=3 add=after",
+            "conv2d dtype=f32 n=1 c=8 h=9 w=47 out=19 kernel=3 padding=1 upsample=1 add=before",
+            "conv2d dtype=bf16 layout=nhwc n=1 c=67 h=19 w=61 out=67 groups=67 kernel=3 add=after",
+        },
 };

@@ -25,6 +25,7 @@ extern const vo_operator vo_conv2d;
 
 extern const vo_variant vo_conv2d_direct_cuda;
 
+VO_DECLARE_CPU_VARIANT(vo_conv2d_depthwise);
 VO_DECLARE_CPU_VARIANT(vo_conv2d_direct);
 
 // Axis 0 is the height.

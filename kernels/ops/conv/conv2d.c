@@ -121,6 +121,7 @@ static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_conv2d_direct_cuda,
 #endif
+    VO_CPU_VARIANT(vo_conv2d_depthwise),
     VO_CPU_VARIANT(vo_conv2d_direct),
     NULL,
 };

@@ -1,11 +1,11 @@
 // Cuts the direct convolution into blocks: K by the weights' shape alone, and the output so that a
-// task's stage and sums stay in L2 and every thread has work.
+// block's stage and sums stay in L2 and every thread has work.
 #include "kernels/ops/conv/cpu/product.h"
 
 enum { USUAL_K = 576, MOST_K = 4096, CHANNEL_STEP = 16 };
-enum { MOST_PIXELS = 16 * 14, USUAL_COLUMNS = 32, KEPT_OUTPUTS = 256 };
-
-enum { STAGE_PERCENT = 40 }; // of L2
+enum { FEWEST_PIXELS = 2 * MR, MOST_PIXELS = 16 * 14, KEPT_OUTPUTS = 256 };
+enum { USUAL_COLUMNS = 30, WHOLE_COLUMNS = 42 }; // rows up to the second are not cut
+enum { STAGE_PERCENT = 30 };                     // of L2
 
 // Costs, in FMAs of one vector.
 enum { STAGING_COST = 8, FETCHING_COST = 6, REDUCING_COST = 8 };
@@ -98,11 +98,11 @@ conv_planes vo_conv_planes(const conv2d_axis *y, int64_t tap_rows, int64_t outpu
 // The largest rectangle of pixels that the stage holds.
 static conv_block largest_block(const conv_product *p, const conv_room *room,
                                 const conv2d_axis axes[2]) {
-    const int64_t wanted = vo_max(USUAL_COLUMNS, MOST_PIXELS / axes[0].output);
-    const int64_t most = vo_min(wanted, room->staged_pixels / p->block_rows);
-    const int64_t step = axes[0].output == 1 ? MR : 1;
-    const int64_t columns =
-        vo_min(even_piece(axes[1].output, most / step * step, step), axes[1].output);
+    const int64_t width = axes[1].output, fitting = room->staged_pixels / p->block_rows;
+    const int64_t most = vo_min(vo_max(USUAL_COLUMNS, MOST_PIXELS / axes[0].output), fitting);
+    const int64_t columns = width <= vo_min(vo_max(most, WHOLE_COLUMNS), fitting)
+                                ? width
+                                : even_piece(width, most / MR * MR, MR);
     const int64_t staged_rows = room->staged_pixels / columns;
     const conv_planes halo = shared_planes(&axes[0], p->block_rows, 0);
     const int64_t rows = vo_max(staged_rows / halo.count - halo.rows, staged_rows / p->block_rows);
@@ -120,7 +120,7 @@ static double time_of(const conv_product *p, const conv2d_axis axes[2], conv_blo
     const double task =
         (double)((vo_round_up(b.rows * b.columns, MR / 3) + FETCHING_COST) * vectors) +
         STAGING_COST * staged;
-    const int64_t tasks = count_tasks(p, axes, b, images);
+    const int64_t tasks = count_blocks(p, axes, b, images);
     return ((double)vo_ceil_div(tasks, threads) + (threads > 1 ? STRAGGLING : 0)) * task;
 }
 
@@ -138,7 +138,7 @@ conv_block vo_conv_block(const conv_product *p, const conv_room *room, const con
             if (time < soonest)
                 soonest = time, best = b;
         }
-        if (b.rows * b.columns <= 2 * MR)
+        if (b.rows * b.columns <= FEWEST_PIXELS)
             return best;
         if (b.rows > 1)
             b.rows = b.rows * 3 / 4;

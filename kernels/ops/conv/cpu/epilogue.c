@@ -5,6 +5,7 @@
 #include "kernels/ops/conv/cpu/images.h"
 
 enum { PLANAR_PIXELS = 4 * VO_LANES }; // transposed at a time
+enum { PAIR = 2 * VO_LANES };
 
 // Rows of sums, and where they go. Strides count elements.
 typedef struct sheet {
@@ -45,12 +46,14 @@ VO_INLINE void store_vector(visops_dtype dtype, sheet s, visops_add add, vo_vec 
 }
 
 VO_INLINE void store_rows(visops_dtype dtype, sheet s, visops_add add, vo_vec floor) {
-    const int64_t whole = s.step == 1 ? s.length / VO_LANES * VO_LANES : 0;
+    const int64_t whole = s.step == 1 ? s.length / PAIR * PAIR : 0;
     sheet dense = s;
     dense.step = 1;
     for (int64_t row = 0; row < s.rows && whole; row++)
-        for (int64_t i = 0; i < whole; i += VO_LANES)
+        for (int64_t i = 0; i < whole; i += PAIR) {
             store_vector(dtype, dense, add, floor, row, i, VO_LANES);
+            store_vector(dtype, dense, add, floor, row, i + VO_LANES, VO_LANES);
+        }
     for (int64_t i = whole; i < s.length; i += VO_LANES)
         for (int64_t row = 0; row < s.rows; row++)
             store_vector(dtype, s, add, floor, row, i, vo_min(s.length - i, VO_LANES));
@@ -156,20 +159,4 @@ void vo_conv_write(const conv_output *output, const conv_results *results, float
                                         vo_min(pixels.count - p, PLANAR_PIXELS), pixels.step}};
             write_planar(output, &part, sums + p * stride + c, stride);
         }
-}
-
-VO_INLINE void prefetch_rows(const char *first, int64_t rows, int64_t stride, int64_t bytes) {
-    const int64_t skew = (int64_t)((uintptr_t)first % VO_CACHE_LINE);
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t at = 0; at < skew + bytes; at += VO_CACHE_LINE)
-            __builtin_prefetch(first + row * stride + vo_min(at, bytes - 1), 0, 2);
-}
-
-void vo_conv_expect(const conv_output *output, const conv_results *results) {
-    const sheet s = sheet_of(output, results);
-    const int64_t size = vo_element_bytes(output->dtype);
-    const int64_t bytes = ((s.length - 1) * s.step + 1) * size;
-    prefetch_rows(s.output, s.rows, s.output_stride * size, bytes);
-    if (s.addend && s.addend != s.output)
-        prefetch_rows(s.addend, s.rows, s.addend_stride * size, bytes);
 }

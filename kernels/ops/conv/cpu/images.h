@@ -6,8 +6,9 @@
 #include "kernels/ops/conv/conv.h"
 
 #define vo_conv_stage VO_ISA_NAME(vo_conv_stage)
-#define vo_conv_expect VO_ISA_NAME(vo_conv_expect)
 #define vo_conv_write VO_ISA_NAME(vo_conv_write)
+
+#define MOST_WORKSPACE (31 * VO_MIB) // which may leave some of very many threads idle
 
 typedef struct span {
     int64_t first, count;
@@ -35,6 +36,10 @@ static inline int64_t take_digit(int64_t *number, int64_t count) {
     return digit;
 }
 
+static inline span take_piece(int64_t *number, int64_t total, int64_t size) {
+    return piece_of(total, size, take_digit(number, vo_ceil_div(total, size)));
+}
+
 typedef struct conv_input {
     visops_dtype dtype;
     const void *data;
@@ -50,6 +55,7 @@ typedef struct conv_output {
     void *data;
     const void *addend;
     conv2d_strides strides, addend_strides;
+    int64_t w;
 } conv_output;
 
 static inline conv_input conv_input_of(const vo_call *call) {
@@ -67,15 +73,17 @@ static inline conv_output conv_output_of(const vo_call *call) {
                          .data = call->data[CONV2D_OUTPUT],
                          .addend = call->data[CONV2D_ADDEND],
                          .strides = vo_conv2d_strides(call, CONV2D_OUTPUT),
-                         .addend_strides = vo_conv2d_strides(call, CONV2D_ADDEND)};
+                         .addend_strides = vo_conv2d_strides(call, CONV2D_ADDEND),
+                         .w = vo_conv2d_axis(d, 1).output};
 }
 
 // A grid of positions in the input, which may lie in its padding. Each has a line, which holds the
-// channels of one tap after another. The taps go along the row, and count from the position.
+// channels of one tap after another. The first tap lies there, and the others along its row.
 typedef struct conv_patch {
     int64_t image;
     span channels;
-    walk rows, columns, taps;
+    walk rows, columns;
+    int64_t taps, dilation;
 } conv_patch;
 
 // Copies the lines, cut into slices of VO_LANES and padded with zeros, to
@@ -90,8 +98,6 @@ typedef struct conv_results {
     walk pixels;
 } conv_results;
 
-// Prefetches what writing them will touch.
-void vo_conv_expect(const conv_output *output, const conv_results *results);
 // The epilogue, from sums[pixel * stride + channel], which it overwrites. VO_LANES divides
 // `stride`.
 void vo_conv_write(const conv_output *output, const conv_results *results, float *sums,

@@ -8,12 +8,12 @@
 enum { SIDE = 3, TAPS = SIDE * SIDE };
 
 static bool are_finite(const float *sums, int64_t pixels, int64_t outputs) {
-    vo_vec_i32 is_odd = {0};
+    vo_vec_i32 is_not_finite = {0};
     for (int64_t j = 0; j < outputs; j += VO_LANES)
         for (int64_t pixel = 0; pixel < pixels; pixel++)
-            is_odd |= vo_is_nan(0 * vo_vec_load_lanes(VISOPS_F32, sums, pixel * NR + j, 0,
-                                                      vo_min(outputs - j, VO_LANES)));
-    return !vo_lane_bits(is_odd);
+            is_not_finite |= vo_is_nan(0 * vo_vec_load_lanes(VISOPS_F32, sums, pixel * NR + j, 0,
+                                                             vo_min(outputs - j, VO_LANES)));
+    return !vo_lane_bits(is_not_finite);
 }
 
 // window[channel][tap], as the weights lie.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/microkernel.h"
-#include "kernels/ops/conv/cpu/images.h"
+#include "kernels/ops/conv/cpu/prefetch.h"
 
 #define vo_conv_product VO_ISA_NAME(vo_conv_product)
 #define vo_conv_k_block VO_ISA_NAME(vo_conv_k_block)
@@ -12,6 +12,8 @@
 #define vo_conv_planes VO_ISA_NAME(vo_conv_planes)
 #define vo_conv_pack_panel VO_ISA_NAME(vo_conv_pack_panel)
 #define vo_conv_multiply VO_ISA_NAME(vo_conv_multiply)
+#define vo_conv_scratch_bytes VO_ISA_NAME(vo_conv_scratch_bytes)
+#define vo_conv_run VO_ISA_NAME(vo_conv_run)
 #define vo_conv_mend VO_ISA_NAME(vo_conv_mend)
 
 // The tile is 14 pixels by 2 vectors of channels with 32 registers, and 6 by 2 with 16.
@@ -57,7 +59,7 @@ typedef struct conv_room {
     int64_t sums;
 } conv_room;
 
-// The most rows, columns and output channels of a task.
+// The most rows, columns and output channels of a block.
 typedef struct conv_block {
     int64_t rows, columns, outputs;
 } conv_block;
@@ -68,8 +70,8 @@ typedef struct conv_planes {
     int64_t count, lag, rows;
 } conv_planes;
 
-static inline int64_t count_tasks(const conv_product *product, const conv2d_axis axes[2],
-                                  conv_block block, int64_t images) {
+static inline int64_t count_blocks(const conv_product *product, const conv2d_axis axes[2],
+                                   conv_block block, int64_t images) {
     return images * product->groups * phases_of(product) * vo_ceil_div(axes[0].output, block.rows) *
            vo_ceil_div(axes[1].output, block.columns) *
            vo_ceil_div(product->outputs, block.outputs);
@@ -93,6 +95,15 @@ static inline int64_t padded_outputs(const conv_product *product, int64_t output
     return product->takes_dots ? outputs : vo_round_up(outputs, VO_LANES);
 }
 
+// In the packed weights, which are [group][phase][block of K][panel]. It counts bytes.
+static inline int64_t panel_offset(const conv_product *p, const conv_panel *panel) {
+    const int64_t depth = p->channels * p->kernel[0] * p->kernel[1];
+    const span k = panel->block.k;
+    const int64_t row = (panel->group * phases_of(p) + panel->phase) * depth + k.first;
+    return (row * padded_outputs(p, p->outputs) + panel->outputs.first * k.count) *
+           vo_element_bytes(p->panel_dtype);
+}
+
 // `dtype` is f32 or the product's panel_dtype.
 void vo_conv_pack_panel(const conv_product *product, const void *weight, const conv_panel *panel,
                         visops_dtype dtype, void *to);
@@ -104,19 +115,35 @@ typedef struct conv_tile {
     int64_t pixels, outputs;
     bool takes_dots;
     const float *stage;
-    const int64_t *line_starts; // for each row of taps
+    const int64_t *line_starts;
     int64_t lines, line_length, slice_stride;
     const float *panel;
-    const float *bias; // [NR]; NULL adds to the sums that are there
-    float *sums;       // [MR][NR]
-    const char *ahead; // each slice prefetches `ahead_lines` from here on, into L2
-    int64_t ahead_lines;
+    const float *bias;       // [NR]; NULL adds to the sums that are there
+    float *sums;             // [MR][NR]
+    prefetcher *prefetchers; // which take a turn for each whole slice
 } conv_tile;
 
-// Leaves `ahead` behind what it has prefetched.
-void vo_conv_multiply(conv_tile *tile);
+void vo_conv_multiply(const conv_tile *tile);
 
 // Computes those of a folded product's sums[pixel][NR] again that are not finite, from the weights
 // as they were given. The results' channels lie in one group.
 void vo_conv_mend(const conv_product *product, const conv_input *input, const void *weight,
                   const float *bias, const conv_results *results, float *sums);
+
+// ---- Calls
+
+typedef struct conv_job {
+    const conv_product *product;
+    const conv_room *room;
+    int64_t images;
+    conv2d_axis axes[2]; // of one phase, with the padding of the first
+    conv_input input;
+    conv_output output;
+    const char *panels; // or NULL, and then each is packed when it is needed
+    const void *weight, *bias;
+    char *workspace;
+} conv_job;
+
+// For each worker.
+int64_t vo_conv_scratch_bytes(const conv_product *product, const conv_room *room);
+void vo_conv_run(const conv_job *work, const vo_device *device, int workers);

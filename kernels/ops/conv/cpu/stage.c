@@ -9,7 +9,8 @@ typedef struct row_copy {
     int64_t width;    // after any enlargement
     int upsample;
     int64_t pixel_stride, channel_stride, channels;
-    walk columns, taps;
+    walk columns;
+    int64_t taps, dilation;
     float *to;
     int64_t slice_stride;
 } row_copy;
@@ -20,7 +21,7 @@ VO_INLINE void copy_runs(visops_dtype dtype, row_copy r, int64_t first, int64_t 
     const int64_t start = tap * r.channels, lane = start % VO_LANES;
     const int64_t head = vo_min(length, -lane & (VO_LANES - 1));
     for (int64_t column = first; column < end; column++) {
-        const int64_t x = r.columns.first + column * r.columns.step + tap * r.taps.step;
+        const int64_t x = r.columns.first + column * r.columns.step + tap * r.dilation;
         const bool is_inside = x >= 0 && x < r.width;
         const int64_t from = (x >> r.upsample) * r.pixel_stride;
         float *to = r.to + start / VO_LANES * r.slice_stride + column * VO_LANES;
@@ -43,18 +44,18 @@ VO_INLINE void copy_runs(visops_dtype dtype, row_copy r, int64_t first, int64_t 
 
 // The columns whose whole line is one run in the input.
 static span unbroken_columns(const row_copy *r) {
-    if (r->pixel_stride != r->channels || r->taps.step != 1 || r->upsample)
+    if (r->pixel_stride != r->channels || r->dilation != 1 || r->upsample)
         return (span){0, 0};
     const walk x = r->columns;
     const int64_t first = vo_min(vo_ceil_div(vo_max(-x.first, 0), x.step), x.count);
-    const int64_t end = vo_ceil_div(vo_max(r->width - r->taps.count + 1 - x.first, 0), x.step);
+    const int64_t end = vo_ceil_div(vo_max(r->width - r->taps + 1 - x.first, 0), x.step);
     return (span){first, vo_clamp(end, first, x.count) - first};
 }
 
 VO_INLINE void copy_interleaved(visops_dtype dtype, row_copy r, span unbroken) {
     const int64_t end = unbroken.first + unbroken.count;
-    copy_runs(dtype, r, unbroken.first, end, 0, r.taps.count * r.channels);
-    for (int64_t tap = 0; tap < r.taps.count; tap++) {
+    copy_runs(dtype, r, unbroken.first, end, 0, r.taps * r.channels);
+    for (int64_t tap = 0; tap < r.taps; tap++) {
         copy_runs(dtype, r, 0, unbroken.first, tap, r.channels);
         copy_runs(dtype, r, end, r.columns.count, tap, r.channels);
     }
@@ -84,16 +85,15 @@ VO_INLINE vo_vec load_columns(visops_dtype dtype, row_copy r, int64_t channel, i
 }
 
 VO_INLINE void copy_planar(visops_dtype dtype, row_copy r) {
-    for (int64_t start = 0; start < r.taps.count * r.channels; start += VO_LANES) {
+    for (int64_t start = 0; start < r.taps * r.channels; start += VO_LANES) {
         float *slice = r.to + start / VO_LANES * r.slice_stride;
         for (int64_t column = 0; column < r.columns.count; column += VO_LANES) {
             const int64_t x = r.columns.first + column * r.columns.step;
             int64_t tap = start / r.channels, channel = start % r.channels;
             vo_vec square[VO_LANES];
             _Pragma("GCC unroll 1") for (int i = 0; i < VO_LANES; i++) {
-                square[i] = tap < r.taps.count
-                                ? load_columns(dtype, r, channel, x + tap * r.taps.step)
-                                : vo_splat(0);
+                square[i] = tap < r.taps ? load_columns(dtype, r, channel, x + tap * r.dilation)
+                                         : vo_splat(0);
                 if (++channel == r.channels)
                     channel = 0, tap++;
             }
@@ -107,7 +107,7 @@ VO_INLINE void copy_planar(visops_dtype dtype, row_copy r) {
 }
 
 static void clear_row(const row_copy *r) {
-    for (int64_t slice = 0; slice * VO_LANES < r->taps.count * r->channels; slice++)
+    for (int64_t slice = 0; slice * VO_LANES < r->taps * r->channels; slice++)
         memset(r->to + slice * r->slice_stride, 0, (size_t)r->columns.count * VO_VECTOR_BYTES);
 }
 
@@ -122,8 +122,8 @@ void vo_conv_stage(const conv_input *input, const conv_patch *patch, float *stag
                   .channels = patch->channels.count,
                   .columns = patch->columns,
                   .taps = patch->taps,
+                  .dilation = patch->dilation,
                   .slice_stride = slice_stride};
-    r.columns.first += r.taps.first;
     const span unbroken = unbroken_columns(&r);
     for (int64_t row = 0; row < patch->rows.count && r.channels; row++) {
         const int64_t y = (patch->rows.first + row * patch->rows.step) >> input->upsample;

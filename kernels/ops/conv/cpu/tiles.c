@@ -7,14 +7,7 @@
 enum { DOT_PIXELS = MR / 2, DOT_OUTPUTS = 3 };
 enum { B_PREFETCH_STEPS = 8 };
 
-VO_INLINE const char *prefetch_ahead(const char *ahead, int64_t lines) {
-    _Pragma("GCC unroll 1") for (int64_t i = 0; i < lines; i++, ahead += VO_CACHE_LINE) {
-        __builtin_prefetch(ahead, 0, 2);
-    }
-    return ahead;
-}
-
-VO_INLINE void multiply_as(vo_tile tile, conv_tile *t) {
+VO_INLINE void multiply_as(vo_tile tile, const conv_tile *t) {
     vo_accumulators c;
     if (t->bias)
         vo_tile_set_columns(tile, &c, VISOPS_F32, t->bias);
@@ -22,12 +15,11 @@ VO_INLINE void multiply_as(vo_tile tile, conv_tile *t) {
         vo_tile_clear(tile, &c);
     vo_b_panel b = {VISOPS_F32, t->panel, (int64_t)tile.vectors * VO_LANES,
                     VO_NEEDS_L1_PREFETCH ? B_PREFETCH_STEPS : 0};
-    const char *ahead = t->ahead;
     for (int64_t line = 0; line < t->lines; line++) {
         const float *slice = t->stage + t->line_starts[line];
         int64_t left = t->line_length;
         for (; left >= VO_LANES; left -= VO_LANES, slice += t->slice_stride) {
-            ahead = prefetch_ahead(ahead, t->ahead_lines);
+            take_turn(t->prefetchers);
             VO_UNROLL_TILE for (int64_t row = 0; row < tile.rows; row++) {
                 if (VO_NEEDS_L1_PREFETCH)
                     vo_prefetch(slice, (t->slice_stride + row * VO_LANES) * (int64_t)sizeof(float));
@@ -36,12 +28,11 @@ VO_INLINE void multiply_as(vo_tile tile, conv_tile *t) {
         }
         vo_microkernel(tile, &c, &(vo_a_panel){slice, VO_LANES, 1}, &b, left);
     }
-    t->ahead = ahead;
     vo_tile_store(tile, &c, !t->bias, t->sums, NR);
 }
 
 // Edges take smaller tiles.
-VO_INLINE void multiply_vectors(int vectors, conv_tile *t) {
+VO_INLINE void multiply_vectors(int vectors, const conv_tile *t) {
     enum { THIRD = MR / 3, HALF = MR / 2, MOST = MR * 3 / 4 };
     if (t->pixels > MOST)
         multiply_as((vo_tile){MR, vectors}, t);
@@ -62,6 +53,7 @@ VO_INLINE void take_dots_as(vo_tile tile, const conv_tile *t, int64_t pixel, int
         const float *slice = t->stage + t->line_starts[line] + pixel * VO_LANES;
         const float *weights = t->panel + output * depth + line * t->line_length;
         for (int64_t k = 0; k < t->line_length; k += VO_LANES, slice += t->slice_stride) {
+            take_turn(t->prefetchers);
             vo_vec w[DOT_OUTPUTS];
             VO_UNROLL_TILE for (int64_t j = 0; j < tile.vectors; j++) {
                 w[j] = vo_vec_load_lanes(VISOPS_F32, weights, j * depth + k, 0,
@@ -92,7 +84,7 @@ static __attribute__((noinline)) void take_dots(const conv_tile *t) {
         }
 }
 
-void vo_conv_multiply(conv_tile *tile) {
+void vo_conv_multiply(const conv_tile *tile) {
     if (tile->takes_dots)
         take_dots(tile);
     else if (tile->outputs > VO_LANES)
