@@ -13,6 +13,8 @@ class Operator(Peer):
             [int(side) for side in keys[key].split("x")] for key in ("kernel", "stride", "padding")
         ]
         image = [int(keys["h"]), int(keys["w"])]
+        if keys["whole"] == "1":
+            self.window[:2] = image, image
         self.is_global = self.window[0] == image and not any(self.window[2])
 
     def run(self, input: torch.Tensor) -> torch.Tensor:

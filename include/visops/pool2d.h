@@ -20,8 +20,8 @@ typedef struct visops_pool2d_desc {
     int64_t padding[2]; /* on each side, up to half the kernel; a mean counts it as zeros */
     visops_layout layout;
     visops_pool_mode mode;
-    int32_t pitched;  /* 1 takes channel slices of wider images, in NHWC */
-    int32_t reserved; /* 0 */
+    int32_t pitched; /* 1 takes channel slices of wider images, in NHWC */
+    int32_t whole;   /* 1 pools each whole image, and ignores kernel, stride and padding */
 } visops_pool2d_desc;
 
 /* The fields up to `packed`, and `threads`, are those of visops_args. */

@@ -25,6 +25,8 @@ static void pool2d_of_every_kind_of_window(void **state) {
         "n=1 c=6 h=20 w=20 kernel=5 stride=1 padding=2",
         "n=2 c=2 h=40 w=75 kernel=2x3 stride=7x19 align=1",
         "n=3 c=4 h=33 w=30 kernel=33x30",
+        "n=3 c=20 h=5 w=9 whole=1",
+        "n=1 c=2 h=4 w=3 kernel=9 padding=1 whole=1",
         "n=1 c=1 h=3 w=4500 kernel=3 stride=1x2 padding=1",
         "n=1 c=2 h=2 w=4200 kernel=1x2100 stride=1x700 padding=0x40",
         "n=1 c=1 h=3000 w=2 kernel=300x1 stride=90x1 padding=150x0",
@@ -100,6 +102,7 @@ static void pool2d_names_what_is_wrong_with_a_window(void **state) {
         {"h=4 kernel=2 stride=0", "stride=0"},
         {"h=4 kernel=2 stride=1x0", "stride=1x0"},
         {"h=4 kernel=0", "kernel=0"},
+        {"h=4", "kernel=0x0: must be from 1, unless whole=1"},
         {"h=4 kernel=3x7 padding=1", "kernel=3x7: is larger than the padded image, which is 6x6"},
         {"h=2..9 kernel=3", "kernel=3x3: is larger than the padded image, which is 2x4"},
         {"h=4 kernel=3 padding=1x2", "padding=1x2: must be at most half of kernel=3x3"},
@@ -183,6 +186,7 @@ const test_record pool2d_record = {
             {"pool2d dtype=%s n=%d c=%d h=%d w=%d kernel=3 stride=2 padding=1", 4, .least = 1},
             {"pool2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d kernel=2 padding=1 mode=mean", 4,
              .least = 1},
+            {"pool2d dtype=%s layout=nhwc n=%d c=%d h=%d w=%d whole=1 mode=mean", 4, .least = 1},
         },
     .large =
         {

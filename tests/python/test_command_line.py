@@ -281,6 +281,7 @@ def test_every_default_that_ops_lists_is_the_default(tuner: Tuner) -> None:
     text = tuner.run("ops").stdout
     for name, operator in operators.items():
         keys = {key["name"]: key["default"] for key in operator["keys"]}
+        keys |= {"kernel": None} if name == "pool2d" else {}  # unless it pools whole images
         required = [f"{k}={least.get(k, 1)}" for k, v in keys.items() if v is None]
         usual = [f"{k}={v}" for k, v in keys.items() if v and not v.startswith("as ")]
         plan = visops.select(" ".join([name, *required, *usual]), "cpu")
