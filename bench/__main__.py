@@ -4,6 +4,7 @@ import argparse
 import datetime
 import importlib
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -22,7 +23,8 @@ from bench.results import Results
 from bench.timing import prepare_device
 
 SUITE = ROOT / "bench/workloads.txt"
-STUDIES = ("cases", "towers", *PROGRAM_TABLES)
+MODEL_STUDIES = ("towers", "networks")
+STUDIES = ("cases", *MODEL_STUDIES, *PROGRAM_TABLES)
 # The name and the module of each peer other than PyTorch.
 LIBRARIES = {
     "eager:onnxruntime": ("ONNX Runtime", "onnxruntime"),
@@ -52,6 +54,7 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=positive, default=15, metavar="N", help="laps for each median (15)")
     add("--jobs", type=positive, default=cores, metavar="N", help="compilers at once (one a core)")
     add("--eager-only", action="store_true", help="leave out torch.compile, for a quick look")
+    add("--ours-only", action="store_true", help="time whole models without their peers")
     add("--json", type=Path, metavar="FILE", help="store the rows there (bench/results/KIND.json)")
     options = parser.parse_args()
     if options.family:
@@ -65,7 +68,8 @@ def parse_options() -> argparse.Namespace:
 def results_path(options: argparse.Namespace, device: Device, scratch: Path) -> Path:
     """The manual takes neither a weaker peer's figures nor those of other people's labels."""
     is_ours = all(path.resolve().parent == SUITE.parent for path in options.workloads)
-    folder = results.FOLDER if is_ours and not options.eager_only else scratch
+    is_brief = options.eager_only or options.ours_only
+    folder = results.FOLDER if is_ours and not is_brief else scratch
     return Path(options.json or folder / f"{device.kind}.json")
 
 
@@ -116,17 +120,29 @@ class Run:
         print(f"\n{report.kernels(rows)}\n\n{report.tuning_time(cases)}", flush=True)
         return [f"{row['name']}: {failure}" for row in rows for failure in row["failures"]]
 
-    def compare_towers(self) -> list[str]:
+    def compare_models(self, study: str) -> list[str]:
         """Returns the failures."""
-        from bench.towers.comparison import Contest  # as it needs transformers
+        from bench.towers.cases import MODELS, STUDIED  # as they need safetensors
+        from bench.towers.comparison import Contest
 
-        contest = Contest(self._programs, self._device, self._database, self._scratch)
+        options, kind = self._options, self._device.kind
+        contest = Contest(
+            self._programs,
+            self._device,
+            self._database,
+            self._scratch,
+            options.rounds,
+            options.jobs,
+            with_peers=not options.ours_only,
+            with_compiled=not options.eager_only,
+        )
+        names = [name for name in STUDIED[study, kind] if re.search(options.only or "", name)]
         rows = []
-        for row in contest.rows(self._options.only, self._options.jobs):
+        for row in contest.rows({name: MODELS[name] for name in names}):
             print(f"\n{row['name']}, tuned:\n{row.pop('profile')}", flush=True)
             rows.append(row | self._setup)
-            self._results.put_case(rows[-1], "towers")
-        print(towers_table(rows, self._device.kind), flush=True)
+            self._results.put_case(rows[-1], study)
+        print(towers_table(rows, kind), flush=True)
         return [f"{row['name']}: {failure}" for row in rows for failure in row["failures"]]
 
     def run_program(self, study: str) -> None:
@@ -157,8 +173,8 @@ def main() -> int:
             for study in options.study:
                 if study == "cases":
                     failures += run.compare_cases()
-                elif study == "towers":
-                    failures += run.compare_towers()
+                elif study in MODEL_STUDIES:
+                    failures += run.compare_models(study)
                 else:
                     run.run_program(study)
     except (OSError, ProgramError, results.FormatError, visops.Error) as error:

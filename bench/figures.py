@@ -232,9 +232,9 @@ def towers_table(rows: Sequence[Row], kind: str) -> str:
     unit, time = ("ms", _milliseconds) if kind == "cpu" else ("µs", "{:,.0f}".format)
 
     def time_of(*forms: str) -> Callable[[Row], str]:
-        return lambda row: time(min(row["times_us"][form] for form in forms))
+        return lambda row: time(min(us for form, us in row["times_us"].items() if form in forms))
 
-    peers = {
+    peers: dict[str, Columns] = {
         "cpu": {
             "ONNX Runtime ms": time_of("onnxruntime", "onnxruntime:fused"),
             "OpenVINO ms": time_of("openvino"),
@@ -250,12 +250,12 @@ def towers_table(rows: Sequence[Row], kind: str) -> str:
             ),
         },
     }
+    beside_peers = peers[kind] | {"Peer / ours": lambda row: f"{row['ratio']:.2f}"}
     columns: Columns = {
         "Model": lambda row: f"`{row['name']}`",
         f"Tuned {unit}": time_of("tuned"),
         f"Default {unit}": time_of("default"),
-        **peers[kind],
-        "Peer / ours": lambda row: f"{row['ratio']:.2f}",
+        **(beside_peers if all("ratio" in row for row in rows) else {}),
         **details[kind],
         "Arena MiB": lambda row: f"{row['bytes']['arena'] / 2**20:.1f}",
         "Arena / live": lambda row: f"{row['bytes']['arena'] / row['bytes']['live']:.2f}",
@@ -264,8 +264,8 @@ def towers_table(rows: Sequence[Row], kind: str) -> str:
     return _table(rows, columns, 1, "name")
 
 
-def towers(kind: str) -> str:
-    return towers_table(_without_failures(read_study(kind, "towers"), kind), kind)
+def towers(kind: str, study: str = "towers") -> str:
+    return towers_table(_without_failures(read_study(kind, study), kind), kind)
 
 
 PROGRAM_TABLES = {

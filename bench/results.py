@@ -21,7 +21,7 @@ def _to_six_digits(row: Row) -> Row:
 
 
 class Results:
-    """Rows by study: "cases" and "towers" for the comparisons, and one for each C program."""
+    """Rows by study: "cases", "towers", "networks", and one for each C program."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -18,6 +18,7 @@ MAX_SETS = 256
 MAX_CALLS = 512
 LAP_US = 2000  # of the tuned plan; long enough that starting a graph does not count
 SHORT_LAP_S = 0.25
+REST_S = 0.4
 
 
 def prepare_device(device: Device) -> None:
@@ -122,6 +123,12 @@ def make_stopwatch(
 ) -> Stopwatch:
     on_cuda = EventStopwatch if synchronises else GraphStopwatch
     return (Stopwatch if device.name == "cpu" else on_cuda)(calls, rough_us)
+
+
+def from_rest_us(stopwatch: Stopwatch) -> float:
+    """As visops-model times itself: the median of some 15 passes in a row, after a pause."""
+    time.sleep(REST_S)
+    return statistics.median(stopwatch.lap_us() for _ in range(4))
 
 
 def race(stopwatches: Mapping[str, Stopwatch], rounds: int) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""Whole vision towers: visops-model beside transformers' results and the fastest peers' times."""
+"""Whole models: visops-model beside PyTorch's results and the fastest peers' times."""

@@ -15,6 +15,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 Block = Callable[..., tuple[Tensor, Tensor]]
 Layers = list[tuple[Any, ...]]  # a block's further arguments in each layer
 Pair = tuple[Tensor, Tensor]
+# Gives a model, whose steps have gone through a function such as torch.compile.
+Forms = Callable[[Callable[[Any], Any]], Callable[[Tensor], Tensor]]
 
 
 def draw(*shape: int, scale: float = 1, dtype: torch.dtype = torch.bfloat16) -> Tensor:
@@ -125,12 +127,14 @@ def _qwen(config: Any, tokens: int) -> tuple[Block, Layers]:
     return block, [layer(index) for index in range(config.depth)]
 
 
-def forms(config: Any, tokens: int) -> dict[str, Callable[[Tensor], Tensor]]:
+def forms(config: Any, tokens: int) -> Forms:
     """All blocks on a stream [batch, tokens, width] in bf16."""
     build = {"gemma4_vision": _gemma, "qwen2_5_vl_vision": _qwen}.get(config.model_type, _vit)
     block, layers = build(config, tokens)
 
-    def form(step: Block) -> Callable[[Tensor], Tensor]:
+    def form(compile_step: Callable[[Block], Block]) -> Callable[[Tensor], Tensor]:
+        step = compile_step(block)
+
         def run(x: Tensor) -> Tensor:
             pending = torch.zeros_like(x)
             for layer in layers:
@@ -139,4 +143,4 @@ def forms(config: Any, tokens: int) -> dict[str, Callable[[Tensor], Tensor]]:
 
         return run
 
-    return {"eager": form(block), "compiled": form(torch.compile(block, dynamic=False))}
+    return form

@@ -18,7 +18,7 @@ def _onnxruntime(path: Path, pixels: torch.Tensor, threads: int) -> Callable[[],
     # Or its threads would spin through the other contenders' laps.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda: torch.from_numpy(session.run(None, {"pixel_values": pixels.numpy()})[0])
+    return lambda: torch.from_numpy(session.run(None, {"images": pixels.numpy()})[0])
 
 
 def _openvino(model: Any, pixels: torch.Tensor, threads: int) -> Callable[[], torch.Tensor]:
@@ -36,13 +36,15 @@ def _openvino(model: Any, pixels: torch.Tensor, threads: int) -> Callable[[], to
 def forms(
     model: Any, pixels: torch.Tensor, threads: int, scratch: Path
 ) -> dict[str, Callable[[], torch.Tensor]]:
-    """Each gives `last_hidden_state`."""
+    """Each gives the model's first result."""
     plain, fused = scratch / "plain.onnx", scratch / "fused.onnx"
-    torch.onnx.export(model, (pixels,), plain, input_names=["pixel_values"], verbose=False)
-    heads, width = model.config.num_attention_heads, model.config.hidden_size
-    optimizer.optimize_model(str(plain), "vit", heads, width).save_model_to_file(str(fused))
-    return {
+    torch.onnx.export(model, (pixels,), plain, input_names=["images"], verbose=False)
+    peers = {
         "onnxruntime": _onnxruntime(plain, pixels, threads),
-        "onnxruntime:fused": _onnxruntime(fused, pixels, threads),
         "openvino": _openvino(model, pixels, threads),
     }
+    if heads := getattr(model.config, "num_attention_heads", None):
+        optimised = optimizer.optimize_model(str(plain), "vit", heads, model.config.hidden_size)
+        optimised.save_model_to_file(str(fused))
+        peers["onnxruntime:fused"] = _onnxruntime(fused, pixels, threads)
+    return peers

@@ -49,6 +49,10 @@ config config_section(config c, const char *key) {
     return (config){item, c.path};
 }
 
+static bool is_count(double value, int most) {
+    return value >= 1 && value <= most && value == floor(value);
+}
+
 static int whole_number(config c, const char *key, int otherwise, int most) {
     const cJSON *item = config_item(c, key);
     if (!item)
@@ -57,7 +61,7 @@ static int whole_number(config c, const char *key, int otherwise, int most) {
         cJSON_Compare(item->child, item->child->next, true))
         item = item->child;
     const double value = cJSON_GetNumberValue(item);
-    if (!(value >= 1 && value <= most && value == floor(value)))
+    if (!is_count(value, most))
         refuse_option(c, key, text("but must be one whole number from 1 to %d", most));
     return (int)value;
 }
@@ -68,6 +72,22 @@ int config_count(config c, const char *key, int otherwise) {
 
 int config_side(config c, const char *key, int otherwise) {
     return whole_number(c, key, otherwise, MOST_SIDE);
+}
+
+counts config_counts(config c, const char *key, counts otherwise) {
+    const cJSON *list = config_item(c, key);
+    if (!list)
+        return otherwise;
+    counts read = {0};
+    const cJSON *item = cJSON_IsArray(list) ? list->child : NULL;
+    for (; item && read.length < MOST_LISTED && is_count(cJSON_GetNumberValue(item), MOST_COUNT);
+         item = item->next)
+        read.at[read.length++] = (int)item->valuedouble;
+    if (item || !read.length)
+        refuse_option(
+            c, key,
+            text("but must list 1 to %d whole numbers from 1 to %d", MOST_LISTED, MOST_COUNT));
+    return read;
 }
 
 double config_real(config c, const char *key, double otherwise) {

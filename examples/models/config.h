@@ -6,7 +6,11 @@
 
 #include <cJSON.h>
 
-enum { MOST_COUNT = 1 << 28, MOST_SIDE = 1 << 12 };
+enum { MOST_COUNT = 1 << 28, MOST_SIDE = 1 << 12, MOST_LISTED = 8 };
+
+typedef struct counts {
+    int length, at[MOST_LISTED];
+} counts;
 
 typedef struct config {
     const cJSON *json; // NULL has no keys
@@ -25,6 +29,8 @@ config config_section(config c, const char *key);
 int config_count(config c, const char *key, int otherwise);
 // The same up to MOST_SIDE, for one that is multiplied by another.
 int config_side(config c, const char *key, int otherwise);
+// A list of 1 to MOST_LISTED such counts.
+counts config_counts(config c, const char *key, counts otherwise);
 // Finite, and not negative.
 double config_real(config c, const char *key, double otherwise);
 bool config_flag(config c, const char *key, bool otherwise);

@@ -49,6 +49,37 @@ visops_value self_attention(const tower *t, visops_value qkv, int heads) {
     return visops_reshape(p, y, "batch, tokens, -1");
 }
 
+static visops_value planar_input(tower *t, const char *name, int channels) {
+    live_size(t, "batch", name, 0);
+    live_size(t, "height", name, 2);
+    live_size(t, "width", name, 3);
+    return input(t, name, "batch, %d, height, width", channels);
+}
+
+// The last axis of a copy's operands is dense, so a transposition adds one of a single element.
+static void transpose(const tower *t, visops_value from, visops_value to, const char *shape) {
+    visops_program *p = t->program;
+    visops_step(p, "copy %s output=%s", visops_reshape(p, from, "%s, 1", shape),
+                visops_reshape(p, to, "%s, 1", shape));
+}
+
+visops_value input_images(tower *t, const char *name, int channels) {
+    visops_program *p = t->program;
+    for (const request *r = t->requests; r < t->requests + t->request_count; r++)
+        argument(r, name, 4);
+    visops_value planar = planar_input(t, name, channels);
+    visops_value pixels = visops_buffer(p, t->dtype, "batch, height, width, %d", channels);
+    pixels = visops_permute(p, pixels, "0, 3, 1, 2");
+    transpose(t, planar, pixels, text("batch, %d, height, width", channels));
+    return pixels;
+}
+
+void result_images(tower *t, const char *name, visops_value images, const char *shape) {
+    visops_value planar = visops_buffer(t->program, VISOPS_F32, "%s", shape);
+    transpose(t, images, planar, shape);
+    output(t, name, planar);
+}
+
 visops_value patches_of_images(tower *t, int patch) {
     visops_program *p = t->program;
     const int channels = config_count(t->config, "num_channels", 3);
@@ -61,10 +92,7 @@ visops_value patches_of_images(tower *t, int patch) {
             images.shape[0] * (images.shape[2] / patch) * (images.shape[3] / patch);
         t->most_patches = patches > t->most_patches ? patches : t->most_patches;
     }
-    live_size(t, "batch", "pixel_values", 0);
-    live_size(t, "height", "pixel_values", 2);
-    live_size(t, "width", "pixel_values", 3);
-    visops_value pixels = input(t, "pixel_values", "batch, %d, height, width", channels);
+    visops_value pixels = planar_input(t, "pixel_values", channels);
     visops_size(p, "patch = %d", patch);
     visops_size(p, "rows = height / patch");
     visops_size(p, "columns = width / patch");

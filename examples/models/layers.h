@@ -1,4 +1,4 @@
-// Layers that several towers have.
+// Layers that several models have.
 #pragma once
 
 #include "tower.h"
@@ -17,6 +17,12 @@ visops_value apply_normed(const tower *t, normed_linear layer, visops_value x, c
 visops_value aligned_rows(const tower *t, const char *leading, int64_t width);
 // Of a fused projection [batch, tokens, 3 · heads · width], as [batch, tokens, heads · width].
 visops_value self_attention(const tower *t, visops_value qkv, int heads);
+
+// An input [batch, channels, height, width], in the tower's type and with its channels last in
+// memory. It declares the three sizes.
+visops_value input_images(tower *t, const char *name, int channels);
+// The way back for such a value, to an output in f32.
+void result_images(tower *t, const char *name, visops_value images, const char *shape);
 
 // The input `pixel_values` as rows of patches [batch, rows · columns, features]. It declares those
 // three sizes. Pixels beyond the last whole patch are left out.

@@ -1,5 +1,6 @@
-// visops-model: runs the vision tower in a Hugging Face folder on pictures or on tensors.
+// visops-model: runs the vision model in a Hugging Face folder on pictures or on tensors.
 #include "picture.h"
+#include "results.h"
 #include "runner.h"
 #include "safetensors.h"
 
@@ -8,17 +9,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const char usage[] =
     "usage: visops-model FOLDER (--image PICTURE | --input FILE)... [OPTION]...\n"
     "\n"
-    "Runs DINOv2, SigLIP, or the tower of Gemma 4 or Qwen2.5-VL from a Hugging Face folder.\n"
+    "Runs DINOv2, SigLIP, the tower of Gemma 4 or Qwen2.5-VL, ResNet, or the decoder of an\n"
+    "AutoencoderKL from a Hugging Face folder.\n"
     "One prepared program serves all the pictures and files, whatever their sizes.\n"
     "\n"
     "  --image PICTURE          goes through the folder's image processor\n"
     "  --input FILE             safetensors with the Python model's arguments\n"
-    "  --output FILE            safetensors for its results, in f32; none, or one for each of "
-    "those\n"
+    "  --output FILE            safetensors for its results, in f32, or FILE.png for a decoder's\n"
+    "                           picture; none, or one for each of those\n"
     "  --device cpu|cuda[:N]    CUDA if there is one, else cpu\n"
     "  --dtype f32|f16|bf16     f32\n"
     "  --db FILE                a tuned database; earlier ones win\n"
@@ -28,7 +31,8 @@ static const char usage[] =
     "\n"
     "Exit status: 0 done, 1 failed, 2 wrong usage.\n";
 
-static const model *const models[] = {&dinov2, &siglip, &gemma4, &qwen2_5_vl};
+static const model *const models[] = {&dinov2,     &siglip, &gemma4,
+                                      &qwen2_5_vl, &resnet, &autoencoder_kl};
 
 typedef struct command {
     const char *folder, **outputs;
@@ -120,11 +124,16 @@ static const model *read_model(const char *folder, tower *t) {
     if (!t->processor.json)
         t->processor = read_config(folder, "preprocessor_config.json", false);
 
-    t->prefix = read_checkpoint(folder, m->landmark, &t->checkpoint);
+    t->prefix =
+        read_checkpoint(folder, m->weights ? m->weights : "model", m->landmark, &t->checkpoint);
+    if (m->load)
+        m->load(t);
     return m;
 }
 
 static void read_request(const model *m, const tower *t, request *r) {
+    if (r->is_picture && !m->process)
+        fail("%s: %s takes no picture, but an --input", r->path, m->types[0]);
     if (r->is_picture) {
         r->bytes = map_file(r->path, &r->size);
         const void *held = held_so_far();
@@ -141,10 +150,17 @@ static void read_request(const model *m, const tower *t, request *r) {
         m->tabulate(t, r);
 }
 
-static void check_outputs(const command *c) {
+static bool is_png(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return extension && !strcasecmp(extension, ".png");
+}
+
+static void check_outputs(const command *c, const model *m) {
     for (int i = 0; i < c->output_count; i++) {
         if (is_mapped(c->outputs[i]))
             fail("%s: it is one of the files to read, so it cannot be an --output", c->outputs[i]);
+        if (is_png(c->outputs[i]) && !m->picture)
+            fail("%s: %s makes no picture, but safetensors", c->outputs[i], m->types[0]);
         for (int k = 0; k < i; k++)
             if (!strcmp(c->outputs[k], c->outputs[i]) && strncmp(c->outputs[i], "/dev/", 5) != 0)
                 refuse_usage(text("%s is given as --output twice", c->outputs[i]));
@@ -165,27 +181,28 @@ static void describe_program(visops_context *context, const model *m, tower *t) 
     check(visops_program_status(t->program));
 }
 
-static void print_results(const request *r, const tensor_list *results) {
-    for (int64_t i = 0; i < results->count; i++) {
-        const visops_tensor *tensor = &results->tensors[i];
-        printf("%s: %s %s", make_printable(text("%s", r->path)), results->names[i],
-               shape_of(tensor));
-        for (int k = 0; k < 4 && k < elements_of(tensor); k++)
-            printf(" %.4f", (double)((const float *)tensor->data)[k]);
-        puts(" ...");
+static void give_results(const model *m, const tower *t, const request *asked, const run *r,
+                         const char *path) {
+    const tensor_list results = finish_run(t, r);
+    if (path && is_png(path)) {
+        const visops_tensor frames = frames_of(r, m->picture);
+        write_png(path, &frames);
+    } else if (path) {
+        write_safetensors(path, &results);
+    } else if (m->classes && asked->is_picture) {
+        print_classes(asked, find_tensor(&results, m->classes), t->config);
+    } else {
+        print_results(asked, &results);
     }
 }
 
-static void run_requests(visops_context *context, const command *c, const tower *t) {
+static void run_requests(visops_context *context, const command *c, const model *m,
+                         const tower *t) {
     check(visops_program_prepare(t->program));
     for (int i = 0; i < t->request_count; i++) {
         const void *held = held_so_far();
         const run r = start_run(context, t, &t->requests[i]);
-        const tensor_list results = finish_run(t, &r);
-        if (c->output_count)
-            write_safetensors(c->outputs[i], &results);
-        else
-            print_results(&t->requests[i], &results);
+        give_results(m, t, &t->requests[i], &r, c->outputs[i]);
         if (c->times)
             print_times(t, &r);
         release_run(&r);
@@ -202,7 +219,7 @@ int main(int argc, char **argv) {
     const model *m = read_model(c.folder, &t);
     for (int i = 0; i < t.request_count; i++)
         read_request(m, &t, &t.requests[i]);
-    check_outputs(&c);
+    check_outputs(&c, m);
 
     visops_context *context;
     check(visops_context_create(&c.context, &context));
@@ -213,7 +230,7 @@ int main(int argc, char **argv) {
                 puts(t.requests[i].preprocess);
         fputs(visops_program_workload(t.program), stdout);
     } else {
-        run_requests(context, &c, &t);
+        run_requests(context, &c, m, &t);
     }
     visops_program_release(t.program);
     visops_context_release(context);

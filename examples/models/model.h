@@ -40,7 +40,13 @@ typedef struct tower {
 typedef struct model {
     const char *types[4]; // its `model_type`, and those of models that have it as their tower
     const char *landmark; // a module of its own, by which to find its prefix
+    const char *weights;  // its files' name before ".safetensors", if that is not "model"
+    const char *picture;  // a result that holds pictures [n, 3, h, w] from -1 to 1, if any
+    const char *classes;  // one that holds the logits of the configuration's `id2label`, if any
+    // Optional: replaces tensors of the checkpoint, or adds some that follow from them.
+    void (*load)(tower *t);
     // Does what its image processor would: sets a picture's `preprocess` line and its arguments.
+    // Without it, the model takes no pictures.
     void (*process)(const tower *t, request *r);
     // Optional: adds the tables that follow from a request's arguments.
     void (*tabulate)(const tower *t, request *r);
@@ -48,4 +54,4 @@ typedef struct model {
     void (*describe)(tower *t);
 } model;
 
-extern const model dinov2, siglip, gemma4, qwen2_5_vl;
+extern const model dinov2, siglip, gemma4, qwen2_5_vl, resnet, autoencoder_kl;

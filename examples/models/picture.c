@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stb_image.h>
+#include <stb_image_write.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,6 +84,20 @@ visops_tensor decode_picture(const char *path, const char *bytes, size_t size) {
     return frame;
 }
 
+static void write_bytes(void *file, void *bytes, int size) {
+    fwrite(bytes, 1, (size_t)size, file);
+}
+
+void write_png(const char *path, const visops_tensor *frames) {
+    const int64_t height = frames->shape[0] * frames->shape[1], width = frames->shape[2];
+    if (height * (3 * width + 1) > INT32_MAX / 4) // stb counts in int, and doubles its buffers
+        fail("%s: %" PRId64 "x%" PRId64 " pixels are too many for a PNG", path, width, height);
+    const draft d = start_file(path);
+    if (!stbi_write_png_to_func(write_bytes, d.file, (int)width, (int)height, 3, frames->data, 0))
+        fail("out of memory");
+    finish_file(&d);
+}
+
 // `preprocess` divides bytes by 255, so any other factor goes into the mean and the deviation.
 static const char *per_channel(config c, const char *key, const double otherwise[3], double scale) {
     const cJSON *item = config_item(c, key);
@@ -151,29 +166,59 @@ static int short_side_of(config c, const processor_defaults *defaults) {
     return config_count(size, "shortest_edge", 0);
 }
 
+static void scale_short_side(int64_t size[2], int64_t short_side) {
+    const int64_t shorter = size[size[1] < size[0]];
+    for (int i = 0; i < 2; i++)
+        size[i] = size[i] * short_side / shorter;
+}
+
+static void crop_centre(const tower *t, const processor_defaults *defaults, request *r,
+                        const int64_t size[2], const int64_t canvas[2]) {
+    preprocess(t, defaults, r, size[0], size[1],
+               text("canvas=%" PRId64 "x%" PRId64 " offset=%" PRId64 "x%" PRId64, canvas[0],
+                    canvas[1], (canvas[0] - size[0]) / 2, (canvas[1] - size[1]) / 2),
+               4, (int64_t[]){1, 3, canvas[0], canvas[1]});
+}
+
 void resize_and_crop(const tower *t, const processor_defaults *defaults, request *r) {
     const config c = t->processor;
-    const int64_t *frame = r->frame.shape, shorter = frame[frame[1] < frame[0]];
     const int short_side = short_side_of(c, defaults);
-    int64_t size[2] = {frame[0], frame[1]}, canvas[2], offset[2];
+    int64_t size[2] = {r->frame.shape[0], r->frame.shape[1]};
     if (config_flag(c, "do_resize", true) && !short_side)
         read_sides(c, "size", defaults->crop, size);
     else if (config_flag(c, "do_resize", true))
-        for (int i = 0; i < 2; i++)
-            size[i] = frame[i] * short_side / shorter;
+        scale_short_side(size, short_side);
 
-    memcpy(canvas, size, sizeof size);
+    int64_t canvas[2] = {size[0], size[1]};
     // A saved processor lists all its steps, and ViT's has no crop.
     const bool is_saved = config_item(c, "image_processor_type");
     if (config_flag(c, "do_center_crop", defaults->short_side && !is_saved))
         read_sides(c, "crop_size", defaults->crop, canvas);
-    for (int i = 0; i < 2; i++) {
-        if (canvas[i] > size[i])
-            refuse_option(c, "crop_size", "which is more than the resized picture");
-        offset[i] = -((size[i] - canvas[i]) / 2);
+    if (canvas[0] > size[0] || canvas[1] > size[1])
+        refuse_option(c, "crop_size", "which is more than the resized picture");
+    crop_centre(t, defaults, r, size, canvas);
+}
+
+void resize_and_crop_a_share(const tower *t, request *r) {
+    enum { UNCROPPED = 384 };
+    static const processor_defaults defaults = {UNCROPPED, 0, true, {.5, .5, .5}, {.5, .5, .5}};
+    const config c = t->processor;
+    const int side = short_side_of(c, &defaults);
+    const double share = config_real(c, "crop_pct", 224. / 256);
+    if (!side)
+        refuse_option(c, "size", "but must have a shortest_edge");
+    if (share < 0.01 || share > 1)
+        refuse_option(c, "crop_pct", "but must be from 0.01 to 1");
+    if (config_flag(c, "do_center_crop", false))
+        refuse_option(c, "do_center_crop", "which is not implemented");
+    int64_t size[2] = {r->frame.shape[0], r->frame.shape[1]};
+    const int64_t square[2] = {side, side};
+    if (!config_flag(c, "do_resize", true)) {
+        crop_centre(t, &defaults, r, size, size);
+    } else if (side < UNCROPPED) {
+        scale_short_side(size, (int64_t)(side / share));
+        crop_centre(t, &defaults, r, size, square);
+    } else {
+        crop_centre(t, &defaults, r, square, square);
     }
-    preprocess(t, defaults, r, size[0], size[1],
-               text("canvas=%" PRId64 "x%" PRId64 " offset=%" PRId64 "x%" PRId64, canvas[0],
-                    canvas[1], offset[0], offset[1]),
-               4, (int64_t[]){1, 3, canvas[0], canvas[1]});
 }

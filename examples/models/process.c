@@ -93,6 +93,26 @@ void release_since(const void *held) {
     }
 }
 
+draft start_file(const char *path) {
+    struct stat old;
+    draft d = {.path = path};
+    if (lstat(path, &old) || S_ISREG(old.st_mode))
+        d.partial = text("%s.%d.partial", path, (int)getpid());
+    if (!(d.file = fopen(d.partial ? d.partial : path, "wb")))
+        fail("%s: %s", path, strerror(errno));
+    return d;
+}
+
+void finish_file(const draft *d) {
+    const bool has_failed = ferror(d->file);
+    if (fclose(d->file) || has_failed || (d->partial && rename(d->partial, d->path))) {
+        const int cause = errno;
+        if (d->partial)
+            unlink(d->partial);
+        fail("%s: %s", d->path, strerror(cause));
+    }
+}
+
 char *make_printable(char *string) {
     for (char *c = string; *c;) {
         wchar_t character;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <visops/visops.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -19,6 +20,14 @@ bool is_mapped(const char *path);
 // Releases what was taken and mapped after held_so_far gave this, or with NULL everything.
 void release_since(const void *held);
 const void *held_so_far(void);
+
+// A file that is being written. One that is there stays whole until the new one is.
+typedef struct draft {
+    FILE *file;
+    const char *path, *partial; // the second is NULL for such as /dev/stdout
+} draft;
+draft start_file(const char *path);
+void finish_file(const draft *d);
 
 // Prints the message as one line that no terminal acts on, and exits with 1.
 VISOPS_FORMAT(1) _Noreturn void fail(const char *format, ...);

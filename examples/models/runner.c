@@ -69,6 +69,33 @@ tensor_list finish_run(const tower *t, const run *started) {
     return results;
 }
 
+visops_tensor frames_of(const run *finished, const char *name) {
+    const visops_tensor *planes = find_tensor(&finished->ports, name);
+    const int64_t *shape = planes->shape;
+    if (shape[1] != 3)
+        fail("'%s' is %s, but a picture has 3 channels", name, shape_of(planes));
+    visops_rgb_decode_desc desc = VISOPS_RGB_DECODE_DESC_INIT;
+    desc.n = shape[0], desc.h = shape[2], desc.w = shape[3];
+    desc.encoding = VISOPS_ENCODING_SYMMETRIC;
+    desc.out = VISOPS_U8;
+    visops_plan *plan;
+    check(visops_rgb_decode_select(finished->context, &desc, NULL, &plan));
+    visops_tensor host = visops_dense(NULL, VISOPS_U8, 4, (int64_t[]){desc.n, desc.h, desc.w, 3});
+    const visops_tensor frames = allocate(finished->context, host);
+    visops_rgb_decode_args args = VISOPS_RGB_DECODE_ARGS_INIT;
+    args.input = planes;
+    args.output = &frames;
+    args.workspace_size = visops_plan_workspace_size(plan);
+    check(visops_memory_allocate(finished->context, args.workspace_size, &args.workspace));
+    check(visops_rgb_decode_run(plan, &args));
+    host.data = take(elements_of(&host), 1);
+    check(visops_memory_copy(finished->context, host.data, frames.data, bytes_of(&host), NULL));
+    visops_memory_release(finished->context, args.workspace);
+    visops_memory_release(finished->context, frames.data);
+    visops_plan_release(plan);
+    return host;
+}
+
 void release_run(const run *finished) {
     for (int64_t i = 0; i < finished->ports.count; i++)
         visops_memory_release(finished->context, finished->ports.tensors[i].data);

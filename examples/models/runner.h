@@ -14,6 +14,8 @@ typedef struct run {
 run start_run(visops_context *context, const tower *t, const request *r);
 // Runs the program, and returns its outputs in the host's memory.
 tensor_list finish_run(const tower *t, const run *started);
+// That output of a finished run as frames [n, h, w, 3] of bytes, in the host's memory.
+visops_tensor frames_of(const run *finished, const char *name);
 void release_run(const run *finished);
 
 // Prints the time of each stage and of the costliest problems, and the device's memory.

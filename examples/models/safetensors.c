@@ -2,13 +2,11 @@
 
 #include "config.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { LENGTH_BYTES = 8, MOST_HEADER_BYTES = 100000000 }; // the format's own limit
@@ -133,10 +131,11 @@ static const char *prefix_among(const tensor_list *list, const char *landmark) {
     return "";
 }
 
-const char *read_checkpoint(const char *folder, const char *landmark, tensor_list *list) {
-    const char *whole = text("%s/model.safetensors", folder);
+const char *read_checkpoint(const char *folder, const char *name, const char *landmark,
+                            tensor_list *list) {
+    const char *whole = text("%s/%s.safetensors", folder, name);
     const config index = access(whole, F_OK)
-                             ? read_config(folder, "model.safetensors.index.json", false)
+                             ? read_config(folder, text("%s.safetensors.index.json", name), false)
                              : (config){0};
     if (!index.json) {
         read_safetensors(whole, list);
@@ -173,23 +172,12 @@ static const char *header_of(const tensor_list *list) {
 }
 
 void write_safetensors(const char *path, const tensor_list *list) {
-    struct stat old;
-    const bool is_special = !lstat(path, &old) && !S_ISREG(old.st_mode); // such as /dev/stdout
-    const char *draft = is_special ? path : text("%s.%d.partial", path, (int)getpid());
     const char *header = header_of(list);
     const uint64_t length = strlen(header);
-    FILE *file = fopen(draft, "wb");
-    if (!file)
-        fail("%s: %s", path, strerror(errno));
-    fwrite(&length, LENGTH_BYTES, 1, file);
-    fputs(header, file);
+    const draft d = start_file(path);
+    fwrite(&length, LENGTH_BYTES, 1, d.file);
+    fputs(header, d.file);
     for (int64_t i = 0; i < list->count; i++)
-        fwrite(list->tensors[i].data, 1, bytes_of(&list->tensors[i]), file);
-    const bool has_failed = ferror(file);
-    if (fclose(file) || has_failed || (!is_special && rename(draft, path))) {
-        const int cause = errno;
-        if (!is_special)
-            unlink(draft);
-        fail("%s: %s", path, strerror(cause));
-    }
+        fwrite(list->tensors[i].data, 1, bytes_of(&list->tensors[i]), d.file);
+    finish_file(&d);
 }

@@ -1,6 +1,7 @@
 #include "tensors.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static void *doubled(const void *array, int64_t count, size_t size) {
@@ -52,6 +53,36 @@ int64_t integer_at(const visops_tensor *tensor, int64_t index) {
     const uint64_t size = visops_dtype_size(tensor->dtype);
     memcpy(&value, (const char *)tensor->data + (uint64_t)index * size, size);
     return tensor->dtype == VISOPS_I32 ? value.narrow : value.wide;
+}
+
+static double widened_f16(uint16_t bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                             : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                            : ldexp(fraction, -24);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double real_at(const visops_tensor *tensor, int64_t index) {
+    const char *data = tensor->data;
+    union {
+        double wide;
+        float single;
+        uint16_t halves[2]; // bf16 is the upper half of f32
+    } value = {0};
+    if (tensor->dtype == VISOPS_F64) {
+        memcpy(&value, data + 8 * index, 8);
+        return value.wide;
+    }
+    if (tensor->dtype == VISOPS_F32)
+        memcpy(&value, data + 4 * index, 4);
+    else
+        memcpy(&value.halves[1], data + 2 * index, 2);
+    return tensor->dtype == VISOPS_F16 ? widened_f16(value.halves[1]) : value.single;
+}
+
+bool holds_reals(const visops_tensor *tensor) {
+    return tensor->dtype >= VISOPS_F32 && tensor->dtype <= VISOPS_F64;
 }
 
 const char *shape_of(const visops_tensor *tensor) {

@@ -20,5 +20,8 @@ int64_t elements_of(const visops_tensor *tensor);
 uint64_t bytes_of(const visops_tensor *tensor);
 // Of an i32 or i64 tensor.
 int64_t integer_at(const visops_tensor *tensor, int64_t index);
+// Of an f32, f16, bf16 or f64 tensor.
+double real_at(const visops_tensor *tensor, int64_t index);
+bool holds_reals(const visops_tensor *tensor);
 // Such as "[1, 257, 384]".
 const char *shape_of(const visops_tensor *tensor);

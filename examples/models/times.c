@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { SHOWN_PROBLEMS = 12 };
+enum { SHOWN_PROBLEMS = 32 };
 
 // The steps that have one problem, such as a projection of every layer.
 typedef struct group {

@@ -64,9 +64,13 @@ const char *segment_keys(tower *t, const char *name) {
     return text("starts=%s", input(t, name, "%" PRId64, ends[1]));
 }
 
-void result(tower *t, const char *name, visops_value value) {
-    visops_output(t->program, name, visops_step(t->program, "copy %s dtype=f32", value));
+void output(tower *t, const char *name, visops_value value) {
+    visops_output(t->program, name, value);
     t->outputs[t->output_count++] = name;
+}
+
+void result(tower *t, const char *name, visops_value value) {
+    output(t, name, visops_step(t->program, "copy %s dtype=f32", value));
 }
 
 void stage(tower *t, const char *name) {
@@ -82,9 +86,16 @@ void scope(tower *t, const char *format, ...) {
     visops_scope(t->program, "%s", t->module);
 }
 
+static const visops_tensor *in_scope(const tower *t, const char *name) {
+    return find_tensor(&t->checkpoint, text("%s.%s", t->module, name));
+}
+
+bool is_stored(const tower *t, const char *name) {
+    return in_scope(t, name);
+}
+
 bool are_equal(const tower *t, const char *a, const char *b) {
-    const visops_tensor *x = find_tensor(&t->checkpoint, text("%s.%s", t->module, a));
-    const visops_tensor *y = find_tensor(&t->checkpoint, text("%s.%s", t->module, b));
+    const visops_tensor *x = in_scope(t, a), *y = in_scope(t, b);
     return x && y && x->dtype == y->dtype && bytes_of(x) == bytes_of(y) &&
            !memcmp(x->data, y->data, bytes_of(x));
 }

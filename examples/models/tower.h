@@ -10,12 +10,15 @@ VISOPS_FORMAT(3) visops_value input(tower *t, const char *name, const char *shap
 // Attention's `starts`, as its keys in a step's line. Requests with fewer segments get empty ones,
 // and where all have one, there are no keys.
 const char *segment_keys(tower *t, const char *name);
-// An output in f32.
+// A value in f32 as an output; and a copy of any other in f32.
+void output(tower *t, const char *name, visops_value value);
 void result(tower *t, const char *name, visops_value value);
 // The steps from here on are timed under this name.
 void stage(tower *t, const char *name);
 // A module within the tower's prefix.
 VISOPS_FORMAT(2) void scope(tower *t, const char *format, ...);
+// Whether the checkpoint has this tensor within the scope.
+bool is_stored(const tower *t, const char *name);
 // Whether two tensors within the scope are there, and hold the same bytes.
 bool are_equal(const tower *t, const char *a, const char *b);
 

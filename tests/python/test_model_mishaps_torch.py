@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import sys
 from pathlib import Path
@@ -37,13 +38,18 @@ def change_json(path, **changes):
 
 
 @pytest.mark.parametrize(
-    "name", ["dinov2_registers", "siglip", "gemma4", "gemma4_standardised", "qwen2_5_vl"]
+    "name",
+    ["dinov2_registers", "siglip", "gemma4", "gemma4_standardised", "qwen2_5_vl", "resnet", "vae"],
 )
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
 def test_each_missing_or_misshapen_tensor_is_named(name, dtype) -> None:
     prepare(name)
-    tensors = {key: t.clone() for key, t in safetensors.load_file(WEIGHTS).items()}
-    used = [key for key in tensors if ".1." not in key and "mask_token" not in key]
+    [weights] = Path("tower").glob("*.safetensors")
+    tensors = {key: t.clone() for key, t in safetensors.load_file(weights).items()}
+    # Later layers repeat the first.
+    used = [
+        key for key in tensors if not re.search(r"\.[12]\.(?!weight|bias)|mask_token|tracked", key)
+    ]
     for key in used:
         tensor, others = tensors[key], {k: t for k, t in tensors.items() if k != key}
         shapes = [
@@ -51,7 +57,7 @@ def test_each_missing_or_misshapen_tensor_is_named(name, dtype) -> None:
         ]
         shapes += [tensor.shape[::-1]] if tensor.shape[::-1] != tensor.shape else []
         for wrong in [{}, *({key: torch.zeros(shape)} for shape in shapes or [[5]])]:
-            safetensors.save_file(others | wrong, WEIGHTS)
+            safetensors.save_file(others | wrong, weights)
             assert f"'{key}'" in refusal("--input", "in.safetensors", "--dtype", dtype), (
                 wrong and wrong[key].shape
             )
@@ -73,6 +79,19 @@ def test_each_missing_or_misshapen_tensor_is_named(name, dtype) -> None:
         ("qwen2_5_vl", "rope_scaling", {"factor": 2}),
         ("qwen2_5_vl", "window_size", 14),
         ("qwen2_5_vl", "fullatt_block_indexes", 7),
+        ("resnet", "layer_type", "preactivation"),
+        ("resnet", "hidden_act", "mish"),
+        ("resnet", "hidden_sizes", [32, 0, 128]),
+        ("resnet", "hidden_sizes", []),
+        ("resnet", "depths", [2, 1]),
+        ("resnet", "depths", 9 * [1]),
+        ("resnet", "id2label", ["cat"]),
+        ("vae", "_class_name", "AutoencoderTiny"),
+        ("vae", "act_fn", "mish"),
+        ("vae", "norm_num_groups", 16),
+        ("vae", "block_out_channels", 64),
+        ("vae", "up_block_types", 2 * ["UpDecoderBlock2D"]),
+        ("vae", "up_block_types", [*2 * ["UpDecoderBlock2D"], "AttnUpDecoderBlock2D"]),
     ],
 )
 def test_an_option_that_is_not_implemented_is_named(name, key, value) -> None:
@@ -168,6 +187,9 @@ def test_a_picture_that_cannot_be_read() -> None:
         ("siglip", "do_pan_and_scan", True),
         ("siglip", "image_grid_pinpoints", [[70, 140]]),
         ("gemma4", "do_resize", False),
+        ("resnet", "crop_pct", 1.5),
+        ("resnet", "size", {"height": 9, "width": 9}),
+        ("resnet", "do_center_crop", True),
         ("qwen2_5_vl", "do_resize", False),
     ],
 )
@@ -205,6 +227,9 @@ def test_a_picture_that_would_be_misread() -> None:
         ("qwen2_5_vl", "image_grid_thw", lambda t: t * 2**40, "more patches"),
         ("qwen2_5_vl", "image_grid_thw", lambda t: t.clamp(max=4), "fewer patches"),
         ("qwen2_5_vl", "image_grid_thw", lambda t: t.clamp(max=5), "multiples of 2"),
+        ("resnet", "pixel_values", lambda t: t[:, :2], "expected [1, 3, 6, 6]"),
+        ("vae", "z", lambda t: t[0], "must have 4 axes"),
+        ("vae", "z", lambda t: t[:, :3], "expected [1, 4, 6, 6]"),
     ],
 )
 def test_a_wrong_argument_is_named(name, key, change, words) -> None:
@@ -236,6 +261,17 @@ def test_usage_and_outputs() -> None:
     [results] = run_on([arguments])
     first = results["pooler_output"][0, 0]
     assert f"in.safetensors: pooler_output [1, 96] {first:.4f} " in visops_model(*given).stdout
+
+
+def test_only_some_models_take_or_make_pictures() -> None:
+    prepare()
+    as_picture = ["tower", "--input", "in.safetensors", "--output", "a.PNG"]
+    assert "a.PNG: dinov2 makes no picture" in visops_model(*as_picture, status=1).stderr
+    prepare("vae_old")
+    assert "[1, 1, 24, 24], but a picture has 3" in visops_model(*as_picture, status=1).stderr
+    assert not list(Path().glob("a.PNG*"))
+    Image.new("RGB", (9, 9)).save("a.png")
+    assert "a.png: AutoencoderKL takes no picture" in refusal("--image", "a.png")
 
 
 def test_an_output_replaces_no_input_and_no_other_output() -> None:

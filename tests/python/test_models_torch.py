@@ -1,4 +1,4 @@
-"""visops-model against transformers."""
+"""visops-model against the Python models."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from towers import TOWERS, assert_agree, make_folder, run_on, safetensors, seede
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = seeded.DTYPES
 
 
 def requests_for(model):
@@ -21,12 +21,16 @@ def requests_for(model):
         grids = [[(6, 9), (12, 6), (3, 3)], [(3, 3)], [(15, 12)]]
     elif "qwen" in kind:
         grids = [[(10, 18), (2, 4), (8, 8)], [(2, 2)], [(20, 12)]]
+    elif kind == "resnet":
+        grids = [[(64, 64)] * 8, [(1, 1)], [(37, 131)] * 2]
+    elif kind == "AutoencoderKL":
+        grids = [[(8, 8)] * 3, [(1, 2)], [(5, 19)] * 2]
     else:
         grids = [[(5, 5)] * 8, [(1, 1)], [(3, 11)] * 2]
     requests = [seeded.make_arguments(model.config, each) for each in grids]
     if "qwen" in kind:
         requests[0]["image_grid_thw"][2] = torch.tensor([2, 4, 8])  # a video
-    elif "gemma" not in kind:
+    elif "gemma" not in kind and kind not in seeded.NETWORKS:
         requests[2]["pixel_values"] = requests[2]["pixel_values"][..., 5:, 3:].contiguous()
     return requests
 
@@ -87,6 +91,10 @@ PROCESSORS = {
     ),
     "gemma4": lambda: transformers.Gemma4ImageProcessorPil(patch_size=4, max_soft_tokens=70),
     "qwen2_5_vl": lambda: transformers.Qwen2VLImageProcessorPil(min_pixels=9000, max_pixels=50000),
+    "resnet": lambda: transformers.ConvNextImageProcessorPil(
+        size={"shortest_edge": 50}, crop_pct=0.9
+    ),
+    "resnet_v1": transformers.ConvNextImageProcessorPil,
 }
 
 

@@ -1,4 +1,4 @@
-"""Running visops-model on small seeded towers."""
+"""Running visops-model on small seeded models."""
 
 import os
 import subprocess
@@ -29,6 +29,13 @@ QWEN = {
     "out_hidden_size": 72,
     "fullatt_block_indexes": [1],
 }
+RESNET = {
+    "embedding_size": 24,
+    "hidden_sizes": [32, 72, 128],
+    "depths": [2, 1, 2],
+    "num_labels": 90,
+}
+VAE = {"block_out_channels": [16, 40, 64], "layers_per_block": 1, "norm_num_groups": 8}
 TOWERS = {
     "dinov2": ("dinov2", VIT),
     "dinov2_gated": ("dinov2", VIT | {"use_swiglu_ffn": True, "qkv_bias": False}),
@@ -38,6 +45,23 @@ TOWERS = {
     "gemma4_apart": ("gemma4", GEMMA | {"use_clipped_linears": True, "shares_input_clips": False}),
     "gemma4_standardised": ("gemma4", GEMMA | {"standardize": True}),
     "qwen2_5_vl": ("qwen2_5_vl", QWEN),
+    "resnet": ("resnet", RESNET),
+    "resnet_v1": (
+        "resnet",
+        RESNET | {"downsample_in_bottleneck": True, "downsample_in_first_stage": True},
+    ),
+    "resnet_basic": (
+        "resnet",
+        RESNET
+        | {"layer_type": "basic", "embedding_size": 32, "hidden_act": "silu", "num_channels": 1},
+    ),
+    "vae": ("AutoencoderKL", VAE),
+    "vae_old": ("AutoencoderKL", VAE | {"spelling": "old", "act_fn": "relu", "out_channels": 1}),
+    "vae_bare": (
+        "AutoencoderKL",
+        VAE
+        | {"latent_channels": 16, "use_post_quant_conv": False, "mid_block_add_attention": False},
+    ),
 }
 
 

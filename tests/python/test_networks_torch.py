@@ -1,0 +1,127 @@
+"""What visops-model does only for ResNet and the VAE's decoder, and their published weights."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from photographs import NAMES, Image, photograph
+from towers import assert_agree, make_folder, run_on, safetensors, seeded, visops_model
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+
+def download(name, *files):
+    hub = pytest.importorskip("huggingface_hub")
+    return [Path(hub.hf_hub_download(name, file)).parent for file in ("config.json", *files)][-1]
+
+
+def assert_16_bits_are_as_close(request, exact, in_pytorch, device, folder):
+    for name, dtype in seeded.DTYPES.items():
+        [ours] = run_on([request], "--device", device, "--dtype", name, folder=folder)
+        errors = [
+            seeded.relative_error(each, exact) for each in (*ours.values(), in_pytorch(dtype))
+        ]
+        assert errors[0] <= 1.1 * errors[1], name
+
+
+def test_the_published_resnet_names_photographs(device) -> None:
+    folder = download("microsoft/resnet-50", "preprocessor_config.json", "model.safetensors")
+    model = transformers.ResNetForImageClassification.from_pretrained(folder)
+    processor = transformers.ConvNextImageProcessorPil.from_pretrained(folder)
+    pictures = {f"{Path(name).stem}.png": photograph(name) for name in NAMES}
+    for path, pixels in pictures.items():
+        Image.fromarray(pixels).save(path)
+    request = dict(processor(list(pictures.values()), return_tensors="pt"))
+    exact = seeded.results_of(model, request)["logits"]
+    results = run_on(pictures, "--device", device, folder=folder)
+    assert_agree({"logits": torch.cat([each["logits"] for each in results])}, {"logits": exact})
+
+    images = [f"--image={path}" for path in ("coffee.png", "chelsea.png")]
+    lines = visops_model(folder, *images, "--device", device).stdout.splitlines()
+    assert lines[0] == "coffee.png: 100.0% espresso"
+    assert lines[5:] == [
+        f"chelsea.png: {100 * share:5.1f}% {model.config.id2label[int(index)]}"
+        for share, index in zip(*exact[NAMES.index("chelsea.png")].softmax(0).topk(5), strict=True)
+    ]
+
+    def in_pytorch(dtype):
+        return seeded.results_of(model.to(device), request, dtype)["logits"]
+
+    assert_16_bits_are_as_close(request, exact, in_pytorch, device, folder)
+
+
+@pytest.mark.parametrize("stored_as", [torch.float16, torch.bfloat16, torch.float64])
+def test_batch_norms_fold_from_any_type_in_any_shard(stored_as) -> None:
+    model = make_folder("resnet", dtype=stored_as, max_shard_size="30KB")
+    request = seeded.make_arguments(model.config, [(40, 40)])
+    assert_agree(*run_on([request], "--device", "cpu"), seeded.results_of(model, request))
+
+
+@torch.no_grad()
+def test_the_published_vae_gives_a_photograph_back(device) -> None:
+    diffusers = pytest.importorskip("diffusers")
+    folder = download("stabilityai/sd-vae-ft-mse", "diffusion_pytorch_model.safetensors")
+    model = diffusers.AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
+    pixels = np.array(Image.fromarray(photograph("coffee.png")).resize((96, 64)))
+    z = model.encode(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 127.5 - 1).latent_dist.mean
+    request, exact = {"z": z.contiguous()}, model.decode(z).sample
+    assert_agree(*run_on([request], "--device", device, folder=folder), {"sample": exact})
+
+    visops_model(folder, "--input=in0.safetensors", "--output=a.png", "--device", device)
+    assert np.abs(np.array(Image.open("a.png"), float) - pixels).mean() < 12
+
+    z = z[..., :3, :4].contiguous()  # as PyTorch's 16 bits are slow on a CPU
+
+    def in_pytorch(dtype):
+        halved = diffusers.AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
+        return halved.to(device, dtype).decode(z.to(device, dtype)).sample.cpu()
+
+    assert_16_bits_are_as_close({"z": z}, model.decode(z).sample, in_pytorch, device, folder)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"act_fn": "relu", "latent_channels": 16, "use_post_quant_conv": False},
+        {"mid_block_add_attention": False, "layers_per_block": 3, "norm_num_groups": 4},
+    ],
+)
+@torch.no_grad()
+def test_a_folder_that_diffusers_saves_in_shards(settings, device) -> None:
+    diffusers = pytest.importorskip("diffusers")
+    torch.manual_seed(0)
+    model = diffusers.AutoencoderKL(
+        block_out_channels=(32, 64),
+        down_block_types=2 * ("DownEncoderBlock2D",),
+        up_block_types=2 * ("UpDecoderBlock2D",),
+        **settings,
+    )
+    model.save_pretrained("tower", max_shard_size="900KB")
+    assert Path("tower/diffusion_pytorch_model.safetensors.index.json").exists()
+    z = torch.randn(2, model.config.latent_channels, 5, 7)
+    assert_agree(*run_on([{"z": z}], "--device", device), {"sample": model.decode(z).sample})
+
+
+def test_a_batch_becomes_one_tall_picture(device) -> None:
+    request = seeded.make_arguments(make_folder("vae").config, 2 * [(3, 5)])
+    [results] = run_on([request], "--device", device, "--dtype=f16")
+    visops_model(
+        "tower", "--input=in0.safetensors", "--output=a.png", "--device", device, "--dtype=f16"
+    )
+    expected = ((results["sample"].clamp(-1, 1) + 1) * 127.5).round().byte()
+    found = np.array(Image.open("a.png"))
+    np.testing.assert_array_equal(found, expected.permute(0, 2, 3, 1).flatten(0, 1), strict=True)
+
+
+def test_the_decoder_holds_two_of_its_largest_values_at_once(device) -> None:
+    """So at 1024x1024 in f16, where one has 512 MiB, it leaves a workspace room within 2 GiB."""
+    model = seeded.make_tower("AutoencoderKL", block_out_channels=[32, 64, 128, 128])
+    seeded.save(model, Path("tower"))
+    safetensors.save_file(seeded.make_arguments(model.config, [(8, 8)]), "in.safetensors")
+    done = visops_model(
+        "tower", "--input=in.safetensors", "--dtype=f16", "--time", "--device", device
+    )
+    assert int(re.findall(r"live values (\d+)", done.stdout)[0]) == 2 * (64 * 64 * 64 * 2)
