@@ -11,6 +11,7 @@ struct Arguments {
     uint4 *output;
     int channels, pixels, packs_in_pixel;
     ExactDivisor<int> tiles_of_pixels, tiles_of_packs;
+    int64_t gap;
 };
 
 template <typename T, bool kPlanar>
@@ -20,11 +21,12 @@ __global__ void __launch_bounds__(kThreads) copy(const Arguments a) {
     const auto [band, across] = divide(int(blockIdx.x), a.tiles_of_pixels);
     const auto [image, down] = divide(band, a.tiles_of_packs);
     const int first_pixel = across * kTilePixels, first_pack = down * kTilePacks;
-    const T *input = static_cast<const T *>(a.input) + int64_t(image) * a.channels * a.pixels;
+    const int64_t pitch = a.channels + (kPlanar ? 0 : a.gap);
+    const T *input = static_cast<const T *>(a.input) + int64_t(image) * a.pixels * pitch;
     uint4 *output = a.output + int64_t(image) * a.pixels * a.packs_in_pixel;
     const auto gather = [&](int64_t pixel, int pack) {
         const uint32_t step = kPlanar ? a.pixels : 1;
-        const T *first = input + int64_t(pack * N) * step + pixel * (kPlanar ? 1 : a.channels);
+        const T *first = input + int64_t(pack * N) * step + pixel * (kPlanar ? 1 : pitch);
         const int count = pixel < a.pixels ? a.channels - pack * N : 0;
         Pack<T, N> values = {};
 #pragma unroll
@@ -84,7 +86,7 @@ visops_status Repacker::operator()(const Images &from, void *to, void *stream) c
     return launch_(dim3(unsigned(blocks)), stream,
                    {from.data, static_cast<uint4 *>(to), int(from.channels), int(from.pixels),
                     int(packs), ExactDivisor<int>(int(vo_ceil_div(from.pixels, kTilePixels))),
-                    ExactDivisor<int>(int(vo_ceil_div(packs, kTilePacks)))});
+                    ExactDivisor<int>(int(vo_ceil_div(packs, kTilePacks))), from.gap});
 }
 
 } // namespace vo

@@ -10,6 +10,7 @@ struct Images {
     const void *data;
     int64_t count, channels, pixels;
     bool is_planar;
+    int64_t gap; // elements after each pixel, unless it is planar
 };
 
 namespace repack {

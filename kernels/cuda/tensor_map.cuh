@@ -11,10 +11,8 @@ namespace vo {
 class TensorMapEncoder {
   public:
     visops_status load() {
-        VO_TRY_CUDA(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled",
-                                                     reinterpret_cast<void **>(&encode_), 12000,
-                                                     cudaEnableDefault));
-        return encode_ ? VISOPS_OK : vo_decline("the driver has no tensor maps");
+        VO_TRY(find("cuTensorMapEncodeTiled", encode_));
+        return find("cuTensorMapEncodeIm2col", encode_im2col_);
     }
 
     // An extent and the box's, in elements, and the stride in bytes.
@@ -37,19 +35,57 @@ class TensorMapEncoder {
             box[i + 1] = outer[i].box;
         }
         const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-        const CUresult result = encode_(
-            &map,
-            element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32,
-            kOuter + 1, const_cast<void *>(data), extents, strides, box, steps,
-            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-        return result == CUDA_SUCCESS
-                   ? VISOPS_OK
-                   : vo_fail(VISOPS_DEVICE_ERROR, "cuTensorMapEncodeTiled: error %d", int(result));
+        return checked(encode_(&map, type_of(element_bytes), kOuter + 1, const_cast<void *>(data),
+                               extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    }
+
+    // For im2col mode. The box's pixels go from `first` to `last` by `step`, and may lie outside.
+    struct PixelAxis {
+        static constexpr int kMostStep = 8, kMostOverhang = 127, kMostOffset = 255;
+
+        int64_t extent, stride;
+        int first, last, step;
+    };
+
+    // Channels-last images, of which a box takes one swizzled row from each of `pixels`.
+    visops_status im2col(CUtensorMap &map, const void *data, int element_bytes, int64_t channels,
+                         PixelAxis x, PixelAxis y, Axis images, int pixels) const {
+        const cuuint64_t extents[] = {cuuint64_t(channels), cuuint64_t(x.extent),
+                                      cuuint64_t(y.extent), cuuint64_t(images.extent)};
+        const cuuint64_t strides[] = {cuuint64_t(x.stride), cuuint64_t(y.stride),
+                                      cuuint64_t(images.stride)};
+        const int lower[] = {x.first, y.first};
+        const int upper[] = {int(x.last - (x.extent - 1)), int(y.last - (y.extent - 1))};
+        const cuuint32_t steps[] = {1, cuuint32_t(x.step), cuuint32_t(y.step), 1};
+        return checked(
+            encode_im2col_(&map, type_of(element_bytes), 4, const_cast<void *>(data), extents,
+                           strides, lower, upper, kSwizzleBytes / element_bytes, pixels, steps,
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
     }
 
   private:
+    template <typename Function>
+    static visops_status find(const char *name, Function &function) {
+        VO_TRY_CUDA(cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void **>(&function),
+                                                     12000, cudaEnableDefault));
+        return function ? VISOPS_OK : vo_decline("the driver has no tensor maps");
+    }
+
+    static CUtensorMapDataType type_of(int element_bytes) {
+        return element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    }
+
+    static visops_status checked(CUresult result) {
+        return result == CUDA_SUCCESS
+                   ? VISOPS_OK
+                   : vo_fail(VISOPS_DEVICE_ERROR, "encoding a tensor map: error %d", int(result));
+    }
+
     PFN_cuTensorMapEncodeTiled_v12000 encode_;
+    PFN_cuTensorMapEncodeIm2col_v12000 encode_im2col_;
 };
 
 } // namespace vo

@@ -2,7 +2,8 @@
 //
 //     output [M, N] = clip(act(clip(A [M, K]) * B [N, K]^T + bias))
 //
-// Its epilogue may also have a gate, for which B has 2 N rows, a gain and an addend. Each launcher
+// Its epilogue may also have a gate, for which B has 2 N rows, a gain and an addend. In an implicit
+// GEMM, A is the windows of images, and the epilogue has no clip, gate or gain. Each launcher
 // proposes values for its knobs. `prepare` also sets the kernel's guarantee, and later calls may
 // have a smaller M.
 #pragma once
@@ -13,12 +14,14 @@
 #include "kernels/cuda/tensor_map.cuh"
 #include "kernels/epilogue.h"
 #include "kernels/gemm/scheduler.cuh"
+#include "kernels/gemm/windows.cuh"
 
 // The tile's M and N, and the cluster's shape: none; two tiles along M, along N, or both; two or
 // four blocks that split K; or none, in the schedule for a single wave.
 // clang-format off
 #define VO_WGMMA_WIDTHS 64, 128, 160, 192, 208, 256
 #define VO_COOPERATIVE_KNOBS {{"rows", 2, {64, 128}}, {"columns", 6, {VO_WGMMA_WIDTHS}}, {"cluster", 7, {0, 1, 2, 3, 4, 5, 6}}}
+#define VO_IMPLICIT_KNOBS {{"rows", 2, {64, 128}}, {"columns", 4, {64, 128, 192, 256}}, {"cluster", 7, {0, 1, 2, 3, 4, 5, 6}}}
 #define VO_SPLIT_KNOBS {{"rows", 2, {64, 128}}, {"columns", 2, {64, 128}}, {"cluster", 6, {0, 1, 2, 3, 4, 5}}}
 #define VO_PING_PONG_KNOBS {{"cluster", 3, {0, 1, 2}}}
 #define VO_MMA_KNOBS {{"rows", 2, {64, 128}}, {"columns", 3, {64, 128, 256}}}
@@ -32,12 +35,16 @@ struct GemmShape {
     visops_activation act;
     bool clips_a;
     bool combines, gates; // as its epilogue
-    // The epilogue is addend + gain * sums, and the rows of addend and output are whole packs.
+    // The rows of addend and output are whole packs, and unless it is implicit the epilogue is
+    // addend + gain * sums.
     bool is_residual;
     bool normalises_a; // on cooperative wgmma in 16 bits, without `clips_a` and `combines`
+    bool is_implicit, is_planar, has_phases; // the last two as its Windows
 
     int halves() const { return gates ? 2 : 1; }
     int64_t k_bytes() const { return k * int64_t(visops_dtype_size(dtype)); }
+    // Tiles that share their A must lie within one phase.
+    bool phases_hold(int columns) const { return !has_phases || n / 4 % columns == 0; }
 };
 
 // The output is cut into panels of m by n, whose rows follow each other in memory, from the first
@@ -64,6 +71,7 @@ struct Gemm {
     NormOfA norm;
     // The previous kernel writes neither B nor the bias, so their loads need not wait for it.
     bool weights_are_settled;
+    Windows windows; // of an implicit GEMM, whose `a` gives the pixels
 };
 
 inline visops_status accept_16_bits(visops_dtype dtype) {
@@ -73,8 +81,6 @@ inline visops_status accept_16_bits(visops_dtype dtype) {
 namespace gemm {
 
 struct Problem;
-class TmaLoader;
-template <typename Loader>
 struct Arguments;
 
 struct Tiling {
@@ -94,6 +100,7 @@ struct StageLayout {
     int count, bytes; // of a pipeline's stages
     int lead;         // k-blocks by which the first of two cooperative warpgroups ends ahead
     bool rehearses;   // whether those run their epilogue once while the first stages fill
+    bool looks_ahead; // whether warps prefetch their next tile's addend
 };
 
 } // namespace gemm
@@ -110,7 +117,7 @@ class WgmmaGemm {
     visops_status prepare(vo_kernel *kernel, const GemmShape &shape, const gemm::Tiling &tiling);
 
   private:
-    Launch<gemm::Arguments<gemm::TmaLoader>> launch_;
+    Launch<gemm::Arguments> launch_;
     TensorMapEncoder encode_;
     gemm::Tiling tiling_;
     gemm::StageLayout stages_;
@@ -138,6 +145,7 @@ class MmaGemm {
     static visops_status propose(const GemmShape &shape, const vo_device *device,
                                  vo_config &config);
     visops_status prepare(vo_kernel *kernel, const GemmShape &shape);
+    bool pairs_parts() const { return false; }
     visops_status operator()(const Gemm &gemm, void *stream) const;
 
   private:

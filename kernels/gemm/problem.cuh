@@ -24,7 +24,7 @@ struct Output {
           across(int(shape.n / panels.n) >> pairing) {
         const uintptr_t limits =
             start_bits(shape.dtype) | panels.n * visops_dtype_size(shape.dtype) | 16;
-        grain = int(limits & -limits);
+        grain = shape.is_planar ? 0 : int(limits & -limits);
     }
 
     // The low bits that the address of any panel's row may have.
@@ -47,6 +47,8 @@ struct Problem {
     Output output;
     NormOfA norm;
     bool weights_are_settled;
+    bool planes_have_runs; // of four pixels, which start on 8 bytes
+    Windows windows;
 
     Problem(const Gemm &gemm, const Scheduler &tiles)
         : scheduler(tiles), m(int(gemm.shape.m)), n(int(gemm.shape.n)), k(int(gemm.shape.k)),
@@ -54,13 +56,17 @@ struct Problem {
           combines(vo_epilogue_combines(&epilogue)),
           addend_period(epilogue.add ? int(epilogue.addend.count) : 1),
           output(gemm.output, gemm.shape), norm(gemm.norm),
-          weights_are_settled(gemm.weights_are_settled) {
+          weights_are_settled(gemm.weights_are_settled), windows(gemm.windows) {
         const uintptr_t bits = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
                                (epilogue.addend.pitch | n) * visops_dtype_size(gemm.shape.dtype);
         keeps_sums = !epilogue.act && !epilogue.clip.low.data && !epilogue.gates;
         if (keeps_sums && epilogue.add)
             epilogue.add = VISOPS_ADD_AFTER;
-        addend_has_packs = epilogue.add && bits % 16 == 0;
+        addend_has_packs = epilogue.add && bits % 16 == 0 && !windows.is_planar;
+        const uintptr_t starts = reinterpret_cast<uintptr_t>(epilogue.addend.data) |
+                                 reinterpret_cast<uintptr_t>(output.data);
+        planes_have_runs =
+            starts % 8 == 0 && windows.image_rows.value % 4 == 0 && !windows.has_phases();
         const auto has_words = [](const vo_bound &bound) {
             return bound.by_column && !bound.is_f32 &&
                    reinterpret_cast<uintptr_t>(bound.data) % 4 == 0;

@@ -2,7 +2,7 @@
 // it:
 //
 //     static accept(problem), static shape_of(problem)   before the launcher proposes or prepares
-//     prepare(kernel), pack(call, packed)                its packing, and room in the workspace
+//     prepare(kernel, launcher), pack(call, packed)      its packing, and room in the workspace
 //     describe(call, gemm)                               fills in the Gemm, after any copies
 #pragma once
 
@@ -35,7 +35,7 @@ class GemmVariant {
         auto &state = state_of<GemmVariant>(kernel);
         VO_TRY(Operands::accept(kernel->problem));
         VO_TRY(state.launch_.prepare(kernel, Operands::shape_of(kernel->problem)));
-        return state.operands_.prepare(kernel);
+        return state.operands_.prepare(kernel, state.launch_);
     }
 
     static visops_status pack(const vo_kernel *kernel, const vo_call *call, void *packed) {

@@ -1,6 +1,7 @@
 // conv2d: what it means, what it refuses, and its record.
 #include "tests/generators.h"
 #include "tests/ops/conv_cpu.h"
+#include "tests/ops/conv_gemm.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -148,6 +149,11 @@ const test_record conv2d_record = {
             "conv2d dtype=f32 n=2 c=36 h=12 w=11 out=40 kernel=3 padding=1 bias=1 add=after",
             "conv2d dtype=f32 n=2 c=19 h=9 w=12 out=19 groups=19 kernel=3 padding=1 bias=1",
             "conv2d dtype=f32 layout=nhwc n=1 c=8 h=5 w=6 out=24 kernel=3 padding=1 upsample=1",
+            "conv2d dtype=bf16 n=2 c=40 h=6 w=10 out=128 kernel=3 padding=1 upsample=1 add=after",
+            "conv2d dtype=f16 layout=nhwc n=2 c=24 h=5 w=16 out=128 kernel=3 padding=1 upsample=1 "
+            "bias=1",
+            "conv2d dtype=f16 layout=nhwc n=2 c=3 h=32 w=48 out=40 kernel=16 stride=16 bias=1",
+            "conv2d dtype=bf16 n=2 c=3 h=30 w=43 out=24 kernel=14 stride=14",
         },
     .draw_numbers = draw_conv2d,
     .random_lines = 80,
@@ -165,10 +171,17 @@ const test_record conv2d_record = {
                 STRINGS("conv2d dtype=f32 layout=nhwc n=1 c=144 h=9 w=56 out=70 kernel=3 padding=1",
                         "conv2d dtype=f32 n=1 c=96 h=9 w=56 out=3 kernel=3 padding=1 bias=1",
                         "conv2d dtype=f32 n=1 c=70 h=29 w=31 out=70 groups=70 kernel=3")),
+            TEST(a_nan_reaches_only_the_windows_that_hold_it),
+            TEST(summed_weights_do_not_overflow),
+            TEST(an_infinity_meets_each_weight_of_an_enlargement),
         },
     .sweep =
         {
             TEST(conv2d_of_every_kind_of_window),
+            TEST(conv2d_in_every_tiling),
+            TEST(conv2d_of_patches),
+            TEST(conv2d_of_enlargements),
+            TEST(conv2d_of_channel_slices),
             TEST(conv2d_crosses_the_cpus_blocks),
             TEST(conv2d_takes_huge_windows),
             TEST(depthwise_crosses_the_cpus_blocks),

@@ -79,6 +79,27 @@ __device__ __forceinline__ void tma_load_multicast(uint32_t box, const CUtensorM
            ", [%7], %8", "r"(box), "r"(full.address), "h"(blocks));
 }
 
+// In im2col mode, a box is a column of pixels from the one at [channel, x, y, image] on, each moved
+// by the offsets. With bits in `blocks`, it is a multicast.
+__device__ __forceinline__ void tma_load_im2col(uint32_t box, const CUtensorMap &map,
+                                                const int (&at)[4], uint16_t x_offset,
+                                                uint16_t y_offset, Mbarrier full, uint16_t blocks) {
+#define VO_IM2COL(multicast, mask)                                                                 \
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col"                           \
+                 ".mbarrier::complete_tx::bytes" multicast                                         \
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8}" mask ";" ::"r"(box),              \
+                 "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(full.address),     \
+                 "h"(x_offset), "h"(y_offset), "h"(blocks)                                         \
+                 : "memory")
+    if constexpr (kArch >= 90) {
+        if (blocks)
+            VO_IM2COL(".multicast::cluster", ", %9");
+        else
+            VO_IM2COL("", "");
+    }
+#undef VO_IM2COL
+}
+
 template <int kRank>
 __device__ __forceinline__ void tma_store(const CUtensorMap &map, const int (&at)[kRank],
                                           uint32_t box) {

@@ -102,22 +102,32 @@ class Lookahead {
     Limits<T> bounds_[2] = {};
 };
 
+template <typename T>
+struct AddBox {
+    RoundedBox addend;
+
+    template <int kN>
+    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place) const {
+#pragma unroll
+        for (int i = 0; i < kN / 2; i++)
+            box.at(i % 2, i / 2) +=
+                float_in<T>(Pack<uint32_t, 1>{addend.at(i % 2, i / 4)}, i / 2 % 2);
+        return box;
+    }
+};
+
 // Adds what Lookahead has put in the buffer.
 template <typename T>
 struct Add {
     uint32_t buffer;
 
     template <int kN>
-    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place) const {
-        Operand<kN / 16> addend;
+    __device__ __forceinline__ Accumulator<kN> operator()(Accumulator<kN> box, Place at) const {
+        RoundedBox addend = {};
 #pragma unroll
         for (int i = 0; i < kN / 16; i++)
             addend.steps[i] = ldmatrix(buffer + fragment_offset() ^ i * kStepBytes);
-#pragma unroll
-        for (int i = 0; i < kN / 2; i++)
-            box.at(i % 2, i / 2) +=
-                float_in<T>(Pack<uint32_t, 1>{addend.at(i % 2, i / 4)}, i / 2 % 2);
-        return box;
+        return AddBox<T>{addend}(box, at);
     }
 };
 

@@ -20,7 +20,8 @@ template <typename T, bool kUsesTma, bool kCombining>
 struct LinearSteps {
     using Element = T;
     using Operands = std::conditional_t<kCombining, Lookahead<T, kUsesTma>, NoOperands>;
-    static constexpr bool kCombines = kCombining, kMayGate = kCombining;
+    static constexpr bool kCombines = kCombining, kMayGate = kCombining,
+                          kMayBeStraight = !kCombining;
 
     // For one box, with what its Operands gave, and with a gate's second half.
     template <typename Landed, int kSecond>
@@ -43,7 +44,7 @@ struct LinearSteps {
 
     // In straight code, the predicate that tells the sigmoid from SiLU would cost spills.
     __device__ static bool can_be_straight(const Problem &p) {
-        return !kCombines && !p.epilogue.clip.low.data && p.epilogue.act != VISOPS_ACT_SIGMOID;
+        return !p.epilogue.clip.low.data && p.epilogue.act != VISOPS_ACT_SIGMOID;
     }
 
     // Calls `function` with the steps before the store, in a form that has no branch.
@@ -67,6 +68,8 @@ class Epilogue {
     static constexpr bool kCanHalve = kN % (2 * kBoxColumns) == 0;
     static constexpr bool kCanRehearse =
         kN <= 2 * kBoxColumns; // wider tiles stagger their epilogues
+
+    static constexpr int kBufferBoxes = kN / kBoxColumns; // for a warp that takes many tiles
 
     __device__ Epilogue(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
 
@@ -97,6 +100,18 @@ class Epilogue {
     __device__ __forceinline__ void prefetch_addend(int row, int column, int skipped = 0) const {
         gemm::prefetch_addend<T>(p_, row, column + skipped, place_of(row, column).end);
     }
+
+    // As `fetch`, for two accumulators that lie `row_step` apart.
+    __device__ __forceinline__ void fetch_slices(int row, int row_step, int column, uint32_t) {
+        fetch(row, column);
+        if (adds()) {
+            prefetch_addend(row, column, kFetchedColumns);
+            prefetch_addend(row + row_step, column);
+        }
+    }
+
+    // A tile earlier still.
+    __device__ void prefetch_slices(int, int, int) const {}
 
     // wgmma could ignore the accumulator in place of these zeros. But ptxas would then keep the
     // last tile's values alive, and leave its epilogue too few registers to overlap its
@@ -139,23 +154,23 @@ class Epilogue {
     template <int kSlices>
     __device__ __forceinline__ void finish(Accumulator<kN> (&d)[kSlices], int row, int row_step,
                                            int column, uint32_t buffer) {
-        if (!(p_.output.has_map && column + kN <= p_.n && Steps::can_be_straight(p_))) {
-#pragma unroll 1
-            for (int slice = 0; slice < kSlices; slice++) {
-                finish(d[0], row + slice * row_step, column, buffer);
-                fetch(row + (slice + 1) * row_step, column, slice + 1 < kSlices);
+        if constexpr (Steps::kMayBeStraight) {
+            if (p_.output.has_map && column + kN <= p_.n && Steps::can_be_straight(p_))
+                return Steps::with_straight(p_, [&](auto steps) {
 #pragma unroll
-                for (int later = 1; later < kSlices; later++)
-                    d[later - 1] = d[later];
-            }
-            return;
+                    for (int slice = 0; slice < kSlices; slice++)
+                        finish_straight(steps, d[slice],
+                                        {row + slice * row_step, column, column + kN}, buffer);
+                });
         }
-        Steps::with_straight(p_, [&](auto steps) {
+#pragma unroll 1
+        for (int slice = 0; slice < kSlices; slice++) {
+            finish(d[0], row + slice * row_step, column, buffer);
+            fetch(row + (slice + 1) * row_step, column, slice + 1 < kSlices);
 #pragma unroll
-            for (int slice = 0; slice < kSlices; slice++)
-                finish_straight(steps, d[slice], {row + slice * row_step, column, column + kN},
-                                buffer);
-        });
+            for (int later = 1; later < kSlices; later++)
+                d[later - 1] = d[later];
+        }
     }
 
   private:

@@ -20,8 +20,35 @@ struct PlainWeights {
     }
 };
 
+// Where the rows of A, the addend and the output lie, if they are plain matrices.
+struct MatrixRows {
+    __device__ static int column_stride(const Problem &) { return 1; }
+    __device__ static bool are_in_order(const Problem &) { return true; }
+
+    __device__ static float *output_at(const Problem &p, int row, int column) {
+        return reinterpret_cast<float *>(p.output.data) + row * p.output.pitch + column;
+    }
+
+    // It exists even for a row beyond the output.
+    __device__ static const float *addend_at(const Problem &p, int row, int column) {
+        return addend_row<float>(p, row) + column;
+    }
+
+    // Without parts, and in f64, as one long chain in f32 would round too often.
+    template <typename WeightAt>
+    __device__ __forceinline__ static float plain_sum(const Problem &p, int row, int column,
+                                                      WeightAt weight_at) {
+        const float *a = static_cast<const float *>(p.a.data) + row * p.a.pitch;
+        double sum = p.epilogue.bias ? static_cast<const float *>(p.epilogue.bias)[column] : 0;
+#pragma unroll 1
+        for (int k = 0; k < p.k && !isnan(sum); k++)
+            sum += double(clipped<float>(p.a_clip, k, a[k])) * weight_at(k);
+        return float(sum);
+    }
+};
+
 // Without kMayCombine, it has no code for a gate, a gain and an addend.
-template <typename Weights, int kN, bool kMayCombine>
+template <typename Weights, int kN, bool kMayCombine, typename Rows = MatrixRows>
 class F32Epilogue {
   public:
     static constexpr int kColumns = kN, kFetchedColumns = 0;
@@ -41,7 +68,8 @@ class F32Epilogue {
     __device__ void fetch(int, int, bool = true) const {}
 
     __device__ __forceinline__ void prefetch_addend(int row, int column, int = 0) const {
-        gemm::prefetch_addend<float>(p_, row, column, column + width_from(column));
+        if (Rows::are_in_order(p_))
+            gemm::prefetch_addend<float>(p_, row, column, column + width_from(column));
     }
 
     __device__ __forceinline__ void begin(Accumulator<kN> &sums) const {
@@ -115,18 +143,14 @@ class F32Epilogue {
         return output_column_of(slot) + (is_second(slot) ? Weights::second_half(p_.n) : 0);
     }
 
-    __device__ int width_from(int column) const {
-        return min(p_.n - column, output_columns(kN));
+    // Runs lie in rows that are dense.
+    template <int kAtOnce>
+    __device__ auto offset_of(int slot) const {
+        return column_of(slot) * (kAtOnce > 1 ? 1 : Rows::column_stride(p_));
     }
 
-    // Without parts, and in f64, as one long chain in f32 would round too often.
-    __device__ __forceinline__ float plain_sum(int row, int column) const {
-        const float *a = static_cast<const float *>(p_.a.data) + row * p_.a.pitch;
-        double sum = p_.epilogue.bias ? static_cast<const float *>(p_.epilogue.bias)[column] : 0;
-#pragma unroll 1
-        for (int k = 0; k < p_.k && !isnan(sum); k++)
-            sum += double(clipped<float>(p_.a_clip, k, a[k])) * Weights::at(p_.b, column, k);
-        return float(sum);
+    __device__ int width_from(int column) const {
+        return min(p_.n - column, output_columns(kN));
     }
 
     // See kSplitScale.
@@ -137,9 +161,11 @@ class F32Epilogue {
         for (int i = 0; i < kN / 2; i++) {
             const int half = i % 2, slot = i / 2;
             const int row = first_row + sums.row_of(half);
+            const int column = first_column + weight_row_of(slot);
             if (!isfinite(mended.at(half, slot)) && row < p_.m &&
                 first_column + output_column_of(slot) < p_.n)
-                mended.at(half, slot) = plain_sum(row, first_column + weight_row_of(slot));
+                mended.at(half, slot) = Rows::plain_sum(
+                    p_, row, column, [&](int k) { return Weights::at(p_.b, column, k); });
         }
         sums = mended;
     }
@@ -199,12 +225,13 @@ class F32Epilogue {
         using Run = Pack<float, kAtOnce>;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const float *line = addend_row<float>(p_, first_row + sums.row_of(half)) + column;
+            const float *line = Rows::addend_at(p_, first_row + sums.row_of(half), column);
 #pragma unroll
             for (int slot = 0; slot < kSlots; slot += kAtOnce) {
-                const Run run = column_of(slot) < width_from(column)
-                                    ? load(reinterpret_cast<const Run *>(line + column_of(slot)))
-                                    : Run();
+                const Run run =
+                    column_of(slot) < width_from(column)
+                        ? load(reinterpret_cast<const Run *>(line + offset_of<kAtOnce>(slot)))
+                        : Run();
 #pragma unroll
                 for (int i = 0; i < kAtOnce; i++)
                     sums.at(half, slot + i) += run[i];
@@ -218,8 +245,7 @@ class F32Epilogue {
         for (int half = 0; half < 2; half++) {
             const int row = first_row + sums.row_of(half),
                       end = row < p_.m ? width_from(column) : 0;
-            float *line =
-                reinterpret_cast<float *>(p_.output.data) + row * p_.output.pitch + column;
+            float *line = Rows::output_at(p_, row, column);
 #pragma unroll
             for (int slot = 0; slot < kSlots; slot += kAtOnce) {
                 Pack<float, kAtOnce> run;
@@ -227,7 +253,7 @@ class F32Epilogue {
                 for (int i = 0; i < kAtOnce; i++)
                     run[i] = sums.at(half, slot + i);
                 if (column_of(slot) < end)
-                    __stwb(reinterpret_cast<Bits<4 * kAtOnce> *>(line + column_of(slot)),
+                    __stwb(reinterpret_cast<Bits<4 * kAtOnce> *>(line + offset_of<kAtOnce>(slot)),
                            bit_cast<Bits<4 * kAtOnce>>(run));
             }
         }

@@ -1,9 +1,8 @@
 // The GEMM of sm_80 and later, on mma.sync, over a loader and an epilogue. It is persistent. Where
 // a multiprocessor holds two blocks, one may multiply during the epilogue of the other.
-#include "kernels/gemm/epilogue/epilogue.cuh"
-#include "kernels/gemm/epilogue/f32.cuh"
-#include "kernels/gemm/mma/loader.cuh"
+#include "kernels/gemm/epilogue/convolution.cuh"
 #include "kernels/gemm/mma/mainloop.cuh"
+#include "kernels/gemm/mma/window_loader.cuh"
 
 namespace vo {
 namespace gemm {
@@ -87,17 +86,44 @@ Kernel kernel_of() {
             Shape::kThreads, Shape::kBytes};
 }
 
-// A split product has registers for only 32 rows of a warp, beside their batch. Only square tiles
-// take a gate, a gain and an addend.
+template <typename T, typename Addend>
+using ConvEpilogue = Epilogue<ConvSteps<T, Addend, false, true>, kWarpColumns>;
+
+template <typename Math, typename Shape, typename Ending>
+Kernel implicit_kernel() {
+    return {mma_gemm<Math, Shape, WindowLoader<Element<Math>, Shape>, Ending>, Shape::kThreads,
+            Shape::kBytes};
+}
+
+template <typename Math, int kSide, int kWarpM>
+Kernel square_kernel(const GemmShape &shape) {
+    if (!shape.is_implicit)
+        return kernel_of<Math, kSide, kSide, kWarpM, true>();
+    using Shape = BlockShape<kSide, kSide, kWarpM>;
+    if constexpr (kParts<Math> == 2)
+        return implicit_kernel<Math, Shape,
+                               F32Epilogue<PlainWeights, kWarpColumns, true, WindowRows>>();
+    else if (shape.is_planar)
+        return implicit_kernel<Math, Shape, ConvEpilogue<Math, PlanarAddend>>();
+    else
+        return implicit_kernel<Math, Shape, ConvEpilogue<Math, Lookahead<Math, false>>>();
+}
+
+// Only square tiles take windows, a gate, a gain and an addend.
+bool needs_square_tiles(const GemmShape &shape) {
+    return shape.combines || shape.is_implicit;
+}
+
+// A split product has registers for only 32 rows of a warp, beside their batch.
 template <typename Math>
-Kernel kernel_for(const Tiling &t, bool combines) {
+Kernel kernel_for(const Tiling &t, const GemmShape &shape) {
     constexpr bool kSplits = kParts<Math> == 2;
-    if (combines) {
+    if (needs_square_tiles(shape)) {
         if constexpr (!kSplits) {
-            if (t.m == 128 && t.n == 128)
-                return kernel_of<Math, 128, 128, 64, true>();
+            if (t.m == 128 && t.n == 128 && shape.phases_hold(128))
+                return square_kernel<Math, 128, 64>(shape);
         }
-        return t.m == 64 && t.n == 64 ? kernel_of<Math, 64, 64, 16, true>() : Kernel();
+        return t.m == 64 && t.n == 64 ? square_kernel<Math, 64, 16>(shape) : Kernel();
     }
     if (t.m == 64 && t.n <= 128)
         return t.n == 64 ? kernel_of<Math, 64, 64, 16>() : kernel_of<Math, 64, 128, 32>();
@@ -124,23 +150,22 @@ visops_status MmaGemm::propose(const GemmShape &shape, const vo_device *device, 
         return 4 * int64_t(scheduler_of(t, shape).count) >= 3 * device->identity.units;
     };
     const bool takes_128_rows = shape.dtype != VISOPS_F32 && shape.m > 64;
-    if (!shape.combines && takes_128_rows && fills_device({128, 256}) &&
+    if (!needs_square_tiles(shape) && takes_128_rows && fills_device({128, 256}) &&
         device->shared_bytes >= BlockShape<128, 256, 64>::kBytes)
         config = {{128, 256}};
-    else if (takes_128_rows && fills_device({128, 128}))
+    else if (takes_128_rows && fills_device({128, 128}) && shape.phases_hold(128))
         config = {{128, 128}};
     else
-        config = {{64, !shape.combines && fills_device({64, 128}) ? 128 : 64}};
+        config = {{64, !needs_square_tiles(shape) && fills_device({64, 128}) ? 128 : 64}};
     return VISOPS_OK;
 }
 
 visops_status MmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape) {
     VO_TRY(accept(shape));
     tiling_ = {kernel->config.values[TILE_M], kernel->config.values[TILE_N]};
-    const Kernel chosen = shape.dtype == VISOPS_F32 ? kernel_for<SplitTf32>(tiling_, shape.combines)
-                          : shape.dtype == VISOPS_F16
-                              ? kernel_for<__half>(tiling_, shape.combines)
-                              : kernel_for<__nv_bfloat16>(tiling_, shape.combines);
+    const Kernel chosen = shape.dtype == VISOPS_F32   ? kernel_for<SplitTf32>(tiling_, shape)
+                          : shape.dtype == VISOPS_F16 ? kernel_for<__half>(tiling_, shape)
+                                                      : kernel_for<__nv_bfloat16>(tiling_, shape);
     if (!chosen.function)
         return vo_decline("it has no tile of %d by %d for this problem", tiling_.m, tiling_.n);
     VO_TRY(launch_.load(kernel->device, chosen.function, chosen.threads, chosen.shared_bytes));

@@ -10,8 +10,40 @@
 
 namespace vo::gemm {
 
+// What a thread copies of a stage.
+template <typename T, typename Shape>
+struct PackOfThread {
+    static constexpr int kRowPacks = kSwizzleBytes / 16, kRowsAtOnce = Shape::kThreads / kRowPacks;
+    static constexpr int kBlockElements = kSwizzleBytes / sizeof(T);
+    static constexpr int kOfA = Shape::kM / kRowsAtOnce, kCopies = kOfA + Shape::kN / kRowsAtOnce;
+
+    __device__ static int own_row() { return threadIdx.x / kRowPacks; }
+    __device__ static int own_k() { return threadIdx.x % kRowPacks * kVector<T>; }
+
+    __device__ static uint32_t own_pack(uint32_t stage, int copy) {
+        return stage + swizzled(own_row(), threadIdx.x % kRowPacks) +
+               copy * kRowsAtOnce * kSwizzleBytes;
+    }
+
+    struct Rows {
+        const T *first;
+        int left;
+
+        Rows() = default;
+        __device__ Rows(const Matrix &matrix, int row, int end)
+            : first(static_cast<const T *>(matrix.data) + (row + own_row()) * matrix.pitch +
+                    own_k()),
+              left(end - row - own_row()) {}
+    };
+};
+
 template <typename T, typename Shape, bool kMayGate>
-class CpAsyncLoader {
+class CpAsyncLoader : PackOfThread<T, Shape> {
+    using Own = PackOfThread<T, Shape>;
+    using Own::kBlockElements, Own::kCopies, Own::kOfA, Own::kRowsAtOnce;
+    using Own::own_k, Own::own_pack, Own::own_row;
+    using typename Own::Rows;
+
   public:
     __device__ CpAsyncLoader(const Problem &p, Limits<T> limits) : p_(p), limits_(limits) {}
 
@@ -29,7 +61,6 @@ class CpAsyncLoader {
     // Starts one of kShares equal shares of a k-block. What lies beyond the matrices is zeros.
     template <int kShares = 1>
     __device__ __forceinline__ void load(int k_block, uint32_t stage, int share = 0) const {
-        constexpr int kOfA = Shape::kM / kRowsAtOnce, kCopies = kOfA + Shape::kN / kRowsAtOnce;
         const int k = k_block * kBlockElements;
         const bool exists = k < p_.k - own_k();
 #pragma unroll
@@ -56,7 +87,7 @@ class CpAsyncLoader {
                     p_.k);
         }
 #pragma unroll
-        for (int i = 0; i < Shape::kM / kRowsAtOnce; i++) {
+        for (int i = 0; i < kOfA; i++) {
             auto *pack = in_shared<Pack<uint32_t, 4>>(own_pack(stage, i));
             Pack<uint32_t, 4> words = vo::load(pack);
 #pragma unroll
@@ -67,35 +98,9 @@ class CpAsyncLoader {
     }
 
   private:
-    static constexpr int kRowPacks = kSwizzleBytes / 16, kRowsAtOnce = Shape::kThreads / kRowPacks;
-    static constexpr int kBlockElements = kSwizzleBytes / sizeof(T);
-
     __device__ bool gates() const {
         return kMayGate && p_.epilogue.gates;
     }
-
-    __device__ static int own_row() {
-        return threadIdx.x / kRowPacks;
-    }
-    __device__ static int own_k() {
-        return threadIdx.x % kRowPacks * kVector<T>;
-    }
-
-    __device__ static uint32_t own_pack(uint32_t stage, int copy) {
-        return stage + swizzled(own_row(), threadIdx.x % kRowPacks) +
-               copy * kRowsAtOnce * kSwizzleBytes;
-    }
-
-    struct Rows {
-        const T *first;
-        int left;
-
-        Rows() = default;
-        __device__ Rows(const Matrix &matrix, int row, int end)
-            : first(static_cast<const T *>(matrix.data) + (row + own_row()) * matrix.pitch +
-                    own_k()),
-              left(end - row - own_row()) {}
-    };
 
     const Problem &p_;
     Rows a_, b_;

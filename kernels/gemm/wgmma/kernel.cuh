@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/gemm/wgmma/schedules.cuh"
+#include "kernels/gemm/wgmma/sources.cuh"
 
 namespace vo::gemm {
 
@@ -13,34 +14,39 @@ constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
 // onto the few idle multiprocessors, and stay there.
 constexpr int kManyRows = 1024;
 
-template <typename Loader>
 struct Arguments {
-    typename Loader::Arguments loader;
-    Problem problem;
+    Sources sources;
     Stages stages;
+    Problem problem;
 };
 
+using WgmmaKernel = void (*)(Arguments);
+WgmmaKernel implicit_kernel_for(const Tiling &t, const GemmShape &shape);
+
 template <typename Loader>
-__device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int index, Side side) {
+__device__ __forceinline__ void produce(const Arguments &arguments, int index, Side side) {
     const Scheduler &s = arguments.problem.scheduler;
     const Pipeline pipeline = arguments.stages.pipeline(index);
-    const Loader loader(arguments.loader, s, side);
+    Loader loader(arguments.sources, arguments.problem, side);
     const int first = s.first_k_block(s.split_of(index)),
               end = s.first_k_block(s.split_of(index) + 1);
     if (!elect_one())
         return;
     Pipeline::Cursor cursor = {};
     Tile tile = s.at(blockIdx.y);
+    loader.move_to(tile, first);
     if (side == A || !arguments.problem.weights_are_settled)
         await_previous_kernel();
     if (side == A && arguments.problem.m < kManyRows)
         admit_next_kernel();
-    for (int number = blockIdx.y; number < s.count; tile = s.at(number += gridDim.y)) {
+    for (int number = blockIdx.y; number < s.count;) {
 #pragma unroll 1
         for (int k_block = first; k_block < end; k_block++, pipeline.advance(cursor)) {
             pipeline.producer_acquire(cursor);
             loader.load(tile, k_block, pipeline.address(cursor), pipeline.full(cursor));
         }
+        tile = s.at(number += gridDim.y);
+        loader.move_to(tile, first);
     }
     if (side == A)
         admit_next_kernel();
@@ -53,16 +59,16 @@ __device__ __forceinline__ void produce(const Arguments<Loader> &arguments, int 
 // The grid is [block of a cluster, cluster].
 template <typename Loader, typename Schedule>
 __global__ void __launch_bounds__(kThreads, 1)
-    wgmma_gemm(const __grid_constant__ Arguments<Loader> arguments) {
+    wgmma_gemm(const __grid_constant__ Arguments arguments) {
     const Scheduler &s = arguments.problem.scheduler;
     const int warp = kept(threadIdx.x / kWarp);
     if (warp == kProducerWarps - 1) {
         arguments.stages.init(s, Schedule::warps_of_stage(s));
     } else if (warp >= kProducerWarps) {
-        Loader::prefetch_first(arguments.loader, arguments.problem,
+        Loader::prefetch_first(arguments.sources, arguments.problem,
                                threadIdx.x - kProducerWarps * kWarp, kConsumerWarps * kWarp);
     } else if (threadIdx.x == 0) {
-        Loader::prefetch_maps(arguments.loader);
+        Loader::prefetch_maps(arguments.sources);
         if (arguments.problem.output.has_map)
             prefetch_tensormap(arguments.problem.output.map);
     }
@@ -75,7 +81,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (warp < kProducerWarps) {
         setmaxnreg_dec<kProducerRegisters>();
         if (warp / kSides < s.pipelines)
-            produce(arguments, warp / kSides, Side(warp % kSides));
+            produce<Loader>(arguments, warp / kSides, Side(warp % kSides));
     } else {
         setmaxnreg_inc<kConsumerRegisters>();
         Schedule::consume(arguments.problem, arguments.stages, warp - kProducerWarps);

@@ -3,31 +3,15 @@
 #pragma once
 
 #include "kernels/cuda/ptx/tma.cuh"
-#include "kernels/gemm/wgmma/stages.cuh"
+#include "kernels/gemm/wgmma/sources.cuh"
 
 namespace vo::gemm {
 
 class TmaLoader {
   public:
-    struct Arguments {
-        CUtensorMap maps[kSides];
-        int element_bytes, rows_of_b;
-        int second_half; // the row of B at which it starts, or 0 without a gate
-
-        visops_status describe(TensorMapEncoder encode, const Problem &p) {
-            const Scheduler &s = p.scheduler;
-            second_half = p.epilogue.gates ? rows_of_b / 2 : 0;
-            const int boxes_of_b = second_half ? 2 : s.cluster.m;
-            VO_TRY(encode(maps[A], p.a.data, element_bytes, p.k,
-                          {{p.m, p.a.pitch * element_bytes, s.tile_m / s.cluster.n}}));
-            return encode(maps[B], p.b.data, element_bytes, p.k,
-                          {{rows_of_b, p.b.pitch * element_bytes, s.tile_n / boxes_of_b}});
-        }
-    };
-
     // For idle threads, as the kernel starts. The first k-block then comes from DRAM while TMA
     // still waits for its maps.
-    __device__ static void prefetch_first(const Arguments &arguments, const Problem &p, int thread,
+    __device__ static void prefetch_first(const Sources &sources, const Problem &p, int thread,
                                           int threads) {
         const Scheduler &s = p.scheduler;
         const Tile tile = s.at(blockIdx.y);
@@ -36,24 +20,24 @@ class TmaLoader {
             const bool is_of_a = i < s.tile_m;
             const Matrix &matrix = is_of_a ? p.a : p.b;
             int row = is_of_a ? tile.row + i : (tile.column >> p.epilogue.gates) + i - s.tile_m;
-            if (arguments.second_half && i >= s.tile_m + s.tile_n / 2)
-                row += arguments.second_half - s.tile_n / 2;
-            if (row < (is_of_a ? p.m : arguments.rows_of_b))
+            if (sources.second_half && i >= s.tile_m + s.tile_n / 2)
+                row += sources.second_half - s.tile_n / 2;
+            if (row < (is_of_a ? p.m : sources.rows_of_b))
                 prefetch_to_l2(static_cast<const char *>(matrix.data) +
-                               row * matrix.pitch * arguments.element_bytes + k_offset);
+                               row * matrix.pitch * sources.element_bytes + k_offset);
         }
     }
 
     // The rest are for one thread.
-    __device__ static void prefetch_maps(const Arguments &arguments) {
-        for (const CUtensorMap &map : arguments.maps)
+    __device__ static void prefetch_maps(const Sources &sources) {
+        for (const CUtensorMap &map : sources.maps)
             prefetch_tensormap(map);
     }
 
-    __device__ TmaLoader(const Arguments &arguments, const Scheduler &s, Side side)
-        : map_(arguments.maps[side]), side_(side),
-          second_half_(side == B ? arguments.second_half : 0),
-          k_block_elements_(arguments.element_bytes == 2 ? kSwizzleBytes / 2 : kSwizzleBytes / 4) {
+    __device__ TmaLoader(const Sources &sources, const Problem &p, Side side)
+        : map_(sources.maps[side]), side_(side), second_half_(side == B ? sources.second_half : 0),
+          k_block_elements_(sources.element_bytes == 2 ? kSwizzleBytes / 2 : kSwizzleBytes / 4) {
+        const Scheduler &s = p.scheduler;
         const ClusterShape &c = s.cluster;
         const int rows = side == A ? s.tile_m : s.tile_n;
         bytes_ = rows * kSwizzleBytes;
@@ -63,6 +47,9 @@ class TmaLoader {
         blocks_ =
             side == A ? (c.n - 1) * (1 | 1 << c.m) << c.own_m() : (c.m - 1) * 3 << 2 * c.own_n();
     }
+
+    // Before a tile's k-blocks, which come in order from this one on.
+    __device__ void move_to(Tile, int) {}
 
     __device__ __forceinline__ void load(Tile tile, int k_block, uint32_t stage,
                                          Mbarrier full) const {
@@ -76,7 +63,7 @@ class TmaLoader {
             tma_load(stage + offset_ + bytes_ / 2, map_, {at[0], at[1] + second_half_}, full);
     }
 
-  private:
+  protected:
     const CUtensorMap &map_;
     Side side_;
     int second_half_, k_block_elements_, bytes_, own_row_, offset_, blocks_;

@@ -24,8 +24,9 @@ constexpr int kWidestInOneGroup = 128;
 
 constexpr int kSliceBytes = kWarpgroupRows * kSwizzleBytes;
 
-// In 16 bits, with both operands in shared memory.
-template <typename T, int kN, int kSlices>
+// In 16 bits, with both operands in shared memory. With kSkipsPadding, it leaves out the steps that
+// only pad an implicit GEMM's few channels to a k-block.
+template <typename T, int kN, int kSlices, bool kSkipsPadding = false>
 class PlainMainloop {
   public:
     using Element = T;
@@ -35,7 +36,8 @@ class PlainMainloop {
     static constexpr bool kNormalises = false;
 
     __device__ PlainMainloop(const Problem &p, int warp, Limits<T>)
-        : a_(kept(warp / 4 * kSliceBytes)), b_(kept(p.scheduler.tile_m * kSwizzleBytes)) {}
+        : a_(kept(warp / 4 * kSliceBytes)), b_(kept(p.scheduler.tile_m * kSwizzleBytes)),
+          channels_(p.windows.channels) {}
 
     __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
                                                Handover handover) const {
@@ -46,6 +48,19 @@ class PlainMainloop {
     template <typename Meanwhile>
     __device__ __forceinline__ void operator()(Result &d, Consumer &consumer, int first, int end,
                                                Handover handover, Meanwhile meanwhile) const {
+        constexpr int kStepChannels = kStepBytes / sizeof(T);
+        if (!kSkipsPadding || __builtin_expect(channels_ > 3 * kStepChannels, 1))
+            multiply<kBlockSteps>(d, consumer, first, end, handover, meanwhile);
+        else if (channels_ > 2 * kStepChannels)
+            multiply<3>(d, consumer, first, end, handover, meanwhile);
+        else
+            multiply<2>(d, consumer, first, end, handover, meanwhile);
+    }
+
+  private:
+    template <int kSteps, typename Meanwhile>
+    __device__ __forceinline__ void multiply(Result &d, Consumer &consumer, int first, int end,
+                                             Handover handover, Meanwhile meanwhile) const {
         Consumer::Stage previous = {};
         int k_block = first;
         fence_slices(d);
@@ -57,7 +72,7 @@ class PlainMainloop {
                        b = MatrixDescriptor::swizzled(stage.address + b_);
             wgmma_fence();
 #pragma unroll
-            for (int step = 0; step < kBlockSteps; step++)
+            for (int step = 0; step < kSteps; step++)
 #pragma unroll
                 for (int i = 0; i < kSlices; i++)
                     wgmma<T>(d[i].values, a + (i * kSliceBytes + step * kStepBytes),
@@ -75,8 +90,8 @@ class PlainMainloop {
         consumer.release(previous);
     }
 
-  private:
     uint32_t a_, b_; // in a stage
+    const int &channels_;
 };
 
 // What a main loop knows if A passes through its registers.

@@ -77,6 +77,8 @@ struct Cooperative {
                 }
                 tile = s.at(number += gridDim.y);
                 epilogue.prefetch(column_of(tile), number < s.count);
+                if (kFetchesLate && stages.looks_ahead && number < s.count)
+                    epilogue.prefetch_addend(tile.row + warp * kWarpRows, column_of(tile));
                 if (halves)
                     reduce_halves(d[0], pipeline, warp);
                 else if (s.splits() > 1)
@@ -105,7 +107,7 @@ struct PingPong {
         const int stride = gridDim.y, warp = block_warp % 4;
         const bool is_second = block_warp >= 4;
         Consumer consumer(stages, s, 0);
-        const uint32_t buffer = stages.buffer_of(s, block_warp, kPingPongBoxes);
+        const uint32_t buffer = stages.buffer_of(s, block_warp, Epilogue::kBufferBoxes);
         await_previous_kernel();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);
@@ -128,12 +130,10 @@ struct PingPong {
             d[1] = d[0];
             const int row = tile.row + warp * kWarpRows,
                       column = epilogue.output_columns(tile.column);
-            epilogue.fetch(row, column);
-            if (epilogue.adds()) {
-                epilogue.prefetch_addend(row, column, Epilogue::kFetchedColumns);
-                epilogue.prefetch_addend(row + kWarpgroupRows, column);
-            }
+            epilogue.fetch_slices(row, kWarpgroupRows, column, buffer);
             tile = s.at(number += 2 * stride);
+            if (stages.looks_ahead && number < s.count)
+                epilogue.prefetch_slices(tile.row + warp * kWarpRows, kWarpgroupRows, tile.column);
             epilogue.prefetch(epilogue.output_columns(tile.column), number < s.count);
             mainloop(d, consumer, 0, s.k_blocks, handover);
             epilogue.finish(d, row, kWarpgroupRows, column, buffer);

@@ -13,13 +13,13 @@ namespace {
 
 using namespace gemm;
 
-using Kernel = void (*)(Arguments<TmaLoader>);
+constexpr int kFewBlocks = 8; // of K, which pass before an addend has come from DRAM
 
 template <typename T, int kN, bool kCombines>
 using EpilogueOf = Epilogue<LinearSteps<T, true, kCombines>, kN>;
 
 template <typename T, int kN, bool kCombines>
-Kernel cooperative_kernel(const GemmShape &shape) {
+WgmmaKernel cooperative_kernel(const GemmShape &shape) {
     using Ending = EpilogueOf<T, kN, kCombines>;
     if constexpr (kCombines && kN % kBoxColumns == 0) {
         if (shape.is_residual)
@@ -42,27 +42,29 @@ Kernel cooperative_kernel(const GemmShape &shape) {
 }
 
 template <typename T, bool kCombines, int... kWidths>
-Kernel kernel_of_width(const Tiling &t, const GemmShape &shape) {
+WgmmaKernel kernel_of_width(const Tiling &t, const GemmShape &shape) {
     if (t.is_ping_pong)
         return wgmma_gemm<TmaLoader,
                           PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128, kCombines>>>;
-    Kernel found = nullptr;
+    WgmmaKernel found = nullptr;
     ((found = t.n == kWidths ? cooperative_kernel<T, kWidths, kCombines>(shape) : found), ...);
     return found;
 }
 
 template <typename T>
-Kernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
+WgmmaKernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
     return shape.combines ? kernel_of_width<T, true, VO_WGMMA_WIDTHS>(t, shape)
                           : kernel_of_width<T, false, VO_WGMMA_WIDTHS>(t, shape);
 }
 
 template <typename Math, int kN>
-constexpr Kernel split_kernel =
+constexpr WgmmaKernel split_kernel =
     wgmma_gemm<TmaLoader,
                Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN, true>>>;
 
-Kernel kernel_for(const Tiling &t, const GemmShape &shape) {
+WgmmaKernel kernel_for(const Tiling &t, const GemmShape &shape) {
+    if (shape.is_implicit)
+        return implicit_kernel_for(t, shape);
     if (shape.dtype == VISOPS_F16)
         return kernel_in_16_bits<__half>(t, shape);
     if (shape.dtype == VISOPS_BF16)
@@ -79,6 +81,11 @@ int64_t count_f32_roundings(const Scheduler &s) {
     constexpr int kTruncations = 2 * kBatchBlocks<Math> * kBlockFloats;
     return kSplitRoundings<Math> + 2 * kTruncations + s.k_blocks / kBatchBlocks<Math> +
            2 * s.splits();
+}
+
+// Of each warp's epilogue. Ping-pong's holds an accumulator, or as StagedEpilogue both.
+int buffer_boxes(const Tiling &t, const GemmShape &shape) {
+    return !t.is_ping_pong ? 1 : shape.is_implicit && shape.is_residual ? 4 : 2;
 }
 
 StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_bytes) {
@@ -103,7 +110,8 @@ StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_byt
 Tiling for_early_launch(Tiling t, const GemmShape &shape, const vo_device *device) {
     if (t.cluster.blocks() == 1 && !t.is_ping_pong && shape.dtype != VISOPS_F32 &&
         2 * scheduler_of(t, shape).count <= device->identity.units &&
-        vo_ceil_div(rows_of_b(shape), t.n) % 2 == 0 && shape.m > t.m && shape.n <= shape.k)
+        vo_ceil_div(rows_of_b(shape), t.n) % 2 == 0 && shape.m > t.m && shape.n <= shape.k &&
+        shape.phases_hold(2 * t.n))
         t = {t.m, t.n, {.n = 2}};
     return t;
 }
@@ -134,8 +142,7 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
     tiling_ =
         kernel->device->early_launch ? for_early_launch(tiling, shape, kernel->device) : tiling;
     const Scheduler s = scheduler_of(tiling_, shape);
-    const int buffer_bytes =
-        kConsumerWarps * (tiling.is_ping_pong ? kPingPongBoxes : 1) * kBoxBytes;
+    const int buffer_bytes = kConsumerWarps * buffer_boxes(tiling, shape) * kBoxBytes;
     stages_ = stages_of(s, shape, kernel->device->shared_bytes - buffer_bytes);
     VO_TRY(launch_.load(kernel->device, kernel_for(tiling, shape), kThreads,
                         s.pipelines * stages_.count * stages_.bytes + buffer_bytes));
@@ -148,15 +155,17 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
 
 visops_status WgmmaGemm::operator()(const Gemm &gemm, void *stream) const {
     const Scheduler s = scheduler_of(tiling_, gemm.shape);
-    Arguments<TmaLoader> arguments = {
-        {{}, int(visops_dtype_size(gemm.shape.dtype)), int(rows_of_b(gemm.shape))},
-        {gemm, s},
-        {stages_}};
-    VO_TRY(arguments.loader.describe(encode_, arguments.problem));
-    if (gemm.shape.dtype != VISOPS_F32)
+    const bool gathers = gemm.shape.is_implicit && !gemm.windows.is_matrix();
+    Arguments arguments = {
+        {{}, int(visops_dtype_size(gemm.shape.dtype)), int(rows_of_b(gemm.shape)), gathers},
+        {stages_},
+        {gemm, s}};
+    VO_TRY(arguments.sources.describe(encode_, arguments.problem));
+    if (gemm.shape.dtype != VISOPS_F32 && !gemm.shape.is_planar)
         VO_TRY(describe_output(arguments.problem.output, encode_, gemm.shape, s.tile_n));
     arguments.stages.rehearses = tiling_.expects_one_wave && gemm.shape.act != VISOPS_ACT_NONE &&
                                  arguments.problem.output.has_map && gemm.shape.n >= kBoxColumns;
+    arguments.stages.looks_ahead = gemm.shape.is_implicit && s.k_blocks <= kFewBlocks;
     // No more clusters than the busiest one's count of tiles calls for. One that splits K takes a
     // single tile.
     const int64_t turns = s.splits() > 1 ? 1 : vo_ceil_div(s.count, resident_clusters_);

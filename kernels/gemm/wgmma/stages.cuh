@@ -13,8 +13,7 @@
 namespace vo::gemm {
 
 constexpr int kProducerWarps = 4, kConsumerWarps = 8;
-constexpr int kMostStages = 16;   // of a block
-constexpr int kPingPongBoxes = 2; // in the buffer of a warp's epilogue; a cooperative one has one
+constexpr int kMostStages = 16; // of a block
 
 enum Side { A, B, kSides };
 

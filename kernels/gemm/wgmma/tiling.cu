@@ -71,7 +71,7 @@ visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *
                     {knobs[TILE_M].values[m], knobs[TILE_N].values[n], cluster}};
                 const Tiling t = cooperative_tiling(tried);
                 const double cycles = estimate_cycles(t, shape, device);
-                if (cycles < least && has_kernel(t, shape) &&
+                if (cycles < least && !obstacle_of(t, shape) &&
                     has_room_for_splits(scheduler_of(t, shape))) {
                     least = cycles;
                     config = tried;
@@ -95,7 +95,8 @@ visops_status PingPongGemm::propose(const GemmShape &shape, const vo_device *, v
     };
     const bool favours_a = shape.n < 1536 || shape.k_bytes() % kSwizzleBytes;
     const bool shares_b = (shape.gates || !favours_a) && pairs_up(shape.m);
-    config = {{!shares_b && pairs_up(rows_of_b(shape)) ? 2 : pairs_up(shape.m) ? 1 : 0}};
+    const bool can_share_a = pairs_up(rows_of_b(shape)) && shape.phases_hold(256);
+    config = {{!shares_b && can_share_a ? 2 : pairs_up(shape.m) ? 1 : 0}};
     return accept(shape);
 }
 

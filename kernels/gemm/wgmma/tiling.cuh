@@ -37,21 +37,28 @@ constexpr int width_step(bool clips_a, bool combines) {
 }
 
 inline int width_step(const GemmShape &shape) {
-    return shape.dtype == VISOPS_F32 ? 1 : width_step(shape.clips_a, shape.combines);
+    return shape.dtype == VISOPS_F32
+               ? 1
+               : width_step(shape.clips_a, shape.combines || shape.is_implicit);
 }
 
-inline bool has_kernel(const Tiling &t, const GemmShape &shape) {
-    return t.n % width_step(shape) == 0 && !(t.is_ping_pong && shape.clips_a) &&
-           !(shape.normalises_a && t.cluster.k > 1);
+// Why it has no kernel for the problem, or NULL.
+inline const char *obstacle_of(const Tiling &t, const GemmShape &shape) {
+    if (shape.normalises_a && t.cluster.k > 1)
+        return "a norm needs all of K in one block";
+    if (t.is_ping_pong && shape.clips_a)
+        return "only cooperative tiles clip their input";
+    if (t.n % width_step(shape))
+        return width_step(shape) == 64 ? "these steps need tiles of a multiple of 64 columns"
+                                       : "these steps need tiles of a multiple of 128 columns";
+    if (!shape.phases_hold(t.n * t.cluster.n))
+        return "its tiles do not divide the output's channels";
+    return nullptr;
 }
 
 inline visops_status accept(const Tiling &t, const GemmShape &shape) {
-    if (shape.normalises_a && t.cluster.k > 1)
-        return vo_decline("a norm needs all of K in one block");
-    if (!has_kernel(t, shape))
-        return t.is_ping_pong ? vo_decline("only cooperative tiles clip their input")
-                              : vo_decline("these steps need tiles of a multiple of %d columns",
-                                           width_step(shape));
+    if (const char *obstacle = obstacle_of(t, shape))
+        return vo_decline("%s", obstacle);
     const Scheduler s = scheduler_of(t, shape);
     return has_room_for_splits(s)
                ? VISOPS_OK

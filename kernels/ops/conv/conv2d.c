@@ -119,6 +119,10 @@ visops_status vo_conv2d_accept_workspace(const vo_kernel *kernel) {
 
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
+    &vo_conv2d_wgmma_cuda,
+    &vo_conv2d_pingpong_cuda,
+    &vo_conv2d_split_cuda,
+    &vo_conv2d_mma_cuda,
     &vo_conv2d_direct_cuda,
 #endif
     VO_CPU_VARIANT(vo_conv2d_depthwise),

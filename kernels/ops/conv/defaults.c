@@ -1,7 +1,24 @@
 // Which variant of conv2d runs when nothing is tuned.
 #include "kernels/ops/conv/conv.h"
 
+#include "core/dtype.h"
+#include "kernels/gemm/defaults.h"
+
+static void prefer_gemm(const visops_conv2d_desc *d, const vo_device *device, vo_order *order) {
+    // TMA pads each tap to 128 bytes, and mma.sync only to 16.
+    const bool has_patches = d->kernel[0] == d->stride[0] && d->kernel[1] == d->stride[1];
+    if (d->c * vo_dtypes[d->dtype].size <= 32 && !has_patches)
+        VO_PREFER(order, "mma");
+    if (vo_ping_pong_pays(conv2d_output_pixels(d), d->out, device) && d->out % 128 == 0)
+        VO_PREFER(order, "pingpong");
+    VO_PREFER(order, "wgmma", "pingpong", "split", "mma");
+}
+
 void vo_conv2d_default_order(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_order *order) {
-    (void)problem, (void)device, (void)preference, (void)order;
+    (void)preference;
+    if (device->identity.kind == VISOPS_DEVICE_CPU)
+        return;
+    const visops_conv2d_desc *d = conv2d_desc_of(problem);
+    prefer_gemm(d, device, order);
 }

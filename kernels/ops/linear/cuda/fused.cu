@@ -26,7 +26,7 @@ class Operands {
         return shape;
     }
 
-    visops_status prepare(vo_kernel *kernel) {
+    visops_status prepare(vo_kernel *kernel, const Launcher &) {
         const visops_linear_desc *d = linear_desc_of(kernel->problem);
         kernel->guarantee.error_bound = vo_linear_error_bound(d, kernel->guarantee.error_bound);
         normalises_ = shape_of(kernel->problem).normalises_a;

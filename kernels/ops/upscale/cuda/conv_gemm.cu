@@ -18,7 +18,7 @@ class Operands {
     }
 
     static GemmShape shape_of(const vo_problem *problem) { return shape_of(conv_desc_of(problem)); }
-    visops_status prepare(vo_kernel *kernel) { return taps_.prepare(kernel); }
+    visops_status prepare(vo_kernel *kernel, const WgmmaGemm &) { return taps_.prepare(kernel); }
     visops_status pack(const vo_call *call, void *packed) const { return taps_.pack(call, packed); }
 
     visops_status describe(const vo_call *call, Gemm &gemm) const {
