@@ -19,7 +19,7 @@ from visops._kernel import Operands
 from visops._native import DTYPES, Error
 from visops._plan import Plan
 from visops._request import Request, select_for
-from visops._routes import is_direct, run_directly, run_in_pytorch
+from visops._routes import is_direct, run_in_pytorch, run_with_any_weights
 from visops._shortcut import Arguments
 
 
@@ -189,7 +189,7 @@ def make_function(info: OperatorInfo) -> Callable[..., Any]:
             miss = Miss(
                 calls, mode, Arguments(parameters.operands, arrays, named, {}), selects=True
             )
-            return run_directly(select_for(line, given), given, None, miss)
+            return run_with_any_weights(select_for(line, given), given, miss)
         request = Request(line, parameters.operands, parameters.outputs_of(line, given))
         return run_in_pytorch(request, given, None, ())
 
