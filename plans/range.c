@@ -143,6 +143,17 @@ static const vo_field *follower_of(const vo_field *leader, const vo_problem *lea
     return NULL;
 }
 
+// Whether the axis that shows `size` also grows with another.
+static bool shares_axis(const vo_problem *most, const vo_live_size *size,
+                        const vo_live_size *other) {
+    sample ends[2];
+    take_sample(most, other, other->least, &ends[0]);
+    take_sample(most, other, other->most, &ends[1]);
+    return (other->operand == size->operand && other->axis == size->axis) ||
+           ends[0].tensors[size->operand].shape[size->axis] !=
+               ends[1].tensors[size->operand].shape[size->axis];
+}
+
 static visops_status add_extents(const vo_field *field, const vo_problem *least,
                                  const vo_problem *most, vo_range *range) {
     const int entries = vo_field_entry_count(field, &most->desc);
@@ -161,7 +172,7 @@ static visops_status add_extents(const vo_field *field, const vo_problem *least,
             return refuse_range(&size, "too many sizes vary", "");
         VO_TRY(find_axis(most, &size));
         for (const vo_live_size *other = range->sizes; other < range->sizes + range->count; other++)
-            if (other->operand == size.operand && other->axis == size.axis)
+            if (shares_axis(most, &size, other))
                 return refuse_range(&size, "a call's tensors show only its product with ",
                                     other->field->name);
         range->sizes[range->count++] = size;

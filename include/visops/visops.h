@@ -40,6 +40,7 @@
 #include "visops/mask_postprocess.h"
 #include "visops/mask_upscale.h"
 #include "visops/nms.h"
+#include "visops/pixel_shuffle.h"
 #include "visops/pool2d.h"
 #include "visops/preprocess.h"
 #include "visops/resize_bicubic.h"

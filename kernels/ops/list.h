@@ -23,6 +23,7 @@
     X(mask_postprocess, NO_WEIGHTS)                                                                \
     X(mask_upscale, BIND_AND_PACK)                                                                 \
     X(nms, NO_WEIGHTS)                                                                             \
+    X(pixel_shuffle, NO_WEIGHTS)                                                                   \
     X(pool2d, NO_WEIGHTS)                                                                          \
     X(preprocess, NO_WEIGHTS)                                                                      \
     X(resize_bicubic, NO_WEIGHTS)                                                                  \

@@ -591,6 +591,16 @@ def conv2d_cases() -> Iterator[Case]:
     yield conv2d_case("dtype=f32 act=relu add=after", (1, 2), [0, 0, 0, 0])
 
 
+def pixel_shuffle_cases() -> Iterator[Case]:
+    for layout, f in [("nchw", 2), ("nhwc", 3)]:
+        small = draw(1, 2 * f * f, 2, 3)
+        large = functional.pixel_shuffle(small, f)
+        start = f"pixel_shuffle dtype=f16 layout={layout} factor={f} n=1"
+        yield make_case(f"{start} c={2 * f * f} h=2 w=3", input=small, output=large)
+        line = f"{start} c=2 h={2 * f} w={3 * f} inverse=1"
+        yield make_case(line, input=large, output=functional.pixel_unshuffle(large, f))
+
+
 def cases() -> Iterator[Case]:
     yield roi_align_case("f64", "nchw", 0.3, 0, True)
     yield roi_align_case("f64", "nhwc", 1.0, 2, False)
@@ -617,6 +627,7 @@ def cases() -> Iterator[Case]:
     yield from pool_cases()
     yield from fused_norm_cases()
     yield from conv2d_cases()
+    yield from pixel_shuffle_cases()
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ KEYS = {
     "group_norm": {"groups": 2},
     "linear": {"add": "after", "gate": True},
     "mask_postprocess": {"size": (20, 25)},
+    "pixel_shuffle": {"factor": 2},
     "pool2d": {"kernel": 3, "stride": 2, "padding": 1},
     "preprocess": {"dtype": torch.float32, "size": (6, 7)},
     "resize_bicubic": {"size": (7, 9), "corners": True},

@@ -28,6 +28,7 @@ LINES = [
     "mask_postprocess dtype=f32 n=5 h=8 w=9 size=20x25",
     "mask_upscale dtype=f32 n=5 c=16 h=2 w=3 skips=1 masks=2",
     "nms dtype=f32 boxes=5 classes=1",
+    "pixel_shuffle dtype=f16 layout=nhwc n=5 c=12 h=4 w=6 factor=2",
     "pool2d dtype=f32 layout=nhwc n=5 c=3 h=4 w=6 kernel=3 stride=2 padding=1",
     "preprocess dtype=f32 n=5 h=9 w=11 size=6x7",
     "resize_bicubic dtype=f32 n=5 c=3 h=4 w=6 size=7x9 corners=1",
