@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from onnx_vectors import node_cases
 
 import visops
 
 torch = pytest.importorskip("torch")
-nodes = pytest.importorskip("onnx.backend.test.case.node")
 
 BICUBIC, BILINEAR, NEAREST = "resize_bicubic", "resize_bilinear", "resize_nearest"
 
@@ -41,15 +41,10 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def vectors():
-    return {case.name: case.data_sets[0] for case in nodes.collect_testcases("Resize")}
-
-
 @pytest.mark.parametrize("case", CASES)
-def test_resize(vectors, case, device):
+def test_resize(case, device):
     operator, keys = CASES[case]
-    (images, *_), (expected,) = vectors[f"test_resize_{case}"]
+    (images, *_), (expected,) = node_cases()[f"test_resize_{case}"].data_sets[0]
     images = torch.tensor(images, device=device)
     axes = (2, 3) if operator == NEAREST else ()
     found = getattr(visops.ops, operator)(images.flip(axes), size=expected.shape[2:], **keys)
