@@ -78,7 +78,7 @@ static void attend(const tower *t, const settings *s, visops_value x, int width)
 static void describe(tower *t) {
     const settings s = read_settings(t->config);
     const int last = s.widths.length - 1;
-    int width = s.widths.at[last];
+    int width = s.widths.at[last], scale = 1;
     stage(t, "input");
     visops_value x = input_images(t, "z", s.latents);
 
@@ -102,15 +102,17 @@ static void describe(tower *t) {
             x = residual(t, &s, x, width, s.widths.at[last - i]);
         }
         scope(t, "decoder.up_blocks.%d", i);
-        if (i < last)
+        if (i < last) {
             x = conv(t, x, "upsamplers.0.conv", width, 3, "upsample=1");
+            scale *= 2;
+        }
     }
     scope(t, "decoder");
     x = conv(t, norm(t, &s, x, "conv_norm_out", "silu", false), "conv_out", s.channels, 3, "");
 
     stage(t, "output");
     result_images(t, "sample", x,
-                  text("batch, %d, %d * height, %d * width", s.channels, 1 << last, 1 << last));
+                  text("batch, %d, %d * height, %d * width", s.channels, scale, scale));
 }
 
 const model autoencoder_kl = {.types = {"AutoencoderKL"},

@@ -185,11 +185,13 @@ static void give_results(const model *m, const tower *t, const request *asked, c
                          const char *path) {
     const tensor_list results = finish_run(t, r);
     if (path && is_png(path)) {
+        require_finite(asked, &results, m->picture);
         const visops_tensor frames = frames_of(r, m->picture);
         write_png(path, &frames);
     } else if (path) {
         write_safetensors(path, &results);
     } else if (m->classes && asked->is_picture) {
+        require_finite(asked, &results, m->classes);
         print_classes(asked, find_tensor(&results, m->classes), t->config);
     } else {
         print_results(asked, &results);

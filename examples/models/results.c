@@ -16,6 +16,14 @@ void print_results(const request *r, const tensor_list *results) {
     }
 }
 
+void require_finite(const request *r, const tensor_list *results, const char *name) {
+    const visops_tensor *tensor = find_tensor(results, name);
+    for (int64_t i = 0, count = elements_of(tensor); i < count; i++)
+        if (!isfinite(real_at(tensor, i)))
+            fail("%s: '%s' is not finite; if the model overflows f16, give it bf16 or f32", r->path,
+                 name);
+}
+
 typedef struct guess {
     double logit;
     int class;
@@ -30,11 +38,8 @@ static int likelier_first(const void *a, const void *b) {
 void print_classes(const request *r, const visops_tensor *logits, config c) {
     const int count = (int)elements_of(logits);
     guess *guesses = take(count, sizeof *guesses);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         guesses[i] = (guess){real_at(logits, i), i};
-        if (!isfinite(guesses[i].logit))
-            fail("%s: the logit of class %d is %f", r->path, i, guesses[i].logit);
-    }
     qsort(guesses, (size_t)count, sizeof *guesses, likelier_first);
     double sum = 0;
     for (int i = 0; i < count; i++)

@@ -267,8 +267,10 @@ def test_only_some_models_take_or_make_pictures() -> None:
     prepare()
     as_picture = ["tower", "--input", "in.safetensors", "--output", "a.PNG"]
     assert "a.PNG: dinov2 makes no picture" in visops_model(*as_picture, status=1).stderr
-    prepare("vae_old")
+    z = prepare("vae_old")["z"]
     assert "[1, 1, 24, 24], but a picture has 3" in visops_model(*as_picture, status=1).stderr
+    safetensors.save_file({"z": 1e6 * z}, "in.safetensors")
+    assert "'sample' is not finite" in visops_model(*as_picture, "--dtype=f16", status=1).stderr
     assert not list(Path().glob("a.PNG*"))
     Image.new("RGB", (9, 9)).save("a.png")
     assert "a.png: AutoencoderKL takes no picture" in refusal("--image", "a.png")
