@@ -33,7 +33,8 @@ static void an_offset_operand_is_refused_without_align_1(void **state) {
     for (int i = 0; i < c.plan->operand_count; i++) {
         const int size = vo_dtypes[c.bound.tensors[i].dtype].size;
         c.bound.tensors[i].data = (char *)c.bound.tensors[i].data + size;
-        if (!c.plan->problem.op->operands[i].unaligned)
+        if (!c.plan->problem.op->operands[i].unaligned &&
+            vo_operand_role(&c.plan->problem, i) != VISOPS_UNUSED)
             assert_invalid(visops_run(c.plan, &c.bound.args),
                            format("%s has an alignment of %d bytes, expected 16",
                                   c.plan->operands[i].name, size));

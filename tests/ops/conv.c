@@ -140,6 +140,11 @@ static void draw_conv2d(vo_random *random, vo_text *line) {
     put(line, "w", least[1] + (int)vo_min(draw_rest(random, 1000000, terms + 1), 150));
 }
 
+// An implicit GEMM on mma.sync has only square tiles.
+static int count_unreachable(const vo_variant *variant, int configurations) {
+    return strcmp(variant->name, "mma") == 0 ? configurations / 2 : 0;
+}
+
 const test_record conv2d_record = {
     .specimens =
         {
@@ -215,4 +220,23 @@ const test_record conv2d_record = {
             "conv2d dtype=f32 n=1 c=8 h=9 w=47 out=19 kernel=3 padding=1 upsample=1 add=before",
             "conv2d dtype=bf16 layout=nhwc n=1 c=67 h=19 w=61 out=67 groups=67 kernel=3 add=after",
         },
+    .count_unreachable = count_unreachable,
+    .defaults =
+        {
+            {"conv2d dtype=f16 layout=nhwc n=1 c=128 h=512 w=512 out=128 kernel=3 padding=1 "
+             "add=after",
+             "pingpong", "cluster:0"},
+            {"conv2d dtype=f16 layout=nhwc n=8 c=3 h=1024 w=1024 out=768 kernel=16 stride=16",
+             "pingpong", "cluster:1"},
+            {"conv2d dtype=f16 layout=nhwc n=32 c=512 h=7 w=7 out=512 kernel=3 padding=1", "wgmma",
+             "rows:64,columns:128"},
+            {"conv2d dtype=f32 n=1 c=256 h=256 w=256 out=256 kernel=3 padding=1", "split",
+             "rows:128,columns:128"},
+        },
+    .other_gpus =
+        {
+            {"conv2d dtype=bf16 layout=nhwc n=2 c=72 h=19 w=17 out=136 kernel=3 padding=1", "mma"},
+            {"conv2d dtype=f32 n=2 c=72 h=19 w=17 out=136 kernel=3 padding=1 add=after", "mma"},
+        },
+    .tma_stores = {"wgmma", "pingpong"},
 };

@@ -33,7 +33,10 @@ double estimate_cycles(const Tiling &t, const GemmShape &shape, const vo_device 
         fmax(products * outputs * kSwizzleBytes / 2 / kFmasPerCycle + kBlockCycles,
              crowding * fmax(fetched / kL2BytesPerCycle, stage_bytes(s) / kFillBytesPerCycle));
     const double measuring = shape.normalises_a ? 2 * s.tile_m : 0; // of a k-block's rows
-    double tile = double(vo_ceil_div(s.k_blocks, c.k)) * (k_block + measuring) + outputs / 16;
+    // Tall tiles of an implicit GEMM measure slower than wide ones.
+    const double gathering = shape.is_implicit && s.tile_m > s.tile_n ? kBlockCycles : 0;
+    double tile =
+        double(vo_ceil_div(s.k_blocks, c.k)) * (k_block + measuring + gathering) + outputs / 16;
     // Lanes store the last box. These tiles also measure much faster where they multicast B.
     if (t.n % 64)
         tile += c.m == 2 && c.n == 1 ? 0 : 1.5 * kBarrierCycles;
@@ -93,10 +96,16 @@ visops_status PingPongGemm::propose(const GemmShape &shape, const vo_device *, v
         const int64_t tiles = vo_ceil_div(extent, 128);
         return tiles % 2 == 0 || tiles > 32;
     };
+    // An implicit GEMM finds most of its A in L2, and gains only where it would be short of
+    // requests.
+    if (shape.is_implicit) {
+        const bool straddles_lines = shape.k_bytes() % kSwizzleBytes && pairs_up(shape.m);
+        config = {{straddles_lines ? 1 : shape.has_phases && shape.phases_hold(256) ? 2 : 0}};
+        return accept(shape);
+    }
     const bool favours_a = shape.n < 1536 || shape.k_bytes() % kSwizzleBytes;
     const bool shares_b = (shape.gates || !favours_a) && pairs_up(shape.m);
-    const bool can_share_a = pairs_up(rows_of_b(shape)) && shape.phases_hold(256);
-    config = {{!shares_b && can_share_a ? 2 : pairs_up(shape.m) ? 1 : 0}};
+    config = {{!shares_b && pairs_up(rows_of_b(shape)) ? 2 : pairs_up(shape.m) ? 1 : 0}};
     return accept(shape);
 }
 

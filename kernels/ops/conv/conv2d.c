@@ -112,7 +112,12 @@ int64_t vo_conv2d_most_workspace(const visops_conv2d_desc *d) {
 }
 
 visops_status vo_conv2d_accept_workspace(const vo_kernel *kernel) {
-    if (kernel->workspace_bytes > vo_conv2d_most_workspace(conv2d_desc_of(kernel->problem)))
+    const visops_conv2d_desc *d = conv2d_desc_of(kernel->problem);
+    // The frame adds room for the weights that it widens, and for aligning each part.
+    const bool widens = kernel->weight_dtypes[CONV2D_WEIGHT] != d->weight_dtype;
+    const int64_t added = widens * d->out * (conv2d_depth(d) + 1) * (int64_t)sizeof(float) +
+                          4 * (int64_t)VO_BUFFER_ALIGNMENT;
+    if (kernel->workspace_bytes + added > vo_conv2d_most_workspace(d))
         return vo_decline("its workspace would exceed one input, one weight and 32 MiB");
     return VISOPS_OK;
 }

@@ -201,7 +201,7 @@ extern "C" const vo_variant vo_conv2d_wgmma_cuda =
         {.name = "wgmma", .revision = 1, .knobs = VO_IMPLICIT_KNOBS});
 extern "C" const vo_variant vo_conv2d_pingpong_cuda =
     Variant<vo::PingPongGemm, Dtypes::k16Bits>::complete(
-        {.name = "pingpong", .revision = 1, .knobs = {{"cluster", 4, {0, 1, 2, 3}}}});
+        {.name = "pingpong", .revision = 1, .knobs = VO_PING_PONG_KNOBS});
 extern "C" const vo_variant vo_conv2d_split_cuda =
     Variant<vo::CooperativeGemm, Dtypes::kF32>::complete(
         {.name = "split", .revision = 1, .knobs = VO_SPLIT_KNOBS});
