@@ -1,6 +1,7 @@
 """What visops-model does only for ResNet and the VAE's decoder, and their published weights."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,23 +61,24 @@ def test_batch_norms_fold_from_any_type_in_any_shard(stored_as) -> None:
 
 
 @torch.no_grad()
-def test_the_published_vae_gives_a_photograph_back(device) -> None:
+def test_the_published_vae_gives_photographs_back(device) -> None:
     diffusers = pytest.importorskip("diffusers")
     folder = download("stabilityai/sd-vae-ft-mse", "diffusion_pytorch_model.safetensors")
-    model = diffusers.AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
-    pixels = np.array(Image.fromarray(photograph("coffee.png")).resize((96, 64)))
-    z = model.encode(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 127.5 - 1).latent_dist.mean
-    request, exact = {"z": z.contiguous()}, model.decode(z).sample
-    assert_agree(*run_on([request], "--device", device, folder=folder), {"sample": exact})
+    load = partial(diffusers.AutoencoderKL.from_pretrained, folder, low_cpu_mem_usage=False)
+    model = load()
+    pixels = np.array([Image.fromarray(photograph(name)).resize((96, 64)) for name in NAMES[:4]])
+    z = model.encode(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1).latent_dist.mean
+    [results] = run_on([{"z": z.contiguous()}], "--device", device, folder=folder)
+    assert_agree(results, {"sample": model.decode(z).sample})
 
     visops_model(folder, "--input=in0.safetensors", "--output=a.png", "--device", device)
-    assert np.abs(np.array(Image.open("a.png"), float) - pixels).mean() < 12
+    assert np.abs(np.array(Image.open("a.png"), float) - np.vstack(pixels)).mean() < 15
 
-    z = z[..., :3, :4].contiguous()  # as PyTorch's 16 bits are slow on a CPU
+    z = z[..., :3, :4].contiguous()  # as PyTorch's f16 is slow on a CPU
 
     def in_pytorch(dtype):
-        halved = diffusers.AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
-        return halved.to(device, dtype).decode(z.to(device, dtype)).sample.cpu()
+        halved = load(torch_dtype=dtype).to(device)
+        return halved.decode(z.to(device, dtype)).sample.cpu()
 
     assert_16_bits_are_as_close({"z": z}, model.decode(z).sample, in_pytorch, device, folder)
 
