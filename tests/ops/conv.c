@@ -2,6 +2,7 @@
 #include "tests/generators.h"
 #include "tests/ops/conv_cpu.h"
 #include "tests/ops/conv_gemm.h"
+#include "tests/ops/conv_thin.h"
 #include "tests/records.h"
 #include "tests/typed.h"
 
@@ -159,6 +160,11 @@ const test_record conv2d_record = {
             "bias=1",
             "conv2d dtype=f16 layout=nhwc n=2 c=3 h=32 w=48 out=40 kernel=16 stride=16 bias=1",
             "conv2d dtype=bf16 n=2 c=3 h=30 w=43 out=24 kernel=14 stride=14",
+            "conv2d dtype=f16 layout=nhwc pitched=1 n=2 c=20 h=15 w=13 out=20 kernel=7 padding=3 "
+            "groups=20 bias=1 add=after",
+            "conv2d dtype=bf16 n=2 c=5 h=15 w=16 out=5 kernel=7 padding=3 groups=5 act=silu",
+            "conv2d dtype=bf16 layout=nhwc pitched=1 n=2 c=72 h=19 w=17 out=3 kernel=3 padding=1 "
+            "bias=1 add=before",
         },
     .draw_numbers = draw_conv2d,
     .random_lines = 80,
@@ -179,6 +185,7 @@ const test_record conv2d_record = {
             TEST(a_nan_reaches_only_the_windows_that_hold_it),
             TEST(summed_weights_do_not_overflow),
             TEST(an_infinity_meets_each_weight_of_an_enlargement),
+            TEST(a_nan_reaches_only_its_own_windows_and_group),
         },
     .sweep =
         {
@@ -190,6 +197,9 @@ const test_record conv2d_record = {
             TEST(conv2d_crosses_the_cpus_blocks),
             TEST(conv2d_takes_huge_windows),
             TEST(depthwise_crosses_the_cpus_blocks),
+            TEST(depthwise_strips_of_every_height),
+            TEST(few_outputs_in_tiles_of_every_size),
+            TEST(groups_of_every_width),
         },
     .extremes =
         {
@@ -214,6 +224,8 @@ const test_record conv2d_record = {
             {"conv2d dtype=f16 c=24 h=10 w=14 out=24 groups=24 kernel=3 padding=1 n" GROWS, 3,
              213100, 0},
         },
+    .sm_75_defaults =
+        {"conv2d dtype=f32 layout=nhwc n=8 c=384 h=14 w=14 out=384 groups=384 kernel=7 padding=3"},
     .races =
         {
             "conv2d dtype=f16 layout=nhwc pitched=1 n=1 c=19 h=9 w=47 out=101 kernel=3 add=after",
@@ -232,6 +244,12 @@ const test_record conv2d_record = {
              "rows:64,columns:128"},
             {"conv2d dtype=f32 n=1 c=256 h=256 w=256 out=256 kernel=3 padding=1", "split",
              "rows:128,columns:128"},
+            {"conv2d dtype=f16 layout=nhwc n=32 c=96 h=56 w=56 out=96 groups=96 kernel=7 padding=3",
+             "depthwise", "columns:7"},
+            {"conv2d dtype=f16 n=32 c=768 h=7 w=7 out=768 groups=768 kernel=7 padding=3",
+             "depthwise", "columns:2"},
+            {"conv2d dtype=f16 layout=nhwc n=1 c=128 h=512 w=512 out=3 kernel=3 padding=1", "taps",
+             "pixels:256"},
         },
     .other_gpus =
         {

@@ -128,6 +128,8 @@ static const vo_variant *const variants[] = {
     &vo_conv2d_pingpong_cuda,
     &vo_conv2d_split_cuda,
     &vo_conv2d_mma_cuda,
+    &vo_conv2d_depthwise_cuda,
+    &vo_conv2d_taps_cuda,
     &vo_conv2d_direct_cuda,
 #endif
     VO_CPU_VARIANT(vo_conv2d_depthwise),

@@ -16,11 +16,21 @@ static void prefer_gemm(const visops_conv2d_desc *d, const vo_device *device, vo
     VO_PREFER(order, "wgmma", "pingpong", "split", "mma");
 }
 
+// The GEMM's tiles would be mostly empty. `taps` reads the pixels between its taps too.
+static void prefer_thin(const visops_conv2d_desc *d, vo_order *order) {
+    VO_PREFER(order, "depthwise");
+    const bool skips_pixels = d->stride[0] > d->kernel[0] || d->stride[1] > d->kernel[1] ||
+                              d->dilation[0] * d->dilation[1] > 4;
+    if (d->out <= 8 && !skips_pixels)
+        VO_PREFER(order, "taps");
+}
+
 void vo_conv2d_default_order(const vo_problem *problem, const vo_device *device,
                              const visops_preference *preference, vo_order *order) {
     (void)preference;
     if (device->identity.kind == VISOPS_DEVICE_CPU)
         return;
     const visops_conv2d_desc *d = conv2d_desc_of(problem);
+    prefer_thin(d, order);
     prefer_gemm(d, device, order);
 }
