@@ -409,3 +409,18 @@ void check_in_float_dtypes(const kernel_case *c) {
                         (selection){on_cuda() ? 3 : 1, hash_of(c->line) / 2 + (uint64_t)dtype});
     }
 }
+
+visops_kernel_info kernel_for(const visops_plan *plan, const vo_problem *call) {
+    visops_tensor tensors[VO_MAX_OPERANDS];
+    const visops_tensor *pointers[VO_MAX_OPERANDS];
+    call->op->describe(&call->desc, tensors);
+    for (int i = 0; i < plan->operand_count; i++)
+        pointers[i] = plan->operands[i].role == VISOPS_UNUSED ? NULL : &tensors[i];
+    visops_args args = VISOPS_ARGS_INIT;
+    args.tensors = pointers;
+    args.tensor_count = plan->operand_count;
+    visops_kernel_info info = VISOPS_KERNEL_INFO_INIT;
+    if (visops_describe_kernel(plan, &args, &info) != VISOPS_OK)
+        fail_msg("%s: %s", plan->problem_text, visops_last_error());
+    return info;
+}

@@ -83,6 +83,9 @@ void open_call(visops_context *context, const char *line, test_call *c);
 void rebind_call(test_call *c);
 void close_call(test_call *c);
 
+// What a plan would run for a call of this problem.
+visops_kernel_info kernel_for(const visops_plan *plan, const vo_problem *call);
+
 // What a call at the largest counts runs, for a test to spoil.
 static inline vo_kernel *largest_kernel(const visops_plan *plan) {
     return &plan->ladder->rungs[plan->ladder->steps.count - 1].kernel;

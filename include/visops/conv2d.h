@@ -4,7 +4,8 @@
  *     oh = (h + padding + padding_end - dilation * (kh - 1) - 1) / stride + 1,
  *
  * rounded down, and ow likewise. Pairs are height first. The weight is in this order for both
- * layouts. Sums are in f32, and the result is rounded once. */
+ * layouts. Sums are in f32, and the result is rounded once. With `upsample`, a kernel may also add
+ * up the weights that meet one pixel, and round their sum; its error bound includes that. */
 #ifndef VISOPS_CONV2D_H
 #define VISOPS_CONV2D_H
 

@@ -54,6 +54,13 @@ struct Panels {
     int64_t pitch; // elements from row to row
     int64_t m, n;
     bool are_paired; // every second panel lies beside the one before, half a pitch further
+
+    // Four quarters of the columns as the 2x2 pixels that a row becomes, in NHWC. The rows are an
+    // image's pixels, `width` across.
+    static Panels of_phases(void *data, int64_t pixel_pitch, int64_t width, int64_t channels) {
+        const bool has_gaps = pixel_pitch != channels;
+        return {data, 2 * pixel_pitch, width, has_gaps ? channels : 2 * channels, has_gaps};
+    }
 };
 
 struct NormOfA {

@@ -16,7 +16,8 @@ struct Output {
     ExactDivisor<int> panel_m, panel_n;
     int pairing; // 1 if panels are paired, as a shift and a mask
     int across;  // panels, or pairs of them
-    int grain;   // the most bytes, up to 16, that divide where each panel's rows start and end
+    int grain; // the most bytes, up to 16, that divide where each panel's rows start and end; 0 in
+               // planes
 
     Output(const Panels &panels, const GemmShape &shape)
         : map(), has_map(false), data(static_cast<char *>(panels.data)), pitch(panels.pitch),

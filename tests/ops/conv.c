@@ -183,6 +183,7 @@ const test_record conv2d_record = {
                         "conv2d dtype=f32 n=1 c=96 h=9 w=56 out=3 kernel=3 padding=1 bias=1",
                         "conv2d dtype=f32 n=1 c=70 h=29 w=31 out=70 groups=70 kernel=3")),
             TEST(a_nan_reaches_only_the_windows_that_hold_it),
+            TEST(sizes_within_a_range_keep_their_kernels),
             TEST(summed_weights_do_not_overflow),
             TEST(an_infinity_meets_each_weight_of_an_enlargement),
             TEST(a_nan_reaches_only_its_own_windows_and_group),
@@ -250,6 +251,8 @@ const test_record conv2d_record = {
              "depthwise", "columns:2"},
             {"conv2d dtype=f16 layout=nhwc n=1 c=128 h=512 w=512 out=3 kernel=3 padding=1", "taps",
              "pixels:256"},
+            {"conv2d dtype=f32 n=2 c=1280 h=16 w=16 out=1280 kernel=3 padding=1 upsample=1", "mma",
+             ""},
         },
     .other_gpus =
         {

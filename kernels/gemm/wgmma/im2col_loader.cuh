@@ -9,6 +9,7 @@ namespace vo::gemm {
 
 class Im2colLoader : public TmaLoader {
   public:
+    // It passes over the rows of an A that is gathered.
     __device__ static void prefetch_first(const Sources &sources, const Problem &p, int thread,
                                           int threads) {
         TmaLoader::prefetch_first(sources, p, thread + sources.gathers * p.scheduler.tile_m,
@@ -23,6 +24,7 @@ class Im2colLoader : public TmaLoader {
         if (!gathers_)
             return;
         const Windows &w = windows_;
+        // Without phases it is 0, also in a tile beyond N that only multicasts.
         const int phase = (tile.column >= phase_rows_) + (tile.column / 2 >= phase_rows_) +
                           (tile.column / 3 >= phase_rows_);
         const auto [tap, channel] = divide(k_block * k_block_elements_, w.tap_depth);

@@ -20,9 +20,6 @@ struct Arguments {
     Problem problem;
 };
 
-using WgmmaKernel = void (*)(Arguments);
-WgmmaKernel implicit_kernel_for(const Tiling &t, const GemmShape &shape);
-
 template <typename Loader>
 __device__ __forceinline__ void produce(const Arguments &arguments, int index, Side side) {
     const Scheduler &s = arguments.problem.scheduler;
@@ -88,5 +85,15 @@ __global__ void __launch_bounds__(kThreads, 1)
         tma_store_wait_read();
     }
 }
+
+struct WgmmaKernel {
+    void (*function)(Arguments);
+    int buffer_boxes; // of each consumer warp's epilogue
+};
+
+template <typename Loader, typename Schedule>
+constexpr WgmmaKernel wgmma_kernel = {wgmma_gemm<Loader, Schedule>, Schedule::kBufferBoxes};
+
+WgmmaKernel implicit_kernel_for(const Tiling &t, const GemmShape &shape);
 
 } // namespace vo::gemm

@@ -11,6 +11,8 @@ namespace vo::gemm {
 // so that each is in its epilogue while the other multiplies.
 template <typename Mainloop, typename Epilogue>
 struct Cooperative {
+    static constexpr int kBufferBoxes = 1;
+
     __device__ static int warps_of_stage(const Scheduler &s) { return s.tile_m / kWarpRows; }
 
     __device__ __forceinline__ static void consume(const Problem &p, const Stages &stages,
@@ -99,6 +101,8 @@ struct Cooperative {
 // They take whole tiles of 128 rows in turns, so one's epilogue runs behind the other's main loop.
 template <typename Mainloop, typename Epilogue>
 struct PingPong {
+    static constexpr int kBufferBoxes = Epilogue::kBufferBoxes;
+
     __device__ static int warps_of_stage(const Scheduler &) { return kConsumerWarps / 2; }
 
     __device__ __forceinline__ static void consume(const Problem &p, const Stages &stages,
@@ -107,7 +111,7 @@ struct PingPong {
         const int stride = gridDim.y, warp = block_warp % 4;
         const bool is_second = block_warp >= 4;
         Consumer consumer(stages, s, 0);
-        const uint32_t buffer = stages.buffer_of(s, block_warp, Epilogue::kBufferBoxes);
+        const uint32_t buffer = stages.buffer_of(s, block_warp, kBufferBoxes);
         await_previous_kernel();
 
         const UniformLimits<typename Mainloop::Element> limits(p.a_clip, p.epilogue.clip);

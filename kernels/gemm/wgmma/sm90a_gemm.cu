@@ -23,30 +23,30 @@ WgmmaKernel cooperative_kernel(const GemmShape &shape) {
     using Ending = EpilogueOf<T, kN, kCombines>;
     if constexpr (kCombines && kN % kBoxColumns == 0) {
         if (shape.is_residual)
-            return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>,
-                                                     Epilogue<ResidualSteps<T, kN>, kN>>>;
+            return wgmma_kernel<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>,
+                                                       Epilogue<ResidualSteps<T, kN>, kN>>>;
     }
     if constexpr (!kCombines) {
         if (shape.normalises_a)
-            return wgmma_gemm<TmaLoader,
-                              Cooperative<NormMainloop<T, kN>, Epilogue<NormSteps<T>, kN>>>;
+            return wgmma_kernel<TmaLoader,
+                                Cooperative<NormMainloop<T, kN>, Epilogue<NormSteps<T>, kN>>>;
     }
     if constexpr (kN % width_step(true, kCombines) == 0) {
         if (shape.clips_a)
-            return wgmma_gemm<TmaLoader, Cooperative<ClippingMainloop<T, kN>, Ending>>;
+            return wgmma_kernel<TmaLoader, Cooperative<ClippingMainloop<T, kN>, Ending>>;
     }
     if constexpr (kN % width_step(false, kCombines) == 0)
-        return wgmma_gemm<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>, Ending>>;
+        return wgmma_kernel<TmaLoader, Cooperative<PlainMainloop<T, kN, 1>, Ending>>;
     else
-        return nullptr;
+        return {};
 }
 
 template <typename T, bool kCombines, int... kWidths>
 WgmmaKernel kernel_of_width(const Tiling &t, const GemmShape &shape) {
     if (t.is_ping_pong)
-        return wgmma_gemm<TmaLoader,
-                          PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128, kCombines>>>;
-    WgmmaKernel found = nullptr;
+        return wgmma_kernel<TmaLoader,
+                            PingPong<PlainMainloop<T, 128, 2>, EpilogueOf<T, 128, kCombines>>>;
+    WgmmaKernel found = {};
     ((found = t.n == kWidths ? cooperative_kernel<T, kWidths, kCombines>(shape) : found), ...);
     return found;
 }
@@ -59,8 +59,8 @@ WgmmaKernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
 
 template <typename Math, int kN>
 constexpr WgmmaKernel split_kernel =
-    wgmma_gemm<TmaLoader,
-               Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN, true>>>;
+    wgmma_kernel<TmaLoader,
+                 Cooperative<SplitMainloop<Math, kN>, F32Epilogue<SplitWeights<Math>, kN, true>>>;
 
 WgmmaKernel kernel_for(const Tiling &t, const GemmShape &shape) {
     if (shape.is_implicit)
@@ -77,15 +77,19 @@ WgmmaKernel kernel_for(const Tiling &t, const GemmShape &shape) {
 // A truncation counts as two roundings. A batch truncates at most two terms for each float of K,
 // as those of its first small products are too small to matter.
 template <typename Math>
-int64_t count_f32_roundings(const Scheduler &s) {
+int64_t count_f32_roundings(int k_blocks, int splits) {
     constexpr int kTruncations = 2 * kBatchBlocks<Math> * kBlockFloats;
-    return kSplitRoundings<Math> + 2 * kTruncations + s.k_blocks / kBatchBlocks<Math> +
-           2 * s.splits();
+    return kSplitRoundings<Math> + 2 * kTruncations + k_blocks / kBatchBlocks<Math> + 2 * splits;
 }
 
-// Of each warp's epilogue. Ping-pong's holds an accumulator, or as StagedEpilogue both.
-int buffer_boxes(const Tiling &t, const GemmShape &shape) {
-    return !t.is_ping_pong ? 1 : shape.is_implicit && shape.is_residual ? 4 : 2;
+// Within a range of images' sizes, a run may take any tiling, so all of those state one bound.
+int64_t count_f32_roundings(const Tiling &t, const GemmShape &shape) {
+    constexpr int kMostSplits = 8;
+    const Scheduler s = scheduler_of(t, shape);
+    const int splits = shape.is_implicit ? kMostSplits : s.splits();
+    const int64_t in_pairs = count_f32_roundings<PairedTf32>(s.k_blocks, splits),
+                  in_parts = count_f32_roundings<SplitTf32>(s.k_blocks, splits);
+    return shape.is_implicit ? vo_max(in_pairs, in_parts) : t.pairs_parts() ? in_pairs : in_parts;
 }
 
 StageLayout stages_of(const Scheduler &s, const GemmShape &shape, int shared_bytes) {
@@ -142,14 +146,13 @@ visops_status WgmmaGemm::prepare(vo_kernel *kernel, const GemmShape &shape, cons
     tiling_ =
         kernel->device->early_launch ? for_early_launch(tiling, shape, kernel->device) : tiling;
     const Scheduler s = scheduler_of(tiling_, shape);
-    const int buffer_bytes = kConsumerWarps * buffer_boxes(tiling, shape) * kBoxBytes;
+    const WgmmaKernel chosen = kernel_for(tiling, shape);
+    const int buffer_bytes = kConsumerWarps * chosen.buffer_boxes * kBoxBytes;
     stages_ = stages_of(s, shape, kernel->device->shared_bytes - buffer_bytes);
-    VO_TRY(launch_.load(kernel->device, kernel_for(tiling, shape), kThreads,
+    VO_TRY(launch_.load(kernel->device, chosen.function, kThreads,
                         s.pipelines * stages_.count * stages_.bytes + buffer_bytes));
     VO_TRY(launch_.form_clusters(kernel->device, s.cluster.blocks(), resident_clusters_));
-    set_guarantee(kernel, shape,
-                  pairs_parts() ? count_f32_roundings<PairedTf32>(s)
-                                : count_f32_roundings<SplitTf32>(s));
+    set_guarantee(kernel, shape, count_f32_roundings(tiling_, shape));
     return encode_.load();
 }
 

@@ -9,12 +9,13 @@
 namespace vo::gemm {
 namespace {
 
-// With a choice of loops, ptxas would serialise the products of cooperative tiles.
-template <typename T, int kN, bool kIsPingPong, typename Ending, bool kSkipsPadding = false>
-constexpr WgmmaKernel kernel_with = wgmma_gemm<
-    Im2colLoader,
-    std::conditional_t<kIsPingPong, PingPong<PlainMainloop<T, kN, 2, kSkipsPadding>, Ending>,
-                       Cooperative<PlainMainloop<T, kN, 1>, Ending>>>;
+// Only ping-pong skips padding: with a choice of loops, ptxas serialises cooperative tiles'
+// products.
+template <typename T, int kN, bool kIsPingPong, typename Ending>
+constexpr WgmmaKernel kernel_with =
+    wgmma_kernel<Im2colLoader,
+                 std::conditional_t<kIsPingPong, PingPong<PlainMainloop<T, kN, 2, true>, Ending>,
+                                    Cooperative<PlainMainloop<T, kN, 1>, Ending>>>;
 
 template <typename T, int kN, typename Addend, bool kMayHavePhases>
 using ConvEpilogue = Epilogue<ConvSteps<T, Addend, true, kMayHavePhases>, kN>;
@@ -28,8 +29,8 @@ WgmmaKernel kernel_of_tile(const GemmShape &shape) {
     if (shape.has_phases)
         return kernel_with<T, kN, kIsPingPong, ConvEpilogue<T, kN, NoOperands, true>>;
     if (shape.is_residual)
-        return kernel_with<T, kN, kIsPingPong, Residual, true>;
-    return kernel_with<T, kN, kIsPingPong, Epilogue<LinearSteps<T, true, false>, kN>, true>;
+        return kernel_with<T, kN, kIsPingPong, Residual>;
+    return kernel_with<T, kN, kIsPingPong, Epilogue<LinearSteps<T, true, false>, kN>>;
 }
 
 template <typename T>
@@ -43,8 +44,8 @@ WgmmaKernel kernel_in_16_bits(const Tiling &t, const GemmShape &shape) {
 
 template <typename Math, int kN>
 constexpr WgmmaKernel split_kernel =
-    wgmma_gemm<Im2colLoader, Cooperative<SplitMainloop<Math, kN>,
-                                         F32Epilogue<SplitWeights<Math>, kN, true, WindowRows>>>;
+    wgmma_kernel<Im2colLoader, Cooperative<SplitMainloop<Math, kN>,
+                                           F32Epilogue<SplitWeights<Math>, kN, true, WindowRows>>>;
 
 } // namespace
 

@@ -65,7 +65,10 @@ visops_status CooperativeGemm::propose(const GemmShape &shape, const vo_device *
                                        vo_config &config) {
     VO_TRY(accept(shape));
     static constexpr vo_knob of_16_bits[] = VO_COOPERATIVE_KNOBS, of_f32[] = VO_SPLIT_KNOBS;
-    const vo_knob *knobs = shape.dtype == VISOPS_F32 ? of_f32 : of_16_bits;
+    static constexpr vo_knob of_implicit[] = VO_IMPLICIT_KNOBS;
+    const vo_knob *knobs = shape.dtype == VISOPS_F32 ? of_f32
+                           : shape.is_implicit       ? of_implicit
+                                                     : of_16_bits;
     double least = INFINITY;
     for (int m = 0; m < knobs[TILE_M].count; m++)
         for (int n = 0; n < knobs[TILE_N].count; n++)

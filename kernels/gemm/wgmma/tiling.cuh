@@ -37,9 +37,7 @@ constexpr int width_step(bool clips_a, bool combines) {
 }
 
 inline int width_step(const GemmShape &shape) {
-    return shape.dtype == VISOPS_F32
-               ? 1
-               : width_step(shape.clips_a, shape.combines || shape.is_implicit);
+    return shape.dtype == VISOPS_F32 ? 1 : width_step(shape.clips_a, shape.combines);
 }
 
 // Why it has no kernel for the problem, or NULL.

@@ -59,6 +59,15 @@ static inline int64_t conv2d_depth(const visops_conv2d_desc *d) {
     return d->c / d->groups * conv2d_taps(d);
 }
 
+// Whether its windows are patches of several pixels, which lie side by side.
+static inline bool conv2d_tiles_its_input(const visops_conv2d_desc *d) {
+    for (int i = 0; i < 2; i++)
+        if (d->kernel[i] != d->stride[i] || d->dilation[i] > 1 || d->padding[i] ||
+            d->padding_end[i])
+            return false;
+    return !d->upsample && conv2d_taps(d) > 1;
+}
+
 static inline int64_t conv2d_output_pixels(const visops_conv2d_desc *d) {
     return d->n * vo_conv2d_axis(d, 0).output * vo_conv2d_axis(d, 1).output;
 }

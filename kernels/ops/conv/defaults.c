@@ -5,13 +5,12 @@
 
 static void prefer_gemm(const visops_conv2d_desc *d, const vo_device *device, vo_order *order) {
     // TMA pads each tap to 128 bytes, and mma.sync only to 16.
-    const bool has_patches = d->kernel[0] == d->stride[0] && d->kernel[1] == d->stride[1];
-    if (d->c * vo_dtypes[d->dtype].size <= 32 && !has_patches)
+    if (d->c * vo_dtypes[d->dtype].size <= 32 && !conv2d_tiles_its_input(d))
         VO_PREFER(order, "mma");
     // From a second wave on, ping-pong hides an epilogue, unless its 128 columns are much padding.
     const int64_t across = vo_ceil_div(d->out, 128);
     if (vo_ceil_div(conv2d_output_pixels(d), 128) * across > device->identity.units &&
-        6 * d->out >= 5 * 128 * across)
+        6 * d->out >= across * 128 * 5)
         VO_PREFER(order, "pingpong");
     VO_PREFER(order, "wgmma", "pingpong", "split", "mma");
 }

@@ -89,7 +89,8 @@ class Operands {
                                 : launcher.pairs_parts() ? ConvWeights::kPairedParts
                                                          : ConvWeights::kTf32Parts));
         copy_offset_ = kernel->workspace_bytes;
-        if (l.has_patches() && !reads_in_place(l)) {
+        // Patches always have room for a copy, which a size nearby in a range may need.
+        if (l.has_patches()) {
             VO_TRY(copy_patches_.load(kernel->device, l));
             kernel->workspace_bytes += PatchCopier::bytes(l);
         } else if (!reads_in_place(l)) {
@@ -138,19 +139,18 @@ class Operands {
                    : l.is_whole_packs(d->c);
     }
 
-    static Images images_of(const Lowering &l, const void *data = nullptr, int64_t pitch = 0) {
-        return {data, l.d->n, l.d->c, l.d->h * l.d->w, l.is_planar(), pitch - l.d->c};
+    static Images images_of(const Lowering &l, Matrix pixels = {}) {
+        const int64_t gap = pixels.data && !l.is_planar() ? pixels.pitch - l.d->c : 0;
+        return {pixels.data, l.d->n, l.d->c, l.d->h * l.d->w, l.is_planar(), gap};
     }
 
-    // Phases lie as conv_transpose2x2's do. Planes, and rows of f32, are placed by the Windows.
+    // Planes, and rows of f32, are placed by the Windows.
     static Panels panels_of(const vo_call *call, const Lowering &l) {
         const visops_conv2d_desc *d = l.d;
         const int64_t pitch = vo_conv2d_strides(call, CONV2D_OUTPUT).pixel;
         if (!l.has_phases() || l.is_planar() || d->dtype == VISOPS_F32)
             return {call->data[CONV2D_OUTPUT], pitch, l.shape().m, l.columns()};
-        const bool has_gaps = pitch != d->out;
-        return {call->data[CONV2D_OUTPUT], 2 * pitch, d->w, has_gaps ? d->out : 2 * d->out,
-                has_gaps};
+        return Panels::of_phases(call->data[CONV2D_OUTPUT], pitch, d->w, d->out);
     }
 
     visops_status describe_pixels(const vo_call *call, const Lowering &l, Gemm &gemm) const {
@@ -163,7 +163,7 @@ class Operands {
         if (reads_in_place(l))
             return VISOPS_OK;
         gemm.a = {copy_in(call), repack_.packs_in_pixel(l.d->c) * 16 / l.size()};
-        return repack_(images_of(l, input.data, input.pitch), copy_in(call), call->stream);
+        return repack_(images_of(l, input), copy_in(call), call->stream);
     }
 
     // A pixel is a row of a patch, or all of it. In place, each line of patches counts as an image,
@@ -175,7 +175,7 @@ class Operands {
         gemm.windows.images = int(gemm.shape.m / across);
         gemm.a = {reads_in_place(l) ? call->data[CONV2D_INPUT] : copy_in(call),
                   PatchCopier::pitch(l) / l.taps()};
-        return reads_in_place(l) ? VISOPS_OK : copy_patches_(call, copy_in(call));
+        return reads_in_place(l) ? VISOPS_OK : copy_patches_(call, l, copy_in(call));
     }
 
     void *copy_in(const vo_call *call) const {

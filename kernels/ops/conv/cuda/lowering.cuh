@@ -19,11 +19,7 @@ struct Lowering {
     // Windows that tile the image, and whose pixels are short or far apart. A tap is then a whole
     // row of the kernel, or where that cannot be read in place the whole kernel.
     bool has_patches() const {
-        const auto tiles = [&](int axis) {
-            return d->kernel[axis] == d->stride[axis] && d->dilation[axis] == 1 &&
-                   !d->padding[axis] && !d->padding_end[axis];
-        };
-        return tiles(0) && tiles(1) && !d->upsample && conv2d_taps(d) > 1 &&
+        return conv2d_tiles_its_input(d) &&
                (d->c * size() < kSwizzleBytes ||
                 vo_max(d->stride[0], d->stride[1]) > TensorMapEncoder::PixelAxis::kMostStep);
     }
@@ -36,13 +32,15 @@ struct Lowering {
                2 * padded(row) <= 3 * row;
     }
 
-    // In 16 bits, only a planar addend can be read in their order.
+    // In 16 bits, only a planar addend can be read in their order. Their weights have 16 taps for
+    // 9, and must fit the workspace.
     bool has_phases() const {
         const auto is_same_3 = [&](int axis) {
             return d->kernel[axis] == 3 && d->stride[axis] == 1 && d->dilation[axis] == 1 &&
                    d->padding[axis] == 1 && d->padding_end[axis] == 1;
         };
         return d->upsample && is_same_3(0) && is_same_3(1) && d->out % kBoxColumns == 0 &&
+               (16 - 9) * d->c * d->out * size() < 30 * VO_MIB &&
                (!d->add || is_planar() || d->dtype == VISOPS_F32);
     }
 

@@ -79,8 +79,7 @@ visops_status PatchCopier::load(const vo_device *device, const Lowering &l) {
                         kThreads, 0);
 }
 
-visops_status PatchCopier::operator()(const vo_call *call, void *to) const {
-    const Lowering l = {static_cast<const visops_conv2d_desc *>(call->desc)};
+visops_status PatchCopier::operator()(const vo_call *call, const Lowering &l, void *to) const {
     const visops_conv2d_desc *d = l.d;
     const conv2d_strides strides = vo_conv2d_strides(call, CONV2D_INPUT);
     const int64_t size = l.size(), pixel = strides.pixel * size, line = d->w * pixel;

@@ -16,7 +16,7 @@ class PatchCopier {
     }
 
     visops_status load(const vo_device *device, const Lowering &l);
-    visops_status operator()(const vo_call *call, void *to) const;
+    visops_status operator()(const vo_call *call, const Lowering &l, void *to) const;
 
     struct Arguments;
 

@@ -25,14 +25,12 @@ class Operands {
         const auto *d = static_cast<const conv_desc *>(call->desc);
         const char *packed;
         VO_TRY(taps_.find(call, packed));
-        const int64_t pitch = vo_pitch(call, CONV_OUTPUT);
-        const bool has_gaps = pitch != d->out;
         gemm = {.shape = shape_of(d),
                 .a = {call->data[CONV_INPUT], vo_pitch(call, CONV_INPUT)},
                 .b = {packed, Taps::pitch(d)},
                 .epilogue = {packed + Taps::weight_bytes(d), d->act},
-                .output = {call->data[CONV_OUTPUT], 2 * pitch, d->w, has_gaps ? d->out : 2 * d->out,
-                           has_gaps}};
+                .output = Panels::of_phases(call->data[CONV_OUTPUT], vo_pitch(call, CONV_OUTPUT),
+                                            d->w, d->out)};
         return VISOPS_OK;
     }
 
