@@ -2,6 +2,7 @@
 #include "tests/generators.h"
 #include "tests/ops/conv_cpu.h"
 #include "tests/ops/conv_gemm.h"
+#include "tests/ops/conv_halo.h"
 #include "tests/ops/conv_thin.h"
 #include "tests/records.h"
 #include "tests/typed.h"
@@ -153,6 +154,7 @@ const test_record conv2d_record = {
             "conv2d dtype=f16 layout=nhwc pitched=1 n=2 c=72 h=19 w=17 out=80 kernel=3 padding=1 "
             "bias=1 act=relu add=before",
             "conv2d dtype=f32 n=2 c=36 h=12 w=11 out=40 kernel=3 padding=1 bias=1 add=after",
+            "conv2d dtype=f16 layout=nhwc n=2 c=8 h=21 w=18 out=40 kernel=3 stride=2 bias=1",
             "conv2d dtype=f32 n=2 c=19 h=9 w=12 out=19 groups=19 kernel=3 padding=1 bias=1",
             "conv2d dtype=f32 layout=nhwc n=1 c=8 h=5 w=6 out=24 kernel=3 padding=1 upsample=1",
             "conv2d dtype=bf16 n=2 c=40 h=6 w=10 out=128 kernel=3 padding=1 upsample=1 add=after",
@@ -201,12 +203,16 @@ const test_record conv2d_record = {
             TEST(depthwise_strips_of_every_height),
             TEST(few_outputs_in_tiles_of_every_size),
             TEST(groups_of_every_width),
+            TEST(patches_of_packs_take_any_window),
+            TEST(patches_of_cells_take_any_window),
+            TEST(teams_take_one_tile_after_another),
         },
     .extremes =
         {
             TEST(weights_that_share_a_pixel_may_overflow_together),
             TEST(an_infinity_meets_each_weight_of_its_window),
             TEST(huge_inputs_of_conv2d_may_meet_tiny_weights),
+            TEST(an_infinity_stays_within_its_windows),
         },
     .extents =
         {
@@ -253,11 +259,18 @@ const test_record conv2d_record = {
              "pixels:256"},
             {"conv2d dtype=f32 n=2 c=1280 h=16 w=16 out=1280 kernel=3 padding=1 upsample=1", "mma",
              ""},
+            {"conv2d dtype=f16 layout=nhwc n=32 c=3 h=224 w=224 out=64 kernel=7 stride=2", "stem",
+             "columns:64,pixels:256"},
+            {"conv2d dtype=f16 layout=nhwc n=8 c=32 h=320 w=320 out=64 kernel=3 stride=2", "halo",
+             "columns:64"},
+            {"conv2d dtype=bf16 layout=nhwc n=8 c=80 h=80 w=80 out=80 kernel=3 padding=1", "halo",
+             ""},
         },
     .other_gpus =
         {
             {"conv2d dtype=bf16 layout=nhwc n=2 c=72 h=19 w=17 out=136 kernel=3 padding=1", "mma"},
             {"conv2d dtype=f32 n=2 c=72 h=19 w=17 out=136 kernel=3 padding=1 add=after", "mma"},
+            {"conv2d dtype=f32 n=2 c=3 h=40 w=36 out=64 kernel=7 stride=2 padding=3", "stem_mma"},
         },
-    .tma_stores = {"wgmma", "pingpong"},
+    .tma_stores = {"wgmma", "pingpong", "stem"},
 };

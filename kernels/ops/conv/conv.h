@@ -26,6 +26,7 @@ extern const vo_operator vo_conv2d;
 extern const vo_variant vo_conv2d_wgmma_cuda, vo_conv2d_pingpong_cuda, vo_conv2d_split_cuda,
     vo_conv2d_mma_cuda;
 extern const vo_variant vo_conv2d_depthwise_cuda, vo_conv2d_taps_cuda;
+extern const vo_variant vo_conv2d_halo_cuda, vo_conv2d_stem_cuda, vo_conv2d_stem_mma_cuda;
 extern const vo_variant vo_conv2d_direct_cuda;
 
 VO_DECLARE_CPU_VARIANT(vo_conv2d_depthwise);

@@ -130,6 +130,9 @@ static const vo_variant *const variants[] = {
     &vo_conv2d_mma_cuda,
     &vo_conv2d_depthwise_cuda,
     &vo_conv2d_taps_cuda,
+    &vo_conv2d_halo_cuda,
+    &vo_conv2d_stem_cuda,
+    &vo_conv2d_stem_mma_cuda,
     &vo_conv2d_direct_cuda,
 #endif
     VO_CPU_VARIANT(vo_conv2d_depthwise),

@@ -3,6 +3,21 @@
 
 #include "core/dtype.h"
 
+// These beat the GEMM where its tiles are narrow or it pads many channels, as long as the weights
+// leave room for the patches of several teams.
+static void prefer_resident_weights(const visops_conv2d_desc *d, vo_order *order) {
+    const int64_t inputs = d->c / d->groups, outputs = d->out / d->groups;
+    const conv2d_axis y = vo_conv2d_axis(d, 0), x = vo_conv2d_axis(d, 1);
+    double patch = (double)inputs; // elements under 8x8 outputs
+    for (int i = 0; i < 2; i++)
+        patch *= (double)(7 * d->stride[i] + (d->kernel[i] - 1) * d->dilation[i] + 1);
+    if (y.output * x.output < 32 || y.stride > 4 || x.stride > 4 || patch > 20000 ||
+        conv2d_depth(d) > (outputs <= 32 ? 1728 : 1152))
+        return;
+    if (outputs <= 64 || 4 * vo_round_up(inputs, 64) >= 5 * inputs)
+        VO_PREFER(order, "halo", "stem", "stem_mma");
+}
+
 static void prefer_gemm(const visops_conv2d_desc *d, const vo_device *device, vo_order *order) {
     // TMA pads each tap to 128 bytes, and mma.sync only to 16.
     if (d->c * vo_dtypes[d->dtype].size <= 32 && !conv2d_tiles_its_input(d))
@@ -31,5 +46,6 @@ void vo_conv2d_default_order(const vo_problem *problem, const vo_device *device,
         return;
     const visops_conv2d_desc *d = conv2d_desc_of(problem);
     prefer_thin(d, order);
+    prefer_resident_weights(d, order);
     prefer_gemm(d, device, order);
 }
