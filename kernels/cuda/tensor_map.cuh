@@ -1,4 +1,5 @@
-// Describing a tensor to TMA, on the host. Its boxes have the layout of swizzle.cuh.
+// Describing a tensor to TMA, on the host. Unless said otherwise, its boxes have the layout of
+// swizzle.cuh.
 #pragma once
 
 #include "arch/cuda.h"
@@ -15,10 +16,10 @@ class TensorMapEncoder {
         return find("cuTensorMapEncodeIm2col", encode_im2col_);
     }
 
-    // An extent and the box's, in elements, and the stride in bytes.
+    // An extent and the box's, in elements, and the stride in bytes. A box takes every `step`-th.
     struct Axis {
         int64_t extent, stride;
-        int box = 1;
+        int box = 1, step = 1;
     };
 
     // The innermost axis has `columns` dense elements of 2 or 4 bytes, of which a box takes one
@@ -26,19 +27,17 @@ class TensorMapEncoder {
     template <int kOuter>
     visops_status operator()(CUtensorMap &map, const void *data, int element_bytes, int64_t columns,
                              const Axis (&outer)[kOuter]) const {
-        static_assert(kOuter < 5);
-        cuuint64_t extents[kOuter + 1] = {cuuint64_t(columns)}, strides[kOuter];
-        cuuint32_t box[kOuter + 1] = {cuuint32_t(kSwizzleBytes / element_bytes)};
-        for (int i = 0; i < kOuter; i++) {
-            extents[i + 1] = outer[i].extent;
-            strides[i] = outer[i].stride;
-            box[i + 1] = outer[i].box;
-        }
-        const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-        return checked(encode_(&map, type_of(element_bytes), kOuter + 1, const_cast<void *>(data),
-                               extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+        return tiled(map, data, element_bytes, {columns, 0, kSwizzleBytes / element_bytes}, outer,
+                     CU_TENSOR_MAP_SWIZZLE_128B);
+    }
+
+    // Without a swizzle, and with rows of any length. Those count in words, as a box has at most
+    // 256 elements along an axis.
+    template <int kOuter>
+    visops_status unswizzled(CUtensorMap &map, const void *data, int64_t row_bytes, int box_bytes,
+                             const Axis (&outer)[kOuter]) const {
+        return tiled(map, data, 4, {row_bytes / 4, 0, box_bytes / 4}, outer,
+                     CU_TENSOR_MAP_SWIZZLE_NONE);
     }
 
     // For im2col mode. The box's pixels go from `first` to `last` by `step`, and may lie outside.
@@ -67,6 +66,25 @@ class TensorMapEncoder {
     }
 
   private:
+    template <int kOuter>
+    visops_status tiled(CUtensorMap &map, const void *data, int element_bytes, Axis inner,
+                        const Axis (&outer)[kOuter], CUtensorMapSwizzle swizzle) const {
+        static_assert(kOuter < 5);
+        cuuint64_t extents[kOuter + 1], strides[kOuter + 1];
+        cuuint32_t spans[kOuter + 1], steps[kOuter + 1];
+        for (int i = 0; i <= kOuter; i++) {
+            const Axis &axis = i ? outer[i - 1] : inner;
+            extents[i] = axis.extent;
+            strides[i] = axis.stride;
+            spans[i] = axis.box * axis.step;
+            steps[i] = axis.step;
+        }
+        return checked(encode_(&map, type_of(element_bytes), kOuter + 1, const_cast<void *>(data),
+                               extents, strides + 1, spans, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                               swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    }
+
     template <typename Function>
     static visops_status find(const char *name, Function &function) {
         VO_TRY_CUDA(cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void **>(&function),

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/kept.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/ops/upscale/cuda/multiply.cuh"
+#include "kernels/gemm/multiply.cuh"
 
 #include <type_traits>
 

@@ -9,7 +9,7 @@
 #include "kernels/cuda/ptx/cp_async.cuh"
 #include "kernels/cuda/ptx/tma.cuh"
 #include "kernels/cuda/ptx/warps.cuh"
-#include "kernels/ops/upscale/cuda/multiply.cuh"
+#include "kernels/gemm/multiply.cuh"
 
 namespace vo {
 

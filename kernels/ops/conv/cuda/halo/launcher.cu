@@ -2,7 +2,7 @@
 #include "kernels/ops/conv/cuda/halo/launcher.cuh"
 
 #include "kernels/cuda/activation.cuh"
-#include "kernels/ops/conv/cuda/halo/pixel_maps.cuh"
+#include "kernels/cuda/tensor_map.cuh"
 
 namespace vo::halo {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kMostPackChannels = 496; // that a box takes, with its pack of pad
 struct State {
     Launch<Arguments> launch;
     WeightPacker packer;
-    PixelMaps encode;
+    TensorMapEncoder encode;
     WeightLayout weights;
     Tiling tiling;
 };
@@ -84,19 +84,26 @@ void list_step_offsets(Arguments &a) {
                             x / a.x.stride * layout.pixel + byte;
 }
 
-visops_status describe_to_tma(const PixelMaps &encode, const visops_conv2d_desc *d, Arguments &a) {
+// Groups are an axis of their own, so that what a box's pixel has beyond its group's is outside.
+visops_status describe_to_tma(TensorMapEncoder encode, const visops_conv2d_desc *d, Arguments &a) {
     const Tiling &t = a.tiling;
     const auto size = int64_t(visops_dtype_size(d->dtype));
+    const int64_t inputs = a.weights.inputs * size, outputs = a.weights.outputs * size; // in bytes
     if (a.weights.form == Form::kPacks) {
         list_step_offsets(a);
-        VO_TRY(encode(a.input_map, a.input, {d->n, d->h, d->w, d->groups, a.weights.inputs * size},
-                      {t.patch.height, t.layout.row / t.layout.pixel, a.x.stride, t.layout.pixel}));
+        VO_TRY(encode.unswizzled(a.input_map, a.input.data, inputs, t.layout.pixel,
+                                 {{d->groups, inputs},
+                                  {d->w, a.input.pixel, t.layout.row / t.layout.pixel, a.x.stride},
+                                  {d->h, a.input.row, t.patch.height},
+                                  {d->n, a.input.image}}));
     }
-    if (t.has_boxes)
-        VO_TRY(encode(a.output_map, a.output,
-                      {d->n, a.y.output, a.x.output, d->groups, a.weights.outputs * size},
-                      {t.slice_height, t.tile.width, 1, kBoxRowBytes}));
-    return VISOPS_OK;
+    if (!t.has_boxes)
+        return VISOPS_OK;
+    return encode.unswizzled(a.output_map, a.output.data, outputs, kBoxRowBytes,
+                             {{d->groups, outputs},
+                              {a.x.output, a.output.pixel, t.tile.width},
+                              {a.y.output, a.output.row, t.slice_height},
+                              {d->n, a.output.image}});
 }
 
 } // namespace

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/gemm/multiply.cuh"
 #include "kernels/ops/conv/conv.h"
-#include "kernels/ops/upscale/cuda/multiply.cuh"
 
 namespace vo::halo {
 
