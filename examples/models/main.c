@@ -150,9 +150,22 @@ static void read_request(const model *m, const tower *t, request *r) {
         m->tabulate(t, r);
 }
 
-static bool is_png(const char *path) {
+static bool has_extension(const char *path, const char *wanted) {
     const char *extension = strrchr(path, '.');
-    return extension && !strcasecmp(extension, ".png");
+    return extension && !strcasecmp(extension + 1, wanted);
+}
+
+static bool is_png(const char *path) {
+    return has_extension(path, "png");
+}
+
+static bool is_other_picture(const char *path) {
+    static const char *const extensions[] = {"jpg",  "jpeg", "bmp", "gif",
+                                             "webp", "ppm",  "tif", "tiff"};
+    for (int i = 0; i < COUNT(extensions); i++)
+        if (has_extension(path, extensions[i]))
+            return true;
+    return false;
 }
 
 static void check_outputs(const command *c, const model *m) {
@@ -161,8 +174,12 @@ static void check_outputs(const command *c, const model *m) {
             fail("%s: it is one of the files to read, so it cannot be an --output", c->outputs[i]);
         if (is_png(c->outputs[i]) && !m->picture)
             fail("%s: %s makes no picture, but safetensors", c->outputs[i], m->types[0]);
+        if (is_other_picture(c->outputs[i]))
+            refuse_usage(
+                text("%s: it writes safetensors, and of pictures only PNG", c->outputs[i]));
         for (int k = 0; k < i; k++)
-            if (!strcmp(c->outputs[k], c->outputs[i]) && strncmp(c->outputs[i], "/dev/", 5) != 0)
+            if (!strcmp(resolved(c->outputs[k]), resolved(c->outputs[i])) &&
+                strncmp(c->outputs[i], "/dev/", 5) != 0)
                 refuse_usage(text("%s is given as --output twice", c->outputs[i]));
     }
 }
@@ -184,14 +201,17 @@ static void describe_program(visops_context *context, const model *m, tower *t) 
 static void give_results(const model *m, const tower *t, const request *asked, const run *r,
                          const char *path) {
     const tensor_list results = finish_run(t, r);
-    if (path && is_png(path)) {
-        require_finite(asked, &results, m->picture);
+    const bool shows_picture = path && is_png(path);
+    const bool shows_classes = !path && m->classes && asked->is_picture;
+    // A picture or a ranking would hide such values, and in f16 they are mostly its own overflow.
+    if (shows_picture || shows_classes || t->dtype == VISOPS_F16)
+        require_finite(asked, &results, t->dtype);
+    if (shows_picture) {
         const visops_tensor frames = frames_of(r, m->picture);
         write_png(path, &frames);
     } else if (path) {
         write_safetensors(path, &results);
-    } else if (m->classes && asked->is_picture) {
-        require_finite(asked, &results, m->classes);
+    } else if (shows_classes) {
         print_classes(asked, find_tensor(&results, m->classes), t->config);
     } else {
         print_results(asked, &results);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,19 +95,33 @@ void release_since(const void *held) {
     }
 }
 
+const char *resolved(const char *path) {
+    char whole[PATH_MAX];
+    if (!strncmp(path, "/dev/", 5) || !strncmp(path, "/proc/", 6))
+        return path;
+    if (realpath(path, whole))
+        return text("%s", whole);
+    if (realpath(dirname(text("%s", path)), whole))
+        return text("%s/%s", whole, basename(text("%s", path)));
+    return path;
+}
+
 draft start_file(const char *path) {
     struct stat old;
     draft d = {.path = path};
-    if (lstat(path, &old) || S_ISREG(old.st_mode))
-        d.partial = text("%s.%d.partial", path, (int)getpid());
+    const bool is_new = lstat(resolved(path), &old);
+    if (is_new || S_ISREG(old.st_mode))
+        d.partial = text("%s.%d.partial", resolved(path), (int)getpid());
     if (!(d.file = fopen(d.partial ? d.partial : path, "wb")))
         fail("%s: %s", path, strerror(errno));
+    if (d.partial && !is_new)
+        (void)fchmod(fileno(d.file), old.st_mode & 0777); // which not every file system has
     return d;
 }
 
 void finish_file(const draft *d) {
     const bool has_failed = ferror(d->file);
-    if (fclose(d->file) || has_failed || (d->partial && rename(d->partial, d->path))) {
+    if (fclose(d->file) || has_failed || (d->partial && rename(d->partial, resolved(d->path)))) {
         const int cause = errno;
         if (d->partial)
             unlink(d->partial);

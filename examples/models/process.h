@@ -21,6 +21,10 @@ bool is_mapped(const char *path);
 void release_since(const void *held);
 const void *held_so_far(void);
 
+// Without links and dots, also for a file that its folder does not have yet. Paths in /dev and
+// /proc stay, as they stand for open files.
+const char *resolved(const char *path);
+
 // A file that is being written. One that is there stays whole until the new one is.
 typedef struct draft {
     FILE *file;

@@ -82,7 +82,16 @@ static void describe(tower *t) {
     result(t, "logits", x);
 }
 
+static void process(const tower *t, request *r) {
+    if (read_settings(t->config).channels != 3)
+        refuse_option(t->config, "num_channels", "but a picture has 3; give it an --input");
+    resize_and_crop_a_share(t, r);
+}
+
 static void load(tower *t) {
+    if (find_tensor(&t->checkpoint, "embedder.embedder.convolution.weight"))
+        fail("the checkpoint is a ResNetModel, which has no classifier; it takes a "
+             "ResNetForImageClassification");
     fold_batch_norms(t, "convolution", "normalization", 1e-5);
 }
 
@@ -90,5 +99,5 @@ const model resnet = {.types = {"resnet"},
                       .landmark = "resnet.embedder.",
                       .classes = "logits",
                       .load = load,
-                      .process = resize_and_crop_a_share,
+                      .process = process,
                       .describe = describe};

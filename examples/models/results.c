@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SHOWN_VALUES = 4, SHOWN_CLASSES = 5 };
 
@@ -16,12 +17,13 @@ void print_results(const request *r, const tensor_list *results) {
     }
 }
 
-void require_finite(const request *r, const tensor_list *results, const char *name) {
-    const visops_tensor *tensor = find_tensor(results, name);
-    for (int64_t i = 0, count = elements_of(tensor); i < count; i++)
-        if (!isfinite(real_at(tensor, i)))
-            fail("%s: '%s' is not finite; if the model overflows f16, give it bf16 or f32", r->path,
-                 name);
+void require_finite(const request *r, const tensor_list *results, visops_dtype dtype) {
+    for (int64_t i = 0; i < results->count; i++)
+        for (int64_t k = 0, count = elements_of(&results->tensors[i]); k < count; k++)
+            if (!isfinite(real_at(&results->tensors[i], k)))
+                fail("%s: '%s' is not finite%s", r->path, results->names[i],
+                     dtype == VISOPS_F16 ? "; if the model overflows f16, give it bf16 or f32"
+                                         : "");
 }
 
 typedef struct guess {
@@ -44,10 +46,15 @@ void print_classes(const request *r, const visops_tensor *logits, config c) {
     double sum = 0;
     for (int i = 0; i < count; i++)
         sum += exp(guesses[i].logit - guesses->logit);
+    const char *kind = config_text(c, "problem_type", "");
+    const bool are_independent = count == 1 || !strcmp(kind, "multi_label_classification");
     for (const guess *g = guesses; g < guesses + count && g < guesses + SHOWN_CLASSES; g++) {
         const char *label = config_text(config_section(c, "id2label"), text("%d", g->class),
                                         text("LABEL_%d", g->class));
-        puts(make_printable(
-            text("%s: %5.1f%% %s", r->path, 100 * exp(g->logit - guesses->logit) / sum, label)));
+        const double share =
+            are_independent ? 1 / (1 + exp(-g->logit)) : exp(g->logit - guesses->logit) / sum;
+        const char *score =
+            strcmp(kind, "regression") ? text("%5.1f%%", 100 * share) : text("%g", g->logit);
+        puts(make_printable(text("%s: %s %s", r->path, score, label)));
     }
 }

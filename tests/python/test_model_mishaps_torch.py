@@ -286,10 +286,26 @@ def test_an_output_replaces_no_input_and_no_other_output() -> None:
         line = visops_model(*given, "--output", path, status=1).stderr
         assert f"{path}: it is one of the files to read" in line
         assert Path(path).read_bytes() == before
-    assert (
-        "out is given as --output twice" in visops_model(*given, "--output", "out", status=2).stderr
-    )
+    for path in ("out", "./out", "tower/../out"):
+        line = visops_model(*given, "--output", path, status=2).stderr
+        assert "out is given as --output twice" in line
+    assert "only PNG" in visops_model(*given, "--output", "b.JPG", status=2).stderr
     assert not Path("out").exists()
+
+
+def test_an_output_behind_a_link_stays_whole_and_private() -> None:
+    prepare()
+    target, given = Path("target"), ["tower", "--input", "in.safetensors", "--output", "link"]
+    target.write_bytes(5000 * b"x")
+    target.chmod(0o600)
+    Path("link").symlink_to(target)
+    with_little_room = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh"]
+    assert "too large" in visops_model(*given, status=1, within=with_little_room).stderr
+    assert target.read_bytes() == 5000 * b"x"
+    visops_model(*given)
+    assert Path("link").is_symlink()
+    assert "pooler_output" in safetensors.load_file(target)
+    assert target.stat().st_mode & 0o777 == 0o600
 
 
 def test_many_pictures_take_the_memory_of_few() -> None:

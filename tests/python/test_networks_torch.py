@@ -60,6 +60,35 @@ def test_batch_norms_fold_from_any_type_in_any_shard(stored_as) -> None:
     assert_agree(*run_on([request], "--device", "cpu"), seeded.results_of(model, request))
 
 
+@pytest.mark.parametrize("kind", ["multi_label_classification", "regression"])
+def test_scores_follow_the_problem_type(kind) -> None:
+    model = make_folder("resnet")
+    model.config.problem_type = kind
+    model.config.save_pretrained("tower")
+    Image.fromarray(photograph(NAMES[0])).save("a.png")
+    best = run_on(["a.png"], "--device", "cpu")[0]["logits"].max().double()
+    score = f"{best:g}" if kind == "regression" else f"{100 * best.sigmoid():5.1f}%"
+    lines = visops_model("tower", "--image=a.png", "--device", "cpu").stdout
+    assert lines.startswith(f"a.png: {score} LABEL_")
+
+
+def test_a_resnet_that_cannot_classify_a_picture_says_why() -> None:
+    Image.new("RGB", (9, 9)).save("a.png")
+    model = make_folder("resnet_basic")
+    assert "num_channels" in visops_model("tower", "--image=a.png", status=1).stderr
+    model.resnet.save_pretrained("headless")
+    assert "no classifier" in visops_model("headless", "--image=a.png", status=1).stderr
+
+
+def test_an_overflow_of_f16_gives_no_output() -> None:
+    request = seeded.make_arguments(make_folder("vae").config, [(3, 5)])
+    safetensors.save_file({"z": 1e6 * request["z"]}, "in.safetensors")
+    given = ["tower", "--input=in.safetensors", "--output=out"]
+    assert "overflows f16" in visops_model(*given, "--dtype=f16", status=1).stderr
+    assert not Path("out").exists()
+    visops_model(*given, "--dtype=bf16")
+
+
 @torch.no_grad()
 def test_the_published_vae_gives_photographs_back(device) -> None:
     diffusers = pytest.importorskip("diffusers")
