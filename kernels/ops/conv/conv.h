@@ -51,6 +51,11 @@ static inline const visops_conv2d_desc *conv2d_desc_of(const vo_problem *problem
     return (const visops_conv2d_desc *)&problem->desc;
 }
 
+// The pixels that so many neighbouring outputs' windows span.
+static inline int64_t conv2d_span(conv2d_axis axis, int64_t outputs) {
+    return (outputs - 1) * axis.stride + (int64_t)(axis.kernel - 1) * axis.dilation + 1;
+}
+
 static inline int64_t conv2d_taps(const visops_conv2d_desc *d) {
     return d->kernel[0] * d->kernel[1];
 }

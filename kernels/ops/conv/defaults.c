@@ -8,9 +8,8 @@
 static void prefer_resident_weights(const visops_conv2d_desc *d, vo_order *order) {
     const int64_t inputs = d->c / d->groups, outputs = d->out / d->groups;
     const conv2d_axis y = vo_conv2d_axis(d, 0), x = vo_conv2d_axis(d, 1);
-    double patch = (double)inputs; // elements under 8x8 outputs
-    for (int i = 0; i < 2; i++)
-        patch *= (double)(7 * d->stride[i] + (d->kernel[i] - 1) * d->dilation[i] + 1);
+    // The elements under 8x8 outputs.
+    const double patch = (double)inputs * (double)conv2d_span(y, 8) * (double)conv2d_span(x, 8);
     if (y.output * x.output < 32 || y.stride > 4 || x.stride > 4 || patch > 20000 ||
         conv2d_depth(d) > (outputs <= 32 ? 1728 : 1152))
         return;

@@ -128,8 +128,10 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
     for (const int columns : kWidths) {
         State state;
         int resident;
-        if (state.load(d, device, columns) != VISOPS_OK)
+        const visops_status status = state.load(d, device, columns);
+        if (status == VISOPS_UNSUPPORTED)
             continue;
+        VO_TRY(status);
         VO_TRY(state.launch.count_resident(device, resident));
         for (const int rows : kHeights) {
             if (state.cut(d, rows) != VISOPS_OK)
@@ -142,10 +144,7 @@ visops_status propose(const vo_problem *problem, const vo_device *device, const 
                 least = time, proposal->config = {{rows, columns}};
         }
     }
-    return least < INFINITY
-               ? VISOPS_OK
-               : vo_decline(
-                     "it needs aligned pairs of channels in NHWC, and fewer than 2^31 strips");
+    return least < INFINITY ? VISOPS_OK : VISOPS_UNSUPPORTED; // for the last one's reason
 }
 
 visops_status prepare(vo_kernel *kernel) {

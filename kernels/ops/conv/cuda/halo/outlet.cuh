@@ -10,7 +10,7 @@ namespace vo::halo {
 template <typename T, int kN>
 class Outlet {
     using Sums = Accumulator<kN>;
-    static constexpr int kPerWord = 4 / sizeof(T), kPacks = Sums::kSlots / kVector<T>; // of a row
+    static constexpr int kPacks = Sums::kSlots / kVector<T>; // of a row
     using Words = Operand<2 * kPacks>;
 
   public:
@@ -88,7 +88,7 @@ class Outlet {
     }
 
     __device__ __forceinline__ static uint4 pack_at(const Words &words, int half, int slot) {
-        const int i = slot / kPerWord;
+        const int i = slot / kPerWord<T>;
         return {words.at(half, i), words.at(half, i + 1), words.at(half, i + 2),
                 words.at(half, i + 3)};
     }
@@ -111,7 +111,7 @@ class Outlet {
 #pragma unroll
         for (int i = 0; i < kPacks; i++)
             tma_store(a_.output_map,
-                      {columns_.first / kPerWord + i * kBoxRowBytes / 4, columns_.group, slice.x,
+                      {columns_.first / kPerWord<T> + i * kBoxRowBytes / 4, columns_.group, slice.x,
                        slice.y, slice.image},
                       address_of(boxes + i * kBoxBytes));
         tma_store_commit_group();
@@ -123,7 +123,7 @@ class Outlet {
             if constexpr (sizeof bits == 16)
                 bits = pack_at(words, half, slot);
             else if constexpr (sizeof bits == sizeof(T))
-                bits = words.at(half, slot / kPerWord) >> slot % kPerWord * 16;
+                bits = words.at(half, slot / kPerWord<T>) >> slot % kPerWord<T> * 16;
             else
                 bits = __byte_perm(words.at(0, slot / 2), words.at(1, slot / 2),
                                    slot % 2 ? 0x7632 : 0x5410);

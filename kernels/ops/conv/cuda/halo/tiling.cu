@@ -44,7 +44,8 @@ class Planner {
                     .has_boxes = choice_.boxes != 0,
                     .slice_height = slice.height,
                     .columns = choice_.columns};
-        const int64_t height = span_of(y_, t.tile.height), width = span_of(x_, t.tile.width);
+        const int64_t height = conv2d_span(y_, t.tile.height),
+                      width = conv2d_span(x_, t.tile.width);
         if (vo_max(height, width) > kMostBoxExtent - kMostBoxStride)
             return t;
         t.patch = {int(height), int(width)};
@@ -89,10 +90,6 @@ class Planner {
     }
 
   private:
-    static int64_t span_of(const conv2d_axis &axis, int64_t outputs) {
-        return (outputs - 1) * axis.stride + int64_t(axis.kernel - 1) * axis.dilation + 1;
-    }
-
     static int aligned(int bytes) { return int(vo_round_up(bytes, kBoxAlignment)); }
     bool has_cells() const { return weights_.form == Form::kCells; }
 
@@ -116,7 +113,7 @@ class Planner {
         PatchLayout &layout = t.layout;
         layout.pixel = weights_.pixel_bytes + 16;
         layout.row = int(vo_ceil_div(t.patch.width, x_.stride)) * layout.pixel;
-        layout.planes = int(vo_min(x_.stride, span_of(x_, 1)));
+        layout.planes = int(vo_min(x_.stride, conv2d_span(x_, 1)));
         layout.plane = aligned(t.patch.height * layout.row);
         layout.whole = layout.planes * layout.plane;
     }

@@ -9,14 +9,9 @@ namespace {
 enum { PIXELS };
 constexpr int kTilePixels[] = {1024, 512, 256, 128};
 
-int64_t inputs_under(const conv2d_axis &axis, int64_t outputs) {
-    return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
-
 // Into equal tiles of at most `room` pixels of the input, which must hold a window.
 Axis cut(const conv2d_axis &axis, int room) {
-    const int64_t tiles =
-        vo_ceil_div(axis.output, (room - inputs_under(axis, 1)) / axis.stride + 1);
+    const int64_t tiles = vo_ceil_div(axis.output, (room - conv2d_span(axis, 1)) / axis.stride + 1);
     const int64_t outputs = vo_ceil_div(axis.output, tiles);
     return {int(axis.input),
             int(axis.output),
@@ -25,7 +20,7 @@ Axis cut(const conv2d_axis &axis, int room) {
             axis.padding,
             axis.dilation,
             Divisor(int(outputs)),
-            Divisor(int(inputs_under(axis, outputs))),
+            Divisor(int(conv2d_span(axis, outputs))),
             ExactDivisor<int>(int(tiles))};
 }
 
@@ -33,13 +28,13 @@ Axis cut(const conv2d_axis &axis, int room) {
 // sector.
 visops_status choose_tiles(const visops_conv2d_desc *d, int pixels, Arguments &a) {
     const conv2d_axis y = vo_conv2d_axis(d, 0), x = vo_conv2d_axis(d, 1);
-    if (inputs_under(y, 1) > pixels / 2 / inputs_under(x, 1))
+    if (conv2d_span(y, 1) > pixels / 2 / conv2d_span(x, 1))
         return vo_decline("a window would fill over half of its tile");
     const int margin = d->layout == VISOPS_NCHW ? int(32 / visops_dtype_size(d->dtype)) : 0;
     int64_t least = INT64_MAX;
-    for (int room = pixels; room >= inputs_under(x, 1); room /= 2) {
+    for (int room = pixels; room >= conv2d_span(x, 1); room /= 2) {
         const Axis across = cut(x, room);
-        if (pixels / across.inputs.value < inputs_under(y, 1))
+        if (pixels / across.inputs.value < conv2d_span(y, 1))
             continue;
         const Axis down = cut(y, pixels / across.inputs.value);
         const int64_t cost =
@@ -146,7 +141,8 @@ visops_status run(const vo_kernel *kernel, const vo_call *call) {
     a.operands = ConvOperands(call);
     a.channel_bytes = a.operands.of_input.channel * int64_t(visops_dtype_size(d->dtype));
     a.tiles = state.tiles(d->n);
-    return state.launch(unsigned(vo_min(a.tiles, state.resident)), call->stream, a);
+    const int64_t blocks = share_of_stream(state.resident, kernel->device, call->stream);
+    return state.launch(unsigned(vo_clamp(blocks, 1, a.tiles)), call->stream, a);
 }
 
 } // namespace
