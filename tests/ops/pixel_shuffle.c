@@ -123,4 +123,10 @@ const test_record pixel_shuffle_record = {
         },
     .races = {"pixel_shuffle dtype=f16 layout=nhwc pitched=1 n=1 c=76 h=31 w=67 factor=2",
               "pixel_shuffle dtype=f16 n=1 c=19 h=130 w=66 factor=2 inverse=1"},
+    .defaults =
+        {
+            {"pixel_shuffle dtype=f16 layout=nhwc n=1 c=48 h=540 w=960 factor=4", "columns", ""},
+            {"pixel_shuffle dtype=bf16 layout=nhwc n=1 c=24 h=720 w=1280 factor=2 inverse=1",
+             "tiles", ""},
+        },
 };

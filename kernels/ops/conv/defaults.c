@@ -34,7 +34,7 @@ static void prefer_thin(const visops_conv2d_desc *d, vo_order *order) {
     VO_PREFER(order, "depthwise");
     const bool skips_pixels = d->stride[0] > d->kernel[0] || d->stride[1] > d->kernel[1] ||
                               d->dilation[0] * d->dilation[1] > 4;
-    if (d->out <= 8 && !skips_pixels)
+    if (d->out <= 8 && d->c > 8 && !skips_pixels)
         VO_PREFER(order, "taps");
 }
 

@@ -103,9 +103,21 @@ int64_t vo_pixel_shuffle_bytes(const vo_problem *problem) {
     return vo_tensor_bytes(&tensors[SHUFFLE_INPUT]);
 }
 
+// Tiles repay their start only in wide units, and with several for each multiprocessor.
+static void default_order(const vo_problem *problem, const vo_device *device,
+                          const visops_preference *preference, vo_order *order) {
+    (void)preference;
+    const vo_desc *d = &problem->desc.common;
+    const weave w = vo_weave(d, NULL);
+    if (d->align < 8 || w.axes[w.along].extent * (int64_t)visops_dtype_size(d->dtype) % 8 ||
+        vo_pixel_shuffle_bytes(problem) < 64 * VO_KIB * device->identity.units)
+        VO_PREFER(order, "columns");
+}
+
 static const vo_variant *const variants[] = {
 #ifdef VO_WITH_CUDA
     &vo_pixel_shuffle_tiles_cuda,
+    &vo_pixel_shuffle_columns_cuda,
 #endif
     VO_CPU_VARIANT(vo_pixel_shuffle_rows),
     NULL,
@@ -124,5 +136,6 @@ const vo_operator vo_pixel_shuffle = {
     .settle = settle,
     .describe = describe,
     .classify = classify,
+    .default_order = default_order,
     .reference = reference,
 };

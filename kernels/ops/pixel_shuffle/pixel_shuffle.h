@@ -27,7 +27,7 @@ typedef struct weave {
 VO_BEGIN_C
 extern const vo_operator vo_pixel_shuffle;
 
-extern const vo_variant vo_pixel_shuffle_tiles_cuda;
+extern const vo_variant vo_pixel_shuffle_tiles_cuda, vo_pixel_shuffle_columns_cuda;
 VO_DECLARE_CPU_VARIANT(vo_pixel_shuffle_rows);
 
 // `call` gives the pitches, and may be NULL for dense operands.

@@ -1,6 +1,6 @@
 // A block takes a stretch of the woven operand, which moves between global and shared memory in
 // aligned packs. Its threads move the strands to or from that tile in units, the most elements to
-// which every strand is aligned. DRAM limits wide units, and index arithmetic 16-bit single ones.
+// which every strand is aligned. DRAM limits wide units, and index arithmetic narrow ones.
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/tile.cuh"
 #include "kernels/ops/pixel_shuffle/pixel_shuffle.h"
@@ -10,8 +10,7 @@
 namespace vo {
 namespace {
 
-enum { KIB }; // knobs: of a tile
-constexpr int kThreads = 256, kBatch = 4;
+constexpr int kThreads = 256, kBatch = 4, kTileBytes = 16 * VO_KIB;
 constexpr int kWidths = 4; // units of 1, 2, 4 and 8 elements
 
 // A tile has all of the axes before `axis`, up to `step` along it, and one index of those after it.
@@ -124,20 +123,16 @@ int element_bytes(const vo_kernel *kernel) {
     return int(visops_dtype_size(kernel->problem->desc.common.dtype));
 }
 
-int tile_packs(const vo_kernel *kernel) {
-    return row_room(kernel->config.values[KIB] * VO_KIB);
-}
-
 int64_t row_length(const weave &w) {
     return w.axes[w.along].extent * w.axes[w.along].woven;
 }
 
 Cut cut(const vo_kernel *kernel, const weave &w) {
     const int size = element_bytes(kernel);
-    int64_t most = kernel->config.values[KIB] * VO_KIB / size;
+    int64_t most = kTileBytes / size;
     const bool has_rows = vo_is_pitched(kernel->problem) && row_length(w) <= most;
     if (has_rows)
-        most = tile_packs(kernel) / row_room(row_length(w) * size) * row_length(w);
+        most = row_room(kTileBytes) / row_room(row_length(w) * size) * row_length(w);
     int axis = 0;
     while (axis + 1 < WEAVE_RANK && w.axes[axis].extent <= most)
         most /= w.axes[axis++].extent;
@@ -198,20 +193,12 @@ void lay_out_grid(const weave &w, Cut cut, Arguments &a) {
     a.step = cut.step;
 }
 
-// Small tiles spread a small call over the device.
-visops_status propose(const vo_problem *problem, const vo_device *device, const visops_preference *,
-                      vo_proposal *proposal) {
-    const bool is_large = vo_pixel_shuffle_bytes(problem) >= 64 * VO_KIB * device->identity.units;
-    proposal->config.values[KIB] = is_large ? 16 : 4;
-    return VISOPS_OK;
-}
-
 template <typename T, int kWidth = 0>
 visops_status load_widths(vo_kernel *kernel, bool weaves) {
     constexpr int N = 1 << kWidth;
     VO_TRY(state_of<State>(kernel).launches[kWidth].load(
         kernel->device, weaves ? tiles<T, N, true> : tiles<T, N, false>, kThreads,
-        tile_packs(kernel) * kPackBytes));
+        row_room(kTileBytes) * kPackBytes));
     if constexpr (N < kVector<T>)
         return load_widths<T, kWidth + 1>(kernel, weaves);
     else
@@ -253,8 +240,6 @@ extern "C" const vo_variant vo_pixel_shuffle_tiles_cuda = {
     .revision = 1,
     .backend = VISOPS_BACKEND_CUDA,
     .takes_pitches = true,
-    .knobs = {{"kib", 2, {4, 16}}},
-    .propose = vo::propose,
     .prepare = vo::prepare,
     .run = vo::run,
 };
