@@ -73,8 +73,8 @@ def load_peer(case: Case, device: Device) -> Peer:
     return peers.load(case.operator, case.keys, device.kind)
 
 
-def compile_form(form: Form) -> Form:
-    options = {"coordinate_descent_tuning": True}
+def compile_form(form: Form, suffix: str = "") -> Form:
+    options = {"coordinate_descent_tuning": not suffix.endswith(peers.PLAIN)}
     compiled: Form = torch.compile(form, fullgraph=True, dynamic=False, options=options)
     return compiled
 
@@ -169,7 +169,7 @@ class Comparison:
             stopwatches[f"eager{suffix}"] = watch_peer(form)
         for suffix, form in peer.compiled_forms().items() if self.with_compiled else ():
             try:
-                stopwatches[f"compiled{suffix}"] = watch_peer(compile_form(form))
+                stopwatches[f"compiled{suffix}"] = watch_peer(compile_form(form, suffix))
             except Exception as error:  # the compiler's failures have no common type
                 outcome.failures.append(f"torch.compile failed, so the peer is eager: {error}")
 

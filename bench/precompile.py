@@ -43,7 +43,7 @@ def _compile(device: Device, case: Case, suffix: str) -> None:
         peer = load_peer(case, device)
         chain = Chain(case, visops.Context(device.name, db=[], threads=1).select)
         inputs = peer.convert(draw_inputs(chain, peer, device))
-        compile_form(peer.compiled_forms()[suffix])(**inputs)
+        compile_form(peer.compiled_forms()[suffix], suffix)(**inputs)
     torch.compiler.reset()
     gc.collect()
 

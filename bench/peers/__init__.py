@@ -9,6 +9,8 @@ Inputs = dict[str, torch.Tensor]
 Outputs = tuple[torch.Tensor, ...]
 Form = Callable[..., torch.Tensor]
 
+PLAIN = ":plain"  # ends the suffix of a form that is compiled without coordinate descent
+
 
 class Peer:
     # Takes the converted inputs by name. This is what is timed, and in f64 it is the reference.

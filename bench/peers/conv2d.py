@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from bench.peers import Form, Inputs, Peer
+from bench.peers import PLAIN, Form, Inputs, Peer
 from bench.peers._images import ACTIVATIONS, MEMORY_FORMATS
 
 
@@ -76,4 +76,6 @@ class Operator(Peer):
         return forms
 
     def compiled_forms(self) -> dict[str, Form]:
-        return {suffix: form for suffix, form in self.forms().items() if suffix != ":fused"}
+        """Coordinate descent has left the pass after the convolution several times too slow."""
+        forms = {suffix: form for suffix, form in self.forms().items() if suffix != ":fused"}
+        return forms | {suffix + PLAIN: form for suffix, form in forms.items()}
