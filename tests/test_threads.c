@@ -2,6 +2,7 @@
 #include "tests/hosts.h"
 
 #include "arch/quota.h"
+#include "arch/shares.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -206,6 +207,47 @@ static void a_calls_count_limits_the_pools_workers(void) {
     assert_int_equal(workers, 7);
 }
 
+enum { SHARED_TASKS = 101 };
+
+typedef struct tally {
+    atomic_int runs[SHARED_TASKS];
+    atomic_int_fast64_t firsts[2];
+    pthread_barrier_t meeting;
+} tally;
+
+static void count_run(const void *argument, int64_t index, int worker) {
+    (void)worker;
+    (*(tally *const *)argument)->runs[index]++;
+}
+
+static void shares_run_each_task_once(void) {
+    const visops_plan *plan = plan_gelu(with_threads(40)); // more than there are shares
+    for (int workers = 1; workers <= 40; workers += 3)
+        for (int count = 0; count <= SHARED_TASKS; count++) {
+            tally counted = {0}, *t = &counted;
+            vo_parallel_in_shares(plan->kernel.device, workers, count, count_run, &t);
+            for (int i = 0; i < SHARED_TASKS; i++)
+                assert_int_equal(t->runs[i], i < count);
+        }
+}
+
+static void meet_at_first_task(const void *argument, int64_t index, int worker) {
+    tally *t = *(tally *const *)argument;
+    if (t->firsts[worker] < 0) {
+        t->firsts[worker] = index;
+        pthread_barrier_wait(&t->meeting);
+    }
+}
+
+static void each_worker_starts_with_its_own_share(void) {
+    const visops_plan *plan = plan_gelu(with_threads(2));
+    tally counted = {.firsts = {-1, -1}}, *t = &counted;
+    pthread_barrier_init(&t->meeting, NULL, 2);
+    vo_parallel_in_shares(plan->kernel.device, 2, SHARED_TASKS, meet_at_first_task, &t);
+    assert_int_equal(t->firsts[0], 0);
+    assert_int_equal(t->firsts[1], SHARED_TASKS / 2);
+}
+
 // No process can have such a stack. Limits on threads would not bind root.
 static void forbid_new_threads(void) {
     pthread_attr_t attributes;
@@ -247,6 +289,8 @@ int test_threads(void) {
         HOST(the_pool_grows_and_shrinks_during_calls),
         HOST(sleeping_workers_all_come_to_help),
         HOST(a_calls_count_limits_the_pools_workers),
+        HOST(shares_run_each_task_once),
+        HOST(each_worker_starts_with_its_own_share),
         HOST(a_thread_that_cannot_start_gives_a_status),
         HOST(a_child_that_can_start_no_thread_runs_alone),
     };

@@ -7,8 +7,9 @@ enum { FEWEST_PIXELS = 2 * MR, MOST_PIXELS = 16 * 14, KEPT_OUTPUTS = 256 };
 enum { USUAL_COLUMNS = 30, WHOLE_COLUMNS = 42 }; // rows up to the second are not cut
 enum { STAGE_PERCENT = 30 };                     // of L2
 
-// Costs, in FMAs of one vector.
-enum { STAGING_COST = 8, FETCHING_COST = 6, REDUCING_COST = 8 };
+// Costs, in FMAs of one vector. Staging is dear, as threads that share pixels by their outputs read
+// each other's caches.
+enum { STAGING_COST = 24, FETCHING_COST = 4, REDUCING_COST = 8 };
 #define STRAGGLING 0.25 // of a task
 
 static bool can_fold(const visops_conv2d_desc *d) {

@@ -1,6 +1,7 @@
 // A convolution with one group for each input channel, whose vectors go along the channels in both
 // layouts. It stages the input under a rectangle of outputs once, and each tap is then one load
 // and one FMA. Memory limits small kernels, and the loads from L1 large ones.
+#include "arch/shares.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/ops/conv/cpu/depthwise_tiles.h"
@@ -266,8 +267,8 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
         vo_tensor_bytes(&call->tensors[CONV2D_INPUT]) > vo_last_level_cache(kernel->device) / 4;
     fill_the_stage(&work);
     share_among(workers, &work);
-    vo_parallel(kernel->device, workers, vo_ceil_div(work.blocks, work.blocks_each),
-                convolve_blocks, &work);
+    vo_parallel_in_shares(kernel->device, workers, vo_ceil_div(work.blocks, work.blocks_each),
+                          convolve_blocks, &work);
     return VISOPS_OK;
 }
 

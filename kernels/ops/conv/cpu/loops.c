@@ -1,5 +1,6 @@
 // The direct convolution's loops around its tiles. While a panel is multiplied, the next one is
 // prefetched with the places of its results, and so is the input of the next block.
+#include "arch/shares.h"
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/ops/conv/cpu/product.h"
@@ -237,7 +238,7 @@ static void take_step(const conv_job *work, step t, const step *next, const scra
     }
 }
 
-// The step after a task's last is likely another worker's, but has much the same weights or input.
+// The step after a task's last is this worker's too, until its share ends.
 static void convolve_blocks(const void *argument, int64_t task, int worker) {
     const schedule *s = argument;
     const conv_job *work = s->work;
@@ -259,5 +260,6 @@ void vo_conv_run(const conv_job *work, const vo_device *device, int workers) {
         work, .block = vo_conv_block(work->product, work->room, work->axes, work->images, workers)};
     s.blocks = count_blocks(work->product, work->axes, s.block, work->images);
     s.blocks_each = blocks_of_a_task(s.blocks, workers);
-    vo_parallel(device, workers, vo_ceil_div(s.blocks, s.blocks_each), convolve_blocks, &s);
+    vo_parallel_in_shares(device, workers, vo_ceil_div(s.blocks, s.blocks_each), convolve_blocks,
+                          &s);
 }

@@ -15,7 +15,7 @@ typedef struct prefetcher {
 
 enum { NEXT_INPUT, NEXT_WEIGHTS, NEXT_OUTPUT, NEXT_ADDEND, PREFETCHERS };
 
-// A worker knows what comes next only within a task, so where blocks are many, a task is several.
+// Taking a task costs a cache miss, so where blocks are many, a task is several.
 static inline int64_t blocks_of_a_task(int64_t blocks, int workers) {
     enum { TASKS_EACH = 32 };
     return workers == 1 ? blocks : vo_max(blocks / TASKS_EACH / workers, 1);

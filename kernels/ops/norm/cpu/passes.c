@@ -2,6 +2,8 @@
 // for each chunk measures, one for each unit merges, and one for each chunk writes.
 #include "kernels/ops/norm/cpu/passes.h"
 
+#include "arch/shares.h"
+
 enum { WAVE_WORKSPACE = 512 * 1024, PARALLEL_MERGES = 4096 };
 
 typedef struct passes_job {
@@ -115,9 +117,9 @@ void vo_passes_run(const norm_passes *p, const vo_kernel *kernel, const vo_call 
     job.scalings = (scaling *)(job.partials + wave * p->chunks * p->sets);
     for (; job.first_unit < p->units; job.first_unit += wave) {
         const int64_t units = vo_min(wave, p->units - job.first_unit);
-        vo_parallel(device, device->threads, units * p->chunks, measure_task, &job);
+        vo_parallel_in_shares(device, device->threads, units * p->chunks, measure_task, &job);
         const bool few = units * p->chunks * p->sets < PARALLEL_MERGES;
         vo_parallel(device, few ? 1 : device->threads, units, merge_task, &job);
-        vo_parallel(device, device->threads, units * p->chunks, write_task, &job);
+        vo_parallel_in_shares(device, device->threads, units * p->chunks, write_task, &job);
     }
 }

@@ -1,6 +1,7 @@
 // What the CPU kernels of pool2d share: the two modes on vectors, and a call's operands.
 #pragma once
 
+#include "arch/shares.h"
 #include "kernels/cpu/slices.h"
 #include "kernels/ops/pool/pool.h"
 
@@ -79,7 +80,7 @@ static inline visops_status pool_run(const vo_kernel *kernel, const vo_call *cal
                           .output_pitch = vo_pool_pitch(call, POOL_OUTPUT),
                           .items = items,
                           .items_in_task = vo_items_per_task(vo_tensor_bytes(input) / items)};
-    vo_parallel(kernel->device, kernel->device->threads, vo_ceil_div(items, job.items_in_task),
-                task, &job);
+    vo_parallel_in_shares(kernel->device, kernel->device->threads,
+                          vo_ceil_div(items, job.items_in_task), task, &job);
     return VISOPS_OK;
 }
