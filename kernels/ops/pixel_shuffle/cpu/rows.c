@@ -1,6 +1,7 @@
 // A task takes some woven rows, or a stretch of a long one. With the usual counts of strands as
 // constants, the compiler weaves them by vector shuffles, into a stage in L1 that leaves as slices.
 // Memory limits that. Short strands go element by element, which instructions limit.
+#include "arch/shares.h"
 #include "kernels/cpu/slices.h"
 #include "kernels/ops/pixel_shuffle/pixel_shuffle.h"
 
@@ -171,8 +172,8 @@ static visops_status run(const vo_kernel *kernel, const vo_call *call) {
     j.rows_in_task = vo_items_per_task(j.count * length * j.size);
     j.stretch = vo_round_up(vo_items_per_task(j.count * j.size), VO_CACHE_LINE);
     j.stretches = vo_ceil_div(length, j.stretch);
-    vo_parallel(kernel->device, kernel->device->threads,
-                vo_ceil_div(j.rows, j.rows_in_task) * j.stretches, shuffle_task, &j);
+    vo_parallel_in_shares(kernel->device, kernel->device->threads,
+                          vo_ceil_div(j.rows, j.rows_in_task) * j.stretches, shuffle_task, &j);
     return VISOPS_OK;
 }
 
