@@ -74,6 +74,16 @@ VO_INLINE void unweave_piece(int64_t size, int64_t count, const job *j, row r) {
                      VO_LOOKAHEAD, j->streams);
 }
 
+// The longest piece that ends where a woven cache line does, if any, so that the next are whole
+// lines.
+VO_INLINE int64_t first_piece(int64_t size, int64_t count, const char *woven) {
+    const int64_t room = stage_length(size, count);
+    for (int64_t length = room; length > room - VO_CACHE_LINE / size; length--)
+        if (((uintptr_t)woven + (uintptr_t)(length * count * size)) % VO_CACHE_LINE == 0)
+            return length;
+    return room;
+}
+
 VO_INLINE void move_strands(int64_t size, int64_t count, bool weaves, const job *j, row r) {
     if (r.length < SHORT_STRAND) {
         for (int64_t i = 0; i < r.length; i++)
@@ -84,9 +94,10 @@ VO_INLINE void move_strands(int64_t size, int64_t count, bool weaves, const job 
         return;
     }
     const int64_t room = stage_length(size, count);
-    for (int64_t i = 0; i < r.length; i += room) {
+    int64_t length = weaves && r.length > 2 * room ? first_piece(size, count, r.woven) : room;
+    for (int64_t i = 0; i < r.length; i += length, length = room) {
         const row piece = {r.woven + i * count * size, r.strands + i * size,
-                           vo_min(room, r.length - i)};
+                           vo_min(length, r.length - i)};
         if (weaves)
             weave_piece(size, count, j, piece);
         else
