@@ -283,10 +283,12 @@ def study(kind: str, name: str) -> str:
 
 def towers_headline() -> str:
     on_gpu, [on_cpu] = (read_study(kind, "towers") for kind in ("cuda", "cpu"))
+    of_networks = min(row["ratio"] for row in read_study("cuda", "networks"))
     return textwrap.fill(
         f"In bf16 on the {devices(on_gpu)}, the tuned blocks of these towers run at least "
         f"{min(row['ratio'] for row in on_gpu):.2f} times as fast as PyTorch's, compiled and in a "
-        f"CUDA graph. In f32 on a CPU, DINOv2 is {on_cpu['ratio']:.2f} times as fast as the faster "
+        f"CUDA graph, and in f16 ResNet-50 and the decoder at least {of_networks:.2f} times. "
+        f"In f32 on a CPU, DINOv2 is {on_cpu['ratio']:.2f} times as fast as the faster "
         "of ONNX Runtime and OpenVINO.",
         105,
     )
