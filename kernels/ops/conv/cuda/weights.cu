@@ -77,7 +77,8 @@ visops_status ConvWeights::prepare(vo_kernel *kernel, const Lowering &l, Form fo
     bias_offset_ = bytes((form == kWhole ? 1 : 2) * columns_ * pitch_);
     original_offset_ = bias_offset_ + bytes(columns_);
     vo_text name = VO_TEXT(kernel->packed_layout);
-    vo_append(&name, "%s %dx%d%s", names[form], int(l.taps()), int(l.tap_depth()), l.has_patches() && l.is_planar() ? " planar" : "");
+    vo_append(&name, "%s %dx%d%s", names[form], int(l.taps()), int(l.tap_depth()),
+              l.has_patches() && l.is_planar() ? " planar" : "");
     kernel->packed_bytes = original_offset_ + original_bytes(l);
     kernel->workspace_bytes = original_offset_;
     VO_TRY(accept_blocks(vo_ceil_div(columns_ * pitch_, kThreads)));
