@@ -71,16 +71,12 @@ typedef struct job {
     conv_output output;
 } job;
 
-static int64_t staged_extent(const conv2d_axis *a, int64_t outputs) {
-    return (outputs - 1) * a->stride + (int64_t)(a->kernel - 1) * a->dilation + 1;
-}
-
 static int64_t outputs_within(const conv2d_axis *a, int64_t extent) {
-    return (extent - staged_extent(a, 1)) / a->stride + 1;
+    return (extent - conv2d_span(*a, 1)) / a->stride + 1;
 }
 
 static walk staged_walk(const conv2d_axis *a, span outputs) {
-    return (walk){outputs.first * a->stride - a->padding, staged_extent(a, outputs.count), 1};
+    return (walk){outputs.first * a->stride - a->padding, conv2d_span(*a, outputs.count), 1};
 }
 
 typedef struct block {
@@ -201,16 +197,16 @@ static int64_t whole_tiles(int64_t total, int64_t most, int64_t tile) {
 static void fill_the_stage(job *work) {
     const visops_conv2d_desc *d = work->call->desc;
     const conv2d_axis *y = &work->y, *x = &work->x;
-    const int64_t usual_height = staged_extent(y, vo_min(y->output, USUAL_ROWS));
-    const int64_t usual = usual_height * staged_extent(x, vo_min(x->output, USUAL_COLUMNS));
+    const int64_t usual_height = conv2d_span(*y, vo_min(y->output, USUAL_ROWS));
+    const int64_t usual = usual_height * conv2d_span(*x, vo_min(x->output, USUAL_COLUMNS));
     const int64_t slices = d->layout == VISOPS_NCHW ? 1 : STAGE_VECTORS / (usual + 1);
     work->channels = even_piece(d->out, vo_min(slices * VO_LANES, most_channels(d)), VO_LANES);
 
     const int64_t room = STAGE_VECTORS / (work->channels / VO_LANES) - 1; // in pixels
-    const int64_t height = usual <= room ? usual_height : staged_extent(y, 1);
+    const int64_t height = usual <= room ? usual_height : conv2d_span(*y, 1);
     const int64_t columns = vo_min(outputs_within(x, room / height), MOST_COLUMNS);
     work->columns = vo_min(whole_tiles(x->output, columns, TILE_PIXELS), x->output);
-    const int64_t rows = outputs_within(y, room / staged_extent(x, work->columns));
+    const int64_t rows = outputs_within(y, room / conv2d_span(*x, work->columns));
     work->rows = whole_tiles(y->output, rows, TILE_ROWS);
 }
 
@@ -237,7 +233,7 @@ static visops_status prepare(vo_kernel *kernel) {
     if (d->out / d->c >= VO_LANES)
         return vo_decline("each group has a whole vector of outputs");
     if (conv2d_taps(d) > MOST_TAPS ||
-        staged_extent(&y, 1) * staged_extent(&x, TILE_PIXELS) >= STAGE_VECTORS)
+        conv2d_span(y, 1) * conv2d_span(x, TILE_PIXELS) >= STAGE_VECTORS)
         return vo_decline("the window is too large for its stage");
     kernel->workspace_bytes = workers_for(d, kernel->device) * scratch_bytes(d);
     kernel->packed_bytes = vo_ceil_div(d->out, VO_LANES) * slice_floats(d) * (int64_t)sizeof(float);
