@@ -68,3 +68,10 @@ int run_record_tests(const record_test *tests, const vo_operator *op) {
     }
     return count ? _cmocka_run_group_tests(op->name, runs, count, NULL, NULL) : 0;
 }
+
+void check_in_both_layouts(const char *op, const char *const *shapes, kernel_case c) {
+    for (int i = 0; shapes[i / 2]; i++) {
+        c.line = format("%s layout=%s %s", op, layouts[i % 2], shapes[i / 2]);
+        check_in_float_dtypes(&c);
+    }
+}

@@ -110,3 +110,5 @@ const test_record *record_named(const char *name);
 int run_record_tests(const record_test *tests, const vo_operator *op);
 
 static const char *const layouts[] = {"nchw", "nhwc"};
+// As check_in_float_dtypes, for each of the shapes, which NULL ends, in each of those.
+void check_in_both_layouts(const char *op, const char *const *shapes, kernel_case c);

@@ -8,12 +8,6 @@
 
 #include <math.h>
 
-static void check_in_both_layouts(const char *keys) {
-    for (int i = 0; i < VO_COUNT(layouts); i++)
-        check_in_float_dtypes(
-            &(kernel_case){.line = format("conv2d layout=%s %s", layouts[i], keys)});
-}
-
 // Tiles cross rows and images, and K splits eight ways within a tap.
 void conv2d_in_every_tiling(void **state) {
     (void)state;
@@ -27,19 +21,23 @@ void conv2d_in_every_tiling(void **state) {
 
 void conv2d_of_patches(void **state) {
     (void)state;
-    check_in_both_layouts("n=2 c=3 h=48 w=80 out=72 kernel=16 stride=16 bias=1");
-    check_in_both_layouts("n=2 c=3 h=50 w=83 out=40 kernel=16 stride=16 add=after");
-    check_in_both_layouts("n=3 c=3 h=42 w=28 out=64 kernel=14 stride=14 bias=1 act=gelu");
-    check_in_both_layouts("n=2 c=24 h=12 w=18 out=16 kernel=3x2 stride=3x2 align=1");
-    check_in_both_layouts("n=2 c=72 h=9 w=20 out=24 kernel=1x10 stride=1x10");
+    check_in_both_layouts("conv2d",
+                          STRINGS("n=2 c=3 h=48 w=80 out=72 kernel=16 stride=16 bias=1",
+                                  "n=2 c=3 h=50 w=83 out=40 kernel=16 stride=16 add=after",
+                                  "n=3 c=3 h=42 w=28 out=64 kernel=14 stride=14 bias=1 act=gelu",
+                                  "n=2 c=24 h=12 w=18 out=16 kernel=3x2 stride=3x2 align=1",
+                                  "n=2 c=72 h=9 w=20 out=24 kernel=1x10 stride=1x10"),
+                          (kernel_case){0});
 }
 
 void conv2d_of_enlargements(void **state) {
     (void)state;
-    check_in_both_layouts("n=2 c=72 h=5 w=16 out=256 kernel=3 padding=1 upsample=1 bias=1");
     check_in_both_layouts(
-        "n=3 c=36 h=7 w=5 out=128 kernel=3 padding=1 upsample=1 act=silu add=after");
-    check_in_both_layouts("n=2 c=40 h=1 w=1 out=64 kernel=3 padding=1 upsample=1 bias=1 act=relu");
+        "conv2d",
+        STRINGS("n=2 c=72 h=5 w=16 out=256 kernel=3 padding=1 upsample=1 bias=1",
+                "n=3 c=36 h=7 w=5 out=128 kernel=3 padding=1 upsample=1 act=silu add=after",
+                "n=2 c=40 h=1 w=1 out=64 kernel=3 padding=1 upsample=1 bias=1 act=relu"),
+        (kernel_case){0});
 }
 
 void conv2d_of_channel_slices(void **state) {

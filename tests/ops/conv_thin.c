@@ -7,24 +7,19 @@
 
 #include <math.h>
 
-static void check_in_both_layouts(const char *const *shapes, kernel_case c) {
-    for (int i = 0; shapes[i / 2]; i++) {
-        c.line = format("conv2d layout=%s %s", layouts[i % 2], shapes[i / 2]);
-        check_in_float_dtypes(&c);
-    }
-}
-
 void depthwise_strips_of_every_height(void **state) {
     (void)state;
     static const char *const rests[] = {"bias=1 act=silu", "add=before act=relu", "add=after"};
     for (int i = 0; i < 6; i++) {
         const int side = 3 + i / 2 * 2, stride = 1 + i % 2;
         check_in_both_layouts(
+            "conv2d",
             STRINGS(format("n=2 c=6 out=6 groups=6 h=%d w=%d kernel=%d stride=%d padding=%d %s",
                            35 * stride, 13 + i % 3 * 3 / 2, side, stride, side / 2, rests[i % 3])),
             (kernel_case){0});
     }
     check_in_both_layouts(
+        "conv2d",
         STRINGS("n=3 c=268 out=268 groups=268 h=3 w=4 kernel=7 padding=3 bias=1 add=after",
                 "n=2 c=12 out=12 groups=12 h=9 w=7 kernel=3 padding=1 bias=1 add=before",
                 "n=2 c=10 out=10 groups=10 h=9 w=8 kernel=3 stride=2 padding=0 padding_end=1",
@@ -36,6 +31,7 @@ void depthwise_strips_of_every_height(void **state) {
 void few_outputs_in_tiles_of_every_size(void **state) {
     (void)state;
     check_in_both_layouts(
+        "conv2d",
         STRINGS("n=2 c=40 h=33 w=37 out=3 kernel=3 padding=1 bias=1 add=after",
                 "n=1 c=168 h=9 w=20 out=4 kernel=3 padding=1 act=sigmoid add=before",
                 "n=1 c=16 h=21 w=35 out=8 kernel=3 stride=2 padding=1 bias=1",
@@ -48,6 +44,7 @@ void few_outputs_in_tiles_of_every_size(void **state) {
 void groups_of_every_width(void **state) {
     (void)state;
     check_in_both_layouts(
+        "conv2d",
         STRINGS("n=2 c=96 out=96 groups=24 h=9 w=7 kernel=3 padding=1 bias=1 act=relu",
                 "n=1 c=200 out=24 groups=2 h=5 w=6 kernel=3 padding=1 bias=1 add=before",
                 "n=1 c=130 out=2 groups=2 h=2 w=21 kernel=2x3 padding=1 add=after",
@@ -68,7 +65,8 @@ static void spoil_a_few_inputs(vo_fixture *fixture, const void *detail) {
 
 void a_nan_reaches_only_its_own_windows_and_group(void **state) {
     (void)state;
-    check_in_both_layouts(STRINGS("n=2 c=4 out=4 groups=4 h=17 w=18 kernel=3 stride=2 padding=1",
+    check_in_both_layouts("conv2d",
+                          STRINGS("n=2 c=4 out=4 groups=4 h=17 w=18 kernel=3 stride=2 padding=1",
                                   "n=2 c=4 out=4 groups=4 h=17 w=18 kernel=7 padding=3",
                                   "n=2 c=12 out=9 groups=3 h=17 w=9 kernel=3 padding=1",
                                   "n=2 c=8 out=3 h=17 w=18 kernel=3 padding=1"),

@@ -12,10 +12,8 @@
 
 // ---- Sweep
 
-static void check_in_both_layouts(const char *op, const char *keys) {
-    for (int layout = 0; layout < VO_COUNT(layouts); layout++)
-        check_in_float_dtypes(
-            &(kernel_case){.line = format("%s layout=%s math=tf32 %s", op, layouts[layout], keys)});
+static void check_with_tf32(const char *op, const char *keys) {
+    check_in_both_layouts(op, STRINGS(format("math=tf32 %s", keys)), (kernel_case){0});
 }
 
 static void conv_transpose2x2_in_every_dtype_and_layout(void **state) {
@@ -33,7 +31,7 @@ static void conv_transpose2x2_in_every_dtype_and_layout(void **state) {
         "n=2 c=0 h=3 w=3 out=3 act=gelu",
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)
-        check_in_both_layouts("conv_transpose2x2", shapes[i]);
+        check_with_tf32("conv_transpose2x2", shapes[i]);
     if (on_cuda()) // deep enough for every split of K
         check_line("conv_transpose2x2 dtype=bf16 layout=nhwc n=2 c=520 h=5 w=16 out=96");
 }
@@ -81,7 +79,7 @@ static void mask_upscale_in_every_dtype_and_layout(void **state) {
         "n=1 c=1048 h=1 w=3",
     };
     for (int i = 0; i < VO_COUNT(shapes); i++)
-        check_in_both_layouts("mask_upscale", shapes[i]);
+        check_with_tf32("mask_upscale", shapes[i]);
 }
 
 // Only here does a block take several tiles, and `staged` several batches.
@@ -89,8 +87,8 @@ static void mask_upscale_of_many_pixels(void **state) {
     (void)state;
     if (!on_cuda())
         skip();
-    check_in_both_layouts("mask_upscale", "n=13 c=256 h=62 w=60 masks=3 skips=1");
-    check_in_both_layouts("mask_upscale", "n=7 c=256 h=63 w=65");
+    check_with_tf32("mask_upscale", "n=13 c=256 h=62 w=60 masks=3 skips=1");
+    check_with_tf32("mask_upscale", "n=7 c=256 h=63 w=65");
 }
 
 // ---- Corners
